@@ -1,0 +1,247 @@
+"""The reference backend: each primitive is one NumPy call wherever NumPy's answer is trivet's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trivet.backend import (
+    Axes,
+    Checks,
+    DType,
+    IndexCheck,
+    LibraryBackend,
+    Reduce,
+    Scalar,
+    Shape,
+    check_host_indices,
+    from_numpy,
+    quiet,
+)
+from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
+from trivet_numpy.erf import erf
+
+Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
+
+
+def _silent(function: Callable[..., Array]) -> Any:
+    return staticmethod(lambda *operands: quiet().run(function, *operands))
+
+
+def _is_bfloat16(x: Array) -> bool:
+    return bool(x.dtype.kind == "V")
+
+
+def _in_float32(function: Callable[..., Array], *operands: Array) -> Array:
+    """Half types through float32, for what NumPy or ml_dtypes does slowly or wrongly in them."""
+    result = function(*[operand.astype(np.float32) for operand in operands])
+    return result.astype(operands[0].dtype)
+
+
+def _floor_divide(a: Array, b: Array) -> Array:
+    if a.dtype.kind in "iu":
+        return np.floor_divide(a, b)
+    if _is_bfloat16(a):
+        return _in_float32(_floor_divide, a, b)
+    quotient = np.floor_divide(a, b)
+    if np.isinf(a).any() or np.isinf(b).any():
+        return np.where(np.isinf(a) | np.isinf(b), a / b, quotient)
+    return quotient
+
+
+def _float_power(a: Array, b: Array) -> Array:
+    power = np.power(a, b)
+    # NumPy takes `sqrt` for an exponent of 0.5 that is broadcast, which is wrong for -inf and -0.
+    if (b.size < power.size or b.size == 1 or 0 in b.strides) and (b == 0.5).any():
+        return np.where(b == 0.5, np.where(a == -np.inf, -a, power + b.dtype.type(0)), power)
+    return power
+
+
+def _comparable(x: Array) -> Array:
+    """ml_dtypes leaves NaN unordered in sorts and skips it in searches."""
+    return x.astype(np.float32) if _is_bfloat16(x) else x
+
+
+def _sort(x: Array, axis: int, descending: bool) -> Array:
+    if descending:
+        return np.flip(_sort(np.flip(x, axis), axis, False), axis)
+    # Stability shows only in the order of 0.0 and -0.0, and the unstable sort is many times faster.
+    needs_stable = x.dtype.kind not in "iu" and bool(np.signbit(x[x == 0]).any())
+    return np.sort(_comparable(x), axis=axis, stable=needs_stable).astype(x.dtype, copy=False)
+
+
+def _argmin(x: Array, axis: int) -> Array:
+    return _comparable(x).argmin(axis)
+
+
+class NumPyBackend(LibraryBackend):
+    xp = np
+
+    overrides = {  # noqa: RUF012
+        "not_equal": _silent(np.not_equal),
+        "isnan": _silent(np.isnan),
+        "isinf": _silent(np.isinf),
+        "isfinite": _silent(np.isfinite),
+        "square": _silent(np.square),
+        "logical_not": np.logical_not,
+        "bitwise_invert": np.invert,
+        "argmin": _argmin,
+        "sort": _silent(_sort),
+    }
+
+    def native_dtype(self, dtype: DType) -> np.dtype[Any]:
+        return dtype.numpy
+
+    def dtype_of(self, x: Array) -> DType:
+        dtype = from_numpy(x.dtype)
+        assert dtype is not None
+        return dtype
+
+    def from_host(self, array: NDArray[Any], donate: bool) -> Array:
+        return array if donate else array.copy(order="K")
+
+    def to_host(self, x: Array) -> NDArray[Any]:
+        return np.array(x)
+
+    def scalar(self, value: Scalar, dtype: DType) -> Array:
+        return np.array(value, dtype.numpy)
+
+    def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
+        if repr(value) in ("0", "0.0", "False"):  # untouched zero pages cost nothing; -0.0 is not 0
+            return np.zeros(shape, dtype.numpy)
+        return np.full(shape, self.scalar(value, dtype))
+
+    def copy(self, x: Array) -> Array:
+        return x.copy()
+
+    def convert(self, x: Array, dtype: DType) -> Array:
+        return quiet().run(x.astype, dtype.numpy)
+
+    def cast(self, x: Array, dtype: DType) -> Array:
+        if dtype.is_integer and x.dtype.kind in "fV" and x.size:
+            least, greatest = dtype.limits
+            if not least <= float(self.min(x, None)) <= float(self.max(x, None)) <= greatest:
+                return quiet().run(super().cast, x, dtype)
+        return self.convert(x, dtype)
+
+    def bitcast(self, x: Array, dtype: DType) -> Array:
+        return np.array(x).view(dtype.numpy)
+
+    negative = _silent(np.negative)
+    abs = _silent(np.absolute)
+    floor = _silent(np.floor)
+    sqrt = _silent(np.sqrt)
+    exp = _silent(np.exp)
+    expm1 = _silent(np.expm1)
+    log = _silent(np.log)
+    log1p = _silent(np.log1p)
+    sin = _silent(np.sin)
+    cos = _silent(np.cos)
+    tanh = _silent(np.tanh)
+    erf = _silent(erf)
+    add = _silent(np.add)
+    subtract = _silent(np.subtract)
+    multiply = _silent(np.multiply)
+    divide = _silent(np.divide)
+    floor_divide = _silent(_floor_divide)
+    remainder = _silent(np.remainder)
+    atan2 = _silent(np.arctan2)
+    maximum = _silent(np.maximum)
+    minimum = _silent(np.minimum)
+    equal = _silent(np.equal)
+    less = _silent(np.less)
+    less_equal = _silent(np.less_equal)
+    bitwise_and = _silent(np.bitwise_and)
+    bitwise_or = _silent(np.bitwise_or)
+    bitwise_xor = _silent(np.bitwise_xor)
+    bitwise_left_shift = _silent(np.left_shift)
+    bitwise_right_shift = _silent(np.right_shift)
+
+    def pow(self, a: Array, b: Array) -> Array:
+        if a.dtype.kind not in "iu":
+            return quiet().run(_float_power, a, b)
+        return super().pow(a, b) if b.size and b.min() < 0 else np.power(a, b)
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        return x.reshape(shape)
+
+    def permute(self, x: Array, axes: Axes) -> Array:
+        return x.transpose(axes)
+
+    def write_slice(self, x: Array, box: Any, value: Array) -> Array:
+        x = np.asarray(x)
+        x[box] = value
+        return x
+
+    def checked_index(self, index: Array, check: IndexCheck | None) -> Array:
+        if check:
+            check_host_indices(np.asarray(index), check)
+        return index.astype(np.intp, copy=False)
+
+    def gather(self, x: Array, indices: Sequence[Array], axis: int, checks: Checks) -> Array:
+        # NumPy checks as it goes, except that it wraps a uint64 into a valid negative index.
+        if all(index.dtype != np.uint64 for index in indices):
+            try:
+                return _gather(x, indices, axis)
+            except IndexError:
+                pass
+        return _gather(x, list(map(self.checked_index, indices, checks)), axis)
+
+    def scatter(
+        self,
+        x: Array,
+        indices: Sequence[Array],
+        updates: Array,
+        reduce: Reduce | None,
+        checks: Checks,
+    ) -> Array:
+        key = tuple(map(self.checked_index, indices, checks))
+        if reduce:
+            quiet().run(scatter_reduce, x, key, updates, reduce)
+        else:
+            # NumPy may walk a reversed index array backwards, and then the first would win.
+            x[tuple(map(np.ascontiguousarray, key))] = updates
+        return x
+
+    def sum(self, x: Array, axes: Axes, dtype: DType) -> Array:
+        if dtype.is_float:
+            return quiet().run(blocked_sum, x, axes, dtype.numpy)
+        return np.add.reduce(x, axes, dtype.numpy)
+
+    def prod(self, x: Array, axes: Axes, dtype: DType) -> Array:
+        return quiet().run(np.multiply.reduce, x, axes, dtype.numpy)
+
+    def max(self, x: Array, axes: Axes | None) -> Array:
+        return quiet().run(np.maximum.reduce, x, axes)
+
+    def min(self, x: Array, axes: Axes | None) -> Array:
+        return quiet().run(np.minimum.reduce, x, axes)
+
+    def argmax(self, x: Array, axis: int) -> Array:
+        return _comparable(x).argmax(axis)
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return quiet().run(running_sum, x, axis)
+
+    def cumprod(self, x: Array, axis: int) -> Array:
+        return quiet().run(np.multiply.accumulate, x, axis, x.dtype)
+
+    def argsort(self, x: Array, axis: int) -> Array:
+        return _comparable(x).argsort(axis, kind="stable")
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        if a.dtype == np.float16 or _is_bfloat16(a):
+            return quiet().run(_in_float32, np.matmul, a, b)
+        return quiet().run(np.matmul, a, b)
+
+
+def _gather(x: Array, indices: Sequence[Array], axis: int) -> Array:
+    # `take` is faster, but it first copies all of an array that is not contiguous.
+    if len(indices) == 1 and x.flags.c_contiguous:
+        return x.take(indices[0], axis)
+    # A NumPy scalar would index as an integer does, and give a view.
+    picked = x[(slice(None),) * axis + tuple(map(np.asarray, indices))]
+    return picked if indices[0].ndim else picked.copy()

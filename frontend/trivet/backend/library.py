@@ -1,0 +1,189 @@
+"""A base class for backends over an array library."""
+
+from __future__ import annotations
+
+import builtins
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from trivet.backend.protocol import Backend
+from trivet.core.dtypes import DType, float32, int32, int64
+from trivet.core.errors import IndexCheck
+from trivet.core.layout import Axes, Box, Shape
+from trivet.core.primitives import Checks, check_host_indices
+from trivet.core.scalars import Scalar
+
+
+def _unary(name: str) -> Any:
+    return lambda self, x: getattr(self.xp, name)(x)
+
+
+def _binary(name: str) -> Any:
+    return lambda self, a, b: getattr(self.xp, name)(a, b)
+
+
+class LibraryBackend(Backend[Any]):
+    """The primitives in terms of `xp`, a namespace in the style of the array API standard.
+
+    It settles what the standard leaves open and trivet does not: casts out of range, division by
+    zero, negative powers, wide shifts and bad indices. A subclass sets `xp` and `device`, maps
+    the dtypes, and writes `from_host`, `to_host`, `bitcast`, `erf` and `scatter`.
+    """
+
+    xp: Any
+    device: Any = None
+
+    @abstractmethod
+    def native_dtype(self, dtype: DType) -> Any:
+        """The library's object for a dtype."""
+
+    @abstractmethod
+    def dtype_of(self, x: Any) -> DType: ...
+
+    def convert(self, x: Any, dtype: DType) -> Any:
+        """The library's own cast, into new memory. It meets no float that is out of range."""
+        return self.xp.astype(x, self.native_dtype(dtype))
+
+    def full(self, shape: Shape, value: Scalar, dtype: DType) -> Any:
+        return self.xp.full(shape, value, dtype=self.native_dtype(dtype), device=self.device)
+
+    def iota(self, size: int, dtype: DType) -> Any:
+        return self.xp.arange(size, dtype=self.native_dtype(dtype), device=self.device)
+
+    def copy(self, x: Any) -> Any:
+        return self.xp.asarray(x, copy=True)
+
+    def cast(self, x: Any, dtype: DType) -> Any:
+        source = self.dtype_of(x)
+        if not (source.is_float and dtype.is_integer):
+            return self.convert(x, dtype)
+        if source.is_half:
+            x = self.convert(x, float32)
+        # Both bounds are zero or powers of two, so every float compares with them exactly.
+        least, greatest = dtype.limits
+        low, high = float(least), float(greatest + 1)
+        inside = self.convert(self.xp.where((x >= low) & (x < high), x, 0.0), dtype)
+        inside = self.where(x < low, self.scalar(least, dtype), inside)
+        return self.where(x >= high, self.scalar(greatest, dtype), inside)
+
+    negative = _unary("negative")
+    abs = _unary("abs")
+    floor = _unary("floor")
+    sqrt = _unary("sqrt")
+    exp = _unary("exp")
+    expm1 = _unary("expm1")
+    log = _unary("log")
+    log1p = _unary("log1p")
+    sin = _unary("sin")
+    cos = _unary("cos")
+    tanh = _unary("tanh")
+    add = _binary("add")
+    subtract = _binary("subtract")
+    multiply = _binary("multiply")
+    divide = _binary("divide")
+    atan2 = _binary("atan2")
+    maximum = _binary("maximum")
+    minimum = _binary("minimum")
+    equal = _binary("equal")
+    less = _binary("less")
+    less_equal = _binary("less_equal")
+    bitwise_and = _binary("bitwise_and")
+    bitwise_or = _binary("bitwise_or")
+    bitwise_xor = _binary("bitwise_xor")
+    matmul = _binary("matmul")
+
+    def where(self, condition: Any, a: Any, b: Any) -> Any:
+        return self.xp.where(condition, a, b)
+
+    def floor_divide(self, a: Any, b: Any) -> Any:
+        xp = self.xp
+        if self.dtype_of(a).is_float:
+            return xp.where(xp.isinf(a) | xp.isinf(b), xp.divide(a, b), xp.floor_divide(a, b))
+        quotient = xp.floor_divide(a, self._safe_divisor(b))
+        if self.dtype_of(a).category == "signed":
+            quotient = xp.where(b == -1, xp.negative(a), quotient)
+        return xp.where(b == 0, 0, quotient)
+
+    def remainder(self, a: Any, b: Any) -> Any:
+        if self.dtype_of(a).is_float:
+            return self.xp.copysign(self.xp.remainder(a, b), b)
+        return self.xp.remainder(a, self._safe_divisor(b))
+
+    def _safe_divisor(self, b: Any) -> Any:
+        # Processors trap on the least integer over -1, as they do on 0.
+        traps = (b == 0) | (b == -1) if self.dtype_of(b).category == "signed" else b == 0
+        return self.xp.where(traps, 1, b)
+
+    def pow(self, a: Any, b: Any) -> Any:
+        xp = self.xp
+        if self.dtype_of(a).category != "signed":
+            return xp.pow(a, b)
+        negative = b < 0
+        power = xp.pow(a, xp.where(negative, b & 1, b))
+        return xp.where(negative & (a != 1) & (a != -1), 0, power)
+
+    def bitwise_left_shift(self, a: Any, b: Any) -> Any:
+        inside = (b >= 0) & (b < self.dtype_of(a).bits)
+        return self.xp.where(inside, self.xp.bitwise_left_shift(a, self.xp.where(inside, b, 0)), 0)
+
+    def bitwise_right_shift(self, a: Any, b: Any) -> Any:
+        dtype = self.dtype_of(a)
+        inside = (b >= 0) & (b < dtype.bits)
+        shifted = self.xp.bitwise_right_shift(a, self.xp.where(inside, b, dtype.bits - 1))
+        return shifted if dtype.category == "signed" else self.xp.where(inside, shifted, 0)
+
+    def reshape(self, x: Any, shape: Shape) -> Any:
+        return self.xp.reshape(x, shape)
+
+    def permute(self, x: Any, axes: Axes) -> Any:
+        return self.xp.permute_dims(x, axes)
+
+    def broadcast(self, x: Any, shape: Shape) -> Any:
+        return self.xp.broadcast_to(x, shape)
+
+    def slice(self, x: Any, box: Box) -> Any:
+        return x[box]
+
+    def write_slice(self, x: Any, box: Box, value: Any) -> Any:
+        x[box] = value
+        return x
+
+    def concat(self, parts: Sequence[Any], axis: int) -> Any:
+        return self.xp.concat(parts, axis=axis)
+
+    def checked_index(self, index: Any, check: IndexCheck | None) -> Any:
+        """`index` in the default integer and in `range(check.size)`; it raises for a bad one."""
+        if check is None:
+            return index
+        check_host_indices(self.to_host(index), check)
+        index = self.convert(index, int64 if int64 in self.dtypes else int32)
+        return self.xp.where(index < 0, index + check.size, index)
+
+    def gather(self, x: Any, indices: Sequence[Any], axis: int, checks: Checks) -> Any:
+        key = tuple(map(self.checked_index, indices, checks))
+        return x[(builtins.slice(None),) * axis + key]
+
+    def sum(self, x: Any, axes: Axes, dtype: DType) -> Any:
+        return self.xp.sum(x, axis=axes, dtype=self.native_dtype(dtype))
+
+    def prod(self, x: Any, axes: Axes, dtype: DType) -> Any:
+        return self.xp.prod(x, axis=axes, dtype=self.native_dtype(dtype))
+
+    def max(self, x: Any, axes: Axes) -> Any:
+        return (self.xp.any if self.dtype_of(x).is_bool else self.xp.max)(x, axis=axes)
+
+    def min(self, x: Any, axes: Axes) -> Any:
+        return (self.xp.all if self.dtype_of(x).is_bool else self.xp.min)(x, axis=axes)
+
+    def argmax(self, x: Any, axis: int) -> Any:
+        return self.xp.argmax(x, axis=axis)
+
+    def cumsum(self, x: Any, axis: int) -> Any:
+        return self.xp.cumulative_sum(x, axis=axis, dtype=x.dtype)
+
+    def cumprod(self, x: Any, axis: int) -> Any:
+        return self.xp.cumulative_prod(x, axis=axis, dtype=x.dtype)
+
+    def argsort(self, x: Any, axis: int) -> Any:
+        return self.xp.argsort(x, axis=axis, stable=True)

@@ -1,0 +1,301 @@
+"""What a backend implements."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Protocol, TypeVar
+
+from numpy.typing import NDArray
+
+from trivet.core.dtypes import DTYPES, DType
+from trivet.core.layout import Axes, Box, Shape
+from trivet.core.primitives import Checks, Reduce
+from trivet.core.scalars import Scalar
+
+PROTOCOL_VERSION = 1
+
+A = TypeVar("A")
+
+
+class Backend(Protocol[A]):
+    """The primitives of one device, on arrays of a type `A` that the frontend never looks into.
+
+    The frontend has checked every argument and promoted the operands to one dtype. Axes are
+    non-negative and sorted, and Python numbers are exact in their dtype. Only an index held in an
+    array can still be wrong. No primitive warns about floating-point results.
+
+    The four views may share memory with their input. The two writes consume their first argument
+    and may update it in place. Every other primitive changes nothing and returns an array that
+    shares memory with no other, unless the backend's arrays are immutable.
+
+    Creation, views and elementwise primitives meet empty arrays; the others never do.
+    """
+
+    dtypes: Collection[DType] = DTYPES
+    """What the device holds. Without int64 and float64, the defaults are int32 and float32."""
+
+    overrides: Mapping[str, Callable[..., Any]] = MappingProxyType({})
+    """Native calls for composites, by name. One may decline by returning `NotImplemented`."""
+
+    known_gaps: Mapping[str, str] = MappingProxyType({})
+    """Glob patterns of conformance cases that fail here, each with its reason."""
+
+    deferred: bool = False
+    """Whether primitives only record work. Such a backend reports its own launches to `profile`."""
+
+    def __init__(self, device: str) -> None:
+        """Open one of `devices()`."""
+
+    @classmethod
+    def devices(cls) -> Sequence[str]:
+        """The devices on this machine, best first. A user's `gpu` means the first `gpu:N`."""
+        return ("cpu",)
+
+    @classmethod
+    def default_device(cls) -> str:
+        """The device that the backend's name alone means. It may raise `BackendError`."""
+        return cls.devices()[0]
+
+    def scalar(self, value: Scalar, dtype: DType) -> A:
+        """A Python number, for use only as an elementwise operand beside a real array."""
+        return self.full((), value, dtype)
+
+    def evaluate(self, arrays: Sequence[A]) -> None:
+        """Start the work that the arrays wait for."""
+
+    def synchronize(self) -> None:
+        """Wait for all started work, and raise an index error that is still unreported."""
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError)
+
+    # Transfer and creation
+
+    @abstractmethod
+    def from_host(self, array: NDArray[Any], donate: bool) -> A:
+        """The array's values. It has any strides, and only a donated one may be kept."""
+
+    @abstractmethod
+    def to_host(self, x: A) -> NDArray[Any]:
+        """A NumPy copy. It raises an index error that is still unreported."""
+
+    @abstractmethod
+    def full(self, shape: Shape, value: Scalar, dtype: DType) -> A: ...
+
+    @abstractmethod
+    def iota(self, size: int, dtype: DType) -> A:
+        """0, 1, ..., `size - 1` in int32 or int64."""
+
+    @abstractmethod
+    def copy(self, x: A) -> A:
+        """Best laid out row-major, since a reshape often follows."""
+
+    @abstractmethod
+    def cast(self, x: A, dtype: DType) -> A:
+        """To another dtype. Integers wrap; float to integer truncates, saturates, and NaN is 0."""
+
+    @abstractmethod
+    def bitcast(self, x: A, dtype: DType) -> A:
+        """The same bits as another dtype of the same width. Neither is bool."""
+
+    # Elementwise on integers and floats. Integers wrap; half types round after each primitive.
+
+    @abstractmethod
+    def negative(self, x: A) -> A: ...
+
+    @abstractmethod
+    def abs(self, x: A) -> A: ...
+
+    @abstractmethod
+    def add(self, a: A, b: A) -> A:
+        """Like all elementwise primitives, it broadcasts its operands."""
+
+    @abstractmethod
+    def subtract(self, a: A, b: A) -> A: ...
+
+    @abstractmethod
+    def multiply(self, a: A, b: A) -> A: ...
+
+    @abstractmethod
+    def floor_divide(self, a: A, b: A) -> A:
+        """As Python's. An integer zero divisor gives 0; a float zero or infinity gives `a / b`."""
+
+    @abstractmethod
+    def remainder(self, a: A, b: A) -> A:
+        """With the sign of `b`, zeros too. A zero divisor gives 0 for integers, NaN for floats."""
+
+    @abstractmethod
+    def pow(self, a: A, b: A) -> A:
+        """C's `pow` on floats. An integer to a negative power is 0 unless it is 1 or -1."""
+
+    @abstractmethod
+    def maximum(self, a: A, b: A) -> A:
+        """NaN if either is NaN."""
+
+    @abstractmethod
+    def minimum(self, a: A, b: A) -> A:
+        """NaN if either is NaN."""
+
+    @abstractmethod
+    def less(self, a: A, b: A) -> A: ...
+
+    @abstractmethod
+    def less_equal(self, a: A, b: A) -> A: ...
+
+    # Elementwise on floats
+
+    @abstractmethod
+    def divide(self, a: A, b: A) -> A:
+        """Correctly rounded, also when `b` is a scalar."""
+
+    @abstractmethod
+    def atan2(self, a: A, b: A) -> A: ...
+
+    @abstractmethod
+    def floor(self, x: A) -> A: ...
+
+    @abstractmethod
+    def sqrt(self, x: A) -> A: ...
+
+    @abstractmethod
+    def exp(self, x: A) -> A: ...
+
+    @abstractmethod
+    def expm1(self, x: A) -> A: ...
+
+    @abstractmethod
+    def log(self, x: A) -> A: ...
+
+    @abstractmethod
+    def log1p(self, x: A) -> A: ...
+
+    @abstractmethod
+    def sin(self, x: A) -> A: ...
+
+    @abstractmethod
+    def cos(self, x: A) -> A: ...
+
+    @abstractmethod
+    def tanh(self, x: A) -> A: ...
+
+    @abstractmethod
+    def erf(self, x: A) -> A: ...
+
+    # Elementwise on integers; all but the shifts on bools too
+
+    @abstractmethod
+    def bitwise_and(self, a: A, b: A) -> A: ...
+
+    @abstractmethod
+    def bitwise_or(self, a: A, b: A) -> A: ...
+
+    @abstractmethod
+    def bitwise_xor(self, a: A, b: A) -> A: ...
+
+    @abstractmethod
+    def bitwise_left_shift(self, a: A, b: A) -> A:
+        """0 for a count that is negative or not less than the width."""
+
+    @abstractmethod
+    def bitwise_right_shift(self, a: A, b: A) -> A:
+        """Arithmetic if signed. A count out of range shifts every bit out."""
+
+    # Elementwise on any dtype
+
+    @abstractmethod
+    def equal(self, a: A, b: A) -> A: ...
+
+    @abstractmethod
+    def where(self, condition: A, a: A, b: A) -> A: ...
+
+    # Views
+
+    @abstractmethod
+    def reshape(self, x: A, shape: Shape) -> A: ...
+
+    @abstractmethod
+    def permute(self, x: A, axes: Axes) -> A:
+        """Axis `k` of the result is axis `axes[k]` of `x`."""
+
+    @abstractmethod
+    def broadcast(self, x: A, shape: Shape) -> A: ...
+
+    @abstractmethod
+    def slice(self, x: A, box: Box) -> A:
+        """`x[box]`, with a non-negative integer or a slice of any step for each axis."""
+
+    # Writes
+
+    @abstractmethod
+    def write_slice(self, x: A, box: Box, value: A) -> A:
+        """`x` after `x[box] = value`. `value` has the box's shape.
+
+        It overlaps `x` only by being that very box, when there is nothing to do.
+        """
+
+    @abstractmethod
+    def scatter(
+        self, x: A, indices: Sequence[A], updates: A, reduce: Reduce | None, checks: Checks
+    ) -> A:
+        """`x` after `x[*indices] = updates`, for 1-D indices of one length.
+
+        Among repeats the last wins, or `reduce` combines them with the old value: the same way
+        on every run, sums in blocks, and half types in float32. Bools take "min" and "max" only.
+        `checks` are as for `gather`, and one bad index means that nothing is written.
+        """
+
+    # Gathering
+
+    @abstractmethod
+    def concat(self, parts: Sequence[A], axis: int) -> A: ...
+
+    @abstractmethod
+    def gather(self, x: A, indices: Sequence[A], axis: int, checks: Checks) -> A:
+        """`x[:, ..., :, *indices]`, with the first index at `axis`.
+
+        The indices have any integer dtypes and one rank, and broadcast together. One whose check
+        is None lies in `range(size)`. Others may be negative, or bad: raise `check.error(index)`,
+        now or from the next `to_host` or `synchronize`.
+        """
+
+    # Along axes
+
+    @abstractmethod
+    def sum(self, x: A, axes: Axes, dtype: DType) -> A:
+        """In `dtype`, which is no half type and no narrower than `x`. Floats add in blocks."""
+
+    @abstractmethod
+    def prod(self, x: A, axes: Axes, dtype: DType) -> A:
+        """In `dtype`, as for `sum`."""
+
+    @abstractmethod
+    def max(self, x: A, axes: Axes) -> A:
+        """NaN if any is NaN. Bools too."""
+
+    @abstractmethod
+    def min(self, x: A, axes: Axes) -> A:
+        """NaN if any is NaN. Bools too."""
+
+    @abstractmethod
+    def argmax(self, x: A, axis: int) -> A:
+        """The position of the first NaN, or else the first maximum, in the default integer."""
+
+    @abstractmethod
+    def cumsum(self, x: A, axis: int) -> A:
+        """In the dtype of `x`, which is no half type or bool, and as accurate as `sum`."""
+
+    @abstractmethod
+    def cumprod(self, x: A, axis: int) -> A: ...
+
+    @abstractmethod
+    def argsort(self, x: A, axis: int) -> A:
+        """Ascending and stable, with NaN last and both zeros equal, in the default integer."""
+
+    @abstractmethod
+    def matmul(self, a: A, b: A) -> A:
+        """On two or more axes each; batch axes broadcast. Half types accumulate in float32."""
+
+
+PRIMITIVES = tuple(name for name in vars(Backend) if name in Backend.__abstractmethods__)

@@ -1,0 +1,64 @@
+"""Which device new tensors are made on."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from trivet.backend.registry import resolve_device
+from trivet.core.device import Device
+from trivet.core.errors import TrivetError
+from trivet.core.tensor import DeviceLike
+
+_scoped: ContextVar[Device | None] = ContextVar("trivet.backend", default=None)
+_process_wide: Device | None = None
+
+
+def get_backend() -> Device:
+    """The device that new tensors are made on.
+
+    It comes from the innermost `use_backend`, `set_backend` or `TRIVET_BACKEND`, in that order.
+
+    >>> tv.get_backend()
+    Device('numpy:cpu')
+    """
+    return _scoped.get() or _process_wide or _from_environment()
+
+
+def _from_environment() -> Device:
+    chosen = os.environ.get("TRIVET_BACKEND")
+    try:
+        return set_backend(chosen or "numpy")
+    except TrivetError as error:
+        if chosen:
+            error.add_note(f"The environment has TRIVET_BACKEND={chosen}")
+        raise
+
+
+def set_backend(device: DeviceLike, /) -> Device:
+    """Make new tensors on `backend[:device]` in every thread, outside `use_backend` blocks.
+
+    >>> tv.set_backend("numpy")
+    Device('numpy:cpu')
+    """
+    global _process_wide
+    _process_wide = resolve_device(device)
+    return _process_wide
+
+
+@contextlib.contextmanager
+def use_backend(device: DeviceLike, /) -> Iterator[Device]:
+    """Make new tensors on `backend[:device]` inside the block, in this thread or task alone.
+
+    >>> with tv.use_backend("numpy:cpu"):
+    ...     tv.zeros(3).device
+    Device('numpy:cpu')
+    """
+    resolved = resolve_device(device)
+    token = _scoped.set(resolved)
+    try:
+        yield resolved
+    finally:
+        _scoped.reset(token)

@@ -1,0 +1,1 @@
+"""Tensors, dtypes, devices and the primitives that every operation is made of."""

@@ -1,0 +1,122 @@
+"""The one way from a checked operation to a backend."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, ParamSpec
+
+from trivet.core.device import Device, Kind
+from trivet.core.errors import TrivetError, TrivetMemoryError
+from trivet.core.layout import Shape
+from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
+from trivet.core.tensor import Tensor, unwrap, wrap
+
+P = ParamSpec("P")
+
+VIEW_PRIMITIVES = frozenset({"reshape", "permute", "broadcast", "slice"})
+WRITE_PRIMITIVES = frozenset({"write_slice", "scatter"})
+
+# Caches of backend functions, which must be emptied when overrides are switched.
+function_caches: list[dict[Any, Any]] = []
+_overrides_on = os.environ.get("TRIVET_OVERRIDES") != "0"
+
+
+def apply(name: str, shape: Shape, kind: Kind, *args: Any) -> Tensor:
+    """Run a primitive whose result has this shape and kind. Lists in `args` hold tensors."""
+    return call(name, getattr(kind.backend, name), shape, kind, args)
+
+
+def call(
+    name: str, function: Callable[..., Any], shape: Shape, kind: Kind, args: tuple[Any, ...]
+) -> Tensor:
+    arrays = list(args)
+    for position, arg in enumerate(args):
+        if type(arg) is Tensor:
+            arrays[position] = arg._data if arg._view is None else unwrap(arg)
+        elif type(arg) is list:
+            arrays[position] = list(map(unwrap, arg))
+    try:
+        result = wrap(function(*arrays), shape, kind)
+    except Exception as error:
+        reraise(error, kind.device)
+    if active_profiles.get() and not kind.backend.deferred and result._data is not NotImplemented:
+        _record_library_call(name, args, result)
+    return result
+
+
+def reraise(error: Exception, device: Device) -> NoReturn:
+    """Raise a backend's error again, as trivet's own if it means that memory ran out."""
+    if not isinstance(error, TrivetError) and device.backend.is_out_of_memory(error):
+        raise TrivetMemoryError(f"out of memory on {device}") from error
+    raise error
+
+
+def _record_library_call(name: str, args: tuple[Any, ...], result: Tensor) -> None:
+    if name in VIEW_PRIMITIVES:
+        return
+    flat = [item for arg in args for item in (arg if type(arg) is list else [arg])]
+    sizes = [item.nbytes for item in flat if type(item) is Tensor]
+    written = result.nbytes
+    if name in WRITE_PRIMITIVES:
+        sizes, written = sizes[1:], sizes[-1]
+    else:
+        record_allocation(result._data, written)
+    record_kernel(KernelRecord(name, (name,), None, sum(sizes), written))
+
+
+def find_override(name: str, kind: Kind) -> Callable[..., Any] | None:
+    """The backend's native call for a composite, if it has one and overrides are on."""
+    return kind.backend.overrides.get(name) if _overrides_on else None
+
+
+def composite(
+    result_type: Callable[..., tuple[Shape, Kind]],
+) -> Callable[[Callable[P, Tensor]], Callable[P, Tensor]]:
+    """Make a definition in primitives replaceable by a backend's override of the same name.
+
+    The definition takes checked, positional arguments, a tensor first, and so do the override
+    and `result_type`. An override declines by returning `NotImplemented`.
+    """
+
+    def decorate(definition: Callable[P, Tensor]) -> Callable[P, Tensor]:
+        name = definition.__name__.lstrip("_")
+
+        @functools.wraps(definition)
+        def dispatch(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+            first: Any = args[0]
+            if native := find_override(name, first._kind):
+                result = call(name, native, *result_type(*args), args)
+                if result._data is not NotImplemented:
+                    return result
+            return definition(*args, **kwargs)
+
+        return dispatch
+
+    return decorate
+
+
+def like_first(x: Tensor, *_: object) -> tuple[Shape, Kind]:
+    """The `result_type` of a composite that keeps shape and dtype."""
+    return x._shape, x._kind
+
+
+@contextlib.contextmanager
+def use_overrides(enabled: bool) -> Iterator[None]:
+    """Switch backends' overrides of composites on or off, for the whole process."""
+    previous = _overrides_on
+    _switch_overrides(enabled)
+    try:
+        yield
+    finally:
+        _switch_overrides(previous)
+
+
+def _switch_overrides(enabled: bool) -> None:
+    global _overrides_on
+    if enabled != _overrides_on:
+        _overrides_on = enabled
+        for cache in function_caches:
+            cache.clear()

@@ -1,0 +1,110 @@
+"""The element types, and how two of them combine."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import importlib
+from typing import Any, Literal
+
+import numpy as np
+
+Category = Literal["bool", "signed", "unsigned", "float"]
+
+
+class DType:
+    """An element type. There is one object for each, so `is` and `==` agree."""
+
+    def __init__(self, name: str, category: Category, bits: int) -> None:
+        self.name = name
+        self.category = category
+        self.bits = bits
+        self.itemsize = bits // 8
+        self.is_bool = category == "bool"
+        self.is_integer = category in ("signed", "unsigned")
+        self.is_float = category == "float"
+        self.is_half = self.is_float and bits == 16
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """The NumPy dtype that holds this one on the host."""
+        if self is bfloat16:
+            importlib.import_module("ml_dtypes")  # teaches NumPy the name, but is slow to import
+        return np.dtype(self.name)
+
+    @functools.cached_property
+    def limits(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer or bool dtype."""
+        if self.category == "signed":
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return 0, 1 if self.is_bool else (1 << self.bits) - 1
+
+    def __repr__(self) -> str:
+        return f"trivet.{self.name}"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+bool = DType("bool", "bool", 8)
+int8 = DType("int8", "signed", 8)
+int16 = DType("int16", "signed", 16)
+int32 = DType("int32", "signed", 32)
+int64 = DType("int64", "signed", 64)
+uint8 = DType("uint8", "unsigned", 8)
+uint16 = DType("uint16", "unsigned", 16)
+uint32 = DType("uint32", "unsigned", 32)
+uint64 = DType("uint64", "unsigned", 64)
+float16 = DType("float16", "float", 16)
+bfloat16 = DType("bfloat16", "float", 16)
+float32 = DType("float32", "float", 32)
+float64 = DType("float64", "float", 64)
+
+SIGNED = {dtype.bits: dtype for dtype in (int8, int16, int32, int64)}
+UNSIGNED = {dtype.bits: dtype for dtype in (uint8, uint16, uint32, uint64)}
+DTYPES = (bool, *SIGNED.values(), *UNSIGNED.values(), float16, bfloat16, float32, float64)
+BY_NAME = {dtype.name: dtype for dtype in DTYPES}
+
+
+@functools.lru_cache(maxsize=64)
+def from_numpy(dtype: np.dtype[Any]) -> DType | None:
+    """The dtype that a NumPy dtype of either byte order stands for, if there is one."""
+    return BY_NAME.get(dtype.name)
+
+
+def smallest_float(dtype: DType) -> DType:
+    """The float that NumPy computes `sin` of this dtype in."""
+    if dtype.is_float:
+        return dtype
+    return {8: float16, 16: float32}.get(dtype.bits, float64)
+
+
+def widened(dtype: DType) -> DType:
+    """The dtype for work of several steps: float32 in place of a half type."""
+    return float32 if dtype.is_half else dtype
+
+
+@functools.cache
+def promote(a: DType, b: DType) -> DType:
+    """NumPy 2's promotion. bfloat16 goes like float16, and the two together give float32."""
+    if a is b or b.is_bool:
+        return a
+    if a.is_bool:
+        return b
+    if a.category == b.category:
+        return float32 if a.bits == b.bits else max(a, b, key=lambda dtype: dtype.bits)
+    if a.is_float or b.is_float:
+        floating, integer = (a, b) if a.is_float else (b, a)
+        needed = smallest_float(integer)
+        return floating if floating.bits >= needed.bits else needed
+    signed, unsigned = (a, b) if a.category == "signed" else (b, a)
+    return SIGNED.get(max(signed.bits, 2 * unsigned.bits), float64)
+
+
+def can_hold_kind(target: DType, source: DType) -> builtins.bool:
+    """NumPy's `same_kind` rule, which in-place operators follow."""
+    order = ("bool", "unsigned", "signed", "float")
+    return order.index(source.category) <= order.index(target.category)

@@ -1,0 +1,55 @@
+"""Every error is a `TrivetError` and also the built-in class that NumPy would raise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class TrivetError(Exception):
+    """The base class of all errors that trivet raises."""
+
+
+class TrivetTypeError(TrivetError, TypeError):
+    """An argument has the wrong type or dtype."""
+
+
+class TrivetValueError(TrivetError, ValueError):
+    """An argument has the wrong shape, device or value."""
+
+
+class TrivetIndexError(TrivetError, IndexError):
+    """An index is out of range or malformed."""
+
+
+class TrivetAxisError(TrivetError, np.exceptions.AxisError):
+    """An axis is out of range. Like NumPy's, it is a `ValueError` and an `IndexError`."""
+
+
+class TrivetOverflowError(TrivetError, OverflowError):
+    """A Python number does not fit the dtype that it must take."""
+
+
+class TrivetMemoryError(TrivetError, MemoryError):
+    """The host or the device is out of memory. Work can go on afterwards."""
+
+
+class UnsupportedError(TrivetError, NotImplementedError):
+    """The device lacks a dtype or an optional capability."""
+
+
+class BackendError(TrivetError, RuntimeError):
+    """A backend is installed but cannot be used."""
+
+
+class IndexCheck(NamedTuple):
+    """What a backend needs to refuse an index outside `-size <= index < size`."""
+
+    operation: str
+    axis: int
+    size: int
+
+    def error(self, index: int) -> TrivetIndexError:
+        return TrivetIndexError(
+            f"{self.operation}: index {index} is out of range "
+            f"for axis {self.axis} of size {self.size}"
+        )

@@ -1,0 +1,151 @@
+"""Strided layouts: where each element of a view lies in a flat run of elements."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+Shape = tuple[int, ...]
+Axes = tuple[int, ...]
+# One entry for each axis, all in range. An integer removes its axis.
+Box = tuple[int | slice, ...]
+
+WHOLE = slice(None)
+
+
+class Layout(NamedTuple):
+    """Element `i` lies at `offset + sum(i[k] * strides[k])`."""
+
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int
+
+    def sliced(self, box: Box) -> Layout:
+        shape, strides, offset = [], [], self.offset
+        for entry, size, stride in zip(box, self.shape, self.strides):
+            if isinstance(entry, int):
+                offset += entry * stride
+            else:
+                picked = range(size)[entry]
+                shape.append(len(picked))
+                strides.append(picked.step * stride)
+                offset += picked.start * stride
+        return Layout(tuple(shape), tuple(strides), offset)
+
+    def permuted(self, axes: Axes) -> Layout:
+        return Layout(reorder(self.shape, axes), reorder(self.strides, axes), self.offset)
+
+    def broadcast(self, shape: Shape) -> Layout:
+        kept = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides)]
+        return Layout(shape, (0,) * (len(shape) - len(kept)) + tuple(kept), self.offset)
+
+    def reshaped(self, shape: Shape) -> Layout | None:
+        """The same elements in the same order under `shape`, if strides can say so."""
+        strides = _reshaped_strides(self.shape, self.strides, shape)
+        return None if strides is None else Layout(shape, strides, self.offset)
+
+
+def reorder(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
+    return tuple([values[axis] for axis in axes])
+
+
+def inverse(axes: Sequence[int]) -> Axes:
+    """The permutation that undoes `axes`."""
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
+def without(shape: Shape, axes: Axes) -> Shape:
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def along(axis: int, ndim: int, size: int) -> Shape:
+    """The shape of a vector that lies along `axis` and broadcasts over the other axes."""
+    return (1,) * axis + (size,) + (1,) * (ndim - axis - 1)
+
+
+def box_along(axis: int, ndim: int, entry: int | slice) -> Box:
+    return (WHOLE,) * axis + (entry,) + (WHOLE,) * (ndim - axis - 1)
+
+
+@functools.lru_cache(maxsize=4096)
+def row_major(shape: Shape) -> Layout:
+    return Layout(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), 0)
+
+
+@functools.lru_cache(maxsize=4096)
+def common_shape(*shapes: Shape) -> Shape | None:
+    """What the shapes broadcast to, if they do."""
+    result = []
+    for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        stretched = set(sizes) - {1}
+        if len(stretched) > 1:
+            return None
+        result.append(stretched.pop() if stretched else 1)
+    return tuple(reversed(result))
+
+
+@functools.lru_cache(maxsize=4096)
+def _reshaped_strides(old: Shape, old_strides: Axes, new: Shape) -> tuple[int, ...] | None:
+    if 0 in new:
+        return row_major(new).strides
+    # Old axes merge into evenly spaced runs; each new axis must be cut from a single run.
+    runs: list[tuple[int, int]] = []
+    for size, stride in zip(old, old_strides):
+        if size != 1:
+            if runs and runs[-1][1] == size * stride:
+                size *= runs.pop()[0]
+            runs.append((size, stride))
+    strides = []
+    left, stride = 1, 1
+    for size in reversed(new):
+        if left == 1 and size != 1:
+            left, stride = runs.pop()
+        if left % size:
+            return None
+        strides.append(stride)
+        left, stride = left // size, stride * size
+    return tuple(reversed(strides))
+
+
+class Window(NamedTuple):
+    """A layout as `permute(reshape(base, frame)[box], axes)`, less axes that never move."""
+
+    frame: Shape
+    box: Box
+    axes: Axes
+
+
+def find_window(base: Shape, layout: Layout) -> Window | None:
+    """Describe a non-empty layout over a row-major base as a box, if it is one."""
+    moving = [(n, stride) for n, stride in zip(layout.shape, layout.strides) if n > 1 and stride]
+    slowest_first = sorted(range(len(moving)), key=lambda axis: -abs(moving[axis][1]))
+    moving = [moving[axis] for axis in slowest_first]
+    frame = base
+    box = _fit(frame, moving, layout.offset)
+    if box is None:
+        # Regroup the base so that each moving axis has a frame axis to itself.
+        cuts = [*itertools.accumulate((s for _, s in moving), math.gcd, initial=math.prod(base)), 1]
+        frame = tuple(outer // inner for outer, inner in itertools.pairwise(cuts))
+        box = _fit(frame, moving, layout.offset)
+    return None if box is None else Window(frame, box, inverse(slowest_first))
+
+
+def _fit(frame: Shape, moving: list[tuple[int, int]], offset: int) -> Box | None:
+    box: list[int | slice] = []
+    placed = 0
+    for size, unit in zip(frame, row_major(frame).strides):
+        start, offset = divmod(offset, unit)
+        if placed == len(moving) or abs(moving[placed][1]) < unit:
+            box.append(start)
+            continue
+        count, stride = moving[placed]
+        step, rest = divmod(stride, unit)
+        last = start + (count - 1) * step
+        if rest or not 0 <= last < size:
+            return None
+        box.append(slice(start, last + 1 if step > 0 else last - 1 if last else None, step))
+        placed += 1
+    return tuple(box) if placed == len(moving) else None

@@ -1,0 +1,191 @@
+"""The primitives on tensors: each states its result's shape and dtype, and calls the backend.
+
+Arguments are already checked and canonical; `Backend` gives each contract. Empty tensors are
+settled here wherever libraries disagree about them.
+
+`reshape`, `permute`, `broadcast` and `slice` may share memory with their input without being
+views of it, and they and `cast` return the input itself when there is nothing to do. So an
+operation hands such a result to its caller only if it made the input itself.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trivet.core import dtypes
+from trivet.core.device import Kind
+from trivet.core.dispatch import apply, reraise
+from trivet.core.dtypes import DType
+from trivet.core.errors import IndexCheck
+from trivet.core.layout import Axes, Box, Shape, along, common_shape, reorder, without
+from trivet.core.scalars import Scalar
+from trivet.core.tensor import Tensor, unwrap
+
+Reduce = Literal["add", "mul", "min", "max"]
+Checks = tuple[IndexCheck | None, ...]
+
+
+def kind_of(x: Tensor, dtype: DType) -> Kind:
+    """The kind of a tensor of `dtype` on the device of `x`."""
+    return x._kind.device.kind("astype", dtype)
+
+
+def index_kind(x: Tensor) -> Kind:
+    return kind_of(x, x._kind.device.default_int)
+
+
+def from_host(array: NDArray[Any], kind: Kind, *, donate: bool) -> Tensor:
+    return apply("from_host", array.shape, kind, array, donate)
+
+
+def to_host(x: Tensor) -> NDArray[Any]:
+    try:
+        return x._kind.backend.to_host(unwrap(x))
+    except Exception as error:
+        reraise(error, x.device)
+
+
+def full(shape: Shape, value: Scalar, kind: Kind) -> Tensor:
+    return apply("full", shape, kind, shape, value, kind.dtype)
+
+
+def zeros(shape: Shape, kind: Kind) -> Tensor:
+    zero = 0.0 if kind.dtype.is_float else False if kind.dtype.is_bool else 0
+    return full(shape, zero, kind)
+
+
+def iota(size: int, kind: Kind) -> Tensor:
+    return apply("iota", (size,), kind, size, kind.dtype)
+
+
+def positions(shape: Shape, axis: int, kind: Kind) -> Tensor:
+    """Each element's position along `axis`, in a form that broadcasts to `shape`."""
+    return reshape(iota(shape[axis], kind), along(axis, len(shape), shape[axis]))
+
+
+def copy(x: Tensor) -> Tensor:
+    return apply("copy", x._shape, x._kind, x)
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    if x._kind.dtype is dtype:
+        return x
+    return apply("cast", x._shape, kind_of(x, dtype), x, dtype)
+
+
+def bitcast(x: Tensor, dtype: DType) -> Tensor:
+    return apply("bitcast", x._shape, kind_of(x, dtype), x, dtype)
+
+
+def reshape(x: Tensor, shape: Shape) -> Tensor:
+    return x if shape == x._shape else apply("reshape", shape, x._kind, x, shape)
+
+
+def permute(x: Tensor, axes: Axes) -> Tensor:
+    if axes == tuple(range(len(axes))):
+        return x
+    return apply("permute", reorder(x._shape, axes), x._kind, x, axes)
+
+
+def broadcast(x: Tensor, shape: Shape) -> Tensor:
+    return x if shape == x._shape else apply("broadcast", shape, x._kind, x, shape)
+
+
+def slice(x: Tensor, box: Box) -> Tensor:
+    shape = [len(range(n)[entry]) for entry, n in zip(box, x._shape) if not isinstance(entry, int)]
+    return apply("slice", tuple(shape), x._kind, x, box)
+
+
+def write_slice(x: Tensor, box: Box, value: Tensor) -> Tensor:
+    return apply("write_slice", x._shape, x._kind, x, box, value)
+
+
+def concat(parts: list[Tensor], axis: int) -> Tensor:
+    first = parts[0]
+    length = sum(part._shape[axis] for part in parts)
+    shape = (*first._shape[:axis], length, *first._shape[axis + 1 :])
+    if 0 in shape:
+        return zeros(shape, first._kind)
+    return apply("concat", shape, first._kind, [part for part in parts if part._shape[axis]], axis)
+
+
+def gather(x: Tensor, indices: list[Tensor], axis: int, checks: Checks) -> Tensor:
+    picked = common_shape(*[index._shape for index in indices])
+    assert picked is not None
+    shape = x._shape[:axis] + picked + x._shape[axis + len(indices) :]
+    if 0 in shape or 0 in x._shape:
+        _check_on_host(indices, checks)
+        return zeros(shape, x._kind)
+    return apply("gather", shape, x._kind, x, indices, axis, checks)
+
+
+def scatter(
+    x: Tensor, indices: list[Tensor], updates: Tensor, reduce: Reduce | None, checks: Checks
+) -> Tensor:
+    if 0 in updates._shape or 0 in x._shape:
+        _check_on_host(indices, checks)
+        return x
+    return apply("scatter", x._shape, x._kind, x, indices, updates, reduce, checks)
+
+
+def _check_on_host(indices: list[Tensor], checks: Checks) -> None:
+    for index, check in zip(indices, checks):
+        if check:
+            check_host_indices(to_host(index), check)
+
+
+def check_host_indices(indices: NDArray[Any], check: IndexCheck) -> None:
+    """Raise for the first index that is out of range."""
+    if indices.size and not -check.size <= int(indices.min()) <= int(indices.max()) < check.size:
+        bad = (indices < -check.size) | (indices >= check.size)
+        raise check.error(int(indices.flat[np.argmax(bad)]))
+
+
+def accumulate(name: Literal["sum", "prod"], x: Tensor, axes: Axes, dtype: DType) -> Tensor:
+    shape, kind = without(x._shape, axes), kind_of(x, dtype)
+    if 0 in x._shape:
+        return full(shape, (float if dtype.is_float else int)(name == "prod"), kind)
+    if not axes:
+        return copy(x) if x.dtype is dtype else cast(x, dtype)
+    return apply(name, shape, kind, x, axes, dtype)
+
+
+def extreme(name: Literal["max", "min"], x: Tensor, axes: Axes) -> Tensor:
+    shape = without(x._shape, axes)
+    if 0 in shape:
+        return zeros(shape, x._kind)
+    return apply(name, shape, x._kind, x, axes) if axes else copy(x)
+
+
+def argmax(x: Tensor, axis: int) -> Tensor:
+    shape = without(x._shape, (axis,))
+    if 0 in shape:
+        return zeros(shape, index_kind(x))
+    return apply("argmax", shape, index_kind(x), _ordered(x), axis)
+
+
+def scan(name: Literal["cumsum", "cumprod"], x: Tensor, axis: int) -> Tensor:
+    return copy(x) if 0 in x._shape else apply(name, x._shape, x._kind, x, axis)
+
+
+def argsort(x: Tensor, axis: int) -> Tensor:
+    if 0 in x._shape:
+        return zeros(x._shape, index_kind(x))
+    return apply("argsort", x._shape, index_kind(x), _ordered(x), axis)
+
+
+def _ordered(x: Tensor) -> Tensor:
+    return cast(x, dtypes.uint8) if x.dtype.is_bool else x
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    batch = common_shape(a._shape[:-2], b._shape[:-2])
+    assert batch is not None
+    shape = (*batch, a._shape[-2], b._shape[-1])
+    if math.prod(shape) * a._shape[-1] == 0:
+        return zeros(shape, a._kind)
+    return apply("matmul", shape, a._kind, a, b)

@@ -1,0 +1,42 @@
+"""Python numbers, made exact in a dtype before any backend sees them."""
+
+import contextvars
+import ctypes
+
+import numpy as np
+
+from trivet.core import dtypes
+from trivet.core.dtypes import DType
+from trivet.core.errors import TrivetOverflowError, TrivetValueError
+
+Scalar = bool | int | float
+
+# NumPy keeps its error state in a context variable. `quiet().run(f, ...)` silences one call for a
+# twentieth of the cost of `np.errstate`; it copies because one context can't be in two threads.
+_silenced = contextvars.Context()
+_silenced.run(np.seterr, all="ignore")
+quiet = _silenced.copy
+
+
+def exact_scalar(operation: str, value: Scalar, dtype: DType) -> Scalar:
+    """`value` as the Python number that an element of `dtype` would hold."""
+    try:
+        if dtype is dtypes.float64:
+            return float(value)
+        if dtype is dtypes.float32:
+            return ctypes.c_float(float(value)).value
+        if dtype.is_half:
+            return float(quiet().run(dtype.numpy.type, float(value)))
+        if dtype.is_bool:
+            return bool(value)
+        least, greatest = dtype.limits
+        if least <= (integer := int(value)) <= greatest:
+            return integer
+    except OverflowError:
+        pass
+    except ValueError:
+        raise TrivetValueError(f"{operation}: {value} cannot be held by {dtype}") from None
+    # Python refuses to print an integer of thousands of digits.
+    huge = isinstance(value, int) and value.bit_length() > 256
+    shown = f"an integer of {int(value).bit_length()} bits" if huge else value
+    raise TrivetOverflowError(f"{operation}: {shown} is out of range for {dtype}")

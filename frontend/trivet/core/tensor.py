@@ -1,0 +1,160 @@
+"""The Tensor class. Its operators and methods are operations, so `trivet.ops` attaches them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trivet.core.device import Device, Kind
+from trivet.core.dtypes import DType
+from trivet.core.errors import TrivetTypeError
+from trivet.core.layout import Shape
+from trivet.core.scalars import Scalar
+
+if TYPE_CHECKING:
+    from trivet.core.aliasing import View
+
+HostData: TypeAlias = NDArray[Any] | np.generic | Sequence[Any]
+Operand: TypeAlias = "Tensor | Scalar | HostData"
+Indices: TypeAlias = "Tensor | int | HostData"
+Key: TypeAlias = "Indices | slice | EllipsisType | None"
+ShapeLike: TypeAlias = int | Sequence[int]
+AxisLike: TypeAlias = int | Sequence[int] | None
+DTypeLike: TypeAlias = DType | str | type | np.dtype[Any]
+DeviceLike: TypeAlias = Device | str
+
+
+class Tensor:
+    """An array of one dtype on one device. `asarray`, `zeros` and their like make one.
+
+    >>> x = tv.asarray([[1, 2, 3], [4, 5, 6]])
+    >>> x.shape, x.dtype, str(x.device)
+    ((2, 3), trivet.int64, 'numpy:cpu')
+    """
+
+    __slots__ = ("__weakref__", "_data", "_kind", "_shape", "_version", "_view")
+
+    # A base holds the backend's array in `_data` and counts its writes in `_version`.
+    # A view has `_data` None and gets its value from `_view`.
+    _data: Any
+    _shape: Shape
+    _kind: Kind
+    _version: int
+    _view: View | None
+
+    __array_ufunc__ = None  # makes `ndarray + tensor` call `Tensor.__radd__`
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TrivetTypeError("Tensor: make a tensor with asarray, zeros, arange or their like")
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._kind.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._kind.device
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TrivetTypeError("len: a 0-d tensor has no length")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self._shape:
+            raise TrivetTypeError("iter: a 0-d tensor has no axis to iterate over")
+        return (self[position] for position in range(self._shape[0]))
+
+    if TYPE_CHECKING:
+        # fmt: off
+        @property
+        def T(self) -> Tensor: ...
+        @property
+        def mT(self) -> Tensor: ...
+        def __getitem__(self, key: Key | tuple[Key, ...], /) -> Tensor: ...
+        def __setitem__(self, key: Key | tuple[Key, ...], value: Operand, /) -> None: ...
+        def __contains__(self, value: Operand, /) -> bool: ...
+        def __bool__(self) -> bool: ...
+        def __int__(self) -> int: ...
+        def __float__(self) -> float: ...
+        def __index__(self) -> int: ...
+        def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]: ...
+        def __copy__(self) -> Tensor: ...
+        def __neg__(self) -> Tensor: ...
+        def __pos__(self) -> Tensor: ...
+        def __abs__(self) -> Tensor: ...
+        def __invert__(self) -> Tensor: ...
+        def __eq__(self, other: Operand, /) -> Tensor: ...  # type: ignore[override]
+        def __ne__(self, other: Operand, /) -> Tensor: ...  # type: ignore[override]
+        def __lt__(self, other: Operand, /) -> Tensor: ...
+        def __le__(self, other: Operand, /) -> Tensor: ...
+        def __gt__(self, other: Operand, /) -> Tensor: ...
+        def __ge__(self, other: Operand, /) -> Tensor: ...
+        def __add__(self, other: Operand, /) -> Tensor: ...
+        __radd__ = __iadd__ = __sub__ = __rsub__ = __isub__ = __add__
+        __mul__ = __rmul__ = __imul__ = __truediv__ = __rtruediv__ = __itruediv__ = __add__
+        __floordiv__ = __rfloordiv__ = __ifloordiv__ = __mod__ = __rmod__ = __imod__ = __add__
+        __pow__ = __rpow__ = __ipow__ = __matmul__ = __rmatmul__ = __imatmul__ = __add__
+        __and__ = __rand__ = __iand__ = __or__ = __ror__ = __ior__ = __add__
+        __xor__ = __rxor__ = __ixor__ = __lshift__ = __rlshift__ = __ilshift__ = __add__
+        __rshift__ = __rrshift__ = __irshift__ = __add__
+        def numpy(self) -> NDArray[Any]: ...
+        def tolist(self) -> Any: ...
+        def item(self) -> Scalar: ...
+        def copy(self) -> Tensor: ...
+        def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor: ...
+        def astype(self, dtype: DTypeLike, /, *, copy: bool = True) -> Tensor: ...
+        def reshape(self, *shape: ShapeLike, copy: bool | None = None) -> Tensor: ...
+        def sum(self, axis: AxisLike = None, *, dtype: DTypeLike | None = None,
+                keepdims: bool = False) -> Tensor: ...
+        def max(self, axis: AxisLike = None, *, keepdims: bool = False) -> Tensor: ...
+        def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def var(self, axis: AxisLike = None, *, correction: float = 0.0,
+                keepdims: bool = False) -> Tensor: ...
+        prod = sum
+        min = mean = any = all = max
+        argmin = argmax
+        std = var
+        # fmt: on
+
+
+_allocate = object.__new__
+
+
+def wrap(data: Any, shape: Shape, kind: Kind) -> Tensor:
+    """A base tensor around a backend's array."""
+    tensor = _allocate(Tensor)
+    tensor._data = data
+    tensor._shape = shape
+    tensor._kind = kind
+    tensor._version = 0
+    tensor._view = None
+    return tensor
+
+
+def unwrap(tensor: Tensor) -> Any:
+    """The backend's array for the tensor's present value."""
+    view = tensor._view
+    return tensor._data if view is None else view.current()._data

@@ -1,0 +1,183 @@
+"""Checks of arguments. Each takes the name of the user's call, which its errors start with."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from trivet.backend.registry import resolve_device
+from trivet.backend.selection import get_backend
+from trivet.core import dtypes
+from trivet.core.device import Device
+from trivet.core.dtypes import DType
+from trivet.core.errors import TrivetAxisError, TrivetTypeError, TrivetValueError
+from trivet.core.layout import Axes, Shape, common_shape
+from trivet.core.scalars import Scalar
+from trivet.core.tensor import DeviceLike, Tensor
+
+MAX_DIMENSIONS = 32
+_MAX_ELEMENTS = 2**60  # at 8 bytes each, the most that a signed 64-bit size can count
+
+
+def describe(value: object) -> str:
+    if isinstance(value, Tensor):
+        return f"a tensor of shape {value.shape} and dtype {value.dtype}"
+    return type(value).__name__
+
+
+def check_tensor(operation: str, x: object, name: str = "x") -> None:
+    if type(x) is not Tensor:
+        raise TrivetTypeError(
+            f"{operation}: {name} must be a Tensor, got {describe(x)}; convert it with asarray"
+        )
+
+
+def check_ndim(operation: str, x: Tensor, least: int) -> None:
+    check_tensor(operation, x)
+    if x.ndim < least:
+        raise TrivetValueError(
+            f"{operation}: needs {least} or more dimensions, got shape {x.shape}"
+        )
+
+
+def check_same_device(operation: str, x: Tensor, y: Tensor) -> None:
+    if x._kind.device is not y._kind.device:
+        raise TrivetValueError(
+            f"{operation}: operands are on different devices, {x.device} and {y.device}; "
+            "move one with to_device"
+        )
+
+
+def as_tensors(operation: str, tensors: object) -> list[Tensor]:
+    """One or more tensors of one device."""
+    if not isinstance(tensors, Iterable) or isinstance(tensors, str):
+        raise TrivetTypeError(f"{operation}: needs a sequence of tensors, got {describe(tensors)}")
+    result = list(tensors)
+    if not result:
+        raise TrivetValueError(f"{operation}: needs at least one tensor")
+    for position, x in enumerate(result):
+        check_tensor(operation, x, f"item {position}")
+        check_same_device(operation, result[0], x)
+    return result
+
+
+def as_int(operation: str, value: Any, name: str) -> int:
+    try:
+        if not isinstance(value, bool):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TrivetTypeError(f"{operation}: {name} must be an integer, got {describe(value)}")
+
+
+def as_ints(operation: str, values: Any, name: str) -> tuple[int, ...]:
+    """One integer or a sequence of them."""
+    if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) == 1:
+        return tuple([v if type(v) is int else as_int(operation, v, name) for v in values])
+    return (as_int(operation, values, name),)
+
+
+def as_number(operation: str, value: object, name: str) -> Scalar:
+    """A Python number, from one or from any library's 0-d array."""
+    if isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()
+    for number in (bool, int, float):
+        if isinstance(value, number):
+            return number(value)
+    raise TrivetTypeError(f"{operation}: {name} must be a real number, got {describe(value)}")
+
+
+def as_axis(operation: str, axis: object, ndim: int) -> int:
+    if type(axis) is not int:
+        axis = as_int(operation, axis, "axis")
+    if not -ndim <= axis < ndim:
+        raise TrivetAxisError(f"{operation}: axis {axis} is out of range for {ndim} dimensions")
+    return axis % ndim
+
+
+def as_ordered_axes(operation: str, axes: object, ndim: int) -> Axes:
+    given = as_ints(operation, axes, "axis")
+    result = tuple([as_axis(operation, axis, ndim) for axis in given])
+    if len(set(result)) < len(result):
+        raise TrivetValueError(f"{operation}: an axis is repeated in {given}")
+    return result
+
+
+def as_axes(operation: str, axes: object, ndim: int) -> Axes:
+    """Sorted axes; None means all of them."""
+    if axes is None:
+        return tuple(range(ndim))
+    if type(axes) is int:
+        return (as_axis(operation, axes, ndim),)
+    return tuple(sorted(as_ordered_axes(operation, axes, ndim)))
+
+
+def as_only_axis(operation: str, axis: object, x: Tensor) -> int:
+    """An axis that may be left out when there is no choice."""
+    if axis is None and x.ndim != 1:
+        raise TrivetValueError(f"{operation}: needs an axis for shape {x.shape}")
+    return 0 if axis is None else as_axis(operation, axis, x.ndim)
+
+
+def as_shape(operation: str, shape: object) -> Shape:
+    sizes = as_ints(operation, shape, "a size")
+    if sizes and min(sizes) < 0:
+        raise TrivetValueError(f"{operation}: sizes cannot be negative, got shape {sizes}")
+    return possible_shape(operation, sizes)
+
+
+def possible_shape(operation: str, shape: Shape) -> Shape:
+    if len(shape) > MAX_DIMENSIONS:
+        raise TrivetValueError(
+            f"{operation}: a tensor has at most {MAX_DIMENSIONS} dimensions, got {len(shape)}"
+        )
+    if math.prod(filter(None, shape)) >= _MAX_ELEMENTS:
+        raise TrivetValueError(f"{operation}: shape {shape} has too many elements to exist")
+    return shape
+
+
+def broadcast_together(operation: str, *shapes: Shape) -> Shape:
+    shape = common_shape(*shapes)
+    if shape is None:
+        listed = " and ".join(map(str, shapes))
+        raise TrivetValueError(f"{operation}: shapes {listed} do not broadcast together")
+    return shape if shape in shapes else possible_shape(operation, shape)
+
+
+def check_broadcasts_to(operation: str, shape: Shape, target: Shape) -> None:
+    if common_shape(shape, target) != target:
+        raise TrivetValueError(f"{operation}: shape {shape} does not broadcast to {target}")
+
+
+def check_paired(operation: str, dimension: int, x: Shape, other: Shape, name: str) -> None:
+    if x[dimension] != other[dimension]:
+        raise TrivetValueError(
+            f"{operation}: dimension {dimension} differs: "
+            f"x has shape {x}, {name} have shape {other}"
+        )
+
+
+def as_device(device: DeviceLike | None, default: Device | None = None) -> Device:
+    return (default or get_backend()) if device is None else resolve_device(device)
+
+
+def as_dtype(operation: str, dtype: Any, device: Device) -> DType:
+    """A dtype from one of trivet's or NumPy's, a name, or `bool`, `int` or `float`."""
+    if type(dtype) is DType:
+        return dtype
+    if dtype is int or dtype is float or dtype is bool:
+        return device.scalar_dtype(dtype())
+    name = dtype if isinstance(dtype, str) else None
+    if isinstance(dtype, np.dtype):
+        name = dtype.name
+    elif isinstance(dtype, type) and issubclass(dtype, np.generic):
+        name = dtype.__name__
+    if name not in dtypes.BY_NAME:
+        raise TrivetTypeError(
+            f"{operation}: {dtype!r} is not a dtype; the dtypes are {', '.join(dtypes.BY_NAME)}"
+        )
+    return dtypes.BY_NAME[name]

@@ -1,0 +1,243 @@
+"""Into and out of tensors, and between dtypes and devices."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trivet.backend.registry import resolve_device
+from trivet.backend.selection import get_backend
+from trivet.core import dtypes, primitives
+from trivet.core.device import Device, chosen_float
+from trivet.core.dtypes import DType
+from trivet.core.errors import TrivetMemoryError, TrivetTypeError, TrivetValueError
+from trivet.core.scalars import Scalar, exact_scalar, quiet
+from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
+from trivet.ops.arguments import (
+    as_device,
+    as_dtype,
+    check_same_device,
+    check_tensor,
+    describe,
+    possible_shape,
+)
+
+
+def asarray(
+    obj: object,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """Make a tensor from numbers, nested lists, an array or another tensor.
+
+    Data from outside trivet is copied. A tensor is returned as it is, unless `dtype`, `device`
+    or `copy=True` asks for another.
+
+    >>> tv.asarray([[1, 2], [3, 4]], dtype=tv.float32).tolist()
+    [[1.0, 2.0], [3.0, 4.0]]
+    """
+    target = as_device(device, obj.device if isinstance(obj, Tensor) else None)
+    wanted = None if dtype is None else as_dtype("asarray", dtype, target)
+    if isinstance(obj, Tensor) and obj.device is target and wanted in (None, obj.dtype):
+        return primitives.copy(obj) if copy else obj
+    if copy is not None and not copy:
+        raise TrivetValueError("asarray: copy=False, but this conversion needs a copy")
+    return convert("asarray", obj, target, wanted)
+
+
+def convert(operation: str, obj: object, device: Device, dtype: DType | None = None) -> Tensor:
+    """`obj` on `device`; the result is `obj` itself if that is such a tensor already."""
+    if dtype is not None:
+        device.kind(operation, dtype)
+    if isinstance(obj, Tensor) and obj.device is device:
+        return primitives.cast(obj, dtype or obj.dtype)
+    if isinstance(obj, bool | int | float) and not isinstance(obj, np.generic):
+        if dtype is None and isinstance(obj, int) and obj >= 2**63:
+            dtype = dtypes.uint64
+        kind = device.kind(operation, dtype or device.scalar_dtype(obj))
+        return primitives.full((), exact_scalar(operation, obj, kind.dtype), kind)
+    try:
+        return _upload(operation, obj, device, dtype)
+    except MemoryError as error:
+        raise TrivetMemoryError(f"out of memory on {device}") from error
+
+
+def _upload(operation: str, obj: object, device: Device, dtype: DType | None) -> Tensor:
+    is_python_data = isinstance(obj, list | tuple | range)
+    host = host_array(operation, obj)
+    if is_python_data and (host.dtype == object or (dtype and dtype.is_integer)):
+        host = _exactly(operation, obj, host, dtype, device)
+    source = dtypes.from_numpy(host.dtype)
+    if source is None:
+        held = "text" if host.dtype.kind in "SUT" else f"{host.dtype} data"
+        raise TrivetTypeError(f"{operation}: needs real numbers, got {describe(obj)} with {held}")
+    if dtype is None:
+        dtype = device.narrow(source)
+        if is_python_data and source is dtypes.float64:
+            dtype = device.default_float
+        elif source is dtypes.int64 and source not in device.dtypes:
+            dtype = device.default_int
+            _check_range(operation, host, dtype)
+    # NumPy's cast from float to integer is undefined out of range, so the device does that one.
+    staged = device.narrow(source) if source.is_float and dtype.is_integer else dtype
+    staging = quiet().run(host.astype, staged.numpy, copy=False)
+    is_private = is_python_data or isinstance(obj, Tensor) or staging is not host
+    result = primitives.from_host(staging, device.kind(operation, staged), donate=is_private)
+    return primitives.cast(result, dtype)
+
+
+def host_array(operation: str, obj: object) -> NDArray[Any]:
+    """`obj` as a NumPy array of whatever dtype NumPy finds for it."""
+    if isinstance(obj, Tensor):
+        return primitives.to_host(obj)
+    try:
+        host = np.asarray(obj)
+    except ValueError:
+        raise TrivetValueError(
+            f"{operation}: nested sequences must have equal lengths at each depth"
+        ) from None
+    except (TypeError, RuntimeError) as error:
+        raise TrivetTypeError(f"{operation}: cannot read this {describe(obj)}: {error}") from None
+    possible_shape(operation, host.shape)
+    return host
+
+
+def _exactly(
+    operation: str, obj: object, host: NDArray[Any], dtype: DType | None, device: Device
+) -> NDArray[Any]:
+    """Python numbers in `dtype`, each refused if out of range and none rounded on the way."""
+    if dtype and host.dtype.kind in "biu":
+        _check_range(operation, host, dtype)
+        return host
+    if host.dtype.kind not in "fO":
+        return host
+    boxed = np.array(obj, dtype=object)
+    numbers = [v.item() if isinstance(v, np.generic | Tensor) else v for v in boxed.flat]
+    if not all(isinstance(number, int | float) for number in numbers):
+        return host
+    has_float = any(isinstance(number, float) for number in numbers)
+    dtype = dtype or device.scalar_dtype(0.0 if has_float else 0)
+    exact = [exact_scalar(operation, number, dtype) for number in numbers]
+    return np.array(exact, dtype=dtype.numpy).reshape(host.shape)
+
+
+def _check_range(operation: str, host: NDArray[Any], dtype: DType) -> None:
+    for extreme in (host.min(), host.max()) if host.size else ():
+        exact_scalar(operation, int(extreme), dtype)
+
+
+def beside(operation: str, value: object, x: Tensor, dtype: DType | None = None) -> Tensor:
+    """`value` as a tensor on the device of `x`. A tensor must be there already."""
+    if isinstance(value, Tensor):
+        check_same_device(operation, x, value)
+    return convert(operation, value, x.device, dtype)
+
+
+def astype(
+    x: Tensor, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None
+) -> Tensor:
+    """Cast to `dtype`. Floats become integers by truncating and saturating; NaN gives 0.
+
+    >>> tv.astype(tv.asarray([-1.9, 300.0, float("nan")]), tv.int8).tolist()
+    [-1, 127, 0]
+    """
+    check_tensor("astype", x)
+    target = as_device(device, x.device)
+    result = convert("astype", x, target, as_dtype("astype", dtype, target))
+    return primitives.copy(x) if copy and result is x else result
+
+
+def to_device(x: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tensor:
+    """A copy of the tensor on another device, or the tensor itself if it is there already."""
+    if stream is not None:
+        raise TrivetValueError(f"to_device: stream must be None, got {describe(stream)}")
+    return convert("to_device", x, resolve_device(device), x.dtype)
+
+
+@contextlib.contextmanager
+def default_dtype(dtype: DTypeLike, /) -> Iterator[None]:
+    """Choose the float for creation and for Python numbers beside integers, inside the block.
+
+    >>> with tv.default_dtype(tv.float32):
+    ...     tv.zeros(2).dtype, (tv.arange(2) * 0.5).dtype
+    (trivet.float32, trivet.float32)
+    """
+    chosen = as_dtype("default_dtype", dtype, get_backend())
+    if not chosen.is_float:
+        raise TrivetTypeError(f"default_dtype: needs a float dtype, got {chosen}")
+    token = chosen_float.set(chosen)
+    try:
+        yield
+    finally:
+        chosen_float.reset(token)
+
+
+def to_numpy(x: Tensor) -> NDArray[Any]:
+    """A NumPy copy of the values."""
+    return primitives.to_host(x)
+
+
+def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    if copy is False:
+        raise TrivetValueError("__array__: copy=False, but NumPy gets a copy of a tensor")
+    return np.asarray(primitives.to_host(x), dtype=dtype)
+
+
+def tolist(x: Tensor) -> Any:
+    """The values as nested lists of Python numbers."""
+    return primitives.to_host(x).tolist()
+
+
+def item(x: Tensor) -> Scalar:
+    """The only element, as a Python number."""
+    if x.size != 1:
+        raise TrivetValueError(f"item: needs exactly one element, got shape {x.shape}")
+    value: Scalar = primitives.to_host(x).item()
+    return value
+
+
+def to_bool(x: Tensor) -> bool:
+    if x.size != 1:
+        raise TrivetValueError(
+            f"bool: the truth of a tensor of shape {x.shape} is ambiguous; use any or all"
+        )
+    return bool(item(x))
+
+
+def _number(operation: str, x: Tensor) -> Scalar:
+    if x.shape:
+        raise TrivetTypeError(f"{operation}: needs a 0-d tensor, got shape {x.shape}")
+    return item(x)
+
+
+def to_float(x: Tensor) -> float:
+    return float(_number("float", x))
+
+
+def to_int(x: Tensor) -> int:
+    value = _number("int", x)
+    if not np.isfinite(value):
+        exact_scalar("int", value, dtypes.int64)
+    return int(value)
+
+
+def to_index(x: Tensor) -> int:
+    if not x.dtype.is_integer:
+        raise TrivetTypeError(f"index: needs an integer tensor, got {x.dtype}")
+    return operator.index(int(_number("index", x)))
+
+
+def to_text(x: Tensor) -> str:
+    host = primitives.to_host(x)
+    shown = host.astype(np.float32) if x.dtype is dtypes.bfloat16 else host
+    values = np.array2string(shown, separator=", ", prefix="Tensor(")
+    shape = f", shape={x.shape}" if x.size == 0 else ""
+    return f"Tensor({values}{shape}, dtype={x.dtype}, device={str(x.device)!r})"

@@ -1,0 +1,246 @@
+"""New tensors."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from trivet.core import dtypes, primitives
+from trivet.core.device import Device, Kind
+from trivet.core.dtypes import DType
+from trivet.core.errors import TrivetTypeError, TrivetValueError
+from trivet.core.layout import Shape
+from trivet.core.scalars import Scalar, exact_scalar
+from trivet.core.tensor import DeviceLike, DTypeLike, ShapeLike, Tensor
+from trivet.ops.arguments import (
+    as_device,
+    as_dtype,
+    as_int,
+    as_number,
+    as_shape,
+    check_broadcasts_to,
+    check_tensor,
+)
+from trivet.ops.conversion import convert
+from trivet.ops.logic import where
+from trivet.ops.masks import diagonal_positions
+from trivet.ops.mathematics import floor
+
+
+def _kind(operation: str, dtype: DTypeLike | None, device: Device, default: DType) -> Kind:
+    return device.kind(operation, default if dtype is None else as_dtype(operation, dtype, device))
+
+
+def _fill(
+    operation: str, shape: Shape, value: object, dtype: DTypeLike | None, device: Device
+) -> Tensor:
+    if isinstance(value, bool | int | float) and not isinstance(value, np.generic):
+        kind = _kind(operation, dtype, device, device.scalar_dtype(value))
+        return primitives.full(shape, exact_scalar(operation, value, kind.dtype), kind)
+    wanted = None if dtype is None else as_dtype(operation, dtype, device)
+    fill = convert(operation, value, device, wanted)
+    check_broadcasts_to(operation, fill.shape, shape)
+    return primitives.copy(primitives.broadcast(fill, shape))
+
+
+def _fill_like(
+    operation: str, x: Tensor, value: object, dtype: DTypeLike | None, device: DeviceLike | None
+) -> Tensor:
+    check_tensor(operation, x)
+    dtype = x.dtype if dtype is None else dtype
+    return _fill(operation, x.shape, value, dtype, as_device(device, x.device))
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Scalar | Tensor,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """A tensor with `fill_value` everywhere.
+
+    >>> tv.full((2, 2), 7).tolist()
+    [[7, 7], [7, 7]]
+    """
+    return _fill("full", as_shape("full", shape), fill_value, dtype, as_device(device))
+
+
+def full_like(
+    x: Tensor,
+    /,
+    fill_value: Scalar | Tensor,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """`full` with the shape, dtype and device of `x`.
+
+    >>> tv.full_like(tv.zeros(2), 7).tolist()
+    [7.0, 7.0]
+    """
+    return _fill_like("full_like", x, fill_value, dtype, device)
+
+
+def zeros(
+    shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """A tensor of zeros.
+
+    >>> tv.zeros(2).tolist()
+    [0.0, 0.0]
+    """
+    return _fill("zeros", as_shape("zeros", shape), 0.0, dtype, as_device(device))
+
+
+def zeros_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`zeros` with the shape, dtype and device of `x`.
+
+    >>> tv.zeros_like(tv.arange(2)).tolist()
+    [0, 0]
+    """
+    return _fill_like("zeros_like", x, 0.0, dtype, device)
+
+
+def ones(
+    shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """A tensor of ones.
+
+    >>> tv.ones(2, dtype=tv.int8).tolist()
+    [1, 1]
+    """
+    return _fill("ones", as_shape("ones", shape), 1.0, dtype, as_device(device))
+
+
+def ones_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`ones` with the shape, dtype and device of `x`.
+
+    >>> tv.ones_like(tv.arange(2)).tolist()
+    [1, 1]
+    """
+    return _fill_like("ones_like", x, 1.0, dtype, device)
+
+
+def empty(
+    shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """A tensor to be written to. It starts as zeros, so that no old memory shows.
+
+    >>> tv.empty((2, 3)).shape
+    (2, 3)
+    """
+    return _fill("empty", as_shape("empty", shape), 0.0, dtype, as_device(device))
+
+
+def empty_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`empty` with the shape, dtype and device of `x`.
+
+    >>> tv.empty_like(tv.arange(2)).dtype
+    trivet.int64
+    """
+    return _fill_like("empty_like", x, 0.0, dtype, device)
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Evenly stepped values from `start` up to but not including `stop`.
+
+    >>> tv.arange(5, 0, -2).tolist()
+    [5, 3, 1]
+    """
+    given = (0, start, step) if stop is None else (start, stop, step)
+    start, stop, step = [as_number("arange", value, "a bound or step") for value in given]
+    whole = all(isinstance(value, int) for value in (start, stop, step))
+    target = as_device(device)
+    kind = _kind("arange", dtype, target, target.scalar_dtype(0 if whole else 0.0))
+    if kind.dtype.is_bool:
+        raise TrivetTypeError("arange: needs an integer or float dtype, got bool")
+    try:
+        count = -int((start - stop) // step) if whole else math.ceil((stop - start) / step)
+    except (ArithmeticError, ValueError):
+        raise TrivetValueError(
+            f"arange: cannot count from {start} to {stop} in steps of {step}"
+        ) from None
+    (count,) = as_shape("arange", max(count, 0))
+    if count == 0:
+        return primitives.zeros((0,), kind)
+    if kind.dtype.is_integer:
+        for end in (start, start + (count - 1) * step):
+            exact_scalar("arange", end, kind.dtype)
+    values = primitives.iota(count, target.kind("arange", target.default_int))
+    if whole and kind.dtype.is_integer:
+        # Wrapping arithmetic is exact here, since every result is in range.
+        values = primitives.cast(values, kind.dtype)
+        least, greatest = kind.dtype.limits
+        step = (step - least) % (greatest - least + 1) + least
+    else:
+        values = primitives.cast(values, target.widest_float)
+    if step != 1:
+        values = values * step
+    return primitives.cast(values + start if start else values, kind.dtype)
+
+
+def linspace(
+    start: float,
+    stop: float,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
+) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`.
+
+    >>> tv.linspace(0, 1, 5).tolist()
+    [0.0, 0.25, 0.5, 0.75, 1.0]
+    """
+    start, stop = [
+        exact_scalar("linspace", as_number("linspace", bound, "a bound"), dtypes.float64)
+        for bound in (start, stop)
+    ]
+    (num,) = as_shape("linspace", as_int("linspace", num, "num"))
+    target = as_device(device)
+    kind = _kind("linspace", dtype, target, target.default_float)
+    counts = primitives.iota(num, target.kind("linspace", target.default_int))
+    steps = max(num - 1 if endpoint else num, 1)
+    values = primitives.cast(counts, target.widest_float) * ((stop - start) / steps) + start
+    if endpoint and num > 1:
+        values = where(counts == steps, stop, values)
+    return primitives.cast(floor(values) if kind.dtype.is_integer else values, kind.dtype)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """A matrix with ones on diagonal `k` and zeros elsewhere.
+
+    >>> tv.eye(2, 3, k=1, dtype=tv.int32).tolist()
+    [[0, 1, 0], [0, 0, 1]]
+    """
+    shape = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
+    target = as_device(device)
+    kind = _kind("eye", dtype, target, target.default_float)
+    columns, diagonal = diagonal_positions("eye", shape, k, target)
+    return primitives.cast(columns == diagonal, kind.dtype)

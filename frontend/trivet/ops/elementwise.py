@@ -1,0 +1,249 @@
+"""What all elementwise functions share: operands, promotion, broadcasting and a fast path.
+
+The checks of a call depend only on its operands' kinds. When they end in one direct call of the
+backend, that call is remembered by kinds, and the next such operands go straight to it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trivet.core import dtypes, primitives
+from trivet.core.device import Device, Kind
+from trivet.core.dispatch import call, find_override, function_caches, reraise
+from trivet.core.dtypes import DType
+from trivet.core.errors import TrivetOverflowError, TrivetTypeError
+from trivet.core.profiling import active_profiles
+from trivet.core.scalars import Scalar, exact_scalar
+from trivet.core.tensor import Operand, Tensor, wrap
+from trivet.ops.arguments import broadcast_together, describe
+from trivet.ops.conversion import beside
+
+Unary = Callable[[Tensor], Tensor]
+Binary = Callable[[Operand, Operand], Tensor]
+Settled = Tensor | Scalar
+
+# The dtype to compute in, given the promoted one; None refuses it.
+Domain = Callable[[DType], DType | None]
+# The name of a primitive, or a composite's definition.
+Recipe = str | Callable[..., Tensor]
+
+
+class ForeignOperandError(TrivetTypeError):
+    """An operand of a type that trivet does not know, which may have its own operators."""
+
+
+def any_dtype(dtype: DType) -> DType:
+    return dtype
+
+
+def numbers(dtype: DType) -> DType | None:
+    return None if dtype.is_bool else dtype
+
+
+def bools_as_numbers(dtype: DType) -> DType:
+    return dtypes.int8 if dtype.is_bool else dtype
+
+
+def bits(dtype: DType) -> DType | None:
+    return None if dtype.is_float else dtype
+
+
+def integers(dtype: DType) -> DType | None:
+    return bits(bools_as_numbers(dtype))
+
+
+def truth(dtype: DType) -> DType:
+    return dtypes.bool
+
+
+def quotients(dtype: DType) -> DType:
+    return dtype if dtype.is_float else dtypes.float64
+
+
+floats = dtypes.smallest_float
+
+
+def settle(operation: str, operands: Sequence[object], anchor: Tensor | None) -> list[Settled]:
+    """The operands as Python numbers and as tensors on the device of `anchor`."""
+    if anchor is None:
+        got = " and ".join(map(describe, operands))
+        raise TrivetTypeError(f"{operation}: needs a Tensor, got {got}; convert with asarray")
+    settled: list[Settled] = []
+    for operand in operands:
+        if isinstance(operand, Tensor | np.ndarray | np.generic | list | tuple | range):
+            settled.append(beside(operation, operand, anchor))
+        elif isinstance(operand, int | float):
+            settled.append(operand)
+        else:
+            raise ForeignOperandError(
+                f"{operation}: an operand must be a tensor, an array or a real number, "
+                f"got {describe(operand)}"
+            )
+    return settled
+
+
+def first_tensor(operands: Sequence[object]) -> Tensor | None:
+    return next((operand for operand in operands if isinstance(operand, Tensor)), None)
+
+
+def promoted(operands: Sequence[Settled], device: Device) -> DType:
+    """The operands' common dtype. A Python number counts only where it is of a higher kind."""
+    given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
+    # Floats first: int8 and uint8 each fit float16, but their common int16 does not.
+    given.sort(key=lambda dtype: not dtype.is_float)
+    dtype = functools.reduce(dtypes.promote, given, dtypes.bool)
+    for operand in operands:
+        if not isinstance(operand, Tensor) and not dtype.is_float:
+            own = device.scalar_dtype(operand)
+            dtype = own if own.is_float or dtype.is_bool else dtype
+    return device.narrow(dtype)
+
+
+def as_operand(operation: str, operand: Settled, kind: Kind) -> Tensor:
+    """An operand for an elementwise primitive, and for nothing else."""
+    if isinstance(operand, Tensor):
+        return primitives.cast(operand, kind.dtype)
+    return wrap(kind.scalar(operation, operand), (), kind)
+
+
+class Function(NamedTuple):
+    """The definition of an elementwise function."""
+
+    name: str
+    domain: Domain
+    recipe: Recipe
+    on_bools: Recipe | None = None
+    """The recipe for bool operands, where it differs."""
+    gives_bool: bool = False
+    mirrored: bool = False
+    """Whether the primitive takes the operands in reverse."""
+    special: Callable[..., Tensor | None] | None = None
+    """Answers for operands that promotion would get wrong."""
+
+    def operand_kind(self, operands: Sequence[Settled], device: Device) -> Kind:
+        common = promoted(operands, device)
+        given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
+        dtype = self.domain(common)
+        if dtype is None:
+            got = " and ".join(
+                str(o.dtype) if isinstance(o, Tensor) else f"a Python {describe(o)}"
+                for o in operands
+            )
+            needs = "numbers" if common.is_bool else "integers or bools with a common dtype"
+            raise TrivetTypeError(f"{self.name}: needs {needs}, got {got}")
+        if dtype.is_float and not any(own.is_float for own in given):
+            if self.domain is floats and len(given) == len(operands):
+                dtype = functools.reduce(dtypes.promote, map(floats, given))
+            elif dtype is dtypes.float64 and len(given) < len(operands):
+                dtype = device.default_float
+        return device.kind(self.name, device.narrow(dtype))
+
+    def run(self, given: Sequence[object], plans: dict[Any, Any]) -> Tensor:
+        """The general path. It leaves a plan for the fast path if one backend call did it all."""
+        name, anchor = self.name, first_tensor(given)
+        operands = settle(name, given, anchor)
+        assert anchor is not None
+        shape = broadcast_together(name, *[o._shape for o in operands if isinstance(o, Tensor)])
+        if self.special and (answer := self.special(*operands)) is not None:
+            return answer
+        kind = self.operand_kind(operands, anchor.device)
+        result_kind = kind.device.kind(name, dtypes.bool) if self.gives_bool else kind
+        recipe = (kind.dtype.is_bool and self.on_bools) or self.recipe
+        if isinstance(recipe, str):
+            native = getattr(kind.backend, recipe)
+            native = _mirror(native) if self.mirrored else native
+        else:
+            native = find_override(name, kind)
+        if native:
+            inputs = tuple([as_operand(name, operand, kind) for operand in operands])
+            result = call(name, native, shape, result_kind, inputs)
+            if result._data is not NotImplemented:
+                key = tuple([o._kind if type(o) is Tensor else type(o) for o in given])
+                if all(part is kind or part in _SCALAR_TYPES[kind.dtype.category] for part in key):
+                    plans[key if len(key) > 1 else key[0]] = native, kind, result_kind
+                return result
+        assert not isinstance(recipe, str)
+        inputs = tuple([_as_tensor(name, operand, kind) for operand in operands])
+        return primitives.cast(recipe(*inputs), result_kind.dtype)
+
+
+_SCALAR_TYPES: dict[str, tuple[type, ...]] = {
+    "bool": (bool,),
+    "signed": (bool, int),
+    "unsigned": (bool, int),
+    "float": (bool, int, float),
+}
+
+
+def _mirror(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda a, b: function(b, a)
+
+
+def _as_tensor(operation: str, operand: Settled, kind: Kind) -> Tensor:
+    if isinstance(operand, Tensor):
+        return primitives.cast(operand, kind.dtype)
+    return primitives.full((), exact_scalar(operation, operand, kind.dtype), kind)
+
+
+def _new_plans() -> dict[Any, Any]:
+    function_caches.append({})
+    return function_caches[-1]
+
+
+def unary(function: Function) -> Unary:
+    plans = _new_plans()
+    profiling = active_profiles.get
+
+    def dispatch(x: Tensor) -> Tensor:
+        if type(x) is Tensor and (plan := plans.get(x._kind)) and not profiling():
+            native, kind, result_kind = plan
+            try:
+                data = native(x._data if x._view is None else x._view.current()._data)
+            except Exception as error:
+                reraise(error, kind.device)
+            if data is not NotImplemented:
+                return wrap(data, x._shape, result_kind)
+        return function.run((x,), plans)
+
+    return dispatch
+
+
+def binary(function: Function) -> Binary:
+    plans = _new_plans()
+    profiling = active_profiles.get
+    name = function.name
+
+    def dispatch(x: Any, y: Any) -> Tensor:
+        x_type, y_type = type(x), type(y)
+        plan = plans.get(
+            (x._kind if x_type is Tensor else x_type, y._kind if y_type is Tensor else y_type)
+        )
+        if plan is None or profiling():
+            return function.run((x, y), plans)
+        native, kind, result_kind = plan
+        try:
+            if x_type is not Tensor:
+                a, shape = kind.scalar(name, x), y._shape
+            else:
+                a, shape = x._data if x._view is None else x._view.current()._data, x._shape
+            if y_type is not Tensor:
+                b = kind.scalar(name, y)
+            else:
+                b = y._data if y._view is None else y._view.current()._data
+                if shape != y._shape:
+                    shape = broadcast_together(name, shape, y._shape)
+            data = native(a, b)
+        except TrivetOverflowError:
+            data = NotImplemented  # a comparison has an answer for a number out of range
+        except Exception as error:
+            reraise(error, kind.device)
+        if data is NotImplemented:
+            return function.run((x, y), plans)
+        return wrap(data, shape, result_kind)
+
+    return dispatch

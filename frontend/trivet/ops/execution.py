@@ -1,0 +1,42 @@
+"""When work runs. No program needs these functions to be right; timing does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from trivet.backend.registry import open_devices
+from trivet.core.device import Device
+from trivet.core.dispatch import reraise
+from trivet.core.tensor import Tensor, unwrap
+from trivet.ops.arguments import check_tensor
+
+
+def evaluate(*tensors: Tensor) -> None:
+    """Start the pending work of these tensors, without waiting for it.
+
+    Tensors that are evaluated together can share kernels.
+
+    >>> x = tv.arange(4.0)
+    >>> tv.evaluate(x + 1, x * 2)
+    """
+    arrays: dict[Device, list[Any]] = {}
+    for x in tensors:
+        check_tensor("evaluate", x, "each argument")
+        arrays.setdefault(x._kind.device, []).append(unwrap(x))
+    for device, group in arrays.items():
+        try:
+            device.backend.evaluate(group)
+        except Exception as error:
+            reraise(error, device)
+
+
+def synchronize() -> None:
+    """Wait for the work started on every device, and raise any index error not yet raised.
+
+    >>> tv.synchronize()
+    """
+    for device in open_devices():
+        try:
+            device.backend.synchronize()
+        except Exception as error:
+            reraise(error, device)

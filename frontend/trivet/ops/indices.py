@@ -1,0 +1,75 @@
+"""Index arrays: reading them from what users pass, and writing through them."""
+
+from __future__ import annotations
+
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trivet.core import aliasing, primitives
+from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetValueError
+from trivet.core.layout import Shape
+from trivet.core.primitives import Reduce
+from trivet.core.tensor import Tensor
+from trivet.ops.arguments import check_broadcasts_to, check_same_device, describe
+from trivet.ops.conversion import beside, host_array
+
+IndexArray = Tensor | NDArray[Any]
+
+
+def as_index_array(
+    operation: str, indices: object, x: Tensor, *, masks: bool = False
+) -> IndexArray:
+    """Integers, or with `masks` also bools, left on the host if they came from there."""
+    if isinstance(indices, Tensor):
+        check_same_device(operation, x, indices)
+        if indices.dtype.is_integer or (masks and indices.dtype.is_bool):
+            return indices
+        got = f"a tensor of {indices.dtype}"
+    else:
+        host = host_array(operation, indices)
+        if host.size == 0 and not isinstance(indices, np.ndarray):
+            return host.astype(np.int64)
+        if host.dtype.kind in ("iub" if masks else "iu"):
+            return host
+        if host.dtype == object and all(type(value) is int for value in host.flat):
+            return host  # too large for any axis, which the range check will say
+        got = f"{describe(indices)} of {host.dtype}" if host.ndim else describe(indices)
+    raise TrivetIndexError(f"{operation}: indices must be integers, got {got}")
+
+
+def on_device(
+    indices: IndexArray, x: Tensor, check: IndexCheck
+) -> tuple[Tensor, IndexCheck | None]:
+    """The indices as a tensor beside `x`, and the check that the backend must still make."""
+    if isinstance(indices, Tensor):
+        return indices, check
+    primitives.check_host_indices(indices, check)
+    kind = primitives.index_kind(x)
+    wrapped = indices.astype(kind.dtype.numpy)
+    np.add(wrapped, check.size, out=wrapped, where=wrapped < 0)
+    return primitives.from_host(wrapped, kind, donate=True), None
+
+
+def as_updates(operation: str, values: object, x: Tensor, shape: Shape) -> Tensor:
+    """What is to be written to `x`, in its dtype and broadcast to `shape`."""
+    updates = beside(operation, values, x, x.dtype)
+    if updates._shape == shape:
+        return updates
+    extra = updates.ndim - len(shape)
+    if extra > 0 and updates._shape[:extra] == (1,) * extra:
+        updates = aliasing.with_unit_axes(updates, updates._shape[extra:])
+    check_broadcasts_to(operation, updates._shape, shape)
+    return aliasing.broadcast(updates, shape)
+
+
+def as_reduce(operation: str, reduce: Any, x: Tensor) -> Reduce | None:
+    if reduce is None:
+        return None
+    if not isinstance(reduce, str) or reduce not in get_args(Reduce):
+        raise TrivetValueError(
+            f"{operation}: reduce must be None, 'add', 'mul', 'min' or 'max', got {reduce!r}"
+        )
+    result: Any = {"add": "max", "mul": "min"}.get(reduce, reduce) if x.dtype.is_bool else reduce
+    return result  # type: ignore[no-any-return]

@@ -1,0 +1,145 @@
+"""Attaches Tensor's operators and methods, which are the functions of the other modules."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from trivet.core import aliasing, dtypes, primitives
+from trivet.core.errors import TrivetTypeError, TrivetValueError
+from trivet.core.tensor import Operand, ShapeLike, Tensor
+from trivet.ops import (
+    arithmetic,
+    comparison,
+    conversion,
+    logic,
+    manipulation,
+    products,
+    reductions,
+    subscripts,
+)
+from trivet.ops.elementwise import Binary, ForeignOperandError
+
+
+def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]:
+    def method(x: Tensor, other: Any) -> Any:
+        try:
+            return function(x, other)
+        except ForeignOperandError:
+            if _has_own(other, reflection) or reflection in ("__eq__", "__ne__"):
+                return NotImplemented
+            raise
+
+    return method
+
+
+def _has_own(other: object, name: str) -> bool:
+    """Whether a class outside Python's own, none of which knows tensors, defines this operator."""
+    return any(name in vars(cls) for cls in type(other).__mro__ if cls.__module__ != "builtins")
+
+
+def _reflected(function: Binary) -> Callable[[Tensor, Any], Tensor]:
+    return lambda x, other: function(other, x)
+
+
+def _in_place(function: Binary) -> Callable[[Tensor, Any], Tensor]:
+    name = function.__name__
+
+    def method(x: Tensor, other: Any) -> Tensor:
+        aliasing.check_writable(name, x)
+        result = function(x, other)
+        if result._shape != x._shape:
+            raise TrivetValueError(
+                f"{name}: a result of shape {result.shape} cannot be written in place to {x.shape}"
+            )
+        if result._kind is not x._kind:
+            if not dtypes.can_hold_kind(x.dtype, result.dtype):
+                raise TrivetTypeError(
+                    f"{name}: a result of {result.dtype} cannot be written in place to {x.dtype}"
+                )
+            result = primitives.cast(result, x.dtype)
+        aliasing.replace(x, result)
+        return x
+
+    return method
+
+
+def _with_positional_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @functools.wraps(function, updated=())
+    def method(x: Tensor, axis: Any = None, **options: Any) -> Tensor:
+        return function(x, axis=axis, **options)
+
+    return method
+
+
+def _reshape(x: Tensor, *shape: ShapeLike, copy: bool | None = None) -> Tensor:
+    """`reshape`, with the shape as one argument or as several."""
+    sizes: Any = shape[0] if len(shape) == 1 else shape
+    return manipulation.reshape(x, sizes, copy=copy)
+
+
+def _copy(x: Tensor) -> Tensor:
+    """A tensor with the same values that shares nothing with this one."""
+    return primitives.copy(x)
+
+
+def _contains(x: Tensor, value: Operand) -> bool:
+    return bool(reductions.any(comparison.equal(x, value)))
+
+
+_ARITHMETIC: dict[str, Binary] = {
+    "add": arithmetic.add,
+    "sub": arithmetic.subtract,
+    "mul": arithmetic.multiply,
+    "truediv": arithmetic.divide,
+    "floordiv": arithmetic.floor_divide,
+    "mod": arithmetic.remainder,
+    "pow": arithmetic.pow,
+    "matmul": products.matmul,
+    "and": logic.bitwise_and,
+    "or": logic.bitwise_or,
+    "xor": logic.bitwise_xor,
+    "lshift": logic.bitwise_left_shift,
+    "rshift": logic.bitwise_right_shift,
+}
+_REDUCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "mean", "var", "std", "any", "all")
+
+METHODS: dict[str, object] = {
+    **{f"__{name}__": _operator(f, f"__r{name}__") for name, f in _ARITHMETIC.items()},
+    **{f"__r{name}__": _reflected(f) for name, f in _ARITHMETIC.items()},
+    **{f"__i{name}__": _in_place(f) for name, f in _ARITHMETIC.items()},
+    **{name: _with_positional_axis(getattr(reductions, name)) for name in _REDUCTIONS},
+    "__eq__": _operator(comparison.equal, "__eq__"),
+    "__ne__": _operator(comparison.not_equal, "__ne__"),
+    "__lt__": _operator(comparison.less, "__gt__"),
+    "__le__": _operator(comparison.less_equal, "__ge__"),
+    "__gt__": _operator(comparison.greater, "__lt__"),
+    "__ge__": _operator(comparison.greater_equal, "__le__"),
+    "__neg__": arithmetic.negative,
+    "__pos__": arithmetic.positive,
+    "__abs__": arithmetic.abs,
+    "__invert__": logic.bitwise_invert,
+    "__getitem__": subscripts.getitem,
+    "__setitem__": subscripts.setitem,
+    "__contains__": _contains,
+    "__bool__": conversion.to_bool,
+    "__int__": conversion.to_int,
+    "__float__": conversion.to_float,
+    "__index__": conversion.to_index,
+    "__array__": conversion.to_array,
+    "__repr__": conversion.to_text,
+    "__copy__": _copy,
+    "T": property(manipulation.transpose),
+    "mT": property(manipulation.matrix_transpose),
+    "numpy": conversion.to_numpy,
+    "tolist": conversion.tolist,
+    "item": conversion.item,
+    "copy": _copy,
+    "to_device": conversion.to_device,
+    "astype": conversion.astype,
+    "reshape": _reshape,
+}
+
+for _name, _method in METHODS.items():
+    setattr(Tensor, _name, _method)

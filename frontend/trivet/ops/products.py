@@ -1,0 +1,44 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from trivet.core import dtypes, primitives
+from trivet.core.errors import TrivetValueError
+from trivet.core.layout import common_shape
+from trivet.core.tensor import Operand, Tensor
+from trivet.ops.arguments import possible_shape
+from trivet.ops.elementwise import first_tensor, promoted, settle
+
+
+def matmul(x1: Operand, x2: Operand, /) -> Tensor:
+    """`x1 @ x2`: products of the last two axes, broadcast over the others.
+
+    A vector on the left acts as a row, and one on the right as a column.
+
+    >>> tv.matmul(tv.asarray([[1, 2], [3, 4]]), tv.asarray([1, 10])).tolist()
+    [21, 43]
+    """
+    a, b = settle("matmul", (x1, x2), first_tensor((x1, x2)))
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a._shape and b._shape):
+        raise TrivetValueError("matmul: needs 1 or more dimensions in each operand; scale with *")
+    left = a._shape if a.ndim > 1 else (1, *a._shape)
+    right = b._shape if b.ndim > 1 else (*b._shape, 1)
+    if left[-1] != right[-2]:
+        raise TrivetValueError(
+            f"matmul: shapes {a.shape} and {b.shape} do not multiply: "
+            f"the inner sizes are {left[-1]} and {right[-2]}"
+        )
+    batch = common_shape(left[:-2], right[:-2])
+    if batch is None:
+        raise TrivetValueError(
+            f"matmul: the batch dimensions of shapes {a.shape} and {b.shape} do not broadcast"
+        )
+    shape = possible_shape("matmul", batch + a._shape[-2:-1] + b._shape[1:][-1:])
+    dtype = promoted((a, b), a.device)
+    # A float sum of ones can stall but never comes back to zero, as a wrapping integer's could.
+    working = dtypes.float32 if dtype.is_bool else dtype
+    product = primitives.matmul(
+        primitives.reshape(primitives.cast(a, working), left),
+        primitives.reshape(primitives.cast(b, working), right),
+    )
+    return primitives.cast(primitives.reshape(product, shape), dtype)

@@ -1,0 +1,282 @@
+"""Reductions and scans. Half types accumulate in float32."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+from trivet.core import dtypes, primitives
+from trivet.core.device import Kind
+from trivet.core.dispatch import composite
+from trivet.core.dtypes import DType
+from trivet.core.errors import TrivetTypeError, TrivetValueError
+from trivet.core.layout import Axes, Shape, without
+from trivet.core.scalars import exact_scalar
+from trivet.core.tensor import AxisLike, DTypeLike, Tensor
+from trivet.ops.arguments import as_axes, as_axis, as_dtype, as_number, as_only_axis, check_tensor
+from trivet.ops.mathematics import sqrt
+
+
+def _axes(operation: str, x: Tensor, axis: AxisLike) -> Axes:
+    check_tensor(operation, x)
+    return as_axes(operation, axis, len(x._shape))
+
+
+def _check_filled(operation: str, x: Tensor, axes: Axes) -> None:
+    for axis in axes:
+        if not x._shape[axis]:
+            raise TrivetValueError(
+                f"{operation}: axis {axis} of shape {x.shape} is empty, so there is no answer"
+            )
+
+
+def _keep(result: Tensor, x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
+    if not keepdims:
+        return result
+    return primitives.reshape(
+        result, tuple([1 if a in axes else n for a, n in enumerate(x._shape)])
+    )
+
+
+def _for_totals(operation: str, x: Tensor, dtype: DTypeLike | None) -> tuple[Tensor, DType]:
+    """The input and the result's dtype for a sum or product."""
+    own, device = x._kind.dtype, x._kind.device
+    if dtype is None:
+        if own.is_float:
+            return x, own
+        wide = device.default_int
+        return x, dtypes.UNSIGNED[wide.bits] if own.category == "unsigned" else wide
+    wanted = device.kind(operation, as_dtype(operation, dtype, device)).dtype
+    if wanted.is_bool:
+        raise TrivetTypeError(f"{operation}: needs an integer or float dtype, got bool")
+    widens = dtypes.promote(own, wanted) is wanted and not wanted.is_half  # as the backend can
+    return x if widens else primitives.cast(x, wanted), wanted
+
+
+def _total(
+    name: Literal["sum", "prod"], x: Tensor, axis: AxisLike, dtype: DTypeLike | None, keepdims: bool
+) -> Tensor:
+    axes = _axes(name, x, axis)
+    x, wanted = _for_totals(name, x, dtype)
+    total = primitives.accumulate(name, x, axes, dtypes.widened(wanted))
+    return _keep(primitives.cast(total, wanted), x, axes, keepdims)
+
+
+def _extreme(name: Literal["max", "min"], x: Tensor, axis: AxisLike, keepdims: bool) -> Tensor:
+    axes = _axes(name, x, axis)
+    _check_filled(name, x, axes)
+    return _keep(primitives.extreme(name, x, axes), x, axes, keepdims)
+
+
+def _truth(name: Literal["any", "all"], x: Tensor, axis: AxisLike, keepdims: bool) -> Tensor:
+    axes = _axes(name, x, axis)
+    if 0 in x._shape:
+        kind = primitives.kind_of(x, dtypes.bool)
+        result = primitives.full(without(x._shape, axes), name == "all", kind)
+    else:
+        flags = primitives.cast(x, dtypes.bool)
+        result = primitives.extreme("max" if name == "any" else "min", flags, axes)
+    return _keep(result, x, axes, keepdims)
+
+
+def _position(
+    name: Literal["argmax", "argmin"], x: Tensor, axis: int | None, keepdims: bool
+) -> Tensor:
+    check_tensor(name, x)
+    axes = tuple(range(x.ndim)) if axis is None else (as_axis(name, axis, x.ndim),)
+    _check_filled(name, x, axes)
+    find = primitives.argmax if name == "argmax" else _argmin
+    result = find(primitives.reshape(x, (x.size,)), 0) if axis is None else find(x, axes[0])
+    return _keep(result, x, axes, keepdims)
+
+
+def _positions_type(x: Tensor, axis: int) -> tuple[Shape, Kind]:
+    return without(x._shape, (axis,)), primitives.index_kind(x)
+
+
+@composite(_positions_type)
+def _argmin(x: Tensor, axis: int) -> Tensor:
+    return primitives.argmax(order_reversed(x), axis)
+
+
+def order_reversed(x: Tensor) -> Tensor:
+    """Values that order the other way. Unlike `-x`, `~x` cannot overflow."""
+    return -x if x.dtype.is_float else ~x
+
+
+def _moment_dtype(x: Tensor) -> DType:
+    return x.dtype if x.dtype.is_float else x.device.widest_float
+
+
+def _wide_mean(x: Tensor, axes: Axes, correction: float = 0) -> Tensor:
+    total = primitives.accumulate("sum", x, axes, dtypes.widened(_moment_dtype(x)))
+    count = math.prod([x._shape[axis] for axis in axes]) - correction
+    return total / (count if count > 0 else math.nan)
+
+
+def _spread(
+    name: Literal["var", "std"], x: Tensor, axis: AxisLike, correction: float, keepdims: bool
+) -> Tensor:
+    axes = _axes(name, x, axis)
+    # Two passes: the mean of squares less the squared mean cancels under a large offset.
+    deviations = x - _keep(_wide_mean(x, axes), x, axes, True)
+    variance = _wide_mean(deviations * deviations, axes, as_number(name, correction, "correction"))
+    result = sqrt(variance) if name == "std" else variance
+    return _keep(primitives.cast(result, _moment_dtype(x)), x, axes, keepdims)
+
+
+def _running(
+    operation: str, x: Tensor, axis: int | None, dtype: DTypeLike | None, include_initial: bool
+) -> Tensor:
+    check_tensor(operation, x)
+    x = x if x.ndim else primitives.reshape(x, (1,))
+    axis = as_only_axis(operation, axis, x)
+    x, wanted = _for_totals(operation, x, dtype)
+    is_sum = operation == "cumulative_sum"
+    wide = primitives.cast(x, dtypes.widened(wanted))
+    result = primitives.cast(primitives.scan("cumsum" if is_sum else "cumprod", wide, axis), wanted)
+    if not include_initial:
+        return result
+    initial = exact_scalar(operation, 0 if is_sum else 1, wanted)
+    edge = primitives.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), initial, result._kind)
+    return primitives.concat([edge, result], axis)
+
+
+def sum(
+    x: Tensor, /, *, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Tensor:
+    """The sum over `axis`. Bools and integers add in the device's widest integer.
+
+    >>> tv.sum(tv.asarray([[1, 2], [3, 4]]), axis=0).tolist()
+    [4, 6]
+    """
+    return _total("sum", x, axis, dtype, keepdims)
+
+
+def prod(
+    x: Tensor, /, *, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Tensor:
+    """The product over `axis`, in the dtype that `sum` would have.
+
+    >>> tv.prod(tv.asarray([[1, 2], [3, 4]]), axis=1).tolist()
+    [2, 12]
+    """
+    return _total("prod", x, axis, dtype, keepdims)
+
+
+def max(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+    """The greatest value over `axis`, or NaN if any is NaN.
+
+    >>> tv.max(tv.asarray([[1, 2], [3, 4]]), axis=1).tolist()
+    [2, 4]
+    """
+    return _extreme("max", x, axis, keepdims)
+
+
+def min(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+    """The least value over `axis`, or NaN if any is NaN.
+
+    >>> tv.min(tv.asarray([[1, 2], [3, 4]])).tolist()
+    1
+    """
+    return _extreme("min", x, axis, keepdims)
+
+
+def any(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+    """Whether any element over `axis` is nonzero.
+
+    >>> tv.any(tv.asarray([[1, 2], [3, 4]]) > 3, axis=1).tolist()
+    [False, True]
+    """
+    return _truth("any", x, axis, keepdims)
+
+
+def all(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+    """Whether every element over `axis` is nonzero.
+
+    >>> tv.all(tv.asarray([[1, 2], [3, 4]]) > 1, axis=1).tolist()
+    [False, True]
+    """
+    return _truth("all", x, axis, keepdims)
+
+
+def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The position of the first NaN, or else of the first maximum.
+
+    >>> tv.argmax(tv.asarray([1, 7, 7])).tolist()
+    1
+    """
+    return _position("argmax", x, axis, keepdims)
+
+
+def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The position of the first NaN, or else of the first minimum.
+
+    >>> tv.argmin(tv.asarray([3, 1, 1])).tolist()
+    1
+    """
+    return _position("argmin", x, axis, keepdims)
+
+
+def mean(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+    """The arithmetic mean over `axis`; NaN if that is empty.
+
+    >>> tv.mean(tv.asarray([[1, 2], [3, 4]]), axis=1).tolist()
+    [1.5, 3.5]
+    """
+    axes = _axes("mean", x, axis)
+    return _keep(primitives.cast(_wide_mean(x, axes), _moment_dtype(x)), x, axes, keepdims)
+
+
+def var(
+    x: Tensor, /, *, axis: AxisLike = None, correction: float = 0.0, keepdims: bool = False
+) -> Tensor:
+    """The variance over `axis`. It divides by `count - correction`, or is NaN if that is <= 0.
+
+    >>> tv.var(tv.asarray([[1, 2], [3, 4]])).tolist()
+    1.25
+    """
+    return _spread("var", x, axis, correction, keepdims)
+
+
+def std(
+    x: Tensor, /, *, axis: AxisLike = None, correction: float = 0.0, keepdims: bool = False
+) -> Tensor:
+    """The square root of `var`.
+
+    >>> tv.std(tv.asarray([[1, 2], [3, 4]]), axis=0).tolist()
+    [1.0, 1.0]
+    """
+    return _spread("std", x, axis, correction, keepdims)
+
+
+def cumulative_sum(
+    x: Tensor,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """Running sums along `axis`, which only a vector may leave out.
+
+    >>> tv.cumulative_sum(tv.asarray([1, 2, 4])).tolist()
+    [1, 3, 7]
+    """
+    return _running("cumulative_sum", x, axis, dtype, include_initial)
+
+
+def cumulative_prod(
+    x: Tensor,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """Running products along `axis`, which only a vector may leave out.
+
+    >>> tv.cumulative_prod(tv.asarray([1, 2, 4])).tolist()
+    [1, 2, 8]
+    """
+    return _running("cumulative_prod", x, axis, dtype, include_initial)

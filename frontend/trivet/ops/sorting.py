@@ -1,0 +1,46 @@
+"""Sorting. It is always stable, and NaN is greater than every number."""
+
+from __future__ import annotations
+
+from trivet.core import primitives
+from trivet.core.dispatch import composite, like_first
+from trivet.core.layout import box_along
+from trivet.core.tensor import Tensor
+from trivet.ops.arguments import as_axis, check_tensor
+from trivet.ops.indexing import gather_along_axis
+
+
+def argsort(
+    x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+) -> Tensor:
+    """The positions that would sort `x` along `axis`. Equal elements keep their order.
+
+    >>> tv.argsort(tv.asarray([2, 9, 2, 5]), descending=True).tolist()
+    [1, 3, 0, 2]
+    """
+    check_tensor("argsort", x)
+    return _order(x, as_axis("argsort", axis, x.ndim), bool(descending))
+
+
+def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    """A sorted copy of `x` along `axis`.
+
+    >>> tv.sort(tv.asarray([2.0, math.nan, -1.0])).tolist()
+    [-1.0, 2.0, nan]
+    """
+    check_tensor("sort", x)
+    return _sort(x, as_axis("sort", axis, x.ndim), bool(descending))
+
+
+def _order(x: Tensor, axis: int, descending: bool) -> Tensor:
+    if not descending:
+        return primitives.argsort(x, axis)
+    # Reversing both input and output keeps ties in order, which negating could not do for NaN.
+    backwards = box_along(axis, x.ndim, slice(None, None, -1))
+    order = primitives.argsort(primitives.slice(x, backwards), axis)
+    return x.shape[axis] - 1 - primitives.slice(order, backwards)
+
+
+@composite(like_first)
+def _sort(x: Tensor, axis: int, descending: bool) -> Tensor:
+    return gather_along_axis(x, _order(x, axis, descending), axis, None)
