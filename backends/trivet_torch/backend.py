@@ -1,0 +1,274 @@
+"""The PyTorch backend: each primitive is one torch call wherever torch's answer is trivet's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from trivet.backend import Axes, Box, Checks, DType, LibraryBackend, Reduce, Scalar
+from trivet_torch import (
+    boxes,
+    division,
+    gathering,
+    products,
+    reductions,
+    scans,
+    scattering,
+    sorting,
+    unsigned,
+)
+from trivet_torch.dimensions import on_matrices
+from trivet_torch.index_record import IndexRecord
+from trivet_torch.transfer import FROM_TORCH, HOST, TO_TORCH, download, upload
+from trivet_torch.unsigned import SIGNED, binary, from_ordered, like, on_bits, ordered, signed
+
+_OUT_OF_MEMORY = (
+    "DefaultCPUAllocator",
+    "std::bad_alloc",
+    "Storage size calculation overflowed",
+    "out of memory",
+    "CUBLAS_STATUS_ALLOC_FAILED",
+)
+
+
+def _direct(function: Any) -> Any:
+    return staticmethod(function)
+
+
+def _by_order(function: unsigned.Binary) -> Any:
+    return staticmethod(binary(function, encode=ordered, decode=from_ordered))
+
+
+_power = binary(torch.pow, unsigned.power)
+_multiply = binary(torch.mul)
+
+
+@functools.lru_cache(maxsize=256)
+def _filled(scalar: Tensor, device: torch.device) -> Tensor:
+    """A host scalar on a GPU. Unlike a copy, a fill does not wait for the stream."""
+    return like(torch.full_like(signed(scalar), signed(scalar).item(), device=device), scalar.dtype)
+
+
+class TorchBackend(LibraryBackend):
+    """Arrays are torch tensors, none of which requires a gradient.
+
+    A scalar operand is a 0-d tensor on the host, which a CUDA kernel takes as an argument.
+    """
+
+    xp = torch
+    device: torch.device
+
+    on_host: bool
+    """Whether values can be read at no cost. Clearing it runs the GPU's algorithms on the CPU."""
+
+    def __init__(self, device: str) -> None:
+        self.device = torch.device(device)
+        self.on_host = self._is_cpu = self.device == HOST
+        self.index_record = IndexRecord(self.device)
+        self.overrides = {
+            "not_equal": binary(torch.ne),
+            "isnan": torch.isnan,
+            "isinf": torch.isinf,
+            "isfinite": torch.isfinite,
+            "square": lambda x: _multiply(x, x),
+            "logical_not": torch.logical_not,
+            "bitwise_invert": on_bits(torch.bitwise_not),
+            "tril": on_bits(on_matrices(torch.tril)),
+            "triu": on_bits(on_matrices(torch.triu)),
+            "argmin": reductions.argmin,
+            "sort": lambda x, axis, descending: sorting.sort(x, axis, descending, self.on_host),
+            "gather_along_axis": lambda x, index, axis, check: gathering.gather_along_axis(
+                x, index, axis, check, self._record()
+            ),
+        }
+
+    @classmethod
+    def devices(cls) -> Sequence[str]:
+        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        return (*[f"cuda:{number}" for number in range(count)], "cpu")
+
+    def synchronize(self) -> None:
+        if not self._is_cpu:
+            torch.cuda.synchronize(self.device)
+        self.index_record.raise_if_bad()
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError):
+            return True
+        # Only CUDA's allocator has a class of its own for this.
+        return isinstance(error, RuntimeError) and any(m in str(error) for m in _OUT_OF_MEMORY)
+
+    def _record(self) -> IndexRecord | None:
+        return None if self.on_host else self.index_record
+
+    def _resident(self, x: Tensor) -> Tensor:
+        """An operand in device memory, for the kernels that mistreat a host scalar."""
+        return x if self._is_cpu or not x.is_cpu else _filled(x, self.device)
+
+    # Transfer and creation
+
+    def native_dtype(self, dtype: DType) -> torch.dtype:
+        return TO_TORCH[dtype]
+
+    def dtype_of(self, x: Tensor) -> DType:
+        return FROM_TORCH[x.dtype]
+
+    def from_host(self, array: NDArray[Any], donate: bool) -> Tensor:
+        return upload(array, self.device, donate)
+
+    def to_host(self, x: Tensor) -> NDArray[Any]:
+        array = download(x)
+        self.index_record.raise_if_bad()
+        return array
+
+    def scalar(self, value: Scalar, dtype: DType) -> Tensor:
+        return torch.scalar_tensor(value, dtype=TO_TORCH[dtype], device=HOST)
+
+    def copy(self, x: Tensor) -> Tensor:
+        return x.clone(memory_format=torch.contiguous_format)
+
+    def convert(self, x: Tensor, dtype: DType) -> Tensor:
+        return x.to(TO_TORCH[dtype], copy=True)
+
+    def cast(self, x: Tensor, dtype: DType) -> Any:
+        if dtype.is_integer and x.is_floating_point() and x.numel():
+            least, greatest = dtype.limits
+            if not (self.on_host and least <= float(x.amin()) <= float(x.amax()) <= greatest):
+                return super().cast(x, dtype)
+        return self.convert(x, dtype)
+
+    def bitcast(self, x: Tensor, dtype: DType) -> Tensor:
+        return x.view(TO_TORCH[dtype]).clone()
+
+    # Elementwise
+
+    floor = _direct(torch.floor)
+    sqrt = _direct(torch.sqrt)
+    exp = _direct(torch.exp)
+    expm1 = _direct(torch.expm1)
+    log = _direct(torch.log)
+    log1p = _direct(torch.log1p)
+    sin = _direct(torch.sin)
+    cos = _direct(torch.cos)
+    tanh = _direct(torch.tanh)
+    erf = _direct(torch.erf)
+    atan2 = _direct(torch.atan2)
+    negative = _direct(on_bits(torch.neg))
+    add = _direct(binary(torch.add))
+    subtract = _direct(binary(torch.sub))
+    multiply = _direct(_multiply)
+    equal = _direct(binary(torch.eq))
+    bitwise_and = _direct(binary(torch.bitwise_and))
+    bitwise_or = _direct(binary(torch.bitwise_or))
+    bitwise_xor = _direct(binary(torch.bitwise_xor))
+    bitwise_left_shift = _direct(binary(torch.bitwise_left_shift))
+    bitwise_right_shift = _direct(binary(torch.bitwise_right_shift, unsigned.right_shift))
+    maximum = _by_order(torch.maximum)
+    minimum = _by_order(torch.minimum)
+    less = _by_order(torch.lt)
+    less_equal = _by_order(torch.le)
+
+    def abs(self, x: Tensor) -> Tensor:
+        return x.clone() if x.dtype in SIGNED else x.abs()
+
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.div(a, self._resident(b))  # CUDA would multiply by the reciprocal
+
+    def floor_divide(self, a: Tensor, b: Tensor) -> Any:
+        if self._is_plain_divisor(b):
+            return torch.floor_divide(a, b)
+        a, b = self._resident(a), self._resident(b)
+        if a.is_floating_point():
+            return division.floor_divide(a, b)
+        if a.dtype in SIGNED:
+            return unsigned.floor_divide(signed(a), signed(b)).view(a.dtype)
+        return super().floor_divide(a, b)
+
+    def remainder(self, a: Tensor, b: Tensor) -> Any:
+        if self._is_plain_divisor(b):
+            return torch.remainder(a, b)
+        a, b = self._resident(a), self._resident(b)
+        if a.is_floating_point():
+            return division.remainder(a, b)
+        if a.dtype in SIGNED:
+            return unsigned.remainder(signed(a), signed(b)).view(a.dtype)
+        return super().remainder(a, b)
+
+    def _is_plain_divisor(self, b: Tensor) -> bool:
+        """Whether `b` is known, without a wait, to hold only positive integers that torch takes."""
+        if not b.is_cpu or b.is_floating_point() or b.dtype in SIGNED:
+            return False
+        return b.numel() > 0 and int(b.amin() if b.ndim else b) > 0
+
+    def pow(self, a: Tensor, b: Tensor) -> Tensor:
+        if b.is_cpu and b.ndim == 0 and b.item() == 2:
+            return _multiply(a, a)
+        # CUDA would take `sqrt` for a host scalar of 0.5, which is wrong for -inf and -0.
+        return _power(self._resident(a), self._resident(b))
+
+    def where(self, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        if not self._is_cpu:
+            condition, a, b = map(self._resident, (condition, a, b))
+        if a.dtype in SIGNED:
+            return torch.where(condition, signed(a), signed(b)).view(a.dtype)
+        return torch.where(condition, a, b)
+
+    # Views, writes and gathering
+
+    reshape = _direct(torch.reshape)
+    permute = _direct(torch.permute)
+    broadcast = _direct(torch.broadcast_to)
+    slice = _direct(boxes.read)
+
+    def write_slice(self, x: Tensor, box: Box, value: Tensor) -> Tensor:
+        return boxes.write(x, box, value)
+
+    def scatter(
+        self,
+        x: Tensor,
+        indices: Sequence[Tensor],
+        updates: Tensor,
+        reduce: Reduce | None,
+        checks: Checks,
+    ) -> Tensor:
+        scattering.scatter(x, indices, updates, reduce, checks, self._record())
+        return x
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return like(torch.cat(list(map(signed, parts)), axis), parts[0].dtype)
+
+    def gather(self, x: Tensor, indices: Sequence[Tensor], axis: int, checks: Checks) -> Tensor:
+        return gathering.gather(x, indices, axis, checks, self._record())
+
+    # Along axes
+
+    def sum(self, x: Tensor, axes: Axes, dtype: DType) -> Tensor:
+        return reductions.total(torch.sum, x, axes, TO_TORCH[dtype])
+
+    def prod(self, x: Tensor, axes: Axes, dtype: DType) -> Tensor:
+        return reductions.total(torch.prod, x, axes, TO_TORCH[dtype])
+
+    def max(self, x: Tensor, axes: Axes) -> Tensor:
+        return reductions.extreme(torch.amax, x, axes)
+
+    def min(self, x: Tensor, axes: Axes) -> Tensor:
+        return reductions.extreme(torch.amin, x, axes)
+
+    argmax = _direct(reductions.argmax)
+
+    def cumsum(self, x: Tensor, axis: int) -> Tensor:
+        return scans.cumsum(x, axis, self.on_host)
+
+    def cumprod(self, x: Tensor, axis: int) -> Tensor:
+        return scans.cumprod(x, axis, self.on_host)
+
+    def argsort(self, x: Tensor, axis: int) -> Tensor:
+        return sorting.argsort(x, axis, self.on_host)
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return products.matmul(a, b, self.on_host)

@@ -1,0 +1,80 @@
+"""Lookups by index arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from trivet.backend import Checks, IndexCheck
+from trivet_torch.dimensions import MOST_DIMENSIONS, fold
+from trivet_torch.index_record import IndexRecord
+from trivet_torch.indices import flat_positions, resolve
+from trivet_torch.unsigned import SIGNED, signed
+
+Lookup = Callable[[Tensor, Sequence[Tensor], int], Tensor]
+
+
+def gather(
+    x: Tensor, indices: Sequence[Tensor], axis: int, checks: Checks, record: IndexRecord | None
+) -> Tensor:
+    if x.ndim + indices[0].ndim > MOST_DIMENSIONS:
+        # Folding merges the indices, so torch could no longer tell a bad one.
+        indices, checks = resolve(indices, checks, record)[0], (None,) * len(indices)
+        return _checked(_folded_slices, x, indices, axis, checks, record)
+    return _checked(_slices, x, indices, axis, checks, record)
+
+
+def gather_along_axis(
+    x: Tensor, index: Tensor, axis: int, check: IndexCheck | None, record: IndexRecord | None
+) -> Tensor:
+    if x.ndim > MOST_DIMENSIONS or not (x.numel() and index.numel()):
+        return NotImplemented  # type: ignore[no-any-return]
+    return _checked(_elements, x, [index], axis, (check,), record)
+
+
+def _checked(
+    lookup: Lookup,
+    x: Tensor,
+    indices: Sequence[Tensor],
+    axis: int,
+    checks: Checks,
+    record: IndexRecord | None,
+) -> Tensor:
+    if x.dtype in SIGNED:
+        return _checked(lookup, signed(x), indices, axis, checks, record).view(x.dtype)
+    if record is None and {index.dtype for index in indices} == {torch.int64}:
+        # The CPU's kernels check as they go, though some refuse valid negative indices too.
+        try:
+            return lookup(x, indices, axis)
+        except (IndexError, RuntimeError):
+            pass
+    return lookup(x, resolve(indices, checks, record)[0], axis)
+
+
+def _slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
+    first = key[0]
+    if first.ndim == 0:  # torch would read it on the host, and give a view
+        return _slices(x, [index.reshape(1) for index in key], axis).squeeze(axis)
+    # `index_select` is faster, but it may first copy all of a tensor that is not contiguous.
+    if len(key) > 1 or not x.is_contiguous():
+        return x[(slice(None),) * axis + tuple(key)]
+    if first.ndim == 1:
+        return x.index_select(axis, first)
+    shape = x.shape[:axis] + first.shape + x.shape[axis + 1 :]
+    return x.index_select(axis, first.reshape(-1)).reshape(shape)
+
+
+def _folded_slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
+    stop = axis + len(key)
+    flat = flat_positions(key, x.shape[axis:stop])
+    picked = fold(x, axis, stop).index_select(1, flat.reshape(-1))
+    return picked.reshape(x.shape[:axis] + flat.shape + x.shape[stop:])
+
+
+def _elements(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
+    (index,) = key
+    shape = [n if own == 1 else own for own, n in zip(x.shape, index.shape)]
+    shape[axis] = -1
+    return torch.gather(x.expand(shape), axis, index.expand(shape))

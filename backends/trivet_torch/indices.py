@@ -1,0 +1,56 @@
+"""Index checks. On CUDA torch asserts on a bad index, which ruins the context for good."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from trivet.backend import Checks, IndexCheck, check_host_indices
+from trivet_torch.index_record import IndexRecord
+
+
+def resolve(
+    indices: Sequence[Tensor], checks: Checks, record: IndexRecord | None
+) -> tuple[list[Tensor], Tensor | None]:
+    """The indices as int64 within their axes, and a 0-d flag if any may have been bad.
+
+    Without a record a bad index raises at once. With one nothing waits: the index is left in the
+    record, and some valid one takes its place.
+    """
+    key, refused = [], None
+    for index, check in zip(indices, checks):
+        wide = index.view(torch.int64) if index.dtype is torch.uint64 else index.long()
+        if check:
+            unsigned = index.dtype is torch.uint64
+            least = 0 if unsigned else -check.size  # a uint64 that looks negative is too large
+            low, high = torch.aminmax(wide)
+            if record:
+                worst = torch.where(high >= check.size, high, low)
+                bad = worst != worst.clamp(least, check.size - 1)
+                _report(record, check, unsigned, bad, worst)
+                refused = bad if refused is None else refused | bad
+                wide = wide.remainder(check.size)
+            elif (lowest := int(low)) < least or int(high) >= check.size:
+                check_host_indices(index.numpy(), check)
+            elif lowest < 0:
+                wide = torch.where(wide < 0, wide + check.size, wide)
+        key.append(wide)
+    return key, refused
+
+
+def _report(
+    record: IndexRecord, check: IndexCheck, unsigned: bool, bad: Tensor, index: Tensor
+) -> None:
+    with record.lock:
+        word = record.words[record.slot(check, unsigned)]
+        torch.where(bad, index, word, out=word)
+
+
+def flat_positions(key: Sequence[Tensor], sizes: Sequence[int]) -> Tensor:
+    """Row-major positions among axes of these sizes, for indices that are in range."""
+    flat = key[0]
+    for index, size in zip(key[1:], sizes[1:]):
+        flat = torch.add(index, flat, alpha=size)
+    return flat

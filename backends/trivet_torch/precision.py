@@ -1,0 +1,75 @@
+"""torch's process-wide switches that trade a matrix product's accuracy for speed."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+Undo = Callable[[], None]
+
+
+class FullPrecision:
+    """Holds some switches off while any thread is inside, then puts back what the user had."""
+
+    def __init__(self, *switch_off: Callable[[], Undo | None]) -> None:
+        self._switch_off = switch_off
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._undo: list[Undo] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._undo = [undo for switch in self._switch_off if (undo := switch())]
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                for undo in self._undo:
+                    undo()
+
+
+def _ieee_float32(flags: Any) -> Undo | None:
+    chosen = flags.fp32_precision
+    if chosen in ("none", "ieee"):
+        return None
+
+    def undo() -> None:
+        # What was read may have been inherited from a wider switch, and must go on following it.
+        flags.fp32_precision = "none"
+        if flags.fp32_precision != chosen:
+            flags.fp32_precision = chosen
+
+    flags.fp32_precision = "ieee"
+    return undo
+
+
+def _float32_reductions(name: str) -> Undo | None:
+    flags = torch.backends.cuda.matmul
+    if not getattr(flags, name):
+        return None
+    # torch allows reduced precision only together with split-K, which is what `True` restores.
+    setattr(flags, name, False)
+    return functools.partial(setattr, flags, name, True)
+
+
+_backends: Any = torch.backends
+
+ON_CPU = FullPrecision(functools.partial(_ieee_float32, _backends.mkldnn.matmul))
+ON_CUDA = {
+    torch.float64: FullPrecision(),
+    torch.float32: FullPrecision(functools.partial(_ieee_float32, _backends.cuda.matmul)),
+    torch.float16: FullPrecision(
+        functools.partial(_float32_reductions, "allow_fp16_reduced_precision_reduction"),
+        functools.partial(_float32_reductions, "allow_fp16_accumulation"),
+    ),
+    torch.bfloat16: FullPrecision(
+        functools.partial(_float32_reductions, "allow_bf16_reduced_precision_reduction")
+    ),
+}

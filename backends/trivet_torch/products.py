@@ -1,0 +1,45 @@
+"""Matrix products at full precision, in every dtype."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from trivet_torch import precision
+from trivet_torch.transfer import HALVES
+from trivet_torch.unsigned import like, signed
+
+_LIMB_BITS = 16
+# This many products of two limbs add up exactly in a float64.
+_EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)
+
+
+def matmul(a: Tensor, b: Tensor, on_host: bool) -> Tensor:
+    if not a.is_floating_point():
+        multiply = torch.matmul if on_host else _through_float64
+        return like(multiply(signed(a), signed(b)), a.dtype)
+    if a.is_cpu and a.dtype in HALVES:  # not all of the CPU's kernels accumulate in float32
+        return matmul(a.float(), b.float(), on_host).to(a.dtype)
+    device_type = "cpu" if a.is_cpu else "cuda"
+    with precision.ON_CPU if a.is_cpu else precision.ON_CUDA[a.dtype]:
+        if not torch.is_autocast_enabled(device_type):
+            return torch.matmul(a, b)
+        with torch.autocast(device_type, enabled=False):
+            return torch.matmul(a, b)
+
+
+def _through_float64(a: Tensor, b: Tensor) -> Tensor:
+    """A wrapping integer product, which CUDA lacks, by long multiplication of exact floats."""
+    total = torch.zeros((), dtype=torch.int64, device=a.device)
+    for left, right in zip(a.split(_EXACT_TERMS, -1), b.split(_EXACT_TERMS, -2)):
+        right_limbs = _limbs(right)
+        for i, left_limb in enumerate(_limbs(left)):
+            for j, right_limb in enumerate(right_limbs[: len(right_limbs) - i]):
+                total = total + (torch.matmul(left_limb, right_limb).long() << _LIMB_BITS * (i + j))
+    return total.to(a.dtype)
+
+
+def _limbs(x: Tensor) -> list[Tensor]:
+    """The digits of `x` in base `2 ** _LIMB_BITS`, lowest first."""
+    wide, shifts = x.long(), range(0, 8 * x.itemsize, _LIMB_BITS)
+    return [((wide >> shift) & (2**_LIMB_BITS - 1)).double() for shift in shifts]

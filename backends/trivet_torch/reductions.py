@@ -1,0 +1,45 @@
+"""Reductions over any axes, of any dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from trivet.backend import Axes
+from trivet_torch.unsigned import SIGNED, from_ordered, ordered, signed
+
+Reduction = Callable[..., Tensor]
+
+
+def total(reduce: Reduction, x: Tensor, axes: Axes, dtype: torch.dtype) -> Tensor:
+    """`torch.sum` or `torch.prod`, in `dtype`."""
+    if dtype in SIGNED:
+        return total(reduce, signed(x) if x.dtype is dtype else x, axes, SIGNED[dtype]).view(dtype)
+    if len(axes) == 1:
+        return reduce(x, axes[0], dtype=dtype)
+    if axes[-1] - axes[0] == len(axes) - 1 and x.is_contiguous():
+        return reduce(x.flatten(axes[0], axes[-1]), axes[0], dtype=dtype)
+    # `prod` takes one axis, and `sum` on the CPU adds in blocks along one only.
+    # The longest goes first, which leaves the least for the others.
+    for axis in sorted(axes, key=x.shape.__getitem__, reverse=True):
+        x = reduce(x, axis, keepdim=True, dtype=dtype)
+    return x.squeeze(axes)
+
+
+def extreme(reduce: Reduction, x: Tensor, axes: Axes) -> Tensor:
+    """`torch.amax` or `torch.amin`."""
+    if x.dtype is torch.bool:  # bytes are vectorised on the CPU, and bools are not
+        return reduce(x.view(torch.uint8), axes).view(torch.bool)
+    return from_ordered(reduce(ordered(x), axes), x.dtype)
+
+
+def argmax(x: Tensor, axis: int) -> Tensor:
+    return ordered(x).argmax(axis)
+
+
+def argmin(x: Tensor, axis: int) -> Tensor:
+    if x.dtype is torch.bool or not x.numel():
+        return NotImplemented  # type: ignore[no-any-return]
+    return ordered(x).argmin(axis)

@@ -1,0 +1,73 @@
+"""Repeats among the slots that a scatter writes to. The work is bounded by their number."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+# How many floats may be added in a row. The rounding error grows with it.
+_RUN = 256
+# A table over all slots beats sorting while it is at most this many times longer than the updates.
+_TABLE_RATIO = 16
+
+
+def as_rows(vector: Tensor, rows: Tensor) -> Tensor:
+    """`vector` in a shape that gives one element to each of `rows`."""
+    return vector.reshape((-1,) + (1,) * (rows.ndim - 1))
+
+
+def last_writers(slots: Tensor, size: int) -> Tensor:
+    """For each of `slots`, which lie in `range(size)`, the last position that has the same slot."""
+    if size <= _TABLE_RATIO * len(slots):
+        positions = torch.arange(len(slots), device=slots.device)
+        table = slots.new_zeros(size).scatter_reduce_(0, slots, positions, "amax")
+        return table.index_select(0, slots)
+    ascending, order = slots.sort(stable=True)
+    return order[_run_ends(ascending, slots.contiguous())]
+
+
+def _run_ends(ascending: Tensor, slots: Tensor) -> Tensor:
+    return torch.searchsorted(ascending, slots, right=True) - 1
+
+
+def run_totals(
+    ascending: Tensor, values: Tensor, combine: Callable[[Tensor, Tensor], Tensor]
+) -> Tensor:
+    """For each row of `values`, all the rows that have its slot, combined. It consumes `values`.
+
+    This is a Brent-Kung scan that stops at the edges of runs: linear work, pairwise sums, and no
+    shape that depends on the data, so nothing waits for the device.
+    """
+    slots, count = as_rows(ascending, values), len(values)
+    steps = [1 << level for level in range(count.bit_length() - 1)]
+    upward = [(2 * step - 1, step) for step in steps]
+    downward = [(3 * step - 1, step) for step in reversed(steps) if 3 * step <= count]
+    for first, step in upward + downward:
+        left, right = slice(first - step, count - step, 2 * step), slice(first, count, 2 * step)
+        own = values[right]
+        torch.where(slots[left] == slots[right], combine(values[left], own), own, out=own)
+    return values.index_select(0, _run_ends(ascending, ascending))
+
+
+def shorten_runs(slots: Tensor, updates: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Float updates with the same sums, and few enough for each slot to add in a row. CPU only."""
+    while len(slots) > _RUN and _most_repeats(slots, size) > _RUN:
+        ascending, order = slots.sort(stable=True)
+        starts_block = torch.ones_like(ascending, dtype=torch.bool)
+        torch.ne(ascending[1:], ascending[:-1], out=starts_block[1:])
+        starts_block[::_RUN] = True
+        blocks = torch.empty_like(order).scatter_(0, order, starts_block.cumsum(0) - 1)
+        slots = ascending[starts_block]
+        # Only -0.0 leaves the sign of every zero as it is.
+        updates = updates.new_full((len(slots), *updates.shape[1:]), -0.0).index_add_(
+            0, blocks, updates
+        )
+    return slots, updates
+
+
+def _most_repeats(slots: Tensor, size: int) -> int:
+    if size <= _TABLE_RATIO * len(slots):
+        return int(slots.bincount().max())
+    return int(torch.unique(slots, return_counts=True)[1].max())

@@ -1,0 +1,49 @@
+"""Dtypes and arrays, between trivet's host form and torch's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from trivet.backend import DTYPES, DType, from_numpy
+
+TO_TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in DTYPES}
+FROM_TORCH = {native: dtype for dtype, native in TO_TORCH.items()}
+HALVES = frozenset({torch.float16, torch.bfloat16})
+HOST = torch.device("cpu")
+
+
+def upload(array: NDArray[Any], device: torch.device, donate: bool) -> Tensor:
+    dtype = from_numpy(array.dtype)
+    assert dtype is not None
+    is_private = donate
+    if not (donate or device != HOST) or not _can_wrap(array):
+        array, is_private = np.array(array, dtype.numpy), True
+    if dtype.name == "bfloat16":
+        x = torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    else:
+        x = torch.from_numpy(array.view(dtype.numpy))  # NumPy has two uint64s; torch knows one
+    return x if device == HOST else x.to(device, non_blocking=is_private)
+
+
+def _can_wrap(array: NDArray[Any]) -> bool:
+    """Whether torch takes this memory as it is, and can write each element on its own."""
+    flags = array.flags
+    return (
+        (flags.c_contiguous or flags.f_contiguous)
+        and flags.writeable
+        and flags.aligned
+        and array.dtype.isnative
+        and all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
+    )
+
+
+def download(x: Tensor) -> NDArray[Any]:
+    x = x.to(HOST, copy=True)
+    if x.dtype is torch.bfloat16:
+        return x.view(torch.int16).numpy().view(FROM_TORCH[x.dtype].numpy)
+    return x.numpy()
