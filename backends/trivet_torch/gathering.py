@@ -58,12 +58,17 @@ def _slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
     if first.ndim == 0:  # torch would read it on the host, and give a view
         return _slices(x, [index.reshape(1) for index in key], axis).squeeze(axis)
     # `index_select` is faster, but it may first copy all of a tensor that is not contiguous.
-    if len(key) > 1 or not x.is_contiguous():
-        return x[(slice(None),) * axis + tuple(key)]
-    if first.ndim == 1:
-        return x.index_select(axis, first)
-    shape = x.shape[:axis] + first.shape + x.shape[axis + 1 :]
-    return x.index_select(axis, first.reshape(-1)).reshape(shape)
+    if len(key) == 1 and x.is_contiguous():
+        if first.ndim == 1:
+            return x.index_select(axis, first)
+        shape = x.shape[:axis] + first.shape + x.shape[axis + 1 :]
+        return x.index_select(axis, first.reshape(-1)).reshape(shape)
+    if len(key) == 1 and first.ndim == 1:
+        memory_order = sorted(range(x.ndim), key=x.stride, reverse=True)
+        if (stored := x.permute(memory_order)).is_contiguous():
+            picked = stored.index_select(memory_order.index(axis), first)
+            return picked.movedim(tuple(range(x.ndim)), tuple(memory_order))
+    return x[(slice(None),) * axis + tuple(key)]
 
 
 def _folded_slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:

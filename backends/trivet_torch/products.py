@@ -31,7 +31,7 @@ def matmul(a: Tensor, b: Tensor, on_host: bool) -> Tensor:
 def _through_float64(a: Tensor, b: Tensor) -> Tensor:
     """A wrapping integer product, which CUDA lacks, by long multiplication of exact floats."""
     total = torch.zeros((), dtype=torch.int64, device=a.device)
-    for left, right in zip(a.split(_EXACT_TERMS, -1), b.split(_EXACT_TERMS, -2)):
+    for left, right in zip(torch.split(a, _EXACT_TERMS, -1), torch.split(b, _EXACT_TERMS, -2)):
         right_limbs = _limbs(right)
         for i, left_limb in enumerate(_limbs(left)):
             for j, right_limb in enumerate(right_limbs[: len(right_limbs) - i]):
