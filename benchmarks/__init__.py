@@ -1,0 +1,1 @@
+"""Times trivet beside other libraries: `python -m benchmarks --help`."""

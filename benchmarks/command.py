@@ -1,0 +1,78 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+import trivet as tv
+
+from . import comparison, overhead
+from .contenders import PEERS, Contender, trivet_on, wrapped_library
+from .families import FAMILIES
+from .workload import SIZES
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description="Time trivet beside other libraries. A speedup below 1 is a loss for trivet.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("-b", "--backend", default="numpy", help="the device to time")
+    add("--size", choices=SIZES, default="medium", help="2 kB, 80 kB, 24 MB or 200 MB of input")
+    add("--seed", type=int, default=0, help="decides the inputs' sizes and values")
+    add("-k", default="", metavar="TEXT", help="only the rows whose name contains this")
+    add("--peer", action="append", choices=PEERS, default=[], help="a further library to time")
+    add("--seconds", type=float, default=0.5, help="time spent on each library in each row")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(arguments)
+    # Unless told, JAX takes most of the GPU's memory and leaves none for the others.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    try:
+        with tv.use_backend(options.backend) as device:
+            names = dict.fromkeys([wrapped_library(device), *options.peer])
+            _run(device, [trivet_on(device), *[PEERS[name](device) for name in names]], options)
+    except (tv.TrivetError, comparison.WrongResultError, ModuleNotFoundError) as error:
+        sys.exit(str(error))
+
+
+def _run(device: tv.Device, contenders: list[Contender], options: argparse.Namespace) -> None:
+    labelled = {f"{family}: {w.name}": w for family, members in FAMILIES.items() for w in members}
+    workloads = {label: workload for label, workload in labelled.items() if options.k in label}
+    calls = [call for call in overhead.CALLS if options.k in call.name]
+    times_import = options.k in "overhead: import"
+    if not (workloads or calls or times_import):
+        sys.exit(f"no row's name contains {options.k!r}")
+
+    versions = {c.library.__name__: c.library.__version__ for c in contenders[1:]}
+    libraries = ", ".join(f"{name} {version}" for name, version in versions.items())
+    print(f"{device}, {options.size} inputs, seed {options.seed}; {libraries}\n")
+    if workloads:
+        _print(comparison.table(workloads, contenders, options.seed, options.size, options.seconds))
+    if calls:
+        _print(overhead.table(calls, contenders[0], contenders[1], options.seed, options.seconds))
+    if times_import:
+        print(f"import trivet: {overhead.import_seconds() * 1e3:.1f} ms on top of NumPy")
+
+
+def _print(rows: Iterator[list[str]]) -> None:
+    """A Markdown table, a row at a time."""
+    header = next(rows)
+    widths = [40, *[max(len(cell), 10) for cell in header[1:]]]
+
+    def show(row: list[str]) -> None:
+        cells = [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+    show(header)
+    show(["-" * widths[0], *["-" * (width - 1) + ":" for width in widths[1:]]])
+    for row in rows:
+        show(row)
+    print()

@@ -1,0 +1,93 @@
+"""The libraries that run a workload, behind one interface."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import trivet as tv
+
+from .workload import Array, Workload
+
+
+class Contender(NamedTuple):
+    name: str
+    library: Any
+    prepare: Callable[[Workload], Callable[..., Any]]
+    """A function of the inputs that starts all of the work. It need not wait for it."""
+    upload: Callable[[Array], Any]
+    download: Callable[[Any], Array]
+    wait: Callable[[Any], object]
+    """Returns when this result and all before it are complete."""
+
+
+def trivet_on(device: tv.Device) -> Contender:
+    def prepare(workload: Workload) -> Callable[..., Any]:
+        spelling = functools.partial(workload.trivet, tv)
+        if not device.backend.deferred:
+            return spelling
+
+        def evaluated(*inputs: Any) -> Any:
+            result = spelling(*inputs)
+            tv.evaluate(result)
+            return result
+
+        return evaluated
+
+    upload = functools.partial(tv.asarray, device=device)
+    return Contender("trivet", tv, prepare, upload, np.asarray, lambda _: tv.synchronize())
+
+
+def _numpy(_: tv.Device) -> Contender:
+    return Contender(
+        "numpy", np, lambda w: functools.partial(w.numpy, np), np.array, np.asarray, lambda _: None
+    )
+
+
+def _torch(device: tv.Device) -> Contender:
+    torch = importlib.import_module("torch")
+    return Contender(
+        "torch",
+        torch,
+        lambda workload: functools.partial(workload.torch, torch),
+        lambda array: torch.tensor(array, device=device.name),
+        lambda result: result.numpy(force=True),
+        lambda result: result.is_cuda and torch.cuda.synchronize(result.device),
+    )
+
+
+def _compiled_torch(device: tv.Device) -> Contender:
+    eager = _torch(device)
+
+    def prepare(workload: Workload) -> Any:
+        eager.library.compiler.reset()  # workloads that share code would count as recompilations
+        compiled = eager.library.compile(workload.torch, fullgraph=True, dynamic=False)
+        return functools.partial(compiled, eager.library)
+
+    return eager._replace(name="torch.compile", prepare=prepare)
+
+
+def _jitted_jax(device: tv.Device) -> Contender:
+    jax = importlib.import_module("jax")
+    platform, _, number = device.name.partition(":")
+    target = jax.devices(platform)[int(number or 0)]
+    return Contender(
+        "jax.jit",
+        jax,
+        lambda workload: jax.jit(functools.partial(workload.jax, jax)),
+        lambda array: jax.device_put(array, target),
+        np.asarray,
+        jax.block_until_ready,
+    )
+
+
+PEERS = {"numpy": _numpy, "torch": _torch, "torch.compile": _compiled_torch, "jax.jit": _jitted_jax}
+
+
+def wrapped_library(device: tv.Device) -> str:
+    """The peer that a backend is always measured against."""
+    return "torch" if device.backend_name in ("torch", "triton") else "numpy"

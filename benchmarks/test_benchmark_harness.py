@@ -1,0 +1,46 @@
+"""The harness runs and checks what it times. Nothing here asserts a time."""
+
+import dataclasses
+
+import pytest
+
+from trivet.backend import backend_statuses
+
+from . import overhead
+from .command import main
+from .families import FAMILIES
+
+DEVICES = [device for status in backend_statuses() for device in status.devices]
+QUICK = ["--size", "tiny", "--seconds", "0"]
+
+
+def first_cells(output):
+    return [line.split("|")[1].strip() for line in output.splitlines() if line.startswith("|")]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_family_has_a_row_for_each_workload(device, family, capsys):
+    main([*QUICK, "--backend", device, "-k", f"{family}: "])
+    labels = [f"{family}: {workload.name}" for workload in FAMILIES[family]]
+    assert first_cells(capsys.readouterr().out)[2:] == [*labels, "geometric mean"]
+
+
+def test_overhead_has_each_call_and_the_import(capsys):
+    main([*QUICK, "-k", "overhead"])
+    output = capsys.readouterr().out
+    assert first_cells(output)[2:] == [call.name for call in overhead.CALLS]
+    assert "ms on top of NumPy" in output
+
+
+def test_a_wrong_result_is_not_timed(monkeypatch):
+    tril = FAMILIES["masks"][0]
+    wrong = dataclasses.replace(tril, trivet=lambda tv, x: tv.triu(x))
+    monkeypatch.setitem(FAMILIES, "masks", [wrong])
+    with pytest.raises(SystemExit, match="tril: trivet gives a wrong result"):
+        main([*QUICK, "-k", "tril"])
+
+
+def test_a_filter_that_matches_nothing_fails():
+    with pytest.raises(SystemExit, match="no row's name contains 'abacus'"):
+        main(["-k", "abacus"])
