@@ -1,0 +1,61 @@
+"""From source text to Triton functions and GPU code. Nothing here needs a GPU."""
+
+from __future__ import annotations
+
+import hashlib
+import linecache
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+from trivet.fusion import Kernel
+from trivet_triton import device_functions
+from trivet_triton.render import parameters
+
+# The interpreter patches Triton's language module, which the compiler reads.
+language_lock = threading.RLock()
+
+
+def load_function(source: str) -> Callable[..., None]:
+    filename = f"<trivet kernel {hashlib.sha256(source.encode()).hexdigest()[:16]}>"
+    scope = {"__name__": __name__, "tl": tl, "libdevice": libdevice, "dev": device_functions}
+    defined: dict[str, Callable[..., None]] = {}
+    exec(compile(source, filename, "exec"), scope, defined)
+    (function,) = defined.values()
+    return function
+
+
+def warps(kernel: Kernel) -> int:
+    """Enough to give each thread about eight elements of the tile."""
+    return max(2, min(kernel.rows * kernel.columns // 256, 16))
+
+
+def compile_for(kernel: Kernel, source: str, target: Any) -> Any:
+    """GPU code for a `GPUTarget`. Triton keeps it on disk for later processes."""
+    function = load_function(source)
+    filename = function.__code__.co_filename
+    arguments = parameters(kernel)
+    constants = {"ROWS": kernel.rows, "COLUMNS": kernel.columns}
+    signature = {p.name: p.type for p in arguments} | dict.fromkeys(constants, "constexpr")
+    hints = {
+        (n,): [["tt.divisibility", p.divisor]] for n, p in enumerate(arguments) if p.divisor > 1
+    }
+    options = {
+        "num_warps": warps(kernel),
+        "enable_fp_fusion": False,  # a fused multiply-add rounds once where NumPy rounds twice
+        "enable_reflect_ftz": False,  # keeps subnormals in libdevice
+    }
+    with language_lock:
+        # Triton reads a function's source back through `inspect`.
+        linecache.cache[filename] = len(source), None, source.splitlines(True), filename
+        try:
+            tree = triton.compiler.ASTSource(
+                triton.JITFunction(function), signature, constants, hints
+            )
+            return triton.compile(tree, target=target, options=options)
+        finally:
+            del linecache.cache[filename]

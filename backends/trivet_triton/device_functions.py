@@ -1,0 +1,173 @@
+"""Functions that generated kernels call, where Triton's own operator is not trivet's."""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+
+@triton.jit
+def divide(a: Any, b: Any) -> Any:
+    # Plain float32 division is approximate, and the exact form refuses float64.
+    if a.dtype == tl.float64:  # noqa: SIM108
+        quotient = a / b
+    else:
+        quotient = tl.div_rn(a, b)
+    return quotient
+
+
+@triton.jit
+def sqrt(x: Any) -> Any:
+    if x.dtype == tl.float64:  # noqa: SIM108
+        root = tl.sqrt(x)
+    else:
+        root = tl.sqrt_rn(x)
+    return root
+
+
+@triton.jit
+def float_remainder(a: Any, b: Any) -> Any:
+    rest = libdevice.fmod(a, b)
+    rest = tl.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+    return libdevice.copysign(rest, b)
+
+
+@triton.jit
+def float_floor_divide(a: Any, b: Any) -> Any:
+    # `floor(a / b)` is one too large when the quotient rounds up to a whole number.
+    rest = libdevice.fmod(a, b)
+    near = divide(a - rest, b)
+    near = tl.where((rest != 0) & ((rest < 0) != (b < 0)), near - 1, near)
+    whole = libdevice.floor(near)
+    whole = tl.where(near - whole > 0.5, whole + 1, whole)
+    plain = divide(a, b)
+    whole = tl.where(near == 0, libdevice.copysign(near, plain), whole)
+    is_infinite = (tl.abs(a) == float("inf")) | (tl.abs(b) == float("inf"))
+    return tl.where(is_infinite | (b == 0), plain, whole)
+
+
+@triton.jit
+def safe_divisor(b: Any) -> Any:
+    undefined = b == 0
+    if b.dtype.is_int_signed():
+        undefined = undefined | (b == -1)  # overflows with the least integer
+    return tl.where(undefined, 1, b)
+
+
+@triton.jit
+def integer_remainder(a: Any, b: Any) -> Any:
+    rest = a % safe_divisor(b)
+    return tl.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+@triton.jit
+def integer_floor_divide(a: Any, b: Any) -> Any:
+    divisor = safe_divisor(b)
+    quotient = a // divisor
+    if b.dtype.is_int_signed():
+        quotient = tl.where((a % divisor != 0) & ((a < 0) != (b < 0)), quotient - 1, quotient)
+        quotient = tl.where(b == -1, 0 - a, quotient)
+    return tl.where(b == 0, 0, quotient)
+
+
+@triton.jit
+def integer_pow(a: Any, b: Any) -> Any:
+    base, exponent = tl.broadcast(a, b)
+    power = tl.full(base.shape, 1, base.dtype)
+    # Only 1 and -1 survive a negative exponent, and for them its lowest bit decides.
+    exponent = tl.where(b < 0, exponent & 1, exponent)
+    while tl.reduce(exponent, None, maximum) != 0:
+        power = tl.where((exponent & 1) != 0, power * base, power)
+        base = base * base
+        exponent = exponent >> 1
+    return tl.where((b < 0) & (tl.abs(a) != 1), 0, power)
+
+
+@triton.jit
+def left_shift(a: Any, b: Any) -> Any:
+    return tl.where((b >= 0) & (b < a.dtype.primitive_bitwidth), a << b, 0)
+
+
+@triton.jit
+def right_shift(a: Any, b: Any) -> Any:
+    inside = (b >= 0) & (b < a.dtype.primitive_bitwidth)
+    shifted = a >> tl.where(inside, b, a.dtype.primitive_bitwidth - 1)
+    if a.dtype.is_int_unsigned():
+        shifted = tl.where(inside, shifted, 0)
+    return shifted
+
+
+@triton.jit
+def saturate(x: Any, least: Any, greatest: Any) -> Any:
+    """`x` in the integer dtype of the bounds. As a float, `greatest` can only have rounded up."""
+    result = tl.where(x != x, 0, x.to(least.dtype))
+    result = tl.where(x <= least.to(x.dtype), least, result)
+    return tl.where(x >= greatest.to(x.dtype), greatest, result)
+
+
+@triton.jit
+def in_range(index: Any, size: Any) -> Any:
+    if index.dtype.is_int_signed():
+        inside = (index >= 0 - size) & (index < size)
+    else:
+        inside = index.to(tl.uint64) < size.to(tl.uint64)
+    return inside
+
+
+@triton.jit
+def wrap_index(index: Any, inside: Any, size: Any) -> Any:
+    return tl.where(inside, tl.where(index < 0, index + size, index), 0)
+
+
+@triton.jit
+def add(a: Any, b: Any) -> Any:
+    return a + b
+
+
+@triton.jit
+def multiply(a: Any, b: Any) -> Any:
+    return a * b
+
+
+@triton.jit
+def maximum(a: Any, b: Any) -> Any:
+    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def minimum(a: Any, b: Any) -> Any:
+    return tl.minimum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def argmax(a: Any, a_at: Any, b: Any, b_at: Any) -> Any:
+    """The greater value and its position. NaN is greatest, and of equals the first wins."""
+    a_is_nan = a != a
+    b_is_nan = b != b
+    ties = (a == b) | (a_is_nan & b_is_nan)
+    keeps_a = tl.where(ties, a_at < b_at, (a > b) | a_is_nan)
+    return tl.where(keeps_a, a, b), tl.where(keeps_a, a_at, b_at)
+
+
+# A scan within runs of equal keys. The keys are sorted, which makes these associative.
+
+
+@triton.jit
+def add_in_run(a: Any, a_key: Any, b: Any, b_key: Any) -> Any:
+    return tl.where(a_key == b_key, a + b, b), b_key
+
+
+@triton.jit
+def multiply_in_run(a: Any, a_key: Any, b: Any, b_key: Any) -> Any:
+    return tl.where(a_key == b_key, a * b, b), b_key
+
+
+@triton.jit
+def maximum_in_run(a: Any, a_key: Any, b: Any, b_key: Any) -> Any:
+    return tl.where(a_key == b_key, maximum(a, b), b), b_key
+
+
+@triton.jit
+def minimum_in_run(a: Any, a_key: Any, b: Any, b_key: Any) -> Any:
+    return tl.where(a_key == b_key, minimum(a, b), b), b_key

@@ -1,0 +1,103 @@
+"""Rendered kernels, ready to launch on a GPU or in the interpreter."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import torch
+import triton
+
+from trivet.backend import DType, IndexCheck, Scalar
+from trivet.fusion import Kernel, Launch
+from trivet_torch.index_record import IndexRecord
+from trivet_triton import interpreter
+from trivet_triton.compiler import compile_for, load_function
+from trivet_triton.render import parameters, render
+
+Start = Callable[..., None]
+
+_INTERPRETED_PROGRAMS = 4
+_INTERPRETED_TILE = 1 << 18
+
+
+class TritonProgram(ABC):
+    def __init__(self, kernel: Kernel, record: IndexRecord) -> None:
+        self.kernel = kernel
+        self.record = record
+        self.source = render(kernel)
+
+    @abstractmethod
+    def starter(self, rows: int, parts: int) -> Start:
+        """A function of the run-time arguments that starts the work on this many rows."""
+
+    def bind(self, sizes: Sequence[int]) -> Launch:
+        kernel, record = self.kernel, self.record
+        parts = 1
+        if kernel.part_length:
+            parts = triton.cdiv(
+                sizes[kernel.reduced_count.position], sizes[kernel.part_length.position]
+            )
+        start = self.starter(sizes[kernel.kept_count.position], parts)
+        first_word, word_size = record.words.data_ptr(), record.words.element_size()
+
+        def launch(
+            addresses: list[int], scalars: list[Scalar], checks: list[tuple[IndexCheck, DType]]
+        ) -> None:
+            if not checks:
+                return start(*addresses, *scalars, *sizes)
+            with record.lock:
+                slots = [
+                    record.slot(check, dtype.category == "unsigned") for check, dtype in checks
+                ]
+                words = [first_word + word_size * slot for slot in slots]
+                return start(*addresses, *scalars, *words, *sizes)
+
+        return launch
+
+
+class CompiledProgram(TritonProgram):
+    def __init__(self, kernel: Kernel, record: IndexRecord, device_index: int) -> None:
+        super().__init__(kernel, record)
+        self.device_index = device_index
+        with torch.cuda.device(device_index):
+            target = triton.runtime.driver.active.get_current_target()
+            self.compiled = compile_for(kernel, self.source, target)
+            self.run = self.compiled.run  # loads the code on the current device
+
+    def starter(self, rows: int, parts: int) -> Start:
+        # `compiled.run` is what `kernel[grid](...)` ends in, at a third of the host time.
+        run, index = self.run, self.device_index
+        driver = triton.runtime.driver.active
+        current_device, current_stream = driver.get_current_device, driver.get_current_stream
+        programs, tile = (
+            triton.cdiv(rows, self.kernel.rows),
+            (self.kernel.rows, self.kernel.columns),
+        )
+        code = self.compiled.function, self.compiled.packed_metadata, None, None, None
+
+        def start(*arguments: Scalar) -> None:
+            if current_device() == index:
+                run(programs, parts, 1, current_stream(index), *code, *arguments, *tile)
+            else:
+                with torch.cuda.device(index):
+                    start(*arguments)
+
+        return start
+
+
+class InterpretedProgram(TritonProgram):
+    def __init__(self, kernel: Kernel, record: IndexRecord) -> None:
+        super().__init__(kernel, record)
+        self.function = load_function(self.source)
+        self.types = [parameter.type for parameter in parameters(kernel)]
+
+    def starter(self, rows: int, parts: int) -> Start:
+        # The interpreter pays by the program, not by the element, so its programs take more rows.
+        columns = self.kernel.columns
+        share = triton.next_power_of_2(triton.cdiv(rows, _INTERPRETED_PROGRAMS))
+        tile_rows = max(self.kernel.rows, min(share, _INTERPRETED_TILE // columns))
+        grid = triton.cdiv(rows, tile_rows), parts
+        return lambda *arguments: interpreter.run(
+            self.function, grid, zip(arguments, self.types), (tile_rows, columns)
+        )

@@ -1,0 +1,309 @@
+"""Triton source for a kernel description.
+
+Each program takes a tile of `ROWS` kept positions by `COLUMNS` reduced ones. A value has only the
+tile axes that it varies along, so what is constant over a row is computed once for it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import trivet as tv
+from trivet.fusion import (
+    COMBINERS,
+    KEPT,
+    REDUCED,
+    Instruction,
+    Kernel,
+    Number,
+    Size,
+    Stage,
+    identity,
+)
+from trivet_triton.expressions import (
+    argument_type,
+    elementwise,
+    from_memory,
+    literal,
+    register_type,
+    signature_type,
+    to_memory,
+)
+
+_SHORT_NAMES = {"coordinate": "axis", "affine": "index", "load": "x", "reduce": "total"}
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: str
+    divisor: int = 1
+
+
+def parameters(kernel: Kernel) -> list[Parameter]:
+    """The run-time arguments, in order. `ROWS` and `COLUMNS` follow them."""
+    index_type = signature_type(kernel.index_dtype)
+    reports = sum(i.op == "check" and i.detail[1] is not None for i in kernel.instructions)
+    return [
+        *[
+            Parameter(f"buffer{n}", f"*{signature_type(dtype)}", 16 if aligned else 1)
+            for n, (dtype, aligned) in enumerate(kernel.buffers)
+        ],
+        *[Parameter(f"value{n}", argument_type(dtype)) for n, dtype in enumerate(kernel.scalars)],
+        *[Parameter(f"bad_index{n}", "*i64") for n in range(reports)],
+        *[Parameter(f"n{n}", index_type, divisor) for n, divisor in enumerate(kernel.sizes)],
+    ]
+
+
+def render(kernel: Kernel) -> str:
+    return _Renderer(kernel).source()
+
+
+def _number(number: Number) -> str:
+    return f"n{number.position}" if isinstance(number, Size) else str(number)
+
+
+class _Renderer:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.lines: list[str] = []
+        self.depth = 1
+        self.masked = 0  # the tile axes that may run past the end
+        self.index_type = register_type(kernel.index_dtype)
+        self.unit = self.shape(0)
+        self.names = [
+            f"{_SHORT_NAMES.get(op, op).removeprefix('bitwise_')}_{position}"
+            for position, (op, *_) in enumerate(kernel.instructions)
+        ]
+
+    def line(self, text: str) -> None:
+        self.lines.append("    " * self.depth + text)
+
+    @contextlib.contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(header)
+        self.depth += 1
+        yield
+        self.depth -= 1
+
+    def shape(self, varies: int) -> str:
+        rows, columns = "ROWS" if varies & KEPT else "1", "COLUMNS" if varies & REDUCED else "1"
+        return f"[{rows}, {columns}]" if self.kernel.reduced else f"[{rows}]"
+
+    @property
+    def tile(self) -> int:
+        return REDUCED | (KEPT if self.kernel.kept else 0)
+
+    def widened(self, index: str) -> str:
+        return f"{index}.to(tl.int64)" if self.kernel.index_dtype is tv.int64 else index
+
+    def source(self) -> str:
+        kernel = self.kernel
+        rows = _number(kernel.kept_count)
+        if kernel.kept:
+            self.line(f"first_row = {self.widened('tl.program_id(0)')} * ROWS")
+            self.line(f"row = first_row + tl.arange(0, ROWS){'[:, None]' * bool(kernel.reduced)}")
+            self.line(f"row_mask = row < {rows}")
+            self.masked = KEPT
+        stages = kernel.stages()
+        if len(kernel.kept) == 1 and not kernel.reduced:
+            # A mask that may cut anywhere stops accesses from being 16 bytes wide.
+            for header, masked in ((f"if first_row + ROWS <= {rows}:", 0), ("else:", KEPT)):
+                with self.block(header):
+                    self.masked = masked
+                    self.run(stages[0])
+        else:
+            if kernel.reduced and not kernel.loops:
+                self.columns("")
+            for stage in stages:
+                (self.loop if stage.loops else self.run)(stage)
+        names = [parameter.name for parameter in parameters(kernel)]
+        names += ["ROWS: tl.constexpr", "COLUMNS: tl.constexpr"]
+        return "\n".join([f"def {kernel.name}_kernel({', '.join(names)}):", *self.lines, ""])
+
+    def columns(self, start: str, *, masked: bool = True) -> None:
+        self.line(f"column = {start}{self.widened('tl.arange(0, COLUMNS)')}[None, :]")
+        self.masked &= ~REDUCED
+        if masked:
+            self.line(f"column_mask = column < {_number(self.kernel.reduced_count)}")
+            self.masked |= REDUCED
+
+    def loop(self, stage: Stage) -> None:
+        kernel = self.kernel
+        begin, end = "0", _number(kernel.reduced_count)
+        if kernel.part_length:
+            self.line(f"begin = {self.widened('tl.program_id(1)')} * {_number(kernel.part_length)}")
+            self.line(f"end = begin + tl.minimum({_number(kernel.part_length)}, {end} - begin)")
+            begin, end = "begin", "end"
+        for position in stage.positions:
+            self.start(position)
+        ranges = [(begin, end, True)]
+        if not kernel.kept and len(kernel.reduced) == 1:
+            self.line(f"full_end = {end} // COLUMNS * COLUMNS")
+            ranges = [(begin, "full_end", False), ("full_end", end, True)]
+        for first, last, masked in ranges:
+            with self.block(f"for start in range({first}, {last}, COLUMNS):"):
+                self.columns("start + ", masked=masked)
+                self.run(stage)
+        for position in stage.positions:
+            if kernel.instructions[position].op == "reduce":
+                self.finish(position, self.accumulators(position))
+
+    def run(self, stage: Stage) -> None:
+        for position in stage.positions:
+            instruction = self.kernel.instructions[position]
+            if instruction.op == "reduce":
+                self.reduce(position)
+            elif instruction.op == "scan":
+                self.scan(position)
+            elif instruction.op == "store":
+                self.store(instruction)
+            elif instruction.op == "check":
+                self.check(position)
+            else:
+                self.line(f"{self.names[position]} = {self.expression(instruction)}")
+
+    def operands(self, instruction: Instruction) -> list[str]:
+        return [self.names[arg] for arg in instruction.args]
+
+    def expression(self, instruction: Instruction) -> str:
+        op, dtype, args, detail, _ = instruction
+        operands = self.operands(instruction)
+        if op == "coordinate":
+            return self.coordinate(detail)
+        if op == "part":
+            return f"tl.full({self.unit}, tl.program_id(1), tl.int32).to({self.index_type})"
+        if op == "affine":
+            factors, constant = detail
+            terms = [x if f == 1 else f"{x} * {_number(f)}" for x, f in zip(operands, factors)]
+            terms = terms or [f"tl.full({self.unit}, 0, {self.index_type})"]
+            return " + ".join(terms + [_number(constant)] * isinstance(constant, Size))
+        if op in ("quotient", "modulo"):
+            return f"{operands[0]} {'%' if op == 'modulo' else '//'} {_number(detail)}"
+        if op == "below":
+            return f"{operands[0]} {'<' if detail[1] else '>='} {_number(detail[0])}"
+        if op == "in_range":
+            return f"dev.in_range({operands[0]}, {_number(detail)})"
+        if op == "scalar":
+            if dtype.is_bool:
+                return f"tl.full({self.unit}, value{detail}, tl.int32) != 0"
+            return f"tl.full({self.unit}, value{detail}, {register_type(dtype)})"
+        if op == "load":
+            pointer = self.pointer(f"buffer{detail}", args[0], instruction)
+            return from_memory(f"tl.load({pointer}{self.mask(instruction, operands[1:])})", dtype)
+        source = self.kernel.instructions[args[-1]].dtype
+        return elementwise(op, operands, source, dtype, self.unit)
+
+    def coordinate(self, axis: int) -> str:
+        kept = self.kernel.kept
+        text, sizes = ("row", kept) if axis < len(kept) else ("column", self.kernel.reduced)
+        axis -= 0 if axis < len(kept) else len(kept)
+        for size in reversed(sizes[axis + 1 :]):
+            text += f" // {_number(size)}"
+        return f"{text} % {_number(sizes[axis])}" if axis else text
+
+    def spread(self, position: int, varies: int) -> str:
+        """The value with all of these tile axes."""
+        name, own = self.names[position], self.kernel.instructions[position].varies
+        return name if own == varies else f"tl.broadcast_to({name}, {self.shape(varies)})"
+
+    def pointer(self, buffer: str, offset: int, instruction: Instruction) -> str:
+        return f"{buffer} + {self.spread(offset, instruction.varies)}"
+
+    def mask(self, instruction: Instruction, guards: Sequence[str]) -> str:
+        edges = ((KEPT, "row_mask"), (REDUCED, "column_mask"))
+        masks = [name for axis, name in edges if axis & self.masked & instruction.varies]
+        return f", mask={' & '.join([*masks, *guards])}" if masks or guards else ""
+
+    def store(self, instruction: Instruction) -> None:
+        _, value, *guards = self.operands(instruction)
+        pointer = self.pointer(f"buffer{instruction.detail}", instruction.args[0], instruction)
+        value = to_memory(value, instruction.dtype)
+        self.line(f"tl.store({pointer}, {value}{self.mask(instruction, guards)})")
+
+    def check(self, position: int) -> None:
+        instruction, name = self.kernel.instructions[position], self.names[position]
+        index, *guards = self.operands(instruction)
+        size, report = _number(instruction.detail[0]), instruction.detail[1]
+        self.line(f"{name}_inside = dev.in_range({index}, {size})")
+        if report is not None:
+            word = f"bad_index{report} + tl.full({self.shape(instruction.varies)}, 0, tl.int32)"
+            mask = self.mask(instruction, [*guards, f"({name}_inside == 0)"])
+            self.line(f"tl.store({word}, {index}.to(tl.int64){mask})")
+        own_type = register_type(instruction.dtype)
+        operands = f"{index}.to({own_type}), {name}_inside, {size}.to({own_type})"
+        self.line(f"{name} = dev.wrap_index({operands})")
+
+    def identities(self, position: int) -> list[tuple[str, str]]:
+        """For each operand of a reduction, the value that changes nothing and its type."""
+        _, _, args, kind, _ = self.kernel.instructions[position]
+        dtypes = [self.kernel.instructions[arg].dtype for arg in args]
+        kinds = ["max", "min"] if kind == "argmax" else [kind]
+        return [
+            (literal(identity(k, dtype)), register_type(dtype)) for k, dtype in zip(kinds, dtypes)
+        ]
+
+    def accumulators(self, position: int) -> list[str]:
+        count = len(self.kernel.instructions[position].args)
+        return [f"{self.names[position]}_{role}" for role in ("lanes", "places")[:count]]
+
+    def combiner(self, position: int) -> str:
+        kind = self.kernel.instructions[position].detail
+        return f"dev.{COMBINERS.get(kind, kind)}"
+
+    def start(self, position: int) -> None:
+        """Set up what a reduction or a scan carries from tile to tile."""
+        instruction = self.kernel.instructions[position]
+        if instruction.op == "reduce":
+            for name, (value, dtype) in zip(self.accumulators(position), self.identities(position)):
+                self.line(f"{name} = tl.full({self.shape(self.tile)}, {value}, {dtype})")
+        elif instruction.op == "scan":
+            value, dtype = self.identities(position)[0]
+            # A float32 total would stop growing long before a long row ends.
+            dtype = (
+                "tl.float64"
+                if instruction.dtype.is_float and instruction.detail == "sum"
+                else dtype
+            )
+            shape = self.shape(self.tile & KEPT)
+            self.line(f"{self.names[position]}_carry = tl.full({shape}, {value}, {dtype})")
+
+    def reduce(self, position: int) -> None:
+        operands = self.operands(self.kernel.instructions[position])
+        if self.masked & REDUCED:
+            operands = [
+                f"tl.where(column_mask, {operand}, tl.full({self.unit}, {value}, {dtype}))"
+                for operand, (value, dtype) in zip(operands, self.identities(position))
+            ]
+        lanes = self.accumulators(position)
+        if self.kernel.loops:
+            self.line(
+                f"{', '.join(lanes)} = {self.combiner(position)}({', '.join(lanes + operands)})"
+            )
+        else:
+            for name, operand in zip(lanes, operands):
+                self.line(f"{name} = tl.broadcast_to({operand}, {self.shape(self.tile)})")
+            self.finish(position, lanes)
+
+    def finish(self, position: int, lanes: list[str]) -> None:
+        inputs, pick = (lanes[0], "") if len(lanes) == 1 else (f"({', '.join(lanes)})", "[1]")
+        call = f"tl.reduce({inputs}, 1, {self.combiner(position)}, keep_dims=True)"
+        self.line(f"{self.names[position]} = {call}{pick}")
+
+    def scan(self, position: int) -> None:
+        instruction, name = self.kernel.instructions[position], self.names[position]
+        values, *keys = [self.spread(arg, self.tile) for arg in instruction.args]
+        combiner = self.combiner(position)
+        if keys:
+            self.line(
+                f"{name} = tl.associative_scan(({values}, {keys[0]}), 1, {combiner}_in_run)[0]"
+            )
+            return
+        self.line(f"{name} = tl.associative_scan({values}, 1, {combiner})")
+        if self.kernel.loops:
+            ((nothing, _),) = self.identities(position)
+            last = f"tl.where(column == start + COLUMNS - 1, {name}, {nothing})"
+            self.line(f"{name}_last = tl.reduce({last}, 1, {combiner}, keep_dims=True)")
+            self.line(f"{name} = {combiner}({name}_carry.to({name}.dtype), {name})")
+            self.line(f"{name}_carry = {combiner}({name}_carry, {name}_last)")

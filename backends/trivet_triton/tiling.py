@@ -1,0 +1,32 @@
+"""Tile shapes that keep a GPU's memory busy. They follow from sizes alone: nothing is autotuned."""
+
+from __future__ import annotations
+
+from trivet.fusion import Tiling
+
+_POINTWISE = 1024
+_TILE = 4096  # elements that a program holds at once in a reduction
+_SHORT_ROWS_TILE = 2048
+_ROWS_ACROSS = 128  # kept elements side by side, where those are the ones adjacent in memory
+_PROGRAMS = 1024  # enough to fill the largest GPUs several times over
+_LEAST_STEPS = 4  # of a loop, for a part to be worth its partial result
+_MOST_STEPS = 4096  # additions in a row into one float32 lane
+
+
+def _covering(size: int, most: int) -> int:
+    """The power of two, from 4 to `most`, that holds `size` if any does."""
+    return min(max(4, 1 << (size - 1).bit_length()), most)
+
+
+def tiling(kept: int, reduced: int, reduced_is_fastest: bool) -> Tiling:
+    if reduced == 1:
+        return Tiling(_POINTWISE, 1, 1)
+    if reduced_is_fastest or kept == 1:
+        columns = _covering(reduced, _TILE)
+        rows = 1 if kept == 1 else max(1, _SHORT_ROWS_TILE // columns)
+    else:
+        rows = _covering(kept, _ROWS_ACROSS)
+        columns = _covering(reduced, _TILE // rows)
+    programs, steps = -(-kept // rows), -(-reduced // columns)
+    parts = min(_PROGRAMS // programs, steps // _LEAST_STEPS)
+    return Tiling(rows, columns, max(1, parts, -(-steps // _MOST_STEPS)))

@@ -1,0 +1,229 @@
+"""The primitives, recorded rather than run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from trivet.backend.protocol import Backend
+from trivet.core import dtypes
+from trivet.core.dtypes import DType
+from trivet.core.errors import IndexCheck
+from trivet.core.layout import Axes, Box, Layout, Shape, box_along
+from trivet.core.primitives import Checks, Reduce
+from trivet.core.scalars import Scalar
+from trivet.fusion import graph
+from trivet.fusion.generator import Generator, Memory
+from trivet.fusion.graph import VIEWS, Node
+from trivet.fusion.recorder import Lazy, Recorder
+from trivet.fusion.scatter import flat_keys, sorted_put
+
+_MAX_INLINE_PARTS = 8
+
+
+def _unary(op: str) -> Any:
+    def primitive(self: FusingBackend, x: Lazy) -> Lazy:
+        node = x.node
+        return self._recorder.record(Node(op, node.shape, node.dtype, (node,)))
+
+    return primitive
+
+
+def _binary(op: str, dtype: DType | None = None) -> Any:
+    def primitive(self: FusingBackend, a: Lazy, b: Lazy) -> Lazy:
+        inputs = x, y = a.node, b.node
+        shape = x.shape if x.shape == y.shape or not y.shape else graph.broadcast_shape(inputs)
+        return self._recorder.record(Node(op, shape, dtype or x.dtype, inputs))
+
+    return primitive
+
+
+class FusingBackend(Backend[Lazy]):
+    """A backend whose primitives become the kernels of a `Generator`.
+
+    A subclass calls `start` and writes what no kernel does: `from_host`, `to_host`, `matmul` and
+    `argsort`. Those get their operands from `materialize` and return results through `adopt`.
+    """
+
+    deferred = True
+
+    def start(self, generator: Generator) -> None:
+        self._recorder = Recorder(generator)
+
+    def materialize(self, *arrays: Lazy) -> list[tuple[Memory, Layout]]:
+        """Where the values lie, once their work has been started. No stride is negative."""
+        nodes = [array.node for array in arrays]
+        self._recorder.evaluate(nodes)
+        nodes = [graph.copy(n) if _runs_backwards(n) else n for n in nodes]
+        self._recorder.evaluate(nodes)
+        return [(node.memory, node.layout) for node in nodes]
+
+    def adopt(self, memory: Memory, layout: Layout, dtype: DType) -> Lazy:
+        """An array that owns this memory."""
+        return self._recorder.adopt(memory, layout, dtype)
+
+    def evaluate(self, arrays: Sequence[Lazy]) -> None:
+        self._recorder.evaluate([array.node for array in arrays])
+
+    def synchronize(self) -> None:
+        """Start the index checks that no read has; a subclass then waits for them."""
+        self._recorder.run_checks()
+
+    def scalar(self, value: Scalar, dtype: DType) -> Lazy:
+        return Lazy(graph.constant(value, dtype))
+
+    def full(self, shape: Shape, value: Scalar, dtype: DType) -> Lazy:
+        return self._recorder.record(graph.constant(value, dtype, shape))
+
+    def iota(self, size: int, dtype: DType) -> Lazy:
+        return self._recorder.record(graph.positions(size, dtype))
+
+    def cast(self, x: Lazy, dtype: DType) -> Lazy:
+        return self._recorder.record(graph.cast(x.node, dtype))
+
+    def bitcast(self, x: Lazy, dtype: DType) -> Lazy:
+        return self._recorder.record(Node("bitcast", x.node.shape, dtype, (x.node,)))
+
+    copy = _unary("copy")
+    negative = _unary("negative")
+    abs = _unary("abs")
+    floor = _unary("floor")
+    sqrt = _unary("sqrt")
+    exp = _unary("exp")
+    expm1 = _unary("expm1")
+    log = _unary("log")
+    log1p = _unary("log1p")
+    sin = _unary("sin")
+    cos = _unary("cos")
+    tanh = _unary("tanh")
+    erf = _unary("erf")
+    add = _binary("add")
+    subtract = _binary("subtract")
+    multiply = _binary("multiply")
+    divide = _binary("divide")
+    floor_divide = _binary("floor_divide")
+    remainder = _binary("remainder")
+    pow = _binary("pow")
+    atan2 = _binary("atan2")
+    maximum = _binary("maximum")
+    minimum = _binary("minimum")
+    equal = _binary("equal", dtypes.bool)
+    less = _binary("less", dtypes.bool)
+    less_equal = _binary("less_equal", dtypes.bool)
+    bitwise_and = _binary("bitwise_and")
+    bitwise_or = _binary("bitwise_or")
+    bitwise_xor = _binary("bitwise_xor")
+    bitwise_left_shift = _binary("bitwise_left_shift")
+    bitwise_right_shift = _binary("bitwise_right_shift")
+
+    def where(self, condition: Lazy, a: Lazy, b: Lazy) -> Lazy:
+        return self._recorder.record(graph.elementwise("where", condition.node, a.node, b.node))
+
+    def reshape(self, x: Lazy, shape: Shape) -> Lazy:
+        return self._recorder.view(x, graph.reshape, shape)
+
+    def permute(self, x: Lazy, axes: Axes) -> Lazy:
+        return self._recorder.view(x, graph.permute, axes)
+
+    def broadcast(self, x: Lazy, shape: Shape) -> Lazy:
+        return self._recorder.view(x, graph.broadcast, shape)
+
+    def slice(self, x: Lazy, box: Box) -> Lazy:
+        return self._recorder.view(x, graph.sliced, box)
+
+    def write_slice(self, x: Lazy, box: Box, value: Lazy) -> Lazy:
+        window = graph.sliced(x.node, box)
+        if _is_same_place(window, value.node):
+            return x
+        if window.shape == x.node.shape:
+            # Nothing of `x` is left, so the write can wait and fuse like any other work.
+            return self._recorder.record(graph.copy(graph.sliced(value.node, box)))
+        with self._recorder.lock:
+            self._recorder.prepare_write(x.node)
+            self._recorder.evaluate([graph.put(graph.sliced(x.node, box), value.node)])
+        return x
+
+    def concat(self, parts: Sequence[Lazy], axis: int) -> Lazy:
+        joined = graph.concat([part.node for part in parts], axis)
+        if len(parts) <= _MAX_INLINE_PARTS:
+            return self._recorder.record(joined)
+        # One kernel, launched for each part, serves any number of them.
+        result = self.adopt(*self._recorder.allocate(joined.shape, joined.dtype), joined.dtype)
+        start = 0
+        for part in joined.inputs:
+            box = box_along(axis, len(part.shape), slice(start, start + part.shape[axis]))
+            self._recorder.evaluate([graph.put(graph.sliced(result.node, box), part)])
+            start += part.shape[axis]
+        return result
+
+    def _checked(self, index: Lazy, check: IndexCheck | None) -> Node:
+        return self._recorder.watch(graph.checked(index.node, check)) if check else index.node
+
+    def gather(self, x: Lazy, indices: Sequence[Lazy], axis: int, checks: Checks) -> Lazy:
+        safe = list(map(self._checked, indices, checks))
+        return self._recorder.record(graph.gather(x.node, safe, axis))
+
+    def scatter(
+        self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
+    ) -> Lazy:
+        recorder, target = self._recorder, x.node
+        with recorder.lock:
+            recorder.prepare_write(target)
+            safe = list(map(self._checked, indices, checks))
+            allowed = graph.constant(True, dtypes.bool)
+            for index, check in zip(indices, checks):
+                if check:
+                    is_valid = graph.reduce("min", graph.in_range(index.node, check), (0,))
+                    allowed = graph.elementwise("bitwise_and", allowed, is_valid)
+            if not reduce and _is_uniform(updates.node):
+                write = graph.put(target, updates.node, allowed, safe)
+            else:
+                keys = Lazy(flat_keys(safe, target.shape[: len(safe)]))
+                recorder.evaluate([keys.node, allowed] if any(checks) else [keys.node])
+                order = self.argsort(keys, 0).node
+                ordered = graph.gather(keys.node, [order])
+                recorder.evaluate([ordered])
+                write = sorted_put(target, len(safe), ordered, order, updates.node, reduce, allowed)
+            recorder.evaluate([write])
+        return x
+
+    def sum(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
+        return self._recorder.record(graph.reduce("sum", graph.cast(x.node, dtype), axes))
+
+    def prod(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
+        return self._recorder.record(graph.reduce("prod", graph.cast(x.node, dtype), axes))
+
+    def max(self, x: Lazy, axes: Axes) -> Lazy:
+        return self._recorder.record(graph.reduce("max", x.node, axes))
+
+    def min(self, x: Lazy, axes: Axes) -> Lazy:
+        return self._recorder.record(graph.reduce("min", x.node, axes))
+
+    def argmax(self, x: Lazy, axis: int) -> Lazy:
+        return self._recorder.record(graph.cast(graph.argmax(x.node, axis), dtypes.int64))
+
+    def cumsum(self, x: Lazy, axis: int) -> Lazy:
+        return self._recorder.record(graph.scan("sum", x.node, axis))
+
+    def cumprod(self, x: Lazy, axis: int) -> Lazy:
+        return self._recorder.record(graph.scan("prod", x.node, axis))
+
+
+def _runs_backwards(node: Node) -> bool:
+    return min(node.layout.strides, default=0) < 0
+
+
+def _is_same_place(a: Node, b: Node) -> bool:
+    if not (a.op == b.op == "stored" and a.address == b.address):
+        return False
+    steps = zip(a.shape, a.layout.strides, b.layout.strides)
+    return all(size == 1 or mine == theirs for size, mine, theirs in steps)
+
+
+def _is_uniform(updates: Node) -> bool:
+    """Whether all updates are alike, so that it makes no difference which repeat wins."""
+    if updates.shape[0] == 1 or (updates.op == "stored" and updates.layout.strides[0] == 0):
+        return True
+    while updates.op in VIEWS:
+        updates = updates.inputs[0]
+    return updates.op == "constant"

@@ -1,0 +1,53 @@
+"""What a code generator provides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from trivet.core.dtypes import DType
+from trivet.core.errors import IndexCheck
+from trivet.core.scalars import Scalar
+from trivet.fusion.kernel import Kernel, Tiling
+
+Launch = Callable[[list[int], list[Scalar], list[tuple[IndexCheck, DType]]], None]
+
+
+class Memory:
+    """One allocation on the device. `owner` keeps it alive, and is the generator's own business."""
+
+    __slots__ = ("__weakref__", "address", "named", "nbytes", "owner")
+
+    def __init__(self, owner: Any, address: int, nbytes: int) -> None:
+        self.owner = owner
+        self.address = address
+        self.nbytes = nbytes
+        self.named: Callable[[], object] | None = None
+
+
+class Program(Protocol):
+    """A rendered kernel, good for every size of its class."""
+
+    source: str
+
+    def bind(self, sizes: Sequence[int]) -> Launch:
+        """A launcher for these values of `Kernel.sizes`.
+
+        It takes an address for each of `Kernel.buffers`, a value for each of `Kernel.scalars`,
+        and for each reporting `check` instruction its check and the dtype of its indices.
+        """
+
+
+class Generator(Protocol):
+    """Turns kernel descriptions into launches on one device."""
+
+    def tiling(self, kept: int, reduced: int, reduced_is_fastest: bool) -> Tiling:
+        """How to cover `kept` rows of `reduced` elements, which is 1 in a pointwise kernel.
+
+        Rows of up to 32 elements must fit in one tile.
+        """
+
+    def allocate(self, count: int, dtype: DType) -> Memory:
+        """Room for `count` elements, aligned to 16 bytes."""
+
+    def compile(self, kernel: Kernel) -> Program: ...

@@ -1,0 +1,222 @@
+"""The graph of work not yet done. Building a node computes nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from trivet.core import dtypes
+from trivet.core.dtypes import DType
+from trivet.core.errors import IndexCheck
+from trivet.core.layout import Axes, Box, Layout, Shape, along, common_shape, reorder, without
+from trivet.core.scalars import Scalar
+from trivet.fusion.generator import Memory
+
+T = TypeVar("T")
+
+VIEWS = frozenset({"reshape", "permute", "broadcast", "slice"})
+# Nodes that cost nothing to repeat in every kernel that uses them.
+FREE = VIEWS | {"stored", "constant", "iota"}
+COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+
+
+class Node:
+    """A value: in memory if its op is `stored`, and otherwise a recipe over its inputs."""
+
+    __slots__ = (
+        "__weakref__", "depth", "detail", "dtype", "inputs", "layout", "memory", "named", "op",
+        "reach", "runs", "shape",
+    )  # fmt: skip
+
+    layout: Layout
+    memory: Memory
+
+    def __init__(
+        self, op: str, shape: Shape, dtype: DType, inputs: tuple[Node, ...], detail: Any = None
+    ) -> None:
+        self.op = op
+        self.shape = shape
+        self.dtype = dtype
+        self.inputs = inputs
+        self.detail = detail
+        self.named: Callable[[], object] | None = None  # a weak reference to its Lazy
+        self.runs = 0  # how often it has been computed without being stored
+        reach = depth = 0
+        for source in inputs:
+            if source.reach > reach:
+                reach = source.reach
+            if source.depth > depth:
+                depth = source.depth
+        self.reach: int = reach  # the elements of the largest stored value under it
+        self.depth: int = depth + 1  # the longest chain of work under it
+
+    def store(self, memory: Memory, layout: Layout) -> Node:
+        """Become a value in memory, and let go of the recipe."""
+        self.memory, self.layout = memory, layout
+        self.reach = math.prod([size for size, step in zip(self.shape, layout.strides) if step])
+        self.op, self.inputs, self.detail, self.depth = "stored", (), None, 0
+        return self
+
+    @property
+    def address(self) -> int:
+        return self.memory.address + self.layout.offset * self.dtype.itemsize
+
+
+def postorder(roots: Iterable[T], sources: Callable[[T], Iterable[T]]) -> list[T]:
+    """Everything under the roots, each after its sources. Graphs outgrow Python's stack."""
+    order: list[T] = []
+    seen = set()
+    path: list[T] = []
+    unvisited: list[Iterator[T]] = [iter(roots)]
+    while unvisited:
+        for item in unvisited[-1]:
+            if item not in seen:
+                seen.add(item)
+                path.append(item)
+                unvisited.append(iter(sources(item)))
+                break
+        else:
+            unvisited.pop()
+            if path:
+                order.append(path.pop())
+    return order
+
+
+def identity(kind: str, dtype: DType) -> Scalar:
+    """The value that leaves a reduction as it was."""
+    if kind in ("sum", "prod"):
+        return (float if dtype.is_float else int)(kind == "prod")
+    least, greatest = (-math.inf, math.inf) if dtype.is_float else dtype.limits
+    return greatest if kind == "min" else least
+
+
+def index_dtype(size: int) -> DType:
+    """The narrowest integer that counts this far, with room for a tile's overshoot."""
+    return dtypes.int32 if size < 2**31 - 2**21 else dtypes.int64
+
+
+def stored(memory: Memory, layout: Layout, dtype: DType) -> Node:
+    return Node("stored", layout.shape, dtype, ()).store(memory, layout)
+
+
+def constant(value: Scalar, dtype: DType, shape: Shape = ()) -> Node:
+    return Node("constant", shape, dtype, (), value)
+
+
+def positions(size: int, dtype: DType) -> Node:
+    return Node("iota", (size,), dtype, ())
+
+
+def elementwise(op: str, *operands: Node | Scalar, dtype: DType | None = None) -> Node:
+    """A number takes the dtype of the last node, and so does the result unless one is given."""
+    like = [operand for operand in operands if isinstance(operand, Node)][-1].dtype
+    inputs = tuple([o if isinstance(o, Node) else constant(o, like) for o in operands])
+    return Node(op, broadcast_shape(inputs), dtype or like, inputs)
+
+
+def broadcast_shape(nodes: Sequence[Node]) -> Shape:
+    shape = common_shape(*[node.shape for node in nodes])
+    assert shape is not None
+    return shape
+
+
+def cast(x: Node, dtype: DType) -> Node:
+    return x if x.dtype is dtype else Node("cast", x.shape, dtype, (x,))
+
+
+def copy(x: Node) -> Node:
+    return Node("copy", x.shape, x.dtype, (x,))
+
+
+def reshape(x: Node, shape: Shape) -> Node:
+    return settled(Node("reshape", shape, x.dtype, (x,)))
+
+
+def permute(x: Node, axes: Axes) -> Node:
+    return settled(Node("permute", reorder(x.shape, axes), x.dtype, (x,), axes))
+
+
+def broadcast(x: Node, shape: Shape) -> Node:
+    return settled(Node("broadcast", shape, x.dtype, (x,)))
+
+
+def sliced(x: Node, box: Box) -> Node:
+    # Ranges, since slices can't be part of a cache key.
+    picks = tuple([range(size)[entry] for entry, size in zip(box, x.shape)])
+    shape = tuple([len(pick) for pick in picks if isinstance(pick, range)])
+    return settled(Node("slice", shape, x.dtype, (x,), picks))
+
+
+def settled(view: Node) -> Node:
+    """The view, made a stored value if it only changes the strides of one."""
+    source = view.inputs[0]
+    if source.op != "stored":
+        return view
+    layout: Layout | None
+    if view.op == "reshape":
+        layout = source.layout.reshaped(view.shape)
+    elif view.op == "permute":
+        layout = source.layout.permuted(view.detail)
+    elif view.op == "broadcast":
+        layout = source.layout.broadcast(view.shape)
+    else:
+        layout = source.layout.sliced(tuple(map(_as_box_entry, view.detail)))
+    return view if layout is None else view.store(source.memory, layout)
+
+
+def _as_box_entry(pick: int | range) -> int | slice:
+    if isinstance(pick, int):
+        return pick
+    return slice(pick.start, pick.stop if pick.stop >= 0 else None, pick.step) if pick else slice(0)
+
+
+def concat(parts: Sequence[Node], axis: int) -> Node:
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    return Node("concat", tuple(shape), parts[0].dtype, tuple(parts), axis)
+
+
+def checked(index: Node, check: IndexCheck) -> Node:
+    """Indices that are safe to follow. The flag turns false once a kernel has reported on them."""
+    return Node("check", index.shape, index_dtype(check.size), (index,), (check, True))
+
+
+def in_range(index: Node, check: IndexCheck) -> Node:
+    return Node("in_range", index.shape, dtypes.bool, (index,), check.size)
+
+
+def gather(x: Node, indices: Sequence[Node], axis: int = 0) -> Node:
+    shape = x.shape[:axis] + broadcast_shape(indices) + x.shape[axis + len(indices) :]
+    return Node("gather", shape, x.dtype, (x, *indices), axis)
+
+
+def reduce(kind: str, x: Node, axes: Axes) -> Node:
+    shape = without(x.shape, axes)
+    if math.prod(shape) == math.prod(x.shape):
+        return copy(reshape(x, shape))
+    if x.dtype.is_bool:
+        return cast(reduce(kind, cast(x, dtypes.uint8), axes), dtypes.bool)
+    return Node("reduce", shape, x.dtype, (x,), (kind, axes))
+
+
+def argmax(x: Node, axis: int) -> Node:
+    size = x.shape[axis]
+    at = reshape(positions(size, index_dtype(size)), along(axis, len(x.shape), size))
+    shape = without(x.shape, (axis,))
+    if size == 1:
+        return constant(0, at.dtype, shape)
+    return Node("reduce", shape, at.dtype, (x, at), ("argmax", (axis,)))
+
+
+def scan(kind: str, x: Node, axis: int, *keys: Node) -> Node:
+    """With `keys`, which start the scan anew where they change, the axis is at most 32 long."""
+    if x.shape[axis] == 1:
+        return copy(x)
+    return Node("scan", x.shape, x.dtype, (x, *keys), (kind, (axis,)))
+
+
+def put(target: Node, value: Node, mask: Node | None = None, indices: Sequence[Node] = ()) -> Node:
+    """Write `value` into stored `target` where `mask` holds, by `indices` on its leading axes."""
+    inputs = (target, value) if mask is None else (target, value, mask, *indices)
+    return Node("put", value.shape, value.dtype, inputs)

@@ -1,0 +1,204 @@
+"""From a group of uses to a kernel description, with every size lifted out as an argument."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from trivet.core import dtypes
+from trivet.core.dtypes import DType
+from trivet.fusion.affine import Affine, Atom, Division, Lookup, Variable
+from trivet.fusion.generator import Generator
+from trivet.fusion.graph import FREE, index_dtype, postorder
+from trivet.fusion.grouping import Group, Guard, Use
+from trivet.fusion.kernel import KEPT, REDUCED, Buffer, Instruction, Kernel, Number, Size
+from trivet.fusion.values import Value
+
+
+class Lowering:
+    """A group's `kernel`, and the `sizes`, `buffers`, `scalars` and `checks` to launch it with."""
+
+    def __init__(self, group: Group, generator: Generator) -> None:
+        self.sizes: list[int] = []
+        self.buffers: list[Value] = []
+        self.scalars: list[Value] = []
+        self.checks: list[Value] = []
+        self.operations = tuple(dict.fromkeys(reversed(group.operations)))
+        self._divisors: list[int] = []
+        self._instructions: list[Instruction] = []
+        self._known: dict[Hashable, int] = {}
+
+        uses = postorder(group.stores, _sources)
+        expressions = [dict(part.terms) for use in uses for part in _expressions(use)]
+        kept, reduced = _merged(group.kept, expressions), _merged(group.reduced, expressions)
+        self._axes = {variable: axis for axis, variable in enumerate(kept | reduced)}
+        self._kept_axes, self._part = len(kept), group.part
+        self._index_dtype = index_dtype(max(map(_extent, uses)))
+        kept_count, reduced_count = math.prod(kept.values()), math.prod(reduced.values())
+        tiling = group.tiling or generator.tiling(kept_count, 1, False)
+
+        # Knowing that a size divides evenly buys wide accesses, but only if the rows that they
+        # run along do too. Elsewhere it would only multiply the variants of the kernel.
+        inner = [list(axes.values())[-1] for axes in (kept, reduced) if axes]
+        self._useful = 16 if len(self._axes) < 2 else max(map(_divisor, inner))
+        kept_sizes, reduced_sizes = self._extents(kept), self._extents(reduced)
+        tiles = -(-reduced_count // (tiling.columns * tiling.parts))
+        part_length = self._size(tiles * tiling.columns) if group.part else None
+        counts = self._count(kept_sizes), self._count(reduced_sizes)
+        for use in uses:
+            self._known[use] = self._lower(use)
+        work = [op for op in self.operations if op not in FREE | {"cast", "check"}]
+        self.kernel = Kernel(
+            "_".join(work[-4:]) or "copy",
+            kept_sizes,
+            reduced_sizes,
+            *counts,
+            part_length,
+            tiling.rows,
+            tiling.columns,
+            reduced_count > tiling.columns,
+            self._index_dtype,
+            tuple(Buffer(b.dtype, b.op != "stored" or b.detail[1]) for b in self.buffers),
+            tuple(self._divisors),
+            tuple(scalar.dtype for scalar in self.scalars),
+            tuple(self._instructions),
+        )
+
+    def _size(self, value: int, divisor: int | None = None) -> Size:
+        self.sizes.append(value)
+        self._divisors.append(divisor or min(_divisor(value), self._useful))
+        return Size(len(self.sizes) - 1)
+
+    def _extents(self, axes: dict[Variable, int]) -> tuple[Size, ...]:
+        # A lone axis takes any length: its full tiles run without masks.
+        *outer, last = [*axes.values()] or [0]
+        inner = [self._size(last, 1 if len(self._axes) == 1 else None)] if axes else []
+        return (*[self._size(size, 1) for size in outer], *inner)
+
+    def _count(self, extents: tuple[Size, ...]) -> Size:
+        if len(extents) == 1:
+            return extents[0]
+        count = math.prod(self.sizes[extent.position] for extent in extents)
+        return self._size(count, self._divisors[extents[-1].position] if extents else 1)
+
+    def _emit(
+        self, op: str, dtype: DType, args: list[int], detail: Any = None, varies: int = 0
+    ) -> int:
+        for arg in args:
+            varies |= self._instructions[arg].varies
+        if op == "reduce":
+            varies = KEPT if self._kept_axes else 0
+        self._instructions.append(Instruction(op, dtype, tuple(args), detail, varies))
+        return len(self._instructions) - 1
+
+    def _lower(self, use: Use) -> int:
+        value, op = use.value, use.op
+        args = [self._known[operand] for operand in use.operands]
+        if op == "copy":
+            return args[0]
+        if op == "constant":
+            self.scalars.append(value)
+            return self._emit("scalar", value.dtype, [], len(self.scalars) - 1)
+        if op == "iota":
+            return self._cast(self._index(use.index[0]), value.dtype)
+        if op == "concat":
+            chosen = args.pop()
+            for choice, arg in zip(reversed(use.choices), reversed(args)):
+                chosen = self._emit("where", value.dtype, [self._index(choice), arg, chosen])
+            return chosen
+        if use.offset is not None:
+            if value not in self.buffers:
+                self.buffers.append(value)
+            args = [self._index(use.offset), *args, *map(self._index, use.guards)]
+            return self._emit(op, value.dtype, args, self.buffers.index(value))
+        if op == "check":
+            check, reports = value.detail
+            self.checks += [value] if reports else []
+            args += map(self._index, use.guards)
+            detail = self._size(check.size, 1), len(self.checks) - 1 if reports else None
+            return self._emit(op, value.dtype, args, detail)
+        if op == "in_range":
+            return self._emit(op, value.dtype, args, self._size(value.detail, 1))
+        if value.tiling:
+            everywhere = REDUCED | (KEPT if self._kept_axes else 0)
+            return self._emit(op, value.dtype, args, value.detail[0], everywhere)
+        return self._emit(op, value.dtype, args)
+
+    def _cast(self, position: int, dtype: DType) -> int:
+        is_same = self._instructions[position].dtype is dtype
+        return position if is_same else self._emit("cast", dtype, [position])
+
+    def _index(self, item: Affine | Atom | Guard) -> int:
+        if item not in self._known:
+            self._known[item] = self._lower_index(item)
+        return self._known[item]
+
+    def _lower_index(self, item: Affine | Atom | Guard) -> int:
+        dtype = self._index_dtype
+        if isinstance(item, Guard):
+            detail = self._size(item.bound), item.below
+            return self._emit("below", dtypes.bool, [self._index(item.position)], detail)
+        if isinstance(item, Lookup):
+            return self._cast(self._known[item.use], dtype)
+        if isinstance(item, Division):
+            op = "modulo" if item.is_modulo else "quotient"
+            return self._emit(op, dtype, [self._index(item.index)], self._size(item.size))
+        if isinstance(item, Variable):
+            if item is self._part:
+                return self._emit("part", dtype, [])
+            axis = self._axes[item]
+            varies = KEPT if axis < self._kept_axes else REDUCED
+            return self._emit("coordinate", dtype, [], axis, varies)
+        # A variable that was merged into a faster one is counted by that one.
+        terms = [
+            (self._index(atom), factor)
+            for atom, factor in item.terms
+            if not isinstance(atom, Variable) or atom in self._axes or atom is self._part
+        ]
+        if len(terms) == 1 and terms[0][1] == 1 and not item.constant:
+            return terms[0][0]
+        terms.sort()
+        factors: list[Number] = [f if abs(f) == 1 else self._size(f) for _, f in terms]
+        constant = self._size(item.constant) if item.constant else 0
+        return self._emit("affine", dtype, [arg for arg, _ in terms], (tuple(factors), constant))
+
+
+def _divisor(size: int) -> int:
+    return 16 if size % 16 == 0 else 4 if size % 4 == 0 else 1
+
+
+def _expressions(use: Use) -> Iterator[Affine]:
+    """Every index expression that the use's instructions compute."""
+    roots = [choice.position for choice in use.choices]
+    if use.offset is not None or use.op == "check":
+        roots += [guard.position for guard in use.guards]
+    if use.offset is not None:
+        roots.append(use.offset)
+    elif use.op == "iota":
+        roots.append(use.index[0])
+    for root in roots:
+        yield from root.parts()
+
+
+def _sources(use: Use) -> list[Use]:
+    atoms = [atom for expression in _expressions(use) for atom, _ in expression.terms]
+    return [atom.use for atom in atoms if isinstance(atom, Lookup)] + use.operands
+
+
+def _extent(use: Use) -> int:
+    """The largest number that an index of this use may reach."""
+    value = use.value
+    span = sum(abs(step) * (size - 1) for size, step in zip(value.shape, value.strides))
+    bounds = [abs(bound) for expression in _expressions(use) for bound in expression.bounds()]
+    return max(value.size, span, use.group.count, *bounds)
+
+
+def _merged(variables: list[Variable], expressions: list[dict[Atom, int]]) -> dict[Variable, int]:
+    """Sizes by variable, each run that every expression walks evenly under its fastest one."""
+    sizes = {variable: variable.size for variable in variables}
+    for slow, fast in itertools.pairwise(variables):
+        if all(terms.get(slow, 0) == terms.get(fast, 0) * fast.size for terms in expressions):
+            sizes[fast] *= sizes.pop(slow)
+    return sizes

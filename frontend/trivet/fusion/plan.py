@@ -1,0 +1,164 @@
+"""Runs a graph through a plan that is cached by the graph's structure."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from trivet.core.dtypes import DType
+from trivet.core.layout import Layout
+from trivet.core.profiling import (
+    KernelRecord,
+    active_profiles,
+    record_allocation,
+    record_compile,
+    record_kernel,
+)
+from trivet.fusion import graph
+from trivet.fusion.generator import Generator, Launch, Memory, Program
+from trivet.fusion.graph import Node
+from trivet.fusion.grouping import Grouping
+from trivet.fusion.kernel import Kernel
+from trivet.fusion.lowering import Lowering
+from trivet.fusion.traffic import bytes_moved
+from trivet.fusion.values import Entry, read_entries
+
+_PLANS_KEPT = 2048
+_PROGRAMS_KEPT = 1024
+
+sources_of = operator.attrgetter("inputs")
+
+
+class Step(NamedTuple):
+    """One launch. Values are named by slot: their position in the plan's key."""
+
+    kernel: Kernel
+    sizes: list[int]
+    operations: tuple[str, ...]
+    program: Program
+    launch: Launch
+    outputs: list[tuple[int, Layout, DType]]
+    buffers: list[int]
+    scalars: list[int]
+    checks: list[int]
+    finished: list[int]
+    """Slots that no later step needs, so that their memory can go."""
+
+
+class Runner:
+    """Plans, compiles and launches for one generator."""
+
+    def __init__(self, generator: Generator) -> None:
+        self.generator = generator
+        self.allocated_bytes = 0
+        self._plan = functools.lru_cache(_PLANS_KEPT)(self._make_plan)
+        self._program = functools.lru_cache(_PROGRAMS_KEPT)(self._compile)
+
+    def count(self, memory: Memory) -> Memory:
+        self.allocated_bytes += memory.nbytes
+        record_allocation(memory, memory.nbytes)
+        return memory
+
+    def run(self, nodes: list[Node], wanted: set[Node]) -> None:
+        """Store the wanted ones among `nodes`, which is a whole graph, inputs first.
+
+        Both arguments are emptied, so that intermediate results can be freed on the way.
+        """
+        key, held = _describe(nodes, wanted)
+        nodes.clear()
+        wanted.clear()
+        steps = self._plan(key)
+        slots = {s: held[s] for step in steps for s in step.finished if s < len(held)}
+        del held
+        for step in steps:
+            self._launch(step, slots)
+            for slot in step.finished:
+                del slots[slot]
+
+    def _launch(self, step: Step, slots: dict[int, Any]) -> None:
+        fresh = {
+            slot: self.count(self.generator.allocate(math.prod(layout.shape), dtype))
+            for slot, layout, dtype in step.outputs
+        }
+        step.launch(
+            [(fresh[slot] if slot in fresh else slots[slot]).address for slot in step.buffers],
+            [slots[slot] for slot in step.scalars],
+            [(slots[slot].detail[0], slots[slot].inputs[0].dtype) for slot in step.checks],
+        )
+        # Nodes change only after the launch, so an interrupted plan leaves a working graph.
+        for slot, layout, dtype in step.outputs:
+            if isinstance(node := slots.get(slot), Node):
+                node.store(fresh[slot], layout).memory.named = node.named
+            else:
+                slots[slot] = graph.stored(fresh[slot], layout, dtype)
+        if active_profiles.get():
+            memories = [slots[slot].memory for slot in step.buffers]
+            moved = bytes_moved(step.kernel, step.sizes, memories)
+            record_kernel(
+                KernelRecord(step.kernel.name, step.operations, step.program.source, *moved)
+            )
+
+    def _compile(self, kernel: Kernel) -> Program:
+        record_compile()
+        return self.generator.compile(kernel)
+
+    def _make_plan(self, key: Sequence[Entry]) -> list[Step]:
+        steps = []
+        needed_later: set[int] = set()
+        for group in Grouping(read_entries(key, self.generator)).groups:
+            lowered = Lowering(group, self.generator)
+            program = self._program(lowered.kernel)
+            results = [store.value for store in group.stores if store.value.op != "stored"]
+            arguments = [
+                [value.slot for value in values]
+                for values in (lowered.buffers, lowered.scalars, lowered.checks)
+            ]
+            finished = {slot for slots in arguments for slot in slots} - needed_later
+            needed_later |= finished
+            steps.append(
+                Step(
+                    lowered.kernel,
+                    lowered.sizes,
+                    lowered.operations,
+                    program,
+                    program.bind(lowered.sizes),
+                    [(v.slot, Layout(v.shape, v.strides, 0), v.dtype) for v in results],
+                    arguments[0],
+                    arguments[1],
+                    arguments[2],
+                    list(finished),
+                )
+            )
+        return steps[::-1]
+
+
+def _describe(nodes: list[Node], wanted: Collection[Node]) -> tuple[tuple[Any, ...], list[Any]]:
+    """The graph as plain tuples in the form of `Entry`, and the node or number in each slot."""
+    entries: list[Any] = []
+    held: list[Any] = []
+    slots: dict[Node, int] = {}
+    for node in nodes:
+        op, detail, inputs = node.op, node.detail, []
+        if op == "stored":
+            detail = node.layout.strides, node.address % 16 == 0
+        elif op == "constant" and node not in wanted:
+            continue
+        for source in node.inputs:
+            if source.op == "constant":
+                # A slot for each use, or two scalars that happen to be equal would make a new plan.
+                inputs.append(len(entries))
+                entries.append(("constant", source.shape, source.dtype, (), None, False))
+                held.append(source.detail)
+            else:
+                inputs.append(slots[source])
+        if op == "constant":
+            op, detail, inputs = "copy", None, [len(entries)]
+            entries.append(("constant", node.shape, node.dtype, (), None, False))
+            held.append(node.detail)
+        slots[node] = len(entries)
+        entries.append((op, node.shape, node.dtype, tuple(inputs), detail, node in wanted))
+        held.append(node)
+    return tuple(entries), held

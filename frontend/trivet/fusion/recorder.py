@@ -1,0 +1,202 @@
+"""Keeps track of pending work, and decides when it runs and what of it is kept."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import weakref
+from collections.abc import Callable
+
+from trivet.core.dtypes import DType
+from trivet.core.layout import Layout, Shape, row_major
+from trivet.fusion import graph
+from trivet.fusion.generator import Generator, Memory
+from trivet.fusion.graph import FREE, VIEWS, Node, postorder
+from trivet.fusion.plan import Runner, sources_of
+
+_NODE_BUDGET = 512
+_BYTE_BUDGET = 256 << 20  # of memory that only pending work keeps alive
+_RECENT = 32  # so many of the latest values may belong to an expression still being written
+_SMALL = 1024  # elements whose store costs nothing beside a launch
+_DEEP = 24  # a chain this long is stored, however large, rather than computed again
+
+
+class Lazy:
+    """A fusing backend's array. While it lives, the program can still ask for its node."""
+
+    __slots__ = ("__weakref__", "node", "viewed")
+
+    def __init__(self, node: Node, viewed: Lazy | None = None) -> None:
+        self.node = node
+        self.viewed = viewed
+
+
+def _worth_storing(node: Node) -> bool:
+    return math.prod(node.shape) <= max(node.reach, _SMALL) or node.depth > _DEEP
+
+
+def _is_named(holder: Node | Memory) -> bool:
+    return holder.named is not None and holder.named() is not None
+
+
+class Recorder:
+    def __init__(self, generator: Generator) -> None:
+        self.lock = threading.RLock()
+        self._runner = Runner(generator)
+        self._fuses = os.environ.get("TRIVET_FUSION") != "0"
+        self._pending: list[weakref.ref[Lazy]] = []
+        self._next_review = _NODE_BUDGET
+        self._unreported: weakref.WeakSet[Node] = weakref.WeakSet()
+
+    def record(self, node: Node) -> Lazy:
+        if 0 in node.shape:
+            return self.adopt(*self.allocate(node.shape, node.dtype), node.dtype)
+        lazy = Lazy(node)
+        if not self._fuses:
+            self.evaluate([node])
+        elif node.inputs:
+            node.named = name = weakref.ref(lazy)
+            self._pending.append(name)
+            if len(self._pending) > self._next_review:
+                self._keep_graph_small()
+        return lazy
+
+    def view(self, of: Lazy, make: Callable[..., Node], argument: object) -> Lazy:
+        """A view is never pending work of its own: it keeps its source named instead."""
+        if of.viewed and of.node.inputs:
+            with self.lock:
+                _settle(of.node)
+        node = make(of.node, argument)
+        return self.record(node) if 0 in node.shape else Lazy(node, of.viewed or of)
+
+    def allocate(self, shape: Shape, dtype: DType) -> tuple[Memory, Layout]:
+        return self._runner.generator.allocate(math.prod(shape), dtype), row_major(shape)
+
+    def adopt(self, memory: Memory, layout: Layout, dtype: DType) -> Lazy:
+        """An array for memory that was filled outside a plan."""
+        lazy = Lazy(graph.stored(self._runner.count(memory), layout, dtype))
+        memory.named = weakref.ref(lazy)
+        self._keep_memory_small()
+        return lazy
+
+    def watch(self, check: Node) -> Node:
+        """Remember a check, so that `run_checks` finds it if no read has by then."""
+        with self.lock:
+            self._unreported.add(check)
+        return check
+
+    def run_checks(self) -> None:
+        with self.lock:
+            self.evaluate(list(self._unreported))
+
+    def evaluate(self, targets: list[Node]) -> None:
+        """Give each target memory."""
+        with self.lock:
+            # A view of all of a value is best served by storing that value.
+            for choose in (_whole_source, lambda node: node):
+                if pending := [choose(node) for node in targets if not _settle(node)]:
+                    self._run(pending)
+        self._keep_memory_small()
+
+    def _run(self, targets: list[Node]) -> None:
+        nodes = postorder(targets, sources_of)
+        checks = [node for node in nodes if node.op == "check"]
+        self._runner.run(nodes, {*targets, *_also_kept(nodes)})
+        for check in checks:
+            self._unreported.discard(check)
+            if check.op == "check":  # it may be computed again, but must not report again
+                check.detail = check.detail[0], False
+
+    def prepare_write(self, target: Node) -> None:
+        """Store `target`, and run the pending work that reads its memory as it is now."""
+        self.evaluate([target])
+        self._evaluate_readers({target.memory})
+
+    def _evaluate_readers(self, memories: set[Memory]) -> None:
+        named = self._review()
+        readers = set()
+        for node in postorder(named, sources_of):
+            if (
+                node.memory in memories
+                if node.op == "stored"
+                else readers.intersection(node.inputs)
+            ):
+                readers.add(node)
+        targets = [node for node in named if node in readers]
+        del named, readers
+        self.evaluate(targets)
+
+    def _review(self) -> list[Node]:
+        """The pending values that the program still names, oldest first. It forgets the rest."""
+        count = len(self._pending)  # other threads may append meanwhile
+        lazies = [name() for name in self._pending[:count]]
+        alive = [lazy for lazy in lazies if lazy and lazy.node.inputs]
+        self._pending[:count] = map(weakref.ref, alive)
+        self._next_review = len(self._pending) + max(_NODE_BUDGET, len(self._pending))
+        return [lazy.node for lazy in alive]
+
+    def _keep_graph_small(self) -> None:
+        with self.lock:
+            named = self._review()
+            if len(postorder(named, sources_of)) > _NODE_BUDGET // 2:
+                older = [node for node in named[:-_RECENT] if _worth_storing(node)]
+                self.evaluate(older + [node for node in named[-_RECENT:] if node.depth > _DEEP])
+                self._review()
+
+    def _keep_memory_small(self) -> None:
+        if self._runner.allocated_bytes < _BYTE_BUDGET:
+            return
+        with self.lock:
+            self._runner.allocated_bytes = 0
+            nodes = postorder(self._review(), sources_of)
+            orphans = {n.memory for n in nodes if n.op == "stored" and not _is_named(n.memory)}
+            del nodes
+            if sum(memory.nbytes for memory in orphans) > _BYTE_BUDGET:
+                self._evaluate_readers(orphans)
+
+
+def _view_chain(node: Node) -> list[Node]:
+    """The node, and its sources down to the first that is not a pending view."""
+    chain = [node]
+    while chain[-1].op in VIEWS:
+        chain.append(chain[-1].inputs[0])
+    return chain
+
+
+def _whole_source(node: Node) -> Node:
+    source = _view_chain(node)[-1]
+    is_whole = source.op != "stored" and math.prod(node.shape) >= math.prod(source.shape)
+    return source if is_whole else node
+
+
+def _settle(node: Node) -> bool:
+    """Whether it is stored, after giving strides to views whose source has been stored since."""
+    if node.op in VIEWS:
+        for view in _view_chain(node)[-2::-1]:
+            graph.settled(view)
+    return node.op == "stored"
+
+
+def _also_kept(nodes: list[Node]) -> list[Node]:
+    """The intermediate values that are worth a store. It counts this run for the others.
+
+    Most named values are never asked for, so one is stored only if that is nearly free, or once
+    its work is being done a second time. That also covers state carried around a loop.
+    """
+    kept = []
+    repeated: set[Node] = set()
+    for node in nodes:
+        if node.runs or (repeated and repeated.intersection(node.inputs)):
+            repeated.add(node)
+            if not node.runs:
+                # Unnamed work that many results share is kept after its second run.
+                kept += [s for s in node.inputs if s.runs > 2 and _worth_storing(s)]
+        if node.op in FREE:
+            continue
+        if _is_named(node) and (
+            _worth_storing(node) if node in repeated else 16 * math.prod(node.shape) <= node.reach
+        ):
+            kept.append(node)
+        node.runs += 1
+    return kept

@@ -1,0 +1,38 @@
+"""How many bytes a launch moves, for `profile`."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from trivet.fusion.generator import Memory
+from trivet.fusion.kernel import Kernel
+
+
+def bytes_moved(
+    kernel: Kernel, sizes: Sequence[int], memories: Sequence[Memory]
+) -> tuple[int, int]:
+    """Bytes read and written. Within one pass, no allocation counts for more than its size."""
+    extents = [sizes[size.position] for size in kernel.kept + kernel.reduced]
+    if kernel.part_length:
+        extents.append(
+            -(-sizes[kernel.reduced_count.position] // sizes[kernel.part_length.position])
+        )
+    axes: list[set[int]] = []  # those that each value changes along
+    for instruction in kernel.instructions:
+        own = {instruction.detail} if instruction.op == "coordinate" else set()
+        own |= {len(extents) - 1} if instruction.op == "part" else set()
+        inherited = own.union(*[axes[arg] for arg in instruction.args])
+        axes.append(set(range(len(kernel.kept))) if instruction.op == "reduce" else inherited)
+    totals = {"load": 0, "store": 0}
+    for stage in kernel.stages():
+        touched: Counter[tuple[str, Memory]] = Counter()
+        for position in stage.positions:
+            op, dtype, args, buffer, _ = kernel.instructions[position]
+            if op in totals:
+                count = math.prod(extents[axis] for axis in axes[args[0]])
+                touched[op, memories[buffer]] += count * dtype.itemsize
+        for (op, memory), nbytes in touched.items():
+            totals[op] += min(nbytes, memory.nbytes)
+    return totals["load"], totals["store"]
