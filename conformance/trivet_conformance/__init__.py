@@ -1,1 +1,10 @@
-"""Conformance."""
+"""The conformance suite that every trivet backend passes.
+
+Importing it needs only trivet's base install: SciPy, pytest and rich load when they are used.
+"""
+
+from trivet_conformance.generator import Case, generate
+from trivet_conformance.pytest_tests import testgen
+from trivet_conformance.runner import Outcome, Result, run_case
+
+__all__ = ["Case", "Outcome", "Result", "generate", "run_case", "testgen"]

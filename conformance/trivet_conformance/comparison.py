@@ -1,0 +1,101 @@
+"""Holding a result against its expectation, and saying how they differ."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import trivet as tv
+from trivet_conformance.expectations import Near, OnHost, Raises
+from trivet_conformance.inputs import show
+from trivet_conformance.oracle import FLOATS, Array, float_limits, precise
+from trivet_conformance.tolerances import ulp
+
+
+class Mismatch(AssertionError):
+    """A backend did something other than what the spec says."""
+
+
+def compare(what: str, actual: Any, expected: Any) -> None:
+    """Raise `Mismatch` unless `actual` is as expected, with any tensors on the current device."""
+    if isinstance(expected, Near | np.ndarray | np.generic):
+        _require(what, "type", type(actual), tv.Tensor)
+        _require(what, "device", actual.device, tv.get_backend())
+        _require(what, "dtype", actual.dtype.name, expected.dtype.name)
+        values = expected.values if isinstance(expected, Near) else expected
+        _require(what, "shape", actual.shape, values.shape)
+        _compare_arrays(what, actual.numpy(), expected)
+    elif isinstance(expected, OnHost):
+        _compare_arrays(what, actual, expected.values)
+    elif type(expected) is tuple:
+        _require(what, "type", type(actual), tuple)
+        _require(what, "length", len(actual), len(expected))
+        for position, pair in enumerate(zip(actual, expected)):
+            compare(f"item {position} of {what}", *pair)
+    else:
+        # Unlike ==, repr tells 1 from 1.0 and from True, and 0.0 from -0.0, and matches NaN.
+        _require(what, "value", repr(actual), repr(expected))
+
+
+def compare_error(error: Exception, expected: Raises) -> None:
+    is_right_class = isinstance(error, expected.kind) and isinstance(error, tv.TrivetError)
+    if not is_right_class or str(error) != expected.text:
+        raise Mismatch(
+            f"expected a TrivetError and {expected.kind.__name__}: {expected.text}\n"
+            f"got {type(error).__name__}: {error}"
+        ) from error
+
+
+def _require(what: str, quality: str, actual: object, expected: object) -> None:
+    if actual != expected:
+        raise Mismatch(f"{what} has the wrong {quality}: expected {expected}, got {actual}")
+
+
+def _compare_arrays(what: str, actual: Array, expected: Any) -> None:
+    values = np.asarray(expected.values if isinstance(expected, Near) else expected)
+    on_host = f"{what}, on the host,"
+    _require(on_host, "type", type(actual), np.ndarray)
+    _require(on_host, "dtype", actual.dtype, expected.dtype)
+    _require(on_host, "shape", actual.shape, values.shape)
+    with np.errstate(all="ignore"):
+        is_near = isinstance(expected, Near)
+        wrong = _too_far(actual, expected) if is_near else _bits_differ(actual, values)
+        if wrong.any():
+            allowed = expected.allowed if is_near else precise(0)
+            raise Mismatch(_describe(what, actual, values, wrong, allowed))
+
+
+def _bits_differ(actual: Array, expected: Array) -> Array:
+    bits = f"u{actual.itemsize}"
+    differ: Array = actual.view(bits) != expected.view(bits)
+    return differ & ~(np.isnan(actual) & np.isnan(expected)) if actual.dtype in FLOATS else differ
+
+
+def _too_far(result: Array, expected: Near) -> Array:
+    actual, values = precise(result), expected.values
+    # Near the end of the range, infinity counts as the float after the greatest.
+    greatest = precise(float_limits(expected.dtype).max)
+    beyond = greatest + ulp(greatest, expected.dtype)
+    distance = np.abs(np.clip(actual, -beyond, beyond) - np.clip(values, -beyond, beyond))
+    overflows = np.abs(values) / 2 > greatest
+    right = np.where(overflows, actual == values * np.inf, distance <= expected.allowed)
+    if expected.signed_zeros:
+        right &= (values != 0) | (np.signbit(actual) == np.signbit(values))
+    wrong: Array = ~(right | np.isnan(actual) & np.isnan(values))
+    return wrong
+
+
+def _describe(what: str, actual: Array, expected: Array, wrong: Array, allowed: Array) -> str:
+    allowed = np.broadcast_to(allowed, wrong.shape)
+    distance = np.abs(precise(actual) - precise(expected))
+    unit = ulp(precise(expected), actual.dtype) if actual.dtype in FLOATS else precise(1)
+    badness = np.where(wrong, np.nan_to_num(distance / unit, nan=np.inf), -1)
+    worst = tuple(map(int, np.unravel_index(np.argmax(badness), wrong.shape)))
+    return (
+        f"{what} is wrong in {np.count_nonzero(wrong)} of {wrong.size} elements\n"
+        f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}, "
+        f"off by {float(distance[worst]):.3g} where {float(allowed[worst]):.3g} is allowed\n"
+        f"expected values {show(expected.astype(actual.dtype))}\n"
+        f"actual values {show(actual)}"
+    )

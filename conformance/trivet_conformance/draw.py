@@ -1,0 +1,111 @@
+"""The source of a sampler's choices."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from trivet_conformance.inputs import LAYOUTS, Input
+from trivet_conformance.oracle import INTEGERS, SIGNED, Array, DType, Shape, integer_limits
+from trivet_conformance.values import VALUES
+
+T = TypeVar("T")
+
+SHAPES: dict[str, tuple[Shape, ...]] = {
+    "0d": ((),),
+    "empty": ((0,), (3, 0), (0, 3), (2, 0, 3)),
+    "one": ((1,), (1, 1), (1, 1, 1)),
+    "odd": ((13,), (5, 7), (7, 3), (3, 1, 5), (2, 3, 5), (3, 2, 3, 2)),
+    # Past one kernel block of 1024 or of 4096 elements, and ending in a partial one.
+    "block": ((1031,), (4099,), (37, 29), (3, 1367), (1367, 3), (5, 13, 67)),
+    # Enough for a reduction to be split among several programs.
+    "large": ((300_007,), (100_003, 3), (3, 100_003)),
+}
+
+
+def covering(options: Sequence[T], number: int, key: str) -> T:
+    """Item `number` of endless shuffles of `options`, so that all come up before any repeats."""
+    lap, place = divmod(number, len(options))
+    return random.Random(f"{key}/{lap}").sample(options, len(options))[place]
+
+
+class Traits(NamedTuple):
+    """What a case's id promises about its main input, whatever the seed."""
+
+    dtype: DType
+    shape: str
+    layout: str
+    values: str
+
+
+class Draw:
+    """The choices for case `number` of one sweep."""
+
+    def __init__(self, traits: Traits, key: str, number: int) -> None:
+        self.traits = traits
+        self.dtype = traits.dtype
+        self.rng = np.random.default_rng([zlib.crc32(key.encode()), number])
+        self._keys = (f"{key}/{count}" for count in itertools.count())
+        self._number = number
+
+    def pick(self, *options: T) -> T:
+        """One option. Successive cases of the sweep go through all of them."""
+        return covering(options, self._number, next(self._keys))
+
+    def integer(self, least: int, greatest: int) -> int:
+        return int(self.rng.integers(least, greatest, endpoint=True))
+
+    def shape(self, least_ndim: int = 0) -> Shape:
+        shapes = SHAPES[self.traits.shape]
+        fitting = [shape for shape in shapes if len(shape) >= least_ndim]
+        return self.pick(*fitting) if fitting else (1,) * least_ndim
+
+    def broadcastable(self, shape: Shape) -> Shape:
+        """A shape that broadcasts to `shape`."""
+        return self.pick(shape, shape, shape[1:], (*shape[:-1], 1)[: len(shape)], ())
+
+    def axis(self, ndim: int) -> int:
+        return self.pick(*range(-ndim, ndim))
+
+    def axes(self, ndim: int) -> int | tuple[int, ...] | None:
+        """None, one axis, or several in any order."""
+        count = self.integer(0, ndim)
+        several = tuple(a - self.pick(0, ndim) for a in self.permutation(ndim)[:count])
+        return self.pick(None, several, *([self.axis(ndim), 0, -1] if ndim else []))
+
+    def permutation(self, size: int) -> tuple[int, ...]:
+        return tuple(self.rng.permutation(size).tolist())
+
+    def array(self, shape: Shape, dtype: DType | None = None) -> Array:
+        values = VALUES[self.traits.values]
+        return np.asarray(values(self.rng, shape, self.dtype if dtype is None else dtype))
+
+    def main(self, values: Array) -> Input:
+        """A tensor in the case's own layout."""
+        return Input(values, self.traits.layout)
+
+    def other(self, values: Array) -> Input:
+        """A tensor in any layout."""
+        return Input(values, self.pick(*LAYOUTS))
+
+    def tensor(self, least_ndim: int = 0) -> Input:
+        """The main input."""
+        return self.main(self.array(self.shape(least_ndim)))
+
+    def positions(self, shape: Shape, size: int) -> Array:
+        """Valid indices into an axis of `size`, in any integer dtype, and negative if it can."""
+        dtype = self.pick(SIGNED[-1], *INTEGERS)
+        least, greatest = integer_limits(dtype)
+        bounds = max(least, -size), max(min(greatest, size - 1), 0)
+        return self.rng.integers(*bounds, shape, endpoint=True).astype(dtype)
+
+    def indices(self, shape: Shape, size: int) -> Any:
+        """`positions` as a tensor, a NumPy array or lists."""
+        positions = self.positions(shape, size)
+        as_lists = positions.tolist() if positions.size else positions
+        return self.pick(self.other(positions), Input(positions), positions, as_lists)

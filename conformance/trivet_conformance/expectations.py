@@ -1,0 +1,44 @@
+"""What a reference may answer, beside an array (a tensor with those very bits), a tuple of
+answers, or a Python value."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from trivet_conformance.oracle import Array, DType
+
+
+class Near(NamedTuple):
+    """A float tensor close to values of a higher precision. `tolerances` makes these."""
+
+    values: Array
+    dtype: DType
+    allowed: Array
+    signed_zeros: bool
+
+
+class OnHost(NamedTuple):
+    """A NumPy array with these very bits."""
+
+    values: Array
+
+
+class Raises(NamedTuple):
+    """A `TrivetError` that is also of this built-in class, with exactly this text."""
+
+    kind: type[Exception]
+    text: str
+    may_wait: bool = False
+    """Whether it may come as late as the read of the result, since only the device can tell."""
+
+
+def out_of_range(operation: str, number: object, dtype: DType | str) -> Raises:
+    """The refusal of a Python number that an integer dtype cannot hold."""
+    if number != number:
+        return Raises(ValueError, f"{operation}: nan cannot be held by {dtype}")
+    return Raises(OverflowError, f"{operation}: {number} is out of range for {dtype}")
+
+
+def bad_index(operation: str, index: int, axis: int, size: int, *, may_wait: bool) -> Raises:
+    text = f"{operation}: index {index} is out of range for axis {axis} of size {size}"
+    return Raises(IndexError, text, may_wait)

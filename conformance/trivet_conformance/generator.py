@@ -1,0 +1,99 @@
+"""From specs to cases."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import trivet as tv
+from trivet_conformance.draw import Draw, Traits, covering
+from trivet_conformance.spec import Example, Function, Spec, Sweep
+from trivet_conformance.specs import families
+from trivet_conformance.trial import Trial
+
+_FULL_RUN_FACTOR = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """One test. Its data is made only when it runs."""
+
+    id: str
+    """`family/function/...`, the same for every seed and backend."""
+    trial: Callable[[], Trial]
+    overrides: bool = True
+
+    @property
+    def family(self) -> str:
+        return self.id.partition("/")[0]
+
+
+def open_device(device: tv.Device | str) -> tv.Device:
+    with tv.use_backend(device) as opened:
+        return opened
+
+
+def generate(
+    device: tv.Device | str,
+    *,
+    full: bool = False,
+    seed: int = 0,
+    specs: Mapping[str, Sequence[Spec]] | None = None,
+) -> list[Case]:
+    """The cases for a device, from `specs` by family or else from all of trivet's own.
+
+    The full run includes the quick one. Where the backend overrides a composite, each of its cases
+    has a twin, with an id that ends in `/composed`, which runs without overrides.
+    """
+    overridden = open_device(device).backend.overrides
+    cases = []
+    for family, members in (families() if specs is None else specs).items():
+        for spec in members:
+            own = list(_expand(f"{family}/{spec.name}", spec, full, seed))
+            cases += own
+            if (spec.composite or spec.name) in overridden:
+                cases += [Case(f"{case.id}/composed", case.trial, overrides=False) for case in own]
+    return cases
+
+
+def _expand(prefix: str, spec: Spec, full: bool, seed: int) -> Iterator[Case]:
+    for sweep in spec.sweeps:
+        key = f"{prefix}/{sweep.name}"
+        for number in range((sweep.count or len(sweep.dtypes)) * (_FULL_RUN_FACTOR if full else 1)):
+            traits, label = _traits(sweep, key, number)
+            draw = functools.partial(Draw, traits, f"{key}/{seed}", number)
+            yield Case(f"{key}/{label}", functools.partial(_sampled, spec, sweep, draw))
+    for name, example in spec.examples.items():
+        if full or not example.heavy:
+            yield Case(f"{prefix}/{name}", functools.partial(_written_down, spec, example))
+
+
+def _traits(sweep: Sweep, key: str, number: int) -> tuple[Traits, str]:
+    """The traits of a case, and a label of its dtype and those that vary in the sweep."""
+    dtype = covering(sweep.dtypes, number, key)
+    choices = sweep.shapes, sweep.layouts, sweep.values
+    chosen = [covering(options, number, f"{key}/{n}") for n, options in enumerate(choices)]
+    varying = [trait for trait, options in zip(chosen, choices) if len(options) > 1]
+    return Traits(dtype, *chosen), "-".join([dtype.name, *varying, str(number)])
+
+
+def _function(spec: Spec) -> Function:
+    return spec.function or operator.attrgetter(spec.name)(tv)
+
+
+def _sampled(spec: Spec, sweep: Sweep, draw: Callable[[], Draw]) -> Trial:
+    reference = sweep.reference or spec.reference
+    assert reference is not None, f"{spec.name} has sweeps, so it needs a reference"
+    call = sweep.sample(draw())
+    return Trial(_function(spec), reference, call, "as-reference" if spec.views else "none")
+
+
+def _written_down(spec: Spec, example: Example) -> Trial:
+    def reference(*args: object, **kwargs: object) -> object:
+        return example.expected() if callable(example.expected) else example.expected
+
+    if example.program:
+        return Trial(example.program, reference, example.call, "unchecked")
+    return Trial(_function(spec), reference, example.call, "unchecked" if spec.views else "none")

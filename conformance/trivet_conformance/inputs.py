@@ -1,0 +1,131 @@
+"""The arguments of a call, described once and then made for NumPy and for a device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import trivet as tv
+from trivet_conformance.oracle import Array
+
+
+class Layout(NamedTuple):
+    """How values are stored in a base, and the view of that base which shows them."""
+
+    store: Callable[[Array], Array]
+    view: Callable[[Any, Any, tuple[int, ...]], Any]
+    """Of a namespace, the base and the shape."""
+
+
+def _rotation(ndim: int, by: int) -> tuple[int, ...]:
+    return tuple((axis + by) % ndim for axis in range(ndim))
+
+
+def _steps(ndim: int) -> tuple[slice, ...]:
+    """Every second element from an offset, on the first and the last axis."""
+    return tuple(slice(1, None, 2) if a in (0, ndim - 1) else slice(None) for a in range(ndim))
+
+
+def _spread_out(values: Array) -> Array:
+    steps = _steps(values.ndim)
+    base = np.ones([n * (s.step or 1) for n, s in zip(values.shape, steps)], values.dtype)
+    base[steps] = values
+    return base
+
+
+LAYOUTS = {
+    "contiguous": Layout(lambda values: values, lambda xp, base, shape: base),
+    "permuted": Layout(
+        lambda values: values.transpose(_rotation(values.ndim, 1)),
+        lambda xp, base, shape: xp.permute_dims(base, _rotation(len(shape), -1)),
+    ),
+    "stepped": Layout(_spread_out, lambda xp, base, shape: base[_steps(len(shape))]),
+    "flipped": Layout(np.flip, lambda xp, base, shape: xp.flip(base)),
+    "broadcast": Layout(
+        lambda values: values[:1], lambda xp, base, shape: xp.broadcast_to(base, shape)
+    ),
+}
+WRITABLE_LAYOUTS = tuple(name for name in LAYOUTS if name != "broadcast")
+
+
+class Input:
+    """A tensor argument. The broadcast layout keeps only the first slice of its values."""
+
+    def __init__(self, values: Any, layout: str = "contiguous") -> None:
+        values = np.asarray(values)
+        self.shape, self.dtype = values.shape, values.dtype
+        self.layout = layout if values.ndim else "contiguous"
+        self.base = np.array(LAYOUTS[self.layout].store(values), order="C")
+
+    def view(self, xp: Any, base: Any) -> Any:
+        return LAYOUTS[self.layout].view(xp, base, self.shape)
+
+    def __repr__(self) -> str:
+        return f"{self.layout} tensor {show(self.view(np, self.base))}"
+
+
+def show(values: Array) -> str:
+    text = np.array2string(values, separator=", ", threshold=48, edgeitems=2, floatmode="unique")
+    return f"of shape {values.shape} and dtype {values.dtype}:\n{text}"
+
+
+def tensor(values: Any, dtype: Any = "float32") -> Input:
+    return Input(np.array(values, dtype))
+
+
+def counting(*shape: int, dtype: Any = "float32") -> Input:
+    """A tensor of 0, 1, 2, ... in row-major order."""
+    return Input(np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(dtype))
+
+
+class Call:
+    """Arguments. An `Input` or a NumPy dtype among them, at any depth, stands for trivet's."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.args, self.kwargs = args, kwargs
+
+    def __str__(self) -> str:
+        named = [(f"argument {n}", value) for n, value in enumerate(self.args, 1)]
+        return "\n".join(f"{name} = {value!r}" for name, value in [*named, *self.kwargs.items()])
+
+    def on_host(self) -> Arguments:
+        return self._made(np, np.copy, lambda dtype: dtype)
+
+    def on_device(self) -> Arguments:
+        """With tensors on the current backend."""
+        return self._made(tv, lambda base: tv.asarray(base, dtype=_own(base.dtype)), _own)
+
+    def _made(
+        self, xp: Any, make_base: Callable[[Array], Any], make_dtype: Callable[[Any], Any]
+    ) -> Arguments:
+        bases: dict[Input, Any] = {}
+
+        def make(value: Any) -> Any:
+            if isinstance(value, Input):
+                if value not in bases:
+                    bases[value] = make_base(value.base)
+                return value.view(xp, bases[value])
+            if type(value) in (tuple, list):
+                return type(value)(map(make, value))
+            return make_dtype(value) if isinstance(value, np.dtype) else value
+
+        args, kwargs = make(self.args), {name: make(v) for name, v in self.kwargs.items()}
+        return Arguments(args, kwargs, list(bases.values()))
+
+
+def _own(dtype: np.dtype[Any]) -> Any:
+    return getattr(tv, dtype.name)
+
+
+@dataclass(frozen=True)
+class Arguments:
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    bases: list[Any]
+    """The whole storage of each `Input`, so that a stray write outside a view shows too."""
+
+    def pass_to(self, function: Callable[..., Any]) -> Any:
+        return function(*self.args, **self.kwargs)

@@ -1,0 +1,92 @@
+"""Dtypes, promotion and casts on the host, without trivet, whose faults they must not share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+
+BOOL, BFLOAT16 = np.dtype(bool), np.dtype(ml_dtypes.bfloat16)
+FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
+SIGNED = tuple(np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
+UNSIGNED = tuple(np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
+INTEGERS: tuple[DType, ...] = (*SIGNED, *UNSIGNED)
+HALVES: tuple[DType, ...] = (FLOAT16, BFLOAT16)
+FLOATS: tuple[DType, ...] = (*HALVES, FLOAT32, FLOAT64)
+NUMBERS = (*INTEGERS, *FLOATS)
+DTYPES: tuple[DType, ...] = (BOOL, *NUMBERS)
+
+
+def is_python_number(value: object) -> bool:
+    return type(value) in (bool, int, float)
+
+
+def float_limits(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype)
+
+
+def integer_limits(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+def working(x: Array) -> Array:
+    """Half types in float32, where NumPy's functions are all present and right."""
+    return x.astype(FLOAT32) if x.dtype in HALVES else x
+
+
+def precise(x: Any) -> Array:
+    """In the most precise float of the host."""
+    return working(np.asarray(x)).astype(np.longdouble)
+
+
+def stand_in(dtype: DType) -> DType:
+    """A dtype that NumPy promotes as trivet does this one."""
+    return FLOAT16 if dtype == BFLOAT16 else dtype
+
+
+def _restored(dtype: DType, operands: tuple[Any, ...]) -> DType:
+    """Undo `stand_in` on a promoted dtype."""
+    halves = {x.dtype for x in operands if not is_python_number(x)} & set(HALVES)
+    if dtype != FLOAT16 or not halves:
+        return dtype
+    return halves.pop() if len(halves) == 1 else FLOAT32
+
+
+def common_dtype(*operands: Any) -> DType:
+    stand_ins = [x if is_python_number(x) else stand_in(x.dtype) for x in operands]
+    return _restored(np.result_type(*stand_ins), operands)
+
+
+def loop_dtypes(ufunc: np.ufunc, *operands: Any) -> list[DType]:
+    """The dtypes that NumPy would convert each operand to, and that of its result."""
+    given = [
+        type(x) if type(x) in (int, float) else stand_in(np.asarray(x).dtype) for x in operands
+    ]
+    return [_restored(dtype, operands) for dtype in ufunc.resolve_dtypes((*given, None))]
+
+
+def fits(number: Any, dtype: DType) -> bool:
+    """Whether a Python number may take this dtype."""
+    if dtype not in INTEGERS:
+        return True
+    least, greatest = integer_limits(dtype)
+    return bool(least - 1 < number < greatest + 1)
+
+
+@np.errstate(all="ignore")
+def cast(x: Any, dtype: DType) -> Array:
+    """A copy in `dtype`. Floats become integers by truncating and saturating; NaN gives 0."""
+    if is_python_number(x):
+        return np.array(float(x) if dtype in FLOATS else x).astype(dtype)
+    values = working(np.asarray(x))
+    if values.dtype not in FLOATS or dtype not in INTEGERS:
+        return values.astype(dtype)
+    least, greatest = integer_limits(dtype)
+    numbers = [0 if v != v else int(min(max(v, least), greatest)) for v in values.ravel().tolist()]
+    return np.array(numbers, dtype).reshape(values.shape)

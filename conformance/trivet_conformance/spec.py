@@ -1,0 +1,96 @@
+"""The record that says what one public function takes and what is right."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from trivet_conformance.draw import Draw
+from trivet_conformance.expectations import Raises
+from trivet_conformance.inputs import LAYOUTS, Call
+from trivet_conformance.oracle import DTYPES, DType
+from trivet_conformance.values import VALUES
+
+Function = Callable[..., Any]
+Sampler = Callable[[Draw], Call]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Generated calls that go through these dtypes, shapes, layouts and kinds of values."""
+
+    name: str
+    sample: Sampler
+    count: int | None = None
+    """How many the quick run has; by default, one for each dtype."""
+    dtypes: Sequence[DType] = DTYPES
+    shapes: Sequence[str] = ("odd", "odd", "block")
+    layouts: Sequence[str] = tuple(LAYOUTS)
+    values: Sequence[str] = tuple(VALUES)
+    reference: Function | None = None
+    """In place of the spec's."""
+
+
+def everywhere(
+    sample: Sampler, count: int | None = None, *, name: str = "any", **traits: Any
+) -> list[Sweep]:
+    """Every dtype on shapes with values to check, and then the degenerate shapes."""
+    return [
+        Sweep(name, sample, count, **traits),
+        Sweep(f"{name}-degenerate", sample, 3, shapes=("0d", "empty", "one"), **traits),
+    ]
+
+
+def once(
+    name: str, sample: Sampler, count: int | None = None, dtypes: Sequence[DType] = DTYPES
+) -> Sweep:
+    """A sweep over dtypes alone, for a sampler that brings its own shapes and values."""
+    return Sweep(name, sample, count, dtypes, ("odd",), ("contiguous",), ("ordinary",))
+
+
+def one_tensor(draw: Draw) -> Call:
+    return Call(draw.tensor())
+
+
+@dataclass(frozen=True)
+class Example:
+    """One call with its answer written down, or with a function of no arguments that gives it."""
+
+    call: Call
+    expected: Any
+    program: Function | None = None
+    """What to call in place of the spec's function."""
+    heavy: bool = False
+    """Whether only the full run has it."""
+
+
+def gives(call: Call, values: Any, dtype: Any = "float32") -> Example:
+    return Example(call, np.array(values, dtype))
+
+
+def refuses(call: Call, kind: type[Exception], text: str) -> Example:
+    return Example(call, Raises(kind, text))
+
+
+def scenario(program: Function, expected: Any, *args: Any, heavy: bool = False) -> Example:
+    """An example of several steps."""
+    return Example(Call(*args), expected, program, heavy)
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    """A name in `trivet`, or `Tensor.` and a method's."""
+    reference: Function | None = None
+    """The function on NumPy arrays, with an answer from `expectations`. It may write to them."""
+    sweeps: Sequence[Sweep] = ()
+    examples: Mapping[str, Example] = field(default_factory=dict)
+    function: Function | None = None
+    """How to call it, if not by its name."""
+    views: bool = False
+    """Whether a result aliases an input wherever the reference's does. Otherwise none may."""
+    composite: str | None = None
+    """The name under which a backend overrides it, if not its own."""

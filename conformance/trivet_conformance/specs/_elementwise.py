@@ -1,0 +1,233 @@
+"""Specs of elementwise functions and of their operators, from a NumPy ufunc."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from trivet_conformance.draw import Draw
+from trivet_conformance.expectations import Raises, out_of_range
+from trivet_conformance.inputs import WRITABLE_LAYOUTS, Call, Input, counting
+from trivet_conformance.oracle import (
+    BOOL,
+    DTYPES,
+    FLOATS,
+    Array,
+    DType,
+    cast,
+    common_dtype,
+    fits,
+    is_python_number,
+    loop_dtypes,
+    precise,
+    stand_in,
+    working,
+)
+from trivet_conformance.spec import Example, Function, Spec, Sweep, once, one_tensor, refuses
+from trivet_conformance.specs._errors import read_only
+from trivet_conformance.values import edges
+
+Tolerance = Callable[[Any, DType], Any]
+
+INTEGER_SCALARS = (True, 0, 1, 2, 3, -1, -7, 200, -129, 2**31, 2**63, -(2**63) - 1)
+FLOAT_SCALARS = (0.1, 0.5, -2.5, 3.0, -0.0, 1e-42, 1e10, 1e300, math.inf, -math.inf, math.nan)
+
+
+def like(
+    name: str, ufunc: np.ufunc, compute: Function | None = None, tolerance: Tolerance | None = None
+) -> Function:
+    """A reference with the dtypes of `ufunc`, and its values unless `compute` gives them."""
+
+    def reference(*operands: Any) -> Any:
+        try:
+            *dtypes, result = loop_dtypes(ufunc, *operands)
+        except TypeError:
+            return _wrong_dtypes(name, operands)
+        for operand, dtype in zip(operands, dtypes):
+            if is_python_number(operand) and not fits(operand, dtype):
+                return out_of_range(name, operand, dtype)
+        arrays = np.broadcast_arrays(*map(cast, operands, dtypes))
+        if tolerance and result in FLOATS:
+            return tolerance((compute or ufunc)(*map(precise, arrays)), result)
+        return np.asarray((compute or ufunc)(*map(working, arrays))).astype(result)
+
+    return reference
+
+
+def _wrong_dtypes(name: str, operands: Sequence[Any]) -> Raises:
+    got = [f"a Python {type(x).__name__}" if is_python_number(x) else x.dtype for x in operands]
+    are_bools = common_dtype(*operands) == BOOL
+    needs = "numbers" if are_bools else "integers or bools with a common dtype"
+    return Raises(TypeError, f"{name}: needs {needs}, got {' and '.join(map(str, got))}")
+
+
+def _each_edge(draw: Draw) -> Call:
+    # Repeated, so that each value meets both a vectorised loop and its scalar tail.
+    return Call(Input(np.tile(edges(draw.dtype), 3)))
+
+
+def _each_pair_of_edges(draw: Draw) -> Call:
+    return Call(*map(Input, np.meshgrid(edges(draw.dtype), edges(draw.dtype))))
+
+
+def _two_tensors(draw: Draw) -> Call:
+    x = draw.tensor()
+    y = draw.other(draw.array(draw.broadcastable(x.shape)))
+    return draw.pick(Call(x, y), Call(x, y), Call(y, x))
+
+
+def _two_dtypes(draw: Draw) -> Call:
+    other = edges(draw.pick(*DTYPES))
+    single = draw.rng.choice(other)
+    return Call(Input(edges(draw.dtype)[:, None]), draw.pick(Input(other), Input(other), single))
+
+
+def _scalar(draw: Draw) -> Any:
+    takes_floats = draw.pick(draw.dtype in FLOATS, draw.dtype in FLOATS, draw.dtype not in FLOATS)
+    return draw.pick(*(FLOAT_SCALARS if takes_floats else INTEGER_SCALARS))
+
+
+def _with_scalar(draw: Draw) -> Call:
+    x, scalar = Input(edges(draw.dtype)), _scalar(draw)
+    return draw.pick(Call(x, scalar), Call(x, scalar), Call(scalar, x))
+
+
+def _foreign_on_the_left(draw: Draw) -> Call:
+    x = draw.tensor()
+    return Call(draw.pick(3, draw.array(x.shape), draw.array(())[()]), x)
+
+
+def _into_first(draw: Draw) -> Call:
+    x = draw.tensor()
+    return Call(x, draw.pick(draw.other(draw.array(draw.broadcastable(x.shape))), x, 3))
+
+
+def _common_sweeps(on_edges: Function, sample: Function, dtypes: Sequence[DType]) -> list[Sweep]:
+    floats = [dtype for dtype in dtypes if dtype in FLOATS]
+    sweeps = [
+        once("edges", on_edges),
+        Sweep("layouts", sample, 3, dtypes),
+        Sweep("degenerate", sample, 3, dtypes, shapes=("0d", "empty", "one")),
+    ]
+    if floats:
+        dense = Sweep("dense", sample, None, floats, ("block",), values=("ordinary", "extreme"))
+        sweeps.append(dense)
+    return sweeps
+
+
+def unary(
+    name: str,
+    reference: Function,
+    *,
+    dtypes: Sequence[DType] = DTYPES,
+    symbol: str | None = None,
+    examples: Mapping[str, Example] | None = None,
+) -> list[Spec]:
+    """The spec of a function, and of its operator if it has a `symbol` such as "neg".
+
+    `dtypes` are those worth the most cases. Every dtype is tried, for its answer or its error.
+    """
+    text = f"{name}: needs a Tensor, got list; convert with asarray"
+    refusal = refuses(Call([1]), TypeError, text)
+    sweeps = _common_sweeps(_each_edge, one_tensor, dtypes)
+    specs = [Spec(name, reference, sweeps, {"not-a-tensor": refusal, **(examples or {})})]
+    if symbol:
+        sweep = Sweep("operator", one_tensor, 3, dtypes)
+        specs.append(_operator_spec(symbol, symbol, reference, sweep))
+    return specs
+
+
+def binary(
+    name: str,
+    reference: Function,
+    *,
+    dtypes: Sequence[DType] = DTYPES,
+    symbol: str | None = None,
+    examples: Mapping[str, Example] | None = None,
+) -> list[Spec]:
+    """As `unary`, for two operands."""
+    sweeps = [
+        *_common_sweeps(_each_pair_of_edges, _two_tensors, dtypes),
+        once("mixed", _two_dtypes, 5, dtypes),
+        once("scalar", _with_scalar, 8, dtypes),
+    ]
+    specs = [Spec(name, reference, sweeps, {**_binary_errors(name), **(examples or {})})]
+    if symbol:
+        sweep = Sweep("operator", _two_tensors, 2, dtypes, values=("ties",))
+        specs.append(_operator_spec(symbol, symbol, reference, sweep))
+    return specs
+
+
+def _binary_errors(name: str) -> dict[str, Example]:
+    x, y = counting(2, 3, dtype="int32"), counting(2, dtype="int32")
+    return {
+        "shapes-differ": refuses(
+            Call(x, y), ValueError, f"{name}: shapes (2, 3) and (2,) do not broadcast together"
+        ),
+        "no-tensor": refuses(
+            Call(1, 2), TypeError, f"{name}: needs a Tensor, got int and int; convert with asarray"
+        ),
+        "text-operand": refuses(
+            Call(x, "1"),
+            TypeError,
+            f"{name}: an operand must be a tensor, an array or a real number, got str",
+        ),
+    }
+
+
+def _operator_spec(method: str, symbol: str, reference: Function, sweep: Sweep) -> Spec:
+    function = getattr(operator, f"__{symbol}__")
+    return Spec(f"Tensor.__{method}__", reference, [sweep], function=function)
+
+
+def with_assignment(
+    name: str,
+    reference: Function,
+    symbol: str,
+    *,
+    dtypes: Sequence[DType] = DTYPES,
+    exact_dtypes: Sequence[DType] | None = None,
+    examples: Mapping[str, Example] | None = None,
+) -> list[Spec]:
+    """`binary`, for an operator that also has a reflected and an in-place form."""
+    reflected = Sweep("operator", _foreign_on_the_left, 3, dtypes, ("odd",))
+    assigned = Sweep("operator", _into_first, 3, exact_dtypes or dtypes, layouts=WRITABLE_LAYOUTS)
+    return [
+        *binary(name, reference, dtypes=dtypes, symbol=symbol, examples=examples),
+        _operator_spec(f"r{symbol}", symbol, reference, reflected),
+        in_place(name, reference, symbol, assigned),
+    ]
+
+
+def in_place(name: str, reference: Function, symbol: str, sweep: Sweep) -> Spec:
+    """The spec of an augmented assignment. Its sweep must have exact results."""
+    x, stack = counting(2, 2, dtype="int32"), counting(3, 2, 2, dtype="int32")
+    grows = f"{name}: a result of shape (3, 2, 2) cannot be written in place to (2, 2)"
+    examples = {
+        "broadcast-target": Example(Call(Input(x.base, "broadcast"), x), read_only(name)),
+        "result-grows": refuses(Call(x, stack), ValueError, grows),
+    }
+    return Spec(
+        f"Tensor.__i{symbol}__",
+        functools.partial(_assigned, name, reference),
+        [sweep],
+        examples,
+        function=getattr(operator, f"__i{symbol}__"),
+        views=True,
+    )
+
+
+def _assigned(name: str, reference: Function, x: Array, y: Any) -> Any:
+    result = reference(x, y)
+    if isinstance(result, Raises):
+        return result
+    if not np.can_cast(stand_in(result.dtype), stand_in(x.dtype), "same_kind"):
+        text = f"{name}: a result of {result.dtype} cannot be written in place to {x.dtype}"
+        return Raises(TypeError, text)
+    x[...] = result
+    return x

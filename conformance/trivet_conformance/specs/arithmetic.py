@@ -1,0 +1,155 @@
+"""Elementwise arithmetic, and the rules for scalars and promotion that it shows."""
+
+from __future__ import annotations
+
+import operator
+from math import inf, nan
+from typing import Any
+
+import numpy as np
+
+import trivet as tv
+from trivet_conformance import tolerances
+from trivet_conformance.expectations import Raises, out_of_range
+from trivet_conformance.inputs import Call, Input, counting, tensor
+from trivet_conformance.oracle import DTYPES, FLOATS, INTEGERS, Array, common_dtype
+from trivet_conformance.spec import Example, gives, scenario
+from trivet_conformance.specs._elementwise import binary, like, unary, with_assignment
+
+
+def _floor_divide(a: Array, b: Array) -> Any:
+    return np.where(np.isinf(a) | np.isinf(b), a / b, a // b) if a.dtype in FLOATS else a // b
+
+
+def _power(base: Array, exponent: Array) -> Any:
+    if base.dtype.kind != "i":
+        return np.power(base, exponent)
+    reciprocal = np.where(np.abs(base) == 1, np.where(exponent % 2, base, 1), 0)
+    return np.where(exponent < 0, reciprocal, np.power(base, np.maximum(exponent, 0)))
+
+
+def _pow(base: Any, exponent: Any) -> Any:
+    if type(exponent) is int and exponent < 0 and base.dtype not in FLOATS:
+        text = f"{base.dtype} cannot be raised to the negative power {exponent}; cast it to a float"
+        return Raises(ValueError, f"pow: {text}")
+    return like("pow", np.power, _power, tolerances.function)(base, exponent)
+
+
+def _promotions(dtype: np.dtype[Any]) -> Example:
+    """The dtype of a sum with each dtype and each kind of Python number."""
+    x, others = np.zeros(0, dtype), [*[np.zeros(0, other) for other in DTYPES], True, 1, 1.0]
+    expected = [common_dtype(x, other).name for other in others]
+    return scenario(lambda x: [(x + other).dtype.name for other in others], expected, Input(x))
+
+
+def _added_in_place(x: tv.Tensor, y: Any) -> tv.Tensor:
+    return operator.iadd(x.copy(), y)  # type: ignore[no-any-return]
+
+
+_DIVIDENDS = tensor([11, -11, 11, -11, -12, 127], "int8")
+_DIVISORS = tensor([4, 4, -4, -4, 4, -100], "int8")
+_BY_ZERO = Call(tensor([9, -9, 0, 9], "int64"), tensor([0, 0, 0, 4], "int64"))
+
+SPECS = [
+    *with_assignment(
+        "add",
+        like("add", np.add),
+        "add",
+        examples={
+            **{f"promotion-{dtype}": _promotions(dtype) for dtype in DTYPES},
+            "zero-d-operand-promotes": gives(
+                Call(tensor([100, -100], "int8"), tensor(1000, "int32")), [1100, 900], "int32"
+            ),
+            "numpy-scalar-promotes": gives(Call(tensor([1]), np.float64(0.1)), [1.1], "float64"),
+            "list-operand": gives(Call(tensor([1, 2], "int8"), [10, 20]), [11, 22], "int64"),
+            "scalar-is-rounded-first": gives(
+                Call(tensor([2048], "float16"), 1.0001), [2048], "float16"
+            ),
+            "in-place-narrows": scenario(
+                _added_in_place, np.int8([45]), tensor([1], "int8"), tensor([300], "int32")
+            ),
+            "in-place-keeps-its-kind": scenario(
+                operator.iadd,
+                Raises(TypeError, "add: a result of float64 cannot be written in place to int32"),
+                counting(2, dtype="int32"),
+                0.5,
+            ),
+            "out-of-range-after-in-range": scenario(
+                lambda x: (x + 1, x + 1, x + 128),
+                out_of_range("add", 128, "int8"),
+                tensor([1], "int8"),
+            ),
+        },
+    ),
+    *with_assignment("subtract", like("subtract", np.subtract), "sub"),
+    *with_assignment(
+        "multiply",
+        like("multiply", np.multiply),
+        "mul",
+        examples={
+            "equal-scalars-stay-apart": scenario(
+                lambda x: (x * 0.0, x * -0.0, x * 0),
+                (np.float32([0.0]), np.float32([-0.0]), np.float32([0.0])),
+                tensor([1]),
+            )
+        },
+    ),
+    *with_assignment(
+        "divide",
+        like("divide", np.divide),
+        "truediv",
+        examples={
+            "scalar-is-no-reciprocal": Example(
+                Call(counting(100), 3.0), np.arange(100, dtype="float32") / np.float32(3)
+            )
+        },
+    ),
+    *with_assignment(
+        "floor_divide",
+        like("floor_divide", np.floor_divide, _floor_divide),
+        "floordiv",
+        examples={
+            "signs": gives(Call(_DIVIDENDS, _DIVISORS), [2, -3, -3, 2, -3, -2], "int8"),
+            "by-zero": gives(_BY_ZERO, [0, 0, 0, 2], "int64"),
+            "infinities": gives(
+                Call(tensor([inf, -inf, 1, 1, inf]), tensor([2, 2, inf, -inf, inf])),
+                [inf, -inf, 0.0, -0.0, nan],
+            ),
+            "scalar-out-of-range": Example(
+                Call(tensor([5, 100], "int8"), 200), out_of_range("floor_divide", 200, "int8")
+            ),
+        },
+    ),
+    *with_assignment(
+        "remainder",
+        like("remainder", np.remainder),
+        "mod",
+        examples={
+            "signs": gives(Call(_DIVIDENDS, _DIVISORS), [3, 1, -1, -3, 0, -73], "int8"),
+            "by-zero": gives(_BY_ZERO, [0, 0, 0, 1], "int64"),
+        },
+    ),
+    *with_assignment(
+        "pow",
+        _pow,
+        "pow",
+        exact_dtypes=INTEGERS,
+        examples={
+            "negative-exponents-truncate": gives(
+                Call(tensor([2, 1, -1, -1], "int32"), tensor([-1, -5, -3, -2], "int32")),
+                [0, 1, -1, 1],
+                "int32",
+            ),
+            "negative-python-exponent": Example(
+                Call(tensor([2], "int32"), -1), _pow(np.int32([2]), -1)
+            ),
+            "half-is-no-square-root": gives(Call(tensor([-inf, -0.0]), 0.5), [inf, 0.0]),
+        },
+    ),
+    *binary("maximum", like("maximum", np.maximum, tolerance=tolerances.either_zero)),
+    *binary("minimum", like("minimum", np.minimum, tolerance=tolerances.either_zero)),
+    *unary("negative", like("negative", np.negative), symbol="neg"),
+    *unary("positive", like("positive", np.positive), symbol="pos"),
+    *unary("abs", like("abs", np.abs), symbol="abs"),
+    *unary("square", like("square", np.square)),
+]
