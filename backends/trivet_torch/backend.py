@@ -24,7 +24,7 @@ from trivet_torch import (
 )
 from trivet_torch.dimensions import on_matrices
 from trivet_torch.index_record import IndexRecord
-from trivet_torch.transfer import FROM_TORCH, HOST, TO_TORCH, download, upload
+from trivet_torch.transfer import FROM_TORCH, HALVES, HOST, TO_TORCH, download, upload
 from trivet_torch.unsigned import SIGNED, binary, from_ordered, like, on_bits, ordered, signed
 
 _OUT_OF_MEMORY = (
@@ -34,6 +34,9 @@ _OUT_OF_MEMORY = (
     "out of memory",
     "CUBLAS_STATUS_ALLOC_FAILED",
 )
+
+# The narrowest dtype in which the CPU's `erf` is not a polynomial that is wrong near zero.
+_CPU_ERF_DTYPE = torch.float32 if torch._C.has_mkl else torch.float64
 
 
 def _direct(function: Any) -> Any:
@@ -156,7 +159,6 @@ class TorchBackend(LibraryBackend):
     sin = _direct(torch.sin)
     cos = _direct(torch.cos)
     tanh = _direct(torch.tanh)
-    erf = _direct(torch.erf)
     atan2 = _direct(torch.atan2)
     negative = _direct(on_bits(torch.neg))
     add = _direct(binary(torch.add))
@@ -175,6 +177,11 @@ class TorchBackend(LibraryBackend):
 
     def abs(self, x: Tensor) -> Tensor:
         return x.clone() if x.dtype in SIGNED else x.abs()
+
+    def erf(self, x: Tensor) -> Tensor:
+        if self._is_cpu and (x.dtype in HALVES or _CPU_ERF_DTYPE is torch.float64):
+            return x.to(_CPU_ERF_DTYPE).erf().to(x.dtype)
+        return x.erf()
 
     def divide(self, a: Tensor, b: Tensor) -> Tensor:
         return torch.div(a, self._resident(b))  # CUDA would multiply by the reciprocal

@@ -60,15 +60,21 @@ def _slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
     # `index_select` is faster, but it may first copy all of a tensor that is not contiguous.
     if len(key) == 1 and x.is_contiguous():
         if first.ndim == 1:
-            return x.index_select(axis, first)
+            return _select(x, axis, first)
         shape = x.shape[:axis] + first.shape + x.shape[axis + 1 :]
-        return x.index_select(axis, first.reshape(-1)).reshape(shape)
+        return _select(x, axis, first.reshape(-1)).reshape(shape)
     if len(key) == 1 and first.ndim == 1:
         memory_order = sorted(range(x.ndim), key=x.stride, reverse=True)
         if (stored := x.permute(memory_order)).is_contiguous():
-            picked = stored.index_select(memory_order.index(axis), first)
+            picked = _select(stored, memory_order.index(axis), first)
             return picked.movedim(tuple(range(x.ndim)), tuple(memory_order))
     return x[(slice(None),) * axis + tuple(key)]
+
+
+def _select(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    if axis and axis == x.ndim - 1 and x.is_cpu:  # `index_select` would use one thread here
+        return x.gather(axis, index.expand(*x.shape[:-1], -1))
+    return x.index_select(axis, index)
 
 
 def _folded_slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
