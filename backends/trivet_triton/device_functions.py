@@ -1,14 +1,12 @@
 """Functions that generated kernels call, where Triton's own operator is not trivet's."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
 
 @triton.jit
-def divide(a: Any, b: Any) -> Any:
+def divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     # Plain float32 division is approximate, and the exact form refuses float64.
     if a.dtype == tl.float64:  # noqa: SIM108
         quotient = a / b
@@ -18,7 +16,7 @@ def divide(a: Any, b: Any) -> Any:
 
 
 @triton.jit
-def sqrt(x: Any) -> Any:
+def sqrt(x: tl.tensor) -> tl.tensor:
     if x.dtype == tl.float64:  # noqa: SIM108
         root = tl.sqrt(x)
     else:
@@ -27,14 +25,14 @@ def sqrt(x: Any) -> Any:
 
 
 @triton.jit
-def float_remainder(a: Any, b: Any) -> Any:
+def float_remainder(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     rest = libdevice.fmod(a, b)
     rest = tl.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
     return libdevice.copysign(rest, b)
 
 
 @triton.jit
-def float_floor_divide(a: Any, b: Any) -> Any:
+def float_floor_divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     # `floor(a / b)` is one too large when the quotient rounds up to a whole number.
     rest = libdevice.fmod(a, b)
     near = divide(a - rest, b)
@@ -48,7 +46,7 @@ def float_floor_divide(a: Any, b: Any) -> Any:
 
 
 @triton.jit
-def safe_divisor(b: Any) -> Any:
+def safe_divisor(b: tl.tensor) -> tl.tensor:
     undefined = b == 0
     if b.dtype.is_int_signed():
         undefined = undefined | (b == -1)  # overflows with the least integer
@@ -56,13 +54,13 @@ def safe_divisor(b: Any) -> Any:
 
 
 @triton.jit
-def integer_remainder(a: Any, b: Any) -> Any:
+def integer_remainder(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     rest = a % safe_divisor(b)
     return tl.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
 
 
 @triton.jit
-def integer_floor_divide(a: Any, b: Any) -> Any:
+def integer_floor_divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     divisor = safe_divisor(b)
     quotient = a // divisor
     if b.dtype.is_int_signed():
@@ -72,7 +70,7 @@ def integer_floor_divide(a: Any, b: Any) -> Any:
 
 
 @triton.jit
-def integer_pow(a: Any, b: Any) -> Any:
+def integer_pow(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     base, exponent = tl.broadcast(a, b)
     power = tl.full(base.shape, 1, base.dtype)
     # Only 1 and -1 survive a negative exponent, and for them its lowest bit decides.
@@ -85,12 +83,12 @@ def integer_pow(a: Any, b: Any) -> Any:
 
 
 @triton.jit
-def left_shift(a: Any, b: Any) -> Any:
+def left_shift(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.where((b >= 0) & (b < a.dtype.primitive_bitwidth), a << b, 0)
 
 
 @triton.jit
-def right_shift(a: Any, b: Any) -> Any:
+def right_shift(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     inside = (b >= 0) & (b < a.dtype.primitive_bitwidth)
     shifted = a >> tl.where(inside, b, a.dtype.primitive_bitwidth - 1)
     if a.dtype.is_int_unsigned():
@@ -99,7 +97,7 @@ def right_shift(a: Any, b: Any) -> Any:
 
 
 @triton.jit
-def saturate(x: Any, least: Any, greatest: Any) -> Any:
+def saturate(x: tl.tensor, least: tl.tensor, greatest: tl.tensor) -> tl.tensor:
     """`x` in the integer dtype of the bounds. As a float, `greatest` can only have rounded up."""
     result = tl.where(x != x, 0, x.to(least.dtype))
     result = tl.where(x <= least.to(x.dtype), least, result)
@@ -107,7 +105,7 @@ def saturate(x: Any, least: Any, greatest: Any) -> Any:
 
 
 @triton.jit
-def in_range(index: Any, size: Any) -> Any:
+def in_range(index: tl.tensor, size: tl.tensor) -> tl.tensor:
     if index.dtype.is_int_signed():
         inside = (index >= 0 - size) & (index < size)
     else:
@@ -116,32 +114,34 @@ def in_range(index: Any, size: Any) -> Any:
 
 
 @triton.jit
-def wrap_index(index: Any, inside: Any, size: Any) -> Any:
+def wrap_index(index: tl.tensor, inside: tl.tensor, size: tl.tensor) -> tl.tensor:
     return tl.where(inside, tl.where(index < 0, index + size, index), 0)
 
 
 @triton.jit
-def add(a: Any, b: Any) -> Any:
+def add(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return a + b
 
 
 @triton.jit
-def multiply(a: Any, b: Any) -> Any:
+def multiply(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return a * b
 
 
 @triton.jit
-def maximum(a: Any, b: Any) -> Any:
+def maximum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
 @triton.jit
-def minimum(a: Any, b: Any) -> Any:
+def minimum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.minimum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
 @triton.jit
-def argmax(a: Any, a_at: Any, b: Any, b_at: Any) -> Any:
+def argmax(
+    a: tl.tensor, a_at: tl.tensor, b: tl.tensor, b_at: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
     """The greater value and its position. NaN is greatest, and of equals the first wins."""
     a_is_nan = a != a
     b_is_nan = b != b
@@ -154,20 +154,28 @@ def argmax(a: Any, a_at: Any, b: Any, b_at: Any) -> Any:
 
 
 @triton.jit
-def add_in_run(a: Any, a_key: Any, b: Any, b_key: Any) -> Any:
+def add_in_run(
+    a: tl.tensor, a_key: tl.tensor, b: tl.tensor, b_key: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
     return tl.where(a_key == b_key, a + b, b), b_key
 
 
 @triton.jit
-def multiply_in_run(a: Any, a_key: Any, b: Any, b_key: Any) -> Any:
+def multiply_in_run(
+    a: tl.tensor, a_key: tl.tensor, b: tl.tensor, b_key: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
     return tl.where(a_key == b_key, a * b, b), b_key
 
 
 @triton.jit
-def maximum_in_run(a: Any, a_key: Any, b: Any, b_key: Any) -> Any:
+def maximum_in_run(
+    a: tl.tensor, a_key: tl.tensor, b: tl.tensor, b_key: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
     return tl.where(a_key == b_key, maximum(a, b), b), b_key
 
 
 @triton.jit
-def minimum_in_run(a: Any, a_key: Any, b: Any, b_key: Any) -> Any:
+def minimum_in_run(
+    a: tl.tensor, a_key: tl.tensor, b: tl.tensor, b_key: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
     return tl.where(a_key == b_key, minimum(a, b), b), b_key

@@ -64,6 +64,7 @@ class Backend(Protocol[A]):
 
     def evaluate(self, arrays: Sequence[A]) -> None:
         """Start the work that the arrays wait for."""
+        return
 
     def synchronize(self) -> None:
         """Wait for all started work, and raise an index error that is still unreported."""

@@ -91,12 +91,13 @@ class Recorder:
             self.evaluate(list(self._unreported))
 
     def evaluate(self, targets: list[Node]) -> None:
-        """Give each target memory."""
+        """Give each target memory, or if it is a `put`, carry it out."""
         with self.lock:
             # A view of all of a value is best served by storing that value.
-            for choose in (_whole_source, lambda node: node):
-                if pending := [choose(node) for node in targets if not _settle(node)]:
-                    self._run(pending)
+            if pending := [node for node in targets if not _settle(node)]:
+                self._run(list(map(_whole_source, pending)))
+                if views := [node for node in pending if node.op in VIEWS and not _settle(node)]:
+                    self._run(views)
         self._keep_memory_small()
 
     def _run(self, targets: list[Node]) -> None:

@@ -1,0 +1,59 @@
+import importlib.util
+import weakref
+
+import numpy as np
+import pytest
+
+import trivet as tv
+from trivet.backend import backend_statuses
+
+HAS_TRITON = importlib.util.find_spec("triton") is not None
+collect_ignore_glob = [] if HAS_TRITON else ["test_triton_*"]
+
+TRITON_DEVICES = [d for s in backend_statuses() if s.name == "triton" for d in s.devices]
+
+
+@pytest.fixture(params=TRITON_DEVICES)
+def triton_device(request):
+    with tv.use_backend(request.param) as device:
+        yield device
+
+
+@pytest.fixture(autouse=HAS_TRITON)
+def _checked_interpreter(monkeypatch, allocations):
+    """The interpreter checks no bounds, and a stray access that is harmless here faults a GPU."""
+    from trivet_triton import backend, interpreter
+
+    def remember(tensor, describe=backend._memory):
+        allocations.add(memory := describe(tensor))
+        return memory
+
+    def check(pointers, mask):
+        active = pointers.data[np.broadcast_to(mask.data, pointers.data.shape)]
+        if active.size:
+            low, high = int(active.min()), int(active.max())
+            assert any(m.address <= low <= high < m.address + m.nbytes for m in allocations)
+
+    builder = interpreter._builder
+    load, store = builder.create_masked_load, builder.create_masked_store
+
+    def checked_load(pointers, mask, *options):
+        check(pointers, mask)
+        return load(pointers, mask, *options)
+
+    def checked_store(pointers, value, mask, *options):
+        check(pointers, mask)
+        return store(pointers, value, mask, *options)
+
+    with tv.use_backend("triton:cpu") as device:
+        record = remember(device.backend._library.index_record.words)
+    monkeypatch.setattr(backend, "_memory", remember)
+    monkeypatch.setattr(builder, "create_masked_load", checked_load)
+    monkeypatch.setattr(builder, "create_masked_store", checked_store)
+    yield
+    allocations.discard(record)
+
+
+@pytest.fixture(scope="session")
+def allocations():
+    return weakref.WeakSet()

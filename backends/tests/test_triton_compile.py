@@ -1,0 +1,113 @@
+"""The interpreter accepts code that no GPU would run, so kernels are also compiled for sm_90."""
+
+import re
+
+import numpy as np
+import pytest
+from triton.backends.compiler import GPUTarget
+
+import trivet as tv
+import trivet_conformance
+from trivet_triton.backend import TritonBackend, TritonGenerator
+from trivet_triton.compiler import compile_for
+from trivet_triton.render import render
+
+SM_90 = GPUTarget("cuda", 90, 32)
+SHARDS = 8
+
+
+def kernels_of(work):
+    """The kernels that `work` needs, on a device whose caches start empty."""
+    kernels = []
+
+    def compile_and_note(self, kernel, compile_plainly=TritonGenerator.compile):
+        kernels.append(kernel)
+        return compile_plainly(self, kernel)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TritonGenerator, "compile", compile_and_note)
+        with tv.use_backend(tv.Device("triton", "cpu", TritonBackend("cpu"))) as device:
+            work(device)
+    return kernels
+
+
+def ptx_of(kernel):
+    return compile_for(kernel, render(kernel), SM_90).asm["ptx"]
+
+
+def features(kernel):
+    """What the renderer's output depends on: each op with its types, and the kernel's form."""
+    form = (min(len(kernel.kept), 2), min(len(kernel.reduced), 2), kernel.loops)
+    found = {(*form, kernel.part_length is None, kernel.index_dtype)}
+    for op, dtype, args, detail, varies in kernel.instructions:
+        source = kernel.instructions[args[-1]].dtype if args else None
+        found.add((op, dtype, source))
+        if op in ("reduce", "scan"):
+            found.add((op, detail, kernel.instructions[args[0]].dtype, kernel.loops))
+        if op in ("load", "store", "check"):
+            found.add((op, varies, len(args), kernel.loops))
+    return found
+
+
+@pytest.fixture(scope="module")
+def conformance_kernels():
+    """Enough of the suite's kernels to cover every feature that any of them has."""
+
+    def run_suite(device):
+        for case in trivet_conformance.generate(device):
+            trivet_conformance.run_case(case, device)
+
+    chosen, covered = [], set()
+    for kernel in sorted(kernels_of(run_suite), key=lambda k: -len(features(k))):
+        if not features(kernel) <= covered:
+            covered |= features(kernel)
+            chosen.append(kernel)
+    return chosen
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_conformance_kernels_compile_with_exact_arithmetic(conformance_kernels, shard):
+    assert len(conformance_kernels) > 300
+    for kernel in conformance_kernels[shard::SHARDS]:
+        ptx = ptx_of(kernel)
+        assert ".target sm_90" in ptx
+        if "libdevice" not in (source := render(kernel)) and "dev.float_" not in source:
+            inexact = re.search(r"\b(fma|div\.(approx|full)|sqrt\.approx)\.|\.ftz\.", ptx)
+            assert not inexact, source
+
+
+def test_64_bit_indexing_compiles(monkeypatch):
+    monkeypatch.setattr("trivet.fusion.lowering.index_dtype", lambda size: tv.int64)
+    monkeypatch.setattr("trivet.fusion.graph.index_dtype", lambda size: tv.int64)
+    array = np.arange(120_000).reshape(3, -1) % 11
+
+    def work(device):
+        x, picks = tv.asarray(array), tv.asarray([2, 0, 2])
+        assert tv.argmax(x.T + 1).item() == np.argmax(array.T)
+        assert (
+            tv.sum(tv.concat([x[picks], x]), axis=1).tolist()
+            == array[[2, 0, 2, 0, 1, 2]].sum(1).tolist()
+        )
+        assert tv.cumulative_sum(x, axis=1).tolist() == array.cumsum(1).tolist()
+        assert tv.scatter(x[:, 0], picks, 1, reduce="add").tolist() == [1, 4, 10]
+
+    for kernel in kernels_of(work):
+        assert kernel.index_dtype is tv.int64
+        assert ".target sm_90" in ptx_of(kernel)
+
+
+@pytest.mark.parametrize(
+    ("shape", "compute"),
+    [
+        ((100_003,), lambda x: x * 2 + 1),
+        ((100_003,), lambda x: tv.any((x < 0) | (x > 1))),
+        ((301, 1000), lambda x: tv.sum(x, axis=1)),
+        ((3001, 1000), lambda x: tv.sum(x, axis=0)),
+        ((301, 1000), lambda x: tv.tril(x)),
+        ((301, 1000), lambda x: x[tv.asarray([5, 2, 5] * 20)]),
+    ],
+)
+def test_contiguous_data_is_read_16_bytes_at_a_time(shape, compute):
+    x = np.ones(shape, np.float32)
+    *_, first_to_run = kernels_of(lambda _: tv.evaluate(compute(tv.asarray(x))))
+    assert re.search(r"ld\.global[.\w]*\.(v4\.b32|v2\.b64)", ptx_of(first_to_run))

@@ -1,0 +1,55 @@
+"""Index errors that a kernel finds are raised once, and never lost to fusion."""
+
+import pytest
+
+import trivet as tv
+
+pytestmark = pytest.mark.usefixtures("triton_device")
+
+MESSAGE = "^take: index 9 is out of range for axis 0 of size 4"
+
+
+def bad_lookup(x=None):
+    return tv.take(tv.asarray([1.0, 2.0, 3.0, 4.0]) if x is None else x, tv.asarray([0, 1, 9]))
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda y: y.tolist(),
+        lambda y: y[0].item(),
+        lambda y: tv.take(y, [1]).tolist(),
+        lambda y: tv.concat([y, y])[:2].tolist(),
+        lambda y: tv.sum(y * 0).item(),
+        lambda y: (y @ y).item(),
+        lambda y: tv.synchronize(),
+    ],
+)
+def test_raised_once_however_little_is_read(read):
+    y = bad_lookup()
+    with pytest.raises(IndexError, match=MESSAGE):
+        read(y)
+    assert len(y.tolist()) == 3
+    tv.synchronize()
+
+
+@pytest.mark.parametrize("count", [3, 5000])
+def test_checked_when_the_source_is_a_constant(count):
+    indices = tv.asarray([0] * (count - 1) + [9])
+    with pytest.raises(IndexError, match=MESSAGE):
+        tv.sum(tv.take(tv.ones(4), indices)).item()
+
+
+def test_lanes_past_the_end_report_nothing():
+    x = tv.asarray([1.0, 2.0, 3.0, 4.0])
+    assert tv.take(x, tv.arange(3) + 1).tolist() == [2, 3, 4]
+    assert tv.concat([tv.take(x, tv.arange(3) + 1), x]).tolist() == [2, 3, 4, 1, 2, 3, 4]
+
+
+def test_a_good_write_goes_through_while_an_error_waits():
+    tv.evaluate(bad_lookup())
+    x = tv.zeros(3)
+    x[tv.asarray([2, 0])] = tv.asarray([5.0, 6.0])
+    with pytest.raises(IndexError, match=MESSAGE):
+        tv.synchronize()
+    assert x.tolist() == [6, 0, 5]
