@@ -62,6 +62,8 @@ class Draw:
 
     def shape(self, least_ndim: int = 0) -> Shape:
         shapes = SHAPES[self.traits.shape]
+        if self.traits.layout == "permuted":
+            least_ndim = max(least_ndim, min(2, max(map(len, shapes))))  # a vector has one order
         fitting = [shape for shape in shapes if len(shape) >= least_ndim]
         return self.pick(*fitting) if fitting else (1,) * least_ndim
 
@@ -70,7 +72,7 @@ class Draw:
         return self.pick(shape, shape, shape[1:], (*shape[:-1], 1)[: len(shape)], ())
 
     def axis(self, ndim: int) -> int:
-        return self.pick(*range(-ndim, ndim))
+        return int(self.pick(*range(-ndim, ndim)))
 
     def axes(self, ndim: int) -> int | tuple[int, ...] | None:
         """None, one axis, or several in any order."""

@@ -68,7 +68,8 @@ class Input:
 
 
 def show(values: Array) -> str:
-    text = np.array2string(values, separator=", ", threshold=48, edgeitems=2, floatmode="unique")
+    text = np.array2string(values, 100, separator=", ", threshold=64, edgeitems=2)
+    text = text.replace("\n\n", "\n")
     return f"of shape {values.shape} and dtype {values.dtype}:\n{text}"
 
 

@@ -28,7 +28,7 @@ def is_python_number(value: object) -> bool:
 
 
 def float_limits(dtype: DType) -> Any:
-    return ml_dtypes.finfo(dtype)
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def integer_limits(dtype: DType) -> tuple[int, int]:

@@ -1,5 +1,7 @@
 """The suite as pytest tests."""
 
+# ruff: noqa: PT028  (`testgen` is no test)
+
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence

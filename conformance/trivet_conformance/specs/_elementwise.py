@@ -12,7 +12,7 @@ import numpy as np
 
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import Raises, out_of_range
-from trivet_conformance.inputs import WRITABLE_LAYOUTS, Call, Input, counting
+from trivet_conformance.inputs import LAYOUTS, WRITABLE_LAYOUTS, Call, Input, counting
 from trivet_conformance.oracle import (
     BOOL,
     DTYPES,
@@ -28,7 +28,16 @@ from trivet_conformance.oracle import (
     stand_in,
     working,
 )
-from trivet_conformance.spec import Example, Function, Spec, Sweep, once, one_tensor, refuses
+from trivet_conformance.spec import (
+    Example,
+    Function,
+    Sampler,
+    Spec,
+    Sweep,
+    once,
+    one_tensor,
+    refuses,
+)
 from trivet_conformance.specs._errors import read_only
 from trivet_conformance.values import edges
 
@@ -107,16 +116,19 @@ def _into_first(draw: Draw) -> Call:
     return Call(x, draw.pick(draw.other(draw.array(draw.broadcastable(x.shape))), x, 3))
 
 
-def _common_sweeps(on_edges: Function, sample: Function, dtypes: Sequence[DType]) -> list[Sweep]:
-    floats = [dtype for dtype in dtypes if dtype in FLOATS]
+def _common_sweeps(on_edges: Sampler, sample: Sampler, dtypes: Sequence[DType]) -> list[Sweep]:
     sweeps = [
         once("edges", on_edges),
-        Sweep("layouts", sample, 3, dtypes),
         Sweep("degenerate", sample, 3, dtypes, shapes=("0d", "empty", "one")),
     ]
-    if floats:
-        dense = Sweep("dense", sample, None, floats, ("block",), values=("ordinary", "extreme"))
-        sweeps.append(dense)
+    # Floats and integers take different code, so each of the two meets every layout.
+    if floats := [dtype for dtype in dtypes if dtype in FLOATS]:
+        sweeps.append(Sweep("floats", sample, len(LAYOUTS), floats))
+        sweeps.append(
+            Sweep("dense", sample, None, floats, ("block",), ("contiguous",), ("extreme",))
+        )
+    if integers := [dtype for dtype in dtypes if dtype not in FLOATS]:
+        sweeps.append(Sweep("integers", sample, len(LAYOUTS), integers))
     return sweeps
 
 

@@ -43,7 +43,9 @@ def _promotions(dtype: np.dtype[Any]) -> Example:
 
 
 def _added_in_place(x: tv.Tensor, y: Any) -> tv.Tensor:
-    return operator.iadd(x.copy(), y)  # type: ignore[no-any-return]
+    x = x.copy()
+    x += y
+    return x
 
 
 _DIVIDENDS = tensor([11, -11, 11, -11, -12, 127], "int8")
@@ -66,7 +68,7 @@ SPECS = [
                 Call(tensor([2048], "float16"), 1.0001), [2048], "float16"
             ),
             "in-place-narrows": scenario(
-                _added_in_place, np.int8([45]), tensor([1], "int8"), tensor([300], "int32")
+                _added_in_place, np.array([45], "int8"), tensor([1], "int8"), tensor([300], "int32")
             ),
             "in-place-keeps-its-kind": scenario(
                 operator.iadd,
@@ -89,7 +91,11 @@ SPECS = [
         examples={
             "equal-scalars-stay-apart": scenario(
                 lambda x: (x * 0.0, x * -0.0, x * 0),
-                (np.float32([0.0]), np.float32([-0.0]), np.float32([0.0])),
+                (
+                    np.array([0.0], "float32"),
+                    np.array([-0.0], "float32"),
+                    np.array([0.0], "float32"),
+                ),
                 tensor([1]),
             )
         },
@@ -141,7 +147,7 @@ SPECS = [
                 "int32",
             ),
             "negative-python-exponent": Example(
-                Call(tensor([2], "int32"), -1), _pow(np.int32([2]), -1)
+                Call(tensor([2], "int32"), -1), _pow(np.array([2], "int32"), -1)
             ),
             "half-is-no-square-root": gives(Call(tensor([-inf, -0.0]), 0.5), [inf, 0.0]),
         },

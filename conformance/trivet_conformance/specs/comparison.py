@@ -13,7 +13,10 @@ from trivet_conformance.oracle import FLOATS, is_python_number
 from trivet_conformance.spec import Example, Spec, gives, scenario
 from trivet_conformance.specs._elementwise import binary, like, unary
 
-_SIGNED, _UNSIGNED = np.int64([[-1], [0], [2**63 - 1]]), np.uint64([0, 2**63, 2**64 - 1])
+_SIGNED, _UNSIGNED = (
+    np.array([[-1], [0], [2**63 - 1]], "int64"),
+    np.array([0, 2**63, 2**64 - 1], "uint64"),
+)
 
 
 def _comparison(name: str, symbol: str, examples: Mapping[str, Example]) -> list[Spec]:
@@ -36,9 +39,11 @@ def _comparison(name: str, symbol: str, examples: Mapping[str, Example]) -> list
         )
 
     exact = {
-        "fractions": against(np.int32([-3, -2, 2, 3]), 2.5, -2.5, 2.0),
-        "out-of-range-scalars": against(np.uint8([0, 44, 255]), 44, 300, -1, 10**30),
-        "floats-past-2-to-the-53": against(np.int64([2**53 - 1, 2**53, 2**53 + 1]), 2.0**53),
+        "fractions": against(np.array([-3, -2, 2, 3], "int32"), 2.5, -2.5, 2.0),
+        "out-of-range-scalars": against(np.array([0, 44, 255], "uint8"), 44, 300, -1, 10**30),
+        "floats-past-2-to-the-53": against(
+            np.array([2**53 - 1, 2**53, 2**53 + 1], "int64"), 2.0**53
+        ),
         "int64-with-uint64": Example(
             Call(tensor(_SIGNED, "int64"), tensor(_UNSIGNED, "uint64")),
             as_python_numbers(_SIGNED, _UNSIGNED),

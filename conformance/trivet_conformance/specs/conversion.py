@@ -75,7 +75,7 @@ def _asarray(x: Any, dtype: DType | None) -> Any:
 
 
 def _after_the_source_changes() -> tv.Tensor:
-    source = np.float32([1, 2])
+    source = np.array([1, 2], "float32")
     doubled = tv.asarray(source) * 2
     source[:] = 0
     return doubled
@@ -124,7 +124,7 @@ SPECS = [
             "numpy-scalar": gives(Call(np.int8(3)), 3, "int8"),
             "byte-swapped": gives(Call(np.array([1, 256], ">i4")), [1, 256], "int32"),
             "tensors-in-a-list": gives(Call([tensor(1), tensor(2)], dtype=tv.float32), [1, 2]),
-            "copies-the-source": scenario(_after_the_source_changes, np.float32([2, 4])),
+            "copies-the-source": scenario(_after_the_source_changes, np.array([2, 4], "float32")),
             "tensor-itself": scenario(
                 lambda x: [tv.asarray(x) is x, tv.asarray(x, copy=False) is x],
                 [True, True],

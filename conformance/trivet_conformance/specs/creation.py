@@ -168,7 +168,7 @@ SPECS = [
             ),
             "out-of-memory": scenario(
                 _after_running_out_of_memory,
-                lambda: (True, f"out of memory on {tv.get_backend()}", np.int8([2, 2])),
+                lambda: (True, f"out of memory on {tv.get_backend()}", np.array([2, 2], "int8")),
             ),
         },
     ),
@@ -204,7 +204,7 @@ SPECS = [
         [once("float", _spacing, 12, FLOATS)],
         {
             "ends-are-exact": scenario(
-                lambda: tv.linspace(0.1, 0.3, 50)[::49], np.float64([0.1, 0.3])
+                lambda: tv.linspace(0.1, 0.3, 50)[::49], np.array([0.1, 0.3], "float64")
             ),
             "integers-floor": gives(Call(-1, 1, 5, dtype=tv.int32), [-1, -1, 0, 0, 1], "int32"),
             "negative-count": refuses(

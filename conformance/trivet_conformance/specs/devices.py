@@ -91,14 +91,19 @@ def _profiled(x: tv.Tensor) -> list[tuple[int, int]]:
 
 _EVALUATED = scenario(
     _evaluated,
-    (np.float32([1, 2]), np.float32([1, 0]), np.float32(1), np.float32([])),
+    (
+        np.array([1, 2], "float32"),
+        np.array([1, 0], "float32"),
+        np.float32(1),
+        np.array([], "float32"),
+    ),
     counting(2),
 )
 _NOT_A_DEVICE = Raises(TypeError, "a device is a Device or a string such as 'numpy:cpu', got int")
 
 SPECS = [
     Spec(
-        "available_backends",
+        "available_backends",  # heavy, as it imports every backend's library
         examples={
             "has-numpy": scenario(lambda: "numpy" in tv.available_backends(), True, heavy=True)
         },
@@ -110,7 +115,7 @@ SPECS = [
     Spec(
         "set_backend",
         examples={
-            "outside-blocks": scenario(_made_after_set_backend, np.int8([1, 1])),
+            "outside-blocks": scenario(_made_after_set_backend, np.array([1, 1], "int8")),
             "not-a-device": Example(Call(0), _NOT_A_DEVICE),
         },
     ),
@@ -119,7 +124,12 @@ SPECS = [
         examples={
             "nests": scenario(
                 _blocks_nest,
-                (True, np.float32([1, 2]), np.float32([1, 1]), np.int8([0])),
+                (
+                    True,
+                    np.array([1, 2], "float32"),
+                    np.array([1, 1], "float32"),
+                    np.array([0], "int8"),
+                ),
                 counting(2),
             ),
             "per-thread": scenario(_other_threads_keep_theirs, False),
@@ -143,7 +153,7 @@ SPECS = [
             "already-there": scenario(lambda x: x.to_device(x.device) is x, True, counting(2)),
             "to-numpy": scenario(
                 lambda x: (x + 1).to_device("numpy").numpy(),
-                OnHost(np.float32([1, 2])),
+                OnHost(np.array([1, 2], "float32")),
                 counting(2),
             ),
         },

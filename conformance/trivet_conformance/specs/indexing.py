@@ -50,7 +50,7 @@ def _select(x: Array, indices: Any) -> Array:
 
 
 def _along_axis(x: Array, indices: Any, axis: int) -> tuple[Any, ...]:
-    key = list(np.indices(x.shape, sparse=True))
+    key: list[Array] = list(np.indices(x.shape, sparse=True))
     key[axis] = np.asarray(indices, np.intp)
     return tuple(key)
 
@@ -154,7 +154,7 @@ def _unpaired(name: str, dimension: int, x: Input, indices: Shape, **options: in
 
 
 _ROWS, _CUBE = tensor([[2, 4, 6], [-1, -3, -5]]), counting(2, 3, 4)
-_REPEATED_ROW = Input(np.float32([[5, 6, 7], [5, 6, 7]]), "broadcast")
+_REPEATED_ROW = Input(np.array([[5, 6, 7], [5, 6, 7]], "float32"), "broadcast")
 _ONES, _UPDATES = tensor(np.ones((3, 2))), tensor([[2, 3], [4, 5], [6, 7]])
 
 SPECS = [

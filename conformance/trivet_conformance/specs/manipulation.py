@@ -54,6 +54,11 @@ def _new_shape(draw: Draw) -> Call:
     return Call(x, regrouped(draw, x.shape), copy=draw.pick(None, None, None, True, False))
 
 
+def _sizes_as_arguments(draw: Draw) -> Call:
+    x = draw.tensor()
+    return draw.pick(Call(x, -1), Call(x, (1, -1)), Call(x, 1, math.prod(x.shape)))
+
+
 def _reshape(x: Array, shape: tuple[int, ...], *, copy: bool | None) -> Any:
     try:
         return np.reshape(x, shape, copy=copy)
@@ -196,7 +201,7 @@ SPECS = [
     _view(
         "Tensor.reshape",
         np.ndarray.reshape,
-        lambda draw: Call(x := draw.tensor(), *draw.pick([-1], [(1, -1)], [1, math.prod(x.shape)])),
+        _sizes_as_arguments,
         {},
         count=3,
     ),

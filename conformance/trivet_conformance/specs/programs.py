@@ -52,7 +52,7 @@ def _write_through(xp: Any, x: Any, steps: list[Step], target: int, value: Any) 
     views = [x]
     for step in steps:
         views.append(_move(xp, views[-1], step))
-    before = xp.where(views[-1] == 0, views[-1], views[-1])
+    before = xp.asarray(views[-1], copy=True)
     views[target][...] = value
     return before, views[1], views[-1]
 
@@ -64,11 +64,11 @@ def _chain_of_views(draw: Draw) -> Call:
     return Call(x, steps, target, draw.other(draw.array(shapes[target])))
 
 
-def _assign_within(xp: Any, x: Any, target: Any, source: Any, adds: bool) -> Any:
+def _assign_within(x: Any, target: Any, source: Any, adds: bool) -> Any:
     if adds:
         x[target] += x[source]
     else:
-        x[target] = x[source].copy() if xp is np else x[source]
+        x[target] = x[source]
     return x
 
 
@@ -209,33 +209,40 @@ SPECS = [
         _write_through,
         Sweep("chain", _chain_of_views, 39, layouts=WRITABLE_LAYOUTS),
         {
-            "row": scenario(_row_through_a_view, np.float32([[0, 0, 0], [5, 1, 5]])),
-            "elements-swap": scenario(_swap, np.int32([2, 1])),
-            "broadcast-view-follows": scenario(_broadcast_view_follows, np.int32([[5, 2], [5, 2]])),
+            "row": scenario(_row_through_a_view, np.array([[0, 0, 0], [5, 1, 5]], "float32")),
+            "elements-swap": scenario(_swap, np.array([2, 1], "int32")),
+            "broadcast-view-follows": scenario(
+                _broadcast_view_follows, np.array([[5, 2], [5, 2]], "int32")
+            ),
             "reversed-read-and-write": scenario(
                 _reversed_read_and_write,
-                np.float32([2.5, 0, 4.5, 0, 8.5]),
+                np.array([2.5, 0, 4.5, 0, 8.5], "float32"),
                 tensor([1, 2, 4, 8, 16]),
             ),
         },
     ),
     _on_both(
         "overlap",
-        _assign_within,
+        lambda xp, *args: _assign_within(*args),
         Sweep("shift", _overlapping_keys, 16, layouts=WRITABLE_LAYOUTS),
         {
-            "indices-are-the-target": scenario(_indices_are_the_target, np.int32([0, 10, 20])),
-            "repeated-indices-add-once": scenario(
-                _add_at_repeated_indices, np.float32([6, 5, 14]), tensor([2, 2, 2, 0], "int64")
+            "indices-are-the-target": scenario(
+                _indices_are_the_target, np.array([0, 10, 20], "int32")
             ),
-            "large-matrix": scenario(_shift_a_large_matrix, np.True_, heavy=True),
+            "repeated-indices-add-once": scenario(
+                _add_at_repeated_indices,
+                np.array([6, 5, 14], "float32"),
+                tensor([2, 2, 2, 0], "int64"),
+            ),
+            "large-matrix": scenario(_shift_a_large_matrix, np.True_),
         },
     ),
     Spec(
         "deferral",
         examples={
             "copy-then-change-the-source": scenario(
-                _copy_then_change_the_source, np.float32([[1, 3, 5], [2, 4, 6], [20, 40, 60]])
+                _copy_then_change_the_source,
+                np.array([[1, 3, 5], [2, 4, 6], [20, 40, 60]], "float32"),
             ),
             "pending-readers": scenario(
                 _pending_readers,
@@ -248,13 +255,13 @@ SPECS = [
             "write-to-a-pending-value": scenario(
                 _write_to_a_pending_value, _int32([0, 3], [2, 3], [0, 5], [0, 0])
             ),
-            "long-chain": scenario(_long_chain, np.float32([1500, 1501]), counting(2)),
+            "long-chain": scenario(_long_chain, np.array([1500, 1501], "float32"), counting(2)),
             "bad-lookup-under-a-sum": _bad_lookup(lambda x, i: tv.sum(x[i] * 2)),
             "bad-lookup-under-a-sort": _bad_lookup(lambda x, i: tv.sort(x[i])),
             "bad-lookup-under-a-lookup": _bad_lookup(lambda x, i: x[x[i].astype(tv.int32)]),
             "bad-lookup-at-synchronize": _bad_lookup(_raised_by_synchronize),
             "refused-write-among-others": scenario(
-                _refused_write_among_others, np.int32([5, 6, 3]), tensor([2, 3], "int32")
+                _refused_write_among_others, np.array([5, 6, 3], "int32"), tensor([2, 3], "int32")
             ),
         },
     ),
@@ -270,18 +277,18 @@ SPECS = [
                 tensor([16785408, 16801800]),
             ),
             "no-reassociation": scenario(
-                lambda x: (x + 1e8) - 1e8, np.float32([0, 8]), tensor([1, 7])
+                lambda x: (x + 1e8) - 1e8, np.array([0, 8], "float32"), tensor([1, 7])
             ),
             "float16-round-trip-is-kept": scenario(
                 lambda x: x - x.astype(tv.float16).astype(tv.float32),
-                np.float32([1, -1, 1.5, -np.inf]),
+                np.array([1, -1, 1.5, -np.inf], "float32"),
                 tensor([2049, 2051, 4097.5, 70000]),
             ),
             "float16-rounds-at-each-step": scenario(
-                lambda x: x + 1 + 1, np.float16([2048]), tensor([2048], "float16")
+                lambda x: x + 1 + 1, np.array([2048], "float16"), tensor([2048], "float16")
             ),
             "int8-wraps-at-each-step": scenario(
-                lambda x: (x + x) // 2, np.int8([-28]), tensor([100], "int8")
+                lambda x: (x + x) // 2, np.array([-28], "int8"), tensor([100], "int8")
             ),
             "range-check": scenario(
                 lambda x: (tv.any((x < 0) | (x > 1)), tv.any((x < 0) | (x > 2))),
@@ -290,7 +297,7 @@ SPECS = [
             ),
             "transposed-broadcast-reduce": scenario(
                 _sample_variance_of_columns,
-                np.float32([1, 9, 25]),
+                np.array([1, 9, 25], "float32"),
                 tensor([[1, 2, 3], [3, 8, 13]]),
             ),
             "padding-stays-out-of-reductions": scenario(

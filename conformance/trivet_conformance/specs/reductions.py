@@ -14,7 +14,7 @@ import trivet as tv
 from trivet_conformance import tolerances
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import Raises
-from trivet_conformance.inputs import Call, Input, counting, tensor
+from trivet_conformance.inputs import WRITABLE_LAYOUTS, Call, Input, counting, tensor
 from trivet_conformance.oracle import (
     DTYPES,
     FLOAT32,
@@ -177,7 +177,9 @@ def _sweeps(sample: Sampler, values: Sequence[str] = tuple(VALUES)) -> list[Swee
 
 
 def _split(sample: Sampler = _over_longest_axis, values: Sequence[str] = ("ties",)) -> Sweep:
-    return Sweep("split", sample, 2, (FLOAT32, INTEGERS[2]), ("large",), values=values)
+    dtypes = (FLOAT32, FLOAT32, FLOAT64, np.dtype("int32"))
+    # A broadcast tensor would have one value all along the axis.
+    return Sweep("split", sample, None, dtypes, ("large",), WRITABLE_LAYOUTS, values)
 
 
 def _with_method(
@@ -253,7 +255,7 @@ SPECS = [
             ),
             "twenty-million-ones": scenario(
                 lambda: tv.sum(stored((20_000_000, 2), 1), axis=0),
-                np.float32([2e7, 2e7]),
+                np.array([2e7, 2e7], "float32"),
                 heavy=True,
             ),
             "repeatable": repeatable(tv.sum, 300_000),

@@ -130,10 +130,15 @@ SPECS = [
             ),
             "bounds-past-64-bits": gives(Call(counting(2), slice(-(2**70), 2**70)), [0, 1]),
             "tensor-as-a-bound": scenario(
-                lambda x, stop: x[:stop], np.float32([0, 1]), counting(3), tensor(2, "int32")
+                lambda x, stop: x[:stop],
+                np.array([0, 1], "float32"),
+                counting(3),
+                tensor(2, "int32"),
             ),
             "past-2-to-the-31": scenario(
-                _past_2_to_the_31, (np.int8([1, 2, 1, 4, 4]), np.int8([2, 1, 3])), heavy=True
+                _past_2_to_the_31,
+                (np.array([1, 2, 1, 4, 4], "int8"), np.array([2, 1, 3], "int8")),
+                heavy=True,
             ),
         },
         views=True,
@@ -159,10 +164,14 @@ SPECS = [
                 Call(counting(2, dtype="int32"), 0, nan), out_of_range("setitem", nan, "int32")
             ),
             "value-is-cast": scenario(
-                _into_copy, np.int8([127, -1]), counting(2, dtype="int8"), ..., tensor([300, -1.5])
+                _into_copy,
+                np.array([127, -1], "int8"),
+                counting(2, dtype="int8"),
+                ...,
+                tensor([300, -1.5]),
             ),
             "value-with-leading-unit-axes": scenario(
-                _into_copy, np.float32([[0, 1, 2], [0, 1, 2]]), _X, 1, counting(1, 1, 3)
+                _into_copy, np.array([[0, 1, 2], [0, 1, 2]], "float32"), _X, 1, counting(1, 1, 3)
             ),
         },
         function=_setitem,

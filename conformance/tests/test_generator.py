@@ -1,0 +1,85 @@
+import inspect
+import os
+import subprocess
+import sys
+
+import pytest
+
+import trivet as tv
+from trivet.backend import DTYPES, backend_statuses
+from trivet_conformance import generate, oracle
+from trivet_conformance.generator import open_device
+from trivet_conformance.inputs import LAYOUTS
+from trivet_conformance.specs import families
+
+SPECS = [spec for family in families().values() for spec in family]
+NAMES = [spec.name for spec in SPECS]
+
+
+def ids(device="numpy", **options):
+    return [case.id for case in generate(device, **options)]
+
+
+def test_every_public_function_has_a_spec():
+    functions = {name for name in tv.__all__ if inspect.isfunction(getattr(tv, name))}
+    assert functions - set(NAMES) == set()
+
+
+def test_every_method_and_operator_has_a_spec():
+    methods = {
+        f"Tensor.{name}"
+        for name, value in vars(tv.Tensor).items()
+        if inspect.isfunction(value) or isinstance(value, property)
+    }
+    assert methods - set(NAMES) == {"Tensor.__init__"}
+
+
+def test_each_spec_has_its_own_name_and_some_cases():
+    assert len(set(NAMES)) == len(NAMES)
+    assert {case_id.split("/")[1] for case_id in ids(full=True)} == set(NAMES)
+
+
+def test_the_oracle_knows_every_dtype():
+    assert [dtype.name for dtype in oracle.DTYPES] == [dtype.name for dtype in DTYPES]
+
+
+@pytest.mark.parametrize("device", [d for status in backend_statuses() for d in status.devices])
+def test_every_override_is_also_run_switched_off(device):
+    composed = {case.id.split("/")[1] for case in generate(device) if not case.overrides}
+    tested = {spec.composite or spec.name for spec in SPECS if spec.name in composed}
+    assert tested == set(open_device(device).backend.overrides)
+
+
+def test_ids_are_unique_and_the_full_run_includes_the_quick_one():
+    full = ids(full=True)
+    assert len(set(full)) == len(full)
+    assert set(ids()) < set(full)
+
+
+def test_a_sweep_covers_every_dtype_and_layout():
+    labels = [case_id.split("/")[-1] for case_id in ids() if "/sum/any/" in case_id]
+    traits = {trait for label in labels for trait in label.split("-")}
+    assert traits >= {*LAYOUTS, *[dtype.name for dtype in DTYPES]}
+
+
+def test_the_seed_changes_data_but_no_id():
+    def data(seed):
+        case = next(case for case in generate("numpy", seed=seed) if "/add/dense/" in case.id)
+        return str(case.trial().call)
+
+    assert ids(seed=0) == ids(seed=1)
+    assert data(0) == data(0) != data(1)
+
+
+def test_ids_and_data_are_the_same_in_every_process():
+    program = (
+        "import trivet_conformance as c\n"
+        "for case in c.generate('numpy')[::40]: print(case.id, case.trial().call)"
+    )
+    outputs = {
+        subprocess.check_output(
+            [sys.executable, "-c", program], env={**os.environ, "PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    }
+    assert len(outputs) == 1
