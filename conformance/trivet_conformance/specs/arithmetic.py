@@ -22,7 +22,10 @@ def _floor_divide(a: Array, b: Array) -> Any:
 
 
 def _power(base: Array, exponent: Array) -> Any:
-    if base.dtype.kind != "i":
+    if base.dtype.kind == "f":
+        # The C library's long double power is wrong for -inf to some huge exponents.
+        return np.where(np.isinf(base), np.power(1 / base, -exponent), np.power(base, exponent))
+    if base.dtype.kind == "u":
         return np.power(base, exponent)
     reciprocal = np.where(np.abs(base) == 1, np.where(exponent % 2, base, 1), 0)
     return np.where(exponent < 0, reciprocal, np.power(base, np.maximum(exponent, 0)))
