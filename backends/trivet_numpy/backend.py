@@ -154,6 +154,7 @@ class NumPyBackend(LibraryBackend):
     equal = _silent(np.equal)
     less = _silent(np.less)
     less_equal = _silent(np.less_equal)
+    where = staticmethod(np.where)  # type: ignore[assignment]
     bitwise_and = _silent(np.bitwise_and)
     bitwise_or = _silent(np.bitwise_or)
     bitwise_xor = _silent(np.bitwise_xor)
@@ -215,10 +216,10 @@ class NumPyBackend(LibraryBackend):
         return quiet().run(np.multiply.reduce, x, axes, dtype.numpy)
 
     def max(self, x: Array, axes: Axes | None) -> Array:
-        return quiet().run(np.maximum.reduce, x, axes)
+        return quiet().run((np.logical_or if x.dtype.kind == "b" else np.maximum).reduce, x, axes)
 
     def min(self, x: Array, axes: Axes | None) -> Array:
-        return quiet().run(np.minimum.reduce, x, axes)
+        return quiet().run((np.logical_and if x.dtype.kind == "b" else np.minimum).reduce, x, axes)
 
     def argmax(self, x: Array, axis: int) -> Array:
         return _comparable(x).argmax(axis)

@@ -116,7 +116,7 @@ class Recorder:
 
     def _evaluate_readers(self, memories: set[Memory]) -> None:
         named = self._review()
-        readers = set()
+        readers: set[Node] = set()
         for node in postorder(named, sources_of):
             if (
                 node.memory in memories

@@ -14,12 +14,12 @@ import numpy as np
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Device, Kind
-from trivet.core.dispatch import call, find_override, function_caches, reraise
+from trivet.core.dispatch import apply, call, find_override, function_caches, reraise
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetOverflowError, TrivetTypeError
 from trivet.core.profiling import active_profiles
 from trivet.core.scalars import Scalar, exact_scalar
-from trivet.core.tensor import Operand, Tensor, wrap
+from trivet.core.tensor import Operand, Tensor, unwrap, wrap
 from trivet.ops.arguments import broadcast_together, describe
 from trivet.ops.conversion import beside
 
@@ -164,7 +164,7 @@ class Function(NamedTuple):
             result = call(name, native, shape, result_kind, inputs)
             if result._data is not NotImplemented:
                 key = tuple([o._kind if type(o) is Tensor else type(o) for o in given])
-                if all(part is kind or part in _SCALAR_TYPES[kind.dtype.category] for part in key):
+                if _needs_no_cast(key, kind):
                     plans[key if len(key) > 1 else key[0]] = native, kind, result_kind
                 return result
         assert not isinstance(recipe, str)
@@ -178,6 +178,12 @@ _SCALAR_TYPES: dict[str, tuple[type, ...]] = {
     "unsigned": (bool, int),
     "float": (bool, int, float),
 }
+
+
+def _needs_no_cast(key: tuple[Any, ...], kind: Kind) -> bool:
+    """Whether operands of these kinds and Python types always compute in `kind` as they are."""
+    scalars = _SCALAR_TYPES[kind.dtype.category]
+    return kind in key and all(part is kind or part in scalars for part in key)
 
 
 def _mirror(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -247,3 +253,42 @@ def binary(function: Function) -> Binary:
         return wrap(data, shape, result_kind)
 
     return dispatch
+
+
+_choice_plans: dict[Any, Kind] = {}
+
+
+def choose(condition: Any, x: Any, y: Any) -> Tensor:
+    """`where`, whose condition stays out of promotion."""
+    key = (
+        condition._kind if type(condition) is Tensor else None,
+        x._kind if type(x) is Tensor else type(x),
+        y._kind if type(y) is Tensor else type(y),
+    )
+    kind = _choice_plans.get(key)
+    if kind is None or active_profiles.get():
+        return _choose_in_general(condition, x, y, key)
+    shape = condition._shape
+    x_shape = x._shape if key[1] is kind else ()
+    y_shape = y._shape if key[2] is kind else ()
+    if (x_shape and x_shape != shape) or (y_shape and y_shape != shape):
+        shape = broadcast_together("where", shape, x_shape, y_shape)
+    try:
+        a = unwrap(x) if key[1] is kind else kind.scalar("where", x)
+        b = unwrap(y) if key[2] is kind else kind.scalar("where", y)
+        return wrap(kind.backend.where(unwrap(condition), a, b), shape, kind)
+    except Exception as error:
+        reraise(error, kind.device)
+
+
+def _choose_in_general(condition: object, x: object, y: object, key: tuple[Any, ...]) -> Tensor:
+    anchor = first_tensor((condition, x, y))
+    condition, *choices = settle("where", (condition, x, y), anchor)
+    assert anchor is not None
+    flags = primitives.cast(beside("where", condition, anchor), dtypes.bool)
+    kind = anchor.device.kind("where", promoted(choices, anchor.device))
+    a, b = [as_operand("where", choice, kind) for choice in choices]
+    shape = broadcast_together("where", flags._shape, a._shape, b._shape)
+    if key[0] is flags._kind and _needs_no_cast(key[1:], kind):
+        _choice_plans[key] = kind
+    return apply("where", shape, kind, flags, a, b)

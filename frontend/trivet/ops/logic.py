@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from trivet.core import dtypes, primitives
-from trivet.core.dispatch import apply
 from trivet.core.tensor import Operand, Tensor
-from trivet.ops.arguments import broadcast_together
-from trivet.ops.conversion import beside
 from trivet.ops.elementwise import (
     Function,
-    as_operand,
     binary,
     bits,
-    first_tensor,
+    choose,
     integers,
-    promoted,
-    settle,
     truth,
     unary,
 )
@@ -46,14 +39,7 @@ def where(condition: Operand, x1: Operand, x2: Operand, /) -> Tensor:
     >>> tv.where(x > 0, x, 0).tolist()
     [0.0, 2.0]
     """
-    anchor = first_tensor((condition, x1, x2))
-    condition, *choices = settle("where", (condition, x1, x2), anchor)
-    assert anchor is not None
-    condition = primitives.cast(beside("where", condition, anchor), dtypes.bool)
-    kind = anchor.device.kind("where", promoted(choices, anchor.device))
-    a, b = [as_operand("where", choice, kind) for choice in choices]
-    shape = broadcast_together("where", condition._shape, a._shape, b._shape)
-    return apply("where", shape, kind, condition, a, b)
+    return choose(condition, x1, x2)
 
 
 def logical_and(x1: Operand, x2: Operand, /) -> Tensor:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+
 from trivet.core import dtypes, primitives
 from trivet.core.errors import TrivetValueError
-from trivet.core.layout import common_shape
+from trivet.core.layout import Shape, common_shape
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import possible_shape
 from trivet.ops.elementwise import first_tensor, promoted, settle
@@ -18,23 +20,13 @@ def matmul(x1: Operand, x2: Operand, /) -> Tensor:
     >>> tv.matmul(tv.asarray([[1, 2], [3, 4]]), tv.asarray([1, 10])).tolist()
     [21, 43]
     """
-    a, b = settle("matmul", (x1, x2), first_tensor((x1, x2)))
+    a, b = x1, x2
+    if not (type(a) is Tensor and type(b) is Tensor and a._kind is b._kind):
+        a, b = settle("matmul", (x1, x2), first_tensor((x1, x2)))
     if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a._shape and b._shape):
         raise TrivetValueError("matmul: needs 1 or more dimensions in each operand; scale with *")
-    left = a._shape if a.ndim > 1 else (1, *a._shape)
-    right = b._shape if b.ndim > 1 else (*b._shape, 1)
-    if left[-1] != right[-2]:
-        raise TrivetValueError(
-            f"matmul: shapes {a.shape} and {b.shape} do not multiply: "
-            f"the inner sizes are {left[-1]} and {right[-2]}"
-        )
-    batch = common_shape(left[:-2], right[:-2])
-    if batch is None:
-        raise TrivetValueError(
-            f"matmul: the batch dimensions of shapes {a.shape} and {b.shape} do not broadcast"
-        )
-    shape = possible_shape("matmul", batch + a._shape[-2:-1] + b._shape[1:][-1:])
-    dtype = promoted((a, b), a.device)
+    left, right, shape = _shapes(a._shape, b._shape)
+    dtype = a._kind.dtype if a._kind is b._kind else promoted((a, b), a.device)
     # A float sum of ones can stall but never comes back to zero, as a wrapping integer's could.
     working = dtypes.float32 if dtype.is_bool else dtype
     product = primitives.matmul(
@@ -42,3 +34,21 @@ def matmul(x1: Operand, x2: Operand, /) -> Tensor:
         primitives.reshape(primitives.cast(b, working), right),
     )
     return primitives.cast(primitives.reshape(product, shape), dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shapes(a: Shape, b: Shape) -> tuple[Shape, Shape, Shape]:
+    """The operands' shapes as matrices, and the result's."""
+    left = a if len(a) > 1 else (1, *a)
+    right = b if len(b) > 1 else (*b, 1)
+    if left[-1] != right[-2]:
+        raise TrivetValueError(
+            f"matmul: shapes {a} and {b} do not multiply: "
+            f"the inner sizes are {left[-1]} and {right[-2]}"
+        )
+    batch = common_shape(left[:-2], right[:-2])
+    if batch is None:
+        raise TrivetValueError(
+            f"matmul: the batch dimensions of shapes {a} and {b} do not broadcast"
+        )
+    return left, right, possible_shape("matmul", batch + a[-2:-1] + b[1:][-1:])
