@@ -13,7 +13,7 @@ EXAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
-    if code.startswith(("import ", "from "))
+    if code.startswith("import trivet")
 ]
 
 

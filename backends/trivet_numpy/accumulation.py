@@ -46,8 +46,8 @@ def _sum_keeping(x: NDArray[Any], axis: int, dtype: np.dtype[Any]) -> NDArray[An
 
 
 def running_sum(x: NDArray[Any], axis: int) -> NDArray[Any]:
-    if x.dtype == np.float32 and x.shape[axis] > _RUN:
-        return np.add.accumulate(x, axis, np.float64).astype(np.float32)
+    if x.dtype in (np.float32, np.complex64) and x.shape[axis] > _RUN:
+        return np.add.accumulate(x, axis, np.result_type(x.dtype, np.float64)).astype(x.dtype)
     return np.add.accumulate(x, axis, x.dtype)
 
 
@@ -56,10 +56,10 @@ def scatter_reduce(
 ) -> None:
     """Combine `updates` into `x[key]` in place. The work is bounded by the size of `updates`."""
     ufunc = _UFUNCS[reduce]
-    if reduce in ("min", "max") or x.dtype.kind in "iu" or x.dtype == np.float64:
+    if reduce in ("min", "max") or x.dtype.kind in "iu" or x.dtype in (np.float64, np.complex128):
         ufunc.at(x, key, updates)
         return
-    wide = np.float64 if reduce == "add" else np.float32
+    wide = np.result_type(x.dtype, np.float64 if reduce == "add" else np.float32)
     slots = np.ravel_multi_index(key, x.shape[: len(key)], mode="wrap")
     touched, slots = _compact(slots, math.prod(x.shape[: len(key)]))
     key = np.unravel_index(touched, x.shape[: len(key)])

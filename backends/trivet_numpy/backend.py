@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trivet.backend import (
+    DTYPES,
     Axes,
     Checks,
     DType,
@@ -21,14 +22,12 @@ from trivet.backend import (
     from_numpy,
     quiet,
 )
+from trivet_numpy import elementwise, fft, linalg, searching
 from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
 from trivet_numpy.erf import erf
+from trivet_numpy.silence import silent
 
 Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
-
-
-def _silent(function: Callable[..., Array]) -> Any:
-    return staticmethod(lambda *operands: quiet().run(function, *operands))
 
 
 def _is_bfloat16(x: Array) -> bool:
@@ -79,17 +78,15 @@ def _argmin(x: Array, axis: int) -> Array:
 
 class NumPyBackend(LibraryBackend):
     xp = np
+    dtypes = DTYPES
 
     overrides = {  # noqa: RUF012
-        "not_equal": _silent(np.not_equal),
-        "isnan": _silent(np.isnan),
-        "isinf": _silent(np.isinf),
-        "isfinite": _silent(np.isfinite),
-        "square": _silent(np.square),
-        "logical_not": np.logical_not,
-        "bitwise_invert": np.invert,
+        **elementwise.OVERRIDES,
+        **searching.OVERRIDES,
+        **linalg.OVERRIDES,
+        **fft.OVERRIDES,
         "argmin": _argmin,
-        "sort": _silent(_sort),
+        "sort": silent(_sort),
     }
 
     def native_dtype(self, dtype: DType) -> np.dtype[Any]:
@@ -130,36 +127,42 @@ class NumPyBackend(LibraryBackend):
     def bitcast(self, x: Array, dtype: DType) -> Array:
         return np.array(x).view(dtype.numpy)
 
-    negative = _silent(np.negative)
-    abs = _silent(np.absolute)
-    floor = _silent(np.floor)
-    sqrt = _silent(np.sqrt)
-    exp = _silent(np.exp)
-    expm1 = _silent(np.expm1)
-    log = _silent(np.log)
-    log1p = _silent(np.log1p)
-    sin = _silent(np.sin)
-    cos = _silent(np.cos)
-    tanh = _silent(np.tanh)
-    erf = _silent(erf)
-    add = _silent(np.add)
-    subtract = _silent(np.subtract)
-    multiply = _silent(np.multiply)
-    divide = _silent(np.divide)
-    floor_divide = _silent(_floor_divide)
-    remainder = _silent(np.remainder)
-    atan2 = _silent(np.arctan2)
-    maximum = _silent(np.maximum)
-    minimum = _silent(np.minimum)
-    equal = _silent(np.equal)
-    less = _silent(np.less)
-    less_equal = _silent(np.less_equal)
+    def make_complex(self, real: Array, imag: Array) -> Array:
+        shape = np.broadcast_shapes(real.shape, imag.shape)
+        result = np.empty(shape, np.result_type(real.dtype, np.complex64))
+        result.real, result.imag = real, imag  # `real + 1j * imag` makes NaN of an infinity
+        return result
+
+    negative = silent(np.negative)
+    abs = silent(np.absolute)
+    floor = silent(np.floor)
+    sqrt = silent(np.sqrt)
+    exp = silent(np.exp)
+    expm1 = silent(np.expm1)
+    log = silent(np.log)
+    log1p = silent(np.log1p)
+    sin = silent(np.sin)
+    cos = silent(np.cos)
+    tanh = silent(np.tanh)
+    erf = silent(erf)
+    add = silent(np.add)
+    subtract = silent(np.subtract)
+    multiply = silent(np.multiply)
+    divide = silent(np.divide)
+    floor_divide = silent(_floor_divide)
+    remainder = silent(np.remainder)
+    atan2 = silent(np.arctan2)
+    maximum = silent(np.maximum)
+    minimum = silent(np.minimum)
+    equal = silent(np.equal)
+    less = silent(np.less)
+    less_equal = silent(np.less_equal)
     where = staticmethod(np.where)  # type: ignore[assignment]
-    bitwise_and = _silent(np.bitwise_and)
-    bitwise_or = _silent(np.bitwise_or)
-    bitwise_xor = _silent(np.bitwise_xor)
-    bitwise_left_shift = _silent(np.left_shift)
-    bitwise_right_shift = _silent(np.right_shift)
+    bitwise_and = silent(np.bitwise_and)
+    bitwise_or = silent(np.bitwise_or)
+    bitwise_xor = silent(np.bitwise_xor)
+    bitwise_left_shift = silent(np.left_shift)
+    bitwise_right_shift = silent(np.right_shift)
 
     def pow(self, a: Array, b: Array) -> Array:
         if a.dtype.kind not in "iu":
@@ -208,7 +211,7 @@ class NumPyBackend(LibraryBackend):
         return x
 
     def sum(self, x: Array, axes: Axes, dtype: DType) -> Array:
-        if dtype.is_float:
+        if dtype.is_inexact:
             return quiet().run(blocked_sum, x, axes, dtype.numpy)
         return np.add.reduce(x, axes, dtype.numpy)
 

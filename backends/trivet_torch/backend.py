@@ -10,15 +10,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from trivet.backend import Axes, Box, Checks, DType, LibraryBackend, Reduce, Scalar
+from trivet.backend import DTYPES, Axes, Box, Checks, DType, LibraryBackend, Reduce, Scalar
 from trivet_torch import (
     boxes,
     division,
+    elementwise,
+    fft,
     gathering,
+    linalg,
     products,
     reductions,
     scans,
     scattering,
+    searching,
     sorting,
     unsigned,
 )
@@ -64,6 +68,7 @@ class TorchBackend(LibraryBackend):
     """
 
     xp = torch
+    dtypes = DTYPES
     device: torch.device
 
     on_host: bool
@@ -74,13 +79,10 @@ class TorchBackend(LibraryBackend):
         self.on_host = self._is_cpu = self.device == HOST
         self.index_record = IndexRecord(self.device)
         self.overrides = {
-            "not_equal": binary(torch.ne),
-            "isnan": torch.isnan,
-            "isinf": torch.isinf,
-            "isfinite": torch.isfinite,
-            "square": lambda x: _multiply(x, x),
-            "logical_not": torch.logical_not,
-            "bitwise_invert": on_bits(torch.bitwise_not),
+            **elementwise.overrides(self),
+            **searching.overrides(self),
+            **linalg.overrides(self),
+            **fft.overrides(self),
             "tril": on_bits(on_matrices(torch.tril)),
             "triu": on_bits(on_matrices(torch.triu)),
             "argmin": reductions.argmin,
@@ -147,6 +149,9 @@ class TorchBackend(LibraryBackend):
 
     def bitcast(self, x: Tensor, dtype: DType) -> Tensor:
         return x.view(TO_TORCH[dtype]).clone()
+
+    def make_complex(self, real: Tensor, imag: Tensor) -> Tensor:
+        return torch.complex(real, imag)
 
     # Elementwise
 

@@ -1,14 +1,18 @@
-"""The Triton backend: generated kernels on torch's memory, and torch for products and sorts."""
+"""The Triton backend: generated kernels on torch's memory, and torch for what no kernel does.
+
+A real array is a `Lazy`. A complex one is a torch tensor, and all work on it is a library call.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 
-from trivet.backend import BackendError, DType, KernelRecord, record_kernel
+from trivet.backend import DTYPES, BackendError, DType, KernelRecord, record_kernel
 from trivet.fusion import FusingBackend, Kernel, Layout, Lazy, Memory, Program
 from trivet_torch.backend import TorchBackend
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
@@ -16,7 +20,7 @@ from trivet_triton.tiling import tiling
 
 
 def _memory(tensor: torch.Tensor) -> Memory:
-    return Memory(tensor, tensor.data_ptr(), tensor.nbytes)
+    return Memory(tensor, tensor.data_ptr(), tensor.untyped_storage().nbytes())
 
 
 class TritonGenerator:
@@ -36,10 +40,37 @@ class TritonGenerator:
         return CompiledProgram(kernel, record, device.index)
 
 
+# The torch backend's overrides that are borrowed. The other composites fuse.
+_BORROWED = ("complex_", "fft_", "linalg_", "searchsorted", "topk")
+_VIEWS = ("reshape", "permute", "broadcast", "slice")
+
+
+def _is_complex(argument: object) -> bool:
+    if type(argument) is list:
+        argument = argument[0]
+    return type(argument) is torch.Tensor or (type(argument) is DType and argument.is_complex)
+
+
+def _in_library(name: str) -> Any:
+    return lambda self, *args: self._call(name, getattr(self._library, name), *args)
+
+
+def _fused_if_real(name: str) -> Any:
+    fused, in_library = getattr(FusingBackend, name), _in_library(name)
+    return lambda self, *args: (in_library if any(map(_is_complex, args)) else fused)(self, *args)
+
+
 class TritonBackend(FusingBackend):
+    dtypes = DTYPES
+
     def __init__(self, device: str) -> None:
         self._library = TorchBackend(device)
         self.start(TritonGenerator(self._library))
+        self.overrides = {
+            name: functools.partial(self._call, name, native)
+            for name, native in self._library.overrides.items()
+            if name.startswith(_BORROWED)
+        }
 
     @classmethod
     def devices(cls) -> Sequence[str]:
@@ -62,31 +93,64 @@ class TritonBackend(FusingBackend):
         super().synchronize()
         self._library.synchronize()
 
-    def _tensors(self, *arrays: Lazy) -> list[torch.Tensor]:
-        return [
-            memory.owner.as_strided(shape, strides, memory.owner.storage_offset() + offset)
-            for memory, (shape, strides, offset) in self.materialize(*arrays)
-        ]
+    def evaluate(self, arrays: Sequence[Any]) -> None:
+        super().evaluate([array for array in arrays if type(array) is Lazy])
 
-    def _adopt(self, tensor: torch.Tensor) -> Lazy:
-        layout = Layout(tuple(tensor.shape), tensor.stride(), 0)
-        return self.adopt(_memory(tensor), layout, self._library.dtype_of(tensor))
+    def _for_library(self, argument: Any) -> Any:
+        if type(argument) is list:
+            return list(map(self._for_library, argument))
+        if type(argument) is not Lazy:
+            return argument
+        ((memory, (shape, strides, offset)),) = self.materialize(argument)
+        return memory.owner.as_strided(shape, strides, memory.owner.storage_offset() + offset)
 
-    def _library_call(self, name: str, arrays: Sequence[Lazy], *options: int) -> Lazy:
-        tensors = self._tensors(*arrays)
-        result = getattr(self._library, name)(*tensors, *options)
-        read = sum(tensor.nbytes for tensor in tensors)
-        record_kernel(KernelRecord(name, (name,), None, read, result.nbytes))
-        return self._adopt(result)
+    def _from_library(self, result: Any) -> Any:
+        if isinstance(result, tuple):
+            return tuple(map(self._from_library, result))
+        if result is NotImplemented or result.is_complex():
+            return result
+        layout = Layout(tuple(result.shape), result.stride(), 0)
+        return self.adopt(_memory(result), layout, self._library.dtype_of(result))
 
-    def from_host(self, array: NDArray[Any], donate: bool) -> Lazy:
-        return self._adopt(self._library.from_host(array, donate))
+    def _call(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
+        self.evaluate(args)  # together, so that operands can share kernels
+        operands = self._for_library(list(args))
+        result = native(*operands)
+        if name not in (*_VIEWS, "scalar") and result is not NotImplemented:
+            record_kernel(KernelRecord(name, (name,), None, _nbytes(operands), _nbytes(result)))
+        return self._from_library(result)
 
-    def to_host(self, x: Lazy) -> NDArray[Any]:
-        return self._library.to_host(*self._tensors(x))
+    def from_host(self, array: NDArray[Any], donate: bool) -> Any:
+        return self._from_library(self._library.from_host(array, donate))
 
-    def matmul(self, a: Lazy, b: Lazy) -> Lazy:
-        return self._library_call("matmul", (a, b))
+    def to_host(self, x: Any) -> NDArray[Any]:
+        return self._library.to_host(self._for_library(x))
 
-    def argsort(self, x: Lazy, axis: int) -> Lazy:
-        return self._library_call("argsort", (x,), axis)
+    matmul = _in_library("matmul")
+    argsort = _in_library("argsort")
+    real = _in_library("real")
+    imag = _in_library("imag")
+    make_complex = _in_library("make_complex")
+    scalar = _fused_if_real("scalar")
+    full = _fused_if_real("full")
+    copy = _fused_if_real("copy")
+    cast = _fused_if_real("cast")
+    where = _fused_if_real("where")
+    reshape = _fused_if_real("reshape")
+    permute = _fused_if_real("permute")
+    broadcast = _fused_if_real("broadcast")
+    slice = _fused_if_real("slice")
+    write_slice = _fused_if_real("write_slice")
+    scatter = _fused_if_real("scatter")
+    concat = _fused_if_real("concat")
+    gather = _fused_if_real("gather")
+    sum = _fused_if_real("sum")
+    prod = _fused_if_real("prod")
+    cumsum = _fused_if_real("cumsum")
+    cumprod = _fused_if_real("cumprod")
+
+
+def _nbytes(item: object) -> int:
+    if isinstance(item, list | tuple):
+        return sum(map(_nbytes, item))
+    return item.nbytes if isinstance(item, torch.Tensor) else 0

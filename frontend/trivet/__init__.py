@@ -1,7 +1,9 @@
 """One tensor API with the same answers and errors on every backend."""
 
+# ruff: noqa: F403
 from math import e, inf, nan, pi
 
+from trivet import fft, linalg, ops
 from trivet.backend.registry import available_backends
 from trivet.backend.selection import get_backend, set_backend, use_backend
 from trivet.core.device import Device
@@ -9,6 +11,8 @@ from trivet.core.dtypes import (
     DType,
     bfloat16,
     bool,
+    complex64,
+    complex128,
     float16,
     float32,
     float64,
@@ -25,104 +29,31 @@ from trivet.core.errors import BackendError, TrivetError, UnsupportedError
 from trivet.core.profiling import Profile, profile
 from trivet.core.tensor import Tensor
 from trivet.ops import methods as _methods  # noqa: F401  (attaches the operators of Tensor)
-from trivet.ops.arithmetic import (
-    abs,
-    add,
-    divide,
-    floor_divide,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    positive,
-    pow,
-    remainder,
-    square,
-    subtract,
-)
-from trivet.ops.comparison import (
-    equal,
-    greater,
-    greater_equal,
-    isfinite,
-    isinf,
-    isnan,
-    less,
-    less_equal,
-    not_equal,
-)
-from trivet.ops.conversion import asarray, astype, default_dtype
-from trivet.ops.creation import (
-    arange,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    linspace,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
-)
-from trivet.ops.execution import evaluate, synchronize
-from trivet.ops.indexing import (
-    gather,
-    index_select,
-    scatter,
-    scatter_along_axis,
-    select,
-    take,
-    take_along_axis,
-)
-from trivet.ops.logic import (
-    bitwise_and,
-    bitwise_invert,
-    bitwise_left_shift,
-    bitwise_or,
-    bitwise_right_shift,
-    bitwise_xor,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    where,
-)
-from trivet.ops.manipulation import (
-    broadcast_arrays,
-    broadcast_to,
-    concat,
-    expand_dims,
-    flip,
-    matrix_transpose,
-    moveaxis,
-    permute_dims,
-    reshape,
-    squeeze,
-    stack,
-    swapaxes,
-    unstack,
-)
-from trivet.ops.masks import diag_mask, tril, tril_mask, triu, triu_mask
-from trivet.ops.mathematics import atan2, cos, erf, exp, expm1, floor, log, log1p, sin, sqrt, tanh
-from trivet.ops.products import matmul
-from trivet.ops.reductions import (
-    all,
-    any,
-    argmax,
-    argmin,
-    cumulative_prod,
-    cumulative_sum,
-    max,
-    mean,
-    min,
-    prod,
-    std,
-    sum,
-    var,
-)
-from trivet.ops.sorting import argsort, sort
-from trivet.ops.subscripts import index_put
+from trivet.ops.arithmetic import *
+from trivet.ops.comparison import *
+from trivet.ops.complex_parts import *
+from trivet.ops.contractions import *
+from trivet.ops.conversion import *
+from trivet.ops.creation import *
+from trivet.ops.execution import *
+from trivet.ops.indexing import *
+from trivet.ops.inspection import *
+from trivet.ops.interop import *
+from trivet.ops.logic import *
+from trivet.ops.manipulation import *
+from trivet.ops.masks import *
+from trivet.ops.mathematics import *
+from trivet.ops.products import *
+from trivet.ops.rearranging import *
+from trivet.ops.reductions import *
+from trivet.ops.rounding import *
+from trivet.ops.searching import *
+from trivet.ops.sets import *
+from trivet.ops.sorting import *
+from trivet.ops.statistics import *
+from trivet.ops.storage import *
+from trivet.ops.subscripts import *
+from trivet.ops.trigonometry import *
 
 newaxis = None
 
@@ -134,129 +65,56 @@ __all__ = [
     "Tensor",
     "TrivetError",
     "UnsupportedError",
-    "abs",
-    "add",
-    "all",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "argsort",
-    "asarray",
-    "astype",
-    "atan2",
     "available_backends",
     "bfloat16",
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
     "bool",
-    "broadcast_arrays",
-    "broadcast_to",
-    "concat",
-    "cos",
-    "cumulative_prod",
-    "cumulative_sum",
-    "default_dtype",
-    "diag_mask",
-    "divide",
+    "complex64",
+    "complex128",
     "e",
-    "empty",
-    "empty_like",
-    "equal",
-    "erf",
-    "evaluate",
-    "exp",
-    "expand_dims",
-    "expm1",
-    "eye",
-    "flip",
+    "fft",
     "float16",
     "float32",
     "float64",
-    "floor",
-    "floor_divide",
-    "full",
-    "full_like",
-    "gather",
     "get_backend",
-    "greater",
-    "greater_equal",
-    "index_put",
-    "index_select",
     "inf",
     "int8",
     "int16",
     "int32",
     "int64",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "less",
-    "less_equal",
-    "linspace",
-    "log",
-    "log1p",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "matmul",
-    "matrix_transpose",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "moveaxis",
-    "multiply",
+    "linalg",
     "nan",
-    "negative",
     "newaxis",
-    "not_equal",
-    "ones",
-    "ones_like",
-    "permute_dims",
     "pi",
-    "positive",
-    "pow",
-    "prod",
     "profile",
-    "remainder",
-    "reshape",
-    "scatter",
-    "scatter_along_axis",
-    "select",
     "set_backend",
-    "sin",
-    "sort",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "std",
-    "subtract",
-    "sum",
-    "swapaxes",
-    "synchronize",
-    "take",
-    "take_along_axis",
-    "tanh",
-    "tril",
-    "tril_mask",
-    "triu",
-    "triu_mask",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
-    "unstack",
     "use_backend",
-    "var",
-    "where",
-    "zeros",
-    "zeros_like",
 ]  # fmt: skip
+__all__ += ops.arithmetic.__all__
+__all__ += ops.comparison.__all__
+__all__ += ops.complex_parts.__all__
+__all__ += ops.contractions.__all__
+__all__ += ops.conversion.__all__
+__all__ += ops.creation.__all__
+__all__ += ops.execution.__all__
+__all__ += ops.indexing.__all__
+__all__ += ops.inspection.__all__
+__all__ += ops.interop.__all__
+__all__ += ops.logic.__all__
+__all__ += ops.manipulation.__all__
+__all__ += ops.masks.__all__
+__all__ += ops.mathematics.__all__
+__all__ += ops.products.__all__
+__all__ += ops.rearranging.__all__
+__all__ += ops.reductions.__all__
+__all__ += ops.rounding.__all__
+__all__ += ops.searching.__all__
+__all__ += ops.sets.__all__
+__all__ += ops.sorting.__all__
+__all__ += ops.statistics.__all__
+__all__ += ops.storage.__all__
+__all__ += ops.subscripts.__all__
+__all__ += ops.trigonometry.__all__

@@ -187,7 +187,7 @@ def _binary_errors(name: str) -> dict[str, Example]:
         "text-operand": refuses(
             Call(x, "1"),
             TypeError,
-            f"{name}: an operand must be a tensor, an array or a real number, got str",
+            f"{name}: an operand must be a tensor, an array or a number, got str",
         ),
     }
 

@@ -147,9 +147,7 @@ SPECS = [
                 ValueError,
                 "asarray: nested sequences must have equal lengths at each depth",
             ),
-            "text": refuses(
-                Call(["1"]), TypeError, "asarray: needs real numbers, got list with text"
-            ),
+            "text": refuses(Call(["1"]), TypeError, "asarray: needs numbers, got list with text"),
         },
     ),
     Spec(

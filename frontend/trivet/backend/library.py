@@ -93,6 +93,12 @@ class LibraryBackend(Backend[Any]):
     bitwise_xor = _binary("bitwise_xor")
     matmul = _binary("matmul")
 
+    def real(self, x: Any) -> Any:
+        return self.copy(self.xp.real(x))
+
+    def imag(self, x: Any) -> Any:
+        return self.copy(self.xp.imag(x))
+
     def where(self, condition: Any, a: Any, b: Any) -> Any:
         return self.xp.where(condition, a, b)
 

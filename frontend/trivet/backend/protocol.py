@@ -9,7 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
-from trivet.core.dtypes import DTYPES, DType
+from trivet.core.dtypes import REAL_DTYPES, DType
+from trivet.core.errors import UnsupportedError
 from trivet.core.layout import Axes, Box, Shape
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.scalars import Scalar
@@ -33,11 +34,20 @@ class Backend(Protocol[A]):
     Creation, views and elementwise primitives meet empty arrays; the others never do.
     """
 
-    dtypes: Collection[DType] = DTYPES
-    """What the device holds. Without int64 and float64, the defaults are int32 and float32."""
+    dtypes: Collection[DType] = REAL_DTYPES
+    """What the device holds. Without int64 and float64, the defaults are int32 and float32.
+
+    Complex dtypes need `real`, `imag` and `make_complex`. They also reach the primitives that move
+    values, and `where`, `cast` (never to a real dtype), `sum`, `prod`, the scans and `matmul`.
+    Elementwise functions of them are composites, overridden as `complex_exp` and so on.
+    """
 
     overrides: Mapping[str, Callable[..., Any]] = MappingProxyType({})
-    """Native calls for composites, by name. One may decline by returning `NotImplemented`."""
+    """Native calls for composites, by name. One may decline by returning `NotImplemented`.
+
+    Those that start with `fft_` or `linalg_` have no definition in primitives, and a device
+    without one raises `UnsupportedError`. One with several results returns a tuple.
+    """
 
     known_gaps: Mapping[str, str] = MappingProxyType({})
     """Glob patterns of conformance cases that fail here, each with its reason."""
@@ -71,6 +81,18 @@ class Backend(Protocol[A]):
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)
+
+    # Optional: complex dtypes
+
+    def real(self, x: A) -> A:
+        raise UnsupportedError("real: this backend has no complex dtypes")
+
+    def imag(self, x: A) -> A:
+        raise UnsupportedError("imag: this backend has no complex dtypes")
+
+    def make_complex(self, real: A, imag: A) -> A:
+        """From parts that broadcast together, both float32 or both float64."""
+        raise UnsupportedError("make_complex: this backend has no complex dtypes")
 
     # Transfer and creation
 

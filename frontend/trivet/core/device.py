@@ -41,13 +41,17 @@ class Device:
             raise UnsupportedError(f"{operation}: {self} does not support {dtype}") from None
 
     def narrow(self, dtype: DType) -> DType:
-        """`dtype`, or float32 where promotion arrives at a float64 that this device lacks."""
-        return self.widest_float if dtype is dtypes.float64 else dtype
+        """`dtype`, at half the width where promotion arrives at a float64 that the device lacks."""
+        if dtypes.part_of(dtype) is not dtypes.float64:
+            return dtype
+        return dtypes.complex_for(self.widest_float) if dtype.is_complex else self.widest_float
 
     def scalar_dtype(self, value: Scalar) -> DType:
         """The dtype of a Python number that no tensor gives one to."""
         if isinstance(value, bool):
             return dtypes.bool
+        if isinstance(value, complex):
+            return dtypes.complex_for(self.default_float)
         return self.default_int if isinstance(value, int) else self.default_float
 
     def __str__(self) -> str:
@@ -70,7 +74,7 @@ class Kind:
 
     def scalar(self, operation: str, value: Scalar) -> Any:
         """The backend's operand for a Python number."""
-        key = value or repr(value)  # -0.0 equals 0.0
+        key = value if value and type(value) is not complex else repr(value)  # -0.0 equals 0.0
         operand = self.scalars.get(key)
         if operand is None:
             if len(self.scalars) >= _SCALARS_KEPT:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, ParamSpec
 
 from trivet.core.device import Device, Kind
@@ -69,7 +69,8 @@ def _record_library_call(name: str, args: tuple[Any, ...], result: Tensor) -> No
 
 def find_override(name: str, kind: Kind) -> Callable[..., Any] | None:
     """The backend's native call for a composite, if it has one and overrides are on."""
-    return kind.backend.overrides.get(name) if _overrides_on else None
+    is_wanted = _overrides_on or name.startswith(("fft_", "linalg_"))  # these have no definition
+    return kind.backend.overrides.get(name) if is_wanted else None
 
 
 def composite(
@@ -96,6 +97,17 @@ def composite(
         return dispatch
 
     return decorate
+
+
+def call_for_several(
+    name: str, types: Sequence[tuple[Shape, Kind]], *args: Any
+) -> tuple[Tensor, ...] | None:
+    """Run an override that has several results. None means that there is none, or it declined."""
+    native = find_override(name, args[0]._kind)
+    arrays = call(name, native, *types[0], args)._data if native else NotImplemented
+    if arrays is NotImplemented:
+        return None
+    return tuple([wrap(array, *own_type) for array, own_type in zip(arrays, types)])
 
 
 def like_first(x: Tensor, *_: object) -> tuple[Shape, Kind]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-Category = Literal["bool", "signed", "unsigned", "float"]
+Category = Literal["bool", "signed", "unsigned", "float", "complex"]
 
 
 class DType:
@@ -23,6 +23,8 @@ class DType:
         self.is_bool = category == "bool"
         self.is_integer = category in ("signed", "unsigned")
         self.is_float = category == "float"
+        self.is_complex = category == "complex"
+        self.is_inexact = self.is_float or self.is_complex
         self.is_half = self.is_float and bits == 16
 
     @functools.cached_property
@@ -62,10 +64,13 @@ float16 = DType("float16", "float", 16)
 bfloat16 = DType("bfloat16", "float", 16)
 float32 = DType("float32", "float", 32)
 float64 = DType("float64", "float", 64)
+complex64 = DType("complex64", "complex", 64)
+complex128 = DType("complex128", "complex", 128)
 
 SIGNED = {dtype.bits: dtype for dtype in (int8, int16, int32, int64)}
 UNSIGNED = {dtype.bits: dtype for dtype in (uint8, uint16, uint32, uint64)}
-DTYPES = (bool, *SIGNED.values(), *UNSIGNED.values(), float16, bfloat16, float32, float64)
+REAL_DTYPES = (bool, *SIGNED.values(), *UNSIGNED.values(), float16, bfloat16, float32, float64)
+DTYPES = (*REAL_DTYPES, complex64, complex128)
 BY_NAME = {dtype.name: dtype for dtype in DTYPES}
 
 
@@ -77,9 +82,19 @@ def from_numpy(dtype: np.dtype[Any]) -> DType | None:
 
 def smallest_float(dtype: DType) -> DType:
     """The float that NumPy computes `sin` of this dtype in."""
-    if dtype.is_float:
+    if dtype.is_inexact:
         return dtype
     return {8: float16, 16: float32}.get(dtype.bits, float64)
+
+
+def part_of(dtype: DType) -> DType:
+    """The dtype of the real part."""
+    return dtype if not dtype.is_complex else float32 if dtype is complex64 else float64
+
+
+def complex_for(dtype: DType) -> DType:
+    """The smallest complex dtype that holds this one."""
+    return complex128 if part_of(smallest_float(dtype)) is float64 else complex64
 
 
 def widened(dtype: DType) -> DType:
@@ -94,6 +109,8 @@ def promote(a: DType, b: DType) -> DType:
         return a
     if a.is_bool:
         return b
+    if a.is_complex or b.is_complex:
+        return complex_for(promote(part_of(a), part_of(b)))
     if a.category == b.category:
         return float32 if a.bits == b.bits else max(a, b, key=lambda dtype: dtype.bits)
     if a.is_float or b.is_float:
@@ -106,5 +123,5 @@ def promote(a: DType, b: DType) -> DType:
 
 def can_hold_kind(target: DType, source: DType) -> builtins.bool:
     """NumPy's `same_kind` rule, which in-place operators follow."""
-    order = ("bool", "unsigned", "signed", "float")
+    order = ("bool", "unsigned", "signed", "float", "complex")
     return order.index(source.category) <= order.index(target.category)

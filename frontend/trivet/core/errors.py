@@ -33,6 +33,18 @@ class TrivetMemoryError(TrivetError, MemoryError):
     """The host or the device is out of memory. Work can go on afterwards."""
 
 
+class TrivetBufferError(TrivetError, BufferError):
+    """Memory cannot be exchanged with another library as asked."""
+
+
+class TrivetAttributeError(TrivetError, AttributeError):
+    """There is no such name; the message gives trivet's, if it has one."""
+
+
+class TrivetLinAlgError(TrivetError, np.linalg.LinAlgError):
+    """A matrix has no such factorisation. Like NumPy's, it is a `ValueError`."""
+
+
 class UnsupportedError(TrivetError, NotImplementedError):
     """The device lacks a dtype or an optional capability."""
 

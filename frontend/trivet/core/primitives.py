@@ -22,7 +22,7 @@ from trivet.core.dispatch import apply, reraise
 from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
 from trivet.core.layout import Axes, Box, Shape, along, common_shape, reorder, without
-from trivet.core.scalars import Scalar
+from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tensor import Tensor, unwrap
 
 Reduce = Literal["add", "mul", "min", "max"]
@@ -54,8 +54,7 @@ def full(shape: Shape, value: Scalar, kind: Kind) -> Tensor:
 
 
 def zeros(shape: Shape, kind: Kind) -> Tensor:
-    zero = 0.0 if kind.dtype.is_float else False if kind.dtype.is_bool else 0
-    return full(shape, zero, kind)
+    return full(shape, exact_scalar("zeros", 0, kind.dtype), kind)
 
 
 def iota(size: int, kind: Kind) -> Tensor:
@@ -74,7 +73,24 @@ def copy(x: Tensor) -> Tensor:
 def cast(x: Tensor, dtype: DType) -> Tensor:
     if x._kind.dtype is dtype:
         return x
+    if x._kind.dtype.is_complex and not dtype.is_complex:
+        assert dtype.is_bool
+        return cast(real(x), dtype) | cast(imag(x), dtype)
     return apply("cast", x._shape, kind_of(x, dtype), x, dtype)
+
+
+def real(x: Tensor) -> Tensor:
+    return apply("real", x._shape, kind_of(x, dtypes.part_of(x.dtype)), x)
+
+
+def imag(x: Tensor) -> Tensor:
+    return apply("imag", x._shape, kind_of(x, dtypes.part_of(x.dtype)), x)
+
+
+def make_complex(real: Tensor, imag: Tensor) -> Tensor:
+    shape = common_shape(real._shape, imag._shape)
+    assert shape is not None
+    return apply("make_complex", shape, kind_of(real, dtypes.complex_for(real.dtype)), real, imag)
 
 
 def bitcast(x: Tensor, dtype: DType) -> Tensor:
@@ -148,7 +164,7 @@ def check_host_indices(indices: NDArray[Any], check: IndexCheck) -> None:
 def accumulate(name: Literal["sum", "prod"], x: Tensor, axes: Axes, dtype: DType) -> Tensor:
     shape, kind = without(x._shape, axes), kind_of(x, dtype)
     if 0 in x._shape:
-        return full(shape, (float if dtype.is_float else int)(name == "prod"), kind)
+        return full(shape, exact_scalar(name, name == "prod", dtype), kind)
     if not axes:
         return copy(x) if x.dtype is dtype else cast(x, dtype)
     return apply(name, shape, kind, x, axes, dtype)

@@ -7,9 +7,9 @@ import numpy as np
 
 from trivet.core import dtypes
 from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetOverflowError, TrivetValueError
+from trivet.core.errors import TrivetOverflowError, TrivetTypeError, TrivetValueError
 
-Scalar = bool | int | float
+Scalar = bool | int | float | complex
 
 # NumPy keeps its error state in a context variable. `quiet().run(f, ...)` silences one call for a
 # twentieth of the cost of `np.errstate`; it copies because one context can't be in two threads.
@@ -20,6 +20,15 @@ quiet = _silenced.copy
 
 def exact_scalar(operation: str, value: Scalar, dtype: DType) -> Scalar:
     """`value` as the Python number that an element of `dtype` would hold."""
+    if dtype.is_complex:
+        real, imag = (
+            exact_scalar(operation, v, dtypes.part_of(dtype)) for v in (value.real, value.imag)
+        )
+        return complex(real.real, imag.real)
+    if isinstance(value, complex):
+        if dtype.is_bool:
+            return bool(value)
+        raise TrivetTypeError(f"{operation}: {dtype} cannot hold the complex number {value}")
     try:
         if dtype is dtypes.float64:
             return float(value)

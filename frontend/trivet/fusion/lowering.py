@@ -192,6 +192,8 @@ def _extent(use: Use) -> int:
     value = use.value
     span = sum(abs(step) * (size - 1) for size, step in zip(value.shape, value.strides))
     bounds = [abs(bound) for expression in _expressions(use) for bound in expression.bounds()]
+    if use.op in ("check", "in_range"):
+        bounds.append(value.detail if use.op == "in_range" else value.detail[0].size)
     return max(value.size, span, use.group.count, *bounds)
 
 

@@ -16,7 +16,6 @@ from trivet.core.device import Device
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetAxisError, TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, common_shape
-from trivet.core.scalars import Scalar
 from trivet.core.tensor import DeviceLike, Tensor
 
 MAX_DIMENSIONS = 32
@@ -81,8 +80,21 @@ def as_ints(operation: str, values: Any, name: str) -> tuple[int, ...]:
     return (as_int(operation, values, name),)
 
 
-def as_number(operation: str, value: object, name: str) -> Scalar:
-    """A Python number, from one or from any library's 0-d array."""
+def check_real(operation: str, x: Tensor) -> None:
+    check_tensor(operation, x)
+    if x._kind.dtype.is_complex:
+        raise TrivetTypeError(f"{operation}: needs real numbers, got {x.dtype}")
+
+
+def check_cast(operation: str, source: DType, target: DType) -> None:
+    if source.is_complex and not (target.is_complex or target.is_bool):
+        raise TrivetTypeError(
+            f"{operation}: {target} cannot hold {source} values; take real, imag or abs first"
+        )
+
+
+def as_number(operation: str, value: object, name: str) -> float:
+    """A real Python number, from one or from any library's 0-d array."""
     if isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
     for number in (bool, int, float):
@@ -166,10 +178,10 @@ def as_device(device: DeviceLike | None, default: Device | None = None) -> Devic
 
 
 def as_dtype(operation: str, dtype: Any, device: Device) -> DType:
-    """A dtype from one of trivet's or NumPy's, a name, or `bool`, `int` or `float`."""
+    """A dtype from one of trivet's or NumPy's, a name, or a type of Python number."""
     if type(dtype) is DType:
         return dtype
-    if dtype is int or dtype is float or dtype is bool:
+    if dtype is int or dtype is float or dtype is bool or dtype is complex:
         return device.scalar_dtype(dtype())
     name = dtype if isinstance(dtype, str) else None
     if isinstance(dtype, np.dtype):

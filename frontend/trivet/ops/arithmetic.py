@@ -15,6 +15,11 @@ from trivet.ops.elementwise import (
     unary,
 )
 
+__all__ = [
+    "abs", "add", "divide", "floor_divide", "maximum", "minimum", "multiply", "negative",
+    "positive", "pow", "remainder", "square", "subtract",
+]  # fmt: skip
+
 _add = binary(Function("add", any_dtype, "add", on_bools="bitwise_or"))
 _subtract = binary(Function("subtract", numbers, "subtract"))
 _multiply = binary(Function("multiply", any_dtype, "multiply", on_bools="bitwise_and"))

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 from trivet.core import dtypes, primitives
-from trivet.core.scalars import Scalar
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.elementwise import (
     Binary,
@@ -23,6 +22,11 @@ from trivet.ops.elementwise import (
 )
 from trivet.ops.logic import where
 
+__all__ = [
+    "equal", "greater", "greater_equal", "isfinite", "isinf", "isnan", "less", "less_equal",
+    "not_equal",
+]  # fmt: skip
+
 Relation = Callable[[Any, Any], Any]
 
 
@@ -31,7 +35,8 @@ def _without_promotion(relation: Relation, a: Settled, b: Settled) -> Tensor | N
     if not isinstance(a, Tensor) or (isinstance(b, Tensor) and _is_mixed_pair(b, a)):
         return _without_promotion(lambda x, y: relation(y, x), b, a)
     if not isinstance(b, Tensor):
-        return None if a.dtype.is_float else _against_number(relation, a, b)
+        is_promoted = a.dtype.is_inexact or isinstance(b, complex)
+        return None if is_promoted else _against_number(relation, a, b.real)
     if not _is_mixed_pair(a, b):
         return None
     return where(a < 0, relation(-1, 0), relation(primitives.cast(a, b.dtype), b))
@@ -46,7 +51,7 @@ def _is_mixed_pair(signed: Tensor, unsigned: Tensor) -> bool:
     )
 
 
-def _against_number(relation: Relation, x: Tensor, number: Scalar) -> Tensor | None:
+def _against_number(relation: Relation, x: Tensor, number: float) -> Tensor | None:
     least, greatest = x.dtype.limits
     if not least <= number <= greatest:
         return _constant(x, relation(least, number))
@@ -74,7 +79,7 @@ def _comparison(name: str, relation: Relation, recipe: Recipe, *, mirrored: bool
 
 def _float_test(name: str, test: Callable[[Tensor], Tensor], otherwise: bool) -> Function:
     def special(x: Tensor) -> Tensor | None:
-        return None if x.dtype.is_float else _constant(x, otherwise)
+        return None if x.dtype.is_inexact else _constant(x, otherwise)
 
     return Function(name, any_dtype, test, gives_bool=True, special=special)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,11 +20,15 @@ from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
 from trivet.ops.arguments import (
     as_device,
     as_dtype,
+    check_cast,
+    check_real,
     check_same_device,
     check_tensor,
     describe,
     possible_shape,
 )
+
+__all__ = ["asarray", "astype", "default_dtype"]
 
 
 def asarray(
@@ -58,8 +61,9 @@ def convert(operation: str, obj: object, device: Device, dtype: DType | None = N
     if dtype is not None:
         device.kind(operation, dtype)
     if isinstance(obj, Tensor) and obj.device is device:
+        check_cast(operation, obj.dtype, dtype or obj.dtype)
         return primitives.cast(obj, dtype or obj.dtype)
-    if isinstance(obj, bool | int | float) and not isinstance(obj, np.generic):
+    if isinstance(obj, int | float | complex) and not isinstance(obj, np.generic):
         if dtype is None and isinstance(obj, int) and obj >= 2**63:
             dtype = dtypes.uint64
         kind = device.kind(operation, dtype or device.scalar_dtype(obj))
@@ -78,14 +82,15 @@ def _upload(operation: str, obj: object, device: Device, dtype: DType | None) ->
     source = dtypes.from_numpy(host.dtype)
     if source is None:
         held = "text" if host.dtype.kind in "SUT" else f"{host.dtype} data"
-        raise TrivetTypeError(f"{operation}: needs real numbers, got {describe(obj)} with {held}")
+        raise TrivetTypeError(f"{operation}: needs numbers, got {describe(obj)} with {held}")
     if dtype is None:
         dtype = device.narrow(source)
-        if is_python_data and source is dtypes.float64:
-            dtype = device.default_float
+        if is_python_data and dtypes.part_of(source) is dtypes.float64:
+            dtype = device.scalar_dtype(0j if source.is_complex else 0.0)
         elif source is dtypes.int64 and source not in device.dtypes:
             dtype = device.default_int
             _check_range(operation, host, dtype)
+    check_cast(operation, source, dtype)
     # NumPy's cast from float to integer is undefined out of range, so the device does that one.
     staged = device.narrow(source) if source.is_float and dtype.is_integer else dtype
     staging = quiet().run(host.astype, staged.numpy, copy=False)
@@ -121,10 +126,9 @@ def _exactly(
         return host
     boxed = np.array(obj, dtype=object)
     numbers = [v.item() if isinstance(v, np.generic | Tensor) else v for v in boxed.flat]
-    if not all(isinstance(number, int | float) for number in numbers):
+    if not all(isinstance(number, int | float | complex) for number in numbers):
         return host
-    has_float = any(isinstance(number, float) for number in numbers)
-    dtype = dtype or device.scalar_dtype(0.0 if has_float else 0)
+    dtype = dtype or device.scalar_dtype(sum(type(number)() for number in numbers))
     exact = [exact_scalar(operation, number, dtype) for number in numbers]
     return np.array(exact, dtype=dtype.numpy).reshape(host.shape)
 
@@ -218,12 +222,21 @@ def _number(operation: str, x: Tensor) -> Scalar:
     return item(x)
 
 
+def _real_number(operation: str, x: Tensor) -> float:
+    check_real(operation, x)
+    return _number(operation, x).real
+
+
+def to_complex(x: Tensor) -> complex:
+    return complex(_number("complex", x))
+
+
 def to_float(x: Tensor) -> float:
-    return float(_number("float", x))
+    return float(_real_number("float", x))
 
 
 def to_int(x: Tensor) -> int:
-    value = _number("int", x)
+    value = _real_number("int", x)
     if not np.isfinite(value):
         exact_scalar("int", value, dtypes.int64)
     return int(value)
@@ -232,7 +245,7 @@ def to_int(x: Tensor) -> int:
 def to_index(x: Tensor) -> int:
     if not x.dtype.is_integer:
         raise TrivetTypeError(f"index: needs an integer tensor, got {x.dtype}")
-    return operator.index(int(_number("index", x)))
+    return int(_real_number("index", x))
 
 
 def to_text(x: Tensor) -> str:

@@ -20,12 +20,18 @@ from trivet.ops.arguments import (
     as_number,
     as_shape,
     check_broadcasts_to,
+    check_cast,
     check_tensor,
 )
 from trivet.ops.conversion import convert
 from trivet.ops.logic import where
 from trivet.ops.masks import diagonal_positions
 from trivet.ops.mathematics import floor
+
+__all__ = [
+    "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "ones", "ones_like",
+    "zeros", "zeros_like",
+]  # fmt: skip
 
 
 def _kind(operation: str, dtype: DTypeLike | None, device: Device, default: DType) -> Kind:
@@ -35,7 +41,7 @@ def _kind(operation: str, dtype: DTypeLike | None, device: Device, default: DTyp
 def _fill(
     operation: str, shape: Shape, value: object, dtype: DTypeLike | None, device: Device
 ) -> Tensor:
-    if isinstance(value, bool | int | float) and not isinstance(value, np.generic):
+    if isinstance(value, int | float | complex) and not isinstance(value, np.generic):
         kind = _kind(operation, dtype, device, device.scalar_dtype(value))
         return primitives.full(shape, exact_scalar(operation, value, kind.dtype), kind)
     wanted = None if dtype is None else as_dtype(operation, dtype, device)
@@ -196,8 +202,8 @@ def arange(
 
 
 def linspace(
-    start: float,
-    stop: float,
+    start: complex,
+    stop: complex,
     /,
     num: int,
     *,
@@ -210,19 +216,28 @@ def linspace(
     >>> tv.linspace(0, 1, 5).tolist()
     [0.0, 0.25, 0.5, 0.75, 1.0]
     """
-    start, stop = [
-        exact_scalar("linspace", as_number("linspace", bound, "a bound"), dtypes.float64)
-        for bound in (start, stop)
+    bounds = [
+        b if isinstance(b, complex) else as_number("linspace", b, "a bound") for b in (start, stop)
     ]
     (num,) = as_shape("linspace", as_int("linspace", num, "num"))
     target = as_device(device)
-    kind = _kind("linspace", dtype, target, target.default_float)
+    own = target.scalar_dtype(0j if any(isinstance(bound, complex) for bound in bounds) else 0.0)
+    kind = _kind("linspace", dtype, target, own)
+    check_cast("linspace", own, kind.dtype)
+    start, stop = [exact_scalar("linspace", bound, dtypes.complex128) for bound in bounds]
+    values = _spaced(start.real, stop.real, num, endpoint, target)
+    if own.is_complex:
+        values = primitives.make_complex(
+            values, _spaced(start.imag, stop.imag, num, endpoint, target)
+        )
+    return primitives.cast(floor(values) if kind.dtype.is_integer else values, kind.dtype)
+
+
+def _spaced(start: float, stop: float, num: int, endpoint: bool, target: Device) -> Tensor:
     counts = primitives.iota(num, target.kind("linspace", target.default_int))
     steps = max(num - 1 if endpoint else num, 1)
     values = primitives.cast(counts, target.widest_float) * ((stop - start) / steps) + start
-    if endpoint and num > 1:
-        values = where(counts == steps, stop, values)
-    return primitives.cast(floor(values) if kind.dtype.is_integer else values, kind.dtype)
+    return where(counts == steps, stop, values) if endpoint and num > 1 else values
 
 
 def eye(

@@ -50,7 +50,7 @@ def bools_as_numbers(dtype: DType) -> DType:
 
 
 def bits(dtype: DType) -> DType | None:
-    return None if dtype.is_float else dtype
+    return None if dtype.is_inexact else dtype
 
 
 def integers(dtype: DType) -> DType | None:
@@ -62,7 +62,7 @@ def truth(dtype: DType) -> DType:
 
 
 def quotients(dtype: DType) -> DType:
-    return dtype if dtype.is_float else dtypes.float64
+    return dtype if dtype.is_inexact else dtypes.float64
 
 
 floats = dtypes.smallest_float
@@ -77,11 +77,11 @@ def settle(operation: str, operands: Sequence[object], anchor: Tensor | None) ->
     for operand in operands:
         if isinstance(operand, Tensor | np.ndarray | np.generic | list | tuple | range):
             settled.append(beside(operation, operand, anchor))
-        elif isinstance(operand, int | float):
+        elif isinstance(operand, int | float | complex):
             settled.append(operand)
         else:
             raise ForeignOperandError(
-                f"{operation}: an operand must be a tensor, an array or a real number, "
+                f"{operation}: an operand must be a tensor, an array or a number, "
                 f"got {describe(operand)}"
             )
     return settled
@@ -95,12 +95,14 @@ def promoted(operands: Sequence[Settled], device: Device) -> DType:
     """The operands' common dtype. A Python number counts only where it is of a higher kind."""
     given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
     # Floats first: int8 and uint8 each fit float16, but their common int16 does not.
-    given.sort(key=lambda dtype: not dtype.is_float)
+    given.sort(key=lambda dtype: not dtype.is_inexact)
     dtype = functools.reduce(dtypes.promote, given, dtypes.bool)
     for operand in operands:
-        if not isinstance(operand, Tensor) and not dtype.is_float:
+        if isinstance(operand, complex) and dtype.is_inexact:
+            dtype = dtypes.complex_for(dtype)
+        elif not isinstance(operand, Tensor) and not dtype.is_inexact:
             own = device.scalar_dtype(operand)
-            dtype = own if own.is_float or dtype.is_bool else dtype
+            dtype = own if own.is_inexact or dtype.is_bool else dtype
     return device.narrow(dtype)
 
 
@@ -124,11 +126,16 @@ class Function(NamedTuple):
     """Whether the primitive takes the operands in reverse."""
     special: Callable[..., Tensor | None] | None = None
     """Answers for operands that promotion would get wrong."""
+    on_complex: Callable[..., Tensor] | None = None
+    """The definition for complex operands; without one they are refused."""
+    gives_real: bool = False
 
     def operand_kind(self, operands: Sequence[Settled], device: Device) -> Kind:
         common = promoted(operands, device)
         given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
         dtype = self.domain(common)
+        if dtype and dtype.is_complex and not self.on_complex:
+            raise TrivetTypeError(f"{self.name}: needs real numbers, got {common}")
         if dtype is None:
             got = " and ".join(
                 str(o.dtype) if isinstance(o, Tensor) else f"a Python {describe(o)}"
@@ -152,13 +159,16 @@ class Function(NamedTuple):
         if self.special and (answer := self.special(*operands)) is not None:
             return answer
         kind = self.operand_kind(operands, anchor.device)
-        result_kind = kind.device.kind(name, dtypes.bool) if self.gives_bool else kind
-        recipe = (kind.dtype.is_bool and self.on_bools) or self.recipe
+        dtype = kind.dtype
+        result_dtype = dtypes.part_of(dtype) if self.gives_real else dtype
+        result_kind = kind.device.kind(name, dtypes.bool if self.gives_bool else result_dtype)
+        own = self.on_bools if dtype.is_bool else self.on_complex if dtype.is_complex else None
+        recipe = own or self.recipe
         if isinstance(recipe, str):
             native = getattr(kind.backend, recipe)
             native = _mirror(native) if self.mirrored else native
         else:
-            native = find_override(name, kind)
+            native = find_override(f"complex_{name}" if dtype.is_complex else name, kind)
         if native:
             inputs = tuple([as_operand(name, operand, kind) for operand in operands])
             result = call(name, native, shape, result_kind, inputs)
@@ -177,6 +187,7 @@ _SCALAR_TYPES: dict[str, tuple[type, ...]] = {
     "signed": (bool, int),
     "unsigned": (bool, int),
     "float": (bool, int, float),
+    "complex": (bool, int, float, complex),
 }
 
 

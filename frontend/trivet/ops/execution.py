@@ -10,6 +10,8 @@ from trivet.core.dispatch import reraise
 from trivet.core.tensor import Tensor, unwrap
 from trivet.ops.arguments import check_tensor
 
+__all__ = ["evaluate", "synchronize"]
+
 
 def evaluate(*tensors: Tensor) -> None:
     """Start the pending work of these tensors, without waiting for it.

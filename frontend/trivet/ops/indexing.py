@@ -19,6 +19,10 @@ from trivet.ops.arguments import (
 )
 from trivet.ops.indices import IndexArray, as_index_array, as_reduce, as_updates, on_device
 
+__all__ = [
+    "gather", "index_select", "scatter", "scatter_along_axis", "select", "take", "take_along_axis",
+]  # fmt: skip
+
 
 def take(x: Tensor, indices: Indices, /, *, axis: int | None = None) -> Tensor:
     """The slices of `x` along `axis` that `indices` names. Only a vector may leave `axis` out.

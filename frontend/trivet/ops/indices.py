@@ -12,7 +12,7 @@ from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.primitives import Reduce
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import check_broadcasts_to, check_same_device, describe
+from trivet.ops.arguments import check_broadcasts_to, check_real, check_same_device, describe
 from trivet.ops.conversion import beside, host_array
 
 IndexArray = Tensor | NDArray[Any]
@@ -71,5 +71,7 @@ def as_reduce(operation: str, reduce: Any, x: Tensor) -> Reduce | None:
         raise TrivetValueError(
             f"{operation}: reduce must be None, 'add', 'mul', 'min' or 'max', got {reduce!r}"
         )
+    if reduce in ("min", "max"):
+        check_real(operation, x)
     result: Any = {"add": "max", "mul": "min"}.get(reduce, reduce) if x.dtype.is_bool else reduce
     return result  # type: ignore[no-any-return]

@@ -13,6 +13,11 @@ from trivet.ops.elementwise import (
     unary,
 )
 
+__all__ = [
+    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "logical_and", "logical_not", "logical_or", "logical_xor", "where",
+]  # fmt: skip
+
 
 def _flip_bits(x: Tensor) -> Tensor:
     if x.dtype.is_bool:

@@ -24,6 +24,11 @@ from trivet.ops.arguments import (
 )
 from trivet.ops.elementwise import promoted
 
+__all__ = [
+    "broadcast_arrays", "broadcast_to", "concat", "expand_dims", "flip", "matrix_transpose",
+    "moveaxis", "permute_dims", "reshape", "squeeze", "stack", "swapaxes", "unstack",
+]  # fmt: skip
+
 _BACKWARDS = slice(None, None, -1)
 
 

@@ -14,6 +14,8 @@ from trivet.ops.arguments import as_device, as_int, as_shape, check_ndim
 from trivet.ops.comparison import greater, less, not_equal
 from trivet.ops.logic import where
 
+__all__ = ["diag_mask", "tril", "tril_mask", "triu", "triu_mask"]
+
 
 def _as_diagonal(operation: str, k: int, shape: Shape) -> int:
     """`k`, brought to the edge of the rectangle so that it fits any integer dtype."""

@@ -7,6 +7,8 @@ from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import check_tensor
 from trivet.ops.elementwise import Function, binary, floats, unary
 
+__all__ = ["atan2", "cos", "erf", "exp", "expm1", "floor", "log", "log1p", "sin", "sqrt", "tanh"]
+
 _floor = unary(Function("floor", floats, "floor"))
 _sqrt = unary(Function("sqrt", floats, "sqrt"))
 _exp = unary(Function("exp", floats, "exp"))

@@ -126,6 +126,7 @@ METHODS: dict[str, object] = {
     "__bool__": conversion.to_bool,
     "__int__": conversion.to_int,
     "__float__": conversion.to_float,
+    "__complex__": conversion.to_complex,
     "__index__": conversion.to_index,
     "__array__": conversion.to_array,
     "__repr__": conversion.to_text,

@@ -11,6 +11,8 @@ from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import possible_shape
 from trivet.ops.elementwise import first_tensor, promoted, settle
 
+__all__ = ["matmul"]
+
 
 def matmul(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 @ x2`: products of the last two axes, broadcast over the others.

@@ -13,8 +13,22 @@ from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, without
 from trivet.core.scalars import exact_scalar
 from trivet.core.tensor import AxisLike, DTypeLike, Tensor
-from trivet.ops.arguments import as_axes, as_axis, as_dtype, as_number, as_only_axis, check_tensor
+from trivet.ops.arguments import (
+    as_axes,
+    as_axis,
+    as_dtype,
+    as_number,
+    as_only_axis,
+    check_cast,
+    check_real,
+    check_tensor,
+)
 from trivet.ops.mathematics import sqrt
+
+__all__ = [
+    "all", "any", "argmax", "argmin", "cumulative_prod", "cumulative_sum", "max", "mean", "min",
+    "prod", "std", "sum", "var",
+]  # fmt: skip
 
 
 def _axes(operation: str, x: Tensor, axis: AxisLike) -> Axes:
@@ -42,13 +56,14 @@ def _for_totals(operation: str, x: Tensor, dtype: DTypeLike | None) -> tuple[Ten
     """The input and the result's dtype for a sum or product."""
     own, device = x._kind.dtype, x._kind.device
     if dtype is None:
-        if own.is_float:
+        if own.is_inexact:
             return x, own
         wide = device.default_int
         return x, dtypes.UNSIGNED[wide.bits] if own.category == "unsigned" else wide
     wanted = device.kind(operation, as_dtype(operation, dtype, device)).dtype
     if wanted.is_bool:
         raise TrivetTypeError(f"{operation}: needs an integer or float dtype, got bool")
+    check_cast(operation, own, wanted)
     widens = dtypes.promote(own, wanted) is wanted and not wanted.is_half  # as the backend can
     return x if widens else primitives.cast(x, wanted), wanted
 
@@ -63,6 +78,7 @@ def _total(
 
 
 def _extreme(name: Literal["max", "min"], x: Tensor, axis: AxisLike, keepdims: bool) -> Tensor:
+    check_real(name, x)
     axes = _axes(name, x, axis)
     _check_filled(name, x, axes)
     return _keep(primitives.extreme(name, x, axes), x, axes, keepdims)
@@ -82,7 +98,7 @@ def _truth(name: Literal["any", "all"], x: Tensor, axis: AxisLike, keepdims: boo
 def _position(
     name: Literal["argmax", "argmin"], x: Tensor, axis: int | None, keepdims: bool
 ) -> Tensor:
-    check_tensor(name, x)
+    check_real(name, x)
     axes = tuple(range(x.ndim)) if axis is None else (as_axis(name, axis, x.ndim),)
     _check_filled(name, x, axes)
     find = primitives.argmax if name == "argmax" else _argmin
@@ -105,13 +121,17 @@ def order_reversed(x: Tensor) -> Tensor:
 
 
 def _moment_dtype(x: Tensor) -> DType:
-    return x.dtype if x.dtype.is_float else x.device.widest_float
+    return x.dtype if x.dtype.is_inexact else x.device.widest_float
 
 
 def _wide_mean(x: Tensor, axes: Axes, correction: float = 0) -> Tensor:
     total = primitives.accumulate("sum", x, axes, dtypes.widened(_moment_dtype(x)))
     count = math.prod([x._shape[axis] for axis in axes]) - correction
-    return total / (count if count > 0 else math.nan)
+    divisor = count if count > 0 else math.nan
+    if total.dtype.is_complex:  # by parts, or an infinite one would spoil the other
+        real, imag = primitives.real(total), primitives.imag(total)
+        return primitives.make_complex(real / divisor, imag / divisor)
+    return total / divisor
 
 
 def _spread(
@@ -120,9 +140,14 @@ def _spread(
     axes = _axes(name, x, axis)
     # Two passes: the mean of squares less the squared mean cancels under a large offset.
     deviations = x - _keep(_wide_mean(x, axes), x, axes, True)
-    variance = _wide_mean(deviations * deviations, axes, as_number(name, correction, "correction"))
+    if x.dtype.is_complex:
+        real, imag = primitives.real(deviations), primitives.imag(deviations)
+        squares = real * real + imag * imag
+    else:
+        squares = deviations * deviations
+    variance = _wide_mean(squares, axes, as_number(name, correction, "correction"))
     result = sqrt(variance) if name == "std" else variance
-    return _keep(primitives.cast(result, _moment_dtype(x)), x, axes, keepdims)
+    return _keep(primitives.cast(result, dtypes.part_of(_moment_dtype(x))), x, axes, keepdims)
 
 
 def _running(

@@ -6,8 +6,10 @@ from trivet.core import primitives
 from trivet.core.dispatch import composite, like_first
 from trivet.core.layout import box_along
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import as_axis, check_tensor
+from trivet.ops.arguments import as_axis, check_real
 from trivet.ops.indexing import gather_along_axis
+
+__all__ = ["argsort", "sort"]
 
 
 def argsort(
@@ -18,7 +20,7 @@ def argsort(
     >>> tv.argsort(tv.asarray([2, 9, 2, 5]), descending=True).tolist()
     [1, 3, 0, 2]
     """
-    check_tensor("argsort", x)
+    check_real("argsort", x)
     return _order(x, as_axis("argsort", axis, x.ndim), bool(descending))
 
 
@@ -28,7 +30,7 @@ def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool
     >>> tv.sort(tv.asarray([2.0, math.nan, -1.0])).tolist()
     [-1.0, 2.0, nan]
     """
-    check_tensor("sort", x)
+    check_real("sort", x)
     return _sort(x, as_axis("sort", axis, x.ndim), bool(descending))
 
 

@@ -18,6 +18,8 @@ from trivet.ops.conversion import beside, host_array
 from trivet.ops.indices import IndexArray, as_index_array, as_reduce, as_updates, on_device
 from trivet.ops.logic import where
 
+__all__ = ["index_put"]
+
 
 class Lookup(NamedTuple):
     """The index arrays of a key, applied to what its basic part selects."""

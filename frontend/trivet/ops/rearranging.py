@@ -1,0 +1,3 @@
+"""Repeating, rolling, padding and splitting."""
+
+__all__: list[str] = []

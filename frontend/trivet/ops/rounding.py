@@ -1,0 +1,3 @@
+"""Rounding, signs and neighbouring floats."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Finding elements and positions."""
+
+__all__: list[str] = []

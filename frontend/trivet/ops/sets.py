@@ -1,0 +1,3 @@
+"""Distinct values, membership and counts."""
+
+__all__: list[str] = []

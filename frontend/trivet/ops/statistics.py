@@ -1,0 +1,3 @@
+"""Order statistics and differences."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Saving tensors to files, and loading them."""
+
+__all__: list[str] = []
