@@ -7,7 +7,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from trivet.core import aliasing, primitives
+from trivet.core import aliasing, dtypes, primitives
+from trivet.core.device import Kind
 from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.primitives import Reduce
@@ -16,6 +17,11 @@ from trivet.ops.arguments import check_broadcasts_to, check_real, check_same_dev
 from trivet.ops.conversion import beside, host_array
 
 IndexArray = Tensor | NDArray[Any]
+
+
+def counting_kind(x: Tensor, greatest: int) -> Kind:
+    """The kind for index arithmetic beside `x`: int32 where twice `greatest` fits it."""
+    return primitives.kind_of(x, dtypes.int32) if greatest < 2**30 else primitives.index_kind(x)
 
 
 def as_index_array(
