@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
 
 from trivet import fft, linalg, ops
 from trivet.backend.registry import available_backends
@@ -55,7 +56,11 @@ from trivet.ops.storage import *
 from trivet.ops.subscripts import *
 from trivet.ops.trigonometry import *
 
+__array_api_version__ = "2025.12"
 newaxis = None
+
+if not TYPE_CHECKING:  # or a type checker would accept every name
+    from trivet.ops.spellings import missing_function as __getattr__  # noqa: F401
 
 __all__ = [
     "BackendError",

@@ -84,11 +84,11 @@ def _implements(backend_class: type, primitive: str) -> bool:
     return callable(method) and not getattr(method, "__isabstractmethod__", False)
 
 
-def backend_statuses() -> list[BackendStatus]:
-    """Every installed backend, usable or not. This imports each one's library."""
+def backend_statuses(*names: str) -> list[BackendStatus]:
+    """These backends or all that are installed, usable or not. This imports each one's library."""
     offers, refusals = _plugins()
     statuses = []
-    for name in {**offers, **refusals}:
+    for name in names or {**offers, **refusals}:
         try:
             devices = tuple(f"{name}:{device}" for device in _load(name).devices())
             statuses.append(BackendStatus(name, devices, None))

@@ -22,6 +22,7 @@ from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tensor import Operand, Tensor, unwrap, wrap
 from trivet.ops.arguments import broadcast_together, describe
 from trivet.ops.conversion import beside
+from trivet.ops.promotion import promote_all
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Operand, Operand], Tensor]
@@ -92,18 +93,8 @@ def first_tensor(operands: Sequence[object]) -> Tensor | None:
 
 
 def promoted(operands: Sequence[Settled], device: Device) -> DType:
-    """The operands' common dtype. A Python number counts only where it is of a higher kind."""
     given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
-    # Floats first: int8 and uint8 each fit float16, but their common int16 does not.
-    given.sort(key=lambda dtype: not dtype.is_inexact)
-    dtype = functools.reduce(dtypes.promote, given, dtypes.bool)
-    for operand in operands:
-        if isinstance(operand, complex) and dtype.is_inexact:
-            dtype = dtypes.complex_for(dtype)
-        elif not isinstance(operand, Tensor) and not dtype.is_inexact:
-            own = device.scalar_dtype(operand)
-            dtype = own if own.is_inexact or dtype.is_bool else dtype
-    return device.narrow(dtype)
+    return promote_all(given, [o for o in operands if not isinstance(o, Tensor)], device)
 
 
 def as_operand(operation: str, operand: Settled, kind: Kind) -> Tensor:

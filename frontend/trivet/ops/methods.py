@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from trivet.core import aliasing, dtypes, primitives
@@ -17,6 +19,7 @@ from trivet.ops import (
     manipulation,
     products,
     reductions,
+    spellings,
     subscripts,
 )
 from trivet.ops.elementwise import Binary, ForeignOperandError
@@ -79,6 +82,16 @@ def _reshape(x: Tensor, *shape: ShapeLike, copy: bool | None = None) -> Tensor:
     return manipulation.reshape(x, sizes, copy=copy)
 
 
+def _namespace(x: Tensor, /, *, api_version: str | None = None) -> ModuleType:
+    """The `trivet` module, on every backend."""
+    if api_version not in (None, *_API_VERSIONS):
+        raise TrivetValueError(
+            f"__array_namespace__: api_version must be None or one of {', '.join(_API_VERSIONS)}, "
+            f"got {api_version!r}"
+        )
+    return sys.modules["trivet"]
+
+
 def _copy(x: Tensor) -> Tensor:
     """A tensor with the same values that shares nothing with this one."""
     return primitives.copy(x)
@@ -103,6 +116,7 @@ _ARITHMETIC: dict[str, Binary] = {
     "lshift": logic.bitwise_left_shift,
     "rshift": logic.bitwise_right_shift,
 }
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _REDUCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "mean", "var", "std", "any", "all")
 
 METHODS: dict[str, object] = {
@@ -128,6 +142,7 @@ METHODS: dict[str, object] = {
     "__float__": conversion.to_float,
     "__complex__": conversion.to_complex,
     "__index__": conversion.to_index,
+    "__array_namespace__": _namespace,
     "__array__": conversion.to_array,
     "__repr__": conversion.to_text,
     "__copy__": _copy,
@@ -144,3 +159,5 @@ METHODS: dict[str, object] = {
 
 for _name, _method in METHODS.items():
     setattr(Tensor, _name, _method)
+for _name in spellings.METHODS:
+    setattr(Tensor, _name, spellings.MissingMethod(_name))
