@@ -1,8 +1,103 @@
-"""Native calls for searches, sets and rearrangements."""
+"""Native calls for searches and sets."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-OVERRIDES: dict[str, Callable[..., Any]] = {}
+import numpy as np
+
+from trivet.backend import Axes
+from trivet_numpy import rearranging
+
+Array = Any
+
+# Below this many elements, a selection costs more than the sort that it saves.
+_LEAST_TO_SELECT = 1024
+
+
+def comparable(x: Array) -> Array:
+    """ml_dtypes leaves NaN unordered in sorts and skips it in searches."""
+    return x.astype(np.float32) if x.dtype.kind == "V" else x
+
+
+def _count_nonzero(x: Array, axes: Axes) -> Array:
+    if len(axes) < x.ndim:
+        return NotImplemented
+    return np.int64(np.count_nonzero(x if x.dtype.kind in "biu" else x.astype(bool)))
+
+
+def _read_masked(x: Array, mask: Array, count: int) -> Array:
+    # NumPy copies run by run, which a lookup by positions beats unless the runs are long.
+    has_short_runs = mask.size > _LEAST_TO_SELECT and 0.1 < count / mask.size < 0.9
+    return NotImplemented if has_short_runs and x.flags.c_contiguous else x[mask]
+
+
+def _masked_update(x: Array, mask: Array, values: Array) -> Array:
+    x = np.asarray(x)
+    while mask.shape != x.shape[: mask.ndim]:
+        mask = mask[..., 0]
+    x[mask] = values
+    return x
+
+
+def _searchsorted(ascending: Array, sought: Array, right: bool) -> Array:
+    return comparable(ascending).searchsorted(comparable(sought), "right" if right else "left")
+
+
+def _topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
+    rows = comparable(x).swapaxes(axis, -1)
+    size = rows.shape[-1]
+    if x.size < _LEAST_TO_SELECT or 2 * k > size:
+        return NotImplemented
+    place = size - k if largest else k - 1
+    threshold = np.partition(rows, place)[..., place, None]
+    if np.isnan(threshold).any():
+        return NotImplemented
+    kept = ~(rows < threshold) if largest else rows <= threshold
+    if np.count_nonzero(kept) > k * threshold.size:
+        tied = rows == threshold
+        wanted = k - (kept & ~tied).sum(-1, keepdims=True)
+        kept &= ~tied | (tied.cumsum(-1) <= wanted)
+    picked = (np.flatnonzero(kept) % size).reshape(*rows.shape[:-1], k)
+    step = -1 if largest else 1  # reversed before and after the sort, ties keep their order
+    picked = picked[..., ::step]
+    order = np.take_along_axis(rows, picked, -1).argsort(kind="stable")[..., ::step]
+    return np.take_along_axis(picked, order, -1).swapaxes(axis, -1)
+
+
+def _grouping_order(x: Array) -> Array:
+    if x.dtype.kind == "c" or x.dtype.itemsize <= 2:  # narrow keys have a fast stable sort
+        return NotImplemented
+    if x.dtype.kind == "f" and (np.isnan(x).any() or np.signbit(x[x == 0]).any()):
+        return NotImplemented
+    return x.argsort()
+
+
+def _unpermute(x: Array, order: Array) -> Array:
+    result = np.empty_like(x)
+    result[order] = x
+    return result
+
+
+def _isin(x: Array, members: Array) -> Array:
+    return np.isin(x, members) if x.dtype.kind in "biuf" else NotImplemented
+
+
+def _bincount(x: Array, weights: Array | None, length: int) -> Array:
+    return np.bincount(x, weights, length) if x.size else NotImplemented  # which gives integers
+
+
+OVERRIDES: dict[str, Callable[..., Any]] = {
+    **rearranging.OVERRIDES,
+    "bincount": _bincount,
+    "count_nonzero": _count_nonzero,
+    "grouping_order": _grouping_order,
+    "isin": _isin,
+    "masked_update": _masked_update,
+    "read_masked": _read_masked,
+    "searchsorted": _searchsorted,
+    "topk_indices": _topk_indices,
+    "true_positions": lambda mask, count: mask.ravel().nonzero()[0],
+    "unpermute": _unpermute,
+}

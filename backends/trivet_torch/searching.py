@@ -1,13 +1,106 @@
-"""Native calls for searches, sets and rearrangements."""
+"""Native calls for searches and sets. None of them waits for a GPU."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from trivet.backend import Axes
+from trivet_torch import rearranging, sorting
+from trivet_torch.dimensions import MOST_DIMENSIONS
+from trivet_torch.unsigned import ordered, signed
 
 if TYPE_CHECKING:
     from trivet_torch.backend import TorchBackend
 
+# Up to this many members, comparing with each beats a search.
+_MOST_TO_COMPARE = 8
+
+
+def _count_nonzero(x: Tensor, axes: Axes) -> Any:
+    return torch.count_nonzero(signed(x)) if len(axes) == x.ndim else NotImplemented
+
+
+def _true_rows(mask: Tensor, count: int, on_host: bool) -> Tensor:
+    """The coordinates of each true element, as a row."""
+    if on_host:
+        return mask.nonzero()
+    if count == 0:
+        return torch.empty((0, mask.ndim), dtype=torch.int64, device=mask.device)
+    return torch.nonzero_static(mask, size=count)
+
+
+def _true_coordinates(mask: Tensor, count: int, on_host: bool) -> Any:
+    if mask.ndim > MOST_DIMENSIONS:
+        return NotImplemented
+    return _true_rows(mask, count, on_host).unbind(1)
+
+
+def _masked_update(x: Tensor, mask: Tensor, values: Tensor, on_host: bool) -> Any:
+    if x.ndim > MOST_DIMENSIONS:
+        return NotImplemented
+    target, values = signed(x), signed(values)
+    if not values.ndim and on_host:
+        target.masked_fill_(mask, values)
+    elif not values.ndim:  # `masked_fill_` would read the value on the host
+        torch.where(mask, values, target, out=target)
+    else:
+        if target.is_contiguous() or not x.ndim:
+            target, mask = target.view(-1), mask.reshape(-1)
+        target.index_put_(_true_coordinates(mask, len(values), on_host), values)
+    return x
+
+
+def _searchsorted(ascending: Tensor, sought: Tensor, right: bool, on_host: bool) -> Tensor:
+    if ascending.dtype is torch.bool:
+        ascending, sought = ascending.view(torch.uint8), sought.view(torch.uint8)
+    ascending, sought = ordered(ascending).contiguous(), ordered(sought).contiguous()
+    if not ascending.is_floating_point():
+        return torch.searchsorted(ascending, sought, right=right)
+    if on_host and not math.isnan(ascending[-1].item()):
+        return torch.searchsorted(ascending, sought, right=right)  # which puts a NaN at the end
+    # torch's search loses its way at a NaN, so it gets infinities in their place.
+    is_nan = ascending.isnan()
+    numbers = len(ascending) - is_nan.sum()
+    places = torch.searchsorted(ascending.masked_fill(is_nan, math.inf), sought, right=right)
+    places = torch.minimum(places, numbers)
+    return places.masked_fill_(sought.isnan(), len(ascending)) if right else places
+
+
+def _isin(x: Tensor, members: Tensor) -> Any:
+    if len(members) > _MOST_TO_COMPARE:
+        return NotImplemented
+    x, (first, *others) = signed(x), signed(members).unbind()
+    found = x == first
+    for member in others:
+        found |= x == member
+    return found
+
+
+def _bincount(x: Tensor, weights: Tensor | None, length: int, on_host: bool) -> Any:
+    # With weights torch is neither accurate nor repeatable, and on a GPU it reads the range again.
+    return x.bincount(minlength=length) if on_host and weights is None else NotImplemented
+
 
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
-    return {}
+    def told_where(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args: function(*args, backend.on_host)
+
+    return {
+        **rearranging.OVERRIDES,
+        "bincount": told_where(_bincount),
+        "count_nonzero": _count_nonzero,
+        "isin": _isin,
+        "masked_update": told_where(_masked_update),
+        "searchsorted": told_where(_searchsorted),
+        "topk_indices": told_where(sorting.topk_indices),
+        "true_coordinates": told_where(_true_coordinates),
+        "true_positions": lambda mask, count: _true_rows(
+            mask.reshape(-1), count, backend.on_host
+        ).view(-1),
+        "unpermute": lambda x, order: torch.empty_like(x).scatter_(0, order, x),
+    }

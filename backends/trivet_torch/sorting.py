@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from trivet_torch.dimensions import along
+from trivet_torch.dimensions import MOST_DIMENSIONS, along
 from trivet_torch.unsigned import from_ordered, ordered
 
 
@@ -33,3 +34,39 @@ def _sorted(x: Tensor, axis: int, descending: bool, on_host: bool) -> Tensor:
         return x.gather(axis, _order(x, axis, descending, on_host))
     values = ordered(x).sort(dim=axis, descending=descending, stable=True).values
     return from_ordered(values, x.dtype)
+
+
+def topk_indices(x: Tensor, k: int, axis: int, largest: bool, on_host: bool) -> Any:
+    """torch's `topk` finds the right values, but takes and orders equal ones as it likes."""
+    size = x.shape[axis]
+    if x.dtype is torch.bool or x.ndim > MOST_DIMENSIONS or k == size:
+        return NotImplemented
+    x = ordered(x)
+    if on_host:
+        values, picked = x.topk(k + 1, axis, largest)
+        better, worse = values.narrow(axis, 0, k), values.narrow(axis, 1, k)
+        picked = picked.narrow(axis, 0, k)
+        if (better > worse if largest else better < worse).all():
+            return picked.contiguous()
+        is_settled = not _same(better.select(axis, -1), worse.select(axis, -1)).any()
+    else:
+        picked, is_settled = x.topk(k, axis, largest, sorted=False).indices, False
+    picked = picked.sort(axis).values
+    picked = picked.gather(axis, _order(x.gather(axis, picked), axis, largest, on_host))
+    if is_settled:
+        return picked
+    return _first_ties(x.movedim(axis, -1), picked.movedim(axis, -1)).movedim(-1, axis)
+
+
+def _same(a: Tensor, b: Tensor) -> Tensor:
+    return (a == b) | (a.isnan() & b.isnan()) if a.is_floating_point() else a == b
+
+
+def _first_ties(rows: Tensor, picked: Tensor) -> Tensor:
+    """`picked`, with those that equal its last element replaced by the first such in each row."""
+    values = rows.gather(-1, picked)
+    last = values[..., -1:]
+    is_tied = _same(values, last)
+    dtype = torch.int32 if rows.shape[-1] < 2**31 else torch.int64
+    seen, wanted = [t.cumsum(-1, dtype=dtype).contiguous() for t in (_same(rows, last), is_tied)]
+    return torch.where(is_tied, torch.searchsorted(seen, wanted), picked)

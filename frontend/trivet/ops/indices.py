@@ -24,6 +24,17 @@ def counting_kind(x: Tensor, greatest: int) -> Kind:
     return primitives.kind_of(x, dtypes.int32) if greatest < 2**30 else primitives.index_kind(x)
 
 
+def pick(x: Tensor, positions: Tensor, axis: int = 0) -> Tensor:
+    """The slices of `x` at positions that are known to be in range and not negative."""
+    return primitives.gather(x, [positions], axis, (None,))
+
+
+def read_integers(*numbers: Tensor) -> list[int]:
+    """The values of 0-d tensors that the first one's dtype holds, with one wait for the device."""
+    parts = [primitives.reshape(primitives.cast(n, numbers[0].dtype), (1,)) for n in numbers]
+    return list(map(int, primitives.to_host(primitives.concat(parts, 0)).tolist()))
+
+
 def as_index_array(
     operation: str, indices: object, x: Tensor, *, masks: bool = False
 ) -> IndexArray:
@@ -46,15 +57,17 @@ def as_index_array(
 
 
 def on_device(
-    indices: IndexArray, x: Tensor, check: IndexCheck
+    indices: IndexArray, x: Tensor, check: IndexCheck | None
 ) -> tuple[Tensor, IndexCheck | None]:
     """The indices as a tensor beside `x`, and the check that the backend must still make."""
     if isinstance(indices, Tensor):
         return indices, check
-    primitives.check_host_indices(indices, check)
+    if check:
+        primitives.check_host_indices(indices, check)
     kind = primitives.index_kind(x)
     wrapped = indices.astype(kind.dtype.numpy)
-    np.add(wrapped, check.size, out=wrapped, where=wrapped < 0)
+    if check:
+        np.add(wrapped, check.size, out=wrapped, where=wrapped < 0)
     return primitives.from_host(wrapped, kind, donate=True), None
 
 

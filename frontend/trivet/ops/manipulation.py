@@ -32,6 +32,15 @@ __all__ = [
 _BACKWARDS = slice(None, None, -1)
 
 
+def flattened(x: Tensor) -> Tensor:
+    """The elements as a vector, to be read only: like `primitives.reshape`, it is no view."""
+    return x if len(x._shape) == 1 else primitives.reshape(x, (x.size,))
+
+
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
 def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
     """The same elements in row-major order under a new shape, where one size may be -1.
 
@@ -193,7 +202,7 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     """
     parts = as_tensors("concat", arrays)
     if axis is None:
-        parts, axis = [primitives.reshape(part, (part.size,)) for part in parts], 0
+        parts, axis = [flattened(part) for part in parts], 0
     axis = as_axis("concat", axis, parts[0].ndim)
     _check_alike("concat", parts, axis)
     return _join("concat", parts, axis)

@@ -1,3 +1,221 @@
-"""Distinct values, membership and counts."""
+"""Distinct values, membership and counts.
 
-__all__: list[str] = []
+The `unique` functions sort their values. Each NaN is a value of its own, and of the two zeros
+the one that comes first stands for both.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from trivet.core import dtypes, primitives
+from trivet.core.device import Kind
+from trivet.core.dispatch import composite, like_first
+from trivet.core.errors import TrivetTypeError, TrivetValueError
+from trivet.core.layout import Shape
+from trivet.core.tensor import Operand, Tensor
+from trivet.ops.arguments import as_int, check_real, check_tensor, possible_shape
+from trivet.ops.arithmetic import minimum
+from trivet.ops.comparison import equal, isnan
+from trivet.ops.conversion import beside
+from trivet.ops.elementwise import first_tensor, promoted, settle
+from trivet.ops.indices import pick, read_integers
+from trivet.ops.manipulation import flattened
+from trivet.ops.searching import count_true, insertion_points, true_positions
+from trivet.ops.sorting import sort
+from trivet.ops.statistics import diff
+
+__all__ = ["bincount", "isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+
+
+class UniqueAll(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+
+class UniqueCounts(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
+
+class UniqueInverse(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
+
+class _Runs:
+    """The runs of equal elements in a sorted vector."""
+
+    def __init__(self, ascending: Tensor) -> None:
+        self._ascending = ascending
+        first = primitives.full((min(len(ascending), 1),), True, _flag_kind(ascending))
+        self._is_start = primitives.concat([first, ascending[1:] != ascending[:-1]], 0)
+        self.starts = true_positions(self._is_start, count_true(self._is_start))
+
+    def values(self) -> Tensor:
+        return pick(self._ascending, self.starts)
+
+    def lengths(self) -> Tensor:
+        return diff(self.starts, append=len(self._ascending))
+
+    def numbers(self, order: Tensor, shape: Shape) -> Tensor:
+        """The run of each element, as they stood before `order` sorted them."""
+        seen = primitives.scan("cumsum", primitives.cast(self._is_start, order.dtype), 0)
+        return primitives.reshape(_unpermute(seen - 1, order), shape)
+
+
+def _flag_kind(x: Tensor) -> Kind:
+    return primitives.kind_of(x, dtypes.bool)
+
+
+@composite(like_first)
+def _unpermute(x: Tensor, order: Tensor) -> Tensor:
+    """The vector whose elements at the permutation `order` are `x`."""
+    return primitives.scatter(primitives.zeros(x._shape, x._kind), [order], x, None, (None,))
+
+
+def _stable_order(x: Tensor) -> Tensor:
+    if not x.dtype.is_complex:
+        return primitives.argsort(x, 0)
+    # NumPy's order: by real part and then imaginary, with all that hold a NaN at the end.
+    real, imag = primitives.real(x), primitives.imag(x)
+    order = primitives.argsort(imag, 0)
+    for key in (real, isnan(imag), isnan(real)):
+        order = pick(order, primitives.argsort(pick(key, order), 0))
+    return order
+
+
+@composite(lambda x: (x._shape, primitives.index_kind(x)))
+def _grouping_order(x: Tensor) -> Tensor:
+    """An order that sorts a vector. It need be stable only among NaNs and zeros of both signs."""
+    return _stable_order(x)
+
+
+def _sorted_runs(operation: str, x: Tensor) -> _Runs:
+    check_tensor(operation, x)
+    x = flattened(x)
+    return _Runs(pick(x, _stable_order(x)) if x.dtype.is_complex else sort(x))
+
+
+def unique_values(x: Tensor, /) -> Tensor:
+    """The distinct elements, ascending.
+
+    >>> tv.unique_values(tv.asarray([[3, 1], [3, 2]])).tolist()
+    [1, 2, 3]
+    """
+    return _sorted_runs("unique_values", x).values()
+
+
+def unique_counts(x: Tensor, /) -> UniqueCounts:
+    """The distinct elements, ascending, and how often each occurs.
+
+    >>> tv.unique_counts(tv.asarray([3, 1, 3])).counts.tolist()
+    [1, 2]
+    """
+    runs = _sorted_runs("unique_counts", x)
+    return UniqueCounts(runs.values(), runs.lengths())
+
+
+def unique_inverse(x: Tensor, /) -> UniqueInverse:
+    """The distinct elements, ascending, and for each element of `x` its position among them.
+
+    >>> tv.unique_inverse(tv.asarray([3, 1, 3])).inverse_indices.tolist()
+    [1, 0, 1]
+    """
+    check_tensor("unique_inverse", x)
+    vector = flattened(x)
+    order = _grouping_order(vector)
+    runs = _Runs(pick(vector, order))
+    return UniqueInverse(runs.values(), runs.numbers(order, x._shape))
+
+
+def unique_all(x: Tensor, /) -> UniqueAll:
+    """All that `unique_inverse` and `unique_counts` give, and where each value first occurs.
+
+    >>> tv.unique_all(tv.asarray([3, 1, 3])).indices.tolist()
+    [1, 0]
+    """
+    check_tensor("unique_all", x)
+    vector = flattened(x)
+    order = _stable_order(vector)
+    runs = _Runs(pick(vector, order))
+    inverse = runs.numbers(order, x._shape)
+    return UniqueAll(runs.values(), pick(order, runs.starts), inverse, runs.lengths())
+
+
+def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
+    """Whether each element of `x1` equals some element of `x2`, or with `invert` none.
+
+    >>> tv.isin(tv.asarray([1, 2, 3]), tv.asarray([3, 1])).tolist()
+    [True, False, True]
+    """
+    a, b = settle("isin", (x1, x2), first_tensor((x1, x2)))
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        found = _among(a, flattened(b))
+    else:
+        found = equal(a, b) if isinstance(a, Tensor) else equal(a, b).any()
+    return ~found if invert else found
+
+
+def _among(x: Tensor, members: Tensor) -> Tensor:
+    if 0 in x._shape or 0 in members._shape:
+        return primitives.zeros(x._shape, _flag_kind(x))
+    dtype = promoted((x, members), x.device)
+    if dtype.is_float and x.dtype.is_integer and members.dtype.is_integer:
+        # No integer dtype holds both, and a float would round. What wraps can match nothing.
+        x, members = [primitives.cast(own, x.device.default_int) for own in (x, members)]
+        return _isin(x, members) & (x >= 0)
+    return _isin(primitives.cast(x, dtype), primitives.cast(members, dtype))
+
+
+@composite(lambda x, members: (x._shape, _flag_kind(x)))
+def _isin(x: Tensor, members: Tensor) -> Tensor:
+    if x.dtype.is_complex:  # which cannot be searched, so each value gets a number
+        numbers = unique_inverse(primitives.concat([flattened(x), members], 0)).inverse_indices
+        x, members = primitives.reshape(numbers[: x.size], x._shape), numbers[x.size :]
+    ascending = sort(members)
+    return pick(ascending, minimum(insertion_points(ascending, x, False), len(members) - 1)) == x
+
+
+def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, ..., `max(x)` occurs in a vector, or the sum of its `weights`.
+
+    The result has at least `minlength` elements. Weights add in the device's widest float.
+
+    >>> tv.bincount(tv.asarray([1, 3, 1])).tolist()
+    [0, 2, 0, 1]
+    """
+    check_tensor("bincount", x)
+    if x.dtype.is_inexact:
+        raise TrivetTypeError(f"bincount: needs integers, got {x.dtype}")
+    if len(x._shape) != 1:
+        raise TrivetValueError(f"bincount: x must be 1-D, got shape {x.shape}")
+    length = as_int("bincount", minlength, "minlength")
+    if length < 0:
+        raise TrivetValueError(f"bincount: minlength cannot be negative, got {length}")
+    terms = None if weights is None else _as_weights(weights, x)
+    if len(x):
+        least, greatest = read_integers(x.min(), x.max())
+        if least < 0:
+            raise TrivetValueError(f"bincount: x cannot be negative, got {least}")
+        length = max(length, greatest + 1)
+    possible_shape("bincount", (length,))
+    return _bincount(primitives.cast(x, x.device.default_int), terms, length)
+
+
+def _as_weights(weights: Operand, x: Tensor) -> Tensor:
+    terms = beside("bincount", weights, x)
+    check_real("bincount", terms)
+    if terms._shape != x._shape:
+        raise TrivetValueError(f"bincount: weights must have shape {x.shape}, got {terms.shape}")
+    return primitives.cast(terms, x.device.widest_float)
+
+
+@composite(lambda x, weights, length: ((length,), (x if weights is None else weights)._kind))
+def _bincount(x: Tensor, weights: Tensor | None, length: int) -> Tensor:
+    if weights is None:
+        weights = primitives.broadcast(primitives.full((), 1, x._kind), x._shape)
+    bins = primitives.zeros((length,), weights._kind)
+    return primitives.scatter(bins, [x], weights, "add", (None,))

@@ -21,7 +21,7 @@ def argsort(
     [1, 3, 0, 2]
     """
     check_real("argsort", x)
-    return _order(x, as_axis("argsort", axis, x.ndim), bool(descending))
+    return sorting_order(x, as_axis("argsort", axis, x.ndim), bool(descending))
 
 
 def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
@@ -34,7 +34,7 @@ def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool
     return _sort(x, as_axis("sort", axis, x.ndim), bool(descending))
 
 
-def _order(x: Tensor, axis: int, descending: bool) -> Tensor:
+def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
     if not descending:
         return primitives.argsort(x, axis)
     # Reversing both input and output keeps ties in order, which negating could not do for NaN.
@@ -45,4 +45,4 @@ def _order(x: Tensor, axis: int, descending: bool) -> Tensor:
 
 @composite(like_first)
 def _sort(x: Tensor, axis: int, descending: bool) -> Tensor:
-    return gather_along_axis(x, _order(x, axis, descending), axis, None)
+    return gather_along_axis(x, sorting_order(x, axis, descending), axis, None)

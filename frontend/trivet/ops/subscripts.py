@@ -14,11 +14,14 @@ from trivet.core.primitives import Checks, Reduce
 from trivet.core.tensor import Key, Operand, Tensor
 from trivet.ops.arguments import check_tensor, describe, possible_shape
 from trivet.ops.arithmetic import add, maximum, minimum, multiply
-from trivet.ops.conversion import beside, host_array
+from trivet.ops.conversion import beside
 from trivet.ops.indices import IndexArray, as_index_array, as_reduce, as_updates, on_device
-from trivet.ops.logic import where
+from trivet.ops.masked import read_masked, write_masked
+from trivet.ops.searching import count_true, true_coordinates
 
 __all__ = ["index_put"]
+
+_MASK_TYPES = frozenset({Tensor, np.ndarray})
 
 
 class Lookup(NamedTuple):
@@ -30,6 +33,10 @@ class Lookup(NamedTuple):
     picked: Shape
     place: int
     """Where the picked dimensions stand in the result."""
+
+
+# An index array, its axis in what the basic part selects, and its check unless it came from a mask.
+_Placed = tuple[int, IndexArray, IndexCheck | None]
 
 
 def _entries(operation: str, x: Tensor, key: tuple[Any, ...]) -> tuple[list[Any], int]:
@@ -82,7 +89,7 @@ def _parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | No
     sizes = x._shape
     box: list[int | slice] = []
     shape: list[int] = []
-    arrays: list[tuple[int, IndexArray, IndexCheck]] = []
+    arrays: list[_Placed] = []
     for entry in entries:
         axis = len(box)
         if type(entry) is int:
@@ -98,14 +105,15 @@ def _parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | No
             shape += sizes[axis : axis + spanned]
         elif entry is None:
             shape.append(1)
+        elif not _is_mask(entry):
+            arrays.append((len(shape), entry, IndexCheck(operation, axis, sizes[axis])))
+            shape.append(sizes[axis])
+            box.append(WHOLE)
         else:
-            parts = _true_positions(operation, x, entry, axis) if _is_mask(entry) else [entry]
-            is_new_axis = entry.ndim == 0 and _is_mask(entry)
-            for part in parts:
-                size = 1 if is_new_axis else sizes[len(box)]
-                arrays.append((len(shape), part, IndexCheck(operation, len(box), size)))
-                shape.append(size)
-                box += () if is_new_axis else (WHOLE,)
+            _check_mask(operation, x, entry, axis)
+            arrays += [(a, part, None) for a, part in enumerate(_coordinates(entry), len(shape))]
+            shape += entry.shape or (1,)
+            box += (WHOLE,) * entry.ndim
     lookup = _lookup(operation, x, entries, arrays) if arrays else None
     return tuple(box), tuple(shape), lookup
 
@@ -119,14 +127,22 @@ def _check_mask(operation: str, x: Tensor, mask: IndexArray, axis: int) -> None:
             )
 
 
-def _true_positions(operation: str, x: Tensor, mask: IndexArray, axis: int) -> list[IndexArray]:
-    _check_mask(operation, x, mask, axis)
-    return list(np.nonzero(np.atleast_1d(host_array(operation, mask))))
+def _coordinates(mask: IndexArray) -> tuple[IndexArray, ...]:
+    return true_coordinates(mask) if isinstance(mask, Tensor) else np.nonzero(np.atleast_1d(mask))
 
 
-def _lookup(
-    operation: str, x: Tensor, entries: list[Any], arrays: list[tuple[int, IndexArray, IndexCheck]]
-) -> Lookup:
+def _lone_mask(operation: str, x: Tensor, key: Any) -> Tensor | None:
+    """The key as a tensor beside `x`, if it is one mask and nothing else."""
+    if type(key) is tuple and len(key) == 1:
+        (key,) = key
+    if type(key) not in _MASK_TYPES or not _is_mask(key):
+        return None
+    _entries(operation, x, (key,))
+    _check_mask(operation, x, key, 0)
+    return beside(operation, key, x)
+
+
+def _lookup(operation: str, x: Tensor, entries: list[Any], arrays: list[_Placed]) -> Lookup:
     picked = common_shape(*[array.shape for _, array, _ in arrays])
     if picked is None:
         shapes = " and ".join(str(array.shape) for _, array, _ in arrays)
@@ -157,11 +173,15 @@ def _result_shape(operation: str, shape: Shape, lookup: Lookup) -> Shape:
 
 
 def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
+    if (mask := _lone_mask("getitem", x, key)) is not None:
+        possible_shape("getitem", (1, *x._shape[len(mask._shape) :]))
+        return read_masked(x, mask, count_true(mask))
     box, shape, lookup = _parse("getitem", x, key)
     if lookup is None:
         if shape or key is ... or (type(key) is tuple and any(entry is ... for entry in key)):
             return _basic_view("getitem", x, box, shape)
-        return primitives.copy(primitives.slice(x, box))  # a copy, as NumPy's scalar is
+        element = primitives.slice(x, box) if x._view is None else aliasing.sliced(x, box)
+        return primitives.copy(element)  # as NumPy's scalar is
     _result_shape("getitem", shape, lookup)
     others = without(tuple(range(len(shape))), lookup.axes)
     order = others[: lookup.place] + lookup.axes + others[lookup.place :]
@@ -193,10 +213,12 @@ _COMBINE = {"add": add, "mul": multiply, "min": minimum, "max": maximum}
 
 
 def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce | None) -> None:
-    if type(key) is Tensor and _is_mask(key) and not reduce:
+    if not reduce and (mask := _lone_mask(operation, x, key)) is not None:
         value = beside(operation, value, x, x.dtype)
-        if not value.shape:
-            return _fill_where(operation, x, key, value)
+        if not value._shape:
+            return write_masked(x, mask, value)  # which needs no count from the device
+        if mask._shape == x._shape:
+            return write_masked(x, mask, as_updates(operation, value, x, (count_true(mask),)))
     box, shape, lookup = _parse(operation, x, key)
     if lookup is None:
         updates = as_updates(operation, value, x, possible_shape(operation, shape))
@@ -210,11 +232,3 @@ def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce 
     axes = lookup.axes + without(tuple(range(len(shape))), lookup.axes)
     target = _source(operation, x, box, shape)
     return aliasing.write_at(target, axes, lookup.indices, updates, reduce, lookup.checks)
-
-
-def _fill_where(operation: str, x: Tensor, mask: Tensor, value: Tensor) -> None:
-    """`x[mask] = value` for a single value, which needs no count of the mask from the device."""
-    _entries(operation, x, (mask,))
-    _check_mask(operation, x, mask, 0)
-    mask = primitives.reshape(mask, mask._shape + (1,) * (x.ndim - mask.ndim))
-    aliasing.replace(x, where(mask, value, x))
