@@ -224,3 +224,45 @@ def test_fusion_can_be_switched_off(triton_device, monkeypatch):
     with tv.profile() as p:
         assert (-(x * 2 + 1)).tolist() == [-3, -5]
     assert [k.operations for k in p.kernels] == [("multiply",), ("add",), ("negative",)]
+
+
+def test_slices_at_any_offset_share_a_few_kernels():
+    array, x = uniform(500, 67)
+    rng = np.random.default_rng(2)
+    with tv.profile() as p:
+        for _ in range(40):
+            rows = rng.integers(0, 500, 6).tolist()
+            tv.evaluate(tv.stack([x[row] for row in rows]), sum(x[row, 3] for row in rows))
+    assert p.compiles <= 4
+    assert x[rows[0]].tolist() == array[rows[0]].tolist()
+
+
+def test_a_huge_pending_reader_does_not_block_a_small_write():
+    array, x = uniform(200_000)
+    differences = x[:, None] - x[None]
+    with tv.profile() as p:
+        x[0] = x[1] = 2
+    assert traffic(p)[1] < 1.1 * x.nbytes
+    assert differences[5, :2].tolist() == (array[5] - array[:2]).tolist()
+
+
+def test_a_long_chain_is_cut_where_it_is_narrow():
+    _, x = uniform(200_000)
+    for _ in range(30):
+        x = x * 1
+    differences = x[:, None] - x[None]
+    count = tv.zeros(1)
+    for _ in range(2000):
+        count = count + 1
+    assert (count.item(), differences[7, 7].item()) == (2000, 0)
+
+
+def test_a_reshape_that_must_copy_copies_once():
+    array, x = uniform(30, 50)
+    result, p = profiled(lambda: x.T.reshape(-1))
+    assert (len(p.kernels), result.tolist()) == (1, array.T.ravel().tolist())
+
+
+def test_a_small_lookup_in_an_axis_past_32_bits():
+    x = tv.broadcast_to(tv.asarray([1.0]), (2**33,))
+    assert x[tv.asarray([5, -1])][:1].tolist() == [1]

@@ -53,3 +53,13 @@ def test_a_good_write_goes_through_while_an_error_waits():
     with pytest.raises(IndexError, match=MESSAGE):
         tv.synchronize()
     assert x.tolist() == [6, 0, 5]
+
+
+def test_raised_once_even_if_memory_runs_out_after_the_check():
+    y = bad_lookup()
+    with pytest.raises(MemoryError):
+        tv.evaluate(tv.zeros(2**45) + tv.cumulative_sum(y)[0])
+    with pytest.raises(IndexError, match=MESSAGE):
+        y.tolist()
+    assert len(y.tolist()) == 3
+    tv.synchronize()

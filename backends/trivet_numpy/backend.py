@@ -13,6 +13,7 @@ from trivet.backend import (
     Axes,
     Checks,
     DType,
+    HostExport,
     IndexCheck,
     LibraryBackend,
     Reduce,
@@ -20,6 +21,7 @@ from trivet.backend import (
     Shape,
     check_host_indices,
     from_numpy,
+    import_to_host,
     quiet,
 )
 from trivet_numpy import elementwise, fft, linalg, searching
@@ -85,6 +87,10 @@ class NumPyBackend(LibraryBackend):
         **searching.OVERRIDES,
         **linalg.OVERRIDES,
         **fft.OVERRIDES,
+        **{
+            f"{ufunc.__name__}_in_place": silent(lambda a, b, ufunc=ufunc: ufunc(a, b, a))
+            for ufunc in (np.add, np.subtract, np.multiply, np.divide)
+        },
         "argmin": _argmin,
         "sort": silent(_sort),
     }
@@ -102,6 +108,15 @@ class NumPyBackend(LibraryBackend):
 
     def to_host(self, x: Array) -> NDArray[Any]:
         return np.array(x)
+
+    def from_dlpack(self, foreign: Any) -> Array:
+        return import_to_host(foreign)
+
+    def pin(self, x: Array) -> Array:
+        return np.asarray(x)
+
+    def export(self, x: Array, base: Array) -> Any:
+        return HostExport(x) if x.size == 0 or np.may_share_memory(x, base) else None
 
     def scalar(self, value: Scalar, dtype: DType) -> Array:
         return np.array(value, dtype.numpy)
@@ -175,6 +190,9 @@ class NumPyBackend(LibraryBackend):
     def permute(self, x: Array, axes: Axes) -> Array:
         return x.transpose(axes)
 
+    def slice(self, x: Array, box: Any) -> Array:
+        return x[(*box, ...)]  # a view even of one element
+
     def write_slice(self, x: Array, box: Any, value: Array) -> Array:
         x = np.asarray(x)
         x[box] = value
@@ -247,5 +265,5 @@ def _gather(x: Array, indices: Sequence[Array], axis: int) -> Array:
     if len(indices) == 1 and x.flags.c_contiguous:
         return x.take(indices[0], axis)
     # A NumPy scalar would index as an integer does, and give a view.
-    picked = x[(slice(None),) * axis + tuple(map(np.asarray, indices))]
+    picked = x[(np.s_[:],) * axis + tuple(map(np.asarray, indices))]
     return picked if indices[0].ndim else picked.copy()

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from trivet.backend import DTYPES, Axes, Box, Checks, DType, LibraryBackend, Reduce, Scalar
+from trivet.backend import DTYPES, Axes, Checks, DType, LibraryBackend, Reduce, Scalar
 from trivet_torch import (
     boxes,
     division,
@@ -45,6 +45,15 @@ _CPU_ERF_DTYPE = torch.float32 if torch._C.has_mkl else torch.float64
 
 def _direct(function: Any) -> Any:
     return staticmethod(function)
+
+
+def _writing(write: Callable[..., Any]) -> Any:
+    """torch refuses a write to a tensor made in its inference mode, except in that mode."""
+    in_inference = torch.inference_mode()(write)
+    return lambda x, *args: (in_inference if x.is_inference() else write)(x, *args)
+
+
+_scatter = _writing(scattering.scatter)
 
 
 def _by_order(function: unsigned.Binary) -> Any:
@@ -85,6 +94,10 @@ class TorchBackend(LibraryBackend):
             **fft.overrides(self),
             "tril": on_bits(on_matrices(torch.tril)),
             "triu": on_bits(on_matrices(torch.triu)),
+            "add_in_place": _writing(Tensor.add_),
+            "subtract_in_place": _writing(Tensor.sub_),
+            "multiply_in_place": _writing(Tensor.mul_),
+            "divide_in_place": _writing(lambda a, b: a.div_(self._resident(b))),
             "argmin": reductions.argmin,
             "sort": lambda x, axis, descending: sorting.sort(x, axis, descending, self.on_host),
             "gather_along_axis": lambda x, index, axis, check: gathering.gather_along_axis(
@@ -130,6 +143,18 @@ class TorchBackend(LibraryBackend):
         array = download(x)
         self.index_record.raise_if_bad()
         return array
+
+    def dlpack_device(self) -> tuple[int, int]:
+        return (1, 0) if self._is_cpu else (2, self.device.index)
+
+    def from_dlpack(self, foreign: Any) -> Tensor:
+        return torch.utils.dlpack.from_dlpack(
+            foreign
+        )  # which has the producer wait on the current stream
+
+    def export(self, x: Tensor, base: Tensor) -> Tensor | None:
+        self.index_record.raise_if_bad()
+        return x if x.untyped_storage().data_ptr() == base.untyped_storage().data_ptr() else None
 
     def scalar(self, value: Scalar, dtype: DType) -> Tensor:
         return torch.scalar_tensor(value, dtype=TO_TORCH[dtype], device=HOST)
@@ -237,8 +262,7 @@ class TorchBackend(LibraryBackend):
     broadcast = _direct(torch.broadcast_to)
     slice = _direct(boxes.read)
 
-    def write_slice(self, x: Tensor, box: Box, value: Tensor) -> Tensor:
-        return boxes.write(x, box, value)
+    write_slice = _direct(_writing(boxes.write))
 
     def scatter(
         self,
@@ -248,7 +272,7 @@ class TorchBackend(LibraryBackend):
         reduce: Reduce | None,
         checks: Checks,
     ) -> Tensor:
-        scattering.scatter(x, indices, updates, reduce, checks, self._record())
+        _scatter(x, indices, updates, reduce, checks, self._record())
         return x
 
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:

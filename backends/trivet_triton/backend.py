@@ -120,6 +120,18 @@ class TritonBackend(FusingBackend):
             record_kernel(KernelRecord(name, (name,), None, _nbytes(operands), _nbytes(result)))
         return self._from_library(result)
 
+    def dlpack_device(self) -> tuple[int, int]:
+        return self._library.dlpack_device()
+
+    def from_dlpack(self, foreign: Any) -> Any:
+        return self._from_library(self._library.from_dlpack(foreign))
+
+    def pin(self, x: Any) -> Any:
+        return super().pin(x) if type(x) is Lazy else x
+
+    def export(self, x: Any, base: Any) -> torch.Tensor | None:
+        return self._library.export(*self._for_library([x, base]))
+
     def from_host(self, array: NDArray[Any], donate: bool) -> Any:
         return self._from_library(self._library.from_host(array, donate))
 

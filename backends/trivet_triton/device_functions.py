@@ -114,6 +114,18 @@ def in_range(index: tl.tensor, size: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def first_nonzero(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return tl.where(a != 0, a, b)
+
+
+@triton.jit
+def report(word: tl.tensor, index: tl.tensor, is_bad: tl.tensor):  # type: ignore[no-untyped-def]
+    # One store for the tile: a store for each lane would move the tile through shared memory.
+    bad = tl.reduce(tl.where(is_bad, index.to(tl.int64), 0), None, first_nonzero)
+    tl.store(word, bad, mask=bad != 0)
+
+
+@triton.jit
 def wrap_index(index: tl.tensor, inside: tl.tensor, size: tl.tensor) -> tl.tensor:
     return tl.where(inside, tl.where(index < 0, index + size, index), 0)
 

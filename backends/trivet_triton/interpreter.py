@@ -6,10 +6,12 @@ no other module does. It also fills in what the interpreter lacks or does slowly
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
@@ -36,22 +38,34 @@ def run(
 ) -> None:
     """Call `function` for each program, on arguments paired with their signature types."""
     with language_lock:
-        scope = interpreter._LangPatchScope()
+        patch, restore = _switches()
         try:
-            for owner, name, replacement in _patches():
-                scope.set_attr(owner, name, replacement)
+            for call in patch:
+                call()
             values = [*itertools.starmap(_argument, arguments), *constants]
             _builder.set_grid_dim(*grid, 1)
             for program in itertools.product(*map(range, grid)):
                 _builder.set_grid_idx(*program, 0)
                 quiet().run(function, *values)
         finally:
-            scope.restore()
+            # A loop in C, which Ctrl-C cannot leave half done.
+            collections.deque(map(operator.call, restore), maxlen=0)
 
 
 @functools.cache
-def _patches() -> list[tuple[Any, str, Any]]:
-    """Working these out takes longer than most launches, so it is done once."""
+def _switches() -> tuple[list[Callable[[], None]], list[Callable[[], None]]]:
+    """Calls that patch and calls that restore. Finding them takes longer than most launches."""
+    patch: list[Callable[[], None]] = []
+    restore: list[Callable[[], None]] = []
+    for owner, name, replacement in _replacements():
+        patch.append(functools.partial(setattr, owner, name, replacement))
+        restore.append(functools.partial(setattr, owner, name, getattr(owner, name, None)))
+        if not hasattr(owner, name):
+            restore.append(functools.partial(delattr, owner, name))
+    return patch, restore
+
+
+def _replacements() -> list[tuple[Any, str, Any]]:
     # It patches the language modules that a function's globals name.
     scope = interpreter._patch_lang(SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
     try:

@@ -211,9 +211,12 @@ class _Renderer:
     def pointer(self, buffer: str, offset: int, instruction: Instruction) -> str:
         return f"{buffer} + {self.spread(offset, instruction.varies)}"
 
+    def edges(self, instruction: Instruction) -> list[str]:
+        masks = ((KEPT, "row_mask"), (REDUCED, "column_mask"))
+        return [name for axis, name in masks if axis & self.masked & instruction.varies]
+
     def mask(self, instruction: Instruction, guards: Sequence[str]) -> str:
-        edges = ((KEPT, "row_mask"), (REDUCED, "column_mask"))
-        masks = [name for axis, name in edges if axis & self.masked & instruction.varies]
+        masks = self.edges(instruction)
         return f", mask={' & '.join([*masks, *guards])}" if masks or guards else ""
 
     def store(self, instruction: Instruction) -> None:
@@ -228,9 +231,8 @@ class _Renderer:
         size, report = _number(instruction.detail[0]), instruction.detail[1]
         self.line(f"{name}_inside = dev.in_range({index}, {size})")
         if report is not None:
-            word = f"bad_index{report} + tl.full({self.shape(instruction.varies)}, 0, tl.int32)"
-            mask = self.mask(instruction, [*guards, f"({name}_inside == 0)"])
-            self.line(f"tl.store({word}, {index}.to(tl.int64){mask})")
+            is_bad = " & ".join([*self.edges(instruction), *guards, f"({name}_inside == 0)"])
+            self.line(f"dev.report(bad_index{report}, {index}, {is_bad})")
         own_type = register_type(instruction.dtype)
         operands = f"{index}.to({own_type}), {name}_inside, {size}.to({own_type})"
         self.line(f"{name} = dev.wrap_index({operands})")

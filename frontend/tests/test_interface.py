@@ -20,7 +20,7 @@ def test_type_checkers_see_exactly_the_attached_methods():
     for statement in declarations.body:
         is_alias = isinstance(statement, ast.Assign)
         declared |= {name.id for name in statement.targets} if is_alias else {statement.name}
-    assert declared == set(METHODS) - {"__repr__"}
+    assert declared == set(METHODS) - {"__repr__", "__format__", "__reduce__"}
 
 
 @pytest.mark.parametrize("name", [n for n in tv.__all__ if inspect.isfunction(getattr(tv, n))])

@@ -39,7 +39,6 @@ from trivet.ops.creation import *
 from trivet.ops.execution import *
 from trivet.ops.indexing import *
 from trivet.ops.inspection import *
-from trivet.ops.interop import *
 from trivet.ops.logic import *
 from trivet.ops.manipulation import *
 from trivet.ops.masks import *
@@ -107,7 +106,6 @@ __all__ += ops.creation.__all__
 __all__ += ops.execution.__all__
 __all__ += ops.indexing.__all__
 __all__ += ops.inspection.__all__
-__all__ += ops.interop.__all__
 __all__ += ops.logic.__all__
 __all__ += ops.manipulation.__all__
 __all__ += ops.masks.__all__

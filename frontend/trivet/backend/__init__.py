@@ -5,6 +5,7 @@ from trivet.backend.plugins import BackendPlugin, hookimpl
 from trivet.backend.protocol import PRIMITIVES, PROTOCOL_VERSION, Backend
 from trivet.backend.registry import BackendStatus, backend_statuses
 from trivet.core.dispatch import use_overrides
+from trivet.core.dlpack import HostExport, import_to_host
 from trivet.core.dtypes import DTYPES, REAL_DTYPES, DType, from_numpy
 from trivet.core.errors import BackendError, IndexCheck
 from trivet.core.layout import Axes, Box, Shape
@@ -14,7 +15,8 @@ from trivet.core.scalars import Scalar, quiet
 
 __all__ = [
     "DTYPES", "PRIMITIVES", "PROTOCOL_VERSION", "REAL_DTYPES", "Axes", "Backend", "BackendError",
-    "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "IndexCheck", "KernelRecord",
-    "LibraryBackend", "Reduce", "Scalar", "Shape", "backend_statuses", "check_host_indices",
-    "from_numpy", "hookimpl", "quiet", "record_compile", "record_kernel", "use_overrides",
+    "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport", "IndexCheck",
+    "KernelRecord", "LibraryBackend", "Reduce", "Scalar", "Shape", "backend_statuses",
+    "check_host_indices", "from_numpy", "hookimpl", "import_to_host", "quiet", "record_compile",
+    "record_kernel", "use_overrides",
 ]  # fmt: skip

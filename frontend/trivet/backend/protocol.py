@@ -46,7 +46,8 @@ class Backend(Protocol[A]):
     """Native calls for composites, by name. One may decline by returning `NotImplemented`.
 
     Those that start with `fft_` or `linalg_` have no definition in primitives, and a device
-    without one raises `UnsupportedError`. One with several results returns a tuple.
+    without one raises `UnsupportedError`. One with several results returns a tuple. Those such as
+    `add_in_place` consume their first argument, as the writes do.
     """
 
     known_gaps: Mapping[str, str] = MappingProxyType({})
@@ -81,6 +82,30 @@ class Backend(Protocol[A]):
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)
+
+    # Optional: sharing memory through DLPack. Without it, exchange goes through host copies.
+
+    def dlpack_device(self) -> tuple[int, int]:
+        """The DLPack type and number of the memory that `export` or else `to_host` gives."""
+        return 1, 0
+
+    def from_dlpack(self, foreign: Any) -> A | None:
+        """An array on the memory of an object with `__dlpack__`, or None if there can be none.
+
+        The memory is on `dlpack_device()`, writable and aligned, and every stride is positive.
+        """
+        return None
+
+    def pin(self, x: A) -> A:
+        """`x`, whose memory another library may use from now on.
+
+        Writes to it must happen in place, and work that reads it must not be put off.
+        """
+        return x
+
+    def export(self, x: A, base: A) -> Any:
+        """An object with `__dlpack__` for `x`, or None unless `x` lies in the memory of `base`."""
+        return None
 
     # Optional: complex dtypes
 

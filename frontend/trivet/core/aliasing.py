@@ -1,18 +1,22 @@
 """Views and writes, for every backend.
 
 A view is a layout over its base in logical row-major order, whatever order the backend's memory
-has. A write gives the base a new value and a new version; a view derives its value anew when it
-finds the version changed. So backends need no aliasing of their own.
+has. A write gives the base a new value, and its views forget theirs and derive them anew when next
+read. So backends need no aliasing of their own.
 """
 
 from __future__ import annotations
 
 import math
+import weakref
+from collections.abc import Callable
+from typing import Any
 
 from trivet.core import primitives
-from trivet.core.dispatch import apply
+from trivet.core.dispatch import apply, call
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import (
+    WHOLE,
     Axes,
     Box,
     Layout,
@@ -26,23 +30,53 @@ from trivet.core.primitives import Checks, Reduce
 from trivet.core.tensor import Tensor, unwrap, wrap
 
 
+class Views(set["weakref.ref[View]"]):
+    """The views of one base that a write must make forget their values."""
+
+    is_shared = False
+    """Whether another library has the base's memory. Then no view remembers its value, and every
+    write must land in that memory."""
+
+
 class View:
     """What ties a view to its base."""
 
-    __slots__ = ("base", "layout", "value", "version", "writable")
+    __slots__ = ("__weakref__", "base", "layout", "step", "value", "writable")
 
-    def __init__(self, base: Tensor, layout: Layout, value: Tensor | None, writable: bool) -> None:
+    def __init__(self, base: Tensor, layout: Layout, writable: bool) -> None:
         self.base = base
         self.layout = layout
-        self.value = value
-        self.version = base._version
         self.writable = writable
+        self.value: Tensor | None = None
+        # A parent's value and the one primitive from it, which is quicker than deriving.
+        self.step: tuple[Tensor, str, object] | None = None
 
     def current(self) -> Tensor:
-        if self.value is None or self.version != self.base._version:
-            self.value = _derive(self.base, self.layout)
-            self.version = self.base._version
-        return self.value
+        value = self.value
+        if value is None:
+            if step := self.step:
+                parent, primitive, argument = step
+                value = apply(primitive, self.layout.shape, parent._kind, parent, argument)
+            else:
+                value = _derive(self.base, self.layout)
+            if self.follow_writes():
+                self.value, self.step = value, None
+        return value
+
+    def is_at_hand(self, primitive: str) -> bool:
+        """Whether a further view should start from this one's value, rather than from the base."""
+        if self.step is None:
+            return self.value is not None
+        may_copy = self.step[1] == "reshape" or min(self.layout.strides, default=0) < 0
+        return not (may_copy and primitive == "slice")
+
+    def follow_writes(self) -> bool:
+        """Ask to be told of the base's next write; False if that cannot be promised."""
+        views = self.base._views
+        if views is None:
+            views = self.base._views = Views()
+        views.add(weakref.ref(self, views.discard))
+        return not views.is_shared
 
 
 def base_of(x: Tensor) -> Tensor:
@@ -53,16 +87,34 @@ def layout_of(x: Tensor) -> Layout:
     return row_major(x._shape) if x._view is None else x._view.layout
 
 
+def is_shared(x: Tensor) -> bool:
+    views = base_of(x)._views
+    return views is not None and views.is_shared
+
+
+def mark_shared(base: Tensor) -> None:
+    """From now on another library may read or write the base's memory at any time."""
+    _forget_views(base)
+    base._data = base._kind.backend.pin(base._data)
+    base._views = Views()
+    base._views.is_shared = True
+
+
+def _forget_views(base: Tensor) -> None:
+    views = base._views
+    while views:
+        if view := views.pop()():
+            view.value = view.step = None
+
+
 def _view(x: Tensor, layout: Layout, primitive: str, argument: object) -> Tensor:
+    """The value is made on first use: a library may copy for it, and a write needs none."""
     parent = x._view
-    # A stale parent stays stale: deriving it could cost far more than this view is worth.
-    is_fresh = parent is None or (
-        parent.value is not None and parent.version == parent.base._version
-    )
-    value = apply(primitive, layout.shape, x._kind, x, argument) if is_fresh else None
-    writable = primitive != "broadcast" and (parent is None or parent.writable)
+    view = View(x if parent is None else parent.base, layout, parent is None or parent.writable)
+    if (parent is None or parent.is_at_hand(primitive)) and view.follow_writes():
+        view.step = x if parent is None else parent.current(), primitive, argument
     result = wrap(None, layout.shape, x._kind)
-    result._view = View(x if parent is None else parent.base, layout, value, writable)
+    result._view = view
     return result
 
 
@@ -75,7 +127,10 @@ def permuted(x: Tensor, axes: Axes) -> Tensor:
 
 
 def broadcast(x: Tensor, shape: Shape) -> Tensor:
-    return _view(x, layout_of(x).broadcast(shape), "broadcast", shape)
+    result = _view(x, layout_of(x).broadcast(shape), "broadcast", shape)
+    assert result._view is not None
+    result._view.writable = False
+    return result
 
 
 def reshaped(x: Tensor, shape: Shape) -> Tensor | None:
@@ -129,13 +184,24 @@ def check_writable(operation: str, x: Tensor) -> None:
 
 
 def _set(base: Tensor, value: Tensor) -> None:
-    base._data = unwrap(primitives.reshape(value, base._shape))
-    base._version += 1
+    value = primitives.reshape(value, base._shape)
+    if base._views is not None:
+        if base._views.is_shared and base.size:
+            value = primitives.write_slice(base, (WHOLE,) * base.ndim, value)
+        _forget_views(base)
+    base._data = unwrap(value)
 
 
 def _detached(value: Tensor, target: Tensor) -> Tensor:
     """`value`, copied if a write to `target` could change it half way."""
-    return primitives.copy(value) if base_of(value) is base_of(target) else value
+    may_overlap = base_of(value) is base_of(target) or (is_shared(target) and is_shared(value))
+    return primitives.copy(value) if may_overlap else value
+
+
+def update(target: Tensor, name: str, native: Callable[..., Any], operand: Tensor) -> None:
+    """Run a backend's in-place arithmetic, which consumes its first argument as a write does."""
+    operands = target, _detached(operand, target)
+    replace(target, call(name, native, target._shape, target._kind, operands))
 
 
 def replace(target: Tensor, result: Tensor) -> None:
@@ -150,10 +216,9 @@ def write(target: Tensor, box: Box, value: Tensor) -> None:
     """`target[box] = value`, for a value of the target's dtype and, unit axes apart, that shape."""
     base = base_of(target)
     layout = layout_of(target).sliced(box)
-    if base_of(value) is base:
-        if layout_of(value) == layout:
-            return  # Python ends `x[box] += 1` by assigning the view to itself
-        value = primitives.copy(value)
+    if base_of(value) is base and layout_of(value) == layout:
+        return  # Python ends `x[box] += 1` by assigning the view to itself
+    value = _detached(value, target)
     if target is not base:
         _write_layout(base, layout, value)
     elif 0 not in value._shape:

@@ -62,7 +62,7 @@ def _record_library_call(name: str, args: tuple[Any, ...], result: Tensor) -> No
     written = result.nbytes
     if name in WRITE_PRIMITIVES:
         sizes, written = sizes[1:], sizes[-1]
-    else:
+    elif not name.endswith("_in_place"):
         record_allocation(result._data, written)
     record_kernel(KernelRecord(name, (name,), None, sum(sizes), written))
 

@@ -15,6 +15,8 @@ Category = Literal["bool", "signed", "unsigned", "float", "complex"]
 class DType:
     """An element type. There is one object for each, so `is` and `==` agree."""
 
+    __module__ = "trivet"  # the name that pickles store
+
     def __init__(self, name: str, category: Category, bits: int) -> None:
         self.name = name
         self.category = category

@@ -53,6 +53,12 @@ class BackendError(TrivetError, RuntimeError):
     """A backend is installed but cannot be used."""
 
 
+def show_number(value: complex) -> str:
+    # Python refuses to print an integer of thousands of digits.
+    is_huge = isinstance(value, int) and value.bit_length() > 256
+    return f"an integer of {int(value.real).bit_length()} bits" if is_huge else str(value)
+
+
 class IndexCheck(NamedTuple):
     """What a backend needs to refuse an index outside `-size <= index < size`."""
 
@@ -62,6 +68,6 @@ class IndexCheck(NamedTuple):
 
     def error(self, index: int) -> TrivetIndexError:
         return TrivetIndexError(
-            f"{self.operation}: index {index} is out of range "
+            f"{self.operation}: index {show_number(index)} is out of range "
             f"for axis {self.axis} of size {self.size}"
         )

@@ -118,6 +118,7 @@ class Window(NamedTuple):
     axes: Axes
 
 
+@functools.lru_cache(maxsize=4096)
 def find_window(base: Shape, layout: Layout) -> Window | None:
     """Describe a non-empty layout over a row-major base as a box, if it is one."""
     moving = [(n, stride) for n, stride in zip(layout.shape, layout.strides) if n > 1 and stride]

@@ -76,7 +76,19 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     if x._kind.dtype.is_complex and not dtype.is_complex:
         assert dtype.is_bool
         return cast(real(x), dtype) | cast(imag(x), dtype)
+    if dtype is dtypes.bfloat16 and x._kind.dtype.is_integer and x._kind.dtype.bits > 16:
+        x = _rounded_to_odd(x)
     return apply("cast", x._shape, kind_of(x, dtype), x, dtype)
+
+
+def _rounded_to_odd(x: Tensor) -> Tensor:
+    """Integers as float32s that round again as they would have rounded directly."""
+    nearest = cast(x, dtypes.float32)
+    back = cast(nearest, x.dtype)
+    is_inexact = back != x
+    went_outwards = is_inexact & ((back > x) == (x > 0))
+    bits = bitcast(nearest, dtypes.int32) - went_outwards
+    return bitcast(bits | is_inexact, dtypes.float32)
 
 
 def real(x: Tensor) -> Tensor:

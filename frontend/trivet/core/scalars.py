@@ -7,7 +7,7 @@ import numpy as np
 
 from trivet.core import dtypes
 from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetOverflowError, TrivetTypeError, TrivetValueError
+from trivet.core.errors import TrivetOverflowError, TrivetTypeError, TrivetValueError, show_number
 
 Scalar = bool | int | float | complex
 
@@ -45,7 +45,4 @@ def exact_scalar(operation: str, value: Scalar, dtype: DType) -> Scalar:
         pass
     except ValueError:
         raise TrivetValueError(f"{operation}: {value} cannot be held by {dtype}") from None
-    # Python refuses to print an integer of thousands of digits.
-    huge = isinstance(value, int) and value.bit_length() > 256
-    shown = f"an integer of {int(value).bit_length()} bits" if huge else value
-    raise TrivetOverflowError(f"{operation}: {shown} is out of range for {dtype}")
+    raise TrivetOverflowError(f"{operation}: {show_number(value)} is out of range for {dtype}")

@@ -17,7 +17,7 @@ from trivet.core.layout import Shape
 from trivet.core.scalars import Scalar
 
 if TYPE_CHECKING:
-    from trivet.core.aliasing import View
+    from trivet.core.aliasing import View, Views
 
 HostData: TypeAlias = NDArray[Any] | np.generic | Sequence[Any]
 Operand: TypeAlias = "Tensor | Scalar | HostData"
@@ -37,15 +37,15 @@ class Tensor:
     ((2, 3), trivet.int64, 'numpy:cpu')
     """
 
-    __slots__ = ("__weakref__", "_data", "_kind", "_shape", "_version", "_view")
+    __slots__ = ("__weakref__", "_data", "_kind", "_shape", "_view", "_views")
 
-    # A base holds the backend's array in `_data` and counts its writes in `_version`.
+    # A base holds the backend's array in `_data`, and gets `_views` with its first view.
     # A view has `_data` None and gets its value from `_view`.
     _data: Any
     _shape: Shape
     _kind: Kind
-    _version: int
     _view: View | None
+    _views: Views | None
 
     __array_ufunc__ = None  # makes `ndarray + tensor` call `Tensor.__radd__`
     __hash__ = None  # type: ignore[assignment]
@@ -103,6 +103,10 @@ class Tensor:
         def __index__(self) -> int: ...
         def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]: ...
         def __array_namespace__(self, /, *, api_version: str | None = None) -> Any: ...
+        def __dlpack__(self, /, *, stream: Any = None, max_version: tuple[int, int] | None = None,
+                       dl_device: Any = None, copy: bool | None = None) -> Any: ...
+        def __dlpack_device__(self) -> tuple[int, int]: ...
+        def __deepcopy__(self, memo: object, /) -> Tensor: ...
         def __copy__(self) -> Tensor: ...
         def __neg__(self) -> Tensor: ...
         def __pos__(self) -> Tensor: ...
@@ -151,8 +155,7 @@ def wrap(data: Any, shape: Shape, kind: Kind) -> Tensor:
     tensor._data = data
     tensor._shape = shape
     tensor._kind = kind
-    tensor._version = 0
-    tensor._view = None
+    tensor._view = tensor._views = None
     return tensor
 
 

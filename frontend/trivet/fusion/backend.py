@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,6 +70,10 @@ class FusingBackend(Backend[Lazy]):
         """Start the index checks that no read has; a subclass then waits for them."""
         self._recorder.run_checks()
 
+    def pin(self, x: Lazy) -> Lazy:
+        self._recorder.pin(x)
+        return x
+
     def scalar(self, value: Scalar, dtype: DType) -> Lazy:
         return Lazy(graph.constant(value, dtype))
 
@@ -120,6 +125,9 @@ class FusingBackend(Backend[Lazy]):
         return self._recorder.record(graph.elementwise("where", condition.node, a.node, b.node))
 
     def reshape(self, x: Lazy, shape: Shape) -> Lazy:
+        if x.node.op == "copy" and math.prod(shape) > 1:
+            # A copy keeps its source's memory order, which the new shape may not fit.
+            return self._recorder.record(graph.copy(graph.reshape(x.node.inputs[0], shape)))
         return self._recorder.view(x, graph.reshape, shape)
 
     def permute(self, x: Lazy, axes: Axes) -> Lazy:
@@ -135,11 +143,11 @@ class FusingBackend(Backend[Lazy]):
         window = graph.sliced(x.node, box)
         if _is_same_place(window, value.node):
             return x
-        if window.shape == x.node.shape:
+        if window.shape == x.node.shape and not (x.node.op == "stored" and x.node.memory.is_shared):
             # Nothing of `x` is left, so the write can wait and fuse like any other work.
             return self._recorder.record(graph.copy(graph.sliced(value.node, box)))
         with self._recorder.lock:
-            self._recorder.prepare_write(x.node)
+            x = self._recorder.writable(x)
             self._recorder.evaluate([graph.put(graph.sliced(x.node, box), value.node)])
         return x
 
@@ -166,9 +174,10 @@ class FusingBackend(Backend[Lazy]):
     def scatter(
         self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
     ) -> Lazy:
-        recorder, target = self._recorder, x.node
+        recorder = self._recorder
         with recorder.lock:
-            recorder.prepare_write(target)
+            x = recorder.writable(x)
+            target = x.node
             safe = list(map(self._checked, indices, checks))
             allowed = graph.constant(True, dtypes.bool)
             for index, check in zip(indices, checks):

@@ -16,13 +16,15 @@ Launch = Callable[[list[int], list[Scalar], list[tuple[IndexCheck, DType]]], Non
 class Memory:
     """One allocation on the device. `owner` keeps it alive, and is the generator's own business."""
 
-    __slots__ = ("__weakref__", "address", "named", "nbytes", "owner")
+    __slots__ = ("__weakref__", "address", "is_shared", "named", "nbytes", "owner", "unread_at")
 
     def __init__(self, owner: Any, address: int, nbytes: int) -> None:
         self.owner = owner
         self.address = address
         self.nbytes = nbytes
         self.named: Callable[[], object] | None = None
+        self.is_shared = False  # with another library, which may write to it at any time
+        self.unread_at = 0  # none of the first so many recorded values still reads it
 
 
 class Program(Protocol):

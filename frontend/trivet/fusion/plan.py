@@ -28,6 +28,7 @@ from trivet.fusion.values import Entry, read_entries
 
 _PLANS_KEPT = 2048
 _PROGRAMS_KEPT = 1024
+_WIDE = 64  # fewer elements gain nothing from wide accesses
 
 sources_of = operator.attrgetter("inputs")
 
@@ -76,7 +77,9 @@ class Runner:
         for step in steps:
             self._launch(step, slots)
             for slot in step.finished:
-                del slots[slot]
+                # A check may be computed again, but its last kernel here has reported for it.
+                if isinstance(node := slots.pop(slot), Node) and node.op == "check":
+                    node.detail = node.detail[0], False
 
     def _launch(self, step: Step, slots: dict[int, Any]) -> None:
         fresh = {
@@ -135,15 +138,25 @@ class Runner:
         return steps[::-1]
 
 
+def _is_part(node: Node) -> bool:
+    return node.reach * node.dtype.itemsize < node.memory.nbytes
+
+
 def _describe(nodes: list[Node], wanted: Collection[Node]) -> tuple[tuple[Any, ...], list[Any]]:
     """The graph as plain tuples in the form of `Entry`, and the node or number in each slot."""
     entries: list[Any] = []
     held: list[Any] = []
     slots: dict[Node, int] = {}
+    # Slices share one flag, as a flag each would double the kernels to compile with every slice.
+    parts = [node for node in nodes if node.op == "stored" and _is_part(node)]
+    are_aligned = all(part.address % 16 == 0 for part in parts if part.reach >= _WIDE)
     for node in nodes:
         op, detail, inputs = node.op, node.detail, []
         if op == "stored":
-            detail = node.layout.strides, node.address % 16 == 0
+            is_aligned = node.address % 16 == 0
+            if parts and _is_part(node):
+                is_aligned = are_aligned and node.reach >= _WIDE
+            detail = node.layout.strides, is_aligned
         elif op == "constant" and node not in wanted:
             continue
         for source in node.inputs:

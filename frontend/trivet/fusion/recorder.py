@@ -7,6 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 from trivet.core.dtypes import DType
 from trivet.core.layout import Layout, Shape, row_major
@@ -32,6 +33,34 @@ class Lazy:
         self.viewed = viewed
 
 
+Name = Callable[[], Any]  # a weak reference to a Lazy
+
+
+def _still_pending(names: list[Name]) -> list[Node]:
+    return [lazy.node for name in names if (lazy := name()) and lazy.node.inputs]
+
+
+def _reads_shared(node: Node) -> bool:
+    """A node that was recorded by itself, and so has a name, has been asked already."""
+    own = postorder([node], lambda part: () if part.named else part.inputs)
+    return any(part.op == "stored" and part.memory.is_shared for part in own)
+
+
+def _narrow_points(nodes: list[Node]) -> list[Node]:
+    """The ends of deep chains that feed larger values: the cheapest places to cut those.
+
+    It brings each depth up to date, as it will be once they are stored.
+    """
+    points = []
+    for node in nodes:
+        if node.inputs:
+            size = math.prod(node.shape)
+            cut = [s for s in node.inputs if s.depth > _DEEP // 2 and math.prod(s.shape) < size]
+            node.depth = 1 + max([s.depth for s in node.inputs if s not in cut], default=0)
+            points += cut
+    return points
+
+
 def _worth_storing(node: Node) -> bool:
     return math.prod(node.shape) <= max(node.reach, _SMALL) or node.depth > _DEEP
 
@@ -45,15 +74,17 @@ class Recorder:
         self.lock = threading.RLock()
         self._runner = Runner(generator)
         self._fuses = os.environ.get("TRIVET_FUSION") != "0"
-        self._pending: list[weakref.ref[Lazy]] = []
+        self._pending: list[Name] = []
+        self._forgotten = 0  # how many values have left that list
         self._next_review = _NODE_BUDGET
-        self._unreported: weakref.WeakSet[Node] = weakref.WeakSet()
+        self._has_shared = False
+        self._checks: weakref.WeakSet[Node] = weakref.WeakSet()
 
     def record(self, node: Node) -> Lazy:
         if 0 in node.shape:
             return self.adopt(*self.allocate(node.shape, node.dtype), node.dtype)
         lazy = Lazy(node)
-        if not self._fuses:
+        if not self._fuses or (self._has_shared and _reads_shared(node)):
             self.evaluate([node])
         elif node.inputs:
             node.named = name = weakref.ref(lazy)
@@ -64,7 +95,7 @@ class Recorder:
 
     def view(self, of: Lazy, make: Callable[..., Node], argument: object) -> Lazy:
         """A view is never pending work of its own: it keeps its source named instead."""
-        if of.viewed and of.node.inputs:
+        if of.viewed and of.node.inputs and not of.viewed.node.inputs:
             with self.lock:
                 _settle(of.node)
         node = make(of.node, argument)
@@ -83,12 +114,14 @@ class Recorder:
     def watch(self, check: Node) -> Node:
         """Remember a check, so that `run_checks` finds it if no read has by then."""
         with self.lock:
-            self._unreported.add(check)
+            self._checks.add(check)
         return check
 
     def run_checks(self) -> None:
         with self.lock:
-            self.evaluate(list(self._unreported))
+            due = [node for node in self._checks if node.op == "check" and node.detail[1]]
+            self.evaluate(due)
+            self._checks.clear()
 
     def evaluate(self, targets: list[Node]) -> None:
         """Give each target memory, or if it is a `put`, carry it out."""
@@ -102,20 +135,29 @@ class Recorder:
 
     def _run(self, targets: list[Node]) -> None:
         nodes = postorder(targets, sources_of)
-        checks = [node for node in nodes if node.op == "check"]
         self._runner.run(nodes, {*targets, *_also_kept(nodes)})
-        for check in checks:
-            self._unreported.discard(check)
-            if check.op == "check":  # it may be computed again, but must not report again
-                check.detail = check.detail[0], False
 
-    def prepare_write(self, target: Node) -> None:
-        """Store `target`, and run the pending work that reads its memory as it is now."""
-        self.evaluate([target])
-        self._evaluate_readers({target.memory})
+    def writable(self, x: Lazy) -> Lazy:
+        """`x` in memory that no pending work reads: its own, or a copy if that is the less work."""
+        self.evaluate([x.node])
+        readers = self._readers({x.node.memory})
+        if sum(math.prod(node.shape) for node in readers) > 2 * x.node.reach + _SMALL:
+            x = self.record(graph.copy(x.node))
+            readers = [x.node]
+        self.evaluate(readers)
+        x.node.memory.unread_at = self._forgotten + len(self._pending)
+        return x
 
-    def _evaluate_readers(self, memories: set[Memory]) -> None:
-        named = self._review()
+    def pin(self, x: Lazy) -> None:
+        with self.lock:
+            self.evaluate([x.node])
+            self.evaluate(self._readers({x.node.memory}))
+            self._has_shared = x.node.memory.is_shared = True
+
+    def _readers(self, memories: set[Memory]) -> list[Node]:
+        """The named pending values that read any of these."""
+        first = min(memory.unread_at for memory in memories) - self._forgotten
+        named = self._review() if first <= 0 else _still_pending(self._pending[first:])
         readers: set[Node] = set()
         for node in postorder(named, sources_of):
             if (
@@ -124,25 +166,27 @@ class Recorder:
                 else readers.intersection(node.inputs)
             ):
                 readers.add(node)
-        targets = [node for node in named if node in readers]
-        del named, readers
-        self.evaluate(targets)
+        return [node for node in named if node in readers]
 
     def _review(self) -> list[Node]:
         """The pending values that the program still names, oldest first. It forgets the rest."""
         count = len(self._pending)  # other threads may append meanwhile
-        lazies = [name() for name in self._pending[:count]]
-        alive = [lazy for lazy in lazies if lazy and lazy.node.inputs]
-        self._pending[:count] = map(weakref.ref, alive)
+        alive = _still_pending(self._pending[:count])
+        self._pending[:count] = [node.named for node in alive if node.named]
+        self._forgotten += count - len(alive)
         self._next_review = len(self._pending) + max(_NODE_BUDGET, len(self._pending))
-        return [lazy.node for lazy in alive]
+        return alive
 
     def _keep_graph_small(self) -> None:
         with self.lock:
             named = self._review()
-            if len(postorder(named, sources_of)) > _NODE_BUDGET // 2:
-                older = [node for node in named[:-_RECENT] if _worth_storing(node)]
-                self.evaluate(older + [node for node in named[-_RECENT:] if node.depth > _DEEP])
+            nodes = postorder(named, sources_of)
+            if len(nodes) > _NODE_BUDGET // 2:
+                due = _narrow_points(nodes)
+                due += [node for node in named[:-_RECENT] if _worth_storing(node)]
+                due += [node for node in named[-_RECENT:] if node.depth > _DEEP]
+                del named, nodes
+                self.evaluate(due)
                 self._review()
 
     def _keep_memory_small(self) -> None:
@@ -154,7 +198,7 @@ class Recorder:
             orphans = {n.memory for n in nodes if n.op == "stored" and not _is_named(n.memory)}
             del nodes
             if sum(memory.nbytes for memory in orphans) > _BYTE_BUDGET:
-                self._evaluate_readers(orphans)
+                self.evaluate(self._readers(orphans))
 
 
 def _view_chain(node: Node) -> list[Node]:
@@ -185,7 +229,7 @@ def _also_kept(nodes: list[Node]) -> list[Node]:
     Most named values are never asked for, so one is stored only if that is nearly free, or once
     its work is being done a second time. That also covers state carried around a loop.
     """
-    kept = []
+    kept = _narrow_points(nodes) if nodes[-1].depth > _DEEP and any(n.runs for n in nodes) else []
     repeated: set[Node] = set()
     for node in nodes:
         if node.runs or (repeated and repeated.intersection(node.inputs)):

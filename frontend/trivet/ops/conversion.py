@@ -1,4 +1,4 @@
-"""Into and out of tensors, and between dtypes and devices."""
+"""Into tensors, and between dtypes and devices."""
 
 from __future__ import annotations
 
@@ -11,24 +11,30 @@ from numpy.typing import NDArray
 
 from trivet.backend.registry import resolve_device
 from trivet.backend.selection import get_backend
-from trivet.core import dtypes, primitives
+from trivet.core import dlpack, dtypes, primitives
 from trivet.core.device import Device, chosen_float
 from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetMemoryError, TrivetTypeError, TrivetValueError
-from trivet.core.scalars import Scalar, exact_scalar, quiet
+from trivet.core.errors import (
+    TrivetAttributeError,
+    TrivetBufferError,
+    TrivetMemoryError,
+    TrivetTypeError,
+    TrivetValueError,
+)
+from trivet.core.scalars import exact_scalar, quiet
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
 from trivet.ops.arguments import (
     as_device,
     as_dtype,
     check_cast,
-    check_real,
     check_same_device,
     check_tensor,
     describe,
     possible_shape,
 )
+from trivet.ops.sharing import borrow
 
-__all__ = ["asarray", "astype", "default_dtype"]
+__all__ = ["asarray", "astype", "default_dtype", "from_dlpack"]
 
 
 def asarray(
@@ -41,8 +47,8 @@ def asarray(
 ) -> Tensor:
     """Make a tensor from numbers, nested lists, an array or another tensor.
 
-    Data from outside trivet is copied. A tensor is returned as it is, unless `dtype`, `device`
-    or `copy=True` asks for another.
+    Data from outside trivet is copied, unless `copy=False` asks to share its memory. A tensor is
+    returned as it is, unless `dtype`, `device` or `copy=True` asks for another.
 
     >>> tv.asarray([[1, 2], [3, 4]], dtype=tv.float32).tolist()
     [[1.0, 2.0], [3.0, 4.0]]
@@ -51,9 +57,43 @@ def asarray(
     wanted = None if dtype is None else as_dtype("asarray", dtype, target)
     if isinstance(obj, Tensor) and obj.device is target and wanted in (None, obj.dtype):
         return primitives.copy(obj) if copy else obj
-    if copy is not None and not copy:
+    if copy is None or copy:
+        return convert("asarray", obj, target, wanted)
+    shared = None
+    if hasattr(obj, "__dlpack__") and not isinstance(obj, np.generic):
+        shared = borrow("asarray", obj, target)
+    elif not isinstance(obj, np.generic):
+        with contextlib.suppress(TypeError):
+            shared = borrow("asarray", np.asarray(memoryview(obj)), target)  # type: ignore[arg-type]
+    if shared is None or wanted not in (None, shared.dtype):
         raise TrivetValueError("asarray: copy=False, but this conversion needs a copy")
-    return convert("asarray", obj, target, wanted)
+    return shared
+
+
+def from_dlpack(
+    x: object, /, *, device: DeviceLike | None = None, copy: bool | None = None
+) -> Tensor:
+    """A tensor on the memory of another library's array, so that writes show in both.
+
+    It is a copy if that memory is on another device, read-only, reversed or broadcast.
+
+    >>> import numpy as np
+    >>> array = np.zeros(2)
+    >>> tv.from_dlpack(array)[0] = 7
+    >>> array.tolist()
+    [7.0, 0.0]
+    """
+    if not hasattr(x, "__dlpack__"):
+        raise TrivetAttributeError(
+            f"from_dlpack: needs an array with __dlpack__, got {describe(x)}"
+        )
+    target = as_device(device, x.device if isinstance(x, Tensor) else None)
+    if isinstance(x, Tensor) and x.device is target:
+        return primitives.copy(x) if copy else x[...]
+    shared = None if copy else borrow("from_dlpack", x, target)
+    if shared is None and copy is not None and not copy:
+        raise TrivetBufferError(f"from_dlpack: copy=False, but {target} cannot share this memory")
+    return convert("from_dlpack", x, target) if shared is None else shared
 
 
 def convert(operation: str, obj: object, device: Device, dtype: DType | None = None) -> Tensor:
@@ -68,10 +108,16 @@ def convert(operation: str, obj: object, device: Device, dtype: DType | None = N
             dtype = dtypes.uint64
         kind = device.kind(operation, dtype or device.scalar_dtype(obj))
         return primitives.full((), exact_scalar(operation, obj, kind.dtype), kind)
+    if _is_foreign(obj) and (shared := borrow(operation, obj, device)) is not None:
+        return convert(operation, primitives.copy(shared), device, dtype)
     try:
         return _upload(operation, obj, device, dtype)
     except MemoryError as error:
         raise TrivetMemoryError(f"out of memory on {device}") from error
+
+
+def _is_foreign(obj: object) -> bool:
+    return not isinstance(obj, Tensor | np.ndarray | np.generic) and hasattr(obj, "__dlpack__")
 
 
 def _upload(operation: str, obj: object, device: Device, dtype: DType | None) -> Tensor:
@@ -104,12 +150,12 @@ def host_array(operation: str, obj: object) -> NDArray[Any]:
     if isinstance(obj, Tensor):
         return primitives.to_host(obj)
     try:
-        host = np.asarray(obj)
+        host = dlpack.import_to_host(obj) if _is_foreign(obj) else np.asarray(obj)
     except ValueError:
         raise TrivetValueError(
             f"{operation}: nested sequences must have equal lengths at each depth"
         ) from None
-    except (TypeError, RuntimeError) as error:
+    except (BufferError, RuntimeError, TypeError) as error:
         raise TrivetTypeError(f"{operation}: cannot read this {describe(obj)}: {error}") from None
     possible_shape(operation, host.shape)
     return host
@@ -182,75 +228,3 @@ def default_dtype(dtype: DTypeLike, /) -> Iterator[None]:
         yield
     finally:
         chosen_float.reset(token)
-
-
-def to_numpy(x: Tensor) -> NDArray[Any]:
-    """A NumPy copy of the values."""
-    return primitives.to_host(x)
-
-
-def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-    if copy is False:
-        raise TrivetValueError("__array__: copy=False, but NumPy gets a copy of a tensor")
-    return np.asarray(primitives.to_host(x), dtype=dtype)
-
-
-def tolist(x: Tensor) -> Any:
-    """The values as nested lists of Python numbers."""
-    return primitives.to_host(x).tolist()
-
-
-def item(x: Tensor) -> Scalar:
-    """The only element, as a Python number."""
-    if x.size != 1:
-        raise TrivetValueError(f"item: needs exactly one element, got shape {x.shape}")
-    value: Scalar = primitives.to_host(x).item()
-    return value
-
-
-def to_bool(x: Tensor) -> bool:
-    if x.size != 1:
-        raise TrivetValueError(
-            f"bool: the truth of a tensor of shape {x.shape} is ambiguous; use any or all"
-        )
-    return bool(item(x))
-
-
-def _number(operation: str, x: Tensor) -> Scalar:
-    if x.shape:
-        raise TrivetTypeError(f"{operation}: needs a 0-d tensor, got shape {x.shape}")
-    return item(x)
-
-
-def _real_number(operation: str, x: Tensor) -> float:
-    check_real(operation, x)
-    return _number(operation, x).real
-
-
-def to_complex(x: Tensor) -> complex:
-    return complex(_number("complex", x))
-
-
-def to_float(x: Tensor) -> float:
-    return float(_real_number("float", x))
-
-
-def to_int(x: Tensor) -> int:
-    value = _real_number("int", x)
-    if not np.isfinite(value):
-        exact_scalar("int", value, dtypes.int64)
-    return int(value)
-
-
-def to_index(x: Tensor) -> int:
-    if not x.dtype.is_integer:
-        raise TrivetTypeError(f"index: needs an integer tensor, got {x.dtype}")
-    return int(_real_number("index", x))
-
-
-def to_text(x: Tensor) -> str:
-    host = primitives.to_host(x)
-    shown = host.astype(np.float32) if x.dtype is dtypes.bfloat16 else host
-    values = np.array2string(shown, separator=", ", prefix="Tensor(")
-    shape = f", shape={x.shape}" if x.size == 0 else ""
-    return f"Tensor({values}{shape}, dtype={x.dtype}, device={str(x.device)!r})"

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from trivet.core import aliasing, dtypes, primitives
+from trivet.core.dispatch import find_override
 from trivet.core.errors import TrivetTypeError, TrivetValueError
+from trivet.core.layout import common_shape
 from trivet.core.tensor import Operand, ShapeLike, Tensor
 from trivet.ops import (
     arithmetic,
@@ -17,12 +20,17 @@ from trivet.ops import (
     conversion,
     logic,
     manipulation,
+    pickling,
     products,
+    reading,
     reductions,
+    sharing,
     spellings,
     subscripts,
 )
-from trivet.ops.elementwise import Binary, ForeignOperandError
+from trivet.ops.elementwise import Binary, ForeignOperandError, as_operand
+
+_WORTH_IN_PLACE = 4096  # elements
 
 
 def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]:
@@ -46,11 +54,26 @@ def _reflected(function: Binary) -> Callable[[Tensor, Any], Tensor]:
     return lambda x, other: function(other, x)
 
 
+def _in_place_operand(name: str, x: Tensor, other: Any) -> Tensor | None:
+    """`other`, if it combines with a float `x` as it is, and sparing a new result is worth it."""
+    if not x._kind.dtype.is_float or math.prod(x._shape) < _WORTH_IN_PLACE:
+        return None
+    if type(other) in (int, float):
+        return as_operand(name, other, x._kind)
+    fits = type(other) is Tensor and other._kind is x._kind
+    return other if fits and common_shape(x._shape, other._shape) == x._shape else None
+
+
 def _in_place(function: Binary) -> Callable[[Tensor, Any], Tensor]:
     name = function.__name__
+    override = f"{name}_in_place"
 
     def method(x: Tensor, other: Any) -> Tensor:
         aliasing.check_writable(name, x)
+        native = find_override(override, x._kind)
+        if native and (operand := _in_place_operand(name, x, other)) is not None:
+            aliasing.update(x, override, native, operand)
+            return x
         result = function(x, other)
         if result._shape != x._shape:
             raise TrivetValueError(
@@ -68,9 +91,19 @@ def _in_place(function: Binary) -> Callable[[Tensor, Any], Tensor]:
     return method
 
 
-def _with_positional_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _as_numpy_method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """With a positional `axis`, and the options that `np.mean(x)` and its kin pass on."""
+    takes_dtype = function.__name__ in ("sum", "prod")
+
     @functools.wraps(function, updated=())
-    def method(x: Tensor, axis: Any = None, **options: Any) -> Tensor:
+    def method(x: Tensor, axis: Any = None, *, out: None = None, **options: Any) -> Tensor:
+        if out is not None:
+            raise TrivetTypeError(f"{function.__name__}: there is no `out`; assign the result")
+        if options:
+            if not takes_dtype and (dtype := options.pop("dtype", None)) is not None:
+                x = conversion.astype(x, dtype, copy=False)
+            if "ddof" in options:
+                options["correction"] = options.pop("ddof")
         return function(x, axis=axis, **options)
 
     return method
@@ -123,7 +156,7 @@ METHODS: dict[str, object] = {
     **{f"__{name}__": _operator(f, f"__r{name}__") for name, f in _ARITHMETIC.items()},
     **{f"__r{name}__": _reflected(f) for name, f in _ARITHMETIC.items()},
     **{f"__i{name}__": _in_place(f) for name, f in _ARITHMETIC.items()},
-    **{name: _with_positional_axis(getattr(reductions, name)) for name in _REDUCTIONS},
+    **{name: _as_numpy_method(getattr(reductions, name)) for name in _REDUCTIONS},
     "__eq__": _operator(comparison.equal, "__eq__"),
     "__ne__": _operator(comparison.not_equal, "__ne__"),
     "__lt__": _operator(comparison.less, "__gt__"),
@@ -137,20 +170,25 @@ METHODS: dict[str, object] = {
     "__getitem__": subscripts.getitem,
     "__setitem__": subscripts.setitem,
     "__contains__": _contains,
-    "__bool__": conversion.to_bool,
-    "__int__": conversion.to_int,
-    "__float__": conversion.to_float,
-    "__complex__": conversion.to_complex,
-    "__index__": conversion.to_index,
+    "__bool__": reading.to_bool,
+    "__int__": reading.to_int,
+    "__float__": reading.to_float,
+    "__complex__": reading.to_complex,
+    "__index__": reading.to_index,
     "__array_namespace__": _namespace,
-    "__array__": conversion.to_array,
-    "__repr__": conversion.to_text,
+    "__array__": reading.to_array,
+    "__repr__": reading.to_text,
+    "__format__": reading.to_format,
+    "__dlpack__": sharing.to_dlpack,
+    "__dlpack_device__": sharing.dlpack_device,
+    "__reduce__": pickling.reduce_tensor,
     "__copy__": _copy,
+    "__deepcopy__": lambda x, memo: _copy(x),
     "T": property(manipulation.transpose),
     "mT": property(manipulation.matrix_transpose),
-    "numpy": conversion.to_numpy,
-    "tolist": conversion.tolist,
-    "item": conversion.item,
+    "numpy": reading.to_numpy,
+    "tolist": reading.tolist,
+    "item": reading.item,
     "copy": _copy,
     "to_device": conversion.to_device,
     "astype": conversion.astype,

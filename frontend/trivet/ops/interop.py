@@ -1,3 +1,0 @@
-"""Sharing memory with other libraries."""
-
-__all__: list[str] = []

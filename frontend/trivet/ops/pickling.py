@@ -1,0 +1,29 @@
+"""Pickles of tensors and devices. They name the two `restore` functions, which must stay here."""
+
+from __future__ import annotations
+
+import copyreg
+from typing import Any
+
+from numpy.typing import NDArray
+
+from trivet.backend.registry import resolve_device
+from trivet.core import primitives
+from trivet.core.device import Device
+from trivet.core.tensor import Tensor
+from trivet.ops.conversion import asarray
+
+
+def restore_device(name: str) -> Device:
+    return resolve_device(name)
+
+
+def restore_tensor(values: NDArray[Any], device: Device) -> Tensor:
+    return asarray(values, device=device)
+
+
+def reduce_tensor(x: Tensor) -> tuple[Any, ...]:
+    return restore_tensor, (primitives.to_host(x), x.device)
+
+
+copyreg.pickle(Device, lambda device: (restore_device, (str(device),)))

@@ -1,0 +1,77 @@
+"""Tensors on memory that another library has too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from trivet.core import aliasing, dlpack, primitives
+from trivet.core.device import Device
+from trivet.core.errors import TrivetBufferError, TrivetError
+from trivet.core.tensor import Tensor, unwrap, wrap
+from trivet.ops.arguments import describe, possible_shape
+
+
+def borrow(operation: str, foreign: Any, device: Device) -> Tensor | None:
+    """A tensor on the foreign array's own memory, if the device can use that as it is."""
+    try:
+        if isinstance(foreign, np.ndarray):
+            foreign = dlpack.HostExport(foreign)
+        offer = dlpack.inspect(foreign)
+    except TrivetError:
+        raise
+    except (BufferError, RuntimeError, TypeError):
+        return None
+    backend = device.backend
+    if not (offer.is_shareable and offer.device == backend.dlpack_device()):
+        return None
+    possible_shape(operation, offer.shape)
+    if offer.dtype not in device.dtypes or (data := backend.from_dlpack(foreign)) is None:
+        return None
+    result = wrap(data, offer.shape, device.kind(operation, offer.dtype))
+    aliasing.mark_shared(result)
+    return result
+
+
+def lend(x: Tensor) -> Any:
+    """A DLPack producer on the tensor's own memory, if other libraries can use that as it is."""
+    shape, strides, _ = aliasing.layout_of(x)
+    if not dlpack.is_forward_and_distinct(shape, strides):
+        return None
+    base = aliasing.base_of(x)
+    aliasing.mark_shared(base)
+    return x.device.backend.export(unwrap(x), unwrap(base))
+
+
+def dlpack_device(x: Tensor) -> tuple[int, int]:
+    return x.device.backend.dlpack_device()
+
+
+def to_dlpack(
+    x: Tensor,
+    /,
+    *,
+    stream: Any = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    """A capsule on the tensor's memory; a reversed or broadcast view gives a copy."""
+    is_here = dl_device is None or tuple(dl_device) == dlpack_device(x)
+    if not is_here and tuple(dl_device or ()) != dlpack.HOST:
+        raise TrivetBufferError(f"__dlpack__: cannot export from {x.device} to {dl_device}")
+    producer = lend(x) if is_here and not copy else None
+    if producer is None and copy is False:
+        raise TrivetBufferError("__dlpack__: copy=False, but this tensor can only give a copy")
+    if producer is None and is_here:
+        producer = lend(primitives.copy(x))
+    if producer is None:
+        producer, stream = dlpack.HostExport(primitives.to_host(x)), None
+    try:
+        return producer.__dlpack__(stream=stream, max_version=max_version)
+    except (AssertionError, BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise TrivetBufferError(
+            f"__dlpack__: cannot export {describe(x)} with stream={stream} "
+            f"and max_version={max_version}"
+        ) from error
