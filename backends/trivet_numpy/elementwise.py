@@ -7,14 +7,60 @@ from typing import Any
 
 import numpy as np
 
+from trivet.backend import quiet
 from trivet_numpy.silence import silent
 
-OVERRIDES: dict[str, Callable[..., Any]] = {
-    "not_equal": silent(np.not_equal),
-    "isnan": silent(np.isnan),
-    "isinf": silent(np.isinf),
-    "isfinite": silent(np.isfinite),
-    "square": silent(np.square),
+Native = Callable[..., Any]
+
+_FOR_BOTH = (
+    "not_equal", "isnan", "isinf", "isfinite", "square", "tan", "asin", "acos", "atan", "sinh",
+    "cosh", "asinh", "acosh", "atanh", "log2", "log10",
+)  # fmt: skip
+_FOR_REAL = ("ceil", "trunc", "signbit", "copysign", "hypot", "logaddexp")
+_FOR_COMPLEX = (
+    "add", "subtract", "multiply", "divide", "negative", "conj", "equal", "abs", "sqrt", "exp",
+    "log", "sin", "cos",
+)  # fmt: skip
+
+
+def _if_finite(ufunc: np.ufunc) -> Native:
+    """For a function whose special cases are not the standard's."""
+    return lambda z: quiet().run(ufunc, z) if np.isfinite(z).all() else NotImplemented
+
+
+def _reciprocal(x: Any) -> Any:
+    return quiet().run(np.divide, 1, x)
+
+
+def _sign(x: Any) -> Any:
+    return NotImplemented if x.dtype.kind == "V" else quiet().run(np.sign, x)  # bfloat16 keeps -0
+
+
+def _nextafter(x: Any, y: Any) -> Any:
+    # The half types' loops give `x` for two zeros.
+    return quiet().run(np.nextafter, x, y) if x.itemsize > 2 else NotImplemented
+
+
+def _clip(x: Any, least: Any, greatest: Any) -> Any:
+    # Which of two equal zeros NumPy keeps depends on its loop.
+    if x.dtype.kind in "fV" and (x.itemsize == 2 or least.ndim or greatest.ndim):
+        return NotImplemented
+    return quiet().run(x.clip, least, greatest)
+
+
+OVERRIDES: dict[str, Native] = {
+    **{name: silent(getattr(np, name)) for name in (*_FOR_BOTH, *_FOR_REAL)},
+    **{f"complex_{name}": silent(getattr(np, name)) for name in (*_FOR_BOTH, *_FOR_COMPLEX)},
     "logical_not": np.logical_not,
     "bitwise_invert": np.invert,
+    "round": silent(np.rint),
+    "reciprocal": silent(np.reciprocal),
+    "sign": _sign,
+    "nextafter": _nextafter,
+    "clip": _clip,
+    "complex_round": silent(np.rint),
+    "complex_reciprocal": _reciprocal,
+    "complex_pow": silent(np.power),
+    "complex_tan": _if_finite(np.tan),
+    "complex_tanh": _if_finite(np.tanh),
 }

@@ -2,24 +2,119 @@
 
 from __future__ import annotations
 
+import cmath
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch import Tensor
 
-from trivet_torch.unsigned import binary, on_bits
+from trivet_torch.unsigned import SIGNED, binary, on_bits
 
 if TYPE_CHECKING:
     from trivet_torch.backend import TorchBackend
 
+Native = Callable[..., Any]
 
-def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
+_FOR_BOTH = ("isnan", "isinf", "isfinite")
+_FOR_REAL = (
+    "logical_not", "ceil", "trunc", "round", "signbit", "tan", "asin", "acos", "atan", "asinh",
+    "acosh", "atanh", "log2", "log10", "reciprocal",
+)  # fmt: skip
+# On the CPU these are the C library's. CUDA has other code, which loses exact zeros and range.
+_FOR_COMPLEX_ON_CPU = (
+    "sqrt", "exp", "log", "log2", "log10", "sin", "cos", "sinh", "cosh", "asinh", "acosh", "atanh",
+    "asin", "atan",
+)  # fmt: skip
+_FOR_FINITE_COMPLEX_ON_CPU = ("log1p", "expm1", "tan", "tanh", "pow")
+
+
+def as_real(x: Tensor) -> Tensor:
+    """A view with the parts of complex numbers along a new last axis, and reals as they are.
+
+    torch adds complex numbers as `a + 1 * b`, which spoils infinities and the signs of zeros.
+    """
+    return torch.view_as_real(x) if x.is_complex() else x
+
+
+def _on_parts(function: Native, resident: Native) -> Native:
+    def extended(*operands: Tensor) -> Any:
+        parts = function(*[torch.view_as_real(resident(z)) for z in operands])
+        return torch.view_as_complex(parts) if parts.numel() else NotImplemented
+
+    return extended
+
+
+def _if_finite(function: Native) -> Native:
+    """For a CPU kernel that overflows too soon, or whose special cases are not the standard's."""
+
+    def checked(*operands: Tensor) -> Any:
+        result = function(*operands)
+        suspects = (result, *operands) if result.is_complex() else (result,)
+        # A sum is the fastest search for what is not finite.
+        is_finite = all(cmath.isfinite(x.sum().item()) for x in suspects)
+        return result if is_finite else NotImplemented
+
+    return checked
+
+
+def _sign(x: Tensor) -> Any:
+    if x.is_floating_point():
+        return torch.where(x.isnan(), x, x.sign())
+    return NotImplemented if x.dtype in SIGNED else x.sign()
+
+
+def _clip(x: Tensor, least: Tensor, greatest: Tensor) -> Any:
+    if x.dtype in SIGNED or x.dtype is torch.bool:
+        return NotImplemented
+    if least.ndim or greatest.ndim or not (least.is_cpu and greatest.is_cpu):
+        if x.is_floating_point():  # these kernels may swap one zero for the other
+            return NotImplemented
+        return torch.minimum(torch.maximum(x, least), greatest)
+    low, high = least.item(), greatest.item()
+    if not x.is_cpu and x.is_floating_point() and not (low and high):
+        return NotImplemented
+    return x.clamp(low, high)
+
+
+def overrides(backend: TorchBackend) -> dict[str, Native]:
+    resident, is_cpu = backend._resident, backend.device.type == "cpu"
+
+    def on_device(function: Native) -> Native:
+        """Not all of CUDA's kernels take a host scalar."""
+        return function if is_cpu else lambda a, b: function(resident(a), resident(b))
+
+    on_cpu = {
+        **{f"complex_{name}": getattr(torch, name) for name in _FOR_COMPLEX_ON_CPU},
+        **{
+            f"complex_{name}": _if_finite(getattr(torch, name))
+            for name in _FOR_FINITE_COMPLEX_ON_CPU
+        },
+        "sinh": _if_finite(torch.sinh),
+        "cosh": _if_finite(torch.cosh),
+    }
     return {
+        **{name: getattr(torch, name) for name in (*_FOR_BOTH, *_FOR_REAL)},
+        **{f"complex_{name}": getattr(torch, name) for name in (*_FOR_BOTH, "abs")},
+        **(on_cpu if is_cpu else {"sinh": torch.sinh, "cosh": torch.cosh}),
         "not_equal": binary(torch.ne),
-        "isnan": torch.isnan,
-        "isinf": torch.isinf,
-        "isfinite": torch.isfinite,
         "square": lambda x: backend.multiply(x, x),
-        "logical_not": torch.logical_not,
         "bitwise_invert": on_bits(torch.bitwise_not),
+        "sign": _sign,
+        "clip": _clip,
+        "copysign": on_device(torch.copysign),
+        "nextafter": on_device(torch.nextafter),
+        "hypot": on_device(torch.hypot),
+        "logaddexp": on_device(torch.logaddexp),
+        "complex_add": _on_parts(torch.add, resident),
+        "complex_subtract": _on_parts(torch.sub, resident),
+        "complex_negative": _on_parts(torch.neg, resident),
+        "complex_round": _on_parts(torch.round, resident),
+        "complex_multiply": torch.mul,
+        "complex_square": lambda z: z * z,
+        "complex_divide": on_device(torch.div),
+        "complex_reciprocal": torch.reciprocal,
+        "complex_conj": torch.conj_physical,
+        "complex_equal": torch.eq,
+        "complex_not_equal": torch.ne,
     }

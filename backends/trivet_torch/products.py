@@ -15,13 +15,13 @@ _EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)
 
 
 def matmul(a: Tensor, b: Tensor, on_host: bool) -> Tensor:
-    if not a.is_floating_point():
+    if not (a.is_floating_point() or a.is_complex()):
         multiply = torch.matmul if on_host else _through_float64
         return like(multiply(signed(a), signed(b)), a.dtype)
     if a.is_cpu and a.dtype in HALVES:  # not all of the CPU's kernels accumulate in float32
         return matmul(a.float(), b.float(), on_host).to(a.dtype)
     device_type = "cpu" if a.is_cpu else "cuda"
-    with precision.ON_CPU if a.is_cpu else precision.ON_CUDA[a.dtype]:
+    with precision.ON_CPU if a.is_cpu else precision.ON_CUDA[a.dtype.to_real()]:
         if not torch.is_autocast_enabled(device_type):
             return torch.matmul(a, b)
         with torch.autocast(device_type, enabled=False):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from trivet_torch.dimensions import fold
+from trivet_torch.elementwise import as_real
 from trivet_torch.unsigned import like, signed
 
 _BLOCK = 256
@@ -19,7 +20,8 @@ class Scan(NamedTuple):
     combine_into: Callable[[Tensor, Tensor], Tensor]
 
     def __call__(self, x: Tensor, axis: int, on_host: bool) -> Tensor:
-        if on_host or not x.is_floating_point():  # the CPU keeps a float32 total in float64
+        is_exact = not (x.is_floating_point() or x.is_complex())
+        if on_host or is_exact:  # the CPU keeps a float32 total in float64
             bits = signed(x)
             return like(self.native(bits, axis, dtype=bits.dtype), x.dtype)
         return self._in_blocks(fold(x, axis, axis + 1)).reshape(x.shape)
@@ -45,5 +47,9 @@ class Scan(NamedTuple):
         return self.native(rows, 1)[:outer].unsqueeze(2)
 
 
-cumsum = Scan(torch.cumsum, Tensor.add_)
+def _add_into(total: Tensor, term: Tensor) -> Tensor:
+    return as_real(total).add_(as_real(term))
+
+
+cumsum = Scan(torch.cumsum, _add_into)
 cumprod = Scan(torch.cumprod, Tensor.mul_)

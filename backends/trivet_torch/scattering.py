@@ -14,6 +14,7 @@ from torch import Tensor
 
 from trivet.backend import Checks, Reduce
 from trivet_torch import unsigned
+from trivet_torch.elementwise import as_real
 from trivet_torch.index_record import IndexRecord
 from trivet_torch.indices import flat_positions, resolve
 from trivet_torch.runs import as_rows, last_writers, run_totals, shorten_runs
@@ -41,10 +42,12 @@ def scatter(
     is_reordered = x.dtype in unsigned.SIGNED and reduce in ("min", "max")
     if not is_reordered:
         x, updates = unsigned.signed(x), unsigned.signed(updates)
+    if reduce == "add":
+        x, updates = as_real(x), as_real(updates)
     x, key, updates = _simplified(x, key, updates)
     if reduce is None:
         _assign(x, key, updates, refused, on_host)
-    elif len(key) > 1 or is_reordered or x.dtype in HALVES:
+    elif len(key) > 1 or is_reordered or x.dtype in HALVES or x.is_complex():
         _combine_sorted(x, key, updates, reduce, refused)
     elif on_host:
         _combine_in_order(x, key[0], updates, reduce)

@@ -47,7 +47,8 @@ def test_the_oracle_knows_every_dtype():
 def test_every_override_is_also_run_switched_off(device):
     composed = {case.id.split("/")[1] for case in generate(device) if not case.overrides}
     tested = {spec.composite or spec.name for spec in SPECS if spec.name in composed}
-    assert tested == set(open_device(device).backend.overrides)
+    overrides = open_device(device).backend.overrides
+    assert tested == {name.removeprefix("complex_") for name in overrides}
 
 
 def test_ids_are_unique_and_the_full_run_includes_the_quick_one():

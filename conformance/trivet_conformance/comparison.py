@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 import trivet as tv
 from trivet_conformance.expectations import Near, OnHost, Raises
 from trivet_conformance.inputs import show
-from trivet_conformance.oracle import FLOATS, Array, float_limits, precise
+from trivet_conformance.oracle import COMPLEXES, FLOATS, INEXACT, Array, float_limits, precise
 from trivet_conformance.tolerances import ulp
 
 
@@ -67,19 +68,31 @@ def _compare_arrays(what: str, actual: Array, expected: Any) -> None:
 
 
 def _bits_differ(actual: Array, expected: Array) -> Array:
+    if actual.dtype in COMPLEXES:
+        either: Array = _bits_differ(actual.real, expected.real)
+        return either | _bits_differ(actual.imag, expected.imag)
     bits = f"u{actual.itemsize}"
     differ: Array = actual.view(bits) != expected.view(bits)
     return differ & ~(np.isnan(actual) & np.isnan(expected)) if actual.dtype in FLOATS else differ
 
 
 def _too_far(result: Array, expected: Near) -> Array:
-    actual, values = precise(result), expected.values
+    parts = (np.real, np.imag) if expected.dtype in COMPLEXES else (np.real,)
+    wrong: Array = np.any([_part_too_far(part, result, expected) for part in parts], axis=0)
+    return wrong & np.logical_not(expected.unspecified)
+
+
+def _part_too_far(part: Callable[[Array], Array], result: Array, expected: Near) -> Array:
+    actual, values = part(precise(result)), part(expected.values)
+    allowed = part(expected.allowed) if np.iscomplexobj(expected.allowed) else expected.allowed
+    has_no_sign = expected.unsigned & ((values == 0) | np.isinf(values))
+    actual = np.where(has_no_sign, np.copysign(actual, values), actual)
     # Near the end of the range, infinity counts as the float after the greatest.
     greatest = precise(float_limits(expected.dtype).max)
     beyond = greatest + ulp(greatest, expected.dtype)
     distance = np.abs(np.clip(actual, -beyond, beyond) - np.clip(values, -beyond, beyond))
     overflows = np.abs(values) / 2 > greatest
-    right = np.where(overflows, actual == values * np.inf, distance <= expected.allowed)
+    right = np.where(overflows, actual == values * np.inf, distance <= allowed)
     if expected.signed_zeros:
         right &= (values != 0) | (np.signbit(actual) == np.signbit(values))
     wrong: Array = ~(right | np.isnan(actual) & np.isnan(values))
@@ -89,13 +102,13 @@ def _too_far(result: Array, expected: Near) -> Array:
 def _describe(what: str, actual: Array, expected: Array, wrong: Array, allowed: Array) -> str:
     allowed = np.broadcast_to(allowed, wrong.shape)
     distance = np.abs(precise(actual) - precise(expected))
-    unit = ulp(precise(expected), actual.dtype) if actual.dtype in FLOATS else precise(1)
+    unit = ulp(precise(expected), actual.dtype) if actual.dtype in INEXACT else precise(1)
     badness = np.where(wrong, np.nan_to_num(distance / unit, nan=np.inf), -1)
     worst = tuple(map(int, np.unravel_index(np.argmax(badness), wrong.shape)))
     return (
         f"{what} is wrong in {np.count_nonzero(wrong)} of {wrong.size} elements\n"
         f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}, "
-        f"off by {float(distance[worst]):.3g} where {float(allowed[worst]):.3g} is allowed\n"
+        f"off by {float(distance[worst]):.3g} where {float(abs(allowed[worst])):.3g} is allowed\n"
         f"expected values {show(expected.astype(actual.dtype))}\n"
         f"actual values {show(actual)}"
     )

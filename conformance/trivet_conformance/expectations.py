@@ -9,12 +9,19 @@ from trivet_conformance.oracle import Array, DType
 
 
 class Near(NamedTuple):
-    """A float tensor close to values of a higher precision. `tolerances` makes these."""
+    """A float tensor close to values of a higher precision. `tolerances` makes these.
+
+    Each part of a complex number is held to `allowed`, or to its own part of a complex `allowed`.
+    """
 
     values: Array
     dtype: DType
     allowed: Array
     signed_zeros: bool
+    unspecified: Array | bool = False
+    """Where any result will do."""
+    unsigned: Array | bool = False
+    """Where a part of a complex number that is zero or infinite may have either sign."""
 
 
 class OnHost(NamedTuple):

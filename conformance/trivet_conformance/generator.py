@@ -29,6 +29,10 @@ class Case:
     def family(self) -> str:
         return self.id.partition("/")[0]
 
+    @property
+    def is_complex(self) -> bool:
+        return "complex" in self.id.split("/", 2)[-1]
+
 
 def open_device(device: tv.Device | str) -> tv.Device:
     with tv.use_backend(device) as opened:
@@ -53,8 +57,12 @@ def generate(
         for spec in members:
             own = list(_expand(f"{family}/{spec.name}", spec, full, seed))
             cases += own
-            if (spec.composite or spec.name) in overridden:
-                cases += [Case(f"{case.id}/composed", case.trial, overrides=False) for case in own]
+            name = spec.composite or spec.name
+            cases += [
+                Case(f"{case.id}/composed", case.trial, overrides=False)
+                for case in own
+                if name in overridden or (f"complex_{name}" in overridden and case.is_complex)
+            ]
     return cases
 
 

@@ -20,15 +20,32 @@ INTEGERS: tuple[DType, ...] = (*SIGNED, *UNSIGNED)
 HALVES: tuple[DType, ...] = (FLOAT16, BFLOAT16)
 FLOATS: tuple[DType, ...] = (*HALVES, FLOAT32, FLOAT64)
 NUMBERS = (*INTEGERS, *FLOATS)
-DTYPES: tuple[DType, ...] = (BOOL, *NUMBERS)
+REAL_DTYPES: tuple[DType, ...] = (BOOL, *NUMBERS)
+COMPLEX64, COMPLEX128 = map(np.dtype, ("complex64", "complex128"))
+COMPLEXES: tuple[DType, ...] = (COMPLEX64, COMPLEX128)
+INEXACT = (*FLOATS, *COMPLEXES)
+DTYPES = (*REAL_DTYPES, *COMPLEXES)
 
 
 def is_python_number(value: object) -> bool:
-    return type(value) in (bool, int, float)
+    return type(value) in (bool, int, float, complex)
+
+
+def part_dtype(dtype: DType) -> DType:
+    """The dtype of the real part."""
+    return np.zeros(0, dtype).real.dtype
+
+
+def from_parts(real: Any, imag: Any) -> Array:
+    """Unlike `real + 1j * imag`, this keeps infinities and the signs of zeros."""
+    real, imag = np.broadcast_arrays(real, imag)
+    values = np.empty(real.shape, np.result_type(real, imag, COMPLEX64))
+    values.real, values.imag = real, imag
+    return values
 
 
 def float_limits(dtype: DType) -> Any:
-    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    return ml_dtypes.finfo(part_dtype(dtype))  # type: ignore[no-untyped-call]
 
 
 def integer_limits(dtype: DType) -> tuple[int, int]:
@@ -41,8 +58,8 @@ def working(x: Array) -> Array:
 
 
 def precise(x: Any) -> Array:
-    """In the most precise float of the host."""
-    return working(np.asarray(x)).astype(np.longdouble)
+    """In the most precise float, or complex dtype, of the host."""
+    return working(np.asarray(x)).astype(np.clongdouble if np.iscomplexobj(x) else np.longdouble)
 
 
 def stand_in(dtype: DType) -> DType:
@@ -66,7 +83,8 @@ def common_dtype(*operands: Any) -> DType:
 def loop_dtypes(ufunc: np.ufunc, *operands: Any) -> list[DType]:
     """The dtypes that NumPy would convert each operand to, and that of its result."""
     given = [
-        type(x) if type(x) in (int, float) else stand_in(np.asarray(x).dtype) for x in operands
+        type(x) if type(x) in (int, float, complex) else stand_in(np.asarray(x).dtype)
+        for x in operands
     ]
     return [_restored(dtype, operands) for dtype in ufunc.resolve_dtypes((*given, None))]
 
@@ -83,7 +101,7 @@ def fits(number: Any, dtype: DType) -> bool:
 def cast(x: Any, dtype: DType) -> Array:
     """A copy in `dtype`. Floats become integers by truncating and saturating; NaN gives 0."""
     if is_python_number(x):
-        return np.array(float(x) if dtype in FLOATS else x).astype(dtype)
+        return np.array(float(x) if dtype in INEXACT and type(x) is int else x).astype(dtype)
     values = working(np.asarray(x))
     if values.dtype not in FLOATS or dtype not in INTEGERS:
         return values.astype(dtype)

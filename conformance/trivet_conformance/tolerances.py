@@ -7,12 +7,25 @@ from typing import Any
 import numpy as np
 
 from trivet_conformance.expectations import Near
-from trivet_conformance.oracle import FLOAT32, HALVES, Array, DType, float_limits, precise
+from trivet_conformance.oracle import (
+    COMPLEXES,
+    FLOAT32,
+    HALVES,
+    Array,
+    DType,
+    float_limits,
+    from_parts,
+    precise,
+)
 
 # Vendors' libraries promise up to 4 ulps, and the oracle may be one off in float64.
 FUNCTION_ULPS = 5
 # A half type's function is computed in float32, so only its last rounding shows.
 HALF_FUNCTION_ULPS = 1
+# A complex result is held to ulps of its modulus: a few for arithmetic, and more for a function,
+# which is a product or quotient of several real ones.
+COMPLEX_ARITHMETIC_ULPS = 4
+COMPLEX_FUNCTION_ULPS = 10
 # A sum in blocks, however long, is as good as this many additions in a row.
 BLOCKED_SUM_STEPS = 1024
 
@@ -30,6 +43,40 @@ def _within_ulps(ulps: int, values: Any, dtype: DType) -> Near:
     return Near(values, dtype, np.where(values == 0, 0, ulps * ulp(values, dtype)), True)
 
 
+def _of_modulus(ulps: Any, values: Array, dtype: DType) -> Array:
+    """Ulps of each complex number, leaving out a part that is not finite."""
+    parts = [np.where(np.isfinite(part), part, 0) for part in (values.real, values.imag)]
+    allowed: Array = ulps * ulp(np.hypot(*parts), dtype)
+    return allowed
+
+
+def complex_function(values: Any, dtype: DType, unsigned: Array | bool = False) -> Near:
+    """For `exp` and its like. A part that is zero must be so exactly, and have the right sign."""
+    values = precise(values)
+    allowed = _of_modulus(COMPLEX_FUNCTION_ULPS, values, dtype)
+    by_part = from_parts(*[np.where(part == 0, 0, allowed) for part in (values.real, values.imag)])
+    return Near(values, dtype, by_part, True, unsigned=unsigned)
+
+
+def complex_arithmetic(values: Any, dtype: DType, *operands: Array, growth: Any = 1) -> Near:
+    """For products, quotients and powers, whose condition number is `growth`.
+
+    The standard leaves them open for infinities and NaN. Libraries also overflow on the way at the
+    very ends of the range.
+    """
+    values, limits = precise(values), float_limits(dtype)
+    is_open = ~(np.abs(values) < limits.max / 4)
+    for size in map(np.abs, operands):
+        is_open |= ~(size < limits.max / 4) | ((size > 0) & (size < limits.smallest_normal * 4))
+    allowed = _of_modulus(COMPLEX_ARITHMETIC_ULPS * growth, values, dtype)
+    return Near(values, dtype, allowed, False, is_open)
+
+
+def of_products(near: Near) -> Near:
+    """Which parts of a complex product an infinity or NaN spoils depends on the order of steps."""
+    return near._replace(unspecified=~np.isfinite(near.values)) if near.dtype in COMPLEXES else near
+
+
 def one_ulp(values: Any, dtype: DType) -> Near:
     """For `sqrt`, and casts from float64 to a half type."""
     return _within_ulps(1, values, dtype)
@@ -38,6 +85,16 @@ def one_ulp(values: Any, dtype: DType) -> Near:
 def function(values: Any, dtype: DType) -> Near:
     """For `exp`, `pow` and their like."""
     return _within_ulps(HALF_FUNCTION_ULPS if dtype in HALVES else FUNCTION_ULPS, values, dtype)
+
+
+def log_of_sum(x: Array, y: Array, dtype: DType) -> Near:
+    """For `logaddexp`: the greater operand and a term in their rounded gap, which may cancel."""
+    gap = np.nan_to_num(np.abs(x - y), posinf=0)
+    values = np.logaddexp(x, y)
+    terms = np.abs(np.maximum(x, y)) + np.exp(-np.abs(x - y)) * (1 + gap)
+    return accumulated(
+        values, dtype, FUNCTION_ULPS * ulp(terms, FLOAT32 if dtype in HALVES else dtype)
+    )
 
 
 def either_zero(values: Any, dtype: DType) -> Near:
@@ -52,10 +109,16 @@ def drift(steps: Any, magnitude: Any, dtype: DType) -> Array:
     return bound
 
 
+def product_drift(steps: Any, product: Array, dtype: DType) -> Array:
+    """`drift` for a product. A complex multiplication rounds more than once."""
+    return drift(steps * (2 if dtype in COMPLEXES else 1), np.abs(product), dtype)
+
+
 def accumulated(values: Any, dtype: DType, error: Any) -> Near:
     """For a result of many steps, which may `drift` by `error` before its last rounding."""
     values = precise(values)
-    return Near(values, dtype, ulp(values, dtype) + np.nan_to_num(error, posinf=0), False)
+    last = _of_modulus(1, values, dtype) if dtype in COMPLEXES else ulp(values, dtype)
+    return Near(values, dtype, last + np.nan_to_num(error, posinf=0), False)
 
 
 def summed(values: Any, dtype: DType, steps: Any, magnitude: Any, *, whole: bool) -> Near:
@@ -69,7 +132,15 @@ def summed(values: Any, dtype: DType, steps: Any, magnitude: Any, *, whole: bool
 
 
 def are_whole(*arrays: Array) -> bool:
-    return all((np.nan_to_num(precise(x), posinf=0, neginf=0) % 1 == 0).all() for x in arrays)
+    finite = [np.nan_to_num(precise(x), posinf=0, neginf=0) for x in arrays]
+    return all((np.rint(x) == x).all() for x in finite)
+
+
+def sizes(x: Any) -> Array:
+    """The magnitudes of terms. A complex one's finite part counts even if the other is not."""
+    x = precise(x)
+    magnitudes: Array = np.abs(np.nan_to_num(x, posinf=0, neginf=0) if np.iscomplexobj(x) else x)
+    return magnitudes
 
 
 def long_sum(values: Any, dtype: DType) -> Near:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -10,20 +11,40 @@ from numpy.random import Generator
 
 from trivet_conformance.oracle import (
     BOOL,
+    COMPLEXES,
     FLOATS,
     Array,
     DType,
     Shape,
     fits,
     float_limits,
+    from_parts,
     integer_limits,
+    part_dtype,
 )
+
+Kind = Callable[[Generator, Shape, DType], Array]
+
+
+def _also_complex(kind: Kind) -> Kind:
+    """Extend a kind of real values to complex ones, by drawing each part from it."""
+
+    @functools.wraps(kind)
+    def extended(rng: Generator, shape: Shape, dtype: DType) -> Array:
+        if dtype not in COMPLEXES:
+            return kind(rng, shape, dtype)
+        return from_parts(*[kind(rng, shape, part_dtype(dtype)) for _ in range(2)])
+
+    return extended
 
 
 def edges(dtype: DType) -> Array:
     """The values of a dtype at which functions change their behaviour."""
     if dtype == BOOL:
         return np.array([False, True])
+    if dtype in COMPLEXES:
+        parts = np.array([0, -0.0, 1, -2.5, math.inf, -math.inf, math.nan], part_dtype(dtype))
+        return from_parts(parts[:, None], parts).ravel()
     if dtype not in FLOATS:
         least, greatest = integer_limits(dtype)
         bits = 8 * dtype.itemsize
@@ -45,12 +66,14 @@ def _integers(rng: Generator, shape: Shape, dtype: DType, bound: float) -> Array
     return rng.integers(max(least, -bound), min(greatest, bound), shape, dtype, endpoint=True)  # type: ignore[call-overload, no-any-return]
 
 
+@_also_complex
 def ordinary(rng: Generator, shape: Shape, dtype: DType) -> Array:
     if dtype in FLOATS:
         return rng.normal(0, 3, shape).astype(dtype)
     return _integers(rng, shape, dtype, 50)
 
 
+@_also_complex
 def ties(rng: Generator, shape: Shape, dtype: DType) -> Array:
     """A few small whole numbers, often repeated."""
     if dtype in FLOATS:
@@ -58,6 +81,7 @@ def ties(rng: Generator, shape: Shape, dtype: DType) -> Array:
     return _integers(rng, shape, dtype, 3)
 
 
+@_also_complex
 def extreme(rng: Generator, shape: Shape, dtype: DType) -> Array:
     """Finite values of every size, down to the subnormals."""
     if dtype not in FLOATS:
@@ -67,6 +91,7 @@ def extreme(rng: Generator, shape: Shape, dtype: DType) -> Array:
     return np.asarray(np.ldexp(rng.uniform(-1, 1, shape), exponents)).astype(dtype)
 
 
+@_also_complex
 def special(rng: Generator, shape: Shape, dtype: DType) -> Array:
     """Ordinary values among NaN, infinities and zeros, or among an integer dtype's ends."""
     chosen = [math.nan, math.inf, -math.inf, 0.0, -0.0] if dtype in FLOATS else None
@@ -79,8 +104,12 @@ def special(rng: Generator, shape: Shape, dtype: DType) -> Array:
     return values
 
 
+@np.errstate(all="ignore")
 def factors(values: Array, shape: Shape = ()) -> Array:
     """Values whose product neither overflows nor vanishes, even when broadcast to `shape`."""
+    if values.dtype in COMPLEXES:
+        sizes = factors(np.abs(values), shape)
+        return np.asarray(sizes * np.exp(1j * np.angle(values)), values.dtype)
     if values.dtype not in FLOATS:
         return values if values.dtype == BOOL else np.asarray(values | 1)
     wide = values.astype(float)
@@ -88,8 +117,6 @@ def factors(values: Array, shape: Shape = ()) -> Array:
     return np.where(wide == 0, wide, near_one).astype(values.dtype)
 
 
-VALUES: dict[str, Callable[[Generator, Shape, DType], Array]] = {
-    kind.__name__: kind for kind in (ordinary, ties, extreme, special)
-}
+VALUES: dict[str, Kind] = {kind.__name__: kind for kind in (ordinary, ties, extreme, special)}
 # Partial sums of extreme floats overflow in one order and not in another.
 SUMMABLE = ("ordinary", "ties", "special")

@@ -15,8 +15,10 @@ from trivet_conformance.expectations import Raises, out_of_range
 from trivet_conformance.inputs import LAYOUTS, WRITABLE_LAYOUTS, Call, Input, counting
 from trivet_conformance.oracle import (
     BOOL,
+    COMPLEXES,
     DTYPES,
     FLOATS,
+    INEXACT,
     Array,
     DType,
     cast,
@@ -38,7 +40,7 @@ from trivet_conformance.spec import (
     one_tensor,
     refuses,
 )
-from trivet_conformance.specs._errors import read_only
+from trivet_conformance.specs._errors import not_real, read_only
 from trivet_conformance.values import edges
 
 Tolerance = Callable[[Any, DType], Any]
@@ -48,11 +50,23 @@ FLOAT_SCALARS = (0.1, 0.5, -2.5, 3.0, -0.0, 1e-42, 1e10, 1e300, math.inf, -math.
 
 
 def like(
-    name: str, ufunc: np.ufunc, compute: Function | None = None, tolerance: Tolerance | None = None
+    name: str,
+    ufunc: np.ufunc,
+    compute: Function | None = None,
+    tolerance: Tolerance | None = None,
+    on_complex: Function | None = None,
 ) -> Function:
-    """A reference with the dtypes of `ufunc`, and its values unless `compute` gives them."""
+    """A reference with the dtypes of `ufunc`, and its values unless `compute` gives them.
+
+    Complex operands are refused, unless `on_complex` answers for them once they are promoted.
+    """
 
     def reference(*operands: Any) -> Any:
+        if any(map(np.iscomplexobj, operands)):
+            dtype = common_dtype(*operands)
+            if not on_complex:
+                return not_real(name, dtype)
+            return on_complex(*np.broadcast_arrays(*[cast(x, dtype) for x in operands]))
         try:
             *dtypes, result = loop_dtypes(ufunc, *operands)
         except TypeError:
@@ -97,13 +111,19 @@ def _two_dtypes(draw: Draw) -> Call:
 
 
 def _scalar(draw: Draw) -> Any:
-    takes_floats = draw.pick(draw.dtype in FLOATS, draw.dtype in FLOATS, draw.dtype not in FLOATS)
+    is_inexact = draw.dtype in INEXACT
+    takes_floats = draw.pick(is_inexact, is_inexact, not is_inexact)
     return draw.pick(*(FLOAT_SCALARS if takes_floats else INTEGER_SCALARS))
 
 
 def _with_scalar(draw: Draw) -> Call:
     x, scalar = Input(edges(draw.dtype)), _scalar(draw)
     return draw.pick(Call(x, scalar), Call(x, scalar), Call(scalar, x))
+
+
+def _with_complex_scalar(draw: Draw) -> Call:
+    x, scalar = Input(edges(draw.dtype)), draw.pick(1j, 0.1 - 2j, complex(-0.0, -0.0))
+    return draw.pick(Call(x, scalar), Call(scalar, x))
 
 
 def _foreign_on_the_left(draw: Draw) -> Call:
@@ -127,8 +147,10 @@ def _common_sweeps(on_edges: Sampler, sample: Sampler, dtypes: Sequence[DType]) 
         sweeps.append(
             Sweep("dense", sample, None, floats, ("block",), ("contiguous",), ("extreme",))
         )
-    if integers := [dtype for dtype in dtypes if dtype not in FLOATS]:
+    if integers := [dtype for dtype in dtypes if dtype not in INEXACT]:
         sweeps.append(Sweep("integers", sample, len(LAYOUTS), integers))
+    if complexes := [dtype for dtype in dtypes if dtype in COMPLEXES]:
+        sweeps.append(Sweep("pairs", sample, None, complexes))
     return sweeps
 
 
@@ -167,6 +189,7 @@ def binary(
         *_common_sweeps(_each_pair_of_edges, _two_tensors, dtypes),
         once("mixed", _two_dtypes, 5, dtypes),
         once("scalar", _with_scalar, 8, dtypes),
+        once("complex-scalar", _with_complex_scalar, 2, dtypes),
     ]
     specs = [Spec(name, reference, sweeps, {**_binary_errors(name), **(examples or {})})]
     if symbol:
@@ -208,7 +231,8 @@ def with_assignment(
 ) -> list[Spec]:
     """`binary`, for an operator that also has a reflected and an in-place form."""
     reflected = Sweep("operator", _foreign_on_the_left, 3, dtypes, ("odd",))
-    assigned = Sweep("operator", _into_first, 3, exact_dtypes or dtypes, layouts=WRITABLE_LAYOUTS)
+    exact = exact_dtypes or [dtype for dtype in dtypes if dtype not in COMPLEXES]
+    assigned = Sweep("operator", _into_first, 3, exact, layouts=WRITABLE_LAYOUTS)
     return [
         *binary(name, reference, dtypes=dtypes, symbol=symbol, examples=examples),
         _operator_spec(f"r{symbol}", symbol, reference, reflected),

@@ -9,7 +9,7 @@ import numpy as np
 
 from trivet_conformance.expectations import Raises, bad_index
 from trivet_conformance.inputs import Call, counting, tensor
-from trivet_conformance.oracle import Shape
+from trivet_conformance.oracle import COMPLEXES, NUMBERS, DType, Shape
 from trivet_conformance.spec import Example, refuses
 
 
@@ -44,6 +44,18 @@ def axis_errors(name: str, *args: Any, several: bool = False) -> dict[str, Examp
 def needs_matrices(name: str, argument: Any) -> dict[str, Example]:
     text = f"{name}: needs 2 or more dimensions, got shape (3,)"
     return {"vector": refuses(Call(argument), ValueError, text)}
+
+
+def not_real(name: str, dtype: DType) -> Raises:
+    return Raises(TypeError, f"{name}: needs real numbers, got {dtype}")
+
+
+def loses_a_part(name: str, source: DType, target: DType) -> Raises | None:
+    """The refusal of a cast from complex to real numbers, if this is one."""
+    if source not in COMPLEXES or target not in NUMBERS:
+        return None
+    text = f"{name}: {target} cannot hold {source} values; take real, imag or abs first"
+    return Raises(TypeError, text)
 
 
 def read_only(name: str) -> Raises:

@@ -11,7 +11,17 @@ import numpy as np
 from trivet_conformance import tolerances
 from trivet_conformance.draw import Draw
 from trivet_conformance.inputs import Call, Input
-from trivet_conformance.oracle import BOOL, FLOATS, INTEGERS, Array, Shape, cast, precise
+from trivet_conformance.oracle import (
+    BOOL,
+    COMPLEXES,
+    FLOATS,
+    INEXACT,
+    INTEGERS,
+    Array,
+    Shape,
+    cast,
+    precise,
+)
 from trivet_conformance.spec import Sweep
 from trivet_conformance.values import SUMMABLE, factors
 
@@ -30,7 +40,12 @@ def reducing(sample: Callable[[str, Draw], Call]) -> list[Sweep]:
     return [
         Sweep(f"{reduce}{suffix}", partial(sample, reduce), count, dtypes, values=SUMMABLE)
         for reduce in REDUCTIONS
-        for suffix, count, dtypes in [("", 5, (BOOL, *INTEGERS)), ("-floats", 4, FLOATS)]
+        for suffix, count, dtypes in [
+            ("", 5, (BOOL, *INTEGERS)),
+            ("-floats", 4, FLOATS),
+            ("-pairs", 2, COMPLEXES),
+        ]
+        if reduce in ("add", "mul") or dtypes != COMPLEXES
     ]
 
 
@@ -49,15 +64,15 @@ def index_put(x: Array, key: Any, values: Any, reduce: str | None = None) -> Any
         # NumPy does not promise which of several assignments to one place wins.
         last = combined(np.maximum, np.full(x.shape, -1), np.arange(places.size))
         return np.where(last < 0, x, values[last]) if values.size else x.copy()
-    if x.dtype not in FLOATS:
+    if x.dtype not in INEXACT:
         return combined(REDUCTIONS[reduce], x, values)
     result = combined(REDUCTIONS[reduce], precise(x), precise(values))
     steps = combined(np.add, np.zeros(x.shape), 1)
     if reduce == "add":
-        magnitude = combined(np.add, np.abs(precise(x)), np.abs(precise(values)))
+        magnitude = combined(np.add, tolerances.sizes(x), tolerances.sizes(values))
         whole = tolerances.are_whole(x, values)
         return tolerances.summed(result, x.dtype, steps, magnitude, whole=whole)
     if reduce == "mul":
-        error = tolerances.drift(steps, np.abs(result), x.dtype)
-        return tolerances.accumulated(result, x.dtype, error)
+        error = tolerances.product_drift(steps, result, x.dtype)
+        return tolerances.of_products(tolerances.accumulated(result, x.dtype, error))
     return tolerances.either_zero(result, x.dtype)

@@ -12,8 +12,20 @@ import trivet as tv
 from trivet_conformance import tolerances
 from trivet_conformance.expectations import Raises, out_of_range
 from trivet_conformance.inputs import Call, Input, counting, tensor
-from trivet_conformance.oracle import DTYPES, FLOATS, INTEGERS, Array, common_dtype
-from trivet_conformance.spec import Example, gives, scenario
+from trivet_conformance.oracle import (
+    DTYPES,
+    FLOATS,
+    INEXACT,
+    INTEGERS,
+    Array,
+    cast,
+    common_dtype,
+    from_parts,
+    loop_dtypes,
+    part_dtype,
+    precise,
+)
+from trivet_conformance.spec import Example, Function, gives, scenario
 from trivet_conformance.specs._elementwise import binary, like, unary, with_assignment
 
 
@@ -31,16 +43,56 @@ def _power(base: Array, exponent: Array) -> Any:
     return np.where(exponent < 0, reciprocal, np.power(base, np.maximum(exponent, 0)))
 
 
+def _complex(ufunc: np.ufunc) -> Function:
+    def reference(*operands: Array) -> Any:
+        values = ufunc(*map(precise, operands))
+        return tolerances.complex_arithmetic(values, operands[0].dtype, *operands)
+
+    return reference
+
+
+def _complex_power(base: Array, exponent: Array) -> Any:
+    logarithm = precise(exponent) * np.log(precise(base))
+    is_one, is_zero = exponent == 0, (base == 0) & (exponent.real > 0)
+    values = np.where(is_one, 1, np.where(is_zero, 0, np.exp(logarithm)))
+    growth = np.where(is_one | is_zero, 0, 2 + np.abs(logarithm))
+    near = tolerances.complex_arithmetic(values, base.dtype, base, exponent, growth=growth)
+    has_no_digits = ~(tolerances.drift(growth, 1, base.dtype) < 0.01)
+    return near._replace(unspecified=near.unspecified | has_no_digits)
+
+
+def _modulus(z: Array) -> Any:
+    return tolerances.function(np.abs(precise(z)), part_dtype(z.dtype))
+
+
+def _direction(z: Array) -> Any:
+    length = np.abs(precise(z))
+    values = np.where(z == 0, 0, from_parts(z.real / length, z.imag / length))
+    near = tolerances.complex_arithmetic(np.where(np.isnan(z), complex(nan, nan), values), z.dtype)
+    return near._replace(unspecified=np.isinf(z) & ~np.isnan(z))
+
+
+_reciprocal = like("reciprocal", np.divide, on_complex=_complex(np.divide))
+
+
+def _nextafter(*operands: Any) -> Any:
+    def neighbour(x: Array, y: Array) -> Any:
+        dtype = loop_dtypes(np.nextafter, *operands)[-1]
+        return np.where(x == y, cast(y, dtype), np.nextafter(cast(x, dtype), cast(y, dtype)))
+
+    return like("nextafter", np.nextafter, neighbour)(*operands)
+
+
 def _pow(base: Any, exponent: Any) -> Any:
-    if type(exponent) is int and exponent < 0 and base.dtype not in FLOATS:
+    if type(exponent) is int and exponent < 0 and base.dtype not in INEXACT:
         text = f"{base.dtype} cannot be raised to the negative power {exponent}; cast it to a float"
         return Raises(ValueError, f"pow: {text}")
-    return like("pow", np.power, _power, tolerances.function)(base, exponent)
+    return like("pow", np.power, _power, tolerances.function, _complex_power)(base, exponent)
 
 
 def _promotions(dtype: np.dtype[Any]) -> Example:
     """The dtype of a sum with each dtype and each kind of Python number."""
-    x, others = np.zeros(0, dtype), [*[np.zeros(0, other) for other in DTYPES], True, 1, 1.0]
+    x, others = np.zeros(0, dtype), [*[np.zeros(0, other) for other in DTYPES], True, 1, 1.0, 1j]
     expected = [common_dtype(x, other).name for other in others]
     return scenario(lambda x: [(x + other).dtype.name for other in others], expected, Input(x))
 
@@ -58,7 +110,7 @@ _BY_ZERO = Call(tensor([9, -9, 0, 9], "int64"), tensor([0, 0, 0, 4], "int64"))
 SPECS = [
     *with_assignment(
         "add",
-        like("add", np.add),
+        like("add", np.add, on_complex=np.add),
         "add",
         examples={
             **{f"promotion-{dtype}": _promotions(dtype) for dtype in DTYPES},
@@ -86,10 +138,10 @@ SPECS = [
             ),
         },
     ),
-    *with_assignment("subtract", like("subtract", np.subtract), "sub"),
+    *with_assignment("subtract", like("subtract", np.subtract, on_complex=np.subtract), "sub"),
     *with_assignment(
         "multiply",
-        like("multiply", np.multiply),
+        like("multiply", np.multiply, on_complex=_complex(np.multiply)),
         "mul",
         examples={
             "equal-scalars-stay-apart": scenario(
@@ -105,7 +157,7 @@ SPECS = [
     ),
     *with_assignment(
         "divide",
-        like("divide", np.divide),
+        like("divide", np.divide, on_complex=_complex(np.divide)),
         "truediv",
         examples={
             "scalar-is-no-reciprocal": Example(
@@ -157,8 +209,25 @@ SPECS = [
     ),
     *binary("maximum", like("maximum", np.maximum, tolerance=tolerances.either_zero)),
     *binary("minimum", like("minimum", np.minimum, tolerance=tolerances.either_zero)),
-    *unary("negative", like("negative", np.negative), symbol="neg"),
-    *unary("positive", like("positive", np.positive), symbol="pos"),
-    *unary("abs", like("abs", np.abs), symbol="abs"),
-    *unary("square", like("square", np.square)),
+    *unary("negative", like("negative", np.negative, on_complex=np.negative), symbol="neg"),
+    *unary("positive", like("positive", np.positive, on_complex=np.positive), symbol="pos"),
+    *unary("abs", like("abs", np.abs, on_complex=_modulus), symbol="abs"),
+    *unary("square", like("square", np.square, on_complex=_complex(np.square))),
+    *unary("reciprocal", lambda x: _reciprocal(1, x) if x.dtype in INEXACT else 1 / x),
+    *unary("sign", like("sign", np.sign, on_complex=_direction)),
+    *unary("signbit", like("signbit", np.signbit)),
+    *binary(
+        "copysign",
+        like("copysign", np.copysign),
+        dtypes=FLOATS,
+        examples={
+            "nan-takes-a-sign": scenario(
+                lambda x, y: tv.signbit(tv.copysign(x, y)),
+                np.array([True, False, True]),
+                tensor([nan, -nan, 1]),
+                tensor([-1, 1, -nan]),
+            )
+        },
+    ),
+    *binary("nextafter", _nextafter, dtypes=FLOATS),
 ]

@@ -27,9 +27,10 @@ def _comparison(name: str, symbol: str, examples: Mapping[str, Example]) -> list
 
     def reference(*operands: Any) -> Any:
         arrays = [x for x in operands if not is_python_number(x)]
-        if len(arrays) == 1 and arrays[0].dtype not in FLOATS:
+        is_real = not any(map(np.iscomplexobj, operands))
+        if is_real and len(arrays) == 1 and arrays[0].dtype not in FLOATS:
             return as_python_numbers(*operands)
-        return like(name, ufunc)(*operands)
+        return like(name, ufunc, on_complex=ufunc if symbol in ("eq", "ne") else None)(*operands)
 
     def against(x: Any, *numbers: float) -> Example:
         return scenario(
@@ -75,7 +76,7 @@ SPECS = [
     *_comparison(
         "greater_equal", "ge", {"at-the-bound": gives(Call(_X, 4), [[0, 1, 1], [0, 0, 0]], bool)}
     ),
-    *unary("isnan", like("isnan", np.isnan)),
-    *unary("isinf", like("isinf", np.isinf)),
-    *unary("isfinite", like("isfinite", np.isfinite)),
+    *unary("isnan", like("isnan", np.isnan, on_complex=np.isnan)),
+    *unary("isinf", like("isinf", np.isinf, on_complex=np.isinf)),
+    *unary("isfinite", like("isfinite", np.isfinite, on_complex=np.isfinite)),
 ]

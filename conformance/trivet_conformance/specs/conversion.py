@@ -15,6 +15,7 @@ from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import OnHost, Raises, out_of_range
 from trivet_conformance.inputs import Call, Input, counting, tensor
 from trivet_conformance.oracle import (
+    COMPLEXES,
     DTYPES,
     FLOAT64,
     FLOATS,
@@ -38,11 +39,13 @@ from trivet_conformance.spec import (
     refuses,
     scenario,
 )
-from trivet_conformance.specs._errors import not_a_tensor
+from trivet_conformance.specs._errors import loses_a_part, not_a_tensor, not_real
 from trivet_conformance.values import edges, extreme, ordinary
 
 
-def _astype(x: Array, dtype: DType) -> Any:
+def _astype(x: Array, dtype: DType, name: str = "astype") -> Any:
+    if refusal := loses_a_part(name, x.dtype, dtype):
+        return refusal
     may_round_twice = x.dtype == FLOAT64 and dtype in HALVES
     return tolerances.one_ulp(x, dtype) if may_round_twice else cast(x, dtype)
 
@@ -71,7 +74,7 @@ def _host_array(draw: Draw) -> Call:
 def _asarray(x: Any, dtype: DType | None) -> Any:
     if isinstance(x, list):
         return np.array(x, dtype)
-    return _astype(x, x.dtype if dtype is None else dtype)
+    return _astype(x, x.dtype if dtype is None else dtype, "asarray")
 
 
 def _after_the_source_changes() -> tv.Tensor:
@@ -94,7 +97,12 @@ def _python_number(
 ) -> Spec:
     values = ("ties", "extreme")
     sweep = Sweep("scalar", one_tensor, None, dtypes, ("0d",), ("contiguous",), values)
-    return Spec(f"Tensor.__{name}__", lambda x: function(x.item()), [sweep], examples, function)
+
+    def reference(x: Array) -> Any:
+        is_refused = x.dtype in COMPLEXES and function in (int, float)
+        return not_real(name, x.dtype) if is_refused else function(x.item())
+
+    return Spec(f"Tensor.__{name}__", reference, [sweep], examples, function)
 
 
 def _not_0d(name: str) -> dict[str, Example]:

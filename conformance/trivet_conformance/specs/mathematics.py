@@ -1,48 +1,88 @@
-"""Elementwise mathematical functions."""
+"""Roots, exponentials and logarithms."""
 
 from __future__ import annotations
 
+from math import inf, nan
 from typing import Any
 
 import numpy as np
 import scipy.special
 
 from trivet_conformance import tolerances
-from trivet_conformance.draw import Draw
-from trivet_conformance.inputs import Call, Input
-from trivet_conformance.oracle import FLOATS, Array
-from trivet_conformance.spec import Function, Spec, once
-from trivet_conformance.specs._elementwise import binary, like, unary
-from trivet_conformance.specs._errors import not_a_tensor
+from trivet_conformance.inputs import Call, tensor
+from trivet_conformance.oracle import FLOATS, Array, from_parts, loop_dtypes, precise
+from trivet_conformance.spec import Function, gives
+from trivet_conformance.specs._elementwise import binary, like
+from trivet_conformance.specs._functions import function
 
 
 def _erf(x: Array) -> Any:
     return scipy.special.erf(x.astype(float))
 
 
-def _across_the_curve(draw: Draw) -> Call:
-    """Sizes from where the first term of a series is enough to where results saturate."""
-    sizes = np.exp2(draw.rng.uniform(-30, 10, 2000))
-    return Call(Input(np.concatenate([sizes, -sizes]).astype(draw.dtype)))
+def _complex_expm1(z: Array) -> Array:
+    power = np.exp(z)
+    series = (z + z * z / 2 + z**3 / 6 + z**4 / 24 + z**5 / 120 + z**6 / 720).real + 0.0
+    return from_parts(np.where(np.abs(z) < 2e-3, series, power.real - 1), power.imag)
 
 
-def _function(name: str, compute: Function) -> Spec:
-    # All of them have the dtypes of `sin`.
-    (spec,) = unary(name, like(name, np.sin, compute, tolerances.function), dtypes=FLOATS)
-    sweeps = [*spec.sweeps, once("curve", _across_the_curve, dtypes=FLOATS)]
-    return Spec(name, spec.reference, sweeps, spec.examples)
+def _complex_log1p(z: Array) -> Array:
+    a, b = z.real, z.imag
+    logarithm = np.log(from_parts(1 + a, b))
+    near_zero = np.log1p(2 * a + a * a + b * b) / 2
+    return from_parts(np.where(np.abs(z) < 0.25, near_zero, logarithm.real), logarithm.imag)
+
+
+def _complex_log(base: int) -> Function:
+    unit = np.log(precise(base))
+    return lambda z: from_parts(np.log(z).real / unit, np.log(z).imag / unit)
+
+
+def _logaddexp(*operands: Any) -> Any:
+    def expected(x: Array, y: Array) -> Any:
+        return tolerances.log_of_sum(x, y, loop_dtypes(np.logaddexp, *operands)[-1])
+
+    return like("logaddexp", np.logaddexp, expected, lambda near, dtype: near)(*operands)
 
 
 SPECS = [
-    *unary("floor", like("floor", np.floor), examples=not_a_tensor("floor")),
-    *unary("sqrt", like("sqrt", np.sqrt, tolerance=tolerances.one_ulp), dtypes=FLOATS),
-    _function("exp", np.exp),
-    _function("expm1", np.expm1),
-    _function("log", np.log),
-    _function("log1p", np.log1p),
-    _function("sin", np.sin),
-    _function("cos", np.cos),
-    _function("tanh", np.tanh),
-    _function("erf", _erf),
-    *binary("atan2", like("atan2", np.arctan2, tolerance=tolerances.function)),
+    function(
+        "sqrt",
+        np.sqrt,
+        np.sqrt,
+        tolerance=tolerances.one_ulp,
+        examples={
+            "complex-cut": gives(
+                Call(
+                    tensor([complex(-4, 0.0), complex(-4, -0.0), complex(nan, -inf)], "complex64")
+                ),
+                [complex(0, 2), complex(0, -2), complex(inf, -inf)],
+                "complex64",
+            )
+        },
+    ),
+    function("exp", np.exp, np.exp),
+    function("expm1", np.expm1, _complex_expm1),
+    function("log", np.log, np.log),
+    function("log1p", np.log1p, _complex_log1p),
+    function(
+        "log2",
+        np.log2,
+        _complex_log(2),
+        examples={
+            "powers-of-two": gives(Call(tensor(np.exp2(range(-149, 128)))), range(-149, 128))
+        },
+    ),
+    function(
+        "log10",
+        np.log10,
+        _complex_log(10),
+        examples={
+            "powers-of-ten": gives(
+                Call(tensor([10**n for n in range(16)], "float64")), range(16), "float64"
+            )
+        },
+    ),
+    function("erf", _erf, None),
+    *binary("logaddexp", _logaddexp, dtypes=FLOATS),
 ]

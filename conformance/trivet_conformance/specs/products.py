@@ -10,7 +10,15 @@ import numpy as np
 from trivet_conformance import tolerances
 from trivet_conformance.draw import Draw
 from trivet_conformance.inputs import WRITABLE_LAYOUTS, Call, counting, tensor
-from trivet_conformance.oracle import DTYPES, FLOATS, INTEGERS, Array, common_dtype, precise
+from trivet_conformance.oracle import (
+    DTYPES,
+    FLOATS,
+    INEXACT,
+    INTEGERS,
+    Array,
+    common_dtype,
+    precise,
+)
 from trivet_conformance.spec import Spec, Sweep, everywhere, gives, refuses
 from trivet_conformance.specs._elementwise import in_place
 from trivet_conformance.specs._programs import repeatable
@@ -20,10 +28,12 @@ from trivet_conformance.values import SUMMABLE
 def _matmul(a: Array, b: Array) -> Any:
     dtype = common_dtype(a, b)
     a, b = a.astype(dtype), b.astype(dtype)
-    if dtype not in FLOATS:
+    if dtype not in INEXACT:
         return a @ b
     magnitude, whole = abs(precise(a)) @ abs(precise(b)), tolerances.are_whole(a, b)
-    return tolerances.summed(precise(a) @ precise(b), dtype, a.shape[-1], magnitude, whole=whole)
+    steps = a.shape[-1] * (1 if dtype in FLOATS else 2)  # each part sums twice the terms
+    near = tolerances.summed(precise(a) @ precise(b), dtype, steps, magnitude, whole=whole)
+    return tolerances.of_products(near)
 
 
 def _operands(draw: Draw, *, mixed: bool = False) -> Call:
@@ -55,7 +65,7 @@ SPECS = [
         _matmul,
         [
             *everywhere(_operands, values=SUMMABLE),
-            Sweep("floats", _operands, 12, FLOATS, values=SUMMABLE),
+            Sweep("floats", _operands, 12, INEXACT, values=SUMMABLE),
             Sweep("wrapping", _operands, None, INTEGERS, values=("extreme",)),
             Sweep("mixed", lambda draw: _operands(draw, mixed=True), 6, values=("ties",)),
         ],

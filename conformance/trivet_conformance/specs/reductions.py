@@ -16,15 +16,19 @@ from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import Raises
 from trivet_conformance.inputs import WRITABLE_LAYOUTS, Call, Input, counting, tensor
 from trivet_conformance.oracle import (
-    DTYPES,
+    COMPLEXES,
     FLOAT32,
     FLOAT64,
     FLOATS,
+    INEXACT,
     INTEGERS,
     NUMBERS,
+    REAL_DTYPES,
     Array,
     DType,
     cast,
+    from_parts,
+    part_dtype,
     precise,
     working,
 )
@@ -39,7 +43,7 @@ from trivet_conformance.spec import (
     refuses,
     scenario,
 )
-from trivet_conformance.specs._errors import axis_errors
+from trivet_conformance.specs._errors import axis_errors, loses_a_part, not_real
 from trivet_conformance.specs._programs import SUM_OF_TENTHS, TENTHS, repeatable, stored
 from trivet_conformance.values import SUMMABLE, VALUES, factors
 
@@ -50,26 +54,35 @@ def _reduced_axes(x: Array, axis: Any) -> list[int]:
 
 def _for_total(x: Array, dtype: DType | None) -> Array:
     if dtype is None:
-        dtype = x.dtype if x.dtype in FLOATS else np.sum(x).dtype
+        dtype = x.dtype if x.dtype in INEXACT else np.sum(x).dtype
     return cast(x, dtype)
 
 
+def _lossy(function: Function, x: Array, dtype: DType | None) -> Raises | None:
+    return None if dtype is None else loses_a_part(function.__name__, x.dtype, dtype)
+
+
 def _sum(add: Function, x: Array, *, dtype: DType | None = None, **options: Any) -> Any:
+    if refusal := _lossy(add, x, dtype):
+        return refusal
     x = _for_total(x, dtype)
-    if x.dtype not in FLOATS:
+    if x.dtype not in INEXACT:
         return add(x, dtype=x.dtype, **options)
     terms = precise(x)
-    total, steps, magnitude = [add(t, **options) for t in (terms, np.ones(x.shape), abs(terms))]
+    total, steps, magnitude = [
+        add(t, **options) for t in (terms, np.ones(x.shape), tolerances.sizes(x))
+    ]
     return tolerances.summed(total, x.dtype, steps, magnitude, whole=tolerances.are_whole(x))
 
 
 def _product(multiply: Function, x: Array, *, dtype: DType | None = None, **options: Any) -> Any:
     x = _for_total(x, dtype)
-    if x.dtype not in FLOATS:
+    if x.dtype not in INEXACT:
         return multiply(x, dtype=x.dtype, **options)
     product = multiply(precise(x), **options)
     steps = x.size // max(product.size, 1) if multiply is np.prod else max(x.shape, default=1)
-    return tolerances.accumulated(product, x.dtype, tolerances.drift(steps, abs(product), x.dtype))
+    error = tolerances.product_drift(steps, product, x.dtype)
+    return tolerances.of_products(tolerances.accumulated(product, x.dtype, error))
 
 
 def _count(x: Array, axis: Any) -> int:
@@ -77,13 +90,16 @@ def _count(x: Array, axis: Any) -> int:
 
 
 def _moment_dtype(x: Array) -> DType:
-    return x.dtype if x.dtype in FLOATS else FLOAT64
+    return x.dtype if x.dtype in INEXACT else FLOAT64
 
 
 def _mean(x: Array, *, axis: Any = None, keepdims: bool = False) -> Any:
     total = _sum(np.sum, x.astype(_moment_dtype(x)), axis=axis, keepdims=keepdims)
     count, dtype = _count(x, axis), _moment_dtype(x)
-    return tolerances.accumulated(total.values / count, dtype, total.allowed / count)
+    mean = total.values / count
+    if dtype in COMPLEXES:
+        mean = from_parts(total.values.real / count, total.values.imag / count)
+    return tolerances.accumulated(mean, dtype, total.allowed / count)
 
 
 def _variance(
@@ -92,25 +108,28 @@ def _variance(
     """The variance, and how far two passes or Welford's updates may be from it."""
     values, count, dtype = precise(x), _count(x, axis), _moment_dtype(x)
     deviations = values - values.sum(axis, keepdims=True) / count
-    spread, power = [np.sum(v * v, axis, keepdims=keepdims) for v in (deviations, values)]
+    spread, power = [np.sum(np.abs(v) ** 2, axis, keepdims=keepdims) for v in (deviations, values)]
     error = tolerances.drift(count + 4, np.sqrt(spread * power), dtype)
     error = error + tolerances.drift(count, np.sqrt(power), dtype) ** 2  # the mean's own
+    spread = np.where(np.isfinite(power), spread, nan)
     divisor = count - correction if count > correction else nan
     return spread / divisor, error / divisor
 
 
 def _var(x: Array, **options: Any) -> Any:
     variance, error = _variance(x, **options)
-    return tolerances.accumulated(variance, _moment_dtype(x), error)
+    return tolerances.accumulated(variance, part_dtype(_moment_dtype(x)), error)
 
 
 def _std(x: Array, **options: Any) -> Any:
     variance, error = _variance(x, **options)
     width = np.sqrt(variance + error) - np.sqrt(np.maximum(variance - error, 0))
-    return tolerances.accumulated(np.sqrt(variance), _moment_dtype(x), width)
+    return tolerances.accumulated(np.sqrt(variance), part_dtype(_moment_dtype(x)), width)
 
 
 def _search(name: str, x: Array, *, axis: Any = None, keepdims: bool = False) -> Any:
+    if x.dtype in COMPLEXES:
+        return not_real(name, x.dtype)
     for empty in sorted(a for a in _reduced_axes(x, axis) if not x.shape[a]):
         text = f"{name}: axis {empty} of shape {x.shape} is empty, so there is no answer"
         return Raises(ValueError, text)
@@ -172,7 +191,7 @@ def _one_stands_out(usual: bool, draw: Draw) -> Call:
 def _sweeps(sample: Sampler, values: Sequence[str] = tuple(VALUES)) -> list[Sweep]:
     return [
         *everywhere(sample, values=values),
-        Sweep("floats", sample, None, FLOATS, values=("special",)),
+        Sweep("floats", sample, None, INEXACT, values=("special",)),
     ]
 
 
@@ -200,14 +219,15 @@ def _with_method(
 
 def _sum_sweeps(sample: Sampler) -> list[Sweep]:
     in_dtype = Sweep("dtype", _in_dtypes(sample, NUMBERS), 6, shapes=("odd",), values=("ties",))
-    return [*_sweeps(sample, SUMMABLE), in_dtype, _split()]
+    widened = Sweep("to-complex", _in_dtypes(sample, COMPLEXES), 3, values=("ordinary",))
+    return [*_sweeps(sample, SUMMABLE), in_dtype, widened, _split()]
 
 
 def _product_sweeps(sample: Sampler) -> list[Sweep]:
     # Integers, which are no `factors` once they are floats, keep to integer products.
     in_dtype = [
         Sweep(name, _in_dtypes(_of_factors(sample), to), 3, of, ("odd",), values=("ordinary",))
-        for name, of, to in [("to-integer", DTYPES, INTEGERS), ("to-float", FLOATS, FLOATS)]
+        for name, of, to in [("to-integer", REAL_DTYPES, INTEGERS), ("to-float", FLOATS, FLOATS)]
     ]
     longest = _split(_of_factors(_over_longest_axis), ("ordinary",))
     return [*_sweeps(_of_factors(sample), SUMMABLE), *in_dtype, longest]

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from math import inf, nan
+from typing import Any
 
 import numpy as np
 
 from trivet_conformance.draw import Draw
 from trivet_conformance.inputs import Call, Input, tensor
-from trivet_conformance.oracle import Array, working
+from trivet_conformance.oracle import COMPLEXES, Array, working
 from trivet_conformance.spec import Spec, Sweep, everywhere, gives, once
-from trivet_conformance.specs._errors import axis_errors
+from trivet_conformance.specs._errors import axis_errors, not_real
 from trivet_conformance.values import edges
 
 
-def _argsort(x: Array, *, axis: int = -1, descending: bool = False) -> Array:
+def _argsort(x: Array, *, axis: int = -1, descending: bool = False) -> Any:
+    if x.dtype in COMPLEXES:
+        return not_real("argsort", x.dtype)
     ranks = np.unique(working(x), return_inverse=True)[1].reshape(x.shape)
     return np.argsort(-ranks if descending else ranks, axis=axis, stable=True)
 
 
-def _sort(x: Array, *, axis: int = -1, descending: bool = False) -> Array:
+def _sort(x: Array, *, axis: int = -1, descending: bool = False) -> Any:
+    if x.dtype in COMPLEXES:
+        return not_real("sort", x.dtype)
     return np.take_along_axis(x, _argsort(x, axis=axis, descending=descending), axis)
 
 

@@ -2,37 +2,90 @@
 
 from __future__ import annotations
 
+import math
+
 from trivet.core import primitives
 from trivet.core.errors import TrivetValueError
 from trivet.core.tensor import Operand, Tensor
+from trivet.ops import complex_formulas, real_formulas
+from trivet.ops.arguments import check_tensor
+from trivet.ops.complex_formulas import by_parts
 from trivet.ops.elementwise import (
     Function,
     any_dtype,
     binary,
     bools_as_numbers,
+    floats,
     numbers,
+    promoted,
     quotients,
+    settle,
+    ternary,
     unary,
 )
+from trivet.ops.logic import where
 
 __all__ = [
-    "abs", "add", "divide", "floor_divide", "maximum", "minimum", "multiply", "negative",
-    "positive", "pow", "remainder", "square", "subtract",
+    "abs", "add", "clip", "copysign", "divide", "floor_divide", "maximum", "minimum", "multiply",
+    "negative", "nextafter", "positive", "pow", "reciprocal", "remainder", "sign", "signbit",
+    "square", "subtract",
 ]  # fmt: skip
 
-_add = binary(Function("add", any_dtype, "add", on_bools="bitwise_or"))
-_subtract = binary(Function("subtract", numbers, "subtract"))
-_multiply = binary(Function("multiply", any_dtype, "multiply", on_bools="bitwise_and"))
-_divide = binary(Function("divide", quotients, "divide"))
+
+def _squared(x: Tensor) -> Tensor:
+    return x * x
+
+
+def _inverted(x: Tensor) -> Tensor:
+    return 1 / x
+
+
+def _clipped(x: Tensor, least: Tensor, greatest: Tensor) -> Tensor:
+    x = where((x < least) | (least != least), least, x)
+    return where((x > greatest) | (greatest != greatest), greatest, x)
+
+
+_add = binary(
+    Function("add", any_dtype, "add", "bitwise_or", on_complex=by_parts(complex_formulas.add))
+)
+_subtract = binary(
+    Function("subtract", numbers, "subtract", on_complex=by_parts(complex_formulas.subtract))
+)
+_multiply = binary(
+    Function(
+        "multiply",
+        any_dtype,
+        "multiply",
+        "bitwise_and",
+        on_complex=by_parts(complex_formulas.multiply),
+    )
+)
+_divide = binary(
+    Function("divide", quotients, "divide", on_complex=by_parts(complex_formulas.divide))
+)
 _floor_divide = binary(Function("floor_divide", bools_as_numbers, "floor_divide"))
 _remainder = binary(Function("remainder", bools_as_numbers, "remainder"))
-_pow = binary(Function("pow", bools_as_numbers, "pow"))
+_pow = binary(Function("pow", bools_as_numbers, "pow", on_complex=by_parts(complex_formulas.pow)))
 _maximum = binary(Function("maximum", any_dtype, "maximum", on_bools="bitwise_or"))
 _minimum = binary(Function("minimum", any_dtype, "minimum", on_bools="bitwise_and"))
-_negative = unary(Function("negative", numbers, "negative"))
-_positive = unary(Function("positive", numbers, primitives.copy))
-_abs = unary(Function("abs", any_dtype, "abs", on_bools=primitives.copy))
-_square = unary(Function("square", bools_as_numbers, lambda x: x * x))
+_clip = ternary(Function("clip", any_dtype, _clipped))
+_negative = unary(
+    Function("negative", numbers, "negative", on_complex=by_parts(lambda a, b: (-a, -b)))
+)
+_positive = unary(Function("positive", numbers, "copy", on_complex=primitives.copy))
+_abs = unary(
+    Function(
+        "abs", any_dtype, "abs", "copy", on_complex=by_parts(real_formulas.hypot), gives_real=True
+    )
+)
+_square = unary(Function("square", bools_as_numbers, _squared, on_complex=_squared))
+_reciprocal = unary(Function("reciprocal", quotients, _inverted, on_complex=_inverted))
+_sign = unary(
+    Function("sign", numbers, real_formulas.sign, on_complex=by_parts(complex_formulas.sign))
+)
+_signbit = unary(Function("signbit", floats, real_formulas.signbit, gives_bool=True))
+_copysign = binary(Function("copysign", floats, real_formulas.copysign))
+_nextafter = binary(Function("nextafter", floats, real_formulas.nextafter))
 
 
 def add(x1: Operand, x2: Operand, /) -> Tensor:
@@ -96,7 +149,7 @@ def pow(x1: Operand, x2: Operand, /) -> Tensor:
     [8, 27]
     """
     if type(x1) is Tensor and isinstance(x2, int | float):
-        if x1._kind.dtype.is_float:
+        if x1._kind.dtype.is_inexact:
             if x2 == 2 and type(x2) in (int, float):
                 return _multiply(x1, x1)  # exact, as NumPy's is, and far cheaper than a power
         elif isinstance(x2, int) and x2 < 0:
@@ -158,3 +211,75 @@ def square(x: Tensor, /) -> Tensor:
     [9, 4]
     """
     return _square(x)
+
+
+def reciprocal(x: Tensor, /) -> Tensor:
+    """`1 / x`, which is a float for integers too.
+
+    >>> tv.reciprocal(tv.asarray([2, -4])).tolist()
+    [0.5, -0.25]
+    """
+    return _reciprocal(x)
+
+
+def sign(x: Tensor, /) -> Tensor:
+    """-1, 0 or 1, and NaN for NaN. A complex number gives `x / abs(x)`, or 0.
+
+    >>> tv.sign(tv.asarray([-3.0, 0.0, 2.0])).tolist()
+    [-1.0, 0.0, 1.0]
+    """
+    return _sign(x)
+
+
+def signbit(x: Tensor, /) -> Tensor:
+    """Whether the sign bit is set, as it is in -0.0.
+
+    >>> tv.signbit(tv.asarray([-0.0, 0.0, -2.0])).tolist()
+    [True, False, True]
+    """
+    return _signbit(x)
+
+
+def copysign(x1: Operand, x2: Operand, /) -> Tensor:
+    """The magnitude of `x1` with the sign bit of `x2`.
+
+    >>> tv.copysign(tv.asarray([1.0, -2.0]), -0.0).tolist()
+    [-1.0, -2.0]
+    """
+    return _copysign(x1, x2)
+
+
+def nextafter(x1: Operand, x2: Operand, /) -> Tensor:
+    """The float next to `x1` in the direction of `x2`.
+
+    >>> tv.nextafter(tv.asarray([0.0, 1.0]), 2.0).tolist()
+    [5e-324, 1.0000000000000002]
+    """
+    return _nextafter(x1, x2)
+
+
+def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """`x`, raised to `min` and then lowered to `max`. NaN in any of the three gives NaN.
+
+    An element that equals a bound is kept, so a zero keeps its sign.
+
+    >>> tv.clip(tv.asarray([-5, 2, 9]), 0, 4).tolist()
+    [0, 2, 4]
+    """
+    check_tensor("clip", x)
+    if x._kind.dtype.is_inexact:
+        return _clip(x, -math.inf if min is None else min, math.inf if max is None else max)
+    dtype = x._kind.dtype
+    if others := [bound for bound in (min, max) if bound is not None and type(bound) is not int]:
+        dtype = promoted(settle("clip", [x, *others], x), x.device)
+    least, greatest = (-math.inf, math.inf) if dtype.is_inexact else dtype.limits
+    if dtype.is_bool:
+        if type(min) is int or type(max) is int:
+            return clip(primitives.cast(x, x.device.default_int), min, max)
+        least, greatest = False, True
+    # A Python integer that no element can pass need not fit the dtype.
+    return _clip(
+        x,
+        least if min is None or (type(min) is int and min < least) else min,
+        greatest if max is None or (type(max) is int and max > greatest) else max,
+    )

@@ -10,6 +10,7 @@ from typing import Any
 
 from trivet.core import dtypes, primitives
 from trivet.core.tensor import Operand, Tensor
+from trivet.ops.complex_formulas import by_parts
 from trivet.ops.elementwise import (
     Binary,
     Function,
@@ -21,6 +22,7 @@ from trivet.ops.elementwise import (
     unary,
 )
 from trivet.ops.logic import where
+from trivet.ops.real_formulas import is_finite, is_infinite
 
 __all__ = [
     "equal", "greater", "greater_equal", "isfinite", "isinf", "isnan", "less", "less_equal",
@@ -71,28 +73,45 @@ def _constant(x: Tensor, answer: bool) -> Tensor:
     return primitives.full(x.shape, answer, primitives.kind_of(x, dtypes.bool))
 
 
-def _comparison(name: str, relation: Relation, recipe: Recipe, *, mirrored: bool = False) -> Binary:
+def _comparison(
+    name: str,
+    relation: Relation,
+    recipe: Recipe,
+    on_complex: Callable[..., Tensor] | None = None,
+    *,
+    mirrored: bool = False,
+) -> Binary:
     domain = any_dtype if relation in (operator.eq, operator.ne) else bools_as_numbers
     special = functools.partial(_without_promotion, relation)
-    return binary(Function(name, domain, recipe, None, True, mirrored, special))
+    return binary(Function(name, domain, recipe, None, True, mirrored, special, on_complex))
 
 
 def _float_test(name: str, test: Callable[[Tensor], Tensor], otherwise: bool) -> Function:
+    """A test whose usual answer is `otherwise`. One unusual part makes a complex number so."""
+    join = operator.and_ if otherwise else operator.or_
+    on_complex = by_parts(lambda a, b: join(test(a), test(b)))
+
     def special(x: Tensor) -> Tensor | None:
         return None if x.dtype.is_inexact else _constant(x, otherwise)
 
-    return Function(name, any_dtype, test, gives_bool=True, special=special)
+    return Function(name, any_dtype, test, gives_bool=True, special=special, on_complex=on_complex)
 
 
-_equal = _comparison("equal", operator.eq, "equal")
-_not_equal = _comparison("not_equal", operator.ne, lambda a, b: ~(a == b))
+def _differs(a: Tensor, b: Tensor) -> Tensor:
+    return ~(a == b)
+
+
+_equal = _comparison(
+    "equal", operator.eq, "equal", by_parts(lambda a, b, c, d: (a == c) & (b == d))
+)
+_not_equal = _comparison("not_equal", operator.ne, _differs, _differs)
 _less = _comparison("less", operator.lt, "less")
 _less_equal = _comparison("less_equal", operator.le, "less_equal")
 _greater = _comparison("greater", operator.gt, "less", mirrored=True)
 _greater_equal = _comparison("greater_equal", operator.ge, "less_equal", mirrored=True)
 _isnan = unary(_float_test("isnan", lambda x: x != x, False))
-_isinf = unary(_float_test("isinf", lambda x: abs(x) == math.inf, False))
-_isfinite = unary(_float_test("isfinite", lambda x: abs(x) < math.inf, True))
+_isinf = unary(_float_test("isinf", is_infinite, False))
+_isfinite = unary(_float_test("isfinite", is_finite, True))
 
 
 def equal(x1: Operand, x2: Operand, /) -> Tensor:

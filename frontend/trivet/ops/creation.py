@@ -26,7 +26,7 @@ from trivet.ops.arguments import (
 from trivet.ops.conversion import convert
 from trivet.ops.logic import where
 from trivet.ops.masks import diagonal_positions
-from trivet.ops.mathematics import floor
+from trivet.ops.rounding import floor
 
 __all__ = [
     "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "ones", "ones_like",

@@ -120,12 +120,13 @@ class Function(NamedTuple):
     on_complex: Callable[..., Tensor] | None = None
     """The definition for complex operands; without one they are refused."""
     gives_real: bool = False
+    """Whether complex operands give the dtype of their parts."""
 
     def operand_kind(self, operands: Sequence[Settled], device: Device) -> Kind:
         common = promoted(operands, device)
         given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
         dtype = self.domain(common)
-        if dtype and dtype.is_complex and not self.on_complex:
+        if common.is_complex and not (self.on_complex or dtype is dtypes.bool):
             raise TrivetTypeError(f"{self.name}: needs real numbers, got {common}")
         if dtype is None:
             got = " and ".join(
@@ -252,6 +253,33 @@ def binary(function: Function) -> Binary:
             reraise(error, kind.device)
         if data is NotImplemented:
             return function.run((x, y), plans)
+        return wrap(data, shape, result_kind)
+
+    return dispatch
+
+
+def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
+    plans = _new_plans()
+    name = function.name
+
+    def dispatch(x: Tensor, y: Any, z: Any) -> Tensor:
+        y_key = y._kind if type(y) is Tensor else type(y)
+        z_key = z._kind if type(z) is Tensor else type(z)
+        plan = plans.get((x._kind, y_key, z_key))
+        if plan is None or active_profiles.get():
+            return function.run((x, y, z), plans)
+        native, kind, result_kind = plan
+        shape = x._shape
+        if y_key is kind or z_key is kind:
+            shape = broadcast_together(name, *[o._shape for o in (x, y, z) if type(o) is Tensor])
+        try:
+            b = unwrap(y) if y_key is kind else kind.scalar(name, y)
+            c = unwrap(z) if z_key is kind else kind.scalar(name, z)
+            data = native(unwrap(x), b, c)
+        except Exception as error:
+            reraise(error, kind.device)
+        if data is NotImplemented:
+            return function.run((x, y, z), plans)
         return wrap(data, shape, result_kind)
 
     return dispatch

@@ -1,39 +1,33 @@
-"""Elementwise mathematical functions. Integers become the smallest float that holds them."""
+"""Roots, exponentials and logarithms. Integers become the smallest float that holds them."""
 
 from __future__ import annotations
 
-from trivet.core import primitives
 from trivet.core.tensor import Operand, Tensor
-from trivet.ops.arguments import check_tensor
+from trivet.ops import complex_formulas as parts
+from trivet.ops import real_formulas as real
+from trivet.ops.complex_formulas import by_parts
 from trivet.ops.elementwise import Function, binary, floats, unary
+from trivet.ops.real_formulas import in_float32
 
-__all__ = ["atan2", "cos", "erf", "exp", "expm1", "floor", "log", "log1p", "sin", "sqrt", "tanh"]
+__all__ = ["erf", "exp", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "sqrt"]
 
-_floor = unary(Function("floor", floats, "floor"))
-_sqrt = unary(Function("sqrt", floats, "sqrt"))
-_exp = unary(Function("exp", floats, "exp"))
-_expm1 = unary(Function("expm1", floats, "expm1"))
-_log = unary(Function("log", floats, "log"))
-_log1p = unary(Function("log1p", floats, "log1p"))
-_sin = unary(Function("sin", floats, "sin"))
-_cos = unary(Function("cos", floats, "cos"))
-_tanh = unary(Function("tanh", floats, "tanh"))
+_sqrt = unary(Function("sqrt", floats, "sqrt", on_complex=by_parts(parts.sqrt)))
+_exp = unary(Function("exp", floats, "exp", on_complex=by_parts(parts.exp)))
+_expm1 = unary(Function("expm1", floats, "expm1", on_complex=by_parts(parts.expm1)))
+_log = unary(Function("log", floats, "log", on_complex=by_parts(parts.log)))
+_log1p = unary(Function("log1p", floats, "log1p", on_complex=by_parts(parts.log1p)))
+_log2 = unary(
+    Function("log2", floats, in_float32(real.log2), on_complex=by_parts(parts.log_to_base(2)))
+)
+_log10 = unary(
+    Function("log10", floats, in_float32(real.log10), on_complex=by_parts(parts.log_to_base(10)))
+)
+_logaddexp = binary(Function("logaddexp", floats, in_float32(real.logaddexp)))
 _erf = unary(Function("erf", floats, "erf"))
-_atan2 = binary(Function("atan2", floats, "atan2"))
-
-
-def floor(x: Tensor, /) -> Tensor:
-    """Round down. Integers keep their dtype.
-
-    >>> tv.floor(tv.asarray([-1.5, 2.7])).tolist()
-    [-2.0, 2.0]
-    """
-    check_tensor("floor", x)
-    return _floor(x) if x._kind.dtype.is_float else primitives.copy(x)
 
 
 def sqrt(x: Tensor, /) -> Tensor:
-    """The square root; NaN below zero.
+    """The square root; NaN for a real number below zero.
 
     >>> tv.sqrt(tv.asarray([4.0, -1.0])).tolist()
     [2.0, nan]
@@ -77,33 +71,6 @@ def log1p(x: Tensor, /) -> Tensor:
     return _log1p(x)
 
 
-def sin(x: Tensor, /) -> Tensor:
-    """The sine of radians.
-
-    >>> tv.sin(tv.asarray([0.0, math.pi / 2])).tolist()
-    [0.0, 1.0]
-    """
-    return _sin(x)
-
-
-def cos(x: Tensor, /) -> Tensor:
-    """The cosine of radians.
-
-    >>> tv.cos(tv.asarray([0.0, math.pi])).tolist()
-    [1.0, -1.0]
-    """
-    return _cos(x)
-
-
-def tanh(x: Tensor, /) -> Tensor:
-    """The hyperbolic tangent.
-
-    >>> tv.tanh(tv.asarray([0.0, 100.0])).tolist()
-    [0.0, 1.0]
-    """
-    return _tanh(x)
-
-
 def erf(x: Tensor, /) -> Tensor:
     """The error function.
 
@@ -113,10 +80,28 @@ def erf(x: Tensor, /) -> Tensor:
     return _erf(x)
 
 
-def atan2(x1: Operand, x2: Operand, /) -> Tensor:
-    """The angle of the point `(x2, x1)`, from -pi to pi.
+def log2(x: Tensor, /) -> Tensor:
+    """The logarithm to base 2.
 
-    >>> tv.atan2(tv.asarray([0.0]), -1.0).tolist()
-    [3.141592653589793]
+    >>> tv.log2(tv.asarray([8.0, 0.5])).tolist()
+    [3.0, -1.0]
     """
-    return _atan2(x1, x2)
+    return _log2(x)
+
+
+def log10(x: Tensor, /) -> Tensor:
+    """The logarithm to base 10.
+
+    >>> tv.log10(tv.asarray([1000.0, 1.0])).tolist()
+    [3.0, 0.0]
+    """
+    return _log10(x)
+
+
+def logaddexp(x1: Operand, x2: Operand, /) -> Tensor:
+    """`log(exp(x1) + exp(x2))`, without overflow.
+
+    >>> tv.logaddexp(tv.asarray([1000.0, -math.inf]), 0.0).tolist()
+    [1000.0, 0.0]
+    """
+    return _logaddexp(x1, x2)
