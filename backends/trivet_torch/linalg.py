@@ -1,13 +1,147 @@
-"""Matrix factorisations."""
+"""Matrix factorisations, dot products and norms."""
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trivet.backend import Axes
+from trivet_torch import precision
+from trivet_torch.dimensions import MOST_DIMENSIONS
 
 if TYPE_CHECKING:
     from trivet_torch.backend import TorchBackend
 
+Factorisation = Callable[..., tuple[Tensor, ...]]
+
+# On the CPU torch's norm adds one term after another, so it gets no more than this many at a time.
+_BLOCK = 1024
+# Below these norms, squares that underflowed could have mattered.
+_LEAST_NORMS = {torch.float32: 2.0**-40, torch.float64: 2.0**-450}
+# cuSOLVER's default method is fast on batches up to this size, and inaccurate on large matrices.
+_LARGEST_FOR_JACOBI = 32
+
+
+def _guarded(factorise: Factorisation) -> Factorisation:
+    """Without TF32, with the error that the frontend expects, and with no lazy conjugates."""
+
+    def guarded(x: Tensor, *args: Any) -> tuple[Tensor, ...]:
+        try:
+            with precision.ON_CPU if x.is_cpu else precision.ON_CUDA[torch.float32]:
+                return tuple([result.resolve_conj() for result in factorise(x, *args)])
+        except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+            raise np.linalg.LinAlgError from error
+
+    return guarded
+
+
+def _det(x: Tensor) -> tuple[Tensor]:
+    product = torch.linalg.det(x)
+    least, greatest = torch.aminmax(product.abs())
+    if not (float(least) > 0 and float(greatest) < math.inf):  # perhaps only along the way
+        sign, logarithm = _slogdet(x)
+        product = torch.where(product.isfinite() & (product != 0), product, sign * logarithm.exp())
+    return (product,)
+
+
+def _slogdet(x: Tensor) -> tuple[Tensor, Tensor]:
+    sign, logarithm = torch.linalg.slogdet(x)
+    return sign.add_(0.0), logarithm  # a singular matrix can have the sign -0.0
+
+
+def _svd(x: Tensor, mode: str) -> Any:
+    driver = "gesvd" if x.is_cuda and max(x.shape[-2:]) > _LARGEST_FOR_JACOBI else None
+    if mode == "values":
+        return (torch.linalg.svdvals(x, driver=driver),)
+    return torch.linalg.svd(x, mode == "full", driver=driver)
+
+
+def _column_turns(vectors: Tensor, nearly: float) -> Any:
+    if vectors.ndim > MOST_DIMENSIONS:
+        return NotImplemented
+    sizes = vectors.abs()
+    is_large = sizes >= sizes.amax(-2, keepdim=True) * nearly
+    leads = is_large.view(torch.uint8).max(-2, keepdim=True).indices
+    return vectors.gather(-2, leads).sgn_().conj_physical_()
+
+
+def _eigenvalue_order(values: Tensor) -> Any:
+    if values.ndim > MOST_DIMENSIONS:
+        return NotImplemented
+    order = values.imag.argsort(stable=True)
+    return order.gather(-1, values.real.gather(-1, order).argsort(stable=True))
+
+
+def _dot(a: Tensor, b: Tensor) -> Any:
+    if a.dtype not in _LEAST_NORMS or max(a.ndim, b.ndim) > MOST_DIMENSIONS:
+        return NotImplemented
+    return (a * b).sum(-1)
+
+
+def _norm_in_blocks(x: Tensor, axes: Axes) -> Tensor:
+    for axis in reversed(axes):
+        while (length := x.shape[axis]) > _BLOCK:
+            blocks, rest = x.tensor_split([length - length % _BLOCK], axis)
+            norms = torch.linalg.vector_norm(
+                torch.unflatten(blocks, axis, (-1, _BLOCK)), 2, axis + 1
+            )
+            x = torch.cat([norms, torch.linalg.vector_norm(rest, 2, axis, keepdim=True)], axis)
+        x = torch.linalg.vector_norm(x, 2, axis)
+    return x
+
+
+def _scaled_norm(x: Tensor, axes: Axes) -> Tensor:
+    x = x.abs() if x.is_complex() else x
+    largest = torch.linalg.vector_norm(x, math.inf, axes, keepdim=True)
+    exponent = torch.frexp(largest.nan_to_num(1.0, 1.0)).exponent
+    limit = round(-math.log2(torch.finfo(x.dtype).tiny))
+    scale = torch.exp2(exponent.clamp(-limit, limit).to(x.dtype))
+    return _norm_in_blocks(x / scale, axes) * scale.squeeze(axes)
+
+
+def _euclidean_norm(backend: TorchBackend, x: Tensor, axes: Axes) -> Any:
+    if not (axes and x.numel()) or x.ndim >= MOST_DIMENSIONS:
+        return NotImplemented
+    if not backend.on_host:  # scaling everything costs less than waiting to see if it is needed
+        return _scaled_norm(x, axes)
+    if len(axes) == x.ndim and x.is_contiguous():
+        x, axes = x.view(-1), (0,)
+    norm = _norm_in_blocks(x, axes)
+    least, greatest = map(float, torch.aminmax(norm) if norm.ndim else (norm, norm))
+    return norm if least >= _LEAST_NORMS[norm.dtype] and greatest < math.inf else NotImplemented
+
+
+def _diagonal(backend: TorchBackend, x: Tensor, offset: int) -> Tensor:
+    return backend.copy(x.diagonal(offset, -2, -1))
+
+
+_FACTORISATIONS: dict[str, Factorisation] = {
+    "linalg_solve": lambda a, b: (torch.linalg.solve(a, b),),
+    "linalg_inv": lambda x: (torch.linalg.inv(x),),
+    "linalg_det": _det,
+    "linalg_slogdet": _slogdet,
+    "linalg_cholesky": lambda x: (torch.linalg.cholesky(x),),
+    "linalg_qr": lambda x, complete: torch.linalg.qr(x, "complete" if complete else "reduced"),
+    "linalg_svd": _svd,
+    "linalg_eigh": lambda x, vectors: (
+        torch.linalg.eigh(x) if vectors else (torch.linalg.eigvalsh(x),)
+    ),
+    "linalg_eig": lambda x, vectors: torch.linalg.eig(x) if vectors else (torch.linalg.eigvals(x),),
+}
+
 
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
-    return {}
+    return {
+        **{name: _guarded(factorise) for name, factorise in _FACTORISATIONS.items()},
+        "column_turns": _column_turns,
+        "eigenvalue_order": _eigenvalue_order,
+        "dot": _dot,
+        "euclidean_norm": functools.partial(_euclidean_norm, backend),
+        "matrix_diagonal": functools.partial(_diagonal, backend),
+    }

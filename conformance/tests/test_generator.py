@@ -25,6 +25,19 @@ def test_every_public_function_has_a_spec():
     assert functions - set(NAMES) == set()
 
 
+@pytest.mark.parametrize("extension", ["linalg", "fft"])
+def test_every_function_of_an_extension_has_a_spec_and_an_example(extension):
+    module = getattr(tv, extension)
+    functions = {
+        f"{extension}.{name}": function
+        for name in module.__all__
+        if inspect.isfunction(function := getattr(module, name))
+        and function is not getattr(tv, name, None)
+    }
+    assert functions.keys() == {name for name in NAMES if name.startswith(f"{extension}.")}
+    assert all(">>> " in function.__doc__ for function in functions.values())
+
+
 def test_every_method_and_operator_has_a_spec():
     methods = {
         f"Tensor.{name}"
@@ -48,7 +61,8 @@ def test_every_override_is_also_run_switched_off(device):
     composed = {case.id.split("/")[1] for case in generate(device) if not case.overrides}
     tested = {spec.composite or spec.name for spec in SPECS if spec.name in composed}
     overrides = open_device(device).backend.overrides
-    assert tested == {name.removeprefix("complex_") for name in overrides}
+    defined = [name for name in overrides if not name.startswith(("fft_", "linalg_"))]
+    assert tested == {name.removeprefix("complex_") for name in defined}
 
 
 def test_ids_are_unique_and_the_full_run_includes_the_quick_one():

@@ -1,3 +1,212 @@
-"""Sums of products over named axes."""
+"""Sums of products over paired axes."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from trivet.core import dtypes, primitives
+from trivet.core.device import Kind
+from trivet.core.dispatch import composite
+from trivet.core.errors import TrivetTypeError, TrivetValueError
+from trivet.core.layout import Axes, Shape, common_shape, reorder, without
+from trivet.core.tensor import Operand, Tensor
+from trivet.ops import einsum_plan, reductions
+from trivet.ops.arguments import (
+    as_axis,
+    as_int,
+    as_ordered_axes,
+    check_same_device,
+    check_tensor,
+    describe,
+    possible_shape,
+)
+from trivet.ops.complex_parts import conj
+from trivet.ops.conversion import beside
+from trivet.ops.elementwise import first_tensor, promoted, settle
+from trivet.ops.products import matmul
+
+__all__ = ["einsum", "tensordot", "vecdot"]
+
+
+def in_common_dtype(operation: str, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
+    check_tensor(operation, x1, "x1")
+    check_tensor(operation, x2, "x2")
+    if x1._kind is x2._kind:
+        return x1, x2
+    check_same_device(operation, x1, x2)
+    dtype = promoted((x1, x2), x1.device)
+    return primitives.cast(x1, dtype), primitives.cast(x2, dtype)
+
+
+def vectors_last(operation: str, x: Tensor, axis: int) -> Tensor:
+    axis, ndim = as_axis(operation, axis, len(x._shape)), len(x._shape)
+    if axis == ndim - 1:
+        return x
+    return primitives.permute(x, (*range(axis), *range(axis + 1, ndim), axis))
+
+
+def check_vectors_broadcast(operation: str, x1: Tensor, x2: Tensor, a: Tensor, b: Tensor) -> None:
+    """For operands `x1` and `x2`, which `vectors_last` made into `a` and `b`."""
+    if a._shape != b._shape and common_shape(a._shape[:-1], b._shape[:-1]) is None:
+        raise TrivetValueError(
+            f"{operation}: the other axes of shapes {x1.shape} and {x2.shape} do not broadcast"
+        )
+
+
+def _widened(x: Tensor) -> Tensor:
+    return primitives.cast(x, dtypes.widened(x._kind.dtype))
+
+
+def _sum(x: Tensor, axes: Axes) -> Tensor:
+    """In the dtype of `x`: integers wrap, and bools give whether any is true."""
+    return primitives.cast(reductions.sum(x, axis=axes), x._kind.dtype)
+
+
+def _dot_type(a: Tensor, b: Tensor) -> tuple[Shape, Kind]:
+    shape = a._shape if a._shape == b._shape else common_shape(a._shape, b._shape)
+    assert shape is not None
+    return shape[:-1], a._kind
+
+
+@composite(_dot_type)
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    """Along the last axis, without conjugation. Unlike a matrix product, it fuses."""
+    return primitives.cast(_sum(_widened(a) * _widened(b), (-1,)), a.dtype)
+
+
+def _diagonal_type(x: Tensor, offset: int) -> tuple[Shape, Kind]:
+    *batch, rows, columns = x._shape
+    return (*batch, min(rows + min(offset, 0), columns - max(offset, 0))), x._kind
+
+
+@composite(_diagonal_type)
+def matrix_diagonal(x: Tensor, offset: int) -> Tensor:
+    """A copy of a diagonal of the last two axes, for `-rows <= offset <= columns`."""
+    steps = primitives.iota(_diagonal_type(x, offset)[0][-1], primitives.index_kind(x))
+    indices = [steps + max(-offset, 0), steps + max(offset, 0)]
+    return primitives.gather(x, indices, x.ndim - 2, (None, None))
+
+
+def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
+    """The sum of `conj(x1) * x2` along `axis` of each. The other axes broadcast.
+
+    >>> tv.vecdot(tv.asarray([[1, 2], [3, 4]]), tv.asarray([1, 10])).tolist()
+    [21, 43]
+    """
+    a, b = in_common_dtype("vecdot", x1, x2)
+    a, b = vectors_last("vecdot", a, axis), vectors_last("vecdot", b, axis)
+    if a._shape[-1] != b._shape[-1]:
+        raise TrivetValueError(f"vecdot: axis {axis} differs in shapes {x1.shape} and {x2.shape}")
+    check_vectors_broadcast("vecdot", x1, x2, a, b)
+    return _dot(conj(a) if a._kind.dtype.is_complex else a, b)
+
+
+def tensordot(
+    x1: Tensor, x2: Tensor, /, *, axes: int | Sequence[int | Sequence[int]] = 2
+) -> Tensor:
+    """The sum of products over paired axes. The other axes of `x1` come first, then those of `x2`.
+
+    `axes` is two sequences that pair up, or a count of the last of `x1` and the first of `x2`.
+
+    >>> tv.tensordot(tv.ones((2, 3, 4)), tv.ones((4, 3, 5)), axes=([1, 2], [1, 0])).shape
+    (2, 5)
+    """
+    a, b = in_common_dtype("tensordot", x1, x2)
+    left, right, shape = _as_matrices(a._shape, b._shape, *_paired_axes(axes, a, b))
+    return primitives.reshape(matmul(_arranged(a, left), _arranged(b, right)), shape)
+
+
+def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> tuple[Axes, Axes]:
+    if not isinstance(axes, tuple | list):
+        count = as_int("tensordot", axes, "axes")
+        if not 0 <= count <= min(a.ndim, b.ndim):
+            raise TrivetValueError(
+                f"tensordot: cannot pair {count} axes of shapes {a.shape} and {b.shape}"
+            )
+        return tuple(range(a.ndim - count, a.ndim)), tuple(range(count))
+    if len(axes) != 2:
+        raise TrivetValueError(f"tensordot: axes must be a count or two sequences, got {axes}")
+    return as_ordered_axes("tensordot", axes[0], a.ndim), as_ordered_axes(
+        "tensordot", axes[1], b.ndim
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_matrices(
+    a: Shape, b: Shape, a_axes: Axes, b_axes: Axes
+) -> tuple[einsum_plan.Factor, einsum_plan.Factor, Shape]:
+    if reorder(a, a_axes) != reorder(b, b_axes):
+        raise TrivetValueError(
+            f"tensordot: axes {a_axes} of shape {a} do not match axes {b_axes} of shape {b}"
+        )
+    rows, columns, inner = without(a, a_axes), without(b, b_axes), math.prod(reorder(a, a_axes))
+    a_order = without(tuple(range(len(a))), a_axes) + a_axes
+    b_order = b_axes + without(tuple(range(len(b))), b_axes)
+    return (
+        einsum_plan.Factor(0, a_order, (math.prod(rows), inner)),
+        einsum_plan.Factor(1, b_order, (inner, math.prod(columns))),
+        possible_shape("tensordot", rows + columns),
+    )
+
+
+def _arranged(x: Tensor, factor: einsum_plan.Factor) -> Tensor:
+    return primitives.reshape(primitives.permute(x, factor.axes), factor.shape)
+
+
+_METHODS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "multiply": operator.mul,
+    "dot": _dot,
+    "matmul": matmul,
+}
+
+
+def einsum(subscripts: str, /, *operands: Operand, optimize: object = False) -> Tensor:
+    """Products summed over the labels that the output lacks, with NumPy's subscripts.
+
+    Operands are always multiplied in pairs, in an order that keeps the intermediates small, so
+    `optimize` changes nothing. The result is never a view.
+
+    >>> x = tv.asarray([[1, 2], [3, 4]])
+    >>> tv.einsum("ij,jk->ki", x, x).tolist(), tv.einsum("ii", x).tolist()
+    ([[7, 15], [10, 22]], 5)
+    """
+    if not isinstance(subscripts, str):
+        raise TrivetTypeError(f"einsum: subscripts must be a string, got {describe(subscripts)}")
+    tensors = _as_operands(operands)
+    kind = tensors[0]._kind
+    plan = einsum_plan.plan(subscripts, tuple([x._shape for x in tensors]))
+    if any(0 in x._shape for x in tensors):
+        return primitives.zeros(plan.shape, kind)
+    if len(tensors) == 1 and not (plan.preparations[0].diagonals or plan.preparations[0].summed):
+        tensors = [primitives.copy(tensors[0])]
+    terms = list(map(_prepared, tensors, plan.preparations))
+    for method, left, right, shape in plan.products:
+        b, a = terms.pop(right.position), terms.pop(left.position)
+        product = _METHODS[method](_arranged(a, left), _arranged(b, right))
+        terms.append(primitives.reshape(product, shape))
+    result = primitives.permute(primitives.cast(terms[0], kind.dtype), plan.axes)
+    return primitives.reshape(result, plan.shape)
+
+
+def _as_operands(operands: Sequence[Any]) -> list[Tensor]:
+    """Tensors of one dtype on one device."""
+    if not operands:
+        raise TrivetValueError("einsum: needs at least one tensor")
+    if all(type(x) is Tensor and x._kind is operands[0]._kind for x in operands):
+        return list(operands)
+    anchor = first_tensor(operands)
+    settled = settle("einsum", operands, anchor)
+    assert anchor is not None
+    dtype = promoted(settled, anchor.device)
+    return [primitives.cast(beside("einsum", x, anchor, dtype), dtype) for x in settled]
+
+
+def _prepared(x: Tensor, preparation: einsum_plan.Preparation) -> Tensor:
+    x = primitives.reshape(x, preparation.shape)
+    for axes in preparation.diagonals:
+        x = matrix_diagonal(primitives.permute(x, axes), 0)
+    return _sum(_widened(x), preparation.summed) if preparation.summed else _widened(x)

@@ -1,0 +1,199 @@
+"""Factorisations, with one choice of the signs, phases and orders that they leave open."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from trivet.core import primitives
+from trivet.core.dispatch import composite
+from trivet.core.errors import TrivetValueError
+from trivet.core.tensor import Tensor
+from trivet.linalg import capabilities
+from trivet.linalg.matrices import (
+    as_matrices,
+    as_row,
+    as_square,
+    conjugated,
+    rounded_like,
+    transposed,
+)
+from trivet.ops import reductions
+from trivet.ops.contractions import matrix_diagonal
+from trivet.ops.indexing import gather_along_axis
+from trivet.ops.logic import where
+from trivet.ops.masks import diag_mask, triu
+
+# Entries of equal size are common, and rounding must not decide which of them leads.
+_NEARLY_LARGEST = 0.99
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class QRResult(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
+
+class SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def _turns(x: Tensor) -> Tensor:
+    """The numbers of size 1 that make `x` real and not negative."""
+    if not x._kind.dtype.is_complex:
+        return where(x < 0, -1.0, primitives.full((), 1.0, x._kind))
+    x = where(x == 0, 1, x)
+    size = abs(x)
+    return primitives.make_complex(primitives.real(x) / size, -primitives.imag(x) / size)
+
+
+def _leading_turns(vectors: Tensor) -> Tensor:
+    """A row of the `_turns` of each column's leading entry."""
+    if 0 in vectors._shape:
+        return reductions.prod(vectors, axis=-2, keepdims=True)
+    return _column_turns(vectors, _NEARLY_LARGEST)
+
+
+@composite(lambda x, _: ((*x._shape[:-2], 1, x._shape[-1]), x._kind))
+def _column_turns(vectors: Tensor, nearly: float) -> Tensor:
+    axis, sizes = vectors.ndim - 2, abs(vectors)
+    leads = sizes >= as_row(primitives.extreme("max", sizes, (axis,))) * nearly
+    return _turns(gather_along_axis(vectors, as_row(primitives.argmax(leads, axis)), axis, None))
+
+
+def _padded(turns: Tensor, count: int) -> Tensor:
+    """A row of turns for `count` vectors, of which the further ones stay as they are."""
+    missing = count - turns._shape[-1]
+    if not missing:
+        return turns
+    ones = primitives.full((*turns._shape[:-1], missing), 1.0, turns._kind)
+    return primitives.concat([turns, ones], turns.ndim - 1)
+
+
+@composite(lambda values: (values._shape, primitives.index_kind(values)))
+def _eigenvalue_order(values: Tensor) -> Tensor:
+    """The order of complex numbers by real and then by imaginary part."""
+    axis = values.ndim - 1
+    order = primitives.argsort(primitives.imag(values), axis)
+    reals = gather_along_axis(primitives.real(values), order, axis, None)
+    return gather_along_axis(order, primitives.argsort(reals, axis), axis, None)
+
+
+def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
+    """The lower triangular `L` with `L @ conj(L.mT) == x`, or with `upper` its adjoint.
+
+    Only the triangle of `x` that the result has is read.
+
+    >>> tv.linalg.cholesky(tv.asarray([[4.0, 2.0], [2.0, 10.0]])).tolist()
+    [[2.0, 0.0], [1.0, 3.0]]
+    """
+    a = as_square("cholesky", x)
+    lower = capabilities.cholesky("cholesky", transposed(a) if upper else a)
+    return rounded_like(x, transposed(lower) if upper else lower)
+
+
+def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
+    """`Q` with orthonormal columns and upper triangular `R`, with `Q @ R == x`.
+
+    The diagonal of `R` is real and not negative. In "complete" mode `Q` is square.
+
+    >>> tv.linalg.qr(tv.asarray([[3.0], [4.0]])).R.tolist()
+    [[5.0]]
+    """
+    a = as_matrices("qr", x)
+    if not isinstance(mode, str) or mode not in ("reduced", "complete"):
+        raise TrivetValueError(f"qr: mode must be 'reduced' or 'complete', got {mode!r}")
+    q, r = capabilities.qr("qr", a, mode == "complete")
+    turns = _padded(as_row(_turns(matrix_diagonal(r, 0))), q._shape[-1])
+    r = r * transposed(turns)
+    if r.dtype.is_complex:  # turning leaves a trace of an imaginary part
+        r = where(diag_mask(r.shape[-2:], device=r.device), r, primitives.real(r))
+    return QRResult(rounded_like(x, q * conjugated(turns)), rounded_like(x, triu(r)))
+
+
+def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
+    """Unitary `U` and `Vh`, and descending `S`, with `(U[..., :k] * S) @ Vh[..., :k, :] == x`.
+
+    The rows of `Vh`, or for a wide matrix the columns of `U`, have the phase that `eigh` gives.
+
+    >>> u, s, vh = tv.linalg.svd(tv.asarray([[2.0, 0.0], [0.0, -3.0]]))
+    >>> s.tolist(), vh[0, 1].tolist(), u[1, 0].tolist()
+    ([3.0, 2.0], 1.0, -1.0)
+    """
+    u, s, vh = capabilities.svd(
+        "svd", as_matrices("svd", x), "full" if full_matrices else "reduced"
+    )
+    is_wide = x._shape[-2] < x._shape[-1]
+    turns = _leading_turns(u) if is_wide else conjugated(_leading_turns(transposed(vh)))
+    u = u * _padded(turns, u._shape[-1])
+    vh = vh * transposed(_padded(conjugated(turns), vh._shape[-2]))
+    return SVDResult(rounded_like(x, u), rounded_like(x, s), rounded_like(x, vh))
+
+
+def svdvals(x: Tensor, /) -> Tensor:
+    """The singular values, in descending order.
+
+    >>> tv.linalg.svdvals(tv.asarray([[2.0, 0.0], [0.0, -3.0]])).tolist()
+    [3.0, 2.0]
+    """
+    return rounded_like(x, capabilities.svd("svdvals", as_matrices("svdvals", x), "values")[0])
+
+
+def eigh(x: Tensor, /) -> EighResult:
+    """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
+
+    Only the lower triangle is read. In each vector, the first entry that is within 1% of the
+    largest in size is real and positive.
+
+    >>> values, vectors = tv.linalg.eigh(tv.asarray([[2.0, 1.0], [1.0, 2.0]]))
+    >>> values.tolist(), (vectors > 0).tolist()
+    ([1.0, 3.0], [[True, True], [False, True]])
+    """
+    values, vectors = capabilities.eigh("eigh", as_square("eigh", x), True)
+    return EighResult(rounded_like(x, values), rounded_like(x, vectors * _leading_turns(vectors)))
+
+
+def eigvalsh(x: Tensor, /) -> Tensor:
+    """The ascending eigenvalues of a Hermitian matrix. Only the lower triangle is read.
+
+    >>> tv.linalg.eigvalsh(tv.asarray([[2.0, 1.0], [1.0, 2.0]])).tolist()
+    [1.0, 3.0]
+    """
+    return rounded_like(x, capabilities.eigh("eigvalsh", as_square("eigvalsh", x), False)[0])
+
+
+def eig(x: Tensor, /) -> EigResult:
+    """The eigenvalues, and the right eigenvectors as columns of length 1. Both are complex.
+
+    The values ascend by real and then imaginary part. Vectors have the phase that `eigh` gives.
+
+    >>> tv.linalg.eig(tv.asarray([[3.0, 1.0], [0.0, 2.0]])).eigenvalues.tolist()
+    [(2+0j), (3+0j)]
+    """
+    values, vectors = capabilities.eig("eig", as_square("eig", x), True)
+    order = _eigenvalue_order(values)
+    values = gather_along_axis(values, order, x.ndim - 2, None)
+    vectors = gather_along_axis(
+        vectors, primitives.broadcast(as_row(order), x.shape), x.ndim - 1, None
+    )
+    return EigResult(values, vectors * _leading_turns(vectors))
+
+
+def eigvals(x: Tensor, /) -> Tensor:
+    """The complex eigenvalues, ascending by real and then by imaginary part.
+
+    >>> tv.imag(tv.linalg.eigvals(tv.asarray([[0.0, -1.0], [1.0, 0.0]]))).tolist()
+    [-1.0, 1.0]
+    """
+    (values,) = capabilities.eig("eigvals", as_square("eigvals", x), False)
+    return gather_along_axis(values, _eigenvalue_order(values), x.ndim - 2, None)

@@ -1,0 +1,157 @@
+"""Linear systems: solutions, inverses, determinants and ranks."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trivet.core import aliasing, dtypes, primitives
+from trivet.core.errors import TrivetValueError
+from trivet.core.layout import common_shape
+from trivet.core.tensor import Tensor
+from trivet.linalg import capabilities
+from trivet.linalg.matrices import (
+    as_column,
+    as_matrices,
+    as_row,
+    as_square,
+    check_square,
+    conjugated,
+    rounded_like,
+    transposed,
+)
+from trivet.ops import reductions
+from trivet.ops.arguments import (
+    as_int,
+    as_number,
+    check_broadcasts_to,
+    check_real,
+    check_same_device,
+    check_tensor,
+)
+from trivet.ops.capabilities import as_working, inexact_dtype
+from trivet.ops.logic import where
+from trivet.ops.products import matmul
+
+
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
+    """The `x` with `x1 @ x == x2`. Only a 1-D `x2` is a vector; batch axes broadcast.
+
+    >>> tv.linalg.solve(tv.asarray([[2.0, 0.0], [1.0, 1.0]]), tv.asarray([4.0, 5.0])).tolist()
+    [2.0, 3.0]
+    """
+    check_square("solve", x1, "x1")
+    check_tensor("solve", x2, "x2")
+    check_same_device("solve", x1, x2)
+    is_vector = len(x2._shape) == 1
+    b = as_column(x2) if is_vector else x2
+    if b._shape[-2:-1] != x1._shape[-1:]:
+        raise TrivetValueError(
+            f"solve: x1 has shape {x1.shape}, so x2 needs {x1.shape[-1]} rows, got shape {x2.shape}"
+        )
+    if common_shape(x1._shape[:-2], b._shape[:-2]) is None:
+        raise TrivetValueError(
+            f"solve: the batch dimensions of shapes {x1.shape} and {x2.shape} do not broadcast"
+        )
+    dtype = dtypes.promote(inexact_dtype(x1), inexact_dtype(x2))
+    working = dtypes.widened(dtype)
+    ndim = max(len(x1._shape), len(b._shape))
+    a, b = [aliasing.padded(primitives.cast(side, working), ndim) for side in (x1, b)]
+    x = capabilities.solve("solve", a, b)
+    return primitives.cast(primitives.reshape(x, x._shape[:-1]) if is_vector else x, dtype)
+
+
+def inv(x: Tensor, /) -> Tensor:
+    """The inverse of each matrix. `solve` is faster and more accurate than multiplying by it.
+
+    >>> tv.linalg.inv(tv.asarray([[2.0, 2.0], [2.0, 4.0]])).tolist()
+    [[1.0, -0.5], [-0.5, 0.5]]
+    """
+    return rounded_like(x, capabilities.inv("inv", as_square("inv", x)))
+
+
+def det(x: Tensor, /) -> Tensor:
+    """The determinant of each matrix.
+
+    >>> tv.linalg.det(tv.asarray([[0.0, 1.0], [1.0, 0.0]])).tolist()
+    -1.0
+    """
+    return rounded_like(x, capabilities.det("det", as_square("det", x)))
+
+
+def slogdet(x: Tensor, /) -> SlogdetResult:
+    """The determinant's sign and the logarithm of its size: 0 and `-inf` for a singular matrix.
+
+    >>> [part.tolist() for part in tv.linalg.slogdet(tv.asarray([[0.0, 1.0], [1.0, 0.0]]))]
+    [-1.0, 0.0]
+    """
+    sign, logabsdet = capabilities.slogdet("slogdet", as_square("slogdet", x))
+    return SlogdetResult(rounded_like(x, sign), rounded_like(x, logabsdet))
+
+
+def matrix_power(x: Tensor, n: int, /) -> Tensor:
+    """The product of `n` copies of each matrix, or of `-n` copies of its inverse.
+
+    >>> tv.linalg.matrix_power(tv.asarray([[1, 1], [1, 0]]), 10).tolist()
+    [[89, 55], [55, 34]]
+    """
+    check_square("matrix_power", x)
+    n = as_int("matrix_power", n, "n")
+    if n == 0:
+        return capabilities.identity(x._shape, x._kind)
+    if n == 1:
+        return primitives.copy(x)
+    if n < 0:
+        base = capabilities.inv("matrix_power", as_working(x))
+    else:
+        base = primitives.cast(x, dtypes.widened(x.dtype))
+    power = base
+    for bit in f"{abs(n):b}"[1:]:
+        power = matmul(power, power)
+        if bit == "1":
+            power = matmul(power, base)
+    return rounded_like(x, power)
+
+
+def _significant(operation: str, x: Tensor, s: Tensor, rtol: float | Tensor | None) -> Tensor:
+    """Which of the singular values `s` of `x` count as other than zero."""
+    if rtol is None:
+        rtol = max(x._shape[-2:]) * float(np.finfo(s.dtype.numpy).eps)
+    elif isinstance(rtol, Tensor):
+        check_real(operation, rtol)
+        check_same_device(operation, x, rtol)
+        check_broadcasts_to(operation, rtol._shape, x._shape[:-2])
+        rtol = as_column(primitives.cast(rtol, s.dtype))
+    else:
+        rtol = as_number(operation, rtol, "rtol")
+    return s > s[..., :1] * rtol
+
+
+def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
+    """How many singular values exceed `rtol` times the largest.
+
+    By default `rtol` is the longer side times the dtype's epsilon, or float32's for a half type.
+
+    >>> tv.linalg.matrix_rank(tv.asarray([[1.0, 2.0], [2.0, 4.0]])).tolist()
+    1
+    """
+    (s,) = capabilities.svd("matrix_rank", as_matrices("matrix_rank", x), "values")
+    return reductions.sum(_significant("matrix_rank", x, s, rtol), axis=-1)
+
+
+def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
+    """The Moore-Penrose inverse, from the singular values that `matrix_rank` counts.
+
+    >>> tv.linalg.pinv(tv.asarray([[2.0, 0.0]])).tolist()
+    [[0.5], [0.0]]
+    """
+    u, s, vh = capabilities.svd("pinv", as_matrices("pinv", x), "reduced")
+    kept = _significant("pinv", x, s, rtol) & (s > 0)
+    reciprocals = where(kept, 1 / where(kept, s, 1), 0)
+    return rounded_like(x, conjugated(transposed(matmul(u * as_row(reciprocals), vh))))

@@ -1,0 +1,135 @@
+"""Norms. None overflows or underflows unless its answer does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+from trivet.core import dtypes, primitives
+from trivet.core.device import Kind
+from trivet.core.dispatch import composite
+from trivet.core.errors import TrivetValueError
+from trivet.core.layout import Axes, Shape, without
+from trivet.core.tensor import AxisLike, Tensor
+from trivet.linalg import capabilities
+from trivet.linalg.matrices import rounded_like
+from trivet.ops import reductions
+from trivet.ops.arguments import as_axes, as_number, check_ndim, check_tensor
+from trivet.ops.capabilities import as_working, real_kind
+from trivet.ops.logic import where
+from trivet.ops.mathematics import sqrt
+
+# Up to the first number and down to its reciprocal, squares and their sums stay in range. The
+# second brings any other number within those limits, and being a power of two it does not round.
+_SQUARING_RANGES = {dtypes.float32: (2.0**44, 2.0**88), dtypes.float64: (2.0**400, 2.0**600)}
+
+
+def _kept(result: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    return primitives.reshape(
+        result, tuple([1 if a in axes else n for a, n in enumerate(x._shape)])
+    )
+
+
+def _largest(sizes: Tensor, axes: Axes) -> Tensor:
+    if 0 in sizes._shape:
+        return primitives.zeros(without(sizes._shape, axes), sizes._kind)
+    return primitives.extreme("max", sizes, axes)
+
+
+def _smallest(sizes: Tensor, axes: Axes) -> Tensor:
+    if 0 in sizes._shape:
+        return primitives.full(without(sizes._shape, axes), math.inf, sizes._kind)
+    return primitives.extreme("min", sizes, axes)
+
+
+def _total(sizes: Tensor, axes: Axes) -> Tensor:
+    return primitives.accumulate("sum", sizes, axes, sizes._kind.dtype)
+
+
+def _root(total: Tensor, root: Callable[[Tensor], Tensor]) -> Tensor:
+    """`root(total)`, with a derivative of 0 rather than NaN at 0."""
+    is_zero = total == 0
+    return where(is_zero, 0, root(where(is_zero, 1, total)))
+
+
+def _norm_type(x: Tensor, axes: Axes) -> tuple[Shape, Kind]:
+    return without(x._shape, axes), real_kind(x)
+
+
+@composite(_norm_type)
+def _euclidean_norm(x: Tensor, axes: Axes) -> Tensor:
+    sizes = abs(x)
+    limit, step = _SQUARING_RANGES[sizes.dtype]
+    largest, one = _largest(sizes, axes), primitives.full((), 1.0, sizes._kind)
+    scale = where(largest > limit, 1 / step, where(largest < 1 / limit, step, one))
+    scaled = sizes * _kept(scale, x, axes)
+    return _root(_total(scaled * scaled, axes), sqrt) / scale
+
+
+def _power_norm(sizes: Tensor, axes: Axes, order: float) -> Tensor:
+    dominant = (_largest if order > 0 else _smallest)(sizes, axes)
+    scale = where((dominant > 0) & (dominant < math.inf), dominant, 1)
+    total = _total((sizes / _kept(scale, sizes, axes)) ** order, axes)
+    root = _root(total, lambda total: total ** (1 / order)) if order > 0 else total ** (1 / order)
+    return root * scale
+
+
+def _norm(x: Tensor, axes: Axes, order: float) -> Tensor:
+    if order == 2:
+        return _euclidean_norm(x, axes)
+    if order == 0:
+        return primitives.cast(reductions.sum(x != 0, axis=axes), dtypes.part_of(x.dtype))
+    if simple := {1: _total, math.inf: _largest, -math.inf: _smallest}.get(order):
+        return simple(abs(x), axes)
+    return _power_norm(abs(x), axes, order)
+
+
+def vector_norm(
+    x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False, ord: float = 2
+) -> Tensor:
+    """`sum(abs(x) ** ord) ** (1 / ord)` over `axis`, or its limit for an infinite `ord`.
+
+    An `ord` of 0 counts the elements that are not zero.
+
+    >>> tv.linalg.vector_norm(tv.asarray([[3.0, 4.0], [0.0, 1e300]]), axis=1).tolist()
+    [5.0, 1e+300]
+    """
+    check_tensor("vector_norm", x)
+    axes = as_axes("vector_norm", axis, len(x._shape))
+    order = ord if type(ord) is int else as_number("vector_norm", ord, "ord")
+    result = rounded_like(x, _norm(as_working(x), axes, order))
+    return _kept(result, x, axes) if keepdims else result
+
+
+def matrix_norm(
+    x: Tensor, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
+) -> Tensor:
+    """A norm of each matrix.
+
+    `ord` is "fro" (Frobenius), "nuc" (the sum of the singular values), or the largest of the
+    column sums of `abs(x)` (1), of its row sums (inf) or of the singular values (2). The
+    negative of one of these numbers asks for the smallest.
+
+    >>> tv.linalg.matrix_norm(tv.asarray([[1.0, -2.0], [3.0, 4.0]]), ord=1).tolist()
+    6.0
+    """
+    check_ndim("matrix_norm", x, 2)
+    a, rows, columns = as_working(x), x.ndim - 2, x.ndim - 1
+    order = ord if ord is None or isinstance(ord, str) else as_number("matrix_norm", ord, "ord")
+    if order in ("fro", None):
+        result = _euclidean_norm(a, (rows, columns))
+    elif order in ("nuc", 2, -2):
+        (values,) = capabilities.svd("matrix_norm", a, "values")
+        result = (_total if order == "nuc" else _largest if order == 2 else _smallest)(
+            values, (rows,)
+        )
+    elif order in (1, -1, math.inf, -math.inf):
+        sums = _total(abs(a), (rows if order in (1, -1) else columns,))
+        result = (_largest if order in (1, math.inf) else _smallest)(sums, (rows,))
+    else:
+        raise TrivetValueError(
+            f"matrix_norm: ord must be 'fro', 'nuc', 1, -1, 2, -2, inf or -inf, got {ord!r}"
+        )
+    result = rounded_like(x, result)
+    return _kept(result, x, (rows, columns)) if keepdims else result
