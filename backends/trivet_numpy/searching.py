@@ -66,17 +66,19 @@ def _topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
     return np.take_along_axis(picked, order, -1).swapaxes(axis, -1)
 
 
-def _grouping_order(x: Array) -> Array:
+def _grouped(x: Array) -> Array:
     if x.dtype.kind == "c" or x.dtype.itemsize <= 2:  # narrow keys have a fast stable sort
         return NotImplemented
     if x.dtype.kind == "f" and (np.isnan(x).any() or np.signbit(x[x == 0]).any()):
         return NotImplemented
-    return x.argsort()
+    order = x.argsort()
+    return x.take(order), order
 
 
-def _unpermute(x: Array, order: Array) -> Array:
-    result = np.empty_like(x)
-    result[order] = x
+def _run_numbers(is_start: Array, order: Array) -> Array:
+    numbers, result = is_start.cumsum(), np.empty_like(order)
+    numbers -= 1
+    result[order] = numbers
     return result
 
 
@@ -92,12 +94,12 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     **rearranging.OVERRIDES,
     "bincount": _bincount,
     "count_nonzero": _count_nonzero,
-    "grouping_order": _grouping_order,
+    "grouped": _grouped,
     "isin": _isin,
     "masked_update": _masked_update,
     "read_masked": _read_masked,
+    "run_numbers": _run_numbers,
     "searchsorted": _searchsorted,
     "topk_indices": _topk_indices,
     "true_positions": lambda mask, count: mask.ravel().nonzero()[0],
-    "unpermute": _unpermute,
 }

@@ -12,7 +12,7 @@ from torch import Tensor
 from trivet.backend import Axes
 from trivet_torch import rearranging, sorting
 from trivet_torch.dimensions import MOST_DIMENSIONS
-from trivet_torch.unsigned import ordered, signed
+from trivet_torch.unsigned import from_ordered, ordered, signed
 
 if TYPE_CHECKING:
     from trivet_torch.backend import TorchBackend
@@ -71,9 +71,32 @@ def _searchsorted(ascending: Tensor, sought: Tensor, right: bool, on_host: bool)
     return places.masked_fill_(sought.isnan(), len(ascending)) if right else places
 
 
-def _isin(x: Tensor, members: Tensor) -> Any:
-    if len(members) > _MOST_TO_COMPARE:
+def _grouped(x: Tensor, on_host: bool) -> Any:
+    if x.is_complex() or x.dtype is torch.bool or (x.is_floating_point() and not on_host):
         return NotImplemented
+    ascending, order = ordered(x).sort(stable=True)
+    return from_ordered(ascending, x.dtype), order
+
+
+def _run_numbers(is_start: Tensor, order: Tensor) -> Tensor:
+    return torch.empty_like(order).scatter_(0, order, is_start.cumsum(0).sub_(1))
+
+
+def _isin_table(x: Tensor, members: Tensor) -> Any:
+    """A lookup in a table of flags, for integers that lie close together."""
+    below, above = int(members.amin()) - 1, int(members.amax()) + 1
+    if above - below > 8 * (x.numel() + len(members)) or not -(2**63) <= below < above < 2**63:
+        return NotImplemented
+    table = torch.zeros(above - below + 1, dtype=torch.bool, device=x.device)
+    table[members.long() - below] = True
+    slots = x.long().clamp(below, above).sub_(below)
+    return table.index_select(0, slots.reshape(-1)).reshape(x.shape)
+
+
+def _isin(x: Tensor, members: Tensor, on_host: bool) -> Any:
+    if len(members) > _MOST_TO_COMPARE:
+        is_whole = not (x.is_floating_point() or x.is_complex())
+        return _isin_table(signed(x), signed(members)) if on_host and is_whole else NotImplemented
     x, (first, *others) = signed(x), signed(members).unbind()
     found = x == first
     for member in others:
@@ -82,8 +105,8 @@ def _isin(x: Tensor, members: Tensor) -> Any:
 
 
 def _bincount(x: Tensor, weights: Tensor | None, length: int, on_host: bool) -> Any:
-    # With weights torch is neither accurate nor repeatable, and on a GPU it reads the range again.
-    return x.bincount(minlength=length) if on_host and weights is None else NotImplemented
+    # On a GPU torch waits to read the range again, and adds weights in no fixed order.
+    return x.bincount(weights, length) if on_host and len(x) else NotImplemented
 
 
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
@@ -94,13 +117,14 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         **rearranging.OVERRIDES,
         "bincount": told_where(_bincount),
         "count_nonzero": _count_nonzero,
-        "isin": _isin,
+        "grouped": told_where(_grouped),
+        "isin": told_where(_isin),
         "masked_update": told_where(_masked_update),
+        "run_numbers": _run_numbers,
         "searchsorted": told_where(_searchsorted),
         "topk_indices": told_where(sorting.topk_indices),
         "true_coordinates": told_where(_true_coordinates),
         "true_positions": lambda mask, count: _true_rows(
             mask.reshape(-1), count, backend.on_host
         ).view(-1),
-        "unpermute": lambda x, order: torch.empty_like(x).scatter_(0, order, x),
     }

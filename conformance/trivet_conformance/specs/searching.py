@@ -11,12 +11,11 @@ import trivet as tv
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import bad_index
 from trivet_conformance.inputs import Call, Input, counting, tensor
-from trivet_conformance.oracle import DTYPES, Array, working
+from trivet_conformance.oracle import REAL_DTYPES, Array, working
 from trivet_conformance.spec import Example, Spec, Sweep, everywhere, gives, once, refuses
 from trivet_conformance.specs._errors import axis_errors, not_a_tensor
 from trivet_conformance.values import edges
 
-_REAL = [dtype for dtype in DTYPES if dtype.kind != "c"]
 _VECTOR = counting(3)
 
 
@@ -103,8 +102,8 @@ SPECS = [
         "searchsorted",
         _searchsorted,
         [
-            *everywhere(_sought_anywhere, dtypes=_REAL),
-            once("edges", _sought_among_edges, 26, _REAL),
+            *everywhere(_sought_anywhere, dtypes=REAL_DTYPES),
+            once("edges", _sought_among_edges, 26, REAL_DTYPES),
         ],
         {
             "nan-among-numbers": gives(Call(tensor([0, inf]), tensor([nan])), [2], "int64"),
@@ -136,7 +135,10 @@ SPECS = [
     Spec(
         "topk",
         _topk,
-        [*everywhere(_best, 26, dtypes=_REAL), once("edges", _best_of_edges, 26, _REAL)],
+        [
+            *everywhere(_best, 26, dtypes=REAL_DTYPES),
+            once("edges", _best_of_edges, 26, REAL_DTYPES),
+        ],
         {
             **axis_errors("topk", 1),
             "nan-is-greatest": Example(

@@ -96,8 +96,8 @@ _BINS = counting(3, dtype="int32")
 SPECS = [
     _unique("unique_values", ("values",), "true_positions"),
     _unique("unique_counts", ("values", "counts"), "true_positions"),
-    _unique("unique_inverse", ("values", "inverse_indices"), "unpermute"),
-    _unique("unique_all", _FIELDS, "unpermute"),
+    _unique("unique_inverse", ("values", "inverse_indices"), "run_numbers"),
+    _unique("unique_all", _FIELDS, "run_numbers"),
     Spec(
         "isin",
         _isin,

@@ -9,10 +9,8 @@ import numpy as np
 
 import trivet as tv
 from trivet_conformance.inputs import Call, tensor
-from trivet_conformance.oracle import DTYPES
+from trivet_conformance.oracle import REAL_DTYPES
 from trivet_conformance.spec import Spec, everywhere, one_tensor, refuses
-
-_REAL = [dtype for dtype in DTYPES if dtype.kind != "c"]
 
 
 def _round_trip(x: tv.Tensor) -> object:
@@ -35,5 +33,5 @@ SPECS = [
             ),
         },
     ),
-    Spec("load", np.copy, everywhere(one_tensor, dtypes=_REAL), function=_round_trip),
+    Spec("load", np.copy, everywhere(one_tensor, dtypes=REAL_DTYPES), function=_round_trip),
 ]

@@ -64,6 +64,8 @@ def on_device(
         return indices, check
     if check:
         primitives.check_host_indices(indices, check)
+    elif indices.dtype == object:
+        indices = np.zeros(indices.shape, np.int8)  # too large to convert, and never used
     kind = primitives.index_kind(x)
     wrapped = indices.astype(kind.dtype.numpy)
     if check:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite, like_first
+from trivet.core.dispatch import call_for_several, composite
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.tensor import Operand, Tensor
@@ -62,18 +62,18 @@ class _Runs:
 
     def numbers(self, order: Tensor, shape: Shape) -> Tensor:
         """The run of each element, as they stood before `order` sorted them."""
-        seen = primitives.scan("cumsum", primitives.cast(self._is_start, order.dtype), 0)
-        return primitives.reshape(_unpermute(seen - 1, order), shape)
+        return primitives.reshape(_run_numbers(self._is_start, order), shape)
 
 
 def _flag_kind(x: Tensor) -> Kind:
     return primitives.kind_of(x, dtypes.bool)
 
 
-@composite(like_first)
-def _unpermute(x: Tensor, order: Tensor) -> Tensor:
-    """The vector whose elements at the permutation `order` are `x`."""
-    return primitives.scatter(primitives.zeros(x._shape, x._kind), [order], x, None, (None,))
+@composite(lambda is_start, order: (order._shape, order._kind))
+def _run_numbers(is_start: Tensor, order: Tensor) -> Tensor:
+    numbers = primitives.scan("cumsum", primitives.cast(is_start, order.dtype), 0) - 1
+    result = primitives.zeros(order._shape, order._kind)
+    return primitives.scatter(result, [order], numbers, None, (None,))
 
 
 def _stable_order(x: Tensor) -> Tensor:
@@ -87,10 +87,13 @@ def _stable_order(x: Tensor) -> Tensor:
     return order
 
 
-@composite(lambda x: (x._shape, primitives.index_kind(x)))
-def _grouping_order(x: Tensor) -> Tensor:
-    """An order that sorts a vector. It need be stable only among NaNs and zeros of both signs."""
-    return _stable_order(x)
+def _grouped(x: Tensor) -> tuple[Tensor, ...]:
+    """A vector sorted, and its order. An override need be stable only among NaNs and zeros."""
+    types = [(x._shape, x._kind), (x._shape, primitives.index_kind(x))]
+    if len(x) and (native := call_for_several("grouped", types, x)):
+        return native
+    order = _stable_order(x)
+    return pick(x, order), order
 
 
 def _sorted_runs(operation: str, x: Tensor) -> _Runs:
@@ -125,9 +128,8 @@ def unique_inverse(x: Tensor, /) -> UniqueInverse:
     [1, 0, 1]
     """
     check_tensor("unique_inverse", x)
-    vector = flattened(x)
-    order = _grouping_order(vector)
-    runs = _Runs(pick(vector, order))
+    ascending, order = _grouped(flattened(x))
+    runs = _Runs(ascending)
     return UniqueInverse(runs.values(), runs.numbers(order, x._shape))
 
 

@@ -12,7 +12,7 @@ from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetTypeError, Tr
 from trivet.core.layout import WHOLE, Axes, Box, Shape, common_shape, without
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.tensor import Key, Operand, Tensor
-from trivet.ops.arguments import check_tensor, describe, possible_shape
+from trivet.ops.arguments import check_broadcasts_to, check_tensor, describe, possible_shape
 from trivet.ops.arithmetic import add, maximum, minimum, multiply
 from trivet.ops.conversion import beside
 from trivet.ops.indices import IndexArray, as_index_array, as_reduce, as_updates, on_device
@@ -21,7 +21,11 @@ from trivet.ops.searching import count_true, true_coordinates
 
 __all__ = ["index_put"]
 
-_MASK_TYPES = frozenset({Tensor, np.ndarray})
+_MASK_TYPES = frozenset({Tensor, np.ndarray, list, bool, np.bool})
+
+
+class SequenceAsElementError(TrivetTypeError, TrivetValueError):
+    """NumPy raises either class for this, depending on the dtype."""
 
 
 class Lookup(NamedTuple):
@@ -57,8 +61,12 @@ def _entries(operation: str, x: Tensor, key: tuple[Any, ...]) -> tuple[list[Any]
     if ellipses > 1:
         raise TrivetIndexError(f"{operation}: an index can have only one ellipsis")
     if used > len(x._shape):
-        raise TrivetIndexError(f"{operation}: {used} indices are too many for shape {x.shape}")
+        raise _too_many(operation, x, used)
     return entries if ellipses else [*entries, ...], len(x._shape) - used
+
+
+def _too_many(operation: str, x: Tensor, used: int) -> TrivetIndexError:
+    return TrivetIndexError(f"{operation}: {used} indices are too many for shape {x.shape}")
 
 
 def _is_mask(entry: Any) -> bool:
@@ -131,15 +139,18 @@ def _coordinates(mask: IndexArray) -> tuple[IndexArray, ...]:
     return true_coordinates(mask) if isinstance(mask, Tensor) else np.nonzero(np.atleast_1d(mask))
 
 
-def _lone_mask(operation: str, x: Tensor, key: Any) -> Tensor | None:
-    """The key as a tensor beside `x`, if it is one mask and nothing else."""
-    if type(key) is tuple and len(key) == 1:
-        (key,) = key
-    if type(key) not in _MASK_TYPES or not _is_mask(key):
-        return None
-    _entries(operation, x, (key,))
-    _check_mask(operation, x, key, 0)
-    return beside(operation, key, x)
+def _simplest(operation: str, x: Tensor, key: Any) -> Any:
+    """The key, as a tensor beside `x` if it is one mask and nothing else."""
+    entry = key[0] if type(key) is tuple and len(key) == 1 else key
+    if type(entry) not in _MASK_TYPES:
+        return key
+    entry = as_index_array(operation, entry, x, masks=True)
+    if not _is_mask(entry):
+        return entry
+    if entry.ndim > len(x._shape):
+        raise _too_many(operation, x, entry.ndim)
+    _check_mask(operation, x, entry, 0)
+    return entry if type(entry) is Tensor else beside(operation, entry, x)
 
 
 def _lookup(operation: str, x: Tensor, entries: list[Any], arrays: list[_Placed]) -> Lookup:
@@ -147,6 +158,8 @@ def _lookup(operation: str, x: Tensor, entries: list[Any], arrays: list[_Placed]
     if picked is None:
         shapes = " and ".join(str(array.shape) for _, array, _ in arrays)
         raise TrivetIndexError(f"{operation}: indices of shapes {shapes} do not broadcast together")
+    if 0 in picked:  # as in NumPy, an index that is broadcast away is never used, and may be bad
+        arrays = [(axis, array, None if array.ndim else check) for axis, array, check in arrays]
     indices, checks = zip(*[on_device(array, x, check) for _, array, check in arrays])
     ranked = [aliasing.padded(index, len(picked)) for index in indices]
     # Beside an array, an integer counts as one. Arrays that stand apart put their result first.
@@ -172,13 +185,19 @@ def _result_shape(operation: str, shape: Shape, lookup: Lookup) -> Shape:
     return possible_shape(operation, rest[: lookup.place] + lookup.picked + rest[lookup.place :])
 
 
+def _has_ellipsis(key: Any) -> bool:
+    return key is ... or (type(key) is tuple and any(entry is ... for entry in key))
+
+
 def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
-    if (mask := _lone_mask("getitem", x, key)) is not None:
-        possible_shape("getitem", (1, *x._shape[len(mask._shape) :]))
-        return read_masked(x, mask, count_true(mask))
+    key = _simplest("getitem", x, key)
+    if type(key) is Tensor and _is_mask(key):
+        if not key._shape:
+            possible_shape("getitem", (1, *x._shape))
+        return read_masked(x, key, count_true(key))
     box, shape, lookup = _parse("getitem", x, key)
     if lookup is None:
-        if shape or key is ... or (type(key) is tuple and any(entry is ... for entry in key)):
+        if shape or _has_ellipsis(key):
             return _basic_view("getitem", x, box, shape)
         element = primitives.slice(x, box) if x._view is None else aliasing.sliced(x, box)
         return primitives.copy(element)  # as NumPy's scalar is
@@ -212,20 +231,47 @@ def index_put(
 _COMBINE = {"add": add, "mul": multiply, "min": minimum, "max": maximum}
 
 
+def _as_written(
+    operation: str, value: Operand, x: Tensor, key: Any, shape: Shape, *, is_basic: bool
+) -> Tensor:
+    """`as_updates`, but for the places where NumPy does not drop a value's leading unit axes."""
+    values = beside(operation, value, x, x.dtype)
+    if len(values._shape) > len(shape):
+        if not shape and not _has_ellipsis(key):
+            raise SequenceAsElementError(
+                f"{operation}: one element takes a single value, got shape {values.shape}"
+            )
+        if is_basic and isinstance(value, list | tuple):
+            check_broadcasts_to(operation, values._shape, shape)
+    return as_updates(operation, values, x, shape)
+
+
+def _for_full_mask(operation: str, values: Tensor, x: Tensor, mask: Tensor) -> Tensor:
+    if len(values._shape) > 1:
+        raise TrivetTypeError(
+            f"{operation}: a mask over every axis takes one value or a vector, "
+            f"got shape {values.shape}"
+        )
+    return as_updates(operation, values, x, (count_true(mask),))
+
+
 def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce | None) -> None:
-    if not reduce and (mask := _lone_mask(operation, x, key)) is not None:
+    key = _simplest(operation, x, key)
+    if type(key) is Tensor and _is_mask(key) and not reduce:
         value = beside(operation, value, x, x.dtype)
         if not value._shape:
-            return write_masked(x, mask, value)  # which needs no count from the device
-        if mask._shape == x._shape:
-            return write_masked(x, mask, as_updates(operation, value, x, (count_true(mask),)))
+            return write_masked(x, key, value)  # which needs no count from the device
+        if key._shape == x._shape:
+            return write_masked(x, key, _for_full_mask(operation, value, x, key))
     box, shape, lookup = _parse(operation, x, key)
     if lookup is None:
-        updates = as_updates(operation, value, x, possible_shape(operation, shape))
+        possible_shape(operation, shape)
+        updates = _as_written(operation, value, x, key, shape, is_basic=True)
         if reduce:
             updates = _COMBINE[reduce](_basic_view(operation, x, box, shape), updates)
         return aliasing.write(x, box, updates)
-    updates = as_updates(operation, value, x, _result_shape(operation, shape, lookup))
+    selected = _result_shape(operation, shape, lookup)
+    updates = _as_written(operation, value, x, key, selected, is_basic=False)
     picked = tuple(range(lookup.place, lookup.place + len(lookup.picked)))
     if lookup.place:
         updates = aliasing.permuted(updates, picked + without(tuple(range(updates.ndim)), picked))
