@@ -22,6 +22,8 @@ Factorisation = Callable[..., tuple[Tensor, ...]]
 
 # On the CPU torch's norm adds one term after another, so it gets no more than this many at a time.
 _BLOCK = 1024
+# Over adjacent real elements it keeps several running sums, each of which may take a block.
+_LANES = 4
 # Below these norms, squares that underflowed could have mattered.
 _LEAST_NORMS = {torch.float32: 2.0**-40, torch.float64: 2.0**-450}
 # cuSOLVER's default method is fast on batches up to this size, and inaccurate on large matrices.
@@ -86,10 +88,11 @@ def _dot(a: Tensor, b: Tensor) -> Any:
 
 def _norm_in_blocks(x: Tensor, axes: Axes) -> Tensor:
     for axis in reversed(axes):
-        while (length := x.shape[axis]) > _BLOCK:
-            blocks, rest = x.tensor_split([length - length % _BLOCK], axis)
+        block = _BLOCK * _LANES if x.stride(axis) == 1 and not x.is_complex() else _BLOCK
+        while (length := x.shape[axis]) > block:
+            blocks, rest = x.tensor_split([length - length % block], axis)
             norms = torch.linalg.vector_norm(
-                torch.unflatten(blocks, axis, (-1, _BLOCK)), 2, axis + 1
+                torch.unflatten(blocks, axis, (-1, block)), 2, axis + 1
             )
             x = torch.cat([norms, torch.linalg.vector_norm(rest, 2, axis, keepdim=True)], axis)
         x = torch.linalg.vector_norm(x, 2, axis)

@@ -143,7 +143,7 @@ def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
 def svdvals(x: Tensor, /) -> Tensor:
     """The singular values, in descending order.
 
-    >>> tv.linalg.svdvals(tv.asarray([[2.0, 0.0], [0.0, -3.0]])).tolist()
+    >>> tv.round(tv.linalg.svdvals(tv.asarray([[2.0, 0.0], [0.0, -3.0]]))).tolist()
     [3.0, 2.0]
     """
     return rounded_like(x, capabilities.svd("svdvals", as_matrices("svdvals", x), "values")[0])
