@@ -42,9 +42,11 @@ def _nextafter(x: Any, y: Any) -> Any:
 
 
 def _clip(x: Any, least: Any, greatest: Any) -> Any:
-    # Which of two equal zeros NumPy keeps depends on its loop.
-    if x.dtype.kind in "fV" and (x.itemsize == 2 or least.ndim or greatest.ndim):
-        return NotImplemented
+    if x.dtype.kind in "fV":
+        # Only one of NumPy's loops keeps `x` where it and a bound are both zero.
+        keeps_zeros = x.itemsize > 2 and not least.ndim and not greatest.ndim
+        if x.dtype.kind == "V" or not (keeps_zeros or (least.all() and greatest.all())):
+            return NotImplemented
     return quiet().run(x.clip, least, greatest)
 
 

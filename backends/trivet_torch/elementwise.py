@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -23,10 +24,9 @@ _FOR_REAL = (
 )  # fmt: skip
 # On the CPU these are the C library's. CUDA has other code, which loses exact zeros and range.
 _FOR_COMPLEX_ON_CPU = (
-    "sqrt", "exp", "log", "log2", "log10", "sin", "cos", "sinh", "cosh", "asinh", "acosh", "atanh",
-    "asin", "atan",
+    "sqrt", "exp", "log", "sin", "cos", "sinh", "cosh", "asin", "atan", "asinh", "acosh", "atanh",
 )  # fmt: skip
-_FOR_FINITE_COMPLEX_ON_CPU = ("log1p", "expm1", "tan", "tanh", "pow")
+_FOR_FINITE_COMPLEX_ON_CPU = ("log1p", "tan", "tanh", "pow")
 
 
 def as_real(x: Tensor) -> Tensor:
@@ -58,18 +58,52 @@ def _if_finite(function: Native) -> Native:
     return checked
 
 
+def _expm1(z: Tensor) -> Tensor:
+    result = z.expm1()
+    result.real.add_(0.0)  # the standard has no -0 here
+    return result
+
+
+def _log_to_base(base: int) -> Native:
+    """torch's own divides as complex numbers, which spoils infinities and the signs of zeros."""
+
+    def logarithm(z: Tensor) -> Tensor:
+        result = z.log()
+        as_real(result).div_(math.log(base))
+        return result
+
+    return logarithm
+
+
+def _with_number(general: Native, sign: int) -> Native:
+    """`a + sign * b`. Beside one number, a loop over the two parts would be slow."""
+
+    def add(a: Tensor, b: Tensor) -> Any:
+        if b.ndim == 0 and b.is_cpu:
+            term = complex(b.item()) if sign > 0 else -complex(b.item())
+            if cmath.isfinite(term) and repr(complex(1) * term) == repr(term):
+                return torch.add(a, term)
+        return general(a, b)
+
+    return add
+
+
 def _sign(x: Tensor) -> Any:
     if x.is_floating_point():
-        return torch.where(x.isnan(), x, x.sign())
+        return x.sign().add_(x.clamp(0, 0))  # `sign` makes 0 of NaN, and `clamp` keeps it
     return NotImplemented if x.dtype in SIGNED else x.sign()
+
+
+def _may_be_zero(x: Tensor) -> bool:
+    return not x.is_cpu or int(x.count_nonzero()) < x.numel()
 
 
 def _clip(x: Tensor, least: Tensor, greatest: Tensor) -> Any:
     if x.dtype in SIGNED or x.dtype is torch.bool:
         return NotImplemented
     if least.ndim or greatest.ndim or not (least.is_cpu and greatest.is_cpu):
-        if x.is_floating_point():  # these kernels may swap one zero for the other
-            return NotImplemented
+        if x.is_floating_point() and (_may_be_zero(least) or _may_be_zero(greatest)):
+            return NotImplemented  # these kernels may swap one zero for the other
         return torch.minimum(torch.maximum(x, least), greatest)
     low, high = least.item(), greatest.item()
     if not x.is_cpu and x.is_floating_point() and not (low and high):
@@ -90,6 +124,9 @@ def overrides(backend: TorchBackend) -> dict[str, Native]:
             f"complex_{name}": _if_finite(getattr(torch, name))
             for name in _FOR_FINITE_COMPLEX_ON_CPU
         },
+        "complex_log2": _log_to_base(2),
+        "complex_log10": _log_to_base(10),
+        "complex_expm1": _if_finite(_expm1),
         "sinh": _if_finite(torch.sinh),
         "cosh": _if_finite(torch.cosh),
     }
@@ -106,8 +143,8 @@ def overrides(backend: TorchBackend) -> dict[str, Native]:
         "nextafter": on_device(torch.nextafter),
         "hypot": on_device(torch.hypot),
         "logaddexp": on_device(torch.logaddexp),
-        "complex_add": _on_parts(torch.add, resident),
-        "complex_subtract": _on_parts(torch.sub, resident),
+        "complex_add": _with_number(_on_parts(torch.add, resident), 1),
+        "complex_subtract": _with_number(_on_parts(torch.sub, resident), -1),
         "complex_negative": _on_parts(torch.neg, resident),
         "complex_round": _on_parts(torch.round, resident),
         "complex_multiply": torch.mul,

@@ -50,6 +50,13 @@ def _across_the_plane(draw: Draw) -> Call:
     return Call(Input(np.concatenate(regions)))
 
 
+def _within_the_plane(draw: Draw) -> Call:
+    """Finite operands with finite results, for overrides that decline a tensor with any other."""
+    z = _across_the_plane(draw).args[0].base
+    is_moderate = (np.abs(z.real) < 60) & (np.abs(z.imag) < 60)
+    return Call(Input(z[is_moderate & (z != -1)]))
+
+
 def _has_no_sign(z: Array, values: Array) -> Array:
     """Beside a NaN, and for an angle that is not finite, the standard leaves most signs open."""
     return np.asarray(np.isnan(values) | np.isnan(z) | np.isinf(z.real) & np.isinf(z.imag))
@@ -75,5 +82,6 @@ def function(
     sweeps = [*spec.sweeps, once("curve", _across_the_curve, dtypes=FLOATS)]
     if on_complex:
         sweeps.append(once("plane", _across_the_plane, dtypes=COMPLEXES))
+        sweeps.append(once("finite", _within_the_plane, dtypes=COMPLEXES))
         sweeps.append(Sweep("pairs", one_tensor, 2, COMPLEXES, ("odd", "0d"), values=SUMMABLE))
     return dataclasses.replace(spec, sweeps=sweeps)

@@ -103,6 +103,8 @@ def _added_in_place(x: tv.Tensor, y: Any) -> tv.Tensor:
     return x
 
 
+_ZERO = complex(-0.0, -0.0)
+_PARTS = np.array([_ZERO, 0, complex(1, inf), complex(nan, 2)] * 5, "complex64")
 _DIVIDENDS = tensor([11, -11, 11, -11, -12, 127], "int8")
 _DIVISORS = tensor([4, 4, -4, -4, 4, -100], "int8")
 _BY_ZERO = Call(tensor([9, -9, 0, 9], "int64"), tensor([0, 0, 0, 4], "int64"))
@@ -121,6 +123,11 @@ SPECS = [
             "list-operand": gives(Call(tensor([1, 2], "int8"), [10, 20]), [11, 22], "int64"),
             "scalar-is-rounded-first": gives(
                 Call(tensor([2048], "float16"), 1.0001), [2048], "float16"
+            ),
+            "complex-parts-stay-apart": scenario(
+                lambda z: (z + _ZERO, z - 0, z + complex(inf, 1), z - 1j),
+                tuple(_PARTS + term for term in (_ZERO, _ZERO, complex(inf, 1), complex(-0.0, -1))),
+                Input(_PARTS),
             ),
             "in-place-narrows": scenario(
                 _added_in_place, np.array([45], "int8"), tensor([1], "int8"), tensor([300], "int32")

@@ -29,7 +29,7 @@ def _complex_expm1(z: Array) -> Array:
 def _complex_log1p(z: Array) -> Array:
     a, b = z.real, z.imag
     logarithm = np.log(from_parts(1 + a, b))
-    near_zero = np.log1p(2 * a + a * a + b * b) / 2
+    near_zero = np.where(b == 0, np.log1p(a), np.log1p(2 * a + a * a + b * b) / 2)
     return from_parts(np.where(np.abs(z) < 0.25, near_zero, logarithm.real), logarithm.imag)
 
 
@@ -62,7 +62,14 @@ SPECS = [
         },
     ),
     function("exp", np.exp, np.exp),
-    function("expm1", np.expm1, _complex_expm1),
+    function(
+        "expm1",
+        np.expm1,
+        _complex_expm1,
+        examples={
+            "complex-zero": gives(Call(tensor([complex(-0.0, 0)], "complex64")), [0], "complex64")
+        },
+    ),
     function("log", np.log, np.log),
     function("log1p", np.log1p, _complex_log1p),
     function(

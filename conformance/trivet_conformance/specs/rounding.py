@@ -83,6 +83,13 @@ SPECS = [
             "no-bounds": gives(Call(tensor([-inf, nan, 2])), [-inf, nan, 2]),
             "zeros-at-the-least": gives(Call(tensor(_ZEROS), 0, 1), _ZEROS),
             "zeros-at-the-greatest": gives(Call(tensor(_ZEROS), -1, -0.0), _ZEROS),
+            "zeros-at-tensor-bounds": gives(
+                Call(tensor(_ZEROS), *[tensor(_ZEROS[::-1])] * 2), _ZEROS
+            ),
+            "nan-in-tensor-bounds": gives(
+                Call(tensor([1, nan, 9, 9]), tensor([nan, 2, 2, 2]), tensor([5, 5, nan, 5])),
+                [nan, nan, nan, 5],
+            ),
             "nan-least": gives(Call(tensor([1, 2]), nan, 5), [nan, nan]),
             "nan-greatest": gives(Call(tensor([1, 2]), max=nan), [nan, nan]),
             "crossed-bounds": gives(Call(tensor([0, 3, 9]), 5, 2), [2, 2, 2]),

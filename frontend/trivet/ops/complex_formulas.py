@@ -123,7 +123,7 @@ def log1p(a: Tensor, b: Tensor) -> Parts:
     x, y = log(1 + a, b)
     is_small = (abs(a) < 0.5) & (abs(b) < 0.5)
     near_zero = real.log1p(where(is_small, a * (2 + a) + b * b, 0)) * 0.5
-    return where(is_small, near_zero, x), y
+    return where((a == 0) & (b == 0), a, where(is_small, near_zero, x)), y
 
 
 def pow(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> Parts:
