@@ -203,6 +203,7 @@ SPECS = [
         },
     ),
     _python_number("float", float, DTYPES, _not_0d("float")),
+    _python_number("complex", complex, DTYPES, _not_0d("complex")),
     _python_number(
         "int",
         int,
