@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trivet.backend import Axes
+from trivet.backend import Axes, quiet
 from trivet_numpy import rearranging
 
 Array = Any
@@ -33,7 +33,7 @@ def _read_masked(x: Array, mask: Array, count: int) -> Array:
     return NotImplemented if has_short_runs and x.flags.c_contiguous else x[mask]
 
 
-def _masked_update(x: Array, mask: Array, values: Array) -> Array:
+def _write_masked_in_place(x: Array, mask: Array, values: Array) -> Array:
     x = np.asarray(x)
     while mask.shape != x.shape[: mask.ndim]:
         mask = mask[..., 0]
@@ -75,6 +75,20 @@ def _grouped(x: Array) -> Array:
     return x.take(order), order
 
 
+def _run_starts(ascending: Array) -> Array:
+    is_start = np.empty(len(ascending), bool)
+    is_start[:1] = True
+    quiet().run(np.not_equal, ascending[1:], ascending[:-1], is_start[1:])
+    return is_start
+
+
+def _run_lengths(starts: Array, size: int) -> Array:
+    lengths = np.empty_like(starts)
+    lengths[:-1], lengths[-1:] = starts[1:], size
+    lengths -= starts
+    return lengths
+
+
 def _run_numbers(is_start: Array, order: Array) -> Array:
     numbers, result = is_start.cumsum(), np.empty_like(order)
     numbers -= 1
@@ -94,11 +108,14 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     **rearranging.OVERRIDES,
     "bincount": _bincount,
     "count_nonzero": _count_nonzero,
+    "extremes": lambda x: np.array((np.minimum.reduce(x), np.maximum.reduce(x))),
     "grouped": _grouped,
     "isin": _isin,
-    "masked_update": _masked_update,
+    "write_masked_in_place": _write_masked_in_place,
     "read_masked": _read_masked,
+    "run_lengths": _run_lengths,
     "run_numbers": _run_numbers,
+    "run_starts": _run_starts,
     "searchsorted": _searchsorted,
     "topk_indices": _topk_indices,
     "true_positions": lambda mask, count: mask.ravel().nonzero()[0],

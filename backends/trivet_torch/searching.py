@@ -40,7 +40,7 @@ def _true_coordinates(mask: Tensor, count: int, on_host: bool) -> Any:
     return _true_rows(mask, count, on_host).unbind(1)
 
 
-def _masked_update(x: Tensor, mask: Tensor, values: Tensor, on_host: bool) -> Any:
+def _write_masked_in_place(x: Tensor, mask: Tensor, values: Tensor, on_host: bool) -> Any:
     if x.ndim > MOST_DIMENSIONS:
         return NotImplemented
     target, values = signed(x), signed(values)
@@ -78,8 +78,19 @@ def _grouped(x: Tensor, on_host: bool) -> Any:
     return from_ordered(ascending, x.dtype), order
 
 
+def _run_starts(ascending: Tensor) -> Tensor:
+    ascending = signed(ascending)
+    is_start = torch.ones_like(ascending, dtype=torch.bool)
+    torch.ne(ascending[1:], ascending[:-1], out=is_start[1:])
+    return is_start
+
+
 def _run_numbers(is_start: Tensor, order: Tensor) -> Tensor:
     return torch.empty_like(order).scatter_(0, order, is_start.cumsum(0).sub_(1))
+
+
+def _extremes(x: Tensor) -> Tensor:
+    return from_ordered(torch.stack(torch.aminmax(ordered(x))), x.dtype)
 
 
 def _isin_table(x: Tensor, members: Tensor) -> Any:
@@ -117,10 +128,13 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         **rearranging.OVERRIDES,
         "bincount": told_where(_bincount),
         "count_nonzero": _count_nonzero,
+        "extremes": _extremes,
         "grouped": told_where(_grouped),
         "isin": told_where(_isin),
-        "masked_update": told_where(_masked_update),
+        "write_masked_in_place": told_where(_write_masked_in_place),
+        "run_lengths": lambda starts, size: starts.diff(append=starts.new_full((1,), size)),
         "run_numbers": _run_numbers,
+        "run_starts": _run_starts,
         "searchsorted": told_where(_searchsorted),
         "topk_indices": told_where(sorting.topk_indices),
         "true_coordinates": told_where(_true_coordinates),

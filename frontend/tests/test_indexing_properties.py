@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import trivet as tv
-from trivet.backend import backend_statuses
+from trivet.backend import backend_statuses, use_overrides
 
 DEVICES = [device for status in backend_statuses() for device in status.devices]
 TRITON_DEVICES = [device for device in DEVICES if device.startswith("triton")]
@@ -86,7 +86,7 @@ def keys(draw, shape, kinds=("slice", "integer", "new", "array", "array", "mask"
 
 @st.composite
 def masks(draw, sizes):
-    shape = tuple(size + draw(rarely) for size in sizes)
+    shape = tuple(draw(st.sampled_from([0, n + 1])) if draw(rarely) else n for n in sizes)
     return draw(in_any_form(draw(hnp.arrays(bool, shape, fill=st.nothing()))))
 
 
@@ -145,7 +145,7 @@ def assert_agree(step, x, host):
 
 
 def for_all(device, check):
-    examples = 25 if device == "triton:cpu" else 250
+    examples = 60 if device == "triton:cpu" else 250
     options = settings(
         max_examples=examples,
         deadline=None,
@@ -153,8 +153,14 @@ def for_all(device, check):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    with tv.use_backend(device):
-        options(given(st.data())(check))()
+
+    @options
+    @given(st.data(), st.booleans())
+    def run(data, has_overrides):
+        with tv.use_backend(device), use_overrides(has_overrides):
+            check(data)
+
+    run()
 
 
 def assignment(key, value):
@@ -230,6 +236,15 @@ def test_a_masked_write_reads_its_operands_first(device):
     flags = tv.asarray([True, True, False, True], device=device)
     flags[flags[::-1]] = False
     assert flags.tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_masked_write_reaches_shared_memory(device):
+    x = tv.arange(4, device=device)
+    other = tv.from_dlpack(x)
+    x[x > 1] = other[:2]
+    x[x == 0] = 9
+    assert other.tolist() == [9, 1, 9, 1]
 
 
 @pytest.mark.parametrize("device", TRITON_DEVICES)

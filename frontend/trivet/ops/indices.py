@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from trivet.core import aliasing, dtypes, primitives
 from trivet.core.device import Kind
+from trivet.core.dispatch import composite
 from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.primitives import Reduce
@@ -29,10 +30,11 @@ def pick(x: Tensor, positions: Tensor, axis: int = 0) -> Tensor:
     return primitives.gather(x, [positions], axis, (None,))
 
 
-def read_integers(*numbers: Tensor) -> list[int]:
-    """The values of 0-d tensors that the first one's dtype holds, with one wait for the device."""
-    parts = [primitives.reshape(primitives.cast(n, numbers[0].dtype), (1,)) for n in numbers]
-    return list(map(int, primitives.to_host(primitives.concat(parts, 0)).tolist()))
+@composite(lambda x: ((2,), x._kind))
+def extremes(x: Tensor) -> Tensor:
+    """The least and the greatest of a vector of integers, together so that one read gets both."""
+    both = [primitives.extreme(name, x, (0,)) for name in ("min", "max")]
+    return primitives.concat([primitives.reshape(one, (1,)) for one in both], 0)
 
 
 def as_index_array(

@@ -23,16 +23,13 @@ def write_masked(x: Tensor, mask: Tensor, values: Tensor) -> None:
     """`x[mask] = values`, for one 0-d value, or a full mask and a value for each true element."""
     if 0 in x._shape or 0 in values._shape:
         return
-    base = aliasing.base_of(x)
-    mask, values = [
-        primitives.copy(t) if aliasing.base_of(t) is base else t for t in (mask, values)
-    ]
+    mask, values = aliasing._detached(mask, x), aliasing._detached(values, x)
     mask = primitives.reshape(mask, mask._shape + (1,) * (len(x._shape) - len(mask._shape)))
-    aliasing.replace(x, _masked_update(x, mask, values))
+    aliasing.replace(x, _write_masked_in_place(x, mask, values))
 
 
 @composite(like_first)
-def _masked_update(x: Tensor, mask: Tensor, values: Tensor) -> Tensor:
+def _write_masked_in_place(x: Tensor, mask: Tensor, values: Tensor) -> Tensor:
     """Like the primitives that write, it consumes `x`: an override may update that in place."""
     if values._shape:
         # Each element looks up its own value, which unlike a scatter needs no sort, and fuses.

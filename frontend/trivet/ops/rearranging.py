@@ -22,7 +22,7 @@ from trivet.ops.arguments import (
     possible_shape,
 )
 from trivet.ops.conversion import beside
-from trivet.ops.indices import counting_kind, pick, read_integers
+from trivet.ops.indices import counting_kind, extremes, pick
 from trivet.ops.logic import where
 from trivet.ops.manipulation import flattened, resized
 from trivet.ops.padding import pad
@@ -100,8 +100,9 @@ def _as_counts(repeats: Indices, x: Tensor, size: int) -> Tensor | int:
 
 
 def _least_and_total(counts: Tensor) -> tuple[int, int]:
-    total = counts.sum()
-    wrapped, least, greatest = read_integers(total, counts.min(), counts.max())
+    total = counts.sum(keepdims=True)
+    summary = primitives.concat([primitives.cast(extremes(counts), total.dtype), total], 0)
+    least, greatest, wrapped = summary.tolist()
     if greatest * len(counts) <= total.dtype.limits[1]:
         return least, wrapped
     return least, sum(counts.tolist())

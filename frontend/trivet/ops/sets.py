@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import call_for_several, composite
+from trivet.core.dispatch import call_for_several, composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.tensor import Operand, Tensor
@@ -19,7 +19,7 @@ from trivet.ops.arithmetic import minimum
 from trivet.ops.comparison import equal, isnan
 from trivet.ops.conversion import beside
 from trivet.ops.elementwise import first_tensor, promoted, settle
-from trivet.ops.indices import pick, read_integers
+from trivet.ops.indices import extremes, pick
 from trivet.ops.manipulation import flattened
 from trivet.ops.searching import count_true, insertion_points, true_positions
 from trivet.ops.sorting import sort
@@ -50,15 +50,14 @@ class _Runs:
 
     def __init__(self, ascending: Tensor) -> None:
         self._ascending = ascending
-        first = primitives.full((min(len(ascending), 1),), True, _flag_kind(ascending))
-        self._is_start = primitives.concat([first, ascending[1:] != ascending[:-1]], 0)
+        self._is_start = _run_starts(ascending)
         self.starts = true_positions(self._is_start, count_true(self._is_start))
 
     def values(self) -> Tensor:
         return pick(self._ascending, self.starts)
 
     def lengths(self) -> Tensor:
-        return diff(self.starts, append=len(self._ascending))
+        return _run_lengths(self.starts, len(self._ascending))
 
     def numbers(self, order: Tensor, shape: Shape) -> Tensor:
         """The run of each element, as they stood before `order` sorted them."""
@@ -67,6 +66,17 @@ class _Runs:
 
 def _flag_kind(x: Tensor) -> Kind:
     return primitives.kind_of(x, dtypes.bool)
+
+
+@composite(lambda ascending: (ascending._shape, _flag_kind(ascending)))
+def _run_starts(ascending: Tensor) -> Tensor:
+    first = primitives.full((min(len(ascending), 1),), True, _flag_kind(ascending))
+    return primitives.concat([first, ascending[1:] != ascending[:-1]], 0)
+
+
+@composite(like_first)
+def _run_lengths(starts: Tensor, size: int) -> Tensor:
+    return diff(starts, append=size)
 
 
 @composite(lambda is_start, order: (order._shape, order._kind))
@@ -199,10 +209,10 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
         raise TrivetValueError(f"bincount: minlength cannot be negative, got {length}")
     terms = None if weights is None else _as_weights(weights, x)
     if len(x):
-        least, greatest = read_integers(x.min(), x.max())
+        least, greatest = primitives.to_host(extremes(x)).tolist()
         if least < 0:
             raise TrivetValueError(f"bincount: x cannot be negative, got {least}")
-        length = max(length, greatest + 1)
+        length = max(length, int(greatest) + 1)
     possible_shape("bincount", (length,))
     return _bincount(primitives.cast(x, x.device.default_int), terms, length)
 

@@ -61,12 +61,8 @@ def _entries(operation: str, x: Tensor, key: tuple[Any, ...]) -> tuple[list[Any]
     if ellipses > 1:
         raise TrivetIndexError(f"{operation}: an index can have only one ellipsis")
     if used > len(x._shape):
-        raise _too_many(operation, x, used)
+        raise TrivetIndexError(f"{operation}: {used} indices are too many for shape {x.shape}")
     return entries if ellipses else [*entries, ...], len(x._shape) - used
-
-
-def _too_many(operation: str, x: Tensor, used: int) -> TrivetIndexError:
-    return TrivetIndexError(f"{operation}: {used} indices are too many for shape {x.shape}")
 
 
 def _is_mask(entry: Any) -> bool:
@@ -120,7 +116,7 @@ def _parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | No
         else:
             _check_mask(operation, x, entry, axis)
             arrays += [(a, part, None) for a, part in enumerate(_coordinates(entry), len(shape))]
-            shape += entry.shape or (1,)
+            shape += sizes[axis : axis + entry.ndim] or (1,)
             box += (WHOLE,) * entry.ndim
     lookup = _lookup(operation, x, entries, arrays) if arrays else None
     return tuple(box), tuple(shape), lookup
@@ -128,7 +124,7 @@ def _parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | No
 
 def _check_mask(operation: str, x: Tensor, mask: IndexArray, axis: int) -> None:
     for dimension, size in enumerate(mask.shape, axis):
-        if size != x._shape[dimension]:
+        if size not in (x._shape[dimension], 0):
             raise TrivetIndexError(
                 f"{operation}: dimension {dimension} differs: "
                 f"x has shape {x.shape}, the mask has shape {mask.shape}"
@@ -140,16 +136,15 @@ def _coordinates(mask: IndexArray) -> tuple[IndexArray, ...]:
 
 
 def _simplest(operation: str, x: Tensor, key: Any) -> Any:
-    """The key, as a tensor beside `x` if it is one mask and nothing else."""
+    """The key, as a tensor beside `x` if it is one mask of the leading axes' shape."""
     entry = key[0] if type(key) is tuple and len(key) == 1 else key
     if type(entry) not in _MASK_TYPES:
         return key
     entry = as_index_array(operation, entry, x, masks=True)
     if not _is_mask(entry):
         return entry
-    if entry.ndim > len(x._shape):
-        raise _too_many(operation, x, entry.ndim)
-    _check_mask(operation, x, entry, 0)
+    if entry.shape != x._shape[: entry.ndim]:
+        return (entry,)  # an error, unless it is empty
     return entry if type(entry) is Tensor else beside(operation, entry, x)
 
 
@@ -271,7 +266,7 @@ def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce 
             updates = _COMBINE[reduce](_basic_view(operation, x, box, shape), updates)
         return aliasing.write(x, box, updates)
     selected = _result_shape(operation, shape, lookup)
-    updates = _as_written(operation, value, x, key, selected, is_basic=False)
+    updates = _as_written(operation, value, x, key, selected, is_basic=not lookup.picked)
     picked = tuple(range(lookup.place, lookup.place + len(lookup.picked)))
     if lookup.place:
         updates = aliasing.permuted(updates, picked + without(tuple(range(updates.ndim)), picked))
