@@ -10,8 +10,8 @@ import trivet as tv
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import out_of_range
 from trivet_conformance.inputs import Call, counting, tensor
-from trivet_conformance.oracle import INTEGERS, Array, working
-from trivet_conformance.spec import Example, Spec, Sweep, everywhere, gives, refuses, scenario
+from trivet_conformance.oracle import BOOL, INTEGERS, Array, working
+from trivet_conformance.spec import Example, Spec, Sweep, everywhere, gives, once, refuses, scenario
 from trivet_conformance.specs._errors import axis_errors, not_a_tensor, too_many_dimensions
 
 _X, _VECTOR = counting(2, 3), counting(3)
@@ -34,6 +34,10 @@ def _repeated(draw: Draw) -> Call:
     size = np.prod(x.shape, dtype=int) if axis is None else x.shape[axis]
     counts = draw.other(draw.rng.integers(0, 3, size).astype(draw.pick(*INTEGERS)))
     return Call(x, draw.pick(counts, counts, 1, 3, tensor([2], "int8")), axis=axis)
+
+
+def _counts_of_the_dtype(draw: Draw) -> Call:
+    return Call(counting(2, 70), draw.main(draw.rng.integers(0, 9, 70).astype(draw.dtype)), axis=1)
 
 
 def _repeat(x: Array, repeats: Any, *, axis: int | None) -> Array:
@@ -137,6 +141,13 @@ SPECS = [
                 "repeat", Call(_VECTOR, _VECTOR), "repeats must be integers, got float32", TypeError
             ),
         },
+    ),
+    Spec(
+        "repeat-by-counts",
+        _repeat,
+        [once("any", _counts_of_the_dtype, dtypes=(BOOL, *INTEGERS))],
+        function=tv.repeat,
+        composite="extremes",
     ),
     Spec(
         "tile",

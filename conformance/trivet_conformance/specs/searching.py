@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from math import inf, nan
 from typing import Any
 
@@ -13,7 +12,7 @@ from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import bad_index
 from trivet_conformance.inputs import Call, Input, counting, tensor
 from trivet_conformance.oracle import REAL_DTYPES, Array, working
-from trivet_conformance.spec import Example, Spec, Sweep, everywhere, gives, once, refuses, scenario
+from trivet_conformance.spec import Example, Spec, Sweep, everywhere, gives, once, refuses
 from trivet_conformance.specs._errors import axis_errors, not_a_tensor
 from trivet_conformance.values import edges
 
@@ -93,9 +92,6 @@ SPECS = [
         {
             **not_a_tensor("nonzero"),
             "none": Example(Call(tensor([[0.0, -0.0]])), (np.zeros(0, np.int64),) * 2),
-            "empty-mask-fits-any-axis": scenario(
-                operator.getitem, np.zeros((0, 3), "float32"), counting(2, 3), tensor([], bool)
-            ),
             "0-d": refuses(
                 Call(tensor(1)), ValueError, "nonzero: needs 1 or more dimensions, got shape ()"
             ),

@@ -94,9 +94,9 @@ def _one_full_bin() -> tv.Tensor:
 _BINS = counting(3, dtype="int32")
 
 SPECS = [
-    _unique("unique_values", ("values",), "true_positions"),
-    _unique("unique_counts", ("values", "counts"), "true_positions"),
-    _unique("unique_inverse", ("values", "inverse_indices"), "run_numbers"),
+    _unique("unique_values", ("values",), "run_starts"),
+    _unique("unique_counts", ("values", "counts"), "run_lengths"),
+    _unique("unique_inverse", ("values", "inverse_indices"), "grouped"),
     _unique("unique_all", _FIELDS, "run_numbers"),
     Spec(
         "isin",
