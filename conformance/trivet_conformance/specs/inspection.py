@@ -21,6 +21,7 @@ _KINDS = [
     "bool", "signed integer", "unsigned integer", "integral", "real floating", "complex floating",
     "numeric", ("bool", "real floating"),
 ]  # fmt: skip
+_finfo: Any = ml_dtypes.finfo
 _FLOAT_FIELDS = ("bits", "eps", "max", "min", "smallest_normal")
 
 
@@ -37,7 +38,7 @@ def _float_limits(name: str) -> Example:
     def limits(info: Any) -> list[Any]:
         return [*[float(getattr(info, field)) for field in _FLOAT_FIELDS], info.dtype.name]
 
-    return scenario(lambda: limits(tv.finfo(name)), limits(ml_dtypes.finfo(np.dtype(name))))
+    return scenario(lambda: limits(tv.finfo(name)), limits(_finfo(np.dtype(name))))
 
 
 def _integer_limits(xp: Any) -> list[Any]:

@@ -27,7 +27,8 @@ from trivet.core.layout import (
     row_major,
 )
 from trivet.core.primitives import Checks, Reduce
-from trivet.core.tensor import Tensor, unwrap, wrap
+from trivet.core.tape import value_of
+from trivet.core.tensor import Tensor, wrap
 
 
 class Views(set["weakref.ref[View]"]):
@@ -94,6 +95,7 @@ def is_shared(x: Tensor) -> bool:
 
 def mark_shared(base: Tensor) -> None:
     """From now on another library may read or write the base's memory at any time."""
+    prepare_write(base)
     _forget_views(base)
     base._data = base._kind.backend.pin(base._data)
     base._views = Views()
@@ -184,15 +186,22 @@ def check_writable(operation: str, x: Tensor) -> None:
 
 
 def _set(base: Tensor, value: Tensor) -> None:
-    value = primitives.reshape(value, base._shape)
+    value = value_of(primitives.reshape(value, base._shape))
     if base._views is not None:
         if base._views.is_shared and base.size:
             value = primitives.write_slice(base, (WHOLE,) * base.ndim, value)
         _forget_views(base)
-    base._data = unwrap(value)
+    base._data, base._trace = value._data, value._trace
 
 
-def _detached(value: Tensor, target: Tensor) -> Tensor:
+def prepare_write(target: Tensor) -> None:
+    """Move the base to new memory if a tape still needs what the old holds."""
+    base = target if target._view is None else target._view.base
+    if base._trace is not None and base._trace.storage.is_kept and not is_shared(base):
+        _set(base, primitives.copy(base))
+
+
+def detached(value: Tensor, target: Tensor) -> Tensor:
     """`value`, copied if a write to `target` could change it half way."""
     may_overlap = base_of(value) is base_of(target) or (is_shared(target) and is_shared(value))
     return primitives.copy(value) if may_overlap else value
@@ -200,7 +209,8 @@ def _detached(value: Tensor, target: Tensor) -> Tensor:
 
 def update(target: Tensor, name: str, native: Callable[..., Any], operand: Tensor) -> None:
     """Run a backend's in-place arithmetic, which consumes its first argument as a write does."""
-    operands = target, _detached(operand, target)
+    prepare_write(target)
+    operands = target, detached(operand, target)
     replace(target, call(name, native, target._shape, target._kind, operands))
 
 
@@ -218,16 +228,18 @@ def write(target: Tensor, box: Box, value: Tensor) -> None:
     layout = layout_of(target).sliced(box)
     if base_of(value) is base and layout_of(value) == layout:
         return  # Python ends `x[box] += 1` by assigning the view to itself
-    value = _detached(value, target)
+    value = detached(value, target)
     if target is not base:
         _write_layout(base, layout, value)
     elif 0 not in value._shape:
+        prepare_write(base)
         _set(base, primitives.write_slice(base, box, primitives.reshape(value, layout.shape)))
 
 
 def _write_layout(base: Tensor, layout: Layout, value: Tensor) -> None:
     if 0 in layout.shape:
         return
+    prepare_write(base)
     window = find_window(base._shape, layout)
     if window is None:
         flat = _flat_positions(base, layout)
@@ -248,12 +260,13 @@ def write_at(
     checks: Checks,
 ) -> None:
     """`permute(target, axes)[*indices] = updates`, for updates of just that shape and dtype."""
+    prepare_write(target)
     rest = reorder(target._shape, axes)[len(indices) :]
     picked = updates._shape[: updates.ndim - len(rest)]
     count = math.prod(picked)
     if count:
-        indices = [_flat(primitives.broadcast(_detached(i, target), picked)) for i in indices]
-    updates = primitives.reshape(_detached(updates, target), (count, *rest))
+        indices = [_flat(primitives.broadcast(detached(i, target), picked)) for i in indices]
+    updates = primitives.reshape(detached(updates, target), (count, *rest))
     # Where the backend's views share memory the scatter lands in the base, and writing the
     # result back is an assignment to itself, which costs nothing.
     result = primitives.scatter(primitives.permute(target, axes), indices, updates, reduce, checks)

@@ -12,12 +12,14 @@ from trivet.core.device import Device, Kind
 from trivet.core.errors import TrivetError, TrivetMemoryError
 from trivet.core.layout import Shape
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
+from trivet.core.tape import RULES, Trace, as_one_node, is_tracked, open_tapes, record, storage_of
 from trivet.core.tensor import Tensor, unwrap, wrap
 
 P = ParamSpec("P")
 
 VIEW_PRIMITIVES = frozenset({"reshape", "permute", "broadcast", "slice"})
 WRITE_PRIMITIVES = frozenset({"write_slice", "scatter"})
+_UNDEFINED = ("fft_", "linalg_")  # overrides that have no definition in primitives
 
 # Caches of backend functions, which must be emptied when overrides are switched.
 function_caches: list[dict[Any, Any]] = []
@@ -26,12 +28,18 @@ _overrides_on = os.environ.get("TRIVET_OVERRIDES") != "0"
 
 def apply(name: str, shape: Shape, kind: Kind, *args: Any) -> Tensor:
     """Run a primitive whose result has this shape and kind. Lists in `args` hold tensors."""
-    return call(name, getattr(kind.backend, name), shape, kind, args)
+    result = call(name, getattr(kind.backend, name), shape, kind, args)
+    if open_tapes:
+        if name in VIEW_PRIMITIVES:
+            result._trace = Trace({}, storage_of(args[0]))
+        record(name, args, result)
+    return result
 
 
 def call(
     name: str, function: Callable[..., Any], shape: Shape, kind: Kind, args: tuple[Any, ...]
 ) -> Tensor:
+    """Run a backend's function, unseen by any tape."""
     arrays = list(args)
     for position, arg in enumerate(args):
         if type(arg) is Tensor:
@@ -69,7 +77,7 @@ def _record_library_call(name: str, args: tuple[Any, ...], result: Tensor) -> No
 
 def find_override(name: str, kind: Kind) -> Callable[..., Any] | None:
     """The backend's native call for a composite, if it has one and overrides are on."""
-    is_wanted = _overrides_on or name.startswith(("fft_", "linalg_"))  # these have no definition
+    is_wanted = _overrides_on or name.startswith(_UNDEFINED)
     return kind.backend.overrides.get(name) if is_wanted else None
 
 
@@ -79,19 +87,26 @@ def composite(
     """Make a definition in primitives replaceable by a backend's override of the same name.
 
     The definition takes checked, positional arguments, a tensor first, and so do the override
-    and `result_type`. An override declines by returning `NotImplemented`.
+    and `result_type`. An override declines by returning `NotImplemented`. Under a gradient it is
+    one node if it has a rule of that name, and otherwise its definition is differentiated.
     """
 
     def decorate(definition: Callable[P, Tensor]) -> Callable[P, Tensor]:
         name = definition.__name__.lstrip("_")
 
-        @functools.wraps(definition)
-        def dispatch(*args: P.args, **kwargs: P.kwargs) -> Tensor:
-            first: Any = args[0]
-            if native := find_override(name, first._kind):
+        def compute(*args: Any) -> Tensor:
+            if native := find_override(name, args[0]._kind):
                 result = call(name, native, *result_type(*args), args)
                 if result._data is not NotImplemented:
                     return result
+            return definition(*args)  # type: ignore[call-arg]
+
+        @functools.wraps(definition)
+        def dispatch(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+            if not (open_tapes and is_tracked(*args)):
+                return compute(*args)
+            if name in RULES or not result_type(*args)[1].dtype.is_inexact:
+                return as_one_node(name, compute, *args)
             return definition(*args, **kwargs)
 
         return dispatch
@@ -104,10 +119,16 @@ def call_for_several(
 ) -> tuple[Tensor, ...] | None:
     """Run an override that has several results. None means that there is none, or it declined."""
     native = find_override(name, args[0]._kind)
-    arrays = call(name, native, *types[0], args)._data if native else NotImplemented
+    is_recorded = bool(open_tapes) and is_tracked(*args)
+    if native is None or (is_recorded and name not in RULES and not name.startswith(_UNDEFINED)):
+        return None
+    arrays = call(name, native, *types[0], args)._data
     if arrays is NotImplemented:
         return None
-    return tuple([wrap(array, *own_type) for array, own_type in zip(arrays, types)])
+    results = tuple([wrap(array, *own_type) for array, own_type in zip(arrays, types)])
+    if is_recorded:
+        record(name, args, results)
+    return results
 
 
 def like_first(x: Tensor, *_: object) -> tuple[Shape, Kind]:

@@ -23,6 +23,7 @@ from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
 from trivet.core.layout import Axes, Box, Shape, along, common_shape, reorder, without
 from trivet.core.scalars import Scalar, exact_scalar
+from trivet.core.tape import as_one_node, is_tracked
 from trivet.core.tensor import Tensor, unwrap
 
 Reduce = Literal["add", "mul", "min", "max"]
@@ -157,7 +158,11 @@ def scatter(
     if 0 in updates._shape or 0 in x._shape:
         _check_on_host(indices, checks)
         return x
-    return apply("scatter", x._shape, x._kind, x, indices, updates, reduce, checks)
+    args = x, indices, updates, reduce, checks
+    if reduce not in (None, "add") and is_tracked(x, updates):
+        # These derivatives need the old values, so the scatter gets a copy to consume.
+        return as_one_node(f"scatter_{reduce}", lambda x, *rest: scatter(copy(x), *rest), *args)
+    return apply("scatter", x._shape, x._kind, *args)
 
 
 def _check_on_host(indices: list[Tensor], checks: Checks) -> None:

@@ -18,6 +18,7 @@ from trivet.core.scalars import Scalar
 
 if TYPE_CHECKING:
     from trivet.core.aliasing import View, Views
+    from trivet.core.tape import Trace
 
 HostData: TypeAlias = NDArray[Any] | np.generic | Sequence[Any]
 Operand: TypeAlias = "Tensor | Scalar | HostData"
@@ -37,7 +38,7 @@ class Tensor:
     ((2, 3), trivet.int64, 'numpy:cpu')
     """
 
-    __slots__ = ("__weakref__", "_data", "_kind", "_shape", "_view", "_views")
+    __slots__ = ("__weakref__", "_data", "_kind", "_shape", "_trace", "_view", "_views")
 
     # A base holds the backend's array in `_data`, and gets `_views` with its first view.
     # A view has `_data` None and gets its value from `_view`.
@@ -46,6 +47,7 @@ class Tensor:
     _kind: Kind
     _view: View | None
     _views: Views | None
+    _trace: Trace | None
 
     __array_ufunc__ = None  # makes `ndarray + tensor` call `Tensor.__radd__`
     __hash__ = None  # type: ignore[assignment]
@@ -155,7 +157,7 @@ def wrap(data: Any, shape: Shape, kind: Kind) -> Tensor:
     tensor._data = data
     tensor._shape = shape
     tensor._kind = kind
-    tensor._view = tensor._views = None
+    tensor._view = tensor._views = tensor._trace = None
     return tensor
 
 

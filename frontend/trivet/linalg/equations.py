@@ -9,6 +9,7 @@ import numpy as np
 from trivet.core import aliasing, dtypes, primitives
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import common_shape
+from trivet.core.tape import as_one_node
 from trivet.core.tensor import Tensor
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import (
@@ -151,7 +152,11 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     >>> tv.linalg.pinv(tv.asarray([[2.0, 0.0]])).tolist()
     [[0.5], [0.0]]
     """
-    u, s, vh = capabilities.svd("pinv", as_matrices("pinv", x), "reduced")
+    return rounded_like(x, as_one_node("pinv", _pinv, as_matrices("pinv", x), rtol))
+
+
+def _pinv(x: Tensor, rtol: float | Tensor | None) -> Tensor:
+    u, s, vh = capabilities.svd("pinv", x, "reduced")
     kept = _significant("pinv", x, s, rtol) & (s > 0)
     reciprocals = where(kept, 1 / where(kept, s, 1), 0)
-    return rounded_like(x, conjugated(transposed(matmul(u * as_row(reciprocals), vh))))
+    return conjugated(transposed(matmul(u * as_row(reciprocals), vh)))

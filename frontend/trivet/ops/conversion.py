@@ -22,6 +22,7 @@ from trivet.core.errors import (
     TrivetValueError,
 )
 from trivet.core.scalars import exact_scalar, quiet
+from trivet.core.tape import as_one_node, is_tracked
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
 from trivet.ops.arguments import (
     as_device,
@@ -103,6 +104,11 @@ def convert(operation: str, obj: object, device: Device, dtype: DType | None = N
     if isinstance(obj, Tensor) and obj.device is device:
         check_cast(operation, obj.dtype, dtype or obj.dtype)
         return primitives.cast(obj, dtype or obj.dtype)
+    if isinstance(obj, Tensor) and is_tracked(obj):
+        moved = as_one_node(
+            "to_device", lambda x, _: convert(operation, x, device), obj, obj.device
+        )
+        return convert(operation, moved, device, dtype)
     if isinstance(obj, int | float | complex) and not isinstance(obj, np.generic):
         if dtype is None and isinstance(obj, int) and obj >= 2**63:
             dtype = dtypes.uint64

@@ -19,6 +19,7 @@ from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetOverflowError, TrivetTypeError
 from trivet.core.profiling import active_profiles
 from trivet.core.scalars import Scalar, exact_scalar
+from trivet.core.tape import alias, is_tracked, open_tapes, record
 from trivet.core.tensor import Operand, Tensor, unwrap, wrap
 from trivet.ops.arguments import broadcast_together, describe
 from trivet.ops.conversion import beside
@@ -151,6 +152,13 @@ class Function(NamedTuple):
         if self.special and (answer := self.special(*operands)) is not None:
             return answer
         kind = self.operand_kind(operands, anchor.device)
+        if open_tapes and is_tracked(*operands):
+            inputs = tuple([as_operand(name, operand, kind) for operand in operands])
+            result = self.run(
+                [o if type(o) is not Tensor else alias(i) for o, i in zip(operands, inputs)], plans
+            )
+            record(name, inputs, result)
+            return result
         dtype = kind.dtype
         result_dtype = dtypes.part_of(dtype) if self.gives_real else dtype
         result_kind = kind.device.kind(name, dtypes.bool if self.gives_bool else result_dtype)
@@ -209,7 +217,7 @@ def unary(function: Function) -> Unary:
     profiling = active_profiles.get
 
     def dispatch(x: Tensor) -> Tensor:
-        if type(x) is Tensor and (plan := plans.get(x._kind)) and not profiling():
+        if type(x) is Tensor and (plan := plans.get(x._kind)) and not (profiling() or open_tapes):
             native, kind, result_kind = plan
             try:
                 data = native(x._data if x._view is None else x._view.current()._data)
@@ -232,7 +240,7 @@ def binary(function: Function) -> Binary:
         plan = plans.get(
             (x._kind if x_type is Tensor else x_type, y._kind if y_type is Tensor else y_type)
         )
-        if plan is None or profiling():
+        if plan is None or profiling() or open_tapes:
             return function.run((x, y), plans)
         native, kind, result_kind = plan
         try:
@@ -266,7 +274,7 @@ def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
         y_key = y._kind if type(y) is Tensor else type(y)
         z_key = z._kind if type(z) is Tensor else type(z)
         plan = plans.get((x._kind, y_key, z_key))
-        if plan is None or active_profiles.get():
+        if plan is None or active_profiles.get() or open_tapes:
             return function.run((x, y, z), plans)
         native, kind, result_kind = plan
         shape = x._shape
@@ -296,7 +304,7 @@ def choose(condition: Any, x: Any, y: Any) -> Tensor:
         y._kind if type(y) is Tensor else type(y),
     )
     kind = _choice_plans.get(key)
-    if kind is None or active_profiles.get():
+    if kind is None or active_profiles.get() or open_tapes:
         return _choose_in_general(condition, x, y, key)
     shape = condition._shape
     x_shape = x._shape if key[1] is kind else ()

@@ -23,7 +23,8 @@ def write_masked(x: Tensor, mask: Tensor, values: Tensor) -> None:
     """`x[mask] = values`, for one 0-d value, or a full mask and a value for each true element."""
     if 0 in x._shape or 0 in values._shape:
         return
-    mask, values = aliasing._detached(mask, x), aliasing._detached(values, x)
+    aliasing.prepare_write(x)
+    mask, values = aliasing.detached(mask, x), aliasing.detached(values, x)
     mask = primitives.reshape(mask, mask._shape + (1,) * (len(x._shape) - len(mask._shape)))
     aliasing.replace(x, _write_masked_in_place(x, mask, values))
 

@@ -13,6 +13,7 @@ from trivet.core import aliasing, dtypes, primitives
 from trivet.core.dispatch import find_override
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import common_shape
+from trivet.core.tape import open_tapes
 from trivet.core.tensor import Operand, ShapeLike, Tensor
 from trivet.ops import (
     arithmetic,
@@ -71,7 +72,7 @@ def _in_place(function: Binary) -> Callable[[Tensor, Any], Tensor]:
     def method(x: Tensor, other: Any) -> Tensor:
         aliasing.check_writable(name, x)
         native = find_override(override, x._kind)
-        if native and (operand := _in_place_operand(name, x, other)) is not None:
+        if native and not open_tapes and (operand := _in_place_operand(name, x, other)) is not None:
             aliasing.update(x, override, native, operand)
             return x
         result = function(x, other)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from trivet.backend.registry import resolve_device
 from trivet.core import primitives
 from trivet.core.device import Device
+from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor
 from trivet.ops.conversion import asarray
 
@@ -23,6 +24,7 @@ def restore_tensor(values: NDArray[Any], device: Device) -> Tensor:
 
 
 def reduce_tensor(x: Tensor) -> tuple[Any, ...]:
+    refuse_tracked("pickle", x)
     return restore_tensor, (primitives.to_host(x), x.device)
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from trivet.core import dlpack, dtypes, primitives
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.scalars import Scalar, exact_scalar
+from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor
 from trivet.ops.arguments import check_real
 from trivet.ops.sharing import dlpack_device, lend
@@ -18,10 +19,12 @@ from trivet.ops.sharing import dlpack_device, lend
 
 def to_numpy(x: Tensor) -> NDArray[Any]:
     """A NumPy copy of the values."""
+    refuse_tracked("numpy", x)
     return primitives.to_host(x)
 
 
 def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    refuse_tracked("__array__", x)
     if copy is not False:
         return np.asarray(primitives.to_host(x), dtype=dtype)
     is_as_it_is = dlpack_device(x) == dlpack.HOST and (dtype is None or dtype == x.dtype.numpy)

@@ -9,6 +9,7 @@ import numpy as np
 from trivet.core import aliasing, dlpack, primitives
 from trivet.core.device import Device
 from trivet.core.errors import TrivetBufferError, TrivetError
+from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.ops.arguments import describe, possible_shape
 
@@ -58,6 +59,7 @@ def to_dlpack(
     copy: bool | None = None,
 ) -> Any:
     """A capsule on the tensor's memory; a reversed or broadcast view gives a copy."""
+    refuse_tracked("__dlpack__", x)
     is_here = dl_device is None or tuple(dl_device) == dlpack_device(x)
     if not is_here and tuple(dl_device or ()) != dlpack.HOST:
         raise TrivetBufferError(f"__dlpack__: cannot export from {x.device} to {dl_device}")

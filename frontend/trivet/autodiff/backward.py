@@ -1,0 +1,89 @@
+"""The walk from results back to arguments, latest node first and without recursion."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from trivet.autodiff.cotangents import Cotangent
+from trivet.core import aliasing, primitives
+from trivet.core.errors import UnsupportedError
+from trivet.core.tape import RULES, Node, Source
+from trivet.core.tensor import Tensor
+
+
+class _Frontier:
+    """The nodes that have a cotangent and have not passed it on."""
+
+    def __init__(self) -> None:
+        self.totals: dict[Node, dict[int, Cotangent]] = {}
+        self._heap: list[tuple[int, Node]] = []
+
+    def add(self, source: Source, part: Any, is_owned: bool) -> None:
+        node, result = source
+        if node not in self.totals:
+            self.totals[node] = {}
+            if node.parents:
+                heapq.heappush(self._heap, (-node.serial, node))
+        if result not in self.totals[node]:
+            self.totals[node][result] = Cotangent(*node.types[result])
+        self.totals[node][result].add(part, is_owned)
+
+    def pop(self) -> Node | None:
+        return heapq.heappop(self._heap)[1] if self._heap else None
+
+
+def pull_back(
+    seeds: Iterable[tuple[Source, Tensor]], leaves: Sequence[Node], *, once: bool
+) -> list[Tensor]:
+    """The cotangent of each leaf. With `once`, each node lets go of what it saved as it is done."""
+    frontier = _Frontier()
+    for source, cotangent in seeds:
+        frontier.add(source, cotangent, False)
+    while node := frontier.pop():
+        _pass_on(node, frontier)
+        if once:
+            node.clear()
+    reached = [frontier.totals.pop(leaf, None) for leaf in leaves]
+    return [
+        totals[0].total(own=True) if totals else primitives.zeros(*leaf.types[0])
+        for leaf, totals in zip(leaves, reached)
+    ]
+
+
+def _pass_on(node: Node, frontier: _Frontier) -> None:
+    rule, totals = RULES.get(node.name), frontier.totals.pop(node)
+    if rule is None and not node.pulls:
+        raise UnsupportedError(
+            f"grad: {node.name} has no derivative rule; give it one with custom_vjp, "
+            "or pass its argument through stop_gradient"
+        )
+    if any(kind.dtype.is_complex for _, kind in node.types):
+        raise UnsupportedError(f"grad: {node.name} has no derivative rule for complex numbers")
+    consumes = rule is not None and rule.consumes
+    given = {number: total.total(own=consumes) for number, total in totals.items()}
+    cotangent = given[0] if len(node.types) == 1 else tuple(map(given.get, range(len(node.types))))
+    by_position: dict[int, Any] = {}
+    for position, function, kept in node.pulls:
+        result = function(cotangent, **kept)
+        by_position |= dict(enumerate(result)) if position is None else {position: result}
+    parts = []
+    for position, item, source in node.parents:
+        part = by_position.get(position)
+        part = part if item is None or part is None else part[item]
+        if part is not None:
+            parts.append((source, part))
+    # A part may be written to later only if nothing else can see its memory.
+    holders = Counter(id(aliasing.base_of(_values(part))) for _, part in parts)
+    holders.update(id(aliasing.base_of(given[n])) for n, t in totals.items() if not t.is_owned)
+    for source, part in parts:
+        values = _values(part)
+        base = aliasing.base_of(values)
+        is_whole = values._view is None or (values._view.writable and values.size == base.size)
+        frontier.add(source, part, rule is not None and is_whole and holders[id(base)] == 1)
+
+
+def _values(part: Any) -> Tensor:
+    return part if isinstance(part, Tensor) else part.values

@@ -1,0 +1,145 @@
+"""Derivatives that the user decides."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from trivet.autodiff.trees import map_leaves, tree_leaves, tree_map, with_leaves
+from trivet.core import primitives, tape
+from trivet.core.errors import TrivetTypeError, TrivetValueError
+from trivet.core.tensor import Tensor
+from trivet.ops.arguments import describe
+
+
+def _on_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
+    return tree_map(lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf, tree)
+
+
+def stop_gradient(x: Any, /) -> Any:
+    """A copy of a tensor, or of a tree of them, that every gradient takes for a constant.
+
+    >>> tv.grad(lambda x: x * tv.stop_gradient(x))(3.0).item()
+    3.0
+    """
+    return _on_tensors(lambda leaf: primitives.copy(tape.alias(leaf)), x)
+
+
+class CustomVJP:
+    """A function with a derivative of its own; see `custom_vjp`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._name = getattr(function, "__name__", "custom_vjp")
+        self._rule: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+
+    def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
+        """`forward(*args)` gives `(result, residuals)`, and `backward(residuals, cotangent)` a
+        tuple with the cotangent of each argument, or None where that is zero."""
+        self._rule = forward, backward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or tape.open_tapes:
+            bound = inspect.signature(self._function).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        if not tape.open_tapes:
+            return self._function(*args, **kwargs)
+        leaves = tree_leaves(args)
+        parents = tape.parents_by_tape(leaves)
+        if not parents:
+            return self._function(*args, **kwargs)
+        if self._rule is None:
+            raise TrivetTypeError(f"grad: {self._name} has no derivative rule; call its defvjp")
+        forward, backward = self._rule
+        # Outer tapes watch `forward`, since a higher derivative goes through its residuals.
+        innermost = max(parents, key=lambda each: each.level)
+        pair = forward(*_on_tensors(lambda x: tape.keep(x, innermost), args), **kwargs)
+        if not (isinstance(pair, tuple) and len(pair) == 2):
+            raise TrivetTypeError(
+                f"{self._name}: forward must return (result, residuals), got {describe(pair)}"
+            )
+        result, residuals = pair
+        for x in _tensors(result):
+            if any(each is innermost or each not in parents for each in tape.sources_of(x)):
+                raise TrivetTypeError(
+                    f"{self._name}: uses a differentiated tensor that is not among its "
+                    "positional arguments, so its rule could not give that one's gradient"
+                )
+        result = stop_gradient(result)
+        tensors = _tensors(result)
+        forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in tree_leaves(result)]
+        shapes = [x._shape if isinstance(x, Tensor) else None for x in leaves]
+        pull = functools.partial(
+            self._pull,
+            backward,
+            (with_leaves(result, range(len(forms))), forms),
+            (with_leaves(args, range(len(shapes))), shapes),
+        )
+        for each, node in tape.add_nodes(f"custom {self._name}", parents, tensors).items():
+            kept = _on_tensors(functools.partial(tape.keep, tape=each), residuals)
+            node.pulls.append((None, pull, {"residuals": kept}))
+        return result
+
+    def _pull(
+        self,
+        backward: Callable[..., Any],
+        results: tuple[Any, list[Any]],
+        arguments: tuple[Any, list[Any]],
+        cotangent: Any,
+        residuals: Any,
+    ) -> list[Tensor | None]:
+        given = iter(cotangent if isinstance(cotangent, tuple) else [cotangent])
+
+        def filled(form: Any) -> Tensor | None:
+            if not isinstance(form, tuple):
+                return None
+            own = next(given)
+            # A copy, as the user's function may write to it.
+            return primitives.zeros(*form) if own is None else primitives.copy(own)
+
+        answer = backward(residuals, with_leaves(results[0], map(filled, results[1])))
+        outline, shapes = arguments
+        if not (isinstance(answer, tuple | list) and len(answer) == len(outline)):
+            raise TrivetTypeError(
+                f"{self._name}: backward must return a tuple with a cotangent for each of "
+                f"{len(outline)} arguments, got {describe(answer)}"
+            )
+        cotangents: list[Tensor | None] = [None] * len(shapes)
+
+        def place(number: int, part: Any) -> None:
+            if part is None or shapes[number] is None:
+                return
+            if not isinstance(part, Tensor) or part.shape != shapes[number]:
+                raise TrivetValueError(
+                    f"{self._name}: backward gave {describe(part)} "
+                    f"for an argument of shape {shapes[number]}"
+                )
+            cotangents[number] = part
+
+        for argument, part in zip(outline, answer):
+            if part is not None:
+                map_leaves(self._name, place, argument, [part])
+        return cotangents
+
+
+def _tensors(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def custom_vjp(function: Callable[..., Any], /) -> CustomVJP:
+    """Decorate a function whose derivative is then given by its `defvjp`.
+
+    >>> @tv.custom_vjp
+    ... def rounded(x):
+    ...     return tv.round(x)
+    >>> rounded.defvjp(lambda x: (rounded(x), None), lambda _, g: (g,))
+    >>> tv.grad(lambda x: 5 * rounded(x))(0.3).item()
+    5.0
+    """
+    if not callable(function):
+        raise TrivetTypeError(f"custom_vjp: needs a function, got {describe(function)}")
+    return CustomVJP(function)

@@ -1,0 +1,124 @@
+"""Derivatives of the elementwise functions. Being public operations, they have derivatives too."""
+
+from __future__ import annotations
+
+import math
+
+from trivet.core.tape import define_rule, is_tracked
+from trivet.core.tensor import Tensor
+from trivet.ops.arithmetic import copysign, maximum, sign
+from trivet.ops.logic import where
+from trivet.ops.mathematics import exp, log, sqrt
+from trivet.ops.trigonometry import cos, cosh, hypot, sin, sinh
+
+for _name in ("copy", "cast", "positive", "real", "conj"):
+    define_rule(_name, "x", x=lambda g: g)
+for _name in ("floor", "ceil", "trunc", "round", "sign", "imag", "floor_divide"):
+    define_rule(_name, "x")
+
+define_rule("negative", "x", x=lambda g: -g)
+define_rule("abs", "x", x=lambda g, x: g * sign(x))
+define_rule("square", "x", x=lambda g, x: g * (2 * x))
+define_rule("reciprocal", "x", x=lambda g, out: -g * out * out)
+define_rule("sqrt", "x", x=lambda g, out: g / (2 * out))
+define_rule("exp", "x", x=lambda g, out: g * out)
+define_rule("expm1", "x", x=lambda g, x: g * exp(x))
+define_rule("log", "x", x=lambda g, x: g / x)
+define_rule("log1p", "x", x=lambda g, x: g / (1 + x))
+define_rule("log2", "x", x=lambda g, x: g / (x * math.log(2)))
+define_rule("log10", "x", x=lambda g, x: g / math.log(10) / x)
+define_rule("erf", "x", x=lambda g, x: g * (2 / math.sqrt(math.pi)) * exp(-x * x))
+define_rule("sin", "x", x=lambda g, x: g * cos(x))
+define_rule("cos", "x", x=lambda g, x: -g * sin(x))
+define_rule("tan", "x", x=lambda g, out: g * (1 + out * out))
+define_rule("sinh", "x", x=lambda g, x: g * cosh(x))
+define_rule("cosh", "x", x=lambda g, x: g * sinh(x))
+define_rule("tanh", "x", x=lambda g, out: g * (1 - out * out))
+define_rule("asin", "x", x=lambda g, x: g / sqrt((1 - x) * (1 + x)))
+define_rule("acos", "x", x=lambda g, x: -g / sqrt((1 - x) * (1 + x)))
+define_rule("atan", "x", x=lambda g, x: g / (1 + x * x))
+define_rule("asinh", "x", x=lambda g, x: g / hypot(x, 1))
+define_rule("acosh", "x", x=lambda g, x: g / (sqrt(x - 1) * sqrt(x + 1)))
+define_rule("atanh", "x", x=lambda g, x: g / ((1 - x) * (1 + x)))
+
+define_rule("add", "a b", a=lambda g: g, b=lambda g: g)
+define_rule("subtract", "a b", a=lambda g: g, b=lambda g: -g)
+define_rule("multiply", "a b", a=lambda g, b: g * b, b=lambda g, a: g * a)
+define_rule("divide", "a b", a=lambda g, b: g / b, b=lambda g, b, out: -g * (out / b))
+define_rule("remainder", "a b", a=lambda g: g, b=lambda g, a, b: -g * (a // b))
+define_rule("nextafter", "a b", a=lambda g: g)
+define_rule("copysign", "a b", a=lambda g, a, out: g * (sign(a) * copysign(1, out)))
+define_rule(
+    "where",
+    "condition a b",
+    a=lambda g, condition: where(condition, g, 0),
+    b=lambda g, condition: where(condition, 0, g),
+)
+
+
+def _share(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
+    return where(loses, 0, where(ties, g / 2, g))
+
+
+define_rule(
+    "maximum",
+    "a b",
+    a=lambda g, a, b: _share(g, a < b, a == b),
+    b=lambda g, a, b: _share(g, b < a, a == b),
+)
+define_rule(
+    "minimum",
+    "a b",
+    a=lambda g, a, b: _share(g, a > b, a == b),
+    b=lambda g, a, b: _share(g, b > a, a == b),
+)
+define_rule(
+    "clip",
+    "x low high",
+    x=lambda g, x, low, high: where((x < low) | (x > high), 0, g),
+    low=lambda g, x, low, high: where((x < low) & (low <= high), g, 0),
+    high=lambda g, x, low, high: where(maximum(x, low) > high, g, 0),
+)
+
+
+def _of_base(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    # 0 * 0 ** -1 would be NaN. If `b` varies too, its own derivative needs the true power elsewhere.
+    is_flat = (b == 0) & (a == 0) if is_tracked(b) else b == 0
+    return g * (b * a ** where(is_flat, 1, b - 1))
+
+
+define_rule("pow", "a b", a=_of_base, b=lambda g, a, out: g * (out * log(where(a == 0, 1, a))))
+
+
+def _over(part: Tensor, length: Tensor) -> Tensor:
+    """`part / length`, or 0 at the origin."""
+    return part / where(length == 0, 1, length)
+
+
+def _over_squared_length(part: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    length = hypot(a, b)
+    return _over(_over(part, length), length)
+
+
+define_rule(
+    "hypot", "a b", a=lambda g, a, out: g * _over(a, out), b=lambda g, b, out: g * _over(b, out)
+)
+define_rule(
+    "atan2",
+    "a b",
+    a=lambda g, a, b: g * _over_squared_length(b, a, b),
+    b=lambda g, a, b: -g * _over_squared_length(a, a, b),
+)
+
+
+def _weight(own: Tensor, other: Tensor) -> Tensor:
+    """`exp(own) / (exp(own) + exp(other))`, with no overflow, and a half for equal infinities."""
+    gap = own - other
+    gap = where((own == other) & (gap != gap), 0, gap)
+    small = exp(where(gap < 0, gap, -gap))
+    return where(gap < 0, small, 1) / (1 + small)
+
+
+define_rule(
+    "logaddexp", "a b", a=lambda g, a, b: g * _weight(a, b), b=lambda g, a, b: g * _weight(b, a)
+)

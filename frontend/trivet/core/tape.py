@@ -1,0 +1,266 @@
+"""Records how values came about, for `trivet.autodiff` to walk backwards.
+
+A value carries a `Trace`: its node on each tape that tracks it. An operation records on every open
+tape that tracks an operand, so nested gradients need nothing more. A node points at its parents and
+nothing points back, so work that no result depends on is freed at once.
+"""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from trivet.core.device import Kind
+from trivet.core.errors import TrivetTypeError
+from trivet.core.layout import Shape
+from trivet.core.tensor import Tensor, wrap
+
+R = TypeVar("R", Tensor, tuple[Tensor, ...])
+
+open_tapes: list[Tape] = []
+_serials = itertools.count()
+
+
+class Tape:
+    """One differentiation. A tape opened later is an inner one, and has a greater `level`."""
+
+    def __init__(self) -> None:
+        self.level = next(_serials)
+        self.is_open = True
+        self.is_spent = False
+        self._nodes: list[weakref.ref[Node]] = []
+        open_tapes.append(self)
+
+    def close(self) -> None:
+        self.is_open = False
+        open_tapes.remove(self)
+
+    def release(self) -> None:
+        """Drop all that was saved, also under values that have outlived the function."""
+        self.is_spent = True
+        for reference in self._nodes:
+            if node := reference():
+                node.clear()
+        self._nodes.clear()
+
+
+class Node:
+    """One operation. `pulls` turn its results' cotangents into those of its arguments."""
+
+    __slots__ = ("__weakref__", "name", "parents", "pulls", "serial", "types")
+
+    def __init__(self, tape: Tape, name: str, results: Iterable[Tensor]) -> None:
+        self.name = name
+        self.serial = next(_serials)
+        self.types: list[tuple[Shape, Kind]] = [(x._shape, x._kind) for x in results]
+        self.parents: list[Parent] = []
+        self.pulls: list[tuple[int | None, Callable[..., Any], dict[str, Any]]] = []
+        tape._nodes.append(weakref.ref(self))
+
+    def clear(self) -> None:
+        self.parents, self.pulls = [], []
+
+
+class Source(NamedTuple):
+    node: Node
+    result: int
+
+
+class Parent(NamedTuple):
+    position: int
+    item: int | None
+    """Its place in the argument, if that is a list."""
+    source: Source
+
+
+class Storage:
+    """Stands for one run of a backend's memory, which several values may share."""
+
+    __slots__ = ("_keepers",)
+
+    def __init__(self) -> None:
+        self._keepers: list[weakref.ref[Tape]] = []
+
+    def keep_for(self, tape: Tape) -> None:
+        others = [
+            k for k in self._keepers if (kept := k()) and kept is not tape and not kept.is_spent
+        ]
+        self._keepers = [*others, weakref.ref(tape)]
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether a tape still needs the present contents, so that a write must copy first."""
+        return any((tape := keeper()) and not tape.is_spent for keeper in self._keepers)
+
+
+class Trace(NamedTuple):
+    sources: dict[Tape, Source]
+    storage: Storage
+
+
+class Pull(NamedTuple):
+    """A function of the cotangent and of what it `needs`: see `define_rule`."""
+
+    position: int | None
+    function: Callable[..., Any]
+    needs: tuple[str, ...]
+
+
+class Rule(NamedTuple):
+    parameters: tuple[str, ...]
+    pulls: tuple[Pull, ...]
+    consumes: bool
+
+
+RULES: dict[str, Rule] = {}
+
+
+def define_rule(
+    name: str,
+    parameters: str,
+    joint: Callable[..., Any] | None = None,
+    /,
+    *,
+    consumes: bool = False,
+    **separate: Callable[..., Any],
+) -> None:
+    """Give an operation's derivative: a function for each argument, or one for all of them.
+
+    A function takes the cotangent, which for several results is a tuple with None for zero. Its
+    other parameters name what the tape is to keep, and nothing else is kept: an argument, `out`,
+    an argument's name and `_shape`, or `wanted`, a flag for each argument. It gives a cotangent
+    (`joint`: one for each argument), or None for zero, that is new or a view of the one it got.
+    Summing over broadcast axes and casting are done for it. With `consumes`, it may write to the
+    cotangent. An argument with no function gets zero.
+    """
+    names = tuple(parameters.split())
+    functions = [(None, joint)] if joint else [(names.index(n), f) for n, f in separate.items()]
+    pulls = [Pull(at, f, tuple(inspect.signature(f).parameters)[1:]) for at, f in functions]
+    RULES[name] = Rule(names, tuple(pulls), consumes)
+
+
+def value_of(x: Tensor) -> Tensor:
+    return x if x._view is None else x._view.current()
+
+
+def sources_of(x: Tensor) -> dict[Tape, Source]:
+    """Its place on each open tape that tracks it."""
+    trace = value_of(x)._trace
+    return {t: source for t, source in trace.sources.items() if t.is_open} if trace else {}
+
+
+def storage_of(x: Tensor) -> Storage:
+    owner = x if x._view is None else x._view.base
+    if owner._trace is None:
+        owner._trace = Trace({}, Storage())
+    return owner._trace.storage
+
+
+def is_tracked(*args: Any) -> bool:
+    return bool(open_tapes) and any(sources_of(x) for _, _, x in _tensors(args))
+
+
+def refuse_tracked(operation: str, x: Tensor) -> None:
+    if is_tracked(x):
+        raise TrivetTypeError(
+            f"{operation}: a gradient cannot follow this tensor out of trivet; "
+            "pass stop_gradient(x) if it is not meant to"
+        )
+
+
+def _tensors(args: Sequence[Any]) -> list[tuple[int, int | None, Tensor]]:
+    found: list[tuple[int, int | None, Tensor]] = []
+    for position, arg in enumerate(args):
+        if type(arg) is Tensor:
+            found.append((position, None, arg))
+        elif type(arg) is list:
+            found += [(position, item, x) for item, x in enumerate(arg)]
+    return found
+
+
+def alias(x: Tensor, below: float = -1) -> Tensor:
+    """The present value of `x` in the same memory, tracked only by tapes of a lower level."""
+    result = wrap(value_of(x)._data, x._shape, x._kind)
+    sources = {tape: source for tape, source in sources_of(x).items() if tape.level < below}
+    result._trace = Trace(sources, storage_of(x))
+    return result
+
+
+def keep(item: Any, tape: Tape) -> Any:
+    """What a tape holds of an argument: for a tensor, a value that no later write changes."""
+    if type(item) is list or type(item) is tuple:
+        return type(item)([keep(part, tape) for part in item])
+    if type(item) is not Tensor:
+        return item
+    kept = alias(item, tape.level)
+    base = item if item._view is None else item._view.base
+    # A small part is copied, or the next write to the whole would have to copy all of that.
+    if (base._views is not None and base._views.is_shared) or 8 * item.size < base.size:
+        return kept.copy()
+    storage_of(kept).keep_for(tape)
+    return kept
+
+
+def parents_by_tape(args: Sequence[Any]) -> dict[Tape, list[Parent]]:
+    parents: dict[Tape, list[Parent]] = {}
+    for position, item, x in _tensors(args):
+        for tape, source in sources_of(x).items():
+            parents.setdefault(tape, []).append(Parent(position, item, source))
+    return parents
+
+
+def add_nodes(
+    name: str, parents: dict[Tape, list[Parent]], results: Sequence[Tensor]
+) -> dict[Tape, Node]:
+    """Make fresh tensors the results of one new node on each tape."""
+    nodes = {tape: Node(tape, name, results) for tape in parents}
+    for tape, node in nodes.items():
+        node.parents = parents[tape]
+    for number, result in enumerate(results):
+        if result._kind.dtype.is_inexact:
+            sources = {tape: Source(node, number) for tape, node in nodes.items()}
+            result._trace = Trace(sources, storage_of(result))
+    return nodes
+
+
+def record(name: str, args: Sequence[Any], out: Tensor | tuple[Tensor, ...]) -> None:
+    """Note an operation on each tape that tracks one of its arguments."""
+    results = out if isinstance(out, tuple) else (out,)
+    if not any(result._kind.dtype.is_inexact for result in results):
+        return
+    parents = parents_by_tape(args)
+    rule = RULES.get(name)
+    for tape, node in add_nodes(name, parents, results).items() if parents else ():
+        if rule is None:
+            continue  # an error only if a gradient comes to need it
+        tracked = {parent.position for parent in node.parents}
+        given = dict(zip(rule.parameters, args), out=out)
+        kept: dict[str, Any] = {"wanted": tuple(at in tracked for at in range(len(args)))}
+        for position, function, needs in rule.pulls:
+            if position is None or position in tracked:
+                for need in set(needs) - kept.keys():
+                    kept[need] = keep(given[need], tape) if need in given else _shape(given, need)
+                node.pulls.append((position, function, {need: kept[need] for need in needs}))
+
+
+def _shape(given: dict[str, Any], need: str) -> Any:
+    arg = given[need.removesuffix("_shape")]
+    return [x._shape for x in arg] if type(arg) is list else None if arg is None else arg._shape
+
+
+def as_one_node(name: str, function: Callable[..., R], *args: Any) -> R:
+    """Run `function` unseen by the tapes, and record it as one operation, with the rule `name`."""
+    if not is_tracked(*args):
+        return function(*args)
+    result = function(*[_untracked(arg) for arg in args])
+    record(name, args, result)
+    return result
+
+
+def _untracked(arg: Any) -> Any:
+    return (
+        alias(arg) if type(arg) is Tensor else list(map(alias, arg)) if type(arg) is list else arg
+    )
