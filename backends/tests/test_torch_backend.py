@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.backend import DTYPES
+from trivet.backend import REAL_DTYPES
 
 torch = pytest.importorskip("torch")
 
@@ -16,8 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 from trivet_torch import precision, products  # noqa: E402
 from trivet_torch.backend import TorchBackend  # noqa: E402
 
-INTEGERS = [dtype for dtype in DTYPES if dtype.is_integer]
-FLOATS = [dtype for dtype in DTYPES if dtype.is_float]
+INTEGERS = [dtype for dtype in REAL_DTYPES if dtype.is_integer]
+FLOATS = [dtype for dtype in REAL_DTYPES if dtype.is_float]
 AS_GPU = "cpu as a gpu"
 GPUS = [name for name in TorchBackend.devices() if name != "cpu"][:1]
 REDUCTIONS = [None, "add", "mul", "min", "max"]
@@ -110,14 +110,14 @@ def test_scalar_powers_keep_the_special_cases(device, dtype, exponent):
     assert_same_bits(device, lambda x: x**exponent, bases)
 
 
-@pytest.mark.parametrize("source", DTYPES, ids=str)
+@pytest.mark.parametrize("source", REAL_DTYPES, ids=str)
 def test_casts(device, random, source):
-    for target in DTYPES:
+    for target in REAL_DTYPES:
         if not (source is tv.float64 and target.is_half):  # these may be 1 ulp off
             assert_same_bits(device, lambda x, t=target: x.astype(t), any_bits(random, source, 999))
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)
 @pytest.mark.parametrize("descending", [False, True])
 def test_sorts_put_every_nan_last(device, random, dtype, descending):
     x = any_bits(random, dtype, 9000)
@@ -128,7 +128,7 @@ def test_sorts_put_every_nan_last(device, random, dtype, descending):
     assert_same_bits(device, lambda x: tv.stack([tv.argmax(x), tv.argmin(x)]), x)
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 @pytest.mark.parametrize(("size", "count"), [(5, 1), (5, 23), (3, 64), (900, 7)])
 def test_scatters_with_repeats(device, random, dtype, reduce, size, count):

@@ -24,12 +24,14 @@ from trivet.backend import (
     import_to_host,
     quiet,
 )
-from trivet_numpy import elementwise, fft, linalg, searching
+from trivet_numpy import elementwise, fft, linalg, random, searching
 from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
 from trivet_numpy.erf import erf
 from trivet_numpy.silence import silent
 
 Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
+
+_UINT64 = np.dtype(np.uint64)
 
 
 def _is_bfloat16(x: Array) -> bool:
@@ -87,10 +89,13 @@ class NumPyBackend(LibraryBackend):
         **searching.OVERRIDES,
         **linalg.OVERRIDES,
         **fft.OVERRIDES,
+        **random.OVERRIDES,
         **{
             f"{ufunc.__name__}_in_place": silent(lambda a, b, ufunc=ufunc: ufunc(a, b, a))
             for ufunc in (np.add, np.subtract, np.multiply, np.divide)
         },
+        "tril": np.tril,
+        "triu": np.triu,
         "argmin": _argmin,
         "sort": silent(_sort),
     }
@@ -204,13 +209,26 @@ class NumPyBackend(LibraryBackend):
         return index.astype(np.intp, copy=False)
 
     def gather(self, x: Array, indices: Sequence[Array], axis: int, checks: Checks) -> Array:
-        # NumPy checks as it goes, except that it wraps a uint64 into a valid negative index.
-        if all(index.dtype != np.uint64 for index in indices):
+        return self._checking(_gather, x, indices, axis, checks)
+
+    def _checking(
+        self,
+        access: Callable[..., Array],
+        x: Array,
+        indices: Sequence[Array],
+        more: Any,
+        checks: Checks,
+    ) -> Array:
+        # NumPy checks before it writes, except that it wraps a uint64 into a valid negative index.
+        for index in indices:
+            if index.dtype == _UINT64:
+                break
+        else:
             try:
-                return _gather(x, indices, axis)
+                return access(x, indices, more)
             except IndexError:
                 pass
-        return _gather(x, list(map(self.checked_index, indices, checks)), axis)
+        return access(x, list(map(self.checked_index, indices, checks)), more)
 
     def scatter(
         self,
@@ -220,12 +238,11 @@ class NumPyBackend(LibraryBackend):
         reduce: Reduce | None,
         checks: Checks,
     ) -> Array:
-        key = tuple(map(self.checked_index, indices, checks))
         if reduce:
+            key = tuple(map(self.checked_index, indices, checks))
             quiet().run(scatter_reduce, x, key, updates, reduce)
         else:
-            # NumPy may walk a reversed index array backwards, and then the first would win.
-            x[tuple(map(np.ascontiguousarray, key))] = updates
+            self._checking(_assign, x, indices, updates, checks)
         return x
 
     def sum(self, x: Array, axes: Axes, dtype: DType) -> Array:
@@ -258,6 +275,11 @@ class NumPyBackend(LibraryBackend):
         if a.dtype == np.float16 or _is_bfloat16(a):
             return quiet().run(_in_float32, np.matmul, a, b)
         return quiet().run(np.matmul, a, b)
+
+
+def _assign(x: Array, indices: Sequence[Array], updates: Array) -> None:
+    # NumPy may walk a reversed index array backwards, and then the first would win.
+    x[tuple(map(np.ascontiguousarray, indices))] = updates
 
 
 def _gather(x: Array, indices: Sequence[Array], axis: int) -> Array:

@@ -240,6 +240,11 @@ def with_assignment(
     ]
 
 
+def _large_into_first(draw: Draw) -> Call:
+    others = [Input(draw.array(shape)) for shape in ((65,), (67, 65))]
+    return Call(draw.main(draw.array((67, 65))), draw.pick(0.3, *others))
+
+
 def in_place(name: str, reference: Function, symbol: str, sweep: Sweep) -> Spec:
     """The spec of an augmented assignment. Its sweep must have exact results."""
     x, stack = counting(2, 2, dtype="int32"), counting(3, 2, 2, dtype="int32")
@@ -248,12 +253,15 @@ def in_place(name: str, reference: Function, symbol: str, sweep: Sweep) -> Spec:
         "broadcast-target": Example(Call(Input(x.base, "broadcast"), x), read_only(name)),
         "result-grows": refuses(Call(x, stack), ValueError, grows),
     }
+    # Only a large float tensor is worth a backend's in-place call.
+    large = Sweep("large", _large_into_first, 4, FLOATS, ("odd",), WRITABLE_LAYOUTS)
     return Spec(
         f"Tensor.__i{symbol}__",
         functools.partial(_assigned, name, reference),
-        [sweep],
+        [sweep, large] if name in ("add", "subtract", "multiply", "divide") else [sweep],
         examples,
         function=getattr(operator, f"__i{symbol}__"),
+        composite=f"{name}_in_place",
         views=True,
     )
 

@@ -82,7 +82,7 @@ define_rule(
 
 
 def _of_base(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    # 0 * 0 ** -1 would be NaN. If `b` varies too, its own derivative needs the true power elsewhere.
+    # 0 * 0 ** -1 would be NaN. If `b` varies too, its derivative needs the true power elsewhere.
     is_flat = (b == 0) & (a == 0) if is_tracked(b) else b == 0
     return g * (b * a ** where(is_flat, 1, b - 1))
 

@@ -168,7 +168,7 @@ def _derive(base: Tensor, layout: Layout) -> Tensor:
 
 
 def _flat(x: Tensor) -> Tensor:
-    return primitives.reshape(x, (x.size,))
+    return x if len(x._shape) == 1 else primitives.reshape(x, (x.size,))
 
 
 def _flat_positions(base: Tensor, layout: Layout) -> Tensor:
@@ -186,7 +186,8 @@ def check_writable(operation: str, x: Tensor) -> None:
 
 
 def _set(base: Tensor, value: Tensor) -> None:
-    value = value_of(primitives.reshape(value, base._shape))
+    if value._view is not None or value._shape != base._shape:
+        value = value_of(primitives.reshape(value, base._shape))
     if base._views is not None:
         if base._views.is_shared and base.size:
             value = primitives.write_slice(base, (WHOLE,) * base.ndim, value)
@@ -203,7 +204,10 @@ def prepare_write(target: Tensor) -> None:
 
 def detached(value: Tensor, target: Tensor) -> Tensor:
     """`value`, copied if a write to `target` could change it half way."""
-    may_overlap = base_of(value) is base_of(target) or (is_shared(target) and is_shared(value))
+    base = base_of(target)
+    may_overlap = base_of(value) is base or (
+        base._views is not None and is_shared(base) and is_shared(value)
+    )
     return primitives.copy(value) if may_overlap else value
 
 
@@ -261,7 +265,7 @@ def write_at(
 ) -> None:
     """`permute(target, axes)[*indices] = updates`, for updates of just that shape and dtype."""
     prepare_write(target)
-    rest = reorder(target._shape, axes)[len(indices) :]
+    rest = reorder(target._shape, axes[len(indices) :])
     picked = updates._shape[: updates.ndim - len(rest)]
     count = math.prod(picked)
     if count:

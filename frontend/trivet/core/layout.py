@@ -52,11 +52,13 @@ def reorder(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
     return tuple([values[axis] for axis in axes])
 
 
-def inverse(axes: Sequence[int]) -> Axes:
+@functools.lru_cache(maxsize=1024)
+def inverse(axes: Axes) -> Axes:
     """The permutation that undoes `axes`."""
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
+@functools.lru_cache(maxsize=4096)
 def without(shape: Shape, axes: Axes) -> Shape:
     return tuple([size for axis, size in enumerate(shape) if axis not in axes])
 
@@ -131,7 +133,7 @@ def find_window(base: Shape, layout: Layout) -> Window | None:
         cuts = [*itertools.accumulate((s for _, s in moving), math.gcd, initial=math.prod(base)), 1]
         frame = tuple(outer // inner for outer, inner in itertools.pairwise(cuts))
         box = _fit(frame, moving, layout.offset)
-    return None if box is None else Window(frame, box, inverse(slowest_first))
+    return None if box is None else Window(frame, box, inverse(tuple(slowest_first)))
 
 
 def _fit(frame: Shape, moving: list[tuple[int, int]], offset: int) -> Box | None:

@@ -135,7 +135,7 @@ def write_slice(x: Tensor, box: Box, value: Tensor) -> Tensor:
 
 def concat(parts: list[Tensor], axis: int) -> Tensor:
     first = parts[0]
-    length = sum(part._shape[axis] for part in parts)
+    length = sum([part._shape[axis] for part in parts])
     shape = (*first._shape[:axis], length, *first._shape[axis + 1 :])
     if 0 in shape:
         return zeros(shape, first._kind)

@@ -59,8 +59,9 @@ def as_tensors(operation: str, tensors: object) -> list[Tensor]:
     if not result:
         raise TrivetValueError(f"{operation}: needs at least one tensor")
     for position, x in enumerate(result):
-        check_tensor(operation, x, f"item {position}")
-        check_same_device(operation, result[0], x)
+        if type(x) is not Tensor or x._kind is not result[0]._kind:
+            check_tensor(operation, x, f"item {position}")
+            check_same_device(operation, result[0], x)
     return result
 
 

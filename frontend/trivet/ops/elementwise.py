@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trivet.core import dtypes, primitives
-from trivet.core.device import Device, Kind
+from trivet.core.device import Device, Kind, chosen_float
 from trivet.core.dispatch import apply, call, find_override, function_caches, reraise
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetOverflowError, TrivetTypeError
@@ -174,8 +174,8 @@ class Function(NamedTuple):
             result = call(name, native, shape, result_kind, inputs)
             if result._data is not NotImplemented:
                 key = tuple([o._kind if type(o) is Tensor else type(o) for o in given])
-                if _needs_no_cast(key, kind):
-                    plans[key if len(key) > 1 else key[0]] = native, kind, result_kind
+                if planned := native if _needs_no_cast(key, kind) else _casting(native, key, kind):
+                    plans[key if len(key) > 1 else key[0]] = planned, kind, result_kind
                 return result
         assert not isinstance(recipe, str)
         inputs = tuple([_as_tensor(name, operand, kind) for operand in operands])
@@ -195,6 +195,33 @@ def _needs_no_cast(key: tuple[Any, ...], kind: Kind) -> bool:
     """Whether operands of these kinds and Python types always compute in `kind` as they are."""
     scalars = _SCALAR_TYPES[kind.dtype.category]
     return kind in key and all(part is kind or part in scalars for part in key)
+
+
+def _casting(
+    native: Callable[..., Any], key: tuple[Any, ...], kind: Kind
+) -> Callable[..., Any] | None:
+    """`native` for one or two operands of these kinds, if each is a single cast from `kind`."""
+    dtype, cast, chosen = kind.dtype, kind.backend.cast, chosen_float.get()
+    given = [part for part in key if part not in _SCALAR_TYPES["complex"]]
+    if (
+        len(key) > 2
+        or dtype is dtypes.bfloat16
+        or not all(
+            type(part) is Kind and (dtype.is_complex or not part.dtype.is_complex) for part in given
+        )
+    ):
+        return None
+    casts_first, casts_last = (part in given and part is not kind for part in (key[0], key[-1]))
+
+    def on_one(x: Any) -> Any:
+        return native(cast(x, dtype))
+
+    def on_two(a: Any, b: Any) -> Any:
+        if chosen_float.get() is not chosen:
+            return NotImplemented  # a Python number may promote otherwise now
+        return native(cast(a, dtype) if casts_first else a, cast(b, dtype) if casts_last else b)
+
+    return on_one if len(key) == 1 else on_two
 
 
 def _mirror(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

@@ -32,7 +32,7 @@ def take(x: Tensor, indices: Indices, /, *, axis: int | None = None) -> Tensor:
     """
     check_tensor("take", x)
     axis = as_only_axis("take", axis, x)
-    return _gather("take", x, as_index_array("take", indices, x), axis, 0)
+    return take_slices("take", x, as_index_array("take", indices, x), axis, 0)
 
 
 def index_select(x: Tensor, indices: Indices, /, *, axis: int) -> Tensor:
@@ -46,7 +46,7 @@ def index_select(x: Tensor, indices: Indices, /, *, axis: int) -> Tensor:
     picks = as_index_array("index_select", indices, x)
     if picks.ndim != 1:
         raise TrivetValueError(f"index_select: indices must be 1-D, got shape {picks.shape}")
-    return _gather("index_select", x, picks, axis, 0)
+    return take_slices("index_select", x, picks, axis, 0)
 
 
 def gather(x: Tensor, indices: Indices, /, *, axis: int = 0, batch_dims: int = 0) -> Tensor:
@@ -68,7 +68,7 @@ def gather(x: Tensor, indices: Indices, /, *, axis: int = 0, batch_dims: int = 0
             f"gather: batch_dims must be from 0 to {min(axis, picks.ndim)} for axis {axis} "
             f"and indices of shape {picks.shape}, got {batch_dims}"
         )
-    return _gather("gather", x, picks, axis, batch_dims)
+    return take_slices("gather", x, picks, axis, batch_dims)
 
 
 def select(x: Tensor, indices: Indices, /) -> Tensor:
@@ -84,10 +84,10 @@ def select(x: Tensor, indices: Indices, /) -> Tensor:
             "select: indices need fewer dimensions than x: "
             f"x has shape {x.shape}, indices have shape {picks.shape}"
         )
-    return _gather("select", x, picks, picks.ndim, picks.ndim)
+    return take_slices("select", x, picks, picks.ndim, picks.ndim)
 
 
-def _gather(operation: str, x: Tensor, picks: IndexArray, axis: int, batch_dims: int) -> Tensor:
+def take_slices(operation: str, x: Tensor, picks: IndexArray, axis: int, batch_dims: int) -> Tensor:
     for dimension in range(batch_dims):
         check_paired(operation, dimension, x._shape, picks.shape, "indices")
     leading, picked = x._shape[:axis], picks.shape[batch_dims:]

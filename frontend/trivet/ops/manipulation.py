@@ -248,7 +248,9 @@ def _check_alike(operation: str, parts: list[Tensor], free_axis: int | None) -> 
 
 def _join(operation: str, parts: list[Tensor], axis: int) -> Tensor:
     shape = list(parts[0]._shape)
-    shape[axis] = sum(part._shape[axis] for part in parts)
+    shape[axis] = sum([part._shape[axis] for part in parts])
     possible_shape(operation, tuple(shape))
-    dtype = promoted(parts, parts[0].device)
-    return primitives.concat([primitives.cast(part, dtype) for part in parts], axis)
+    if len({part._kind for part in parts}) > 1:
+        dtype = promoted(parts, parts[0].device)
+        parts = [primitives.cast(part, dtype) for part in parts]
+    return primitives.concat(parts, axis)

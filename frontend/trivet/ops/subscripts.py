@@ -12,9 +12,16 @@ from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetTypeError, Tr
 from trivet.core.layout import WHOLE, Axes, Box, Shape, common_shape, without
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.tensor import Key, Operand, Tensor
-from trivet.ops.arguments import check_broadcasts_to, check_tensor, describe, possible_shape
+from trivet.ops.arguments import (
+    check_broadcasts_to,
+    check_same_device,
+    check_tensor,
+    describe,
+    possible_shape,
+)
 from trivet.ops.arithmetic import add, maximum, minimum, multiply
 from trivet.ops.conversion import beside
+from trivet.ops.indexing import take_slices
 from trivet.ops.indices import IndexArray, as_index_array, as_reduce, as_updates, on_device
 from trivet.ops.masked import read_masked, write_masked
 from trivet.ops.searching import count_true, true_coordinates
@@ -185,6 +192,9 @@ def _has_ellipsis(key: Any) -> bool:
 
 
 def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
+    if type(key) is Tensor and key._kind.dtype.is_integer and x._shape:
+        check_same_device("getitem", x, key)
+        return take_slices("getitem", x, key, 0, 0)
     key = _simplest("getitem", x, key)
     if type(key) is Tensor and _is_mask(key):
         if not key._shape:
