@@ -70,7 +70,7 @@ class TritonBackend(FusingBackend):
             name: functools.partial(self._call, name, native)
             for name, native in self._library.overrides.items()
             if name.startswith(_BORROWED)
-        }
+        } | {"threefry": self.threefry, "random_words": self.random_words}
 
     @classmethod
     def devices(cls) -> Sequence[str]:

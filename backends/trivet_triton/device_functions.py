@@ -97,6 +97,38 @@ def right_shift(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def mix(a: tl.tensor, b: tl.tensor, rotation: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    a = a + b
+    return a, ((b << rotation) | (b >> (32 - rotation))) ^ a
+
+
+@triton.jit
+def threefry(
+    key0: tl.tensor, key1: tl.tensor, low: tl.tensor, high: tl.tensor, is_second: tl.tensor
+) -> tl.tensor:
+    """One word of a block of Threefry-2x32 with 20 rounds."""
+    key2 = key0 ^ key1 ^ 0x1BD11BDA
+    a = low + key0
+    b = high + key1
+    for step in tl.static_range(1, 6):
+        a, b = mix(a, b, 13 if step % 2 == 1 else 17)
+        a, b = mix(a, b, 15 if step % 2 == 1 else 29)
+        a, b = mix(a, b, 26 if step % 2 == 1 else 16)
+        a, b = mix(a, b, 6 if step % 2 == 1 else 24)
+        key0, key1, key2 = key1, key2, key0
+        a = a + key0
+        b = b + (key1 + step)
+    return tl.where(is_second, b, a)
+
+
+@triton.jit
+def random_word(
+    key0: tl.tensor, key1: tl.tensor, position: tl.tensor, stream: tl.tensor
+) -> tl.tensor:
+    return threefry(key0, key1, position >> 1, stream, (position & 1) != 0)
+
+
+@triton.jit
 def saturate(x: tl.tensor, least: tl.tensor, greatest: tl.tensor) -> tl.tensor:
     """`x` in the integer dtype of the bounds. As a float, `greatest` can only have rounded up."""
     result = tl.where(x != x, 0, x.to(least.dtype))

@@ -30,6 +30,8 @@ _INTEGER = _ANY | {
     "bitwise_xor": "{} ^ {}",
     "bitwise_left_shift": "dev.left_shift({}, {})",
     "bitwise_right_shift": "dev.right_shift({}, {})",
+    "random_word": "dev.random_word({}, {}, {}, {})",
+    "threefry": "dev.threefry({}, {}, {}, {}, {})",
 }
 # Triton's own `exp` and its kin are fast approximations; libdevice's are as fast, and accurate.
 _LIBDEVICE = ("floor", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")

@@ -8,6 +8,7 @@ import pytest
 import trivet as tv
 from trivet.backend import DTYPES, backend_statuses
 from trivet_conformance import generate, oracle
+from trivet_conformance.differences import float_results
 from trivet_conformance.generator import open_device
 from trivet_conformance.inputs import LAYOUTS
 from trivet_conformance.specs import families
@@ -25,7 +26,7 @@ def test_every_public_function_has_a_spec():
     assert functions - set(NAMES) == set()
 
 
-@pytest.mark.parametrize("extension", ["linalg", "fft"])
+@pytest.mark.parametrize("extension", ["linalg", "random", "fft"])
 def test_every_function_of_an_extension_has_a_spec_and_an_example(extension):
     module = getattr(tv, extension)
     functions = {
@@ -50,6 +51,27 @@ def test_every_method_and_operator_has_a_spec():
 def test_each_spec_has_its_own_name_and_some_cases():
     assert len(set(NAMES)) == len(NAMES)
     assert {case_id.split("/")[1] for case_id in ids(full=True)} == set(NAMES)
+
+
+def takes_floats_to_floats(case):
+    trial = case.trial()
+    host = trial.call.on_host()
+    has_floats = any(base.dtype in oracle.FLOATS for base in host.bases)
+    return has_floats and bool(float_results(host.ask(trial.reference)))
+
+
+def test_every_differentiable_function_has_gradient_cases():
+    leave_trivet = {"from_dlpack", "Tensor.__dlpack__", "Tensor.__reduce__", "load"}
+    go_through_complex = {"fft.irfft", "fft.irfftn", "fft.hfft"}
+    cases = [(case.id.split("/"), case) for case in generate("numpy") if case.overrides]
+    checked = {path[1] for path, _ in cases if path[2] == "gradient"}
+    swept = {spec.name for spec in SPECS if spec.sweeps} - checked
+    unchecked = {
+        path[1]
+        for path, case in cases
+        if path[1] in swept and len(path) == 4 and takes_floats_to_floats(case)
+    }
+    assert unchecked == leave_trivet | go_through_complex
 
 
 def test_the_oracle_knows_every_dtype():

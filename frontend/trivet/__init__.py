@@ -4,7 +4,8 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from trivet import fft, linalg, ops
+from trivet import autodiff, fft, linalg, ops, random
+from trivet.autodiff import *
 from trivet.backend.registry import available_backends
 from trivet.backend.selection import get_backend, set_backend, use_backend
 from trivet.core.device import Device
@@ -90,6 +91,7 @@ __all__ = [
     "newaxis",
     "pi",
     "profile",
+    "random",
     "set_backend",
     "uint8",
     "uint16",
@@ -97,6 +99,7 @@ __all__ = [
     "uint64",
     "use_backend",
 ]  # fmt: skip
+__all__ += autodiff.__all__
 __all__ += ops.arithmetic.__all__
 __all__ += ops.comparison.__all__
 __all__ += ops.complex_parts.__all__

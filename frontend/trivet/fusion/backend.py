@@ -124,6 +124,19 @@ class FusingBackend(Backend[Lazy]):
     def where(self, condition: Lazy, a: Lazy, b: Lazy) -> Lazy:
         return self._recorder.record(graph.elementwise("where", condition.node, a.node, b.node))
 
+    def threefry(self, key0: Lazy, key1: Lazy, low: Lazy, high: Lazy, is_second: Lazy) -> Lazy:
+        """An override for a generator that renders this composite as one instruction."""
+        operands = [operand.node for operand in (key0, key1, low, high, is_second)]
+        return self._recorder.record(graph.elementwise("threefry", *operands, dtype=dtypes.uint32))
+
+    def random_words(self, key: Lazy, stream: int, count: int) -> Any:
+        """The like, by position. Its compiler can then see that two neighbours share a block."""
+        if count >= 2**31:
+            return NotImplemented
+        halves = [graph.sliced(key.node, (half,)) for half in (0, 1)]
+        position = graph.cast(graph.positions(count, dtypes.int32), dtypes.uint32)
+        return self._recorder.record(graph.elementwise("random_word", *halves, position, stream))
+
     def reshape(self, x: Lazy, shape: Shape) -> Lazy:
         if x.node.op == "copy" and math.prod(shape) > 1:
             # A copy keeps its source's memory order, which the new shape may not fit.

@@ -19,6 +19,8 @@ A kernel walks a space of kept axes, which are independent, and reduced axes, wh
 | `scan` | value[, key] | kind | The running result, which starts again where the key changes |
 
 Every other op is `cast`, `bitcast` or an elementwise primitive, with that primitive's contract.
+`threefry` and `random_word` appear only if the backend lists `FusingBackend.threefry` and
+`FusingBackend.random_words` among its overrides.
 """
 
 from __future__ import annotations

@@ -15,6 +15,7 @@ from trivet.fusion.kernel import Tiling
 _COSTLY = frozenset(
     "sqrt exp expm1 log log1p sin cos tanh erf atan2 pow floor_divide remainder".split()  # noqa: SIM905
 )
+_COSTS = dict.fromkeys(_COSTLY, 8) | {"threefry": 70, "random_word": 70}
 
 
 class Entry(NamedTuple):
@@ -53,7 +54,7 @@ class Value:
         """The bytes that are read in that order."""
         self.reach: int = max([source.reach for source in inputs], default=0)
         """The elements of the largest stored value under it."""
-        self.cost: int = 0 if op in FREE else 8 if op in _COSTLY else 1
+        self.cost: int = 0 if op in FREE else _COSTS.get(op, 1)
         """Roughly, the instructions that one element takes."""
         if op not in ("reduce", "scan"):
             self.cost = min(self.cost + sum(source.cost for source in inputs), 1000)

@@ -1,0 +1,118 @@
+"""Draws of floats."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from trivet.core import dtypes, primitives
+from trivet.core.dtypes import DType
+from trivet.core.errors import TrivetValueError
+from trivet.core.layout import Shape
+from trivet.core.scalars import exact_scalar, quiet
+from trivet.core.tensor import DTypeLike, Operand, ShapeLike, Tensor
+from trivet.ops.arguments import as_shape
+from trivet.ops.arithmetic import minimum, nextafter
+from trivet.ops.conversion import beside
+from trivet.ops.logic import where
+from trivet.ops.mathematics import log, sqrt
+from trivet.ops.real_formulas import is_infinite
+from trivet.ops.trigonometry import sin
+from trivet.random.arguments import as_parameter, check_key, draw_dtype, draw_shape
+from trivet.random.generator import draw_words
+
+
+def _fraction(key: Tensor, shape: Shape, dtype: DType) -> Tensor:
+    """Multiples of 2**-24 in float32 or of 2**-53 in float64, in [0, 1). Nothing rounds."""
+    words = draw_words(key, shape)
+    if dtype is dtypes.float32:
+        return primitives.cast(words & 0xFFFFFF00, dtype) * 2.0**-32
+    rest = primitives.cast(draw_words(key, shape, 1) & 0xFFFFF800, dtype)
+    return (primitives.cast(words, dtype) + rest * 2.0**-32) * 2.0**-32
+
+
+def positive_fraction(key: Tensor, shape: Shape, dtype: DType) -> Tensor:
+    """Values in (0, 1] that keep all of 32 or 64 bits near zero, where a tail is decided."""
+    whole = primitives.cast(draw_words(key, shape), dtype)
+    if dtype is dtypes.float32:
+        return (whole + 0.5) * 2.0**-32
+    rest = primitives.cast(draw_words(key, shape, 1), dtype)
+    return (whole + (rest + 0.5) * 2.0**-32) * 2.0**-32
+
+
+def uniform(
+    key: Tensor,
+    shape: ShapeLike | None = None,
+    *,
+    low: Operand = 0.0,
+    high: Operand = 1.0,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Floats from `low` up to but never including `high`, both first rounded to `dtype`.
+
+    Bounds that are tensors broadcast, and give the default shape and float dtype.
+
+    >>> x = tv.random.uniform(tv.random.key(0), (1000,), low=-1, high=1, dtype=tv.float16)
+    >>> bool(tv.all((x >= -1) & (x < 1)))
+    True
+    """
+    check_key("uniform", key)
+    bounds = as_parameter("uniform", low, "low", key), as_parameter("uniform", high, "high", key)
+    shape = draw_shape("uniform", shape, bounds)
+    own = [b.dtype for b in bounds if isinstance(b, Tensor) and b.dtype.is_float]
+    default = functools.reduce(dtypes.promote, own) if own else key.device.default_float
+    dtype = draw_dtype("uniform", dtype, default, key)
+    wide = dtypes.widened(dtype)
+    if not isinstance(bounds[0], Tensor) and not isinstance(bounds[1], Tensor):
+        start, stop = [
+            exact_scalar("uniform", bound, dtype).real for bound in (bounds[0], bounds[1])
+        ]
+        if not -math.inf < start < stop < math.inf:
+            raise TrivetValueError(
+                f"uniform: needs finite bounds with low < high in {dtype}, got {start} and {stop}"
+            )
+        if (start, stop, dtype) == (0, 1, wide):
+            return _fraction(key, shape, wide)
+        span = exact_scalar("uniform", stop - start, wide).real
+        if span < math.inf:
+            values = primitives.cast(_fraction(key, shape, wide) * span + start, dtype)
+            ends = np.array([start, stop], dtype.numpy)
+            greatest = quiet().run(np.nextafter, ends[1], ends[0])
+            return minimum(values, float(greatest))
+    low, high = [beside("uniform", bound, key, dtype) for bound in bounds]
+    return _between(_fraction(key, shape, wide), low, high)
+
+
+def _between(fraction: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    start, stop = primitives.cast(low, fraction.dtype), primitives.cast(high, fraction.dtype)
+    # Work at half the scale where the span would overflow.
+    scale = primitives.cast(is_infinite(stop - start), fraction.dtype) + 1
+    start, stop = start / scale, stop / scale
+    values = primitives.cast((fraction * (stop - start) + start) * scale, high.dtype)
+    # A value that rounded up to `high` steps back by a constant, and so keeps its derivative.
+    edge = _as_constant(high)
+    return where(values == edge, values - (edge - nextafter(edge, _as_constant(low))), values)
+
+
+def _as_constant(x: Tensor) -> Tensor:
+    """`x` by way of its bits, which no derivative passes through."""
+    return primitives.bitcast(primitives.bitcast(x, dtypes.SIGNED[x.dtype.bits]), x.dtype)
+
+
+def normal(key: Tensor, shape: ShapeLike = (), *, dtype: DTypeLike | None = None) -> Tensor:
+    """Standard normal floats. The tails reach 6.7 in float32 and 9.4 in float64.
+
+    >>> x = tv.random.normal(tv.random.key(0), (10_000,)) * 2 + 5
+    >>> round(float(tv.mean(x))), round(float(tv.std(x)))
+    (5, 2)
+    """
+    check_key("normal", key)
+    shape = as_shape("normal", shape)
+    dtype = draw_dtype("normal", dtype, key.device.default_float, key)
+    wide = dtypes.widened(dtype)
+    # Box and Muller's method. Half a turn about zero has the sines of a whole one, more precisely.
+    radius = sqrt(log(positive_fraction(key, shape, wide)) * -2)
+    steps = primitives.cast(primitives.bitcast(draw_words(key, shape, 2), dtypes.int32), wide)
+    return primitives.cast(radius * sin((steps + 0.5) * (math.pi * 2.0**-32)), dtype)
