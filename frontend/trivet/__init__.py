@@ -4,7 +4,7 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from trivet import autodiff, fft, linalg, ops, random
+from trivet import autodiff, fft, linalg, nn, ops, random
 from trivet.autodiff import *
 from trivet.backend.registry import available_backends
 from trivet.backend.selection import get_backend, set_backend, use_backend
@@ -89,6 +89,7 @@ __all__ = [
     "linalg",
     "nan",
     "newaxis",
+    "nn",
     "pi",
     "profile",
     "random",

@@ -12,7 +12,16 @@ from trivet.core.device import Device, Kind
 from trivet.core.errors import TrivetError, TrivetMemoryError
 from trivet.core.layout import Shape
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
-from trivet.core.tape import RULES, Trace, as_one_node, is_tracked, open_tapes, record, storage_of
+from trivet.core.tape import (
+    RULES,
+    Trace,
+    alias,
+    as_one_node,
+    is_tracked,
+    open_tapes,
+    record,
+    storage_of,
+)
 from trivet.core.tensor import Tensor, unwrap, wrap
 
 P = ParamSpec("P")
@@ -129,6 +138,56 @@ def call_for_several(
     if is_recorded:
         record(name, args, results)
     return results
+
+
+def composite_with_residuals(
+    result_types: Callable[..., Sequence[tuple[Shape, Kind]]],
+) -> Callable[[Callable[..., tuple[Tensor, ...]]], Callable[..., tuple[Any, ...]]]:
+    """A `composite` with a rule, whose result is followed by residuals that have no gradient.
+
+    The rule names the residuals as further parameters. An override gives them all; those that the
+    definition leaves off are None.
+    """
+
+    def decorate(definition: Callable[..., tuple[Tensor, ...]]) -> Callable[..., tuple[Any, ...]]:
+        name = definition.__name__.lstrip("_")
+
+        @functools.wraps(definition)
+        def dispatch(*args: Any) -> tuple[Any, ...]:
+            if open_tapes and is_tracked(*args):
+                result, *residuals = dispatch(*[alias(a) if type(a) is Tensor else a for a in args])
+                record(name, (*args, *residuals), result)
+                return result, *residuals
+            types = result_types(*args)
+            results = call_for_several(name, types, *args) or definition(*args)
+            return results + (None,) * (len(types) - len(results))
+
+        return dispatch
+
+    return decorate
+
+
+def backward_composite(
+    definition: Callable[..., Sequence[Tensor | None]],
+) -> Callable[..., Sequence[Tensor | None]]:
+    """The cotangents of several arguments, as a composite with no rule of its own.
+
+    It takes a cotangent, then the shape of each argument, or None where none is wanted, then the
+    rest. The definition gives None there too, and an override leaves those out of its tuple.
+    """
+    name = definition.__name__.lstrip("_")
+
+    @functools.wraps(definition)
+    def dispatch(
+        g: Tensor, shapes: tuple[Shape | None, ...], *args: Any
+    ) -> Sequence[Tensor | None]:
+        types = [(shape, g._kind) for shape in shapes if shape is not None]
+        if not (results := call_for_several(name, types, g, shapes, *args)):
+            return definition(g, shapes, *args)
+        given = iter(results)
+        return [None if shape is None else next(given) for shape in shapes]
+
+    return dispatch
 
 
 def like_first(x: Tensor, *_: object) -> tuple[Shape, Kind]:

@@ -1,0 +1,128 @@
+"""Elementwise activations."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+from trivet.core import primitives
+from trivet.core.dispatch import composite, like_first
+from trivet.core.tape import define_rule
+from trivet.core.tensor import Tensor
+from trivet.nn.operands import as_choice, check_float, wide
+from trivet.ops.arithmetic import maximum
+from trivet.ops.logic import where
+from trivet.ops.mathematics import erf, exp
+from trivet.ops.trigonometry import tanh
+
+_TANH_SLOPE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+
+def relu(x: Tensor, /) -> Tensor:
+    """`maximum(x, 0)`, with a gradient of 0 at 0.
+
+    >>> tv.nn.relu(tv.asarray([-1.0, 2.0])).tolist()
+    [0.0, 2.0]
+    """
+    check_float("relu", x)
+    return _relu(x)
+
+
+@composite(like_first)
+def _relu(x: Tensor) -> Tensor:
+    return maximum(x, 0)
+
+
+@composite(like_first)
+def _relu_backward(g: Tensor, out: Tensor) -> Tensor:
+    return where(out <= 0, 0, g)
+
+
+define_rule("relu", "x", x=lambda g, out: _relu_backward(g, out))
+
+
+def sigmoid(x: Tensor, /) -> Tensor:
+    """The logistic function, `1 / (1 + exp(-x))`.
+
+    >>> tv.nn.sigmoid(tv.asarray([-tv.inf, 0.0, 1000.0])).tolist()
+    [0.0, 0.5, 1.0]
+    """
+    check_float("sigmoid", x)
+    return _sigmoid(x)
+
+
+@composite(like_first)
+def _sigmoid(x: Tensor) -> Tensor:
+    return primitives.cast(1 / (1 + exp(-wide(x))), x.dtype)
+
+
+@composite(like_first)
+def _sigmoid_backward(g: Tensor, out: Tensor) -> Tensor:
+    out = wide(out)
+    return primitives.cast(wide(g) * (1 - out) * out, g.dtype)
+
+
+define_rule("sigmoid", "x", x=lambda g, out: _sigmoid_backward(g, out))
+
+
+def silu(x: Tensor, /) -> Tensor:
+    """`x * sigmoid(x)`, also called swish.
+
+    >>> tv.nn.silu(tv.asarray([0.0, 100.0])).tolist()
+    [0.0, 100.0]
+    """
+    check_float("silu", x)
+    return _silu(x)
+
+
+@composite(like_first)
+def _silu(x: Tensor) -> Tensor:
+    values = wide(x)
+    return primitives.cast(values / (1 + exp(-values)), x.dtype)
+
+
+@composite(like_first)
+def _silu_backward(g: Tensor, x: Tensor) -> Tensor:
+    x = wide(x)
+    gate = _sigmoid(x)
+    return primitives.cast(wide(g) * gate * (1 + x * (1 - gate)), g.dtype)
+
+
+define_rule("silu", "x", x=lambda g, x: _silu_backward(g, x))
+
+
+def gelu(x: Tensor, /, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    """`x` times the normal distribution function at `x`, or with "tanh" GPT-2's approximation.
+
+    >>> round(tv.nn.gelu(tv.asarray(1.0)).item(), 4)
+    0.8413
+    """
+    check_float("gelu", x)
+    return _gelu(x, as_choice("gelu", approximate, "approximate", ("none", "tanh")))
+
+
+def _odd_gate(x: Tensor, approximate: str) -> Tensor:
+    """Twice the distribution function, less one."""
+    if approximate == "tanh":
+        return tanh(x * (_TANH_SLOPE + _TANH_SLOPE * _TANH_CUBIC * (x * x)))
+    return erf(x * math.sqrt(0.5))
+
+
+@composite(like_first)
+def _gelu(x: Tensor, approximate: str) -> Tensor:
+    values = wide(x)
+    return primitives.cast(0.5 * values * (1 + _odd_gate(values, approximate)), x.dtype)
+
+
+@composite(like_first)
+def _gelu_backward(g: Tensor, x: Tensor, approximate: str) -> Tensor:
+    x = wide(x)
+    gate = _odd_gate(x, approximate)
+    if approximate == "tanh":
+        density = (1 - gate * gate) * (_TANH_SLOPE / 2 + 1.5 * _TANH_SLOPE * _TANH_CUBIC * (x * x))
+    else:
+        density = exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    return primitives.cast(wide(g) * (0.5 * (1 + gate) + x * density), g.dtype)
+
+
+define_rule("gelu", "x approximate", x=lambda g, x, approximate: _gelu_backward(g, x, approximate))

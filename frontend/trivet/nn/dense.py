@@ -1,0 +1,76 @@
+"""The fully connected layer, and dropout."""
+
+from __future__ import annotations
+
+import math
+
+from trivet.core import primitives
+from trivet.core.dispatch import composite
+from trivet.core.errors import TrivetValueError
+from trivet.core.tape import define_rule
+from trivet.core.tensor import Tensor
+from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wide
+from trivet.ops.arguments import check_same_device
+from trivet.ops.logic import where
+from trivet.ops.manipulation import reshape
+from trivet.random import bernoulli
+from trivet.random.arguments import check_key
+
+
+def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias`, for a weight of shape (outputs, inputs).
+
+    >>> tv.nn.linear(tv.asarray([1.0, 2.0]), tv.asarray([[10.0, 1.0]]), tv.asarray([0.5])).tolist()
+    [12.5]
+    """
+    x, weight, bias = as_floats("linear", ("x", "weight", "bias"), 2, x, weight, bias)
+    if len(weight._shape) != 2 or x._shape[-1:] != weight._shape[1:]:
+        raise TrivetValueError(
+            "linear: needs x of shape (..., inputs) and weight of shape (outputs, inputs), "
+            f"got {x.shape} and {weight.shape}"
+        )
+    check_shape("linear", "bias", bias, weight._shape[:1])
+    return _linear(x, weight, bias)
+
+
+def _as_rows(x: Tensor) -> Tensor:
+    return reshape(x, (math.prod(x._shape[:-1]), x._shape[-1]))
+
+
+@composite(lambda x, weight, bias: (x._shape[:-1] + weight._shape[:1], x._kind))
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        rows = _as_rows(x) @ weight.mT
+    else:
+        rows = primitives.cast(wide(_as_rows(x)) @ wide(weight).mT + wide(bias), x.dtype)
+    return primitives.reshape(rows, x._shape[:-1] + weight._shape[:1])
+
+
+define_rule(
+    "linear",
+    "x weight bias",
+    x=lambda g, weight, x_shape: primitives.reshape(_as_rows(g) @ weight, x_shape),
+    weight=lambda g, x: _as_rows(g).mT @ _as_rows(x),
+    bias=lambda g: g,
+)
+
+
+def dropout(x: Tensor, /, key: Tensor | None, p: float = 0.5, training: bool = True) -> Tensor:
+    """Zero each element with probability `p`, and divide the rest by `1 - p`.
+
+    Outside training it copies `x`, and needs no key.
+
+    >>> sorted(set(tv.nn.dropout(tv.ones(100), tv.random.key(0)).tolist()))
+    [0.0, 2.0]
+    """
+    check_float("dropout", x)
+    p = as_fraction("dropout", p, "p")
+    if not training:
+        return primitives.copy(x)
+    check_key("dropout", key)
+    assert key is not None
+    check_same_device("dropout", x, key)
+    if p == 0:
+        return primitives.copy(x)
+    scaled = primitives.cast(wide(x) * (1 / (1 - p)), x.dtype) if p < 1 else x
+    return where(bernoulli(key, p, x._shape), 0, scaled)

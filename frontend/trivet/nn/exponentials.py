@@ -1,0 +1,126 @@
+"""Softmax and its relatives. Each subtracts the maximum first, so that `exp` cannot overflow."""
+
+from __future__ import annotations
+
+import math
+
+from trivet.core import primitives
+from trivet.core.dispatch import composite, like_first
+from trivet.core.layout import Axes, Shape, without
+from trivet.core.tape import alias, define_rule, is_tracked
+from trivet.core.tensor import AxisLike, Tensor
+from trivet.nn.operands import check_float, wide
+from trivet.ops import reductions
+from trivet.ops.arguments import as_axes, as_axis
+from trivet.ops.logic import where
+from trivet.ops.mathematics import exp, log
+
+
+def _peak(x: Tensor, axes: Axes) -> Tensor:
+    """The maximum, as a constant: no result depends on what is subtracted."""
+    return reductions.max(alias(x) if is_tracked(x) else x, axis=axes, keepdims=True)
+
+
+def _total(x: Tensor, axes: Axes) -> Tensor:
+    return reductions.sum(x, axis=axes, keepdims=True)
+
+
+def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
+    """`exp(x)`, scaled to sum to 1 along `axis`. A row that is all `-inf` gives NaN.
+
+    >>> tv.nn.softmax(tv.asarray([1000.0, 1000.0, -tv.inf])).tolist()
+    [0.5, 0.5, 0.0]
+    """
+    check_float("softmax", x)
+    axis = as_axis("softmax", axis, len(x._shape))
+    return primitives.copy(x) if 0 in x._shape else _softmax(x, axis)
+
+
+@composite(like_first)
+def _softmax(x: Tensor, axis: int) -> Tensor:
+    values = wide(x)
+    powers = exp(values - _peak(values, (axis,)))
+    return primitives.cast(powers / _total(powers, (axis,)), x.dtype)
+
+
+@composite(like_first)
+def softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
+    flow, out = wide(g), wide(out)
+    return primitives.cast(out * (flow - _total(flow * out, (axis,))), g.dtype)
+
+
+define_rule("softmax", "x axis", x=lambda g, out, axis: softmax_backward(g, out, axis))
+
+
+def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
+    """`log(softmax(x))`, accurate also where the softmax underflows.
+
+    >>> tv.nn.log_softmax(tv.asarray([0.0, -1000.0])).tolist()
+    [0.0, -1000.0]
+    """
+    check_float("log_softmax", x)
+    axis = as_axis("log_softmax", axis, len(x._shape))
+    return primitives.copy(x) if 0 in x._shape else _log_softmax(x, axis)
+
+
+def shifted_and_log_total(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """Two terms whose difference is `log_softmax(x)`."""
+    shifted = x - _peak(x, (axis,))
+    return shifted, log(_total(exp(shifted), (axis,)))
+
+
+@composite(like_first)
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    shifted, log_total = shifted_and_log_total(wide(x), axis)
+    return primitives.cast(shifted - log_total, x.dtype)
+
+
+@composite(like_first)
+def _log_softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
+    flow = wide(g)
+    return primitives.cast(flow - exp(wide(out)) * _total(flow, (axis,)), g.dtype)
+
+
+define_rule("log_softmax", "x axis", x=lambda g, out, axis: _log_softmax_backward(g, out, axis))
+
+
+def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+    """`log(sum(exp(x)))` without overflow. No terms, or only `-inf`, give `-inf`.
+
+    >>> tv.nn.logsumexp(tv.asarray([[1000.0, -tv.inf], [-tv.inf, -tv.inf]]), axis=1).tolist()
+    [1000.0, -inf]
+    """
+    check_float("logsumexp", x)
+    axes = as_axes("logsumexp", axis, len(x._shape))
+    result = _logsumexp(x, axes) if x.size else log(reductions.sum(x, axis=axes))
+    return primitives.reshape(result, _with_ones(x._shape, axes)) if keepdims else result
+
+
+def _with_ones(shape: Shape, axes: Axes) -> Shape:
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
+@composite(lambda x, axes: (without(x._shape, axes), x._kind))
+def _logsumexp(x: Tensor, axes: Axes) -> Tensor:
+    values = wide(x)
+    peak = _peak(values, axes)
+    peak = where(abs(peak) == math.inf, 0, peak)
+    result = peak + log(_total(exp(values - peak), axes))
+    return primitives.reshape(primitives.cast(result, x.dtype), without(x._shape, axes))
+
+
+def shares(x: Tensor, axes: Axes) -> Tensor:
+    """A softmax that is 0, with all its derivatives, for a row that is all `-inf`."""
+    peak = _peak(x, axes)
+    is_void = peak == -math.inf
+    powers = exp(x - where(is_void, 0, peak))
+    return powers / where(is_void, 1, _total(powers, axes))
+
+
+@composite(lambda g, x, axes: like_first(x))
+def _logsumexp_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    flow = primitives.reshape(wide(g), _with_ones(x._shape, axes))
+    return primitives.cast(flow * shares(wide(x), axes), x.dtype)
+
+
+define_rule("logsumexp", "x axes", x=lambda g, x, axes: _logsumexp_backward(g, x, axes))

@@ -1,0 +1,123 @@
+"""Losses."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from trivet.core import dtypes, primitives
+from trivet.core.device import Kind
+from trivet.core.dispatch import composite, like_first
+from trivet.core.errors import IndexCheck, TrivetValueError
+from trivet.core.layout import Shape, along, without
+from trivet.core.tape import define_rule
+from trivet.core.tensor import Indices, Tensor
+from trivet.nn.exponentials import log_softmax, shifted_and_log_total, softmax
+from trivet.nn.labels import as_labels, checked_labels
+from trivet.nn.operands import as_choice, as_floats, as_fraction, check_shape, wide
+from trivet.ops import reductions
+from trivet.ops.arguments import as_int, check_ndim
+from trivet.ops.indexing import gather_along_axis
+from trivet.ops.indices import pick
+from trivet.ops.logic import where
+
+_NAMES = ("logits", "weight", "target")
+
+
+def cross_entropy(
+    logits: Tensor,
+    target: Indices,
+    /,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The negative log-likelihood of `target`, with classes on axis 1 (axis 0 of a vector).
+
+    `target` holds class numbers, or is a float tensor of probabilities with the shape of `logits`.
+    `weight` weighs the classes. The mean leaves out the targets that equal `ignore_index`.
+
+    >>> round(tv.nn.cross_entropy(tv.zeros((2, 4)), [3, -100]).item(), 4)  # log(4)
+    1.3863
+    """
+    soft = target if type(target) is Tensor and target.dtype.is_float else None
+    logits, weight, soft = as_floats("cross_entropy", _NAMES, 1, logits, weight, soft)
+    check_ndim("cross_entropy", logits, 1)
+    axis = min(logits.ndim - 1, 1)
+    classes, shape = logits._shape[axis], without(logits._shape, (axis,))
+    if not classes:
+        raise TrivetValueError(f"cross_entropy: logits of shape {logits.shape} have no classes")
+    check_shape("cross_entropy", "weight", weight, (classes,))
+    ignore_index = as_int("cross_entropy", ignore_index, "ignore_index")
+    as_choice("cross_entropy", reduction, "reduction", ("mean", "sum", "none"))
+    smoothing = as_fraction("cross_entropy", label_smoothing, "label_smoothing")
+    weight = None if weight is None else wide(weight)
+    count: Tensor | int
+    if soft is not None:
+        check_shape("cross_entropy", "a target of probabilities", soft, logits._shape)
+        losses = _expected_loss(
+            logits, wide(soft) * (1 - smoothing) + smoothing / classes, weight, axis
+        )
+        count = losses.size
+    else:
+        check = IndexCheck("cross_entropy", axis, classes)
+        labels = as_labels("cross_entropy", target, logits, check)
+        check_shape("cross_entropy", "target", labels, shape)
+        counts = labels != ignore_index
+        labels = checked_labels(where(counts, labels, 0), check)
+        losses = _cross_entropy(logits, labels, axis)
+        own_weight = 1 if weight is None else pick(weight, labels)
+        if weight is not None:
+            losses = losses * own_weight
+        if smoothing:
+            uniform = _expected_loss(logits, smoothing / classes, weight, axis)
+            losses = (1 - smoothing) * losses + uniform
+        losses = where(counts, losses, 0)
+        count = reductions.sum(where(counts, own_weight, 0), dtype=losses.dtype)
+    if reduction != "none":
+        losses = reductions.sum(losses)
+    if reduction == "mean":
+        losses = losses / count
+    return primitives.cast(losses, logits.dtype)
+
+
+def _expected_loss(
+    logits: Tensor, chances: Tensor | float, weight: Tensor | None, axis: int
+) -> Tensor:
+    if weight is not None:
+        chances = chances * primitives.reshape(weight, along(axis, logits.ndim, weight.size))
+    return -reductions.sum(log_softmax(wide(logits), axis) * chances, axis=axis)
+
+
+def _beside_classes(x: Tensor, axis: int) -> Tensor:
+    return primitives.reshape(x, (*x._shape[:axis], 1, *x._shape[axis:]))
+
+
+def _losses_type(logits: Tensor, labels: Tensor, axis: int) -> tuple[Shape, Kind]:
+    return labels._shape, primitives.kind_of(logits, dtypes.widened(logits.dtype))
+
+
+@composite(_losses_type)
+def _cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
+    """Each position's loss, in float32 for the half types. The labels are in range."""
+    shifted, log_total = shifted_and_log_total(wide(logits), axis)
+    chosen = gather_along_axis(shifted, _beside_classes(labels, axis), axis, None)
+    return primitives.reshape(log_total - chosen, labels._shape)
+
+
+@composite(lambda g, logits, *_: like_first(logits))
+def _cross_entropy_backward(g: Tensor, logits: Tensor, labels: Tensor, axis: int) -> Tensor:
+    chances = softmax(wide(logits), axis)
+    is_label = primitives.positions(logits._shape, axis, labels._kind) == _beside_classes(
+        labels, axis
+    )
+    excess = where(is_label, chances - 1, chances)
+    return primitives.cast(excess * _beside_classes(g, axis), logits.dtype)
+
+
+define_rule(
+    "cross_entropy",
+    "logits labels axis",
+    logits=lambda g, logits, labels, axis: _cross_entropy_backward(g, logits, labels, axis),
+)

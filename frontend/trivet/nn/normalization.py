@@ -1,0 +1,291 @@
+"""Layer, RMS and batch normalisation."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+
+from trivet.core import dtypes, primitives
+from trivet.core.device import Kind
+from trivet.core.dispatch import (
+    backward_composite,
+    composite,
+    composite_with_residuals,
+    like_first,
+)
+from trivet.core.errors import TrivetValueError, show_number
+from trivet.core.layout import Axes, Shape, along
+from trivet.core.tape import define_rule
+from trivet.core.tensor import ShapeLike, Tensor
+from trivet.nn.operands import as_floats, as_fraction, check_shape, wanted_shapes, wide
+from trivet.ops import reductions
+from trivet.ops.arguments import as_ints, as_number, check_ndim
+from trivet.ops.mathematics import sqrt
+
+Shapes = tuple[Shape | None, ...]
+Cotangents = Sequence[Tensor | None]
+
+_NAMES = ("x", "weight", "bias")
+
+
+def _as_eps(operation: str, eps: object) -> float:
+    number = eps if type(eps) is float else as_number(operation, eps, "eps")
+    if not 0 <= number <= sys.float_info.max:
+        raise TrivetValueError(
+            f"{operation}: eps must be finite and not negative, got {show_number(number)}"
+        )
+    return float(number)
+
+
+def _trailing_axes(
+    operation: str, x: Tensor, given: ShapeLike, weight: Tensor | None, bias: Tensor | None
+) -> Axes:
+    shape = (given,) if type(given) is int else as_ints(operation, given, "normalized_shape")
+    if not shape or x._shape[-len(shape) :] != shape:
+        raise TrivetValueError(
+            f"{operation}: normalized_shape must be the last sizes of shape {x.shape}, got {shape}"
+        )
+    check_shape(operation, "weight", weight, shape)
+    check_shape(operation, "bias", bias, shape)
+    return tuple(range(len(x._shape) - len(shape), len(x._shape)))
+
+
+def _mean(x: Tensor, axes: Axes) -> Tensor:
+    return reductions.mean(x, axis=axes, keepdims=True)
+
+
+def _rescaled(x: Tensor, axes: Axes, eps: float, *, centred: bool) -> tuple[Tensor, Tensor]:
+    """`x` with a mean square of 1, and the factor that it took."""
+    if centred:
+        x = x - _mean(x, axes)
+    factor = 1 / sqrt(_mean(x * x, axes) + eps)
+    return x * factor, factor
+
+
+def _affine(unit: Tensor, weight: Tensor | None, bias: Tensor | None, like: Tensor) -> Tensor:
+    if weight is not None:
+        unit = unit * wide(weight)
+    return primitives.cast(unit if bias is None else unit + wide(bias), like.dtype)
+
+
+def _cotangents(
+    g: Tensor,
+    shapes: Shapes,
+    x: Tensor,
+    weight: Tensor | None,
+    axes: Axes,
+    shared: Axes,
+    eps: float,
+    *,
+    centred: bool,
+) -> Cotangents:
+    """Those of x, weight and bias, when `axes` are normalised and `shared` ones share a weight."""
+    unit, factor = _rescaled(wide(x), axes, eps, centred=centred)
+    flow, results = wide(g), list[Tensor | None]([None] * 3)
+    if shapes[0] is not None:
+        inner = flow if weight is None else flow * wide(weight)
+        across = inner - unit * _mean(inner * unit, axes)
+        results[0] = factor * (across - _mean(inner, axes) if centred else across)
+    if shapes[1] is not None:
+        results[1] = reductions.sum(flow * unit, axis=shared)
+    if shapes[2] is not None:
+        results[2] = reductions.sum(flow, axis=shared)
+    return [None if result is None else primitives.cast(result, g.dtype) for result in results]
+
+
+def _with_statistics(x: Tensor, shape: Shape) -> list[tuple[Shape, Kind]]:
+    kind = primitives.kind_of(x, dtypes.float32) if x._kind.dtype.is_half else x._kind
+    return [(x._shape, x._kind), (shape, kind), (shape, kind)]
+
+
+def layer_norm(
+    x: Tensor,
+    /,
+    normalized_shape: ShapeLike,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give the last axes, of `normalized_shape`, mean 0 and variance 1, then scale and shift.
+
+    >>> tv.nn.layer_norm(tv.asarray([[1.0, 3.0], [9.0, 5.0]]), 2, eps=0).tolist()
+    [[-1.0, 1.0], [1.0, -1.0]]
+    """
+    x, weight, bias = as_floats("layer_norm", _NAMES, 1, x, weight, bias)
+    axes = _trailing_axes("layer_norm", x, normalized_shape, weight, bias)
+    result: Tensor = _layer_norm(x, weight, bias, axes, _as_eps("layer_norm", eps))[0]
+    return result
+
+
+@composite_with_residuals(
+    lambda x, weight, bias, axes, eps: _with_statistics(x, x._shape[: axes[0]] + (1,) * len(axes))
+)
+def _layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, eps: float
+) -> tuple[Tensor]:
+    """Its residuals are the mean and the reciprocal of the standard deviation."""
+    return (_affine(_rescaled(wide(x), axes, eps, centred=True)[0], weight, bias, x),)
+
+
+@backward_composite
+def _layer_norm_backward(
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, eps: float, *_: object
+) -> Cotangents:
+    return _cotangents(g, shapes, x, weight, axes, tuple(range(axes[0])), eps, centred=True)
+
+
+define_rule(
+    "layer_norm",
+    "x weight bias axes eps mean rstd",
+    lambda g, wanted, x, weight, weight_shape, bias_shape, axes, eps, mean, rstd: (
+        _layer_norm_backward(
+            g,
+            wanted_shapes(wanted, x.shape, weight_shape, bias_shape),
+            x,
+            weight,
+            axes,
+            eps,
+            mean,
+            rstd,
+        )
+    ),
+)
+
+
+def rms_norm(
+    x: Tensor,
+    /,
+    normalized_shape: ShapeLike,
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """Give the last axes, of `normalized_shape`, a mean square of 1, then scale.
+
+    The default `eps` is the machine epsilon of float64 for float64, and otherwise of float32.
+
+    >>> tv.nn.rms_norm(tv.asarray([4.0, -4.0]), 2, eps=0).tolist()
+    [1.0, -1.0]
+    """
+    x, weight = as_floats("rms_norm", _NAMES, 1, x, weight)
+    axes = _trailing_axes("rms_norm", x, normalized_shape, weight, None)
+    if eps is None:
+        eps = 2.0**-52 if x.dtype is dtypes.float64 else 2.0**-23
+    return _rms_norm(x, weight, axes, _as_eps("rms_norm", eps))
+
+
+@composite(like_first)
+def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Tensor:
+    return _affine(_rescaled(wide(x), axes, eps, centred=False)[0], weight, None, x)
+
+
+@backward_composite
+def _rms_norm_backward(
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, eps: float
+) -> Cotangents:
+    shared = tuple(range(axes[0]))
+    return _cotangents(g, (*shapes, None), x, weight, axes, shared, eps, centred=False)[:2]
+
+
+define_rule(
+    "rms_norm",
+    "x weight axes eps",
+    lambda g, wanted, x, weight, weight_shape, axes, eps: _rms_norm_backward(
+        g, wanted_shapes(wanted, x.shape, weight_shape), x, weight, axes, eps
+    ),
+)
+
+
+def batch_norm(
+    x: Tensor,
+    /,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel, on axis 1, by the running statistics, then scale and shift.
+
+    In training it uses the batch's statistics instead, and moves the running ones towards them, in
+    place, by the fraction `momentum`. The running variance takes the unbiased estimate.
+
+    >>> mean, var = tv.zeros(1), tv.ones(1)
+    >>> x = tv.asarray([[1.0], [3.0]])
+    >>> tv.nn.batch_norm(x, mean, var, training=True, momentum=0.5, eps=0).tolist()
+    [[-1.0], [1.0]]
+    >>> mean.tolist(), var.tolist()
+    ([1.0], [1.5])
+    """
+    x, weight, bias = as_floats("batch_norm", _NAMES, 1, x, weight, bias)
+    check_ndim("batch_norm", x, 2)
+    names = (*_NAMES, "running_mean", "running_var")
+    operands = x, weight, bias, running_mean, running_var
+    *_, mean, var = as_floats("batch_norm", names, 1, *operands)
+    for name, operand in zip(names[1:], operands[1:]):
+        check_shape("batch_norm", name, operand, x._shape[1:2])
+    momentum, eps = as_fraction("batch_norm", momentum, "momentum"), _as_eps("batch_norm", eps)
+    if (mean is None) != (var is None) or (mean is None and not training):
+        raise TrivetValueError(
+            "batch_norm: needs both running_mean and running_var, or in training neither"
+        )
+    if not training:
+        return _frozen_batch_norm(x, mean, var, weight, bias, eps)
+    if x._shape[0] * math.prod(x._shape[2:]) == 1:
+        raise TrivetValueError(
+            f"batch_norm: training needs more than one value for each channel, got shape {x.shape}"
+        )
+    result: Tensor
+    result, *statistics = _batch_norm(x, weight, bias, eps)
+    for running, batch in zip((running_mean, running_var), statistics):
+        if running is not None and x.size:
+            running[...] = (1 - momentum) * wide(running) + momentum * batch
+    return result
+
+
+def _by_channel(vector: Tensor | None, x: Tensor) -> Tensor | None:
+    return None if vector is None else primitives.reshape(vector, along(1, x.ndim, x._shape[1]))
+
+
+@composite(like_first)
+def _frozen_batch_norm(
+    x: Tensor, mean: Tensor, var: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
+    factor = (1 if weight is None else wide(weight)) / sqrt(wide(var) + eps)
+    centred = wide(x) - primitives.reshape(wide(mean), along(1, x.ndim, x._shape[1]))
+    return _affine(centred, _by_channel(factor, x), _by_channel(bias, x), x)
+
+
+@composite_with_residuals(lambda x, *_: _with_statistics(x, x._shape[1:2]))
+def _batch_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, ...]:
+    """Its residuals are each channel's mean and unbiased variance."""
+    values, axes = wide(x), (0, *range(2, x.ndim))
+    count = x._shape[0] * math.prod(x._shape[2:])
+    mean = _mean(values, axes)
+    centred = values - mean
+    var = _mean(centred * centred, axes)
+    result = _affine(centred / sqrt(var + eps), _by_channel(weight, x), _by_channel(bias, x), x)
+    return result, *[
+        primitives.reshape(v, x._shape[1:2]) for v in (mean, var * (count / (count - 1)))
+    ]
+
+
+@backward_composite
+def _batch_norm_backward(
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float, *_: object
+) -> Cotangents:
+    axes = (0, *range(2, x.ndim))
+    return _cotangents(g, shapes, x, _by_channel(weight, x), axes, axes, eps, centred=True)
+
+
+define_rule(
+    "batch_norm",
+    "x weight bias eps mean var",
+    lambda g, wanted, x, weight, weight_shape, bias_shape, eps, mean, var: _batch_norm_backward(
+        g, wanted_shapes(wanted, x.shape, weight_shape, bias_shape), x, weight, eps, mean, var
+    ),
+)

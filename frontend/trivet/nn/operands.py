@@ -1,0 +1,75 @@
+"""Checks and casts that all of `nn` shares."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from trivet.core import dtypes, primitives
+from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
+from trivet.core.layout import Shape
+from trivet.core.tensor import Tensor
+from trivet.ops.arguments import as_number, check_same_device, check_tensor
+
+
+def check_float(operation: str, x: Tensor, name: str = "x") -> None:
+    if type(x) is not Tensor or not x._kind.dtype.is_float:
+        check_tensor(operation, x, name)
+        raise TrivetTypeError(
+            f"{operation}: {name} must have a float dtype, got {x.dtype}; convert it with astype"
+        )
+
+
+def as_floats(
+    operation: str, names: tuple[str, ...], required: int, *operands: Tensor | None
+) -> tuple[Any, ...]:
+    """Float tensors of one device in their common dtype. All but the `required` may be None."""
+    first: Any = operands[0]
+    check_float(operation, first, names[0])
+    for position, x in enumerate(operands):
+        if (
+            (x._kind is not first._kind)
+            if type(x) is Tensor
+            else (x is not None or position < required)
+        ):
+            break
+    else:
+        return operands
+    given: list[Any] = [x for at, x in enumerate(operands) if x is not None or at < required]
+    for position, (name, x) in enumerate(zip(names, operands)):
+        if x is not None or position < required:
+            check_float(operation, x, name)  # type: ignore[arg-type]
+            check_same_device(operation, first, x)  # type: ignore[arg-type]
+    dtype = functools.reduce(dtypes.promote, [x.dtype for x in given])
+    return tuple([None if x is None else primitives.cast(x, dtype) for x in operands])
+
+
+def check_shape(operation: str, name: str, x: Tensor | None, shape: Shape) -> None:
+    if x is not None and x._shape != shape:
+        raise TrivetValueError(f"{operation}: {name} must have shape {shape}, got {x.shape}")
+
+
+def as_fraction(operation: str, value: object, name: str) -> float:
+    number = as_number(operation, value, name)
+    if not 0 <= number <= 1:
+        raise TrivetValueError(
+            f"{operation}: {name} must be from 0 to 1, got {show_number(number)}"
+        )
+    return float(number)
+
+
+def as_choice(operation: str, value: object, name: str, options: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in options:
+        listed = " or ".join(map(repr, options))
+        raise TrivetValueError(f"{operation}: {name} must be {listed}, got {value!r}")
+    return value
+
+
+def wide(x: Tensor) -> Tensor:
+    """`x`, in float32 if it has a half type."""
+    return primitives.cast(x, dtypes.float32) if x._kind.dtype.is_half else x
+
+
+def wanted_shapes(wanted: tuple[bool, ...], *shapes: Shape | None) -> tuple[Shape | None, ...]:
+    """What a `backward_composite` is asked for."""
+    return tuple([shape if is_wanted else None for is_wanted, shape in zip(wanted, shapes)])

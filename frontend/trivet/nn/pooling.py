@@ -1,0 +1,188 @@
+"""Pooling. A rectangle's maximum or sum is that of its rows', so the axes are taken in turn."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+
+from trivet.core import dtypes, primitives
+from trivet.core.device import Kind
+from trivet.core.dispatch import composite, composite_with_residuals, like_first
+from trivet.core.errors import TrivetValueError
+from trivet.core.layout import Shape, along
+from trivet.core.tape import alias, define_rule
+from trivet.core.tensor import Tensor
+from trivet.nn.operands import check_float, wide
+from trivet.nn.windows import Sizes, Window, as_sizes, check_fit, check_images, windows
+from trivet.ops.arithmetic import maximum, minimum
+from trivet.ops.logic import where
+
+SizesLike = int | Sequence[int]
+Settings = tuple[Sizes, Sizes, Sizes, Sizes, bool]
+"""The window's size, stride, padding and dilation, and `ceil_mode`."""
+
+
+def _as_settings(
+    operation: str,
+    x: Tensor,
+    size: SizesLike,
+    stride: SizesLike | None,
+    padding: SizesLike,
+    dilation: SizesLike,
+    ceil_mode: bool,
+) -> Settings:
+    check_float(operation, x)
+    check_images(operation, x, 2)
+    size = as_sizes(operation, size, "kernel_size", 2, 1)
+    stride = size if stride is None else as_sizes(operation, stride, "stride", 2, 1)
+    padding = as_sizes(operation, padding, "padding", 2, 0)
+    if any(2 * width > n for width, n in zip(padding, size)):
+        raise TrivetValueError(
+            f"{operation}: padding must be at most half of kernel_size {size}, got {padding}"
+        )
+    dilation = as_sizes(operation, dilation, "dilation", 2, 1)
+    settings = size, stride, padding, dilation, bool(ceil_mode)
+    check_fit(operation, x, windows(x._shape, *settings))
+    return settings
+
+
+def _pooled_type(x: Tensor, settings: Settings, *_: object) -> tuple[Shape, Kind]:
+    rows, columns = windows(x._shape, *settings)
+    return (*x._shape[:-2], rows.stops, columns.stops), x._kind
+
+
+def max_pool2d(
+    x: Tensor,
+    /,
+    kernel_size: SizesLike,
+    stride: SizesLike | None = None,
+    padding: SizesLike = 0,
+    dilation: SizesLike = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The maximum of each window of `x`, (batch, channels, height, width); the batch is optional.
+
+    `stride` defaults to `kernel_size`. Of equal maxima, the first gets all the gradient.
+
+    >>> tv.nn.max_pool2d(tv.asarray([[[1.0, 2.0, 0.0, 7.0], [4.0, 3.0, 5.0, 6.0]]]), 2).tolist()
+    [[[4.0, 7.0]]]
+    """
+    settings = _as_settings("max_pool2d", x, kernel_size, stride, padding, dilation, ceil_mode)
+    result: Tensor = _max_pool2d(x, settings)[0]
+    return result
+
+
+def _with_winners(x: Tensor, settings: Settings) -> list[tuple[Shape, Kind]]:
+    shape, kind = _pooled_type(x, settings)
+    return [(shape, kind), (shape, primitives.index_kind(x))]
+
+
+def _maxima(x: Tensor, window: Window) -> Tensor:
+    taps = window.taps(x, -math.inf)
+    return functools.reduce(maximum, taps) if len(taps) > 1 else primitives.copy(taps[0])
+
+
+@composite_with_residuals(_with_winners)
+def _max_pool2d(x: Tensor, settings: Settings) -> tuple[Tensor]:
+    """Its residual is each maximum's row-major position in its image."""
+    rows, columns = windows(x._shape, *settings)
+    return (_maxima(_maxima(x, columns), rows),)
+
+
+def _to_first_maxima(g: Tensor, x: Tensor, window: Window) -> Tensor:
+    best, parts = _maxima(x, window), []
+    flags = primitives.kind_of(x, dtypes.bool)
+    inside = primitives.full(along(window.axis, x.ndim, window.length), True, flags)
+    is_open = primitives.full((), True, flags)
+    for tap, is_inside in zip(window.taps(x), window.taps(inside, False)):
+        wins = is_open & is_inside & ((tap == best) | (tap != tap))
+        is_open = is_open ^ wins
+        parts.append(where(wins, g, 0))
+    return window.spread(parts)
+
+
+@composite(lambda g, x, *_: like_first(x))
+def _max_pool2d_backward(g: Tensor, x: Tensor, settings: Settings, _: object) -> Tensor:
+    rows, columns = windows(x._shape, *settings)
+    x = alias(x)  # it only chooses, so no derivative passes through it
+    to_rows = _to_first_maxima(wide(g), _maxima(x, columns), rows)
+    return primitives.cast(_to_first_maxima(to_rows, x, columns), g.dtype)
+
+
+define_rule(
+    "max_pool2d",
+    "x settings winners",
+    x=lambda g, x, settings, winners: _max_pool2d_backward(g, x, settings, winners),
+)
+
+
+def avg_pool2d(
+    x: Tensor,
+    /,
+    kernel_size: SizesLike,
+    stride: SizesLike | None = None,
+    padding: SizesLike = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window of `x`, (batch, channels, height, width); the batch is optional.
+
+    `stride` defaults to `kernel_size`. The padding counts as zeros unless `count_include_pad` is
+    False, and `divisor_override` replaces the count.
+
+    >>> tv.nn.avg_pool2d(tv.asarray([[[1.0, 2.0, 0.0, 7.0], [4.0, 3.0, 5.0, 6.0]]]), 2).tolist()
+    [[[2.5, 4.5]]]
+    """
+    settings = _as_settings("avg_pool2d", x, kernel_size, stride, padding, 1, ceil_mode)
+    if divisor_override is not None:
+        (divisor_override,) = as_sizes("avg_pool2d", divisor_override, "divisor_override", 1, 1)
+    return _avg_pool2d(x, settings, bool(count_include_pad), divisor_override)
+
+
+def _counts(window: Window, counts_padding: bool, like: Tensor) -> Tensor | int:
+    margin = window.padding if counts_padding else 0
+    if margin == window.padding and not window.ceil_mode:
+        return window.size
+    shape = along(window.axis, like.ndim, window.stops)
+    starts = primitives.positions(shape, window.axis, primitives.index_kind(like))
+    starts = starts * window.stride - window.padding
+    counts = minimum(starts + window.size, window.length + margin) - maximum(starts, -margin)
+    return primitives.cast(counts, like.dtype)
+
+
+def _averaged(
+    x: Tensor, sliding: list[Window], counts_padding: bool, divisor: int | None
+) -> Tensor:
+    rows, columns = sliding
+    return x / (divisor or _counts(rows, counts_padding, x) * _counts(columns, counts_padding, x))
+
+
+@composite(_pooled_type)
+def _avg_pool2d(x: Tensor, settings: Settings, counts_padding: bool, divisor: int | None) -> Tensor:
+    total, sliding = wide(x), windows(x._shape, *settings)
+    for window in sliding:
+        total = functools.reduce(operator.add, window.taps(total))
+    return primitives.cast(_averaged(total, sliding, counts_padding, divisor), x.dtype)
+
+
+@composite(lambda g, shape, *_: (shape, g._kind))
+def _avg_pool2d_backward(
+    g: Tensor, shape: Shape, settings: Settings, counts_padding: bool, divisor: int | None
+) -> Tensor:
+    sliding = windows(shape, *settings)
+    flow = _averaged(wide(g), sliding, counts_padding, divisor)
+    for window in reversed(sliding):
+        flow = window.spread([flow] * window.size)
+    return primitives.cast(flow, g.dtype)
+
+
+define_rule(
+    "avg_pool2d",
+    "x settings counts_padding divisor",
+    x=lambda g, x_shape, settings, counts_padding, divisor: _avg_pool2d_backward(
+        g, x_shape, settings, counts_padding, divisor
+    ),
+)

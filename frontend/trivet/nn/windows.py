@@ -1,0 +1,108 @@
+"""Sliding windows, one axis at a time, for convolution and pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trivet.core import aliasing, primitives
+from trivet.core.errors import TrivetValueError
+from trivet.core.layout import Box, Shape, box_along
+from trivet.core.tensor import Tensor
+from trivet.ops.arguments import as_ints
+from trivet.ops.manipulation import resized
+from trivet.ops.padding import pad
+
+Sizes = tuple[int, ...]
+
+_LIMIT = 2**31  # libraries hold these sizes in 32 bits
+
+
+def as_sizes(operation: str, given: object, name: str, count: int, least: int) -> Sizes:
+    """One integer for each of `count` axes, from that many or from one."""
+    sizes = as_ints(operation, given, name)
+    if len(sizes) not in (1, count) or not least <= min(sizes) <= max(sizes) < _LIMIT:
+        raise TrivetValueError(
+            f"{operation}: {name} must be one integer from {least} to 2**31 - 1, "
+            f"or one for each of {count} axes, got {sizes}"
+        )
+    return sizes * (count // len(sizes))
+
+
+def check_images(operation: str, x: Tensor, count: int) -> None:
+    if x.ndim not in (count + 1, count + 2) or 0 in x._shape[-count - 1 :]:
+        sizes = "channels, length" if count == 1 else "channels, height, width"
+        raise TrivetValueError(
+            f"{operation}: x must have shape (batch, {sizes}) or ({sizes}), "
+            f"with only the batch empty, got {x.shape}"
+        )
+
+
+class Window(NamedTuple):
+    """How a window slides along one axis of `length` elements."""
+
+    axis: int
+    length: int
+    size: int
+    stride: int
+    padding: int
+    dilation: int
+    ceil_mode: bool
+
+    @property
+    def reach(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    @property
+    def stops(self) -> int:
+        """The number of positions. With `ceil_mode` the last may overhang, if it starts inside."""
+        room = self.length + 2 * self.padding - self.reach
+        if not self.ceil_mode:
+            return room // self.stride + 1
+        moves = -(-room // self.stride)
+        return moves + (moves * self.stride < self.length + self.padding)
+
+    @property
+    def _margins(self) -> tuple[int, int]:
+        end = (self.stops - 1) * self.stride + self.reach
+        return self.padding, max(end - self.padding - self.length, 0)
+
+    def _boxes(self, ndim: int) -> list[Box]:
+        span = (self.stops - 1) * self.stride + 1
+        starts = range(0, self.reach, self.dilation)
+        return [box_along(self.axis, ndim, slice(s, s + span, self.stride)) for s in starts]
+
+    def taps(self, x: Tensor, fill: float = 0) -> list[Tensor]:
+        """For each place in the window, what it sees at every position."""
+        if any(self._margins):
+            x = pad(x, {self.axis: self._margins}, constant_values=fill)
+        return [aliasing.sliced(x, box) for box in self._boxes(x.ndim)]
+
+    def spread(self, parts: Sequence[Tensor]) -> Tensor:
+        """The transpose of `taps`: each part is added to the elements that its place saw."""
+        shape, ndim = parts[0]._shape, parts[0].ndim
+        padded = resized(shape, self.axis, self.length + sum(self._margins))
+        total = primitives.zeros(padded, parts[0]._kind)
+        for box, part in zip(self._boxes(ndim), parts):
+            seen = aliasing.sliced(total, box)
+            seen += part
+        inside = slice(self.padding, self.padding + self.length, 1)
+        return primitives.copy(aliasing.sliced(total, box_along(self.axis, ndim, inside)))
+
+
+def windows(
+    shape: Shape, size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil_mode: bool
+) -> list[Window]:
+    """The windows along the last axes of `shape`."""
+    settings = enumerate(zip(size, stride, padding, dilation), len(shape) - len(size))
+    return [Window(axis, shape[axis], *own, ceil_mode) for axis, own in settings]
+
+
+def check_fit(operation: str, x: Tensor, sliding: Sequence[Window]) -> None:
+    if any(window.stops < 1 for window in sliding):
+        reach = tuple([window.reach for window in sliding])
+        padded = tuple([window.length + 2 * window.padding for window in sliding])
+        raise TrivetValueError(
+            f"{operation}: a window that spans {reach} does not fit in {padded}, "
+            f"the padded sizes of shape {x.shape}"
+        )
