@@ -10,7 +10,16 @@ import numpy as np
 import trivet as tv
 from trivet_conformance.expectations import Near, OnHost, Raises
 from trivet_conformance.inputs import show
-from trivet_conformance.oracle import COMPLEXES, FLOATS, INEXACT, Array, float_limits, precise
+from trivet_conformance.oracle import (
+    COMPLEXES,
+    FLOATS,
+    INEXACT,
+    Array,
+    DType,
+    Shape,
+    float_limits,
+    precise,
+)
 from trivet_conformance.tolerances import ulp
 
 
@@ -21,11 +30,8 @@ class Mismatch(AssertionError):
 def compare(what: str, actual: Any, expected: Any) -> None:
     """Raise `Mismatch` unless `actual` is as expected, with any tensors on the current device."""
     if isinstance(expected, Near | np.ndarray | np.generic):
-        _require(what, "type", type(actual), tv.Tensor)
-        _require(what, "device", actual.device, tv.get_backend())
-        _require(what, "dtype", actual.dtype.name, expected.dtype.name)
         values = expected.values if isinstance(expected, Near) else expected
-        _require(what, "shape", actual.shape, values.shape)
+        compare_form(what, actual, values.shape, expected.dtype)
         _compare_arrays(what, actual.numpy(), expected)
     elif isinstance(expected, OnHost):
         _compare_arrays(what, actual, expected.values)
@@ -37,6 +43,13 @@ def compare(what: str, actual: Any, expected: Any) -> None:
     else:
         # Unlike ==, repr tells 1 from 1.0 and from True, and 0.0 from -0.0, and matches NaN.
         _require(what, "value", repr(actual), repr(expected))
+
+
+def compare_form(what: str, actual: Any, shape: Shape, dtype: DType) -> None:
+    _require(what, "type", type(actual), tv.Tensor)
+    _require(what, "device", actual.device, tv.get_backend())
+    _require(what, "dtype", actual.dtype.name, dtype.name)
+    _require(what, "shape", actual.shape, shape)
 
 
 def compare_error(error: Exception, expected: Raises) -> None:

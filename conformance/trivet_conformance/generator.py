@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import trivet as tv
 from trivet_conformance.draw import Draw, Traits, covering
+from trivet_conformance.gradient_sweeps import gradient_sweeps
+from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
+from trivet_conformance.oracle import FLOAT64
 from trivet_conformance.spec import Example, Function, Spec, Sweep
 from trivet_conformance.specs import families
 from trivet_conformance.trial import Trial
@@ -22,7 +25,7 @@ class Case:
 
     id: str
     """`family/function/...`, the same for every seed and backend."""
-    trial: Callable[[], Trial]
+    trial: Callable[[], Trial | GradientTrial]
     overrides: bool = True
 
     @property
@@ -67,12 +70,15 @@ def generate(
 
 
 def _expand(prefix: str, spec: Spec, full: bool, seed: int) -> Iterator[Case]:
-    for sweep in spec.sweeps:
-        key = f"{prefix}/{sweep.name}"
+    sweeps: list[tuple[str, Sweep, Callable[..., Trial | GradientTrial]]] = [
+        *[(f"{prefix}/{sweep.name}", sweep, _sampled) for sweep in spec.sweeps],
+        *[(f"{prefix}/gradient/{s.name}", s, _differentiated) for s in gradient_sweeps(spec)],
+    ]
+    for key, sweep, make in sweeps:
         for number in range((sweep.count or len(sweep.dtypes)) * (_FULL_RUN_FACTOR if full else 1)):
             traits, label = _traits(sweep, key, number)
-            draw = functools.partial(Draw, traits, f"{key}/{seed}", number)
-            yield Case(f"{key}/{label}", functools.partial(_sampled, spec, sweep, draw))
+            trial = functools.partial(make, spec, sweep, traits, f"{key}/{seed}", number)
+            yield Case(f"{key}/{label}", trial)
     for name, example in spec.examples.items():
         if full or not example.heavy:
             yield Case(f"{prefix}/{name}", functools.partial(_written_down, spec, example))
@@ -91,11 +97,23 @@ def _function(spec: Spec) -> Function:
     return spec.function or operator.attrgetter(spec.name)(tv)
 
 
-def _sampled(spec: Spec, sweep: Sweep, draw: Callable[[], Draw]) -> Trial:
+def _sampled(spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int) -> Trial:
     reference = sweep.reference or spec.reference
     assert reference is not None, f"{spec.name} has sweeps, so it needs a reference"
-    call = sweep.sample(draw())
+    call = sweep.sample(Draw(traits, key, number))
     return Trial(_function(spec), reference, call, "as-reference" if spec.views else "none")
+
+
+def _differentiated(
+    spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int
+) -> GradientTrial:
+    def draw(attempt: int) -> Draw:
+        return Draw(traits._replace(dtype=FLOAT64), f"{key}/{attempt}", number)
+
+    assert spec.gradient is not None and sweep.reference is not None
+    call, loss = smooth_loss(sweep.sample, sweep.reference, draw, traits.dtype)
+    order = spec.gradient.order if traits.dtype == FLOAT64 else 1
+    return GradientTrial(spec.gradient.function or _function(spec), call, loss, traits.dtype, order)
 
 
 def _written_down(spec: Spec, example: Example) -> Trial:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -92,12 +93,13 @@ class Call:
         named = [(f"argument {n}", value) for n, value in enumerate(self.args, 1)]
         return "\n".join(f"{name} = {value!r}" for name, value in [*named, *self.kwargs.items()])
 
-    def on_host(self) -> Arguments:
-        return self._made(np, np.copy, lambda dtype: dtype)
+    def on_host(self, bases: Iterable[Array] | None = None) -> Arguments:
+        """`bases` take the place of the inputs' own storage."""
+        return self._made(np, np.copy if bases is None else _in_turn(bases), lambda dtype: dtype)
 
-    def on_device(self) -> Arguments:
+    def on_device(self, bases: Iterable[tv.Tensor] | None = None) -> Arguments:
         """With tensors on the current backend."""
-        return self._made(tv, lambda base: tv.asarray(base, dtype=_own(base.dtype)), _own)
+        return self._made(tv, _uploaded if bases is None else _in_turn(bases), _own)
 
     def _made(
         self, xp: Any, make_base: Callable[[Array], Any], make_dtype: Callable[[Any], Any]
@@ -117,6 +119,15 @@ class Call:
         return Arguments(args, kwargs, list(bases.values()))
 
 
+def _in_turn(bases: Iterable[Any]) -> Callable[[Array], Any]:
+    supply = iter(bases)
+    return lambda _: next(supply)
+
+
+def _uploaded(base: Array) -> tv.Tensor:
+    return tv.asarray(base, dtype=_own(base.dtype))
+
+
 def _own(dtype: np.dtype[Any]) -> Any:
     return getattr(tv, dtype.name)
 
@@ -130,3 +141,8 @@ class Arguments:
 
     def pass_to(self, function: Callable[..., Any]) -> Any:
         return function(*self.args, **self.kwargs)
+
+    def ask(self, reference: Callable[..., Any]) -> Any:
+        """A reference's answer. Unlike trivet, it may warn."""
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return self.pass_to(reference)

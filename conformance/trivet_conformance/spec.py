@@ -32,6 +32,8 @@ class Sweep:
     values: Sequence[str] = tuple(VALUES)
     reference: Function | None = None
     """In place of the spec's."""
+    smooth: bool = True
+    """Whether its sampler serves for gradients too."""
 
 
 def everywhere(
@@ -48,7 +50,9 @@ def once(
     name: str, sample: Sampler, count: int | None = None, dtypes: Sequence[DType] = DTYPES
 ) -> Sweep:
     """A sweep over dtypes alone, for a sampler that brings its own shapes and values."""
-    return Sweep(name, sample, count, dtypes, ("odd",), ("contiguous",), ("ordinary",))
+    return Sweep(
+        name, sample, count, dtypes, ("odd",), ("contiguous",), ("ordinary",), smooth=False
+    )
 
 
 def one_tensor(draw: Draw) -> Call:
@@ -81,6 +85,19 @@ def scenario(program: Function, expected: Any, *args: Any, heavy: bool = False) 
 
 
 @dataclass(frozen=True)
+class Gradient:
+    """How derivatives are checked. What is left out is taken from the spec."""
+
+    sample: Sampler | None = None
+    """In place of the sweeps' samplers. It is asked for float64, on "odd" and degenerate shapes."""
+    reference: Function | None = None
+    function: Function | None = None
+    order: int = 2
+    count: int = 1
+    """How many float64 cases on "odd" shapes each sampler has in the quick run."""
+
+
+@dataclass(frozen=True, eq=False)
 class Spec:
     name: str
     """A name in `trivet`, or `Tensor.` and a method's."""
@@ -94,3 +111,5 @@ class Spec:
     """Whether a result aliases an input wherever the reference's does. Otherwise none may."""
     composite: str | None = None
     """The name under which a backend overrides it, if not its own."""
+    gradient: Gradient | None = Gradient()
+    """It counts only if the reference takes floats to floats. None: no gradient passes through."""

@@ -28,6 +28,10 @@ COMPLEX_ARITHMETIC_ULPS = 4
 COMPLEX_FUNCTION_ULPS = 10
 # A sum in blocks, however long, is as good as this many additions in a row.
 BLOCKED_SUM_STEPS = 1024
+# Finite differences count once two estimates are this close, and a gradient gets ten times that.
+DIFFERENCES_AGREE = 1e-7
+# A gradient in a narrow dtype rounds in the function, in the cotangent and in each step of a rule.
+GRADIENT_ULPS = {"float32": 256, "float16": 8, "bfloat16": 8}
 
 
 def ulp(values: Array, dtype: DType) -> Array:
@@ -146,3 +150,9 @@ def sizes(x: Any) -> Array:
 def long_sum(values: Any, dtype: DType) -> Near:
     """For a sum of positive terms that is too long to be added one at a time."""
     return accumulated(values, dtype, drift(BLOCKED_SUM_STEPS, values, dtype))
+
+
+def slope(terms: Array, dtype: DType) -> float:
+    """For a gradient's product with a direction, which is the sum of `terms`."""
+    rounding = GRADIENT_ULPS.get(dtype.name, 0) * float(float_limits(dtype).eps)
+    return (10 * DIFFERENCES_AGREE + rounding) * (1 + float(np.abs(terms).sum()))

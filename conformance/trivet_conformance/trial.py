@@ -30,9 +30,8 @@ class Trial:
     def check(self) -> None:
         """Raise `Mismatch`, or whatever the backend raises, unless the call is right."""
         host = self.call.on_host()
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            expected = host.pass_to(self.reference)
-        with _no_warnings():
+        expected = host.ask(self.reference)
+        with no_warnings():
             device = self.call.on_device()
             if isinstance(expected, Raises):
                 self._check_refusal(device, expected)
@@ -96,7 +95,7 @@ def _check_recovery() -> None:
 
 
 @contextlib.contextmanager
-def _no_warnings() -> Iterator[None]:
+def no_warnings() -> Iterator[None]:
     with warnings.catch_warnings(record=True, action="always") as caught:
         yield
     if caught:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from trivet_conformance.draw import Draw
-from trivet_conformance.expectations import Raises, out_of_range
+from trivet_conformance.expectations import Near, Raises, out_of_range
 from trivet_conformance.inputs import LAYOUTS, WRITABLE_LAYOUTS, Call, Input, counting
 from trivet_conformance.oracle import (
     BOOL,
@@ -33,6 +33,7 @@ from trivet_conformance.oracle import (
 from trivet_conformance.spec import (
     Example,
     Function,
+    Gradient,
     Sampler,
     Spec,
     Sweep,
@@ -126,6 +127,13 @@ def _with_complex_scalar(draw: Draw) -> Call:
     return draw.pick(Call(x, scalar), Call(scalar, x))
 
 
+def _tensors_or_numbers(draw: Draw) -> Call:
+    x, number = draw.tensor(), draw.pick(3, 2.5, -1, 0.5)
+    return draw.pick(
+        _two_tensors(draw), _two_tensors(draw), draw.pick(Call(x, number), Call(number, x))
+    )
+
+
 def _foreign_on_the_left(draw: Draw) -> Call:
     x = draw.tensor()
     return Call(draw.pick(3, draw.array(x.shape), draw.array(())[()]), x)
@@ -191,7 +199,10 @@ def binary(
         once("scalar", _with_scalar, 8, dtypes),
         once("complex-scalar", _with_complex_scalar, 2, dtypes),
     ]
-    specs = [Spec(name, reference, sweeps, {**_binary_errors(name), **(examples or {})})]
+    examples = {**_binary_errors(name), **(examples or {})}
+    specs = [
+        Spec(name, reference, sweeps, examples, gradient=Gradient(_tensors_or_numbers, count=3))
+    ]
     if symbol:
         sweep = Sweep("operator", _two_tensors, 2, dtypes, values=("ties",))
         specs.append(_operator_spec(symbol, symbol, reference, sweep))
@@ -273,5 +284,5 @@ def _assigned(name: str, reference: Function, x: Array, y: Any) -> Any:
     if not np.can_cast(stand_in(result.dtype), stand_in(x.dtype), "same_kind"):
         text = f"{name}: a result of {result.dtype} cannot be written in place to {x.dtype}"
         return Raises(TypeError, text)
-    x[...] = result
+    x[...] = result.values if isinstance(result, Near) else result
     return x

@@ -30,6 +30,7 @@ from trivet_conformance.oracle import (
 from trivet_conformance.spec import (
     Example,
     Function,
+    Gradient,
     Spec,
     Sweep,
     everywhere,
@@ -115,6 +116,8 @@ def _attribute(name: str) -> Spec:
     return Spec(f"Tensor.{name}", read, everywhere(one_tensor, 2), function=read)
 
 
+_TO_FLOAT64 = Gradient(lambda draw: Call(draw.tensor(), FLOAT64))
+
 SPECS = [
     Spec(
         "asarray",
@@ -172,8 +175,11 @@ SPECS = [
                 lambda x: tv.astype(x, tv.float32, copy=False) is x, True, counting(2)
             ),
         },
+        gradient=_TO_FLOAT64,
     ),
-    Spec("Tensor.astype", _astype, [Sweep("method", _to_any_dtype, 2, FLOATS)]),
+    Spec(
+        "Tensor.astype", _astype, [Sweep("method", _to_any_dtype, 2, FLOATS)], gradient=_TO_FLOAT64
+    ),
     Spec("Tensor.copy", np.copy, everywhere(one_tensor)),
     Spec("Tensor.__copy__", np.copy, [Sweep("method", one_tensor, 2)], function=copy.copy),
     _export("Tensor.numpy", tv.Tensor.numpy),

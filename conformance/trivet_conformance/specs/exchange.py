@@ -11,7 +11,15 @@ import numpy as np
 import trivet as tv
 from trivet_conformance.expectations import Raises
 from trivet_conformance.inputs import Call, counting, tensor
-from trivet_conformance.spec import Example, Spec, everywhere, one_tensor, refuses, scenario
+from trivet_conformance.spec import (
+    Example,
+    Gradient,
+    Spec,
+    everywhere,
+    one_tensor,
+    refuses,
+    scenario,
+)
 
 
 class _Foreign:
@@ -55,7 +63,8 @@ def _overlapping_twins(x: tv.Tensor) -> tv.Tensor:
 
 
 def _round_trip(name: str, there_and_back: Any, **examples: Example) -> Spec:
-    return Spec(name, np.copy, everywhere(one_tensor), examples, function=there_and_back)
+    gradient = Gradient() if there_and_back is copy.deepcopy else None  # the rest leave trivet
+    return Spec(name, np.copy, everywhere(one_tensor), examples, there_and_back, gradient=gradient)
 
 
 def _ints(values: Any) -> Any:

@@ -91,7 +91,8 @@ def _transform(name: str) -> Spec:
         Sweep("any", sample, 10, dtypes, values=values),
         Sweep("degenerate", sample, 3, dtypes, ("empty", "empty", "one"), values=values),
     ]
-    return Spec(f"fft.{name}", reference, sweeps, examples)
+    # Complex numbers have no derivative rules.
+    return Spec(f"fft.{name}", reference, sweeps, examples, gradient=None)
 
 
 def _frequencies(name: str) -> Spec:

@@ -26,6 +26,7 @@ from trivet_conformance.oracle import (
 from trivet_conformance.spec import (
     Example,
     Function,
+    Gradient,
     Sampler,
     Spec,
     Sweep,
@@ -34,7 +35,7 @@ from trivet_conformance.spec import (
     refuses,
     scenario,
 )
-from trivet_conformance.specs import _factors
+from trivet_conformance.specs import _factor_gradients, _factors
 from trivet_conformance.specs._errors import axis_errors, needs_matrices, not_a_tensor
 from trivet_conformance.specs._factors import adjoint, hermitian
 from trivet_conformance.specs._normwise import (
@@ -298,6 +299,33 @@ def _singular(name: str, *args: Any) -> dict[str, Example]:
     return {"singular": refuses(Call(x, *args), LinAlgError, f"{name}: the matrix is singular")}
 
 
+def _two_factors(draw: Draw) -> Call:
+    """Their product keeps its rank, full or not, as they move."""
+    rows, inner, columns = draw.pick((3, 3, 3), (4, 2, 2), (2, 2, 5), (4, 2, 3), (3, 1, 4))
+    left, right = np.eye(rows, inner) * 3, np.eye(inner, columns) * 3
+    return Call(*[_input(draw, x + _noise(draw, (2, *x.shape))) for x in (left, right)])
+
+
+_GRADIENTS = {
+    "eigh": Gradient(reference=_factor_gradients.eigh, function=tv.linalg.eigh, count=2),
+    **{
+        name: Gradient(
+            reference=getattr(_factor_gradients, name),
+            function=_factor_gradients.reduced(getattr(tv.linalg, name)),
+            count=3,
+        )
+        for name in ("qr", "svd")
+    },
+    "pinv": Gradient(
+        _two_factors,
+        lambda a, b: np.linalg.pinv(a @ b, rtol=1e-2),
+        lambda a, b: tv.linalg.pinv(a @ b, rtol=1e-2),
+        count=3,
+    ),
+    "matrix_norm": Gradient(count=8),
+}
+
+
 def _spec(
     name: str,
     reference: Function,
@@ -306,8 +334,15 @@ def _spec(
     function: Function | None = None,
     composite: str | None = None,
 ) -> Spec:
+    gradient = _GRADIENTS.get(name, Gradient(count=2))
     return Spec(
-        f"linalg.{name}", reference, _sweeps(sample), examples, function, composite=composite
+        f"linalg.{name}",
+        reference,
+        _sweeps(sample),
+        examples,
+        function,
+        composite=composite,
+        gradient=gradient,
     )
 
 
@@ -567,6 +602,7 @@ SPECS = [
             ),
         },
         composite="euclidean_norm",
+        gradient=Gradient(count=3),
     ),
     _spec(
         "matrix_norm",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from trivet_conformance.oracle import (
     common_dtype,
     precise,
 )
-from trivet_conformance.spec import Spec, Sweep, everywhere, gives, refuses
+from trivet_conformance.spec import Gradient, Sampler, Spec, Sweep, everywhere, gives, refuses
 from trivet_conformance.specs._elementwise import in_place
 from trivet_conformance.specs._programs import repeatable
 from trivet_conformance.values import SUMMABLE
@@ -55,6 +56,11 @@ def _square_on_the_right(draw: Draw) -> Call:
 
 def _operator_sweep(sample: Any) -> Sweep:
     return Sweep("operator", sample, 2, INTEGERS, ("odd",), WRITABLE_LAYOUTS)
+
+
+def _operator(name: str, sample: Sampler) -> Spec:
+    sweeps, gradient = [_operator_sweep(sample)], Gradient(sample)
+    return Spec(f"Tensor.__{name}__", _matmul, sweeps, function=operator.matmul, gradient=gradient)
 
 
 _JUST_OVER_ONE = 1 + 2**-20  # lost in the 10 bits of TF32
@@ -99,12 +105,10 @@ SPECS = [
             ),
         },
     ),
-    Spec("Tensor.__matmul__", _matmul, [_operator_sweep(_operands)], function=operator.matmul),
-    Spec(
-        "Tensor.__rmatmul__",
-        _matmul,
-        [_operator_sweep(_array_on_the_left)],
-        function=operator.matmul,
+    _operator("matmul", _operands),
+    _operator("rmatmul", _array_on_the_left),
+    replace(
+        in_place("matmul", _matmul, "matmul", _operator_sweep(_square_on_the_right)),
+        gradient=Gradient(_square_on_the_right),
     ),
-    in_place("matmul", _matmul, "matmul", _operator_sweep(_square_on_the_right)),
 ]

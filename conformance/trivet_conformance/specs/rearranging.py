@@ -11,7 +11,17 @@ from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import out_of_range
 from trivet_conformance.inputs import Call, counting, tensor
 from trivet_conformance.oracle import BOOL, INTEGERS, Array, working
-from trivet_conformance.spec import Example, Spec, Sweep, everywhere, gives, once, refuses, scenario
+from trivet_conformance.spec import (
+    Example,
+    Gradient,
+    Spec,
+    Sweep,
+    everywhere,
+    gives,
+    once,
+    refuses,
+    scenario,
+)
 from trivet_conformance.specs._errors import axis_errors, not_a_tensor, too_many_dimensions
 
 _X, _VECTOR = counting(2, 3), counting(3)
@@ -148,6 +158,7 @@ SPECS = [
         [once("any", _counts_of_the_dtype, dtypes=(BOOL, *INTEGERS))],
         function=tv.repeat,
         composite="extremes",
+        gradient=Gradient(_repeated),
     ),
     Spec(
         "tile",
@@ -251,6 +262,7 @@ SPECS = [
         {
             **axis_errors("diff"),
             "none": gives(Call(_VECTOR, n=0), [0, 1, 2]),
+            "positional-as-in-numpy": gives(Call(tensor([[1], [4], [9]]), 2, 0), [[2]]),
             "more-than-there-are": gives(Call(_VECTOR, n=10**12), []),
             "number-keeps-the-dtype": gives(Call(_VECTOR, append=0.5), [1, 1, -1.5]),
             "negative": _refused("diff", Call(_X, n=-1), "n cannot be negative, got -1"),

@@ -14,6 +14,7 @@ from trivet_conformance.inputs import Call, Input, counting, tensor
 from trivet_conformance.oracle import BOOL, FLOAT64, INTEGERS, Array, working
 from trivet_conformance.spec import (
     Example,
+    Gradient,
     Spec,
     Sweep,
     everywhere,
@@ -82,13 +83,18 @@ def _binned(draw: Draw) -> Call:
     return Call(x, draw.pick(None, weights), draw.pick(0, 2, 120))
 
 
+def _weighted(draw: Draw) -> Call:
+    size = draw.shape(1)[0]
+    return Call(Input(draw.rng.integers(0, 4, size)), draw.main(draw.array((size,))), 2)
+
+
 def _bincount(x: Array, weights: Array | None, minlength: int) -> Any:
     counts = np.bincount(x.astype(np.intp), weights, minlength)
     return counts if weights is None else tolerances.either_zero(counts, FLOAT64)
 
 
 def _one_full_bin() -> tv.Tensor:
-    return tv.bincount(tv.zeros(300_000, dtype=tv.int8), tv.full(300_000, 0.1, dtype=tv.float32))
+    return tv.bincount(tv.zeros(300_000, dtype=tv.int8), tv.full(300_000, 0.1, dtype=tv.float64))
 
 
 _BINS = counting(3, dtype="int32")
@@ -130,7 +136,7 @@ SPECS = [
             **not_a_tensor("bincount"),
             "full-bin": scenario(
                 _one_full_bin,
-                tolerances.long_sum([3e5 * float(np.float32(0.1))], FLOAT64),
+                tolerances.long_sum([3e5 * 0.1], FLOAT64),
                 heavy=True,
             ),
             "floats": refuses(
@@ -156,5 +162,6 @@ SPECS = [
                 Call(_BINS, [1.0]), ValueError, "bincount: weights must have shape (3,), got (1,)"
             ),
         },
+        gradient=Gradient(_weighted),
     ),
 ]

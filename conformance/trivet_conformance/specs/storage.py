@@ -33,5 +33,11 @@ SPECS = [
             ),
         },
     ),
-    Spec("load", np.copy, everywhere(one_tensor, dtypes=REAL_DTYPES), function=_round_trip),
+    Spec(
+        "load",
+        np.copy,
+        everywhere(one_tensor, dtypes=REAL_DTYPES),
+        function=_round_trip,
+        gradient=None,
+    ),
 ]

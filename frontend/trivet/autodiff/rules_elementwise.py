@@ -100,6 +100,7 @@ def _over_squared_length(part: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return _over(_over(part, length), length)
 
 
+define_rule("root_of_squares", "x", x=lambda g, out: where(out == 0, 0, _over(g, out) / 2))
 define_rule(
     "hypot", "a b", a=lambda g, a, out: g * _over(a, out), b=lambda g, b, out: g * _over(b, out)
 )

@@ -12,6 +12,7 @@ from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, without
 from trivet.core.scalars import exact_scalar
+from trivet.core.tape import as_one_node
 from trivet.core.tensor import AxisLike, DTypeLike, Tensor
 from trivet.ops.arguments import (
     as_axes,
@@ -146,7 +147,7 @@ def _spread(
     else:
         squares = deviations * deviations
     variance = _wide_mean(squares, axes, as_number(name, correction, "correction"))
-    result = sqrt(variance) if name == "std" else variance
+    result = as_one_node("root_of_squares", sqrt, variance) if name == "std" else variance
     return _keep(primitives.cast(result, dtypes.part_of(_moment_dtype(x))), x, axes, keepdims)
 
 

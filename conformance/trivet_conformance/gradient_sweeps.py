@@ -1,0 +1,69 @@
+"""The sweeps that check a spec's derivatives, made from those that check its values."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+from trivet_conformance.differences import float_results
+from trivet_conformance.draw import Draw, Traits
+from trivet_conformance.inputs import LAYOUTS
+from trivet_conformance.oracle import FLOAT32, FLOAT64, FLOATS, HALVES
+from trivet_conformance.spec import Spec, Sweep, everywhere
+
+_DEGENERATE = ("0d", "empty", "one")
+_PROBES = 6
+
+
+@functools.lru_cache(maxsize=1024)
+def gradient_sweeps(spec: Spec) -> list[Sweep]:
+    """A sweep for each sampler, one of degenerate shapes, and one of the narrower dtypes.
+
+    A method that only calls a function has just the first kind.
+    """
+    if (gradient := spec.gradient) is None:
+        return []
+    offered = [sweep for sweep in spec.sweeps if sweep.smooth]
+    if gradient.sample:
+        offered = everywhere(
+            gradient.sample, layouts=offered[0].layouts if offered else tuple(LAYOUTS)
+        )
+    chosen: dict[object, Sweep] = {}
+    for sweep in offered:
+        is_odd = "odd" in sweep.shapes
+        shapes = ["odd"] if is_odd else [shape for shape in sweep.shapes if shape in _DEGENERATE]
+        reference = gradient.reference or sweep.reference or spec.reference
+        count, key = (gradient.count, sweep.sample) if is_odd else (1, None)
+        own = Sweep(
+            sweep.name,
+            sweep.sample,
+            count,
+            [FLOAT64],
+            shapes,
+            sweep.layouts,
+            ["ordinary"],
+            reference,
+        )
+        if (
+            shapes
+            and FLOAT64 in sweep.dtypes
+            and key not in chosen
+            and _takes_floats_to_floats(own)
+        ):
+            chosen[key] = own
+    sweeps = list(chosen.values())
+    if (main := next(filter(None, chosen), None)) and not spec.name.startswith("Tensor."):
+        sweeps.append(replace(chosen[main], name="narrow", count=1, dtypes=(FLOAT32, *HALVES)))
+    return sweeps
+
+
+def _takes_floats_to_floats(sweep: Sweep) -> bool:
+    assert sweep.reference is not None
+    for number in range(_PROBES):
+        traits = Traits(FLOAT64, sweep.shapes[number % len(sweep.shapes)], "contiguous", "ordinary")
+        host = sweep.sample(Draw(traits, sweep.name, number)).on_host()
+        if not any(base.dtype in FLOATS for base in host.bases):
+            continue
+        if float_results(host.ask(sweep.reference)):
+            return True
+    return False

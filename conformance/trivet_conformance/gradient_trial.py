@@ -1,0 +1,112 @@
+"""One call differentiated on the current device, against differences of its reference."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import trivet as tv
+from trivet_conformance import tolerances
+from trivet_conformance.comparison import Mismatch, compare, compare_form
+from trivet_conformance.differences import Loss, NotSmoothError, flattened
+from trivet_conformance.draw import Draw
+from trivet_conformance.inputs import Call, show
+from trivet_conformance.oracle import FLOAT32, FLOAT64, FLOATS, Array, DType, float_limits
+from trivet_conformance.spec import Function, Sampler
+from trivet_conformance.trial import no_warnings
+
+_ATTEMPTS = 30
+# The sampler's own values, and then ranges within the domains of `asin`, and of `log` and `acosh`.
+_RANGES = (None, (-0.9, 0.9), (1.1, 3.0))
+
+
+def smooth_loss(
+    sample: Sampler, reference: Function, draw: Callable[[int], Draw], dtype: DType
+) -> tuple[Call, Loss]:
+    """The first call drawn around which the reference is smooth. Its floats fit `dtype`."""
+    problems = set()
+    for attempt in range(_ATTEMPTS):
+        choices = draw(attempt)
+        call = sample(choices)
+        for bounds in _RANGES:
+            bases = call.on_host().bases
+            for at, base in enumerate(bases):
+                if base.dtype in FLOATS:
+                    values = choices.rng.uniform(*bounds, base.shape) if bounds else base
+                    bases[at] = np.asarray(values).astype(dtype).astype(FLOAT64)
+            try:
+                loss = Loss(reference, call, bases, choices.rng)
+            except NotSmoothError as error:
+                problems.add(str(error))
+                continue
+            if loss.largest_result**2 < float(float_limits(dtype).max):
+                return call, loss
+            problems.add(f"a result is near the end of {dtype}")
+    raise NotSmoothError(f"give the spec a Gradient with a sampler: {'; '.join(sorted(problems))}")
+
+
+@dataclass(frozen=True)
+class GradientTrial:
+    function: Function
+    call: Call
+    loss: Loss
+    dtype: DType
+    order: int
+
+    def check(self) -> None:
+        """Raise `Mismatch`, or whatever the backend raises, unless the gradients are right."""
+        varied = self.loss.varied
+        host = [b.astype(self.dtype) if at in varied else b for at, b in enumerate(self.loss.bases)]
+        with no_warnings():
+            bases = [tv.asarray(base, dtype=base.dtype.name) for base in host]
+            try:
+                orders = self._gradients(bases)
+            except tv.UnsupportedError as error:
+                if str(error).startswith("grad:"):  # not the device's lack, but a missing rule
+                    raise Mismatch(str(error)) from error
+                raise
+            tv.evaluate(*tv.tree_leaves(orders))
+            for order, gradients in zip(("first", "second"), orders):
+                for at in varied:
+                    self._compare(order, at, gradients[at], host[at])
+            for number, pair in enumerate(zip(bases, host), 1):
+                compare(f"the storage of tensor {number} after the gradient", *pair)
+
+    def _constant(self, values: Array) -> tv.Tensor:
+        return tv.asarray(values, dtype=(FLOAT64 if self.dtype == FLOAT64 else FLOAT32).name)
+
+    def _gradients(self, bases: list[tv.Tensor]) -> list[dict[int, tv.Tensor]]:
+        def loss(varied: dict[int, tv.Tensor]) -> Any:
+            call = self.call.on_device([varied.get(at, base) for at, base in enumerate(bases)])
+            results = list(flattened(call.pass_to(self.function)))
+            terms = [
+                results[place] * self._constant(weight) + self._constant(offset)
+                for place, (weight, offset) in self.loss.terms.items()
+            ]
+            return sum(tv.sum(tv.square(term)) for term in terms) / 2
+
+        def slope(varied: dict[int, tv.Tensor]) -> Any:
+            first = tv.grad(loss)(varied)
+            bends = self.loss.bend.items()
+            return sum(tv.sum(first[at] * self._constant(bend)) for at, bend in bends), first
+
+        point = {at: bases[at] for at in self.loss.varied}
+        if self.order == 1:
+            return [tv.grad(loss)(point)]
+        return list(tv.grad(slope, has_aux=True)(point)[::-1])
+
+    def _compare(self, order: str, at: int, gradient: tv.Tensor, base: Array) -> None:
+        what = f"the {order} derivative by the storage of tensor {at + 1}"
+        compare_form(what, gradient, base.shape, self.dtype)
+        slopes, values = self.loss.slopes[at], gradient.numpy()
+        terms = values.astype(FLOAT64) * slopes.direction
+        expected, allowed = getattr(slopes, order), tolerances.slope(terms, self.dtype)
+        if not (np.isfinite(terms).all() and abs(terms.sum() - expected) <= allowed):
+            raise Mismatch(
+                f"{what} is wrong along a random direction: expected {expected}, "
+                f"got {terms.sum()}, where {allowed:.3g} is allowed\n"
+                f"actual values {show(values)}\nat the values {show(base)}"
+            )
