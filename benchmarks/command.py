@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import trivet as tv
 
-from . import comparison, overhead
+from . import comparison, models, overhead
 from .contenders import PEERS, Contender, trivet_on, wrapped_library
 from .families import FAMILIES
 from .workload import SIZES
@@ -48,7 +48,9 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
     workloads = {label: workload for label, workload in labelled.items() if options.k in label}
     calls = [call for call in overhead.CALLS if options.k in call.name]
     times_import = options.k in "overhead: import"
-    if not (workloads or calls or times_import):
+    has_torch = any(contender.name == "torch" for contender in contenders)
+    model_rows = [row for row in models.ROWS if has_torch and options.k in row]
+    if not (workloads or model_rows or calls or times_import):
         sys.exit(f"no row's name contains {options.k!r}")
 
     versions = {c.library.__name__: c.library.__version__ for c in contenders[1:]}
@@ -56,6 +58,8 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
     print(f"{device}, {options.size} inputs, seed {options.seed}; {libraries}\n")
     if workloads:
         _print(comparison.table(workloads, contenders, options.seed, options.size, options.seconds))
+    if model_rows:
+        _print(models.table(model_rows, device, options.seed, options.size, options.seconds))
     if calls:
         _print(overhead.table(calls, contenders[0], contenders[1], options.seed, options.seconds))
     if times_import:

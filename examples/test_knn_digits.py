@@ -1,29 +1,12 @@
-import runpy
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.metrics import confusion_matrix
 
-import trivet as tv
 from trivet.backend import backend_statuses
 
 DEVICES = [device for status in backend_statuses() for device in status.devices]
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["knn_digits.py", *arguments])
-        runpy.run_path(str(Path(__file__).with_name("knn_digits.py")), run_name="__main__")
-        return capsys.readouterr().out
-
-    previous = tv.get_backend()
-    yield run
-    tv.set_backend(previous)
 
 
 @pytest.mark.parametrize("k", [1, 5])

@@ -1,0 +1,72 @@
+"""The model of examples/gpt2.py in plain eager torch, each part in its quickest spelling."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+class GPT2(NamedTuple):
+    weights: dict[str, Tensor]
+    layers: int
+    heads: int
+
+    def dense(self, name: str, x: Tensor) -> Tensor:
+        return torch.addmm(self.weights[f"{name}.bias"], x, self.weights[f"{name}.weight"])
+
+    def norm(self, name: str, x: Tensor) -> Tensor:
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return functional.layer_norm(x, weight.shape, weight, bias)
+
+    def attend(self, name: str, x: Tensor, length: int, start: int, cache: Tensor | None) -> Tensor:
+        heads = self.dense(f"{name}.c_attn", x).view(len(x) // length, length, 3, self.heads, -1)
+        q, k, v = (part.transpose(1, 2) for part in heads.unbind(2))
+        if cache is not None:
+            keys, values = cache[:, :, :, : start + length]
+            keys[:, :, start:], values[:, :, start:] = k, v
+            k, v = keys, values
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=start == 0)
+        return self.dense(f"{name}.c_proj", mixed.transpose(1, 2).reshape(x.shape))
+
+    def features(self, tokens: Tensor, start: int = 0, caches: Tensor | None = None) -> Tensor:
+        """After the start, tokens come one at a time."""
+        batch, length = tokens.shape
+        x = functional.embedding(tokens, self.weights["wte.weight"])
+        x = (x + self.weights["wpe.weight"][start : start + length]).flatten(0, 1)
+        for layer in range(self.layers):
+            block, cache = f"h.{layer}", None if caches is None else caches[layer]
+            normed = self.norm(f"{block}.ln_1", x)
+            x = x + self.attend(f"{block}.attn", normed, length, start, cache)
+            wide = self.dense(f"{block}.mlp.c_fc", self.norm(f"{block}.ln_2", x))
+            x = x + self.dense(f"{block}.mlp.c_proj", functional.gelu(wide, approximate="tanh"))
+        return self.norm("ln_f", x).view(batch, length, -1)
+
+    def logits(self, features: Tensor) -> Tensor:
+        return functional.linear(features, self.weights["wte.weight"])
+
+
+@torch.inference_mode()
+def decode(model: GPT2, tokens: Tensor, count: int) -> Tensor:
+    (batch, length), table = tokens.shape, model.weights["wte.weight"]
+    shape = batch, model.heads, length + count, table.shape[1] // model.heads
+    caches = table.new_empty((model.layers, 2, *shape))
+    start, new = 0, []
+    for _ in range(count):
+        last = model.features(tokens, start, caches)[:, -1:]
+        start += tokens.shape[1]
+        new.append(tokens := model.logits(last).argmax(-1))
+    return torch.cat(new, 1)
+
+
+def train(model: GPT2, tokens: Tensor, rate: float) -> Tensor:
+    weights = [weight.requires_grad_() for weight in model.weights.values()]
+    loss = functional.cross_entropy(
+        model.logits(model.features(tokens[:, :-1])).flatten(0, 1), tokens[:, 1:].flatten()
+    )
+    gradients = torch.autograd.grad(loss, weights)
+    with torch.no_grad():
+        torch._foreach_add_(weights, gradients, alpha=-rate)
+    return loss.detach()
