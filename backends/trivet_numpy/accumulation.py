@@ -12,6 +12,13 @@ from trivet.backend import Axes, Reduce
 
 # How many floats may be added in a row. The rounding error grows with it.
 _RUN = 256
+# The same for the float64 terms of one slot, where blocks cost a sort.
+_MOST_REPEATS = 1024
+_MOST_BINS_IN_ROWS = 4 * _MOST_REPEATS
+# A table over all slots beats sorting while it is at most this many times longer than the updates.
+_TABLE_RATIO = 16
+# How many elements are widened at a time, so that they stay in the cache.
+_SLAB = 32_768
 
 _UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -46,9 +53,19 @@ def _sum_keeping(x: NDArray[Any], axis: int, dtype: np.dtype[Any]) -> NDArray[An
 
 
 def running_sum(x: NDArray[Any], axis: int) -> NDArray[Any]:
-    if x.dtype in (np.float32, np.complex64) and x.shape[axis] > _RUN:
-        return np.add.accumulate(x, axis, np.result_type(x.dtype, np.float64)).astype(x.dtype)
-    return np.add.accumulate(x, axis, x.dtype)
+    if x.dtype not in (np.float32, np.complex64) or x.shape[axis] <= _RUN or not x.size:
+        return np.add.accumulate(x, axis, x.dtype)
+    if x.flags.f_contiguous and not x.flags.c_contiguous:
+        return running_sum(x.T, x.ndim - 1 - axis).T
+    wide, result = np.result_type(x.dtype, np.float64), np.empty_like(x)
+    step, carried = max(1, _SLAB * len(x) // x.size), None
+    for start in range(0, len(x), step):
+        slab = x[start : start + step].astype(wide)
+        if axis == 0 and start:
+            slab[0] += carried
+        result[start : start + step] = np.add.accumulate(slab, axis, out=slab)
+        carried = slab[-1]
+    return result
 
 
 def scatter_reduce(
@@ -56,16 +73,52 @@ def scatter_reduce(
 ) -> None:
     """Combine `updates` into `x[key]` in place. The work is bounded by the size of `updates`."""
     ufunc = _UFUNCS[reduce]
-    if reduce in ("min", "max") or x.dtype.kind in "iu" or x.dtype in (np.float64, np.complex128):
+    is_double = x.dtype in (np.float64, np.complex128)
+    needs_blocks = reduce == "add" and len(updates) > _MOST_REPEATS
+    if reduce in ("min", "max") or x.dtype.kind in "iu" or (is_double and not needs_blocks):
         ufunc.at(x, key, updates)
         return
     wide = np.result_type(x.dtype, np.float64 if reduce == "add" else np.float32)
     slots = np.ravel_multi_index(key, x.shape[: len(key)], mode="wrap")
+    if is_double:
+        slots, updates = _shorten_runs(slots, updates, math.prod(x.shape[: len(key)]))
+        np.add.at(x, np.unravel_index(slots, x.shape[: len(key)]), updates)
+        return
     touched, slots = _compact(slots, math.prod(x.shape[: len(key)]))
     key = np.unravel_index(touched, x.shape[: len(key)])
     totals = x[key].astype(wide)
     ufunc.at(totals, slots, updates.astype(wide))
     x[key] = totals
+
+
+def binned_sums(slots: NDArray[Any], weights: NDArray[Any], size: int) -> NDArray[Any]:
+    """A weighted `bincount`. Where bins are few, each block of weights gets a row of its own."""
+    blocks, rest = divmod(len(slots), _MOST_REPEATS)
+    if not blocks or size > _MOST_BINS_IN_ROWS:
+        return np.bincount(*_shorten_runs(slots, weights, size), size)
+    places = slots[rest:].reshape(blocks, -1) + np.arange(0, blocks * size, size)[:, None]
+    table = np.bincount(places.ravel(), weights[rest:], blocks * size).reshape(blocks, size)
+    table[0] += np.bincount(slots[:rest], weights[:rest], size)
+    totals: NDArray[Any] = blocked_sum(table, (0,), table.dtype)
+    return totals
+
+
+def _shorten_runs(
+    slots: NDArray[Any], updates: NDArray[Any], size: int
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Updates with the same sums, and few enough for each slot in `range(size)` to add in a row."""
+    if len(slots) <= _MOST_REPEATS:
+        return slots, updates
+    if size <= _TABLE_RATIO * len(slots):
+        counts = np.bincount(slots)
+        touched = np.flatnonzero(counts != 0)
+        counts = counts[touched]
+    else:
+        touched, counts = np.unique(slots, return_counts=True)
+    if counts.max() <= _MOST_REPEATS:
+        return slots, updates
+    order = slots.astype(np.min_scalar_type(size)).argsort(stable=True)  # narrow keys sort by radix
+    return touched, np.add.reduceat(updates[order], counts.cumsum() - counts)  # which is pairwise
 
 
 def _compact(slots: NDArray[Any], size: int) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -33,6 +33,8 @@ Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
 
 _UINT64 = np.dtype(np.uint64)
 
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+
 
 def _is_bfloat16(x: Array) -> bool:
     return bool(x.dtype.kind == "V")
@@ -56,6 +58,11 @@ def _floor_divide(a: Array, b: Array) -> Array:
 
 
 def _float_power(a: Array, b: Array) -> Array:
+    if not b.ndim and b == 0.5 and a.size and (least := float(a.min())) > -np.inf:
+        root = np.sqrt(a)
+        if least <= 0:
+            root += b.dtype.type(0)  # not -0
+        return root
     power = np.power(a, b)
     # NumPy takes `sqrt` for an exponent of 0.5 that is broadcast, which is wrong for -inf and -0.
     if (b.size < power.size or b.size == 1 or 0 in b.strides) and (b == 0.5).any():
@@ -76,6 +83,12 @@ def _sort(x: Array, axis: int, descending: bool) -> Array:
     return np.sort(_comparable(x), axis=axis, stable=needs_stable).astype(x.dtype, copy=False)
 
 
+def _squared_deviations(x: Array, mean: Array) -> Array:
+    deviations = x - mean
+    deviations *= deviations
+    return deviations
+
+
 def _argmin(x: Array, axis: int) -> Array:
     return _comparable(x).argmin(axis)
 
@@ -92,8 +105,11 @@ class NumPyBackend(LibraryBackend):
         **random.OVERRIDES,
         **{
             f"{ufunc.__name__}_in_place": silent(lambda a, b, ufunc=ufunc: ufunc(a, b, a))
-            for ufunc in (np.add, np.subtract, np.multiply, np.divide)
+            for ufunc in (np.add, np.subtract, np.multiply, np.divide, *_BITWISE)
         },
+        "duplicate": np.copy,
+        "eye": lambda one, shape, k: np.eye(shape[0], shape[1], k, one.dtype),
+        "squared_deviations": silent(_squared_deviations),
         "tril": np.tril,
         "triu": np.triu,
         "argmin": _argmin,
@@ -139,6 +155,8 @@ class NumPyBackend(LibraryBackend):
 
     def cast(self, x: Array, dtype: DType) -> Array:
         if dtype.is_integer and x.dtype.kind in "fV" and x.size:
+            if x.itemsize == 2:  # the extremes of a half type are slow to find
+                x = x.astype(np.float32)
             least, greatest = dtype.limits
             if not least <= float(self.min(x, None)) <= float(self.max(x, None)) <= greatest:
                 return quiet().run(super().cast, x, dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from trivet.backend import Axes, quiet
 from trivet_numpy import rearranging
+from trivet_numpy.accumulation import binned_sums
 
 Array = Any
 
@@ -101,7 +102,11 @@ def _isin(x: Array, members: Array) -> Array:
 
 
 def _bincount(x: Array, weights: Array | None, length: int) -> Array:
-    return np.bincount(x, weights, length) if x.size else NotImplemented  # which gives integers
+    if not x.size:
+        return NotImplemented  # NumPy would give integers
+    if weights is None:
+        return np.bincount(x, minlength=length)
+    return quiet().run(binned_sums, x, weights, length)
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -71,6 +72,17 @@ def _filled(scalar: Tensor, device: torch.device) -> Tensor:
     return like(torch.full_like(signed(scalar), signed(scalar).item(), device=device), scalar.dtype)
 
 
+def _eye(one: Tensor, shape: tuple[int, int], k: int) -> Tensor:
+    matrix = signed(one).new_zeros(shape)
+    matrix.diagonal(k).fill_(1)
+    return like(matrix, one.dtype)
+
+
+def _square_root_as_power(x: Tensor) -> Tensor:
+    root = x.sqrt().abs_()  # not -0
+    return root if float(x.sum()) > -math.inf else root.masked_fill_(x == -math.inf, math.inf)
+
+
 class TorchBackend(LibraryBackend):
     """Arrays are torch tensors, none of which requires a gradient.
 
@@ -100,6 +112,12 @@ class TorchBackend(LibraryBackend):
             "subtract_in_place": _writing(Tensor.sub_),
             "multiply_in_place": _writing(Tensor.mul_),
             "divide_in_place": _writing(lambda a, b: a.div_(self._resident(b))),
+            "bitwise_and_in_place": _writing(Tensor.bitwise_and_),
+            "bitwise_or_in_place": _writing(Tensor.bitwise_or_),
+            "bitwise_xor_in_place": _writing(Tensor.bitwise_xor_),
+            "duplicate": torch.clone,
+            "eye": _eye,
+            "squared_deviations": reductions.squared_deviations,
             "argmin": reductions.argmin,
             "sort": lambda x, axis, descending: sorting.sort(x, axis, descending, self.on_host),
             "gather_along_axis": lambda x, index, axis, check: gathering.gather_along_axis(
@@ -170,7 +188,7 @@ class TorchBackend(LibraryBackend):
     def cast(self, x: Tensor, dtype: DType) -> Any:
         if dtype.is_integer and x.is_floating_point() and x.numel():
             least, greatest = dtype.limits
-            if not (self.on_host and least <= float(x.amin()) <= float(x.amax()) <= greatest):
+            if not (self.on_host and reductions.lies_within(x, least, greatest)):
                 return super().cast(x, dtype)
         return self.convert(x, dtype)
 
@@ -245,8 +263,14 @@ class TorchBackend(LibraryBackend):
         return b.numel() > 0 and int(b.amin() if b.ndim else b) > 0
 
     def pow(self, a: Tensor, b: Tensor) -> Tensor:
-        if b.is_cpu and b.ndim == 0 and b.item() == 2:
+        exponent = b.item() if b.is_cpu and b.ndim == 0 else None
+        if exponent == 2:
             return _multiply(a, a)
+        if a.dtype in (torch.float32, torch.float64):
+            if exponent == 3:
+                return torch.pow(a, 3)
+            if exponent == 0.5 and self.on_host:
+                return _square_root_as_power(a)
         # CUDA would take `sqrt` for a host scalar of 0.5, which is wrong for -inf and -0.
         return _power(self._resident(a), self._resident(b))
 

@@ -13,8 +13,11 @@ from trivet_torch.transfer import HALVES
 def floor_divide(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype in HALVES:  # torch would round each step to the half type
         return floor_divide(a.float(), b.float()).to(a.dtype)
+    floored = torch.floor_divide(a, b)
+    if floored.is_cpu and math.isfinite(floored.sum()) and math.isfinite(b.sum()):
+        return floored
     quotient = a / b
-    return torch.where(quotient.isinf() | b.isinf(), quotient, torch.floor_divide(a, b))
+    return torch.where(quotient.isinf() | b.isinf(), quotient, floored)
 
 
 def remainder(a: Tensor, b: Tensor) -> Tensor:

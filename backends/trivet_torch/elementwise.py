@@ -89,7 +89,7 @@ def _with_number(general: Native, sign: int) -> Native:
 
 
 def _sign(x: Tensor) -> Any:
-    if x.is_floating_point():
+    if x.is_floating_point() and (not x.is_cpu or math.isnan(x.sum())):
         return x.sign().add_(x.clamp(0, 0))  # `sign` makes 0 of NaN, and `clamp` keeps it
     return NotImplemented if x.dtype in SIGNED else x.sign()
 
@@ -104,7 +104,9 @@ def _clip(x: Tensor, least: Tensor, greatest: Tensor) -> Any:
     if least.ndim or greatest.ndim or not (least.is_cpu and greatest.is_cpu):
         if x.is_floating_point() and (_may_be_zero(least) or _may_be_zero(greatest)):
             return NotImplemented  # these kernels may swap one zero for the other
-        return torch.minimum(torch.maximum(x, least), greatest)
+        if x.is_cpu:
+            return x.clamp(least, greatest)
+        return torch.minimum(torch.maximum(x, least), greatest)  # which take a host scalar
     low, high = least.item(), greatest.item()
     if not x.is_cpu and x.is_floating_point() and not (low and high):
         return NotImplemented

@@ -35,6 +35,17 @@ def extreme(reduce: Reduction, x: Tensor, axes: Axes) -> Tensor:
     return from_ordered(reduce(ordered(x), axes), x.dtype)
 
 
+def lies_within(x: Tensor, least: int, greatest: int) -> bool:
+    """Whether all floats do, none being NaN. It waits for the device."""
+    low, high = x.aminmax() if x.is_contiguous() else (x.amin(), x.amax())  # `aminmax` would copy
+    return least <= float(low) <= float(high) <= greatest
+
+
+def squared_deviations(x: Tensor, mean: Tensor) -> Tensor:
+    deviations = x - mean
+    return deviations.mul_(deviations)
+
+
 def argmax(x: Tensor, axis: int) -> Tensor:
     return ordered(x).argmax(axis)
 

@@ -9,6 +9,8 @@ from torch import Tensor
 
 # How many floats may be added in a row. The rounding error grows with it.
 _RUN = 256
+# The same for the float64 weights of a histogram, where each block costs a row of all bins.
+_BLOCK = 1024
 # A table over all slots beats sorting while it is at most this many times longer than the updates.
 _TABLE_RATIO = 16
 
@@ -65,6 +67,17 @@ def shorten_runs(slots: Tensor, updates: Tensor, size: int) -> tuple[Tensor, Ten
             0, blocks, updates
         )
     return slots, updates
+
+
+def binned_sums(slots: Tensor, weights: Tensor, size: int) -> Tensor:
+    """A weighted `bincount`. Where bins are few, each block of weights gets a row. CPU only."""
+    blocks, rest = divmod(len(slots), _BLOCK)
+    if not blocks or size > 4 * _BLOCK:
+        return torch.bincount(*shorten_runs(slots, weights, size), size)
+    table = weights.new_zeros(blocks, size)
+    table.scatter_add_(1, slots[rest:].reshape(blocks, -1), weights[rest:].reshape(blocks, -1))
+    table[0].index_add_(0, slots[:rest], weights[:rest])
+    return table.sum(0)
 
 
 def _most_repeats(slots: Tensor, size: int) -> int:

@@ -12,6 +12,7 @@ from torch import Tensor
 from trivet.backend import Axes
 from trivet_torch import rearranging, sorting
 from trivet_torch.dimensions import MOST_DIMENSIONS
+from trivet_torch.runs import binned_sums
 from trivet_torch.unsigned import from_ordered, ordered, signed
 
 if TYPE_CHECKING:
@@ -117,7 +118,9 @@ def _isin(x: Tensor, members: Tensor, on_host: bool) -> Any:
 
 def _bincount(x: Tensor, weights: Tensor | None, length: int, on_host: bool) -> Any:
     # On a GPU torch waits to read the range again, and adds weights in no fixed order.
-    return x.bincount(weights, length) if on_host and len(x) else NotImplemented
+    if not (on_host and len(x)):
+        return NotImplemented
+    return x.bincount(minlength=length) if weights is None else binned_sums(x, weights, length)
 
 
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:

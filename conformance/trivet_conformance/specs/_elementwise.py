@@ -19,6 +19,7 @@ from trivet_conformance.oracle import (
     DTYPES,
     FLOATS,
     INEXACT,
+    INTEGERS,
     Array,
     DType,
     cast,
@@ -253,7 +254,15 @@ def with_assignment(
 
 def _large_into_first(draw: Draw) -> Call:
     others = [Input(draw.array(shape)) for shape in ((65,), (67, 65))]
-    return Call(draw.main(draw.array((67, 65))), draw.pick(0.3, *others))
+    number = 0.3 if draw.dtype in FLOATS else True if draw.dtype == BOOL else 77
+    return Call(draw.main(draw.array((67, 65))), draw.pick(number, *others))
+
+
+_IN_PLACE = {
+    **dict.fromkeys(("add", "subtract", "multiply"), (*FLOATS, *INTEGERS)),
+    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), (BOOL, *INTEGERS)),
+    "divide": FLOATS,
+}
 
 
 def in_place(name: str, reference: Function, symbol: str, sweep: Sweep) -> Spec:
@@ -264,12 +273,14 @@ def in_place(name: str, reference: Function, symbol: str, sweep: Sweep) -> Spec:
         "broadcast-target": Example(Call(Input(x.base, "broadcast"), x), read_only(name)),
         "result-grows": refuses(Call(x, stack), ValueError, grows),
     }
-    # Only a large float tensor is worth a backend's in-place call.
-    large = Sweep("large", _large_into_first, 4, FLOATS, ("odd",), WRITABLE_LAYOUTS)
+    # Only a large tensor is worth a backend's in-place call.
+    large = Sweep(
+        "large", _large_into_first, None, _IN_PLACE.get(name, ()), ("odd",), WRITABLE_LAYOUTS
+    )
     return Spec(
         f"Tensor.__i{symbol}__",
         functools.partial(_assigned, name, reference),
-        [sweep, large] if name in ("add", "subtract", "multiply", "divide") else [sweep],
+        [sweep, large] if name in _IN_PLACE else [sweep],
         examples,
         function=getattr(operator, f"__i{symbol}__"),
         composite=f"{name}_in_place",

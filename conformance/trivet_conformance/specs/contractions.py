@@ -209,8 +209,17 @@ SPECS = [
                 "the output 'i' needs '...' for the inputs' axes under it", "...i->i", (2, 3)
             ),
             "no-subscripts": refuses(
-                Call(3, counting(2)), TypeError, "einsum: subscripts must be a string, got int"
+                Call(3, counting(2)),
+                TypeError,
+                "einsum: needs a string of subscripts first, "
+                "or a list of labels after each operand",
             ),
+            "lists": gives(Call(counting(2, 3), [..., 0], counting(3), [0], [...]), [5, 14]),
+            "lists-sort-the-output": gives(Call(counting(1, 2), [30, 4]), [[0], [1]]),
+            "label-too-high": refuses(
+                Call(counting(2), [52]), ValueError, "einsum: a label must be from 0 to 51, got 52"
+            ),
+            "dtype": gives(Call("i->", counting(100, dtype="int8"), dtype=tv.int32), 4950, "int32"),
         },
     ),
 ]

@@ -141,6 +141,11 @@ SPECS = [
                 [True, True],
                 counting(2),
             ),
+            "transpose-copied": scenario(
+                lambda x: tv.asarray(x.T, copy=True).reshape(-1),
+                np.array([0, 2, 1, 3], "float32"),
+                counting(2, 2),
+            ),
             "tensor-copied": gives(Call(counting(2), copy=True), [0, 1]),
             "cast-without-a-copy": refuses(
                 Call(counting(2), dtype=tv.int32, copy=False),
@@ -160,6 +165,7 @@ SPECS = [
             ),
             "text": refuses(Call(["1"]), TypeError, "asarray: needs numbers, got list with text"),
         },
+        composite="duplicate",
     ),
     Spec(
         "astype",

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 import trivet as tv
+from trivet_conformance import tolerances
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import bad_index
 from trivet_conformance.inputs import Call, Input, counting, tensor
-from trivet_conformance.oracle import DTYPES, Array, Shape
+from trivet_conformance.oracle import DTYPES, FLOAT64, Array, Shape
 from trivet_conformance.spec import (
     Example,
     Function,
@@ -303,6 +304,9 @@ SPECS = [
                 _into_one_bin(6000, 0.5, "float16"), np.float16(3000)
             ),
             "long-sum": scenario(_into_one_bin(TENTHS, 0.1), SUM_OF_TENTHS),
+            "long-sum-in-float64": scenario(
+                _into_one_bin(TENTHS, 0.1, "float64"), tolerances.long_sum(TENTHS * 0.1, FLOAT64)
+            ),
             "twenty-million-ones": scenario(
                 _into_one_bin(20_000_000, 1), np.float32(2e7), heavy=True
             ),

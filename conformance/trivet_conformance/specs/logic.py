@@ -19,7 +19,7 @@ from trivet_conformance.oracle import (
     fits,
     is_python_number,
 )
-from trivet_conformance.spec import Function, Spec, Sweep, everywhere, gives, refuses
+from trivet_conformance.spec import Example, Function, Spec, Sweep, everywhere, gives, refuses
 from trivet_conformance.specs._elementwise import (
     FLOAT_SCALARS,
     INTEGER_SCALARS,
@@ -79,6 +79,9 @@ SPECS = [
         [*everywhere(_between_tensors), Sweep("scalar", _with_scalar, shapes=("odd",))],
         {
             "two-scalars": gives(Call(tensor([1, 0], bool), 1, 2.5), [1, 2.5], "float64"),
+            "condition-alone": Example(
+                Call(tensor([[0, 7], [8, 0]])), (np.array([0, 1]), np.array([1, 0]))
+            ),
             "numeric-condition": gives(Call(tensor([nan, -0.0, 2]), 1, 0), [1, 0, 1], "int64"),
             "unchosen-nan-stays-out": gives(
                 Call(tensor([1, 0], bool), tensor([1, nan]), tensor([inf, -0.0])), [1, -0.0]

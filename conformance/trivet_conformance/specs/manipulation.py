@@ -237,7 +237,10 @@ SPECS = [
         "swapaxes",
         np.swapaxes,
         _two_axes,
-        {"axis-too-high": Example(Call(_X, 0, 2), axis_out_of_range("swapaxes", 2, 2))},
+        {
+            "axis-too-high": Example(Call(_X, 0, 2), axis_out_of_range("swapaxes", 2, 2)),
+            "keywords": gives(Call(counting(1, 2), axis1=0, axis2=1), [[0], [1]]),
+        },
     ),
     _view(
         "matrix_transpose",

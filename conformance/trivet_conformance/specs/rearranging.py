@@ -108,6 +108,25 @@ def _diff(x: Array, *, axis: int, n: int, **ends: Array) -> Array:
     return np.diff(working(x), n, axis, **wide).astype(x.dtype)
 
 
+_COMPUTED_MODES: list[tuple[str, dict[str, Any]]] = [
+    ("linear_ramp", {}),
+    ("linear_ramp", {"end_values": ((5, -3), (1, 2))}),
+    ("maximum", {"stat_length": 2}),
+    ("minimum", {}),
+    ("mean", {"stat_length": (2, 1)}),
+    ("median", {}),
+    ("reflect", {"reflect_type": "odd"}),
+    ("symmetric", {"reflect_type": "odd"}),
+]
+
+
+def _as_numpy_pads(dtype: str, mode: Any, options: dict[str, Any]) -> Example:
+    """Widths and lengths are powers of two, so that nothing rounds."""
+    x, widths = np.array([[3, -8, 1, 6], [9, 4, -2, 7]], dtype), ((4, 1), (2, 8))
+    call = Call(tensor(x, dtype), widths, mode, **options)
+    return Example(call, np.pad(x, widths, mode, **options))
+
+
 SPECS = [
     Spec(
         "roll",
@@ -216,15 +235,29 @@ SPECS = [
             ),
             "mode": _refused(
                 "pad",
-                Call(_X, 1, "mean"),
+                Call(_X, 1, "mirror"),
                 "mode must be one of 'constant', 'edge', 'reflect', 'symmetric', 'wrap', "
-                "got 'mean'",
+                "'linear_ramp', 'maximum', 'mean', 'median', 'minimum', 'empty', got 'mirror'",
             ),
             "option": _refused(
                 "pad",
-                Call(_X, 1, "reflect", reflect_type="odd"),
-                "mode 'reflect' does not take reflect_type='odd'",
+                Call(_X, 1, "wrap", reflect_type="odd"),
+                "mode 'wrap' does not take reflect_type='odd'",
             ),
+            "no-statistic": _refused(
+                "pad", Call(_X, 1, "mean", stat_length=0), "stat_length must be positive, got 0"
+            ),
+            "empty": scenario(
+                lambda x: tv.pad(x, 1, "empty")[1:-1], np.arange(3, dtype="float32"), _VECTOR
+            ),
+            "median-of-nan": gives(
+                Call(tensor([1, np.nan, 2]), (1, 0), "median"), [np.nan, 1, np.nan, 2]
+            ),
+            **{
+                f"{mode}-{number}-{dtype}": _as_numpy_pads(dtype, mode, options)
+                for number, (mode, options) in enumerate(_COMPUTED_MODES)
+                for dtype in ("int32", "float32")
+            },
             "negative": _refused("pad", Call(_X, (1, -1)), "a width cannot be negative, got -1"),
             "fraction": _refused(
                 "pad", Call(_X, 1.5), "a width must be an integer, got float", TypeError

@@ -207,8 +207,10 @@ def _with_method(
     def with_positional_axis(draw: Draw) -> Call:
         return Call(draw.main(factors(draw.array((3, 5)))), draw.axis(2), keepdims=True)
 
+    errors = axis_errors(name, several="arg" not in name)
+    composite = "squared_deviations" if name == "var" else None
     return [
-        Spec(name, reference, sweeps, {**axis_errors(name, several="arg" not in name), **examples}),
+        Spec(name, reference, sweeps, {**errors, **examples}, composite=composite),
         Spec(
             f"Tensor.{name}",
             lambda x, axis, **options: reference(x, axis=axis, **options),
@@ -368,6 +370,10 @@ SPECS = [
         {
             **_scan_errors("cumulative_sum"),
             "long": scenario(lambda: tv.cumulative_sum(stored(TENTHS, 0.1))[-1], SUM_OF_TENTHS),
+            "long-transposed": scenario(
+                lambda: tv.cumulative_sum(stored((300, 400), 1).T, axis=1)[:, -1],
+                np.full(400, 300, "float32"),
+            ),
             "float16-small-addends": scenario(
                 lambda: tv.cumulative_sum(stored(6000, 0.5, "float16"))[-1], np.float16(3000)
             ),

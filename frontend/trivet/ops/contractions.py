@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,15 +14,15 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, common_shape, reorder, without
-from trivet.core.tensor import Operand, Tensor
+from trivet.core.tensor import DTypeLike, Operand, Tensor
 from trivet.ops import einsum_plan, reductions
 from trivet.ops.arguments import (
     as_axis,
+    as_dtype,
     as_int,
     as_ordered_axes,
     check_same_device,
     check_tensor,
-    describe,
     possible_shape,
 )
 from trivet.ops.complex_parts import conj
@@ -30,6 +31,8 @@ from trivet.ops.elementwise import first_tensor, promoted, settle
 from trivet.ops.products import matmul
 
 __all__ = ["einsum", "tensordot", "vecdot"]
+
+_LETTERS = sorted(string.ascii_letters)
 
 
 def in_common_dtype(operation: str, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
@@ -164,19 +167,29 @@ _METHODS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def einsum(subscripts: str, /, *operands: Operand, optimize: object = False) -> Tensor:
+def einsum(
+    subscripts: str | Operand,
+    /,
+    *operands: Operand,
+    dtype: DTypeLike | None = None,
+    optimize: object = False,
+) -> Tensor:
     """Products summed over the labels that the output lacks, with NumPy's subscripts.
 
     Operands are always multiplied in pairs, in an order that keeps the intermediates small, so
-    `optimize` changes nothing. The result is never a view.
+    `optimize` changes nothing. The result is never a view. `dtype` is what they are cast to first.
+    In place of a string, a list of numbers may follow each operand, and one more give the output.
 
     >>> x = tv.asarray([[1, 2], [3, 4]])
     >>> tv.einsum("ij,jk->ki", x, x).tolist(), tv.einsum("ii", x).tolist()
     ([[7, 15], [10, 22]], 5)
     """
     if not isinstance(subscripts, str):
-        raise TrivetTypeError(f"einsum: subscripts must be a string, got {describe(subscripts)}")
+        subscripts, operands = _from_lists(subscripts, *operands)
     tensors = _as_operands(operands)
+    if dtype is not None:
+        wanted = as_dtype("einsum", dtype, tensors[0].device)
+        tensors = [beside("einsum", x, x, wanted) for x in tensors]
     kind = tensors[0]._kind
     plan = einsum_plan.plan(subscripts, tuple([x._shape for x in tensors]))
     if any(0 in x._shape for x in tensors):
@@ -190,6 +203,27 @@ def einsum(subscripts: str, /, *operands: Operand, optimize: object = False) -> 
         terms.append(primitives.reshape(product, shape))
     result = primitives.permute(primitives.cast(terms[0], kind.dtype), plan.axes)
     return primitives.reshape(result, plan.shape)
+
+
+def _from_lists(*arguments: Any) -> tuple[str, tuple[Any, ...]]:
+    """The subscripts and operands for `operand, labels, ..., operand, labels[, labels]`."""
+    paired = len(arguments) // 2 * 2
+    lists = [*arguments[1:paired:2], *arguments[paired:]]
+    if not paired or not all(isinstance(labels, list | tuple | range) for labels in lists):
+        raise TrivetTypeError(
+            "einsum: needs a string of subscripts first, or a list of labels after each operand"
+        )
+    texts = ["".join(map(_letter, labels)) for labels in lists]
+    return "->".join([",".join(texts[: paired // 2]), *texts[paired // 2 :]]), arguments[:paired:2]
+
+
+def _letter(label: object) -> str:
+    if label is ...:
+        return "..."
+    number = as_int("einsum", label, "a label")
+    if not 0 <= number < len(_LETTERS):
+        raise TrivetValueError(f"einsum: a label must be from 0 to 51, got {number}")
+    return _LETTERS[number]
 
 
 def _as_operands(operands: Sequence[Any]) -> list[Tensor]:

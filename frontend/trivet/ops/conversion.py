@@ -13,6 +13,7 @@ from trivet.backend.registry import resolve_device
 from trivet.backend.selection import get_backend
 from trivet.core import dlpack, dtypes, primitives
 from trivet.core.device import Device, chosen_float
+from trivet.core.dispatch import composite, like_first
 from trivet.core.dtypes import DType
 from trivet.core.errors import (
     TrivetAttributeError,
@@ -57,7 +58,7 @@ def asarray(
     target = as_device(device, obj.device if isinstance(obj, Tensor) else None)
     wanted = None if dtype is None else as_dtype("asarray", dtype, target)
     if isinstance(obj, Tensor) and obj.device is target and wanted in (None, obj.dtype):
-        return primitives.copy(obj) if copy else obj
+        return _duplicate(obj) if copy else obj
     if copy is None or copy:
         return convert("asarray", obj, target, wanted)
     shared = None
@@ -69,6 +70,12 @@ def asarray(
     if shared is None or wanted not in (None, shared.dtype):
         raise TrivetValueError("asarray: copy=False, but this conversion needs a copy")
     return shared
+
+
+@composite(like_first)
+def _duplicate(x: Tensor) -> Tensor:
+    """A copy that may keep the memory order of `x`, which is faster than changing it."""
+    return primitives.copy(x)
 
 
 def from_dlpack(
@@ -208,7 +215,7 @@ def astype(
     check_tensor("astype", x)
     target = as_device(device, x.device)
     result = convert("astype", x, target, as_dtype("astype", dtype, target))
-    return primitives.copy(x) if copy and result is x else result
+    return _duplicate(x) if copy and result is x else result
 
 
 def to_device(x: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Device, Kind
+from trivet.core.dispatch import composite
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
@@ -25,7 +26,7 @@ from trivet.ops.arguments import (
 )
 from trivet.ops.conversion import convert
 from trivet.ops.logic import where
-from trivet.ops.masks import diagonal_positions
+from trivet.ops.masks import as_diagonal, diagonal_positions
 from trivet.ops.rounding import floor
 
 __all__ = [
@@ -197,8 +198,10 @@ def arange(
     else:
         values = primitives.cast(values, target.widest_float)
     if step != 1:
-        values = values * step
-    return primitives.cast(values + start if start else values, kind.dtype)
+        values *= step
+    if start:
+        values += start
+    return primitives.cast(values, kind.dtype)
 
 
 def linspace(
@@ -236,8 +239,14 @@ def linspace(
 def _spaced(start: float, stop: float, num: int, endpoint: bool, target: Device) -> Tensor:
     counts = primitives.iota(num, target.kind("linspace", target.default_int))
     steps = max(num - 1 if endpoint else num, 1)
-    values = primitives.cast(counts, target.widest_float) * ((stop - start) / steps) + start
-    return where(counts == steps, stop, values) if endpoint and num > 1 else values
+    values = primitives.cast(counts, target.widest_float)
+    values *= (stop - start) / steps
+    values += start
+    if endpoint and num > 1:
+        if target.backend.deferred:  # a choice fuses, and a write does not
+            return where(counts == steps, stop, values)
+        values[-1] = stop
+    return values
 
 
 def eye(
@@ -257,5 +266,11 @@ def eye(
     shape = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
     target = as_device(device)
     kind = _kind("eye", dtype, target, target.default_float)
-    columns, diagonal = diagonal_positions("eye", shape, k, target)
-    return primitives.cast(columns == diagonal, kind.dtype)
+    k = as_diagonal("eye", k, shape)
+    return _eye(primitives.full((), exact_scalar("eye", 1, kind.dtype), kind), shape, k)
+
+
+@composite(lambda one, shape, k: (shape, one._kind))
+def _eye(one: Tensor, shape: Shape, k: int) -> Tensor:
+    columns, diagonal = diagonal_positions("eye", shape, k, one.device)
+    return primitives.cast(columns == diagonal, one.dtype)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any, overload
+
 from trivet.core.tensor import Operand, Tensor
+from trivet.ops.arguments import check_ndim
 from trivet.ops.elementwise import (
     Function,
     binary,
@@ -37,13 +40,22 @@ _bitwise_left_shift = binary(Function("bitwise_left_shift", integers, "bitwise_l
 _bitwise_right_shift = binary(Function("bitwise_right_shift", integers, "bitwise_right_shift"))
 
 
-def where(condition: Operand, x1: Operand, x2: Operand, /) -> Tensor:
-    """`x1` where `condition` is true, and `x2` elsewhere.
+@overload
+def where(condition: Operand, x1: Operand, x2: Operand, /) -> Tensor: ...
+@overload
+def where(condition: Tensor, /) -> tuple[Tensor, ...]: ...
+def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Tensor | tuple[Tensor, ...]:
+    """`x1` where `condition` is true, and `x2` elsewhere. Without them it is `nonzero`.
 
     >>> x = tv.asarray([-1.0, 2.0])
     >>> tv.where(x > 0, x, 0).tolist()
     [0.0, 2.0]
     """
+    if x1 is None and x2 is None:
+        from trivet.ops.searching import nonzero  # which is built on this module
+
+        check_ndim("where", condition, 1)
+        return nonzero(condition)
     return choose(condition, x1, x2)
 
 

@@ -98,7 +98,7 @@ def moveaxis(x: Tensor, source: ShapeLike, destination: ShapeLike, /) -> Tensor:
     return aliasing.permuted(x, tuple(order))
 
 
-def swapaxes(x: Tensor, axis1: int, axis2: int, /) -> Tensor:
+def swapaxes(x: Tensor, /, axis1: int, axis2: int) -> Tensor:
     """A view with two axes exchanged.
 
     >>> tv.swapaxes(tv.zeros((2, 3, 4)), 0, 2).shape

@@ -17,7 +17,7 @@ from trivet.ops.logic import where
 __all__ = ["diag_mask", "tril", "tril_mask", "triu", "triu_mask"]
 
 
-def _as_diagonal(operation: str, k: int, shape: Shape) -> int:
+def as_diagonal(operation: str, k: int, shape: Shape) -> int:
     """`k`, brought to the edge of the rectangle so that it fits any integer dtype."""
     return max(-shape[-2], min(as_int(operation, k, "k"), shape[-1]))
 
@@ -26,7 +26,7 @@ def diagonal_positions(
     operation: str, shape: Shape, k: int, device: Device
 ) -> tuple[Tensor, Tensor]:
     """Each element's column, and the column at which diagonal `k` crosses its row."""
-    k = _as_diagonal(operation, k, shape)
+    k = as_diagonal(operation, k, shape)
     kind = device.kind(operation, device.default_int)
     rows, columns = (primitives.positions(shape[-2:], axis, kind) for axis in (0, 1))
     return columns, rows + k
@@ -81,7 +81,7 @@ def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
     [[1, 0], [3, 4]]
     """
     check_ndim("tril", x, 2)
-    return _tril(x, _as_diagonal("tril", k, x.shape))
+    return _tril(x, as_diagonal("tril", k, x.shape))
 
 
 def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
@@ -91,7 +91,7 @@ def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
     [[1, 2], [0, 4]]
     """
     check_ndim("triu", x, 2)
-    return _triu(x, _as_diagonal("triu", k, x.shape))
+    return _triu(x, as_diagonal("triu", k, x.shape))
 
 
 @composite(like_first)

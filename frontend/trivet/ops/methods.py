@@ -32,6 +32,12 @@ from trivet.ops import (
 from trivet.ops.elementwise import Binary, ForeignOperandError, as_operand
 
 _WORTH_IN_PLACE = 4096  # elements
+# The categories of dtype that a backend's in-place calls get.
+_IN_PLACE = {
+    **dict.fromkeys(("add", "subtract", "multiply"), ("float", "signed")),
+    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), ("bool", "signed")),
+    "divide": ("float",),
+}
 
 
 def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]:
@@ -56,10 +62,11 @@ def _reflected(function: Binary) -> Callable[[Tensor, Any], Tensor]:
 
 
 def _in_place_operand(name: str, x: Tensor, other: Any) -> Tensor | None:
-    """`other`, if it combines with a float `x` as it is, and sparing a new result is worth it."""
-    if not x._kind.dtype.is_float or math.prod(x._shape) < _WORTH_IN_PLACE:
+    """`other`, if it combines with `x` as it is, and sparing a new result is worth it."""
+    dtype = x._kind.dtype
+    if math.prod(x._shape) < _WORTH_IN_PLACE or dtype.category not in _IN_PLACE.get(name, ()):
         return None
-    if type(other) in (int, float):
+    if (type(other) is int and not dtype.is_bool) or (type(other) is float and dtype.is_float):
         return as_operand(name, other, x._kind)
     fits = type(other) is Tensor and other._kind is x._kind
     return other if fits and common_shape(x._shape, other._shape) == x._shape else None

@@ -13,16 +13,28 @@ from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.scalars import Scalar, exact_scalar
+from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import as_axis, as_int, as_number, check_tensor, possible_shape
+from trivet.ops.arguments import (
+    as_axis,
+    as_int,
+    as_number,
+    check_real,
+    check_tensor,
+    possible_shape,
+)
 from trivet.ops.arithmetic import maximum, minimum
 from trivet.ops.indices import counting_kind, pick
-from trivet.ops.manipulation import resized
+from trivet.ops.manipulation import resized, swapaxes
+from trivet.ops.padding_borders import STATISTICS, Border, odd_reflection, ramp
 
 __all__ = ["pad"]
 
 T = TypeVar("T")
-Mode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+Mode = Literal[
+    "constant", "edge", "reflect", "symmetric", "wrap",
+    "linear_ramp", "maximum", "mean", "median", "minimum", "empty",
+]  # fmt: skip
 Pairs = tuple[tuple[T, T], ...]
 
 _MODES = get_args(Mode)
@@ -40,7 +52,9 @@ def pad(
     `pad_width` is one width, one `(before, after)`, a pair for each axis, or a dictionary by axis.
     Mode "constant" fills with the option `constant_values` (0), a value or pairs of them; "edge"
     repeats the last element; "reflect" mirrors about it, and "symmetric" just beyond it; "wrap"
-    goes on from the other end.
+    goes on from the other end. The two that mirror also turn upside down with `reflect_type="odd"`.
+    "linear_ramp" goes straight to `end_values` (0). "maximum", "mean", "median" and "minimum" are
+    of the `stat_length` (all) nearest elements. "empty" promises no values.
 
     >>> tv.pad(tv.asarray([1, 2, 3]), (2, 1), "reflect").tolist()
     [3, 2, 1, 2, 3, 2]
@@ -50,23 +64,58 @@ def pad(
         listed = ", ".join(map(repr, _MODES))
         raise TrivetValueError(f"pad: mode must be one of {listed}, got {mode!r}")
     widths = _as_widths(pad_width, len(x._shape))
-    values: Pairs[Scalar] = ()
-    if mode == "constant":
-        given = options.pop("constant_values", 0)
-        values = _as_pairs("constant_values", given, len(widths), lambda v: _as_value(v, x))
-    elif mode in ("reflect", "symmetric") and str(options.get("reflect_type")) == "even":
-        del options["reflect_type"]
+    border, values = _take_options(x, mode, options)
     for name, value in options.items():
         raise TrivetValueError(f"pad: mode {mode!r} does not take {name}={value!r}")
     possible_shape("pad", _padded_type(x, widths)[0])
     if not any(map(any, widths)):
         return primitives.copy(x)
+    mode = "constant" if mode == "empty" else mode
     for axis, size in enumerate(x._shape):
         if mode != "constant" and size == 0 and any(widths[axis]):
             raise TrivetValueError(
                 f"pad: axis {axis} of shape {x.shape} is empty, so mode {mode!r} cannot extend it"
             )
-    return _pad(x, widths, mode, values)
+    return _pad(x, widths, mode, values) if border is None else _bordered(x, widths, border, values)
+
+
+def _take_options(
+    x: Tensor, mode: Mode, options: dict[str, Any]
+) -> tuple[Border | None, Pairs[Any]]:
+    """What computes a mode's new values, if anything does, and its option for each end."""
+    if mode in ("constant", "empty", "linear_ramp"):
+        name = "end_values" if mode == "linear_ramp" else "constant_values"
+        given = 0 if mode == "empty" else options.pop(name, 0)
+        values = _as_pairs(name, given, x.ndim, lambda value: _as_value(value, x))
+        return ramp if mode == "linear_ramp" else None, values
+    if mode in STATISTICS:
+        if mode != "mean":
+            check_real("pad", x)
+        lengths = _as_pairs("stat_length", options.pop("stat_length", None), x.ndim, _as_length)
+        return STATISTICS[mode], lengths
+    reflections = ("even",) if x.dtype.is_bool else ("even", "odd")
+    is_given = mode in ("reflect", "symmetric") and str(options.get("reflect_type")) in reflections
+    if is_given and options.pop("reflect_type") == "odd":
+        return odd_reflection, ((mode == "reflect",) * 2,) * x.ndim
+    return None, ()
+
+
+def _as_length(given: object) -> int | None:
+    length = None if given is None else as_int("pad", given, "stat_length")
+    if length is not None and length < 1:
+        raise TrivetValueError(f"pad: stat_length must be positive, got {length}")
+    return length
+
+
+def _bordered(x: Tensor, widths: Pairs[int], border: Border, options: Pairs[Any]) -> Tensor:
+    for axis, ((before, after), (first, last)) in enumerate(zip(widths, options)):
+        rows = swapaxes(x, 0, axis)
+        parts = [border(rows, before, first), rows] if before else [rows]
+        if after:
+            parts.append(border(rows[::-1], after, last)[::-1])
+        if len(parts) > 1:
+            x = primitives.concat([swapaxes(part, 0, axis) for part in parts], axis)
+    return x
 
 
 def _as_widths(given: Any, ndim: int) -> Pairs[int]:
@@ -87,13 +136,14 @@ def _as_width(given: object) -> int:
 
 def _as_value(given: Any, x: Tensor) -> Scalar:
     if isinstance(given, Tensor | np.ndarray | np.generic) and given.ndim == 0:
+        refuse_tracked("pad", given)
         given = given.item()
     number = complex(given) if isinstance(given, complex) else as_number("pad", given, "a value")
     return exact_scalar("pad", number, x.dtype)
 
 
 def _as_pairs(name: str, given: Any, ndim: int, check: Callable[[Any], T]) -> Pairs[T]:
-    if isinstance(given, int | float):
+    if isinstance(given, int | float) or (isinstance(given, Tensor) and not given.ndim):
         return ((check(given),) * 2,) * ndim
     try:
         pairs = np.empty((ndim, 2), object)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite
+from trivet.core.dispatch import composite, like_first
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, without
@@ -135,17 +135,24 @@ def _wide_mean(x: Tensor, axes: Axes, correction: float = 0) -> Tensor:
     return total / divisor
 
 
+@composite(like_first)
+def _squared_deviations(x: Tensor, centre: Tensor) -> Tensor:
+    deviations = x - centre
+    return deviations * deviations
+
+
 def _spread(
     name: Literal["var", "std"], x: Tensor, axis: AxisLike, correction: float, keepdims: bool
 ) -> Tensor:
     axes = _axes(name, x, axis)
     # Two passes: the mean of squares less the squared mean cancels under a large offset.
-    deviations = x - _keep(_wide_mean(x, axes), x, axes, True)
+    centre = _keep(_wide_mean(x, axes), x, axes, True)
     if x.dtype.is_complex:
+        deviations = x - centre
         real, imag = primitives.real(deviations), primitives.imag(deviations)
         squares = real * real + imag * imag
     else:
-        squares = deviations * deviations
+        squares = _squared_deviations(primitives.cast(x, centre.dtype), centre)
     variance = _wide_mean(squares, axes, as_number(name, correction, "correction"))
     result = as_one_node("root_of_squares", sqrt, variance) if name == "std" else variance
     return _keep(primitives.cast(result, dtypes.part_of(_moment_dtype(x))), x, axes, keepdims)

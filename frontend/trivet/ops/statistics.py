@@ -17,9 +17,9 @@ __all__ = ["diff"]
 def diff(
     x: Tensor,
     /,
-    *,
-    axis: int = -1,
     n: int = 1,
+    axis: int = -1,
+    *,
     prepend: Operand | None = None,
     append: Operand | None = None,
 ) -> Tensor:
