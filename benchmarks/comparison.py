@@ -19,18 +19,20 @@ class WrongResultError(Exception):
 
 def measure(
     workload: Workload, contenders: Sequence[Contender], draw: Draw, seconds: float
-) -> list[float]:
-    """Each contender's seconds for a call, once its result is known to be right."""
+) -> dict[str, float]:
+    """Seconds for a call by each contender that can run it, once its result proves right."""
     inputs = workload.inputs(draw)
-    precise = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs]
+    precise = [x.astype(np.float64) if x.dtype.kind == "f" else x.copy() for x in inputs]
     expected = np.asarray(workload.numpy(np, *precise))
-    entries = []
-    for contender in contenders:
-        call = functools.partial(contender.prepare(workload), *map(contender.upload, inputs))
+    on_host, others = inputs[: workload.host_inputs], inputs[workload.host_inputs :]
+    entries = {}
+    for contender in [c for c in contenders if c.name not in workload.not_for]:
+        arrays = *on_host, *map(contender.upload, others)
+        call = functools.partial(contender.prepare(workload), *arrays)
         if not _agrees(contender.download(call()), expected, workload.rtol):
             raise WrongResultError(f"{workload.name}: {contender.name} gives a wrong result")
-        entries.append(Timed(call, contender.wait))
-    return seconds_per_call(entries, seconds)
+        entries[contender.name] = Timed(call, contender.wait)
+    return dict(zip(entries, seconds_per_call(list(entries.values()), seconds)))
 
 
 def _agrees(result: Array, expected: Array, rtol: float) -> bool:
@@ -47,11 +49,16 @@ def table(
     """The rows, as they are measured. The first contender is the one the others are set against."""
     own, *peers = [contender.name for contender in contenders]
     yield ["workload", f"{own} us", *[cell for name in peers for cell in (f"{name} us", "speedup")]]
-    speedups = []
+    speedups: dict[str, list[float]] = {name: [] for name in peers}
     for label, workload in workloads.items():
-        ours, *theirs = measure(workload, contenders, Draw(seed, size, workload.name), seconds)
-        speedups.append([time / ours for time in theirs])
-        cells = [cell for time in theirs for cell in (f"{time * 1e6:,.1f}", f"{time / ours:.2f}x")]
-        yield [label, f"{ours * 1e6:,.1f}", *cells]
-    means = [statistics.geometric_mean(column) for column in zip(*speedups)]
-    yield ["geometric mean", "", *[cell for mean in means for cell in ("", f"{mean:.2f}x")]]
+        times = measure(workload, contenders, Draw(seed, size, workload.name), seconds)
+        row = [label, f"{times[own] * 1e6:,.1f}"]
+        for name in peers:
+            if name in times:
+                speedups[name].append(times[name] / times[own])
+                row += [f"{times[name] * 1e6:,.1f}", f"{speedups[name][-1]:.2f}x"]
+            else:
+                row += ["-", "-"]
+        yield row
+    means = [f"{statistics.geometric_mean(s):.2f}x" if s else "-" for s in speedups.values()]
+    yield ["geometric mean", "", *[cell for mean in means for cell in ("", mean)]]

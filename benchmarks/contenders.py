@@ -33,7 +33,8 @@ def trivet_on(device: tv.Device) -> Contender:
 
         def evaluated(*inputs: Any) -> Any:
             result = spelling(*inputs)
-            tv.evaluate(result)
+            if isinstance(result, tv.Tensor):
+                tv.evaluate(result)
             return result
 
         return evaluated

@@ -53,7 +53,8 @@ def table(
 ) -> Iterator[list[str]]:
     yield ["call on 12 elements", f"{own.name} us", f"{library.name} us", "added us"]
     for call in calls:
-        ours, theirs = measure(call, [own, library], Draw(seed, "tiny", call.name), seconds)
+        times = measure(call, [own, library], Draw(seed, "tiny", call.name), seconds)
+        ours, theirs = times.values()
         yield [call.name, *[f"{time * 1e6:.2f}" for time in (ours, theirs, ours - theirs)]]
 
 

@@ -41,6 +41,15 @@ def test_a_wrong_result_is_not_timed(monkeypatch):
         main([*QUICK, "-k", "tril"])
 
 
+def test_a_peer_that_cannot_run_a_workload_is_left_out(monkeypatch, capsys):
+    tril = FAMILIES["masks"][0]
+    monkeypatch.setitem(FAMILIES, "masks", [dataclasses.replace(tril, not_for=("numpy",))])
+    main([*QUICK, "-k", "masks: "])
+    *_, row, mean = capsys.readouterr().out.strip().splitlines()
+    assert row.replace(" ", "").endswith("|-|-|")
+    assert mean.replace(" ", "").endswith("|-|")
+
+
 def test_a_filter_that_matches_nothing_fails():
     with pytest.raises(SystemExit, match="no row's name contains 'abacus'"):
         main(["-k", "abacus"])

@@ -13,6 +13,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Spelling = Callable[..., Any]
+Inputs = Callable[["Draw"], tuple[Array, ...]]
+
+# The peers that trace a function, and so need every shape before they see any value.
+COMPILERS = ("torch.compile", "jax.jit")
 
 # Roughly how many elements the main input has. In float32, large is 200 MB.
 SIZES = {"tiny": 500, "small": 20_000, "medium": 6_000_000, "large": 50_000_000}
@@ -41,14 +45,46 @@ class Draw:
 class Workload:
     """One computation in each library's best spelling.
 
-    A spelling takes the library's module, then the inputs. It leaves them unchanged.
+    A spelling takes the library's module, then the inputs. Each library has its own copy of
+    those, which it may write to: only the first call's result is checked.
     """
 
     name: str
-    inputs: Callable[[Draw], tuple[Array, ...]]
+    inputs: Inputs
     trivet: Spelling
     numpy: Spelling
     torch: Spelling
     jax: Spelling
     rtol: float = 0.0
     """How far a result may be from that of the NumPy spelling in float64."""
+    not_for: tuple[str, ...] = ()
+    """The peers that cannot run it."""
+    host_inputs: int = 0
+    """How many of the inputs, from the first, every library gets as NumPy arrays."""
+
+
+def alike(
+    name: str, inputs: Inputs, spelling: Spelling, rtol: float = 0.0, **options: Any
+) -> Workload:
+    """A workload that all libraries spell as NumPy does."""
+
+    def in_jax(jax: Any, *arrays: Any) -> Any:
+        return spelling(jax.numpy, *arrays)
+
+    return Workload(name, inputs, spelling, spelling, spelling, in_jax, rtol, **options)
+
+
+def named(name: str, inputs: Inputs, rtol: float = 0.0) -> Workload:
+    """A call of the function that has this name in all libraries."""
+    return alike(name, inputs, lambda xp, *arrays: getattr(xp, name)(*arrays), rtol)
+
+
+def operands(count: int, dtype: str = "float32") -> Inputs:
+    """Matrices of one shape, with floats from 1.5 to 3.5 or integers from 1 to 99."""
+    low, span = (1.5, 2) if np.dtype(dtype).kind == "f" else (1, 99)
+
+    def inputs(draw: Draw) -> tuple[Array, ...]:
+        shape = draw.shape(1, 1)
+        return tuple((draw.floats(*shape) * span + low).astype(dtype) for _ in range(count))
+
+    return inputs

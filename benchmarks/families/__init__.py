@@ -1,14 +1,45 @@
 """The workloads. A family is a module with a list of them, and a line here."""
 
-from . import compare, fft, index, linalg, masks, rearranging, searching, sets
+from . import (
+    casts,
+    compare,
+    creation,
+    elementwise,
+    fft,
+    index,
+    linalg,
+    manipulation,
+    masks,
+    matmul,
+    random,
+    rearranging,
+    reductions,
+    scans,
+    searching,
+    sets,
+    sorting,
+    transfer,
+    writes,
+)
 
 FAMILIES = {
     "compare": compare.WORKLOADS,
     "index": index.WORKLOADS,
     "masks": masks.WORKLOADS,
+    "elementwise": elementwise.WORKLOADS,
+    "casts": casts.WORKLOADS,
+    "creation": creation.WORKLOADS,
+    "transfer": transfer.WORKLOADS,
+    "manipulation": manipulation.WORKLOADS,
+    "reductions": reductions.WORKLOADS,
+    "scans": scans.WORKLOADS,
+    "sorting": sorting.WORKLOADS,
+    "matmul": matmul.WORKLOADS,
+    "writes": writes.WORKLOADS,
     "linalg": linalg.WORKLOADS,
     "fft": fft.WORKLOADS,
     "searching": searching.WORKLOADS,
     "sets": sets.WORKLOADS,
+    "random": random.WORKLOADS,
     "rearranging": rearranging.WORKLOADS,
 }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..workload import Array, Draw, Spelling, Workload
+from ..workload import COMPILERS, Array, Draw, Spelling, Workload
 
 
 def _matrix(draw: Draw) -> tuple[Array, ...]:
@@ -40,6 +40,7 @@ WORKLOADS = [
         numpy=lambda _, x, counts: x.repeat(counts),
         torch=lambda _, x, counts: x.repeat_interleave(counts),
         jax=lambda _, x, counts: x.repeat(counts),
+        not_for=COMPILERS,
     ),
     _like_numpy("tile", lambda xp, x: xp.tile(x, (1, 2)), lambda _, x: x.tile(1, 2)),
     _like_numpy(

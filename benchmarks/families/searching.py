@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..workload import Array, Draw, Workload
+from ..workload import COMPILERS, Array, Draw, Workload, alike
 
 
 def _masked(share: float) -> Any:
@@ -53,7 +53,7 @@ def _numpy_topk(np: Any, x: Array) -> Any:
 
 WORKLOADS = [
     *[
-        Workload(f"x[mask], {share:.0%} true", _masked(share), _read, _read, _read, jax=_read)
+        alike(f"x[mask], {share:.0%} true", _masked(share), _read, not_for=COMPILERS)
         for share in (0.01, 0.5, 0.99)
     ],
     Workload(
@@ -71,6 +71,7 @@ WORKLOADS = [
         numpy=_write_to_copy,
         torch=_write_to_clone,
         jax=lambda jax, x, mask, values: jax.numpy.place(x, mask, values, inplace=False),
+        not_for=("torch.compile",),
     ),
     Workload(
         "nonzero",
@@ -79,6 +80,7 @@ WORKLOADS = [
         numpy=lambda np, _, mask: np.nonzero(mask)[1],
         torch=lambda torch, _, mask: torch.nonzero(mask)[:, 1],
         jax=lambda jax, _, mask: jax.numpy.nonzero(mask)[1],
+        not_for=COMPILERS,
     ),
     Workload(
         "count_nonzero",
@@ -111,5 +113,6 @@ WORKLOADS = [
         numpy=lambda np, x: np.asarray(np.allclose(x, x)),
         torch=lambda torch, x: torch.tensor(torch.allclose(x, x)),
         jax=lambda jax, x: jax.numpy.allclose(x, x),
+        not_for=("torch.compile",),
     ),
 ]

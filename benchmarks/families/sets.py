@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..workload import Array, Draw, Workload
+from ..workload import COMPILERS, Array, Draw, Workload
 
 _BINS = 1000
 
@@ -44,6 +44,7 @@ WORKLOADS = [
         numpy=lambda np, x: np.unique(x),
         torch=lambda torch, x: torch.unique(x),
         jax=lambda jax, x: jax.numpy.unique(x),
+        not_for=COMPILERS,
     ),
     Workload(
         "unique_counts",
@@ -52,6 +53,7 @@ WORKLOADS = [
         numpy=lambda np, x: np.unique(x, return_counts=True)[1],
         torch=lambda torch, x: torch.unique(x, return_counts=True)[1],
         jax=lambda jax, x: jax.numpy.unique_counts(x).counts,
+        not_for=COMPILERS,
     ),
     Workload(
         "unique_inverse",
@@ -60,6 +62,7 @@ WORKLOADS = [
         numpy=lambda np, x: np.unique(x, return_inverse=True)[1],
         torch=lambda torch, x: torch.unique(x, return_inverse=True)[1],
         jax=lambda jax, x: jax.numpy.unique_inverse(x).inverse_indices,
+        not_for=COMPILERS,
     ),
     *[
         Workload(
@@ -72,6 +75,10 @@ WORKLOADS = [
         )
         for count in (4, 30, 300)
     ],
-    Workload("bincount", _labels, _bincount, _bincount, _bincount, _jax_bincount),
-    Workload("weighted bincount", _weighted, _bincount, _bincount, _bincount, _jax_bincount, 1e-4),
+    *[
+        Workload(
+            name, inputs, _bincount, _bincount, _bincount, _jax_bincount, rtol, ("torch.compile",)
+        )
+        for name, inputs, rtol in [("bincount", _labels, 0), ("weighted bincount", _weighted, 1e-4)]
+    ],
 ]
