@@ -1,4 +1,4 @@
-"""torch's process-wide switches that trade a matrix product's accuracy for speed."""
+"""torch's process-wide switches that trade a product's accuracy or repeatability for speed."""
 
 from __future__ import annotations
 
@@ -59,6 +59,14 @@ def _float32_reductions(name: str) -> Undo | None:
     return functools.partial(setattr, flags, name, True)
 
 
+def _cudnn_flag(name: str, value: bool) -> Undo | None:
+    if getattr(torch._C, f"_get_cudnn_{name}")() == value:
+        return None
+    write = getattr(torch._C, f"_set_cudnn_{name}")
+    write(value)
+    return functools.partial(write, not value)
+
+
 _backends: Any = torch.backends
 
 ON_CPU = FullPrecision(functools.partial(_ieee_float32, _backends.mkldnn.matmul))
@@ -73,3 +81,19 @@ ON_CUDA = {
         functools.partial(_float32_reductions, "allow_bf16_reduced_precision_reduction")
     ),
 }
+_CPU_CONVOLUTIONS = FullPrecision(functools.partial(_ieee_float32, _backends.mkldnn.conv))
+_CUDA_CONVOLUTIONS = FullPrecision(
+    functools.partial(_ieee_float32, _backends.cudnn.conv),
+    functools.partial(_cudnn_flag, "deterministic", True),
+    functools.partial(_cudnn_flag, "benchmark", False),  # timing could choose another algorithm
+)
+
+
+def of_products(x: torch.Tensor) -> FullPrecision:
+    """For matrix products of floats like `x`."""
+    return ON_CPU if x.is_cpu else ON_CUDA[x.dtype]
+
+
+def of_convolutions(x: torch.Tensor) -> FullPrecision:
+    """Needed beside `of_products`, since torch does some convolutions as matrix products."""
+    return _CPU_CONVOLUTIONS if x.is_cpu else _CUDA_CONVOLUTIONS

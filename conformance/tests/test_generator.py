@@ -26,7 +26,7 @@ def test_every_public_function_has_a_spec():
     assert functions - set(NAMES) == set()
 
 
-@pytest.mark.parametrize("extension", ["linalg", "random", "fft"])
+@pytest.mark.parametrize("extension", ["linalg", "random", "fft", "nn"])
 def test_every_function_of_an_extension_has_a_spec_and_an_example(extension):
     module = getattr(tv, extension)
     functions = {

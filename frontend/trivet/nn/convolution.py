@@ -123,7 +123,7 @@ def _check_filters(operation: str, weight: Tensor, channels: int, groups: int, c
         )
 
 
-def _windows(x: Tensor, weight: Tensor, settings: Settings) -> list[Window]:
+def _windows(x: Tensor, weight: Tensor, settings: Settings) -> Sequence[Window]:
     return windows(x._shape, weight._shape[2:], *settings[:3], False)
 
 
@@ -144,7 +144,7 @@ def _filter_matrices(weight: Tensor, groups: int) -> Tensor:
     )
 
 
-def _unfolded(x: Tensor, sliding: list[Window]) -> Tensor:
+def _unfolded(x: Tensor, sliding: Sequence[Window]) -> Tensor:
     """Images with a channel for each channel of `x` and place in the window."""
     for window in reversed(sliding):
         batch, channels = x._shape[:2]
@@ -157,7 +157,7 @@ def _unfolded(x: Tensor, sliding: list[Window]) -> Tensor:
     return x
 
 
-def _folded(x: Tensor, sliding: list[Window]) -> Tensor:
+def _folded(x: Tensor, sliding: Sequence[Window]) -> Tensor:
     """The transpose of `_unfolded`."""
     for window in sliding:
         batch, channels, *sizes = x._shape

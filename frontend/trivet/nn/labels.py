@@ -33,7 +33,8 @@ def as_labels(operation: str, labels: object, x: Tensor, check: IndexCheck) -> T
     return on_device(picks, x, None)[0]
 
 
-def _rows(table: Tensor, labels: Tensor, check: IndexCheck) -> Tensor:
+@composite(lambda table, labels, *_: (labels._shape + table._shape[1:], table._kind))
+def _embedding(table: Tensor, labels: Tensor, check: IndexCheck, padding: int | None) -> Tensor:
     if labels.dtype.category == "signed":
         labels = primitives.cast(labels, labels.device.default_int)
         labels = where(labels < 0, labels - check.size, labels)
@@ -42,7 +43,9 @@ def _rows(table: Tensor, labels: Tensor, check: IndexCheck) -> Tensor:
 
 def checked_labels(labels: Tensor, check: IndexCheck) -> Tensor:
     """The labels as default integers that are safe to index with."""
-    return _rows(primitives.iota(check.size, primitives.index_kind(labels)), labels, check)
+    return _embedding(
+        primitives.iota(check.size, primitives.index_kind(labels)), labels, check, None
+    )
 
 
 def embedding(indices: Indices, weight: Tensor, /, padding_idx: int | None = None) -> Tensor:
@@ -65,18 +68,13 @@ def embedding(indices: Indices, weight: Tensor, /, padding_idx: int | None = Non
     return _embedding(weight, labels, check, padding_idx)
 
 
-@composite(lambda weight, labels, *_: (labels._shape + weight._shape[1:], weight._kind))
-def _embedding(weight: Tensor, labels: Tensor, check: IndexCheck, padding: int | None) -> Tensor:
-    return _rows(weight, labels, check)
-
-
 def _picked_rows(g: Tensor, labels: Tensor, check: IndexCheck, padding: int | None) -> Picks:
     if padding is not None:
         g = where((labels == padding)[..., None], 0, g)
     return Picks(g, [labels], 0, (check,))
 
 
-define_rule("embedding", "weight labels check padding", weight=_picked_rows)
+define_rule("embedding", "table labels check padding", table=_picked_rows)
 
 
 def one_hot(indices: Tensor, /, num_classes: int = -1) -> Tensor:

@@ -74,7 +74,9 @@ def cross_entropy(
             uniform = _expected_loss(logits, smoothing / classes, weight, axis)
             losses = (1 - smoothing) * losses + uniform
         losses = where(counts, losses, 0)
-        count = reductions.sum(where(counts, own_weight, 0), dtype=losses.dtype)
+        count = reductions.sum(
+            counts if weight is None else where(counts, own_weight, 0), dtype=losses.dtype
+        )
     if reduction != "none":
         losses = reductions.sum(losses)
     if reduction == "mean":

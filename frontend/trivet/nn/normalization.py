@@ -18,9 +18,9 @@ from trivet.core.errors import TrivetValueError, show_number
 from trivet.core.layout import Axes, Shape, along
 from trivet.core.tape import define_rule
 from trivet.core.tensor import ShapeLike, Tensor
-from trivet.nn.operands import as_floats, as_fraction, check_shape, wanted_shapes, wide
+from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wanted_shapes, wide
 from trivet.ops import reductions
-from trivet.ops.arguments import as_ints, as_number, check_ndim
+from trivet.ops.arguments import as_ints, as_number, check_ndim, check_same_device
 from trivet.ops.mathematics import sqrt
 
 Shapes = tuple[Shape | None, ...]
@@ -221,17 +221,21 @@ def batch_norm(
     """
     x, weight, bias = as_floats("batch_norm", _NAMES, 1, x, weight, bias)
     check_ndim("batch_norm", x, 2)
-    names = (*_NAMES, "running_mean", "running_var")
-    operands = x, weight, bias, running_mean, running_var
-    *_, mean, var = as_floats("batch_norm", names, 1, *operands)
-    for name, operand in zip(names[1:], operands[1:]):
-        check_shape("batch_norm", name, operand, x._shape[1:2])
+    for name, running in (("running_mean", running_mean), ("running_var", running_var)):
+        if running is not None:
+            check_float("batch_norm", running, name)
+            check_same_device("batch_norm", x, running)
+        check_shape("batch_norm", name, running, x._shape[1:2])
+    check_shape("batch_norm", "weight", weight, x._shape[1:2])
+    check_shape("batch_norm", "bias", bias, x._shape[1:2])
     momentum, eps = as_fraction("batch_norm", momentum, "momentum"), _as_eps("batch_norm", eps)
-    if (mean is None) != (var is None) or (mean is None and not training):
+    given = [running for running in (running_mean, running_var) if running is not None]
+    if len(given) != 2 and (given or not training):
         raise TrivetValueError(
             "batch_norm: needs both running_mean and running_var, or in training neither"
         )
     if not training:
+        mean, var = [primitives.cast(running, dtypes.widened(x.dtype)) for running in given]
         return _frozen_batch_norm(x, mean, var, weight, bias, eps)
     if x._shape[0] * math.prod(x._shape[2:]) == 1:
         raise TrivetValueError(
@@ -239,8 +243,8 @@ def batch_norm(
         )
     result: Tensor
     result, *statistics = _batch_norm(x, weight, bias, eps)
-    for running, batch in zip((running_mean, running_var), statistics):
-        if running is not None and x.size:
+    for running, batch in zip(given, statistics):
+        if x.size:
             running[...] = (1 - momentum) * wide(running) + momentum * batch
     return result
 
@@ -253,8 +257,9 @@ def _by_channel(vector: Tensor | None, x: Tensor) -> Tensor | None:
 def _frozen_batch_norm(
     x: Tensor, mean: Tensor, var: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Tensor:
-    factor = (1 if weight is None else wide(weight)) / sqrt(wide(var) + eps)
-    centred = wide(x) - primitives.reshape(wide(mean), along(1, x.ndim, x._shape[1]))
+    """The statistics have the dtype to compute in."""
+    factor = (1 if weight is None else wide(weight)) / sqrt(var + eps)
+    centred = wide(x) - primitives.reshape(mean, along(1, x.ndim, x._shape[1]))
     return _affine(centred, _by_channel(factor, x), _by_channel(bias, x), x)
 
 

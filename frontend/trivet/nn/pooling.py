@@ -154,7 +154,7 @@ def _counts(window: Window, counts_padding: bool, like: Tensor) -> Tensor | int:
 
 
 def _averaged(
-    x: Tensor, sliding: list[Window], counts_padding: bool, divisor: int | None
+    x: Tensor, sliding: Sequence[Window], counts_padding: bool, divisor: int | None
 ) -> Tensor:
     rows, columns = sliding
     return x / (divisor or _counts(rows, counts_padding, x) * _counts(columns, counts_padding, x))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ _LIMIT = 2**31  # libraries hold these sizes in 32 bits
 
 def as_sizes(operation: str, given: object, name: str, count: int, least: int) -> Sizes:
     """One integer for each of `count` axes, from that many or from one."""
+    if type(given) is int and least <= given < _LIMIT:
+        return (given,) * count
     sizes = as_ints(operation, given, name)
     if len(sizes) not in (1, count) or not least <= min(sizes) <= max(sizes) < _LIMIT:
         raise TrivetValueError(
@@ -90,12 +93,13 @@ class Window(NamedTuple):
         return primitives.copy(aliasing.sliced(total, box_along(self.axis, ndim, inside)))
 
 
+@functools.lru_cache(maxsize=1024)
 def windows(
     shape: Shape, size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil_mode: bool
-) -> list[Window]:
+) -> tuple[Window, ...]:
     """The windows along the last axes of `shape`."""
     settings = enumerate(zip(size, stride, padding, dilation), len(shape) - len(size))
-    return [Window(axis, shape[axis], *own, ceil_mode) for axis, own in settings]
+    return tuple([Window(axis, shape[axis], *own, ceil_mode) for axis, own in settings])
 
 
 def check_fit(operation: str, x: Tensor, sliding: Sequence[Window]) -> None:

@@ -1,0 +1,46 @@
+"""Activations, and softmax with its relatives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trivet.backend import Axes
+from trivet_torch.nn.kernels import aten, in_float32, kernel
+
+_ONEDNN_GELU_LIMIT = 1e38
+
+
+def _gelu(x: Tensor, approximate: str) -> Any:
+    by_onednn = approximate == "none" and x.is_cpu and x.dtype is torch.float32
+    if by_onednn and not float(x.amax()) < _ONEDNN_GELU_LIMIT:
+        return NotImplemented  # it would overflow on the way, and give NaN for infinity
+    return torch.nn.functional.gelu(x, approximate=approximate)
+
+
+def _logsumexp(x: Tensor, axes: Axes) -> Any:
+    # torch takes no axes to mean all of them, and works in a half type step by step.
+    return torch.logsumexp(in_float32(x), axes).to(x.dtype) if axes else NotImplemented
+
+
+OVERRIDES = {
+    "relu": torch.relu,
+    "relu_backward": lambda g, out: aten.threshold_backward.default(g, out, 0),
+    "sigmoid": kernel(torch.sigmoid),
+    "sigmoid_backward": kernel(aten.sigmoid_backward.default),
+    "silu": kernel(torch.nn.functional.silu),
+    "silu_backward": kernel(aten.silu_backward.default),
+    "gelu": kernel(_gelu),
+    "gelu_backward": kernel(lambda g, x, form: aten.gelu_backward.default(g, x, approximate=form)),
+    "softmax": kernel(torch.softmax),
+    "softmax_backward": kernel(
+        lambda g, out, axis: torch._softmax_backward_data(g, out, axis, g.dtype)
+    ),
+    "log_softmax": kernel(torch.log_softmax),
+    "log_softmax_backward": kernel(
+        lambda g, out, axis: torch._log_softmax_backward_data(g, out, axis, g.dtype)
+    ),
+    "logsumexp": kernel(_logsumexp),
+}

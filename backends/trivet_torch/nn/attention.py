@@ -1,0 +1,125 @@
+"""Attention by torch's fused kernels. What they cannot take goes to the blockwise definition."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trivet_torch import precision
+from trivet_torch.nn import cuda_attention
+from trivet_torch.nn.kernels import Shapes, aten, kernel, only_wanted
+
+
+def _unexpanded(x: Tensor) -> Tensor:
+    return x[tuple([slice(None if stride else 1) for stride in x.stride()])]
+
+
+def _added_terms(query: Tensor, bias: Tensor | None, mask_out: Tensor | None) -> Any:
+    """The bias and the mask as one addend, unless that would be larger than either."""
+    if mask_out is None:
+        return None if bias is None else _unexpanded(bias)
+    mask_out = _unexpanded(mask_out)
+    if bias is None:
+        return query.new_zeros(mask_out.shape).masked_fill_(mask_out, -math.inf)
+    bias = _unexpanded(bias)
+    if torch.broadcast_shapes(mask_out.shape, bias.shape) not in (mask_out.shape, bias.shape):  # type: ignore[no-untyped-call]
+        return NotImplemented
+    return torch.where(mask_out, -math.inf, bias)
+
+
+def _with_dense_rows(x: Tensor) -> Tensor:
+    *_, row_stride, stride = x.stride()
+    is_dense = stride == 1 and row_stride >= x.shape[3]
+    return x if is_dense else x.clone(memory_format=torch.contiguous_format)
+
+
+def _cpu_options(
+    query: Tensor, key: Tensor, terms: Tensor | None, causal: bool, scale: float
+) -> dict[str, Any]:
+    rows, columns = query.shape[2], key.shape[2]
+    if causal and rows != columns:  # the kernel's own triangle starts at the top left
+        later = query.new_full((1, 1, rows, columns), -math.inf).triu_(columns - rows + 1)
+        terms, causal = later if terms is None else terms.masked_fill(later < 0, -math.inf), False
+    if terms is not None:
+        terms = terms.expand(-1, -1, -1, columns).contiguous()
+    return {"is_causal": causal, "attn_mask": terms, "scale": scale}
+
+
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor | None,
+    mask_out: Tensor | None,
+    causal: bool,
+    scale: float,
+) -> Any:
+    # The kernels may scale scores that they have already set to -inf.
+    if scale <= 0 or not value.numel():
+        return NotImplemented
+    is_cpu = query.is_cpu
+    if (
+        query.shape[3] != value.shape[3]
+        if is_cpu
+        else not cuda_attention.takes(query, key, value, causal)
+    ):
+        return NotImplemented
+    if (terms := _added_terms(query, bias, mask_out)) is NotImplemented:
+        return NotImplemented
+    if not is_cpu:
+        return cuda_attention.forward(query, key, value, terms, causal, scale)
+    operands = _with_dense_rows(query), _with_dense_rows(key), _with_dense_rows(value)
+    with precision.ON_CPU:
+        out, logsumexp = torch._scaled_dot_product_flash_attention_for_cpu(
+            *operands, **_cpu_options(query, key, terms, causal, scale)
+        )
+    # The kernel can take a row of NaN for one that is fully masked, which it marks with a 0.
+    if not logsumexp.all() and _may_score_nan(query, key, terms):
+        return NotImplemented
+    return out, logsumexp
+
+
+def _may_score_nan(query: Tensor, key: Tensor, terms: Tensor | None) -> bool:
+    has_nan_term = terms is not None and math.isnan(terms.sum())
+    return has_nan_term or not math.isfinite(query.sum() + key.sum())
+
+
+def _attention_backward(
+    g: Tensor,
+    shapes: Shapes,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor | None,
+    mask_out: Tensor | None,
+    causal: bool,
+    scale: float,
+    out: Tensor,
+    logsumexp: Tensor | None,
+) -> Any:
+    # A kernel's cotangent of the bias would be as large as the scores.
+    if logsumexp is None or shapes[3] is not None:
+        return NotImplemented
+    terms = _added_terms(query, bias, mask_out)
+    if not g.is_cpu:
+        cotangents = cuda_attention.backward(
+            g, query, key, value, terms, causal, scale, out, logsumexp
+        )
+        return only_wanted(cotangents, shapes)
+    with precision.ON_CPU:
+        cotangents = aten._scaled_dot_product_flash_attention_for_cpu_backward.default(
+            *map(_with_dense_rows, (g, query, key, value, out)),
+            logsumexp,
+            0.0,
+            **_cpu_options(query, key, terms, causal, scale),
+        )
+    return only_wanted(cotangents, shapes)
+
+
+OVERRIDES = {
+    "attention": kernel(_attention, has_residuals=True),
+    "attention_backward": kernel(_attention_backward),
+}

@@ -1,0 +1,62 @@
+"""Embeddings and cross entropy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trivet_torch.nn.kernels import in_float32
+
+# Elements of logits to take at a time, so that no temporary is as large as they are.
+_CPU_BLOCK, _GPU_BLOCK = 2**19, 2**26
+
+
+def _embedding(table: Tensor, labels: Tensor, *_: object) -> Any:
+    """Only the CPU's kernel survives a bad label, and the definition words the error."""
+    is_plain = labels.dtype in (torch.int64, torch.int32) and labels.ndim and table.numel()
+    if is_plain and table.is_cpu and table.is_contiguous():
+        try:
+            if labels.ndim == 1:
+                return table.index_select(0, labels)
+            return torch.embedding(table, labels) if table.ndim == 2 else NotImplemented
+        except (IndexError, RuntimeError):
+            pass
+    return NotImplemented
+
+
+def _blocks(logits: Tensor) -> list[slice]:
+    elements = _CPU_BLOCK * torch.get_num_threads() if logits.is_cpu else _GPU_BLOCK
+    step = max(elements * len(logits) // logits.numel(), 1)
+    return [slice(start, start + step) for start in range(0, len(logits), step)]
+
+
+def _losses(logits: Tensor, labels: Tensor) -> Tensor:
+    return 0 - torch.log_softmax(in_float32(logits), 1).gather(1, labels.unsqueeze(1)).squeeze(1)
+
+
+def _cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Any:
+    if axis != 1 or not logits.numel():
+        return NotImplemented
+    if logits.numel() <= _CPU_BLOCK:
+        return _losses(logits, labels)
+    return torch.cat([_losses(logits[rows], labels[rows]) for rows in _blocks(logits)])
+
+
+def _cross_entropy_backward(g: Tensor, logits: Tensor, labels: Tensor, axis: int) -> Any:
+    if axis != 1 or not logits.numel():
+        return NotImplemented
+    result = logits.new_empty(logits.shape)
+    for rows in _blocks(logits):
+        excess, places = torch.softmax(in_float32(logits[rows]), 1), labels[rows, None]
+        excess.scatter_(1, places, excess.gather(1, places) - 1)
+        torch.mul(excess, g[rows, None], out=result[rows])
+    return result
+
+
+OVERRIDES = {
+    "embedding": _embedding,
+    "cross_entropy": _cross_entropy,
+    "cross_entropy_backward": _cross_entropy_backward,
+}
