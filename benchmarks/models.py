@@ -82,8 +82,7 @@ def _decode(model: GPT2, tokens: tv.Tensor, count: int) -> tv.Tensor:
 def _train(model: GPT2, tokens: tv.Tensor, rate: float) -> tv.Tensor:
     def loss(weights: dict[str, tv.Tensor]) -> tv.Tensor:
         tried, text, following = model._replace(weights=weights), tokens[:, :-1], tokens[:, 1:]
-        features = tried.features(text, tv.arange(text.shape[1], device=text.device), None)
-        logits = tried.logits(features.reshape((text.size, -1)))
+        logits = tried.logits(tried.features(text).reshape((text.size, -1)))
         return nn.cross_entropy(logits, following.reshape((-1,)))
 
     value, gradients = tv.value_and_grad(loss)(model.weights)

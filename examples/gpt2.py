@@ -8,7 +8,7 @@ The weights come from the Hugging Face hub on first use, or from a folder given 
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -45,25 +45,23 @@ class GPT2(NamedTuple):
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return nn.layer_norm(x, weight.shape, weight, bias, eps=self.eps)
 
-    def attend(self, name: str, x: Tensor, positions: Tensor, cache: Cache | None) -> Tensor:
+    def attend(self, name: str, x: Tensor, span: slice, cache: Cache | None) -> Tensor:
         heads = self.dense(f"{name}.c_attn", x).reshape((*x.shape[:2], 3 * self.heads, -1))
         q, k, v = tv.split(tv.swapaxes(heads, 1, 2), 3, axis=1)
-        if cache is None:
-            mixed = nn.attention(q, k, v, causal=True)
-        else:
+        if cache:
             keys, values = cache
-            keys[:, :, positions], values[:, :, positions] = k, v
-            # Masking the unfilled part, rather than slicing it off, gives every step one shape.
-            future = tv.arange(keys.shape[2], device=x.device) > positions[:, None]
-            mixed = nn.attention(q, keys, values, mask_out=future)
+            keys[:, :, span], values[:, :, span] = k, v
+            k, v = keys[:, :, : span.stop], values[:, :, : span.stop]
+        mixed = nn.attention(q, k, v, causal=True)
         return self.dense(f"{name}.c_proj", tv.swapaxes(mixed, 1, 2).reshape(x.shape))
 
-    def features(self, tokens: Tensor, positions: Tensor, caches: list[Cache] | None) -> Tensor:
-        """A vector for each of (batch, length) tokens. Without caches, they are the whole text."""
-        x = self.weights["wte.weight"][tokens] + self.weights["wpe.weight"][positions]
+    def features(self, tokens: Tensor, caches: Sequence[Cache] = (), start: int = 0) -> Tensor:
+        """A vector for each of (batch, length) tokens, which follow `start` tokens in `caches`."""
+        span = slice(start, start + tokens.shape[1])
+        x = self.weights["wte.weight"][tokens] + self.weights["wpe.weight"][span]
         for layer in range(self.layers):
             block, cache = f"h.{layer}", caches[layer] if caches else None
-            x = x + self.attend(f"{block}.attn", self.norm(f"{block}.ln_1", x), positions, cache)
+            x = x + self.attend(f"{block}.attn", self.norm(f"{block}.ln_1", x), span, cache)
             wide = self.dense(f"{block}.mlp.c_fc", self.norm(f"{block}.ln_2", x))
             x = x + self.dense(f"{block}.mlp.c_proj", nn.gelu(wide, approximate="tanh"))
         return self.norm("ln_f", x)
@@ -78,13 +76,13 @@ class GPT2(NamedTuple):
         return [(blank.copy(), blank.copy()) for _ in range(self.layers)]
 
     def generate(self, tokens: Tensor, count: int) -> Iterator[Tensor]:
-        """The next `count` tokens, each of shape (batch, 1). Nothing here waits for the device."""
+        """The next `count` tokens, each of shape (batch, 1)."""
         batch, length = tokens.shape
-        caches = self.empty_caches(batch, length + count)
-        positions = tv.arange(length, device=tokens.device)
+        caches, start = self.empty_caches(batch, length + count), 0
         for _ in range(count):
-            last = self.features(tokens, positions, caches)[:, -1:]
-            tokens, positions = tv.argmax(self.logits(last), axis=-1), positions[-1:] + 1
+            last = self.features(tokens, caches, start)[:, -1:]
+            start += tokens.shape[1]
+            tokens = tv.argmax(self.logits(last), axis=-1)
             yield tokens
 
 

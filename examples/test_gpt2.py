@@ -73,33 +73,27 @@ def test_greedy_tokens_are_the_librarys(case):
 
 def test_logits_agree_without_a_cache(case):
     model, tokens, expected = case
-    positions = tv.arange(tokens.shape[1], device=tokens.device)
-    logits = model.logits(model.features(tokens, positions, None))
+    logits = model.logits(model.features(tokens))
     np.testing.assert_allclose(logits.numpy(), expected.logits, rtol=0, atol=1e-3)
 
 
 def test_logits_agree_when_the_text_comes_in_pieces(case):
     model, tokens, expected = case
     caches = model.empty_caches(*tokens.shape)
-    for positions in tv.split(tv.arange(tokens.shape[1], device=tokens.device), [3, 4]):
-        logits = model.logits(model.features(tokens[:, positions], positions, caches))
-        wanted = expected.logits[:, positions.tolist()]
-        np.testing.assert_allclose(logits.numpy(), wanted, rtol=0, atol=1e-3)
+    for piece in slice(0, 3), slice(3, 4), slice(4, None):
+        logits = model.logits(model.features(tokens[:, piece], caches, piece.start))
+        np.testing.assert_allclose(logits.numpy(), expected.logits[:, piece], rtol=0, atol=1e-3)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_step_writes_its_own_part_of_the_cache_only(tiny, device):
-    def bytes_written(length):
-        caches = model.empty_caches(1, length)
-        tv.evaluate(*tv.tree_leaves(caches))
-        with tv.profile() as profile:
-            tv.evaluate(model.features(tv.asarray([[5]]), tv.asarray([2]), caches))
-        return max(kernel.bytes_written for kernel in profile.kernels), caches[0][0].nbytes
-
     with tv.use_backend(device):
         model = GPT2.load(tiny.folder)
-        largest, cache = bytes_written(64)
-    assert largest < cache
+        caches = model.empty_caches(1, 256)
+        tv.evaluate(*tv.tree_leaves(caches))
+        with tv.profile() as profile:
+            tv.evaluate(model.features(tv.asarray([[5]]), caches, 2))
+    assert sum(kernel.bytes_written for kernel in profile.kernels) < caches[0][0].nbytes
 
 
 def test_the_command_prints_the_librarys_text(run, real):
