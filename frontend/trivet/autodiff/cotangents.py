@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from trivet.core import aliasing, primitives, tape
 from trivet.core.device import Kind
@@ -41,6 +42,50 @@ class Picks(NamedTuple):
         aliasing.write_at(total, axes, self.indices, values, "add", self.checks)
 
 
+class Viewed(NamedTuple):
+    """A sparse cotangent of a view, which is thereby one of what it is a view of."""
+
+    part: Sparse
+    view: Callable[[Tensor], Tensor | None]
+    shape: Shape
+    depth: int
+
+    def add_to(self, total: Tensor) -> None:
+        if (view := self.view(total)) is not None:
+            self.part.add_to(view)
+        else:
+            dense = primitives.zeros(self.shape, total._kind)
+            self.part.add_to(dense)
+            total += primitives.reshape(dense, total._shape)
+
+
+Sparse = Patch | Picks | Viewed
+
+# Beyond this many parts, or views of views, one dense cotangent is cheaper than passing each on.
+_MOST_PASSED_ON = 4
+
+
+def _tiling(parts: list[Sparse], shape: Shape) -> tuple[list[Tensor], int] | None:
+    """The values in order and an axis, if the parts cover the shape once, as a split's do."""
+    patches = [p for p in parts if isinstance(p, Patch) and p.values.ndim == len(shape)]
+    if not 1 < len(patches) == len(parts):
+        return None
+    axis = next((a for a, size in enumerate(shape) if patches[0].values._shape[a] != size), None)
+    if axis is None:
+        return None
+    whole = [range(size) for size in shape]
+    placed: list[tuple[list[Any], Tensor]] = [
+        ([run[entry] for run, entry in zip(whole, p.box)], p.values) for p in patches
+    ]
+    placed.sort(key=lambda item: item[0][axis].start)
+    edge = 0
+    for ranges, values in placed:
+        start, edge = edge, edge + values._shape[axis]
+        if ranges != [*whole[:axis], range(start, edge), *whole[axis + 1 :]]:
+            return None
+    return ([values for _, values in placed], axis) if edge == shape[axis] else None
+
+
 class Cotangent:
     """Sparse parts wait until they are needed, so a lookup never costs a whole table."""
 
@@ -49,9 +94,9 @@ class Cotangent:
         self.dense: Tensor | None = None
         self.is_owned = False
         """Whether nothing else has the memory of `dense`, so that it may be written to."""
-        self._sparse: list[Patch | Picks] = []
+        self._sparse: list[Sparse] = []
 
-    def add(self, part: Tensor | Patch | Picks, is_owned: bool) -> None:
+    def add(self, part: Tensor | Sparse, is_owned: bool) -> None:
         if not isinstance(part, Tensor):
             if self.dense is not None and self.is_owned:
                 part.add_to(self.dense)
@@ -75,9 +120,23 @@ class Cotangent:
             part = primitives.reshape(reductions.sum(part, axis=axes), self.shape)
         return primitives.cast(part, self.kind.dtype)
 
+    def through(self, view: Callable[[Tensor], Tensor | None]) -> list[Viewed]:
+        """The same for the value that this one is a `view` of, if it is worth keeping sparse."""
+        if self.dense is not None or len(self._sparse) > _MOST_PASSED_ON:
+            return []
+        if _tiling(self._sparse, self.shape):
+            return []
+        parts = [
+            Viewed(part, view, self.shape, part.depth + 1 if isinstance(part, Viewed) else 1)
+            for part in self._sparse
+        ]
+        return parts if all(part.depth <= _MOST_PASSED_ON for part in parts) else []
+
     def total(self, *, own: bool) -> Tensor:
         """The sum so far; with `own`, as a base tensor that shares nothing."""
-        if self.dense is None:
+        if self.dense is None and (tiling := _tiling(self._sparse, self.shape)):
+            self.dense, self._sparse = primitives.concat(*tiling), []
+        elif self.dense is None:
             self.dense = primitives.zeros(self.shape, self.kind)
         elif not (own or self._sparse):
             return self.dense

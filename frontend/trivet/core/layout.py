@@ -26,7 +26,10 @@ class Layout(NamedTuple):
     def sliced(self, box: Box) -> Layout:
         shape, strides, offset = [], [], self.offset
         for entry, size, stride in zip(box, self.shape, self.strides):
-            if isinstance(entry, int):
+            if entry is WHOLE:
+                shape.append(size)
+                strides.append(stride)
+            elif isinstance(entry, int):
                 offset += entry * stride
             else:
                 picked = range(size)[entry]

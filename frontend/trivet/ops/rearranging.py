@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal
 
-from trivet.core import primitives
+from trivet.core import aliasing, primitives
 from trivet.core.dispatch import composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, along, box_along
@@ -194,5 +194,6 @@ def split(
                 f"split: axis {axis} of shape {x.shape} does not divide into {sections} equal parts"
             )
         cuts = tuple([size // sections * number for number in range(1, sections)])
-    bounds = itertools.pairwise((0, *cuts, size))
-    return [x[box_along(axis, len(x._shape), slice(start, stop))] for start, stop in bounds]
+    runs = [range(size)[start:stop] for start, stop in itertools.pairwise((0, *cuts, size))]
+    entries = [slice(run.start, run.stop, 1) if run else slice(0, 0, 1) for run in runs]
+    return [aliasing.sliced(x, box_along(axis, len(x._shape), entry)) for entry in entries]

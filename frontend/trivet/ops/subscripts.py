@@ -78,6 +78,8 @@ def _is_mask(entry: Any) -> bool:
 
 def _as_slice(operation: str, entry: slice, size: int) -> tuple[slice, int]:
     """The slice with its bounds in range, and its length."""
+    if entry.start is entry.stop is entry.step is None:
+        return WHOLE, size
     try:
         picked = range(size)[entry]
     except TypeError:
