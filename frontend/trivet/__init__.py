@@ -4,7 +4,7 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from trivet import autodiff, fft, linalg, nn, ops, random
+from trivet import autodiff, fft, linalg, nn, ops, random, tracing
 from trivet.autodiff import *
 from trivet.backend.registry import available_backends
 from trivet.backend.selection import get_backend, set_backend, use_backend
@@ -55,6 +55,7 @@ from trivet.ops.statistics import *
 from trivet.ops.storage import *
 from trivet.ops.subscripts import *
 from trivet.ops.trigonometry import *
+from trivet.tracing import *
 
 __array_api_version__ = "2025.12"
 newaxis = None
@@ -101,6 +102,7 @@ __all__ = [
     "use_backend",
 ]  # fmt: skip
 __all__ += autodiff.__all__
+__all__ += tracing.__all__
 __all__ += ops.arithmetic.__all__
 __all__ += ops.comparison.__all__
 __all__ += ops.complex_parts.__all__

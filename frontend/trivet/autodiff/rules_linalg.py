@@ -5,10 +5,11 @@ from __future__ import annotations
 from trivet import linalg
 from trivet.autodiff.transforms import grad
 from trivet.core.errors import UnsupportedError
-from trivet.core.tape import define_rule
+from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
+from trivet.core.tracing import active_tracer, opaque
 from trivet.ops import reductions
-from trivet.ops.creation import eye, zeros_like
+from trivet.ops.creation import arange, eye, zeros_like
 from trivet.ops.logic import where
 from trivet.ops.manipulation import concat
 from trivet.ops.masks import tril
@@ -26,10 +27,22 @@ def _solve(g: Tensor, a: Tensor, out: Results, wanted: tuple[bool, ...]) -> list
     return [-of_b @ out[0].mT if wanted[0] else None, of_b]
 
 
+def _cofactors(x: Tensor) -> Tensor:
+    count = x.shape[-1]
+    lines, places = arange(count, device=x.device), arange(count - 1, device=x.device)
+    others = where(places < lines[:, None], places, places + 1)
+    minors = linalg.det(x[..., others[:, None, :, None], others[:, None, :]])
+    return where((lines[:, None] + lines) % 2 == 0, minors, -minors)
+
+
 def _det(g: Tensor, x: Tensor, out: Results) -> Tensor:
+    if active_tracer.get() and not is_tracked(g, x):
+        return opaque(_det, g, x, out)
     if reductions.all(out[0] != 0):
         return (g * out[0])[..., None, None] * linalg.inv(x).mT
     # A singular matrix has cofactors, though no inverse.
+    if is_tracked(x):  # singular vectors have no derivative where their values repeat
+        return g[..., None, None] * _cofactors(x)
     u, s, vh = linalg.svd(x)
     others = grad(lambda s: reductions.sum(reductions.prod(s, axis=-1)))(s)
     turn = g * linalg.det(u) * linalg.det(vh)

@@ -19,6 +19,10 @@ PROTOCOL_VERSION = 1
 
 A = TypeVar("A")
 
+Replay = Callable[[list[Any], list[Any]], list[Any]]
+"""The backend calls of a compiled function. It takes a list of arrays and one of Python numbers,
+puts new values in the first list for the arrays that it writes to, and returns new arrays."""
+
 
 class Backend(Protocol[A]):
     """The primitives of one device, on arrays of a type `A` that the frontend never looks into.
@@ -82,6 +86,14 @@ class Backend(Protocol[A]):
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)
+
+    def capture(self, replay: Replay, written: Sequence[int]) -> Replay | None:
+        """Optional: a faster equivalent, which reports its own work to `profile`.
+
+        `written` are the positions of the arrays that get new values. The numbers go unchanged to
+        `scalar` and `full`, and nowhere else.
+        """
+        return None
 
     # Optional: sharing memory through DLPack. Without it, exchange goes through host copies.
 

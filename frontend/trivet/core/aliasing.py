@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trivet.core import primitives
+from trivet.core.device import Kind
 from trivet.core.dispatch import apply, call
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import (
@@ -27,8 +28,9 @@ from trivet.core.layout import (
     row_major,
 )
 from trivet.core.primitives import Checks, Reduce
-from trivet.core.tape import value_of
+from trivet.core.tape import Trace, value_of
 from trivet.core.tensor import Tensor, wrap
+from trivet.core.tracing import active_tracer
 
 
 class Views(set["weakref.ref[View]"]):
@@ -53,6 +55,8 @@ class View:
         self.step: tuple[Tensor, str, object] | None = None
 
     def current(self) -> Tensor:
+        if tracer := active_tracer.get():
+            tracer.review(self)
         value = self.value
         if value is None:
             if step := self.step:
@@ -69,7 +73,8 @@ class View:
         if self.step is None:
             return self.value is not None
         may_copy = self.step[1] == "reshape" or min(self.layout.strides, default=0) < 0
-        return not (may_copy and primitive == "slice")
+        # A trace that starts from the base would hold only for this place in it.
+        return not (may_copy and primitive == "slice") or active_tracer.get() is not None
 
     def follow_writes(self) -> bool:
         """Ask to be told of the base's next write; False if that cannot be promised."""
@@ -117,6 +122,12 @@ def _view(x: Tensor, layout: Layout, primitive: str, argument: object) -> Tensor
         view.step = x if parent is None else parent.current(), primitive, argument
     result = wrap(None, layout.shape, x._kind)
     result._view = view
+    return result
+
+
+def view_of(base: Tensor, layout: Layout, kind: Kind, writable: bool) -> Tensor:
+    result = wrap(None, layout.shape, kind)
+    result._view = View(base, layout, writable)
     return result
 
 
@@ -188,11 +199,18 @@ def check_writable(operation: str, x: Tensor) -> None:
 def _set(base: Tensor, value: Tensor) -> None:
     if value._view is not None or value._shape != base._shape:
         value = value_of(primitives.reshape(value, base._shape))
-    if base._views is not None:
-        if base._views.is_shared and base.size:
-            value = primitives.write_slice(base, (WHOLE,) * base.ndim, value)
+    if base._views is not None and base._views.is_shared and base.size:
+        value = primitives.write_slice(base, (WHOLE,) * base.ndim, value)
+    if tracer := active_tracer.get():
+        tracer.assign(base, value)
+    rebind(base, value._data, value._trace)
+
+
+def rebind(base: Tensor, data: Any, trace: Trace | None) -> None:
+    """The last step of every write."""
+    if base._views:
         _forget_views(base)
-    base._data, base._trace = value._data, value._trace
+    base._data, base._trace = data, trace
 
 
 def prepare_write(target: Tensor) -> None:
@@ -208,6 +226,8 @@ def detached(value: Tensor, target: Tensor) -> Tensor:
     may_overlap = base_of(value) is base or (
         base._views is not None and is_shared(base) and is_shared(value)
     )
+    if tracer := active_tracer.get():
+        may_overlap |= tracer.are_twins(base, base_of(value))
     return primitives.copy(value) if may_overlap else value
 
 

@@ -23,6 +23,7 @@ from trivet.core.tape import (
     storage_of,
 )
 from trivet.core.tensor import Tensor, unwrap, wrap
+from trivet.core.tracing import active_tracer, opaque
 
 P = ParamSpec("P")
 
@@ -49,6 +50,9 @@ def call(
     name: str, function: Callable[..., Any], shape: Shape, kind: Kind, args: tuple[Any, ...]
 ) -> Tensor:
     """Run a backend's function, unseen by any tape."""
+    profiles = active_profiles.get()
+    if profiles and (tracer := active_tracer.get()):
+        return tracer.call(name, function, shape, kind, args)
     arrays = list(args)
     for position, arg in enumerate(args):
         if type(arg) is Tensor:
@@ -59,7 +63,7 @@ def call(
         result = wrap(function(*arrays), shape, kind)
     except Exception as error:
         reraise(error, kind.device)
-    if active_profiles.get() and not kind.backend.deferred and result._data is not NotImplemented:
+    if profiles and not kind.backend.deferred and result._data is not NotImplemented:
         _record_library_call(name, args, result)
     return result
 
@@ -105,6 +109,8 @@ def composite(
 
         def compute(*args: Any) -> Tensor:
             if native := find_override(name, args[0]._kind):
+                if active_tracer.get():
+                    return opaque(compute, *args)  # other values may make it decline
                 result = call(name, native, *result_type(*args), args)
                 if result._data is not NotImplemented:
                     return result
@@ -131,11 +137,13 @@ def call_for_several(
     is_recorded = bool(open_tapes) and is_tracked(*args)
     if native is None or (is_recorded and name not in RULES and not name.startswith(_UNDEFINED)):
         return None
-    arrays = call(name, native, *types[0], args)._data
-    if arrays is NotImplemented:
-        return None
-    results = tuple([wrap(array, *own_type) for array, own_type in zip(arrays, types)])
-    if is_recorded:
+    if active_tracer.get():
+        results = opaque(functools.partial(call_for_several, name, types), *args)
+    elif (arrays := call(name, native, *types[0], args)._data) is NotImplemented:
+        results = None
+    else:
+        results = tuple([wrap(array, *own_type) for array, own_type in zip(arrays, types)])
+    if is_recorded and results is not None:
         record(name, args, results)
     return results
 
@@ -158,6 +166,8 @@ def composite_with_residuals(
                 result, *residuals = dispatch(*[alias(a) if type(a) is Tensor else a for a in args])
                 record(name, (*args, *residuals), result)
                 return result, *residuals
+            if active_tracer.get() and find_override(name, args[0]._kind):
+                return opaque(dispatch, *args)
             types = result_types(*args)
             results = call_for_several(name, types, *args) or definition(*args)
             return results + (None,) * (len(types) - len(results))
@@ -181,6 +191,8 @@ def backward_composite(
     def dispatch(
         g: Tensor, shapes: tuple[Shape | None, ...], *args: Any
     ) -> Sequence[Tensor | None]:
+        if active_tracer.get() and find_override(name, g._kind) and not is_tracked(g, *args):
+            return opaque(dispatch, g, shapes, *args)
         types = [(shape, g._kind) for shape in shapes if shape is not None]
         if not (results := call_for_several(name, types, g, shapes, *args)):
             return definition(g, shapes, *args)

@@ -25,6 +25,7 @@ from trivet.core.layout import Axes, Box, Shape, along, common_shape, reorder, w
 from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tape import as_one_node, is_tracked
 from trivet.core.tensor import Tensor, unwrap
+from trivet.core.tracing import active_tracer, opaque
 
 Reduce = Literal["add", "mul", "min", "max"]
 Checks = tuple[IndexCheck | None, ...]
@@ -44,6 +45,8 @@ def from_host(array: NDArray[Any], kind: Kind, *, donate: bool) -> Tensor:
 
 
 def to_host(x: Tensor) -> NDArray[Any]:
+    if tracer := active_tracer.get():
+        tracer.refuse_read()
     try:
         return x._kind.backend.to_host(unwrap(x))
     except Exception as error:
@@ -168,7 +171,7 @@ def scatter(
 def _check_on_host(indices: list[Tensor], checks: Checks) -> None:
     for index, check in zip(indices, checks):
         if check:
-            check_host_indices(to_host(index), check)
+            opaque(lambda i, c: check_host_indices(to_host(i), c), index, check, may_raise=True)
 
 
 def check_host_indices(indices: NDArray[Any], check: IndexCheck) -> None:

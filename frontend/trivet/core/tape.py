@@ -17,11 +17,16 @@ from trivet.core.device import Kind
 from trivet.core.errors import TrivetTypeError
 from trivet.core.layout import Shape
 from trivet.core.tensor import Tensor, wrap
+from trivet.core.tracing import active_tracer
 
 R = TypeVar("R", Tensor, tuple[Tensor, ...])
 
 open_tapes: list[Tape] = []
 _serials = itertools.count()
+
+
+class TrackedExportError(TrivetTypeError):
+    """A tracked value was about to go where its gradient would silently be zero."""
 
 
 class Tape:
@@ -82,18 +87,25 @@ class Storage:
     __slots__ = ("_keepers",)
 
     def __init__(self) -> None:
-        self._keepers: list[weakref.ref[Tape]] = []
+        self._keepers: set[weakref.ref[Tape]] = set()
 
     def keep_for(self, tape: Tape) -> None:
-        others = [
-            k for k in self._keepers if (kept := k()) and kept is not tape and not kept.is_spent
-        ]
-        self._keepers = [*others, weakref.ref(tape)]
+        keeper = weakref.ref(tape)
+        if keeper not in self._keepers:
+            # In place, so that a tape of another thread is not lost.
+            for old in self._keepers.copy():
+                if not _is_live(old):
+                    self._keepers.discard(old)
+            self._keepers.add(keeper)
 
     @property
     def is_kept(self) -> bool:
         """Whether a tape still needs the present contents, so that a write must copy first."""
-        return any((tape := keeper()) and not tape.is_spent for keeper in self._keepers)
+        return any(map(_is_live, self._keepers.copy()))
+
+
+def _is_live(keeper: weakref.ref[Tape]) -> bool:
+    return (tape := keeper()) is not None and not tape.is_spent
 
 
 class Trace(NamedTuple):
@@ -148,8 +160,12 @@ def value_of(x: Tensor) -> Tensor:
 
 def sources_of(x: Tensor) -> dict[Tape, Source]:
     """Its place on each open tape that tracks it."""
-    trace = value_of(x)._trace
-    return {t: source for t, source in trace.sources.items() if t.is_open} if trace else {}
+    return {tape: source for tape, source in _all_sources(x).items() if tape.is_open}
+
+
+def _all_sources(x: Tensor) -> dict[Tape, Source]:
+    trace = x._trace if x._view is None else x._view.current()._trace
+    return trace.sources if trace else {}
 
 
 def storage_of(x: Tensor) -> Storage:
@@ -160,12 +176,16 @@ def storage_of(x: Tensor) -> Storage:
 
 
 def is_tracked(*args: Any) -> bool:
-    return bool(open_tapes) and any(sources_of(x) for _, _, x in _tensors(args))
+    for _, _, x in _tensors(args) if open_tapes else ():
+        for tape in _all_sources(x):
+            if tape.is_open:
+                return True
+    return False
 
 
-def refuse_tracked(operation: str, x: Tensor) -> None:
-    if is_tracked(x):
-        raise TrivetTypeError(
+def refuse_tracked(operation: str, *args: Any) -> None:
+    if is_tracked(*args):
+        raise TrackedExportError(
             f"{operation}: a gradient cannot follow this tensor out of trivet; "
             "pass stop_gradient(x) if it is not meant to"
         )
@@ -184,7 +204,9 @@ def _tensors(args: Sequence[Any]) -> list[tuple[int, int | None, Tensor]]:
 def alias(x: Tensor, below: float = -1) -> Tensor:
     """The present value of `x` in the same memory, tracked only by tapes of a lower level."""
     result = wrap(value_of(x)._data, x._shape, x._kind)
-    sources = {tape: source for tape, source in sources_of(x).items() if tape.level < below}
+    if tracer := active_tracer.get():
+        tracer.alias(result, x)
+    sources = {t: s for t, s in _all_sources(x).items() if t.level < below and t.is_open}
     result._trace = Trace(sources, storage_of(x))
     return result
 
@@ -198,8 +220,10 @@ def keep(item: Any, tape: Tape) -> Any:
     kept = alias(item, tape.level)
     base = item if item._view is None else item._view.base
     # A small part is copied, or the next write to the whole would have to copy all of that.
-    if (base._views is not None and base._views.is_shared) or 8 * item.size < base.size:
-        return kept.copy()
+    if (base._views is not None and base._views.is_shared) or (
+        base is not item and 8 * item.size < base.size
+    ):
+        kept = kept.copy()
     storage_of(kept).keep_for(tape)
     return kept
 
@@ -207,8 +231,9 @@ def keep(item: Any, tape: Tape) -> Any:
 def parents_by_tape(args: Sequence[Any]) -> dict[Tape, list[Parent]]:
     parents: dict[Tape, list[Parent]] = {}
     for position, item, x in _tensors(args):
-        for tape, source in sources_of(x).items():
-            parents.setdefault(tape, []).append(Parent(position, item, source))
+        for tape, source in _all_sources(x).items():
+            if tape.is_open:
+                parents.setdefault(tape, []).append(Parent(position, item, source))
     return parents
 
 
@@ -222,28 +247,37 @@ def add_nodes(
     for number, result in enumerate(results):
         if result._kind.dtype.is_inexact:
             sources = {tape: Source(node, number) for tape, node in nodes.items()}
-            result._trace = Trace(sources, storage_of(result))
+            result._trace = Trace(sources, result._trace.storage if result._trace else Storage())
     return nodes
 
 
 def record(name: str, args: Sequence[Any], out: Tensor | tuple[Tensor, ...]) -> None:
     """Note an operation on each tape that tracks one of its arguments."""
     results = out if isinstance(out, tuple) else (out,)
-    if not any(result._kind.dtype.is_inexact for result in results):
+    if not (results[0]._kind.dtype.is_inexact or any(r._kind.dtype.is_inexact for r in results)):
         return
-    parents = parents_by_tape(args)
-    rule = RULES.get(name)
-    for tape, node in add_nodes(name, parents, results).items() if parents else ():
-        if rule is None:
-            continue  # an error only if a gradient comes to need it
-        tracked = {parent.position for parent in node.parents}
-        given = dict(zip(rule.parameters, args), out=out)
-        kept: dict[str, Any] = {"wanted": tuple(at in tracked for at in range(len(args)))}
+    if not (parents := parents_by_tape(args)):
+        return
+    nodes = add_nodes(name, parents, results)
+    if (rule := RULES.get(name)) is None:
+        return  # an error only if a gradient comes to need it
+    given = dict(zip(rule.parameters, args), out=out)
+    for tape, node in nodes.items():
+        tracked = [parent.position for parent in node.parents]
+        kept: dict[str, Any] = {}
         for position, function, needs in rule.pulls:
             if position is None or position in tracked:
-                for need in set(needs) - kept.keys():
-                    kept[need] = keep(given[need], tape) if need in given else _shape(given, need)
-                node.pulls.append((position, function, {need: kept[need] for need in needs}))
+                own = {}
+                for need in needs:
+                    if need not in kept:
+                        if need in given:
+                            kept[need] = keep(given[need], tape)
+                        elif need == "wanted":
+                            kept[need] = tuple([at in tracked for at in range(len(args))])
+                        else:
+                            kept[need] = _shape(given, need)
+                    own[need] = kept[need]
+                node.pulls.append((position, function, own))
 
 
 def _shape(given: dict[str, Any], need: str) -> Any:

@@ -20,6 +20,7 @@ Vectors have length 1 and any phase.
 from __future__ import annotations
 
 import cmath
+import functools
 import math
 from typing import Any, Literal
 
@@ -29,7 +30,9 @@ from trivet.core import primitives
 from trivet.core.device import Kind
 from trivet.core.errors import TrivetLinAlgError
 from trivet.core.layout import Axes, Shape, common_shape
+from trivet.core.tape import as_one_node
 from trivet.core.tensor import Tensor
+from trivet.core.tracing import active_tracer, opaque
 from trivet.ops import reductions
 from trivet.ops.capabilities import Types, call_capability, complex_kind, real_kind
 from trivet.ops.creation import eye
@@ -47,6 +50,9 @@ def identity(shape: Shape, kind: Kind) -> Tensor:
 
 
 def _run(operation: str, name: str, failure: str, types: Types, *args: Any) -> tuple[Tensor, ...]:
+    if active_tracer.get():
+        run = functools.partial(_run, operation, name, failure, types)
+        return as_one_node(name, functools.partial(opaque, run, may_raise=True), *args)
     try:
         return call_capability(operation, name, types, *args)
     except np.linalg.LinAlgError:
@@ -59,6 +65,8 @@ def _zeros(types: Types) -> tuple[Tensor, ...]:
 
 def _is_surely_finite(x: Tensor) -> bool:
     """One pass, which is wrong only in doubting numbers whose sum overflows."""
+    if active_tracer.get():
+        return False
     total = primitives.accumulate("sum", x, tuple(range(len(x._shape))), x._kind.dtype)
     return cmath.isfinite(primitives.to_host(total).item())
 
@@ -68,7 +76,9 @@ def _finite(x: Tensor, axes: Axes) -> Tensor:
 
 
 def _check_finite(operation: str, x: Tensor, *, lower: bool = False) -> None:
-    if not (_is_surely_finite(x) or reductions.all(_finite(tril(x) if lower else x, (-2, -1)))):
+    if active_tracer.get():
+        opaque(functools.partial(_check_finite, lower=lower), operation, x, may_raise=True)
+    elif not (_is_surely_finite(x) or reductions.all(_finite(tril(x) if lower else x, (-2, -1)))):
         raise TrivetLinAlgError(f"{operation}: the matrix holds NaN or an infinity")
 
 

@@ -23,8 +23,9 @@ from trivet.core.errors import (
     TrivetValueError,
 )
 from trivet.core.scalars import exact_scalar, quiet
-from trivet.core.tape import as_one_node, is_tracked
+from trivet.core.tape import TrackedExportError, as_one_node, is_tracked
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
+from trivet.core.tracing import active_tracer, opaque
 from trivet.ops.arguments import (
     as_device,
     as_dtype,
@@ -116,6 +117,8 @@ def convert(operation: str, obj: object, device: Device, dtype: DType | None = N
             "to_device", lambda x, _: convert(operation, x, device), obj, obj.device
         )
         return convert(operation, moved, device, dtype)
+    if isinstance(obj, Tensor) and active_tracer.get():
+        return opaque(convert, operation, obj, device, dtype)
     if isinstance(obj, int | float | complex) and not isinstance(obj, np.generic):
         if dtype is None and isinstance(obj, int) and obj >= 2**63:
             dtype = dtypes.uint64
@@ -167,6 +170,10 @@ def host_array(operation: str, obj: object) -> NDArray[Any]:
     except ValueError:
         raise TrivetValueError(
             f"{operation}: nested sequences must have equal lengths at each depth"
+        ) from None
+    except TrackedExportError:
+        raise TrivetTypeError(
+            f"{operation}: a gradient cannot follow a tensor inside a list; join them with stack"
         ) from None
     except (BufferError, RuntimeError, TypeError) as error:
         raise TrivetTypeError(f"{operation}: cannot read this {describe(obj)}: {error}") from None

@@ -21,6 +21,7 @@ from trivet.core.profiling import active_profiles
 from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tape import alias, is_tracked, open_tapes, record
 from trivet.core.tensor import Operand, Tensor, unwrap, wrap
+from trivet.core.tracing import active_tracer, opaque
 from trivet.ops.arguments import broadcast_together, describe
 from trivet.ops.conversion import beside
 from trivet.ops.promotion import promote_all
@@ -102,6 +103,8 @@ def as_operand(operation: str, operand: Settled, kind: Kind) -> Tensor:
     """An operand for an elementwise primitive, and for nothing else."""
     if isinstance(operand, Tensor):
         return primitives.cast(operand, kind.dtype)
+    if tracer := active_tracer.get():
+        return tracer.scalar(operation, operand, kind)
     return wrap(kind.scalar(operation, operand), (), kind)
 
 
@@ -169,6 +172,9 @@ class Function(NamedTuple):
             native = _mirror(native) if self.mirrored else native
         else:
             native = find_override(f"complex_{name}" if dtype.is_complex else name, kind)
+            if native and active_tracer.get():  # other values may make it decline
+                whole: Callable[..., Tensor] = _dispatcher(self, len(operands))
+                return opaque(whole, *operands)
         if native:
             inputs = tuple([as_operand(name, operand, kind) for operand in operands])
             result = call(name, native, shape, result_kind, inputs)
@@ -239,19 +245,30 @@ def _new_plans() -> dict[Any, Any]:
     return function_caches[-1]
 
 
+def _record_planned(name: str, operands: list[Tensor], kind: Kind, result: Tensor) -> None:
+    """A plan may cast on its own, and a rule needs the operands as they were computed with."""
+    if operands[0]._kind is kind and operands[-1]._kind is kind:
+        record(name, operands, result)
+    elif is_tracked(*operands):
+        record(name, [primitives.cast(x, kind.dtype) for x in operands], result)
+
+
 def unary(function: Function) -> Unary:
     plans = _new_plans()
     profiling = active_profiles.get
 
     def dispatch(x: Tensor) -> Tensor:
-        if type(x) is Tensor and (plan := plans.get(x._kind)) and not (profiling() or open_tapes):
+        if type(x) is Tensor and (plan := plans.get(x._kind)) and not profiling():
             native, kind, result_kind = plan
             try:
                 data = native(x._data if x._view is None else x._view.current()._data)
             except Exception as error:
                 reraise(error, kind.device)
             if data is not NotImplemented:
-                return wrap(data, x._shape, result_kind)
+                result = wrap(data, x._shape, result_kind)
+                if open_tapes:
+                    _record_planned(function.name, [x], kind, result)
+                return result
         return function.run((x,), plans)
 
     return dispatch
@@ -267,7 +284,7 @@ def binary(function: Function) -> Binary:
         plan = plans.get(
             (x._kind if x_type is Tensor else x_type, y._kind if y_type is Tensor else y_type)
         )
-        if plan is None or profiling() or open_tapes:
+        if plan is None or profiling():
             return function.run((x, y), plans)
         native, kind, result_kind = plan
         try:
@@ -288,7 +305,12 @@ def binary(function: Function) -> Binary:
             reraise(error, kind.device)
         if data is NotImplemented:
             return function.run((x, y), plans)
-        return wrap(data, shape, result_kind)
+        result = wrap(data, shape, result_kind)
+        if open_tapes:
+            x = x if x_type is Tensor else wrap(a, (), kind)
+            y = y if y_type is Tensor else wrap(b, (), kind)
+            _record_planned(name, [x, y], kind, result)
+        return result
 
     return dispatch
 
@@ -318,6 +340,11 @@ def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
         return wrap(data, shape, result_kind)
 
     return dispatch
+
+
+@functools.cache
+def _dispatcher(function: Function, arity: int) -> Callable[..., Tensor]:
+    return unary(function) if arity == 1 else binary(function) if arity == 2 else ternary(function)
 
 
 _choice_plans: dict[Any, Kind] = {}

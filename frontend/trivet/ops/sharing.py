@@ -11,6 +11,7 @@ from trivet.core.device import Device
 from trivet.core.errors import TrivetBufferError, TrivetError
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor, unwrap, wrap
+from trivet.core.tracing import active_tracer
 from trivet.ops.arguments import describe, possible_shape
 
 
@@ -37,6 +38,8 @@ def borrow(operation: str, foreign: Any, device: Device) -> Tensor | None:
 
 def lend(x: Tensor) -> Any:
     """A DLPack producer on the tensor's own memory, if other libraries can use that as it is."""
+    if tracer := active_tracer.get():
+        tracer.refuse_read()
     shape, strides, _ = aliasing.layout_of(x)
     if not dlpack.is_forward_and_distinct(shape, strides):
         return None

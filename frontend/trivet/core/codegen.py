@@ -1,0 +1,25 @@
+"""Straight-line Python functions, which run a fixed list of calls faster than a loop over it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+class Source:
+    def __init__(self, title: str, parameters: str) -> None:
+        self.lines: list[str] = []
+        self._title = title
+        self._parameters = parameters
+        self._constants: dict[str, Any] = {}
+
+    def name(self, constant: object) -> str:
+        """The name by which the lines can refer to this object."""
+        name = f"c{len(self._constants)}"
+        self._constants[name] = constant
+        return name
+
+    def function(self) -> Callable[..., Any]:
+        text = "\n ".join([f"def {self._title}({self._parameters}):", *self.lines])
+        exec(compile(text, f"<trivet {self._title}>", "exec"), self._constants)
+        return self._constants.pop(self._title)  # type: ignore[no-any-return]

@@ -1,0 +1,121 @@
+"""What the core needs to know of `compile`: whether it is watching, and its varying floats."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from trivet.tracing.tracer import Tracer
+
+R = TypeVar("R")
+
+active_tracer: ContextVar[Tracer | None] = ContextVar("trivet.tracer", default=None)
+
+
+def opaque(function: Callable[..., R], *args: Any, may_raise: bool = False) -> R:
+    """`function(*args)`, which a trace repeats as one step, so that it may look at values.
+
+    It gets all its tensors as arguments, untracked, and writes to none. Its results are fresh,
+    and their shapes do not depend on values. One that `may_raise` runs even if they go unused.
+    """
+    tracer = active_tracer.get()
+    if tracer is None:
+        return function(*args)
+    return tracer.opaque(function, args, may_raise)  # type: ignore[no-any-return]
+
+
+def _forward(function: Callable[..., Any]) -> Any:
+    def method(self: Symbolic, *others: Any) -> Any:
+        if all(type(other) in (Symbolic, float, int, bool, complex) for other in others):
+            return self.apply(function, self, *others)
+        return function(float(self), *others) if _is_host(others[0]) else NotImplemented
+
+    return method
+
+
+def _is_host(other: object) -> bool:
+    """Whether it is no tensor, whose own operators know what to do with a varying float."""
+    return not hasattr(other, "_kind")
+
+
+def _backward(function: Callable[[Any, Any], Any]) -> Any:
+    return _forward(lambda self, other: function(other, self))
+
+
+class Symbolic:
+    """A Python float that may differ at each call of a compiled function.
+
+    Arithmetic on it is repeated at each call. Anything else gives a plain answer, and the trace
+    then serves only calls with the same answer. It passes `isinstance(x, float)`, but is no
+    subclass, since C code would read the value of one unseen.
+    """
+
+    __slots__ = ("slot", "tracer", "value")
+
+    def __init__(self, tracer: Tracer, slot: int, value: Any) -> None:
+        self.tracer = tracer
+        self.slot = slot
+        self.value = value
+
+    def apply(self, function: Callable[..., Any], *operands: Any, varies: bool = True) -> Any:
+        """`function(*operands)`, which is symbolic again if it `varies` and is inexact."""
+        result = function(*[o.value if type(o) is Symbolic else o for o in operands])
+        if active_tracer.get() is not self.tracer:
+            return result
+        return self.tracer.numbers.derive(function, operands, result, varies)
+
+    def fixed(self) -> Any:
+        """The plain number."""
+        return self.apply(operator.pos, self, varies=False)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.value, name):
+            raise AttributeError(f"'float' object has no attribute {name!r}")
+        if name in ("real", "imag"):
+            return self.apply(operator.attrgetter(name), self)
+        return getattr(self.fixed(), name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.fixed(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        plain = [given.fixed() if type(given) is Symbolic else given for given in inputs]
+        return getattr(ufunc, method)(*plain, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return float, (self.fixed(),)
+
+    def __hash__(self) -> int:
+        return hash(self.fixed())
+
+    def __repr__(self) -> str:
+        return repr(self.fixed())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.fixed(), specification)
+
+    __float__ = fixed
+    __add__, __radd__ = _forward(operator.add), _backward(operator.add)
+    __sub__, __rsub__ = _forward(operator.sub), _backward(operator.sub)
+    __mul__, __rmul__ = _forward(operator.mul), _backward(operator.mul)
+    __truediv__, __rtruediv__ = _forward(operator.truediv), _backward(operator.truediv)
+    __floordiv__, __rfloordiv__ = _forward(operator.floordiv), _backward(operator.floordiv)
+    __mod__, __rmod__ = _forward(operator.mod), _backward(operator.mod)
+    __pow__, __rpow__ = _forward(operator.pow), _backward(operator.pow)
+    __divmod__, __rdivmod__ = _forward(divmod), _backward(divmod)
+    __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
+    __lt__, __le__ = _forward(operator.lt), _forward(operator.le)
+    __gt__, __ge__ = _forward(operator.gt), _forward(operator.ge)
+    __neg__, __pos__, __abs__ = _forward(operator.neg), _forward(operator.pos), _forward(abs)
+    __bool__, __int__, __round__ = _forward(bool), _forward(int), _forward(round)
+    __floor__, __ceil__, __trunc__ = _forward(math.floor), _forward(math.ceil), _forward(math.trunc)
