@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 import trivet as tv
 
-from . import comparison, models, overhead
+from . import cold_start, comparison, host_time, models, overhead
 from .contenders import PEERS, Contender, trivet_on, wrapped_library
-from .families import FAMILIES
+from .families import labelled
 from .workload import SIZES
 
 
@@ -28,6 +28,9 @@ def _parser() -> argparse.ArgumentParser:
     add("-k", default="", metavar="TEXT", help="only the rows whose name contains this")
     add("--peer", action="append", choices=PEERS, default=[], help="a further library to time")
     add("--seconds", type=float, default=0.5, help="time spent on each library in each row")
+    modes = parser.add_mutually_exclusive_group().add_argument
+    modes("--first-call", action="store_true", help="time and peak memory with empty caches")
+    modes("--host-time", action="store_true", help="Triton's time in Python, without launches")
     return parser
 
 
@@ -44,16 +47,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(device: tv.Device, contenders: list[Contender], options: argparse.Namespace) -> None:
-    labelled = {f"{family}: {w.name}": w for family, members in FAMILIES.items() for w in members}
-    workloads = {label: workload for label, workload in labelled.items() if options.k in label}
+    workloads = {label: workload for label, workload in labelled().items() if options.k in label}
     calls = [call for call in overhead.CALLS if options.k in call.name]
     times_import = options.k in "overhead: import"
     has_torch = any(contender.name == "torch" for contender in contenders)
     model_rows = [row for row in models.ROWS if has_torch and options.k in row]
+    if options.first_call:
+        labels = [label for label in (*workloads, cold_start.LENGTHS) if options.k in label]
+        names = [contender.name for contender in contenders]
+        return _print(cold_start.table(labels, device, names, options.seed, options.size))
+    if options.host_time:
+        return _print(host_time.table(workloads, options.seed, options.size, options.seconds))
     if not (workloads or model_rows or calls or times_import):
         sys.exit(f"no row's name contains {options.k!r}")
 
-    versions = {c.library.__name__: c.library.__version__ for c in contenders[1:]}
+    versions = {
+        c.library.__name__: c.library.__version__ for c in contenders if c.library is not tv
+    }
     libraries = ", ".join(f"{name} {version}" for name, version in versions.items())
     print(f"{device}, {options.size} inputs, seed {options.seed}; {libraries}\n")
     if workloads:
@@ -64,6 +74,7 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
         _print(overhead.table(calls, contenders[0], contenders[1], options.seed, options.seconds))
     if times_import:
         print(f"import trivet: {overhead.import_seconds() * 1e3:.1f} ms on top of NumPy")
+    return None
 
 
 def _print(rows: Iterator[list[str]]) -> None:

@@ -29,7 +29,12 @@ def measure(
     for contender in [c for c in contenders if c.name not in workload.not_for]:
         arrays = *on_host, *map(contender.upload, others)
         call = functools.partial(contender.prepare(workload), *arrays)
-        if not _agrees(contender.download(call()), expected, workload.rtol):
+        result = call()
+        several = isinstance(result, tuple)
+        found = (
+            np.stack([*map(contender.download, result)]) if several else contender.download(result)
+        )
+        if not _agrees(found, expected, workload.rtol):
             raise WrongResultError(f"{workload.name}: {contender.name} gives a wrong result")
         entries[contender.name] = Timed(call, contender.wait)
     return dict(zip(entries, seconds_per_call(list(entries.values()), seconds)))

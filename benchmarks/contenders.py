@@ -25,9 +25,10 @@ class Contender(NamedTuple):
     """Returns when this result and all before it are complete."""
 
 
-def trivet_on(device: tv.Device) -> Contender:
+def trivet_on(device: tv.Device, *, compiled: bool = False) -> Contender:
     def prepare(workload: Workload) -> Callable[..., Any]:
-        spelling = functools.partial(workload.trivet, tv)
+        spelling: Callable[..., Any] = functools.partial(workload.trivet, tv)
+        spelling = tv.compile(spelling) if compiled else spelling
         if not device.backend.deferred:
             return spelling
 
@@ -35,12 +36,15 @@ def trivet_on(device: tv.Device) -> Contender:
             result = spelling(*inputs)
             if isinstance(result, tv.Tensor):
                 tv.evaluate(result)
+            elif isinstance(result, tuple):
+                tv.evaluate(*result)
             return result
 
         return evaluated
 
     upload = functools.partial(tv.asarray, device=device)
-    return Contender("trivet", tv, prepare, upload, np.asarray, lambda _: tv.synchronize())
+    name = "tv.compile" if compiled else "trivet"
+    return Contender(name, tv, prepare, upload, np.asarray, lambda _: tv.synchronize())
 
 
 def _numpy(_: tv.Device) -> Contender:
@@ -57,7 +61,7 @@ def _torch(device: tv.Device) -> Contender:
         lambda workload: functools.partial(workload.torch, torch),
         lambda array: torch.tensor(array, device=device.name),
         lambda result: result.numpy(force=True),
-        lambda result: result.is_cuda and torch.cuda.synchronize(result.device),
+        lambda _: device.name != "cpu" and torch.cuda.synchronize(device.name),
     )
 
 
@@ -86,7 +90,13 @@ def _jitted_jax(device: tv.Device) -> Contender:
     )
 
 
-PEERS = {"numpy": _numpy, "torch": _torch, "torch.compile": _compiled_torch, "jax.jit": _jitted_jax}
+PEERS: dict[str, Callable[[tv.Device], Contender]] = {
+    "numpy": _numpy,
+    "torch": _torch,
+    "tv.compile": functools.partial(trivet_on, compiled=True),
+    "torch.compile": _compiled_torch,
+    "jax.jit": _jitted_jax,
+}
 
 
 def wrapped_library(device: tv.Device) -> str:

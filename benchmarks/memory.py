@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import re
 from collections.abc import Callable
@@ -16,8 +17,11 @@ def peak_meter(device: tv.Device) -> Callable[[], int | None]:
     """A function that gives the process's peak in bytes, less what it holds now, if it can tell."""
     if device.name.startswith("cuda"):
         cuda = importlib.import_module("torch").cuda
+        cuda.reset_peak_memory_stats(device.name)
         held = cuda.memory_allocated(device.name)
         return lambda: cuda.max_memory_allocated(device.name) - held
+    with contextlib.suppress(OSError):
+        _STATUS.with_name("clear_refs").write_text("5")  # Linux starts the peak again from here
     resident = _status("VmRSS")
     return lambda: _status("VmHWM") - resident if _status("VmHWM") else None
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import multiprocessing
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,6 +12,7 @@ import trivet as tv
 from examples.gpt2 import GPT2
 from trivet import nn
 
+from .cold_start import in_new_process
 from .comparison import WrongResultError
 from .contenders import PEERS, Contender, trivet_on
 from .memory import peak_meter
@@ -139,11 +138,6 @@ def _peak_bytes(row: str, backend: str, which: int, seed: int, size: str) -> int
         return peak()
 
 
-def _in_new_process(function: Callable[..., Any], *args: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
-
-
 def table(
     rows: list[str], device: tv.Device, seed: int, size: str, seconds: float
 ) -> Iterator[list[str]]:
@@ -152,7 +146,7 @@ def table(
         ours, theirs = seconds_per_call(_checked_calls(row, device, seed, size), seconds)
         cells = [row, f"{ours * 1e3:,.1f}", f"{theirs * 1e3:,.1f}", f"{theirs / ours:.2f}x"]
         ours, theirs = (
-            _in_new_process(_peak_bytes, row, str(device), which, seed, size) for which in (0, 1)
+            in_new_process(_peak_bytes, row, str(device), which, seed, size) for which in (0, 1)
         )
         if ours and theirs:
             yield [*cells, f"{ours / 1e6:,.0f}", f"{theirs / 1e6:,.0f}", f"{ours / theirs:.2f}x"]

@@ -53,3 +53,15 @@ def test_a_peer_that_cannot_run_a_workload_is_left_out(monkeypatch, capsys):
 def test_a_filter_that_matches_nothing_fails():
     with pytest.raises(SystemExit, match="no row's name contains 'abacus'"):
         main(["-k", "abacus"])
+
+
+@pytest.mark.parametrize("row", ["masks: tril", "first call: range check on 40 lengths"])
+def test_first_calls(row, capsys):
+    main([*QUICK, "--first-call", "-k", row])
+    assert first_cells(capsys.readouterr().out)[2:] == [row]
+
+
+def test_host_time(capsys):
+    pytest.importorskip("triton")
+    main([*QUICK, "--host-time", "-k", "compare: "])
+    assert first_cells(capsys.readouterr().out)[2:] == ["compare: range check", "compare: x > 0.5"]

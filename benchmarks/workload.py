@@ -16,7 +16,7 @@ Spelling = Callable[..., Any]
 Inputs = Callable[["Draw"], tuple[Array, ...]]
 
 # The peers that trace a function, and so need every shape before they see any value.
-COMPILERS = ("torch.compile", "jax.jit")
+COMPILERS = ("tv.compile", "torch.compile", "jax.jit")
 
 # Roughly how many elements the main input has. In float32, large is 200 MB.
 SIZES = {"tiny": 500, "small": 20_000, "medium": 6_000_000, "large": 50_000_000}

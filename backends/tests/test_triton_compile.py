@@ -1,6 +1,9 @@
 """The interpreter accepts code that no GPU would run, so kernels are also compiled for sm_90."""
 
+import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -111,3 +114,33 @@ def test_contiguous_data_is_read_16_bytes_at_a_time(shape, compute):
     x = np.ones(shape, np.float32)
     *_, first_to_run = kernels_of(lambda _: tv.evaluate(compute(tv.asarray(x))))
     assert re.search(r"ld\.global[.\w]*\.(v4\.b32|v2\.b64)", ptx_of(first_to_run))
+
+
+def test_a_second_process_compiles_nothing(tmp_path):
+    code = f"""
+import runpy, trivet as tv
+tests = runpy.run_path({__file__!r})
+def work(_):
+    x = tv.asarray([[1.0, 2.0], [3.0, 4.0]])
+    tv.evaluate(tv.sum(tv.concat([x[tv.asarray([1, 0])].T, x]).reshape(-1) * 2))
+kernels = tests["kernels_of"](work)
+with tv.profile() as p:
+    list(map(tests["ptx_of"], kernels))
+print(p.compiles)
+"""
+
+    def compiles(hash_seed):
+        environment = os.environ | {"TRITON_CACHE_DIR": str(tmp_path), "PYTHONHASHSEED": hash_seed}
+        return int(subprocess.check_output([sys.executable, "-c", code], env=environment))
+
+    assert compiles("1") > 0
+    assert compiles("2") == 0
+
+
+def test_forty_lengths_need_few_kernels():
+    def work(_):
+        for length in np.geomspace(3000, 3_000_000, 40).astype(int):
+            x = tv.asarray(np.zeros(length, np.float32))
+            assert not tv.any((x < 0) | (x > 1))
+
+    assert len(kernels_of(work)) <= 8

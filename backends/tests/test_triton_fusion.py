@@ -45,12 +45,8 @@ def test_range_check_reads_once_and_stores_no_mask(spelling, outlier, shape):
         x.reshape(-1)[-1] = outlier
     with tv.profile() as p:
         assert RANGE_CHECKS[spelling](x) == (outlier is not None)
-    first, *rest = p.kernels
-    assert first.bytes_read == x.nbytes
-    # A large input leaves a flag for each part, which one more launch gathers.
-    assert first.bytes_written <= x.size // 1000
-    assert [k.bytes_read for k in rest] == [first.bytes_written] * (x.size > 1000)
-    assert p.peak_bytes <= first.bytes_written + 1
+    assert [(k.bytes_read, k.bytes_written) for k in p.kernels] == [(x.nbytes, 1)]
+    assert p.peak_bytes == 1
 
 
 @pytest.mark.parametrize("axis", range(3))
@@ -91,7 +87,7 @@ def test_gather_fuses_into_a_closing_reduction():
     assert [k.bytes_written for k in p.kernels] == [result.nbytes]
 
 
-@pytest.mark.parametrize(("width", "passes"), [(300, 1), (9000, 3)])
+@pytest.mark.parametrize(("width", "passes"), [(300, 1), (9000, 2)])
 def test_reductions_along_one_row_share_a_kernel(width, passes):
     array, x = uniform(5, width)
 

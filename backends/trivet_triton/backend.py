@@ -16,7 +16,7 @@ from trivet.backend import DTYPES, BackendError, DType, KernelRecord, record_ker
 from trivet.fusion import FusingBackend, Kernel, Layout, Lazy, Memory, Program
 from trivet_torch.backend import TorchBackend
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
-from trivet_triton.tiling import tiling
+from trivet_triton.tiling import tiling, transposing
 
 
 def _memory(tensor: torch.Tensor) -> Memory:
@@ -25,6 +25,7 @@ def _memory(tensor: torch.Tensor) -> Memory:
 
 class TritonGenerator:
     tiling = staticmethod(tiling)
+    transposing = staticmethod(transposing)
 
     def __init__(self, library: TorchBackend) -> None:
         self._library = library
@@ -41,7 +42,8 @@ class TritonGenerator:
 
 
 # The torch backend's overrides that are borrowed. The other composites fuse.
-_BORROWED = ("complex_", "fft_", "linalg_", "searchsorted", "topk")
+_BORROWED: tuple[str, ...] = ("complex_", "fft_", "linalg_", "searchsorted", "topk")
+_BORROWED += ("attention", "conv2d", "linear", "max_pool2d", "avg_pool2d")
 _VIEWS = ("reshape", "permute", "broadcast", "slice")
 
 

@@ -12,6 +12,7 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
+from trivet.backend import record_compile
 from trivet.fusion import Kernel
 from trivet_triton import device_functions
 from trivet_triton.render import parameters
@@ -30,8 +31,14 @@ def load_function(source: str) -> Callable[..., None]:
 
 
 def warps(kernel: Kernel) -> int:
-    """Enough to give each thread about eight elements of the tile."""
-    return max(2, min(kernel.rows * kernel.columns // 256, 16))
+    """Enough to give each thread eight elements of the tile, or sixteen if all are bytes."""
+    each = 16 if all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers) else 8
+    return max(2, min(kernel.rows * kernel.columns // (32 * each), 16))
+
+
+def _count_compile(*, cache_hit: bool, **_: object) -> None:
+    if not cache_hit:
+        record_compile()
 
 
 def compile_for(kernel: Kernel, source: str, target: Any) -> Any:
@@ -49,7 +56,8 @@ def compile_for(kernel: Kernel, source: str, target: Any) -> Any:
         "enable_fp_fusion": False,  # a fused multiply-add rounds once where NumPy rounds twice
         "enable_reflect_ftz": False,  # keeps subnormals in libdevice
     }
-    with language_lock:
+    with language_lock, triton.knobs.compilation.scope():
+        triton.knobs.compilation.listener = _count_compile
         # Triton reads a function's source back through `inspect`.
         linecache.cache[filename] = len(source), None, source.splitlines(True), filename
         try:

@@ -16,6 +16,13 @@ def divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def divide_often_zero(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    # Exact division takes a slow path for a zero numerator, and half of a masked softmax is zero.
+    sign = tl.where(b > 0, 1.0, tl.where(b < 0, -1.0, float("nan")))
+    return tl.where(a == 0, a * sign, divide(tl.where(a == 0, 1.0, a), b))
+
+
+@triton.jit
 def sqrt(x: tl.tensor) -> tl.tensor:
     if x.dtype == tl.float64:  # noqa: SIM108
         root = tl.sqrt(x)
@@ -180,6 +187,25 @@ def maximum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 @triton.jit
 def minimum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.minimum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def either(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return a | b
+
+
+@triton.jit
+def both(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return a & b
+
+
+@triton.jit
+def sum_exp(
+    a: tl.tensor, a_total: tl.tensor, b: tl.tensor, b_total: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """Two maxima, each with a sum of exponentials relative to it, as one."""
+    scale = libdevice.exp(tl.where(a == b, 0.0, tl.abs(a - b) * -1.0))
+    return maximum(a, b), tl.where(a > b, a_total + b_total * scale, a_total * scale + b_total)
 
 
 @triton.jit

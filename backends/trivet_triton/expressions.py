@@ -21,6 +21,7 @@ _ANY = {
     "where": "tl.where({}, {}, {})",
 }
 _INTEGER = _ANY | {
+    "logical_not": "{} == 0",
     "negative": "0 - {}",
     "floor_divide": "dev.integer_floor_divide({}, {})",
     "remainder": "dev.integer_remainder({}, {})",
@@ -40,6 +41,7 @@ _FLOAT = _ANY | {
     "negative": "{} * -1.0",  # `-x` is `0 - x`, which loses the sign of a zero
     "sqrt": "dev.sqrt({})",
     "divide": "dev.divide({}, {})",
+    "divide_by_row": "dev.divide_often_zero({}, {})",
     "floor_divide": "dev.float_floor_divide({}, {})",
     "remainder": "dev.float_remainder({}, {})",
     "pow": "libdevice.pow(*tl.broadcast({}, {}))",

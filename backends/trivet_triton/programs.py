@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 import triton
 
-from trivet.backend import DType, IndexCheck, Scalar
+from trivet.backend import DType, IndexCheck, Scalar, record_compile
 from trivet.fusion import Kernel, Launch
 from trivet_torch.index_record import IndexRecord
 from trivet_triton import interpreter
@@ -19,6 +19,14 @@ Start = Callable[..., None]
 
 _INTERPRETED_PROGRAMS = 4
 _INTERPRETED_TILE = 1 << 18
+
+
+def _after_reset(reset: Start, search: Start) -> Start:
+    def start(*arguments: Scalar) -> None:
+        reset(*arguments, 1)
+        search(*arguments, 0)
+
+    return start
 
 
 class TritonProgram(ABC):
@@ -39,6 +47,8 @@ class TritonProgram(ABC):
                 sizes[kernel.reduced_count.position], sizes[kernel.part_length.position]
             )
         start = self.starter(sizes[kernel.kept_count.position], parts)
+        if kernel.flag is not None:
+            start = _after_reset(self.starter(1, 1), start)
         first_word, word_size = record.words.data_ptr(), record.words.element_size()
 
         def launch(
@@ -89,6 +99,7 @@ class CompiledProgram(TritonProgram):
 class InterpretedProgram(TritonProgram):
     def __init__(self, kernel: Kernel, record: IndexRecord) -> None:
         super().__init__(kernel, record)
+        record_compile()
         self.function = load_function(self.source)
         self.types = [parameter.type for parameter in parameters(kernel)]
 

@@ -53,6 +53,7 @@ def parameters(kernel: Kernel) -> list[Parameter]:
         *[Parameter(f"value{n}", argument_type(dtype)) for n, dtype in enumerate(kernel.scalars)],
         *[Parameter(f"bad_index{n}", "*i64") for n in range(reports)],
         *[Parameter(f"n{n}", index_type, divisor) for n, divisor in enumerate(kernel.sizes)],
+        *[Parameter("resets_flag", "i32")] * (kernel.flag is not None),
     ]
 
 
@@ -113,6 +114,8 @@ class _Renderer:
                 with self.block(header):
                     self.masked = masked
                     self.run(stages[0])
+        elif kernel.flag is not None:
+            self.with_flag(stages)
         else:
             if kernel.reduced and not kernel.loops:
                 self.columns("")
@@ -121,6 +124,21 @@ class _Renderer:
         names = [parameter.name for parameter in parameters(kernel)]
         names += ["ROWS: tl.constexpr", "COLUMNS: tl.constexpr"]
         return "\n".join([f"def {kernel.name}_kernel({', '.join(names)}):", *self.lines, ""])
+
+    def with_flag(self, stages: list[Stage]) -> None:
+        """One program resets the flag in a launch of its own, before the parts run."""
+        *work, last = self.kernel.instructions
+        flag, unsettled = f"buffer{last.detail}", int(self.kernel.flag or 0)
+        may_skip = not any(each.op in ("store", "check") for each in work)
+        with self.block("if resets_flag != 0:"):
+            self.line(f"tl.store({flag}, {unsettled})")
+        # One lane reads it for all: threads that read it apart could take different branches.
+        lane = "tl.arange(0, COLUMNS)"
+        options = f"mask={lane} == 0, other={unsettled}, volatile=True"
+        seen = f"tl.load({flag} + {lane}, {options}) == {unsettled}"
+        with self.block(f"elif tl.reduce({seen}, None, dev.both):" if may_skip else "else:"):
+            for stage in stages:
+                (self.loop if stage.loops else self.run)(stage)
 
     def columns(self, start: str, *, masked: bool = True) -> None:
         self.line(f"column = {start}{self.widened('tl.arange(0, COLUMNS)')}[None, :]")
@@ -181,6 +199,8 @@ class _Renderer:
             return " + ".join(terms + [_number(constant)] * isinstance(constant, Size))
         if op in ("quotient", "modulo"):
             return f"{operands[0]} {'%' if op == 'modulo' else '//'} {_number(detail)}"
+        if op == "edge":
+            return self.edge(self.kernel.instructions[args[0]].detail, detail) or operands[0]
         if op == "below":
             return f"{operands[0]} {'<' if detail[1] else '>='} {_number(detail[0])}"
         if op == "in_range":
@@ -192,7 +212,9 @@ class _Renderer:
         if op == "load":
             pointer = self.pointer(f"buffer{detail}", args[0], instruction)
             return from_memory(f"tl.load({pointer}{self.mask(instruction, operands[1:])})", dtype)
-        source = self.kernel.instructions[args[-1]].dtype
+        _, source, _, _, varies = self.kernel.instructions[args[-1]]
+        if op == "divide" and varies == KEPT != instruction.varies:
+            op = "divide_by_row"
         return elementwise(op, operands, source, dtype, self.unit)
 
     def coordinate(self, axis: int) -> str:
@@ -202,6 +224,18 @@ class _Renderer:
         for size in reversed(sizes[axis + 1 :]):
             text += f" // {_number(size)}"
         return f"{text} % {_number(sizes[axis])}" if axis else text
+
+    def edge(self, axis: int, is_last: bool) -> str | None:
+        """From the tile's own index, where Triton can see that a group's lanes all get the same."""
+        kernel = self.kernel
+        text, sizes = (
+            ("row", kernel.kept) if axis < len(kernel.kept) else ("column", kernel.reduced)
+        )
+        if axis + 1 not in (len(kernel.kept), len(kernel.kept + kernel.reduced)):
+            return None
+        group = kernel.sizes[sizes[-1].position] if sizes[1:] else 16
+        wrapped = f" % {_number(sizes[-1])}" if sizes[1:] else ""
+        return f"{text} // {group} * {group}{wrapped}" + f" + {group - 1}" * is_last
 
     def spread(self, position: int, varies: int) -> str:
         """The value with all of these tile axes."""
@@ -221,6 +255,8 @@ class _Renderer:
 
     def store(self, instruction: Instruction) -> None:
         _, value, *guards = self.operands(instruction)
+        if self.kernel.flag is not None and instruction is self.kernel.instructions[-1]:
+            guards.append(f"({value} == {int(not self.kernel.flag)})")
         pointer = self.pointer(f"buffer{instruction.detail}", instruction.args[0], instruction)
         value = to_memory(value, instruction.dtype)
         self.line(f"tl.store({pointer}, {value}{self.mask(instruction, guards)})")
@@ -238,20 +274,23 @@ class _Renderer:
         self.line(f"{name} = dev.wrap_index({operands})")
 
     def identities(self, position: int) -> list[tuple[str, str]]:
-        """For each operand of a reduction, the value that changes nothing and its type."""
+        """For each accumulator of a reduction, the value that changes nothing and its type."""
         _, _, args, kind, _ = self.kernel.instructions[position]
-        dtypes = [self.kernel.instructions[arg].dtype for arg in args]
-        kinds = ["max", "min"] if kind == "argmax" else [kind]
+        first, last = (self.kernel.instructions[arg].dtype for arg in (args[0], args[-1]))
+        kinds = {"argmax": ["max", "min"], "sum_exp": ["max", "sum"]}.get(kind, [kind])
         return [
-            (literal(identity(k, dtype)), register_type(dtype)) for k, dtype in zip(kinds, dtypes)
+            (literal(identity(own, dtype)), register_type(dtype))
+            for own, dtype in zip(kinds, (first, last))
         ]
 
     def accumulators(self, position: int) -> list[str]:
-        count = len(self.kernel.instructions[position].args)
-        return [f"{self.names[position]}_{role}" for role in ("lanes", "places")[:count]]
+        roles = ("lanes", "companions")[: len(self.identities(position))]
+        return [f"{self.names[position]}_{role}" for role in roles]
 
     def combiner(self, position: int) -> str:
-        kind = self.kernel.instructions[position].detail
+        _, dtype, _, kind, _ = self.kernel.instructions[position]
+        if dtype.is_bool:
+            return "dev.either" if kind == "max" else "dev.both"
         return f"dev.{COMBINERS.get(kind, kind)}"
 
     def start(self, position: int) -> None:
@@ -272,7 +311,10 @@ class _Renderer:
             self.line(f"{self.names[position]}_carry = tl.full({shape}, {value}, {dtype})")
 
     def reduce(self, position: int) -> None:
-        operands = self.operands(self.kernel.instructions[position])
+        instruction = self.kernel.instructions[position]
+        operands = self.operands(instruction)
+        if instruction.detail == "sum_exp":
+            operands.append(f"tl.full({self.unit}, 1.0, {register_type(instruction.dtype)})")
         if self.masked & REDUCED:
             operands = [
                 f"tl.where(column_mask, {operand}, tl.full({self.unit}, {value}, {dtype}))"
@@ -289,9 +331,15 @@ class _Renderer:
             self.finish(position, lanes)
 
     def finish(self, position: int, lanes: list[str]) -> None:
-        inputs, pick = (lanes[0], "") if len(lanes) == 1 else (f"({', '.join(lanes)})", "[1]")
-        call = f"tl.reduce({inputs}, 1, {self.combiner(position)}, keep_dims=True)"
-        self.line(f"{self.names[position]} = {call}{pick}")
+        name, kind = self.names[position], self.kernel.instructions[position].detail
+        inputs, results = (
+            (lanes[0], name)
+            if len(lanes) == 1
+            else (f"({', '.join(lanes)})", f"{name}_peak, {name}")
+        )
+        self.line(f"{results} = tl.reduce({inputs}, 1, {self.combiner(position)}, keep_dims=True)")
+        if kind == "sum_exp":  # an infinite maximum gives NaN, as it would in two passes
+            self.line(f"{name} = {name} + ({name}_peak - {name}_peak)")
 
     def scan(self, position: int) -> None:
         instruction, name = self.kernel.instructions[position], self.names[position]

@@ -9,6 +9,8 @@ _TILE = 4096  # elements that a program holds at once in a reduction
 _SHORT_ROWS_TILE = 2048
 _ROWS_ACROSS = 128  # kept elements side by side, where those are the ones adjacent in memory
 _PROGRAMS = 1024  # enough to fill the largest GPUs several times over
+_ENOUGH_PROGRAMS = 256  # to fill one at all, which spares the launch for partial results
+_MOST_PARTS = 65535  # the limit of a grid's second axis
 _LEAST_STEPS = 4  # of a loop, for a part to be worth its partial result
 _MOST_STEPS = 4096  # additions in a row into one float32 lane
 
@@ -18,7 +20,7 @@ def _covering(size: int, most: int) -> int:
     return min(max(4, 1 << (size - 1).bit_length()), most)
 
 
-def tiling(kept: int, reduced: int, reduced_is_fastest: bool) -> Tiling:
+def tiling(kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Tiling:
     if reduced == 1:
         return Tiling(_POINTWISE, 1, 1)
     if reduced_is_fastest or kept == 1:
@@ -27,6 +29,13 @@ def tiling(kept: int, reduced: int, reduced_is_fastest: bool) -> Tiling:
     else:
         rows = _covering(kept, _ROWS_ACROSS)
         columns = _covering(reduced, _TILE // rows)
+        if reduced <= columns:  # with no loop, all of the tile is live at once
+            rows = min(rows, _SHORT_ROWS_TILE // columns)
     programs, steps = -(-kept // rows), -(-reduced // columns)
-    parts = min(_PROGRAMS // programs, steps // _LEAST_STEPS)
-    return Tiling(rows, columns, max(1, parts, -(-steps // _MOST_STEPS)))
+    wanted = _PROGRAMS // programs if programs < _ENOUGH_PROGRAMS else 1
+    parts = min(_MOST_PARTS if flag else wanted, steps // _LEAST_STEPS)
+    return Tiling(rows, columns, max(1, parts, min(-(-steps // _MOST_STEPS), _MOST_PARTS)))
+
+
+def transposing(rows: int, columns: int) -> Tiling:
+    return Tiling(64, 32, min(-(-columns // 32), _MOST_PARTS))

@@ -1,7 +1,9 @@
 """The workloads. A family is a module with a list of them, and a line here."""
 
+from ..workload import Workload
 from . import (
     casts,
+    chains,
     compare,
     creation,
     elementwise,
@@ -11,6 +13,8 @@ from . import (
     manipulation,
     masks,
     matmul,
+    nn,
+    normalising,
     random,
     rearranging,
     reductions,
@@ -26,6 +30,8 @@ FAMILIES = {
     "compare": compare.WORKLOADS,
     "index": index.WORKLOADS,
     "masks": masks.WORKLOADS,
+    "chains": chains.WORKLOADS,
+    "normalising": normalising.WORKLOADS,
     "elementwise": elementwise.WORKLOADS,
     "casts": casts.WORKLOADS,
     "creation": creation.WORKLOADS,
@@ -42,4 +48,9 @@ FAMILIES = {
     "sets": sets.WORKLOADS,
     "random": random.WORKLOADS,
     "rearranging": rearranging.WORKLOADS,
+    "nn": nn.WORKLOADS,
 }
+
+
+def labelled() -> dict[str, Workload]:
+    return {f"{family}: {w.name}": w for family, members in FAMILIES.items() for w in members}

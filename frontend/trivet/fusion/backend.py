@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +21,7 @@ from trivet.fusion.recorder import Lazy, Recorder
 from trivet.fusion.scatter import flat_keys, sorted_put
 
 _MAX_INLINE_PARTS = 8
+_LEAST_SCAN_PARTS = 16  # fewer do not repay a second pass
 
 
 def _unary(op: str) -> Any:
@@ -49,12 +51,13 @@ class FusingBackend(Backend[Lazy]):
     deferred = True
 
     def start(self, generator: Generator) -> None:
+        self._generator = generator
         self._recorder = Recorder(generator)
 
     def materialize(self, *arrays: Lazy) -> list[tuple[Memory, Layout]]:
         """Where the values lie, once their work has been started. No stride is negative."""
         nodes = [array.node for array in arrays]
-        self._recorder.evaluate(nodes)
+        self.evaluate(arrays)
         nodes = [graph.copy(n) if _runs_backwards(n) else n for n in nodes]
         self._recorder.evaluate(nodes)
         return [(node.memory, node.layout) for node in nodes]
@@ -64,7 +67,7 @@ class FusingBackend(Backend[Lazy]):
         return self._recorder.adopt(memory, layout, dtype)
 
     def evaluate(self, arrays: Sequence[Lazy]) -> None:
-        self._recorder.evaluate([array.node for array in arrays])
+        self._recorder.evaluate([array.node for array in arrays], reuse=True)
 
     def synchronize(self) -> None:
         """Start the index checks that no read has; a subclass then waits for them."""
@@ -138,9 +141,9 @@ class FusingBackend(Backend[Lazy]):
         return self._recorder.record(graph.elementwise("random_word", *halves, position, stream))
 
     def reshape(self, x: Lazy, shape: Shape) -> Lazy:
-        if x.node.op == "copy" and math.prod(shape) > 1:
-            # A copy keeps its source's memory order, which the new shape may not fit.
-            return self._recorder.record(graph.copy(graph.reshape(x.node.inputs[0], shape)))
+        if x.node.op == "copy":
+            # A plain copy keeps its source's memory order, which the new shape may not fit.
+            x = self._recorder.record(graph.copy(x.node.inputs[0], row_major=True))
         return self._recorder.view(x, graph.reshape, shape)
 
     def permute(self, x: Lazy, axes: Axes) -> Lazy:
@@ -192,11 +195,14 @@ class FusingBackend(Backend[Lazy]):
             x = recorder.writable(x)
             target = x.node
             safe = list(map(self._checked, indices, checks))
-            allowed = graph.constant(True, dtypes.bool)
-            for index, check in zip(indices, checks):
-                if check:
-                    is_valid = graph.reduce("min", graph.in_range(index.node, check), (0,))
-                    allowed = graph.elementwise("bitwise_and", allowed, is_valid)
+            verdicts = [
+                graph.reduce("min", graph.in_range(index.node, check), (0,))
+                for index, check in zip(indices, checks)
+                if check
+            ] or [graph.constant(True, dtypes.bool)]
+            allowed = functools.reduce(
+                functools.partial(graph.elementwise, "bitwise_and"), verdicts
+            )
             if not reduce and _is_uniform(updates.node):
                 write = graph.put(target, updates.node, allowed, safe)
             else:
@@ -224,11 +230,20 @@ class FusingBackend(Backend[Lazy]):
     def argmax(self, x: Lazy, axis: int) -> Lazy:
         return self._recorder.record(graph.cast(graph.argmax(x.node, axis), dtypes.int64))
 
+    def _scan(self, kind: str, x: Node, axis: int) -> Node:
+        size, is_last = x.shape[axis], math.prod(x.shape[axis + 1 :]) == 1
+        tiling = self._generator.tiling(math.prod(x.shape) // size, size, is_last, False)
+        if tiling.parts < _LEAST_SCAN_PARTS:
+            return graph.scan(kind, x, axis)
+        return graph.blocked_scan(
+            kind, x, axis, tiling.columns * -(-size // (tiling.columns * tiling.parts))
+        )
+
     def cumsum(self, x: Lazy, axis: int) -> Lazy:
-        return self._recorder.record(graph.scan("sum", x.node, axis))
+        return self._recorder.record(self._scan("sum", x.node, axis))
 
     def cumprod(self, x: Lazy, axis: int) -> Lazy:
-        return self._recorder.record(graph.scan("prod", x.node, axis))
+        return self._recorder.record(self._scan("prod", x.node, axis))
 
 
 def _runs_backwards(node: Node) -> bool:

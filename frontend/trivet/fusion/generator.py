@@ -43,13 +43,18 @@ class Program(Protocol):
 class Generator(Protocol):
     """Turns kernel descriptions into launches on one device."""
 
-    def tiling(self, kept: int, reduced: int, reduced_is_fastest: bool) -> Tiling:
+    def tiling(self, kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Tiling:
         """How to cover `kept` rows of `reduced` elements, which is 1 in a pointwise kernel.
 
-        Rows of up to 32 elements must fit in one tile.
+        Rows of up to 32 elements must fit in one tile. With `flag`, parts leave no partial
+        results, and can be skipped once one has settled the answer.
         """
+
+    def transposing(self, rows: int, columns: int) -> Tiling:
+        """How to cover a space whose rows are adjacent in some memory, and columns in other."""
 
     def allocate(self, count: int, dtype: DType) -> Memory:
         """Room for `count` elements, aligned to 16 bytes."""
 
-    def compile(self, kernel: Kernel) -> Program: ...
+    def compile(self, kernel: Kernel) -> Program:
+        """It calls `record_compile`, unless it finds the code in a cache of its own."""

@@ -9,7 +9,17 @@ from typing import Any, TypeVar
 from trivet.core import dtypes
 from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
-from trivet.core.layout import Axes, Box, Layout, Shape, along, common_shape, reorder, without
+from trivet.core.layout import (
+    Axes,
+    Box,
+    Layout,
+    Shape,
+    along,
+    box_along,
+    common_shape,
+    reorder,
+    without,
+)
 from trivet.core.scalars import Scalar
 from trivet.fusion.generator import Memory
 
@@ -125,8 +135,8 @@ def cast(x: Node, dtype: DType) -> Node:
     return x if x.dtype is dtype else Node("cast", x.shape, dtype, (x,))
 
 
-def copy(x: Node) -> Node:
-    return Node("copy", x.shape, x.dtype, (x,))
+def copy(x: Node, *, row_major: bool = False) -> Node:
+    return Node("copy", x.shape, x.dtype, (x,), row_major or None)
 
 
 def reshape(x: Node, shape: Shape) -> Node:
@@ -195,8 +205,6 @@ def reduce(kind: str, x: Node, axes: Axes) -> Node:
     shape = without(x.shape, axes)
     if math.prod(shape) == math.prod(x.shape):
         return copy(reshape(x, shape))
-    if x.dtype.is_bool:
-        return cast(reduce(kind, cast(x, dtypes.uint8), axes), dtypes.bool)
     return Node("reduce", shape, x.dtype, (x,), (kind, axes))
 
 
@@ -214,6 +222,22 @@ def scan(kind: str, x: Node, axis: int, *keys: Node) -> Node:
     if x.shape[axis] == 1:
         return copy(x)
     return Node("scan", x.shape, x.dtype, (x, *keys), (kind, (axis,)))
+
+
+def blocked_scan(kind: str, x: Node, axis: int, block: int) -> Node:
+    """A scan whose blocks run side by side, each from the total of those before it."""
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    blocks, ndim, nothing = -(-size // block), len(x.shape), identity(kind, x.dtype)
+    if spare := blocks * block - size:
+        x = concat([x, constant(nothing, x.dtype, (*before, spare, *after))], axis)
+    x = reshape(x, (*before, blocks, block, *after))
+    ends = scan(kind, reduce(kind, x, (axis + 1,)), axis)
+    earlier = sliced(ends, box_along(axis, ndim, slice(blocks - 1)))
+    starts = concat([constant(nothing, x.dtype, (*before, 1, *after)), earlier], axis)
+    starts = reshape(starts, (*before, blocks, 1, *after))
+    whole = elementwise(COMBINERS[kind], starts, scan(kind, x, axis + 1))
+    whole = reshape(whole, (*before, blocks * block, *after))
+    return sliced(whole, box_along(axis, ndim, slice(size)))
 
 
 def put(target: Node, value: Node, mask: Node | None = None, indices: Sequence[Node] = ()) -> Node:

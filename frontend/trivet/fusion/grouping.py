@@ -31,6 +31,7 @@ from trivet.fusion.values import Value
 
 _MAX_USES = 160  # in one kernel; past this, compile time and registers cost more than a pass
 _MAX_NESTING = 6  # of divisions in an index
+_MAX_UNROLLED = 256  # instructions
 _CHEAP = 8  # a cost that is worth paying at a few indices to save a pass over memory
 _MODERATE = 32  # one that is worth paying for each element of a broadcast
 
@@ -53,6 +54,8 @@ class Use:
         self.guards = guards
         self.is_whole = False
         """Whether the kernel visits every element of the value."""
+        self.share = 1.0
+        """What part of the value's work it does: less than all in an unrolled reduction."""
         self.op = value.op
         self.operands: list[Use] = []
         self.offset: Affine | None = None
@@ -72,16 +75,22 @@ class Group:
         )
         self.kept = [variable for variable in variables.values() if variable.size > 1]
         self.reduced: list[Variable] = []
-        self.part = self.kept.pop() if root.tiling and root.tiling.parts > 1 else None
+        self.part: Variable | None = None
+        self.flag: Value | None = None
+        """A result that all parts share."""
+        if root.tiling and root.tiling.parts > 1:
+            self.flag = root if root.is_flag else None
+            self.part = Variable(root.tiling.parts) if self.flag else self.kept.pop()
         self.tiling: Tiling | None = None
-        self.count = root.size // (self.part.size if self.part else 1)
-        self.uses: list[Use] = []
+        self.count = root.size
+        self.load = 0.0
+        """How many uses it has, by their shares."""
         self.stores: list[Use] = []
         self.operations: list[str] = []
 
     @property
     def is_full(self) -> bool:
-        return len(self.uses) > _MAX_USES
+        return self.load > _MAX_USES
 
     def covers_once(self, use: Use) -> bool:
         """Whether the kernel meets each element of the value exactly once, so can store it."""
@@ -97,6 +106,8 @@ class Group:
         variables = _variables(use)
         assert value.tiling is not None
         if variables is None or (self.part is not None) != (value.tiling.parts > 1):
+            return None
+        if self.part and self.flag is not (value if value.is_flag else None):
             return None
         source, axes = value.inputs[0], value.detail[1]
         moving = [axis for axis in source.order if axis in axes and source.shape[axis] > 1]
@@ -157,6 +168,8 @@ class Grouping:
         earliest = [use for use in uses if use.group.number == first]
         home = earliest[0] if len(earliest) == 1 else None
         if not (home and self._compute(home)):
+            if _worth_unrolling(value, uses):
+                return self._unroll(uses[0])
             home = self._new_home(value, first)
         others = [use for use in uses if use is not home]
         if value.wanted or others:
@@ -185,13 +198,13 @@ class Grouping:
         if sibling and sibling.number > after:
             use = Use(sibling, value, sibling.index, ())
             if self._compute(use):
-                sibling.uses.append(use)
+                sibling.load += 1
                 return use
         group = self._latest[space] = self._new_group(value)
         use = Use(group, value, group.index, ())
         computed = self._compute(use)
         assert computed
-        group.uses.append(use)
+        group.load += 1
         return use
 
     def _new_group(self, root: Value) -> Group:
@@ -213,7 +226,7 @@ class Grouping:
         store = Use(at.group, target, index, ())
         store.op, store.operands, store.offset = "store", operands, combine(index, target.strides)
         at.group.stores.append(store)
-        at.group.uses.append(store)
+        at.group.load += 1
 
     def _load(self, uses: list[Use]) -> None:
         for use in uses:
@@ -243,6 +256,18 @@ class Grouping:
         else:
             index = index if source_index is None else source_index
             use.operands = [self._demand(use, source, index) for source in value.inputs]
+
+    def _unroll(self, use: Use) -> None:
+        """A short reduction inside other work, as one operand for each of its elements."""
+        (kind, axes), source = use.value.detail, use.value.inputs[0]
+        use.group.operations.append(kind)
+        use.op = "fold"
+        use.share *= use.value.size / source.size
+        for places in itertools.product(*[range(source.shape[axis]) for axis in axes]):
+            index = list(use.index)
+            for axis, place in zip(axes, places):
+                index.insert(axis, Affine((), place))
+            use.operands.append(self._demand(use, source, tuple(index)))
 
     def _expand_concat(self, use: Use) -> None:
         axis, parts = use.value.detail, use.value.inputs
@@ -281,7 +306,8 @@ class Grouping:
         key = group if value.op == "constant" else (group, index, guards)
         if key not in uses:
             uses[key] = Use(group, value, index, guards)
-            group.uses.append(uses[key])
+            uses[key].share = consumer.share
+            group.load += consumer.share
         uses[key].is_whole |= whole and consumer.is_whole
         return uses[key]
 
@@ -310,7 +336,16 @@ def _worth_repeating(value: Value, uses: list[Use]) -> bool:
         return False
     if value.op == "check" and value.detail[1] and not any(use.is_whole for use in uses):
         return False  # a bad index must be found wherever it stands
-    is_large = value.size > value.reach
-    if len(uses) > 1:
-        return len(uses) <= 4 and value.cost <= (_MODERATE if is_large else _CHEAP)
-    return is_large or value.cost <= _MODERATE or uses[0].group.count <= 2 * value.size
+    times = round(sum(use.share for use in uses))
+    if times > 1:
+        return times <= 4 and value.cost <= (_MODERATE if value.size > value.reach else _CHEAP)
+    return value.cost <= _MODERATE or uses[0].group.count <= 2 * value.size
+
+
+def _worth_unrolling(value: Value, uses: list[Use]) -> bool:
+    """Whether a reduction is short, and its result larger than all that it reads."""
+    if value.op != "reduce" or value.wanted or len(uses) != 1 or len(value.inputs) != 1:
+        return False
+    source = value.inputs[0]
+    work = source.size // value.size * (source.cost + 1)
+    return value.size > value.reach and uses[0].share == 1 and work <= _MAX_UNROLLED

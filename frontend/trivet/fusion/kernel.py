@@ -1,7 +1,8 @@
 """The description of a kernel, which holds no size, stride or scalar and so serves many calls.
 
 A kernel walks a space of kept axes, which are independent, and reduced axes, which `reduce` and
-`scan` run along. Its instructions are in single-assignment form; `args` are earlier positions.
+`scan` run along. (A transposition has neither, and uses one as the second axis of its tiles.) Its
+instructions are in single-assignment form; `args` are earlier positions.
 
 | op | args | detail | value |
 | --- | --- | --- | --- |
@@ -10,26 +11,31 @@ A kernel walks a space of kept axes, which are independent, and reduced axes, wh
 | `affine` | terms | factors, constant | The terms times their factors, plus the constant |
 | `quotient`, `modulo` | index | Size | An index that is not negative, divided by a size |
 | `below` | index | Size, flag | Whether `(index < size) == flag` |
+| `edge` | coordinate | flag | The first (with the flag, last) of neighbours loaded together |
 | `scalar` | | position | An argument |
 | `load` | offset, guards | buffer | An element, or anything where a guard is false |
 | `store` | offset, value, guards | buffer | None |
 | `in_range` | index | Size | Whether `-size <= index < size` |
 | `check` | index, guards | Size, report | The index wrapped, or 0 if bad; see `Program.bind` |
 | `reduce` | value[, position] | kind | The `sum`, `prod`, `max`, `min` or `argmax` of the row |
+| `reduce` | value | `sum_exp` | `sum(exp(value - max(value)))`, in one pass |
 | `scan` | value[, key] | kind | The running result, which starts again where the key changes |
 
-Every other op is `cast`, `bitcast` or an elementwise primitive, with that primitive's contract.
+Every other op is `cast`, `bitcast`, `logical_not` or an elementwise primitive, with its contract.
 `threefry` and `random_word` appear only if the backend lists `FusingBackend.threefry` and
 `FusingBackend.random_words` among its overrides.
 """
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from trivet.core.dtypes import DType
 
 KEPT, REDUCED = 1, 2
+PART = -1  # stands among the axes for the parts of a split reduction
 
 
 class Size(NamedTuple):
@@ -64,6 +70,15 @@ class Instruction(NamedTuple):
     """The axes that the value changes along: `KEPT`, `REDUCED`, both or neither."""
 
 
+def axes_of(instructions: Sequence[Instruction]) -> list[frozenset[int]]:
+    """The axes that each value may change along. A reduction keeps those of its operands."""
+    axes: list[frozenset[int]] = []
+    for op, _, args, detail, _ in instructions:
+        own = frozenset([detail] if op == "coordinate" else [PART] if op == "part" else [])
+        axes.append(own.union(*[axes[arg] for arg in args]))
+    return axes
+
+
 class Stage(NamedTuple):
     """Instructions to run in order: once, or for each tile of the reduced axes."""
 
@@ -84,12 +99,37 @@ class Kernel(NamedTuple):
     columns: int
     loops: bool
     """Whether a row may be longer than `columns`."""
+    flag: bool | None
+    """Where all parts of an `any` or `all` share one result, in the last store: its value before
+    the launch. A part stores only the other value, and need not run once that is there."""
     index_dtype: DType
     buffers: tuple[Buffer, ...]
     sizes: tuple[int, ...]
     """For each integer argument, a power of two that divides it."""
     scalars: tuple[DType, ...]
     instructions: tuple[Instruction, ...]
+
+    def may_overwrite(self) -> dict[int, int]:
+        """For stored buffers, a loaded one that could be the same memory.
+
+        Each element must be read just where it is written, and the value must depend on that
+        read: nothing else keeps one thread's store behind another's load.
+        """
+        loads = [(at, each) for at, each in enumerate(self.instructions) if each.op == "load"]
+        counts = Counter(load.detail for _, load in loads)
+        pairs: dict[int, int] = {}
+        for store in () if self.reduced else self.instructions:
+            if store.op != "store":
+                continue
+            under = {store.args[1]}
+            for position in reversed(range(store.args[1] + 1)):
+                under.update(self.instructions[position].args if position in under else ())
+            for position, load in loads:
+                is_alike = load.args[0] == store.args[0] and load.dtype is store.dtype
+                if is_alike and position in under and counts.pop(load.detail, 0) == 1:
+                    pairs[store.detail] = load.detail
+                    break
+        return pairs
 
     def stages(self) -> list[Stage]:
         """The order of work. A `reduce` is complete when its stage ends.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Hashable, Iterator
@@ -11,10 +12,13 @@ from trivet.core import dtypes
 from trivet.core.dtypes import DType
 from trivet.fusion.affine import Affine, Atom, Division, Lookup, Variable
 from trivet.fusion.generator import Generator
-from trivet.fusion.graph import FREE, index_dtype, postorder
+from trivet.fusion.graph import COMBINERS, FREE, index_dtype, postorder
 from trivet.fusion.grouping import Group, Guard, Use
 from trivet.fusion.kernel import KEPT, REDUCED, Buffer, Instruction, Kernel, Number, Size
+from trivet.fusion.refinements import skip_discarded_loads, sum_exponentials_in_one_pass
 from trivet.fusion.values import Value
+
+_LEAST_TILE_SIDE = 16
 
 
 class Lowering:
@@ -30,14 +34,20 @@ class Lowering:
         self._instructions: list[Instruction] = []
         self._known: dict[Hashable, int] = {}
 
-        uses = postorder(group.stores, _sources)
+        uses = postorder(
+            sorted(group.stores, key=lambda store: store.value is group.flag), _sources
+        )
         expressions = [dict(part.terms) for use in uses for part in _expressions(use)]
         kept, reduced = _merged(group.kept, expressions), _merged(group.reduced, expressions)
+        tiling = group.tiling
+        if tiling is None and (across := _transposed_axis(uses, kept)):
+            reduced = {across: kept.pop(across)}
+            tiling = generator.transposing(math.prod(kept.values()), reduced[across])
         self._axes = {variable: axis for axis, variable in enumerate(kept | reduced)}
         self._kept_axes, self._part = len(kept), group.part
         self._index_dtype = index_dtype(max(map(_extent, uses)))
         kept_count, reduced_count = math.prod(kept.values()), math.prod(reduced.values())
-        tiling = group.tiling or generator.tiling(kept_count, 1, False)
+        tiling = tiling or generator.tiling(kept_count, 1, False, False)
 
         # Knowing that a size divides evenly buys wide accesses, but only if the rows that they
         # run along do too. Elsewhere it would only multiply the variants of the kernel.
@@ -45,10 +55,12 @@ class Lowering:
         self._useful = 16 if len(self._axes) < 2 else max(map(_divisor, inner))
         kept_sizes, reduced_sizes = self._extents(kept), self._extents(reduced)
         tiles = -(-reduced_count // (tiling.columns * tiling.parts))
-        part_length = self._size(tiles * tiling.columns) if group.part else None
+        part_length = self._size(tiles * tiling.columns) if tiling.parts > 1 else None
         counts = self._count(kept_sizes), self._count(reduced_sizes)
         for use in uses:
             self._known[use] = self._lower(use)
+        loops = reduced_count > tiling.columns
+        instructions = skip_discarded_loads(self._instructions)
         work = [op for op in self.operations if op not in FREE | {"cast", "check"}]
         self.kernel = Kernel(
             "_".join(work[-4:]) or "copy",
@@ -58,12 +70,13 @@ class Lowering:
             part_length,
             tiling.rows,
             tiling.columns,
-            reduced_count > tiling.columns,
+            loops,
+            group.flag.detail[0] == "min" if group.flag else None,
             self._index_dtype,
             tuple(Buffer(b.dtype, b.op != "stored" or b.detail[1]) for b in self.buffers),
             tuple(self._divisors),
             tuple(scalar.dtype for scalar in self.scalars),
-            tuple(self._instructions),
+            tuple(sum_exponentials_in_one_pass(instructions) if loops else instructions),
         )
 
     def _size(self, value: int, divisor: int | None = None) -> Size:
@@ -103,6 +116,11 @@ class Lowering:
             return self._emit("scalar", value.dtype, [], len(self.scalars) - 1)
         if op == "iota":
             return self._cast(self._index(use.index[0]), value.dtype)
+        if op == "fold":
+            combine = COMBINERS[value.detail[0]]
+            if value.dtype.is_bool:
+                combine = "bitwise_or" if combine == "maximum" else "bitwise_and"
+            return functools.reduce(lambda a, b: self._emit(combine, value.dtype, [a, b]), args)
         if op == "concat":
             chosen = args.pop()
             for choice, arg in zip(reversed(use.choices), reversed(args)):
@@ -184,7 +202,9 @@ def _expressions(use: Use) -> Iterator[Affine]:
 
 def _sources(use: Use) -> list[Use]:
     atoms = [atom for expression in _expressions(use) for atom, _ in expression.terms]
-    return [atom.use for atom in atoms if isinstance(atom, Lookup)] + use.operands
+    lookups = [atom.use for atom in atoms if isinstance(atom, Lookup)]
+    # A store's guard comes before its value, so that it can guard the value's loads too.
+    return lookups + (use.operands[::-1] if use.op == "store" else use.operands)
 
 
 def _extent(use: Use) -> int:
@@ -195,6 +215,24 @@ def _extent(use: Use) -> int:
     if use.op in ("check", "in_range"):
         bounds.append(value.detail if use.op == "in_range" else value.detail[0].size)
     return max(value.size, span, use.group.count, *bounds)
+
+
+def _transposed_axis(uses: list[Use], axes: dict[Variable, int]) -> Variable | None:
+    """An axis that a load runs along in memory, if it jumps along the kernel's fastest."""
+    order = list(axes)
+    # Along the axes next to the fastest, a program comes back to the same cache lines anyway.
+    distant = [
+        axis
+        for at, axis in enumerate(order)
+        if min(axes[axis], math.prod(axes[a] for a in order[at + 1 :])) >= _LEAST_TILE_SIDE
+    ]
+    for use in uses if distant else ():
+        steps = dict(use.offset.terms) if use.op == "load" and use.offset else {}
+        if abs(steps.get(order[-1], 0)) >= _LEAST_TILE_SIDE:
+            for axis in distant:
+                if abs(steps.get(axis, 0)) == 1:
+                    return axis
+    return None
 
 
 def _merged(variables: list[Variable], expressions: list[dict[Atom, int]]) -> dict[Variable, int]:

@@ -14,7 +14,6 @@ from trivet.core.profiling import (
     KernelRecord,
     active_profiles,
     record_allocation,
-    record_compile,
     record_kernel,
 )
 from trivet.fusion import graph
@@ -47,6 +46,8 @@ class Step(NamedTuple):
     checks: list[int]
     finished: list[int]
     """Slots that no later step needs, so that their memory can go."""
+    reusable: dict[int, int]
+    """For outputs, a finished input whose memory they can take if nothing else needs it."""
 
 
 class Runner:
@@ -56,17 +57,20 @@ class Runner:
         self.generator = generator
         self.allocated_bytes = 0
         self._plan = functools.lru_cache(_PLANS_KEPT)(self._make_plan)
-        self._program = functools.lru_cache(_PROGRAMS_KEPT)(self._compile)
+        self._program = functools.lru_cache(_PROGRAMS_KEPT)(
+            lambda kernel: generator.compile(kernel)
+        )
 
     def count(self, memory: Memory) -> Memory:
         self.allocated_bytes += memory.nbytes
         record_allocation(memory, memory.nbytes)
         return memory
 
-    def run(self, nodes: list[Node], wanted: set[Node]) -> None:
+    def run(self, nodes: list[Node], wanted: set[Node], spent: set[Node]) -> None:
         """Store the wanted ones among `nodes`, which is a whole graph, inputs first.
 
-        Both arguments are emptied, so that intermediate results can be freed on the way.
+        Nothing outside the graph needs the memory of the `spent` ones, so results may take it.
+        The first two arguments are emptied, so that intermediate results can be freed on the way.
         """
         key, held = _describe(nodes, wanted)
         nodes.clear()
@@ -75,17 +79,20 @@ class Runner:
         slots = {s: held[s] for step in steps for s in step.finished if s < len(held)}
         del held
         for step in steps:
-            self._launch(step, slots)
+            self._launch(step, slots, spent)
             for slot in step.finished:
                 # A check may be computed again, but its last kernel here has reported for it.
                 if isinstance(node := slots.pop(slot), Node) and node.op == "check":
                     node.detail = node.detail[0], False
 
-    def _launch(self, step: Step, slots: dict[int, Any]) -> None:
+    def _launch(self, step: Step, slots: dict[int, Any], spent: set[Node]) -> None:
+        pairs = step.reusable.items() if spent else ()
+        taken = {slot: slots[old].memory for slot, old in pairs if slots[old] in spent}
         fresh = {
             slot: self.count(self.generator.allocate(math.prod(layout.shape), dtype))
             for slot, layout, dtype in step.outputs
-        }
+            if slot not in taken
+        } | taken
         step.launch(
             [(fresh[slot] if slot in fresh else slots[slot]).address for slot in step.buffers],
             [slots[slot] for slot in step.scalars],
@@ -94,7 +101,8 @@ class Runner:
         # Nodes change only after the launch, so an interrupted plan leaves a working graph.
         for slot, layout, dtype in step.outputs:
             if isinstance(node := slots.get(slot), Node):
-                node.store(fresh[slot], layout).memory.named = node.named
+                memory = node.store(fresh[slot], layout).memory
+                memory.named, memory.unread_at = node.named, 0
             else:
                 slots[slot] = graph.stored(fresh[slot], layout, dtype)
         if active_profiles.get():
@@ -103,10 +111,6 @@ class Runner:
             record_kernel(
                 KernelRecord(step.kernel.name, step.operations, step.program.source, *moved)
             )
-
-    def _compile(self, kernel: Kernel) -> Program:
-        record_compile()
-        return self.generator.compile(kernel)
 
     def _make_plan(self, key: Sequence[Entry]) -> list[Step]:
         steps = []
@@ -121,6 +125,18 @@ class Runner:
             ]
             finished = {slot for slots in arguments for slot in slots} - needed_later
             needed_later |= finished
+            buffers = lowered.buffers
+            pairs = [
+                (buffers[new], buffers[old]) for new, old in lowered.kernel.may_overwrite().items()
+            ]
+            reusable = {
+                new.slot: old.slot
+                for new, old in pairs
+                if new in results
+                and old.op == "stored"
+                and old.slot in finished
+                and old.size == new.size
+            }
             steps.append(
                 Step(
                     lowered.kernel,
@@ -133,6 +149,7 @@ class Runner:
                     arguments[1],
                     arguments[2],
                     list(finished),
+                    reusable,
                 )
             )
         return steps[::-1]

@@ -6,6 +6,7 @@ import math
 import os
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -16,10 +17,11 @@ from trivet.fusion.generator import Generator, Memory
 from trivet.fusion.graph import FREE, VIEWS, Node, postorder
 from trivet.fusion.plan import Runner, sources_of
 
-_NODE_BUDGET = 512
+_NODE_BUDGET = 256
 _BYTE_BUDGET = 256 << 20  # of memory that only pending work keeps alive
 _RECENT = 32  # so many of the latest values may belong to an expression still being written
 _SMALL = 1024  # elements whose store costs nothing beside a launch
+_WORTH_REUSING = 1 << 16  # elements; for fewer, looking costs more than allocating
 _DEEP = 24  # a chain this long is stored, however large, rather than computed again
 
 
@@ -67,6 +69,13 @@ def _worth_storing(node: Node) -> bool:
 
 def _is_named(holder: Node | Memory) -> bool:
     return holder.named is not None and holder.named() is not None
+
+
+def _is_abandoned(node: Node) -> bool:
+    """Whether it is a whole allocation that had a name, has lost it, and is trivet's alone."""
+    memory = node.memory
+    is_whole = not node.layout.offset and node.reach * node.dtype.itemsize == memory.nbytes
+    return is_whole and memory.named is not None and not (_is_named(memory) or memory.is_shared)
 
 
 class Recorder:
@@ -123,19 +132,36 @@ class Recorder:
             self.evaluate(due)
             self._checks.clear()
 
-    def evaluate(self, targets: list[Node]) -> None:
-        """Give each target memory, or if it is a `put`, carry it out."""
+    def evaluate(self, targets: list[Node], *, reuse: bool = False) -> None:
+        """Give each target memory, or if it is a `put`, carry it out.
+
+        With `reuse`, results may take the memory of inputs that have no name any more. The caller
+        must then hold no node that it will use again, but through a `Lazy`.
+        """
         with self.lock:
-            # A view of all of a value is best served by storing that value.
+            # A view of nearly all of a value is best served by storing that value.
             if pending := [node for node in targets if not _settle(node)]:
-                self._run(list(map(_whole_source, pending)))
+                self._run(list(map(_whole_source, pending)), reuse)
                 if views := [node for node in pending if node.op in VIEWS and not _settle(node)]:
-                    self._run(views)
+                    self._run(views, False)
         self._keep_memory_small()
 
-    def _run(self, targets: list[Node]) -> None:
+    def _run(self, targets: list[Node], reuse: bool) -> None:
         nodes = postorder(targets, sources_of)
-        self._runner.run(nodes, {*targets, *_also_kept(nodes)})
+        wanted = {*targets, *_also_kept(nodes)}
+        is_large = reuse and targets[0].reach >= _WORTH_REUSING
+        self._runner.run(nodes, wanted, self._spent(nodes, wanted) if is_large else set())
+
+    def _spent(self, nodes: list[Node], wanted: set[Node]) -> set[Node]:
+        """The stored inputs that nothing can read once the wanted values are stored."""
+        inputs = [node for node in nodes if node.op == "stored"]
+        sharers = Counter(node.memory for node in inputs)
+        spent = [node for node in inputs if sharers[node.memory] == 1 and _is_abandoned(node)]
+        if not spent:
+            return set()
+        later = postorder(self._review(), lambda node: () if node in wanted else node.inputs)
+        still_read = {node.memory for node in later if node.op == "stored"}
+        return {node for node in spent if node.memory not in still_read}
 
     def writable(self, x: Lazy) -> Lazy:
         """`x` in memory that no pending work reads: its own, or a copy if that is the less work."""
@@ -211,7 +237,7 @@ def _view_chain(node: Node) -> list[Node]:
 
 def _whole_source(node: Node) -> Node:
     source = _view_chain(node)[-1]
-    is_whole = source.op != "stored" and math.prod(node.shape) >= math.prod(source.shape)
+    is_whole = source.op != "stored" and 8 * math.prod(node.shape) >= 7 * math.prod(source.shape)
     return source if is_whole else node
 
 

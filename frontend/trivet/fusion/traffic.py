@@ -7,24 +7,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 from trivet.fusion.generator import Memory
-from trivet.fusion.kernel import Kernel
+from trivet.fusion.kernel import Kernel, axes_of
 
 
 def bytes_moved(
     kernel: Kernel, sizes: Sequence[int], memories: Sequence[Memory]
 ) -> tuple[int, int]:
-    """Bytes read and written. Within one pass, no allocation counts for more than its size."""
+    """Bytes read and written at most. In one pass, no allocation counts for more than its size."""
     extents = [sizes[size.position] for size in kernel.kept + kernel.reduced]
-    if kernel.part_length:
-        extents.append(
-            -(-sizes[kernel.reduced_count.position] // sizes[kernel.part_length.position])
-        )
-    axes: list[set[int]] = []  # those that each value changes along
-    for instruction in kernel.instructions:
-        own = {instruction.detail} if instruction.op == "coordinate" else set()
-        own |= {len(extents) - 1} if instruction.op == "part" else set()
-        inherited = own.union(*[axes[arg] for arg in instruction.args])
-        axes.append(set(range(len(kernel.kept))) if instruction.op == "reduce" else inherited)
+    if kernel.part_length:  # the last, as `PART` has it
+        length = sizes[kernel.part_length.position]
+        extents.append(-(-sizes[kernel.reduced_count.position] // length))
+    axes = axes_of(kernel.instructions)
     totals = {"load": 0, "store": 0}
     for stage in kernel.stages():
         touched: Counter[tuple[str, Memory]] = Counter()

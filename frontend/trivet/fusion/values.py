@@ -60,6 +60,11 @@ class Value:
             self.cost = min(self.cost + sum(source.cost for source in inputs), 1000)
         self.strides = self._follow_inputs()
 
+    @property
+    def is_flag(self) -> bool:
+        """Whether it is an `any` or `all` with a single answer."""
+        return self.op == "reduce" and self.dtype.is_bool and self.size == 1
+
     def _follow_inputs(self) -> tuple[int, ...]:
         if self.op == "stored":
             strides: tuple[int, ...] = self.detail[0]
@@ -67,7 +72,8 @@ class Value:
             self.cost = 1
             self._take_order(strides, self.reach * self.dtype.itemsize)
             return strides
-        for source in self.inputs[:1] if self.op in ("gather", "put") else self.inputs:
+        leaders = self.inputs[:1] if self.op in ("gather", "put") else self.inputs
+        for source in () if self.op == "copy" and self.detail else leaders:
             if source.weight > self.weight and (inherited := self._strides_after(source)):
                 self._take_order(inherited, source.weight)
         return _dense(self.shape, self.order)
@@ -120,7 +126,7 @@ def read_entries(entries: Sequence[Entry], generator: Generator) -> list[Value]:
             value.tiling = _tiling(value, generator)
             if op == "scan":
                 value.tiling = value.tiling._replace(parts=1)
-            elif value.tiling.parts > 1:
+            elif value.tiling.parts > 1 and not value.is_flag:
                 *partials, value = _split(value, len(entries) + len(values) - slot, generator)
                 values += partials
         value.wanted = wanted
@@ -133,7 +139,11 @@ def _tiling(value: Value, generator: Generator) -> Tiling:
     source, axes = value.inputs[0], value.detail[1]
     reduced = math.prod(reorder(source.shape, axes))
     fastest = [axis for axis in source.order if source.shape[axis] > 1][-1]
-    tiling = generator.tiling(source.size // reduced, reduced, fastest in axes)
+    kept = source.size // reduced
+    # Where inputs are broadcast against each other, memory order matters less than keeping many
+    # rows in registers while the other operand goes by.
+    is_crossed = source.size > 8 * source.reach > 0 and kept > 8 * reduced
+    tiling = generator.tiling(kept, reduced, fastest in axes and not is_crossed, value.is_flag)
     tiles = -(-reduced // tiling.columns)
     return tiling._replace(parts=-(-tiles // -(-tiles // tiling.parts)))  # leave no part empty
 

@@ -1,0 +1,167 @@
+"""The special shapes that a kernel can take: each gives NumPy's answer, with less traffic."""
+
+import numpy as np
+import pytest
+import scipy.special
+
+import trivet as tv
+from trivet_triton import interpreter
+
+pytestmark = pytest.mark.usefixtures("triton_device")
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture
+def elements_loaded(monkeypatch):
+    """How many elements a computation really loads, which only the interpreter can tell."""
+    load, counts = interpreter._builder.create_masked_load, []
+
+    def counting(pointers, mask, *options):
+        counts.append(int(np.broadcast_to(mask.data, pointers.data.shape).sum()))
+        return load(pointers, mask, *options)
+
+    def measure(compute, *arrays):
+        tensors = [tv.asarray(array, device="triton:cpu") for array in arrays]
+        counts.clear()
+        return compute(*tensors).numpy(), sum(counts)
+
+    monkeypatch.setattr(interpreter._builder, "create_masked_load", counting)
+    return measure
+
+
+@pytest.mark.parametrize("shape", [(70, 90), (3, 33, 1000), (17, 5, 16)])
+def test_a_transposition_is_tiled(shape):
+    array = RNG.integers(99, size=shape)
+    axes = tuple(reversed(range(len(shape))))
+    x, other = tv.asarray(array), tv.asarray(array.T.copy())
+    target = tv.zeros((shape[-1] + 1, *shape[-2::-1]), dtype=tv.int64)
+    tv.evaluate(target)
+    with tv.profile() as p:
+        total, flat = other + tv.permute_dims(x, axes), tv.permute_dims(x, axes).reshape(-1)
+        assert (total.tolist(), flat.tolist()) == ((2 * array.T).tolist(), array.T.ravel().tolist())
+        target[1:] = tv.permute_dims(x, axes)
+    assert target[1:].tolist() == array.T.tolist()
+    assert ["column_mask" in k.source or "full_end" in k.source for k in p.kernels] == [True] * 3
+
+
+@pytest.mark.parametrize("k", [-40, -1, 0, 17])
+@pytest.mark.parametrize("name", ["tril", "triu"])
+def test_loads_under_an_index_mask_are_skipped(elements_loaded, name, k):
+    array = RNG.random((2, 200, 204)) + 1
+    expected = getattr(np, name)(array, k)
+    result, loaded = elements_loaded(lambda x: getattr(tv, name)(x, k=k), array)
+    np.testing.assert_array_equal(result, expected)
+    assert loaded <= np.count_nonzero(expected) + 16 * 400
+
+
+def test_a_load_that_something_else_needs_is_not_skipped():
+    array = RNG.random((50, 60))
+    x = tv.asarray(array)
+    np.testing.assert_array_equal((tv.tril(x) + x).numpy(), np.tril(array) + array)
+    masked = tv.where(tv.tril_mask(x.shape), 0, x - tv.max(x, axis=1, keepdims=True))
+    np.testing.assert_array_equal(masked.numpy(), np.tril(array - array.max(1, keepdims=True)))
+
+
+@pytest.mark.parametrize("hit", [None, 5, 150_000, -1])
+@pytest.mark.parametrize("name", ["any", "all"])
+def test_any_and_all_stop_at_a_hit(elements_loaded, name, hit):
+    array = np.full(300_001, name == "all")
+    if hit is not None:
+        array[hit] ^= True
+    result, loaded = elements_loaded(getattr(tv, name), array)
+    assert result == getattr(np, name)(array)
+    assert loaded <= (array.size if hit is None else hit % array.size) + 25_000
+
+
+def test_an_early_hit_skips_no_check_or_store():
+    indices = np.zeros(300_000, int)
+    indices[-1] = 7
+    with pytest.raises(IndexError, match="index 7"):
+        bool(tv.any(tv.take(tv.asarray([1.0]), tv.asarray(indices)) > 0))
+    mask = tv.asarray(indices) == 0
+    found, missing = tv.any(mask), tv.all(mask)
+    tv.evaluate(mask, found, missing)
+    assert (found.item(), missing.item(), mask.tolist()) == (True, False, (indices == 0).tolist())
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((300_001,), 0), ((2, 270_000), 1), ((70_003, 3), 0), ((2, 9000, 40), 1)]
+)
+def test_a_long_scan_runs_in_blocks(shape, axis):
+    array = RNG.integers(-9, 9, shape)
+    x = tv.asarray(array)
+    with tv.profile() as p:
+        result = tv.cumulative_sum(x, axis=axis)
+        tv.evaluate(result)
+    assert 1.9 * x.nbytes < sum(k.bytes_read for k in p.kernels) < 2.2 * x.nbytes
+    assert sum(k.bytes_written for k in p.kernels) < 1.1 * x.nbytes
+    result[0] += 1
+    expected = array.cumsum(axis)
+    expected[0] += 1
+    np.testing.assert_array_equal(result.numpy(), expected)
+    signs = np.where(array < 0, -1, 1)
+    products = tv.cumulative_prod(tv.asarray(signs), axis=axis)
+    np.testing.assert_array_equal(products.numpy(), signs.cumprod(axis))
+
+
+def test_one_pass_over_exponentials_keeps_special_values():
+    array = RNG.normal(0, 30, (7, 5000)).astype(np.float32)
+    array[1, ::2], array[2], array[3, 4500], array[4, 9] = -np.inf, -np.inf, np.inf, np.nan
+    array[5, :4600] = -np.inf
+    x = tv.asarray(array)
+    with tv.profile() as p:
+        totals = tv.sum(tv.exp(x - tv.max(x, axis=1, keepdims=True)), axis=1).numpy()
+    assert [k.bytes_read for k in p.kernels] == [x.nbytes]
+    finite = [0, 1, 5, 6]
+    expected = scipy.special.logsumexp(array[finite].astype(float), 1) - array[finite].max(1)
+    np.testing.assert_allclose(totals[finite], np.exp(expected), rtol=1e-5)
+    assert np.isnan(totals[2:5]).all()
+
+
+def test_division_by_a_row_is_exact_for_zeros():
+    specials = np.array([0.0, -0.0, 1e-45, -3, np.inf, -np.inf, np.nan], np.float32)
+    array = np.tile(specials, (7, 1))
+    divisors = tv.max(tv.asarray(array.T), axis=1, keepdims=True)
+    result = (tv.asarray(array) / divisors).numpy()
+    with np.errstate(all="ignore"):
+        expected = array / array.T[:, :1]
+    assert repr(result.tolist()) == repr(expected.tolist())
+
+
+@pytest.mark.parametrize("width", [2, 3, 16])
+def test_a_short_inner_sum_is_unrolled(width):
+    points, centres = RNG.integers(99, size=(3000, width)), RNG.integers(99, size=(70, width))
+
+    def nearest(xp, points, centres):
+        return xp.argmin(xp.sum((points[:, None] - centres) ** 2, axis=2), axis=1)
+
+    tensors = tv.asarray(points * 1.0), tv.asarray(centres * 1.0)
+    with tv.profile() as p:
+        assert nearest(tv, *tensors).tolist() == nearest(np, points, centres).tolist()
+    assert [k.bytes_written for k in p.kernels] == [3000 * 8]
+
+
+def test_results_take_the_memory_of_dead_inputs():
+    array = RNG.random(100_000)
+    mean, weights, step = tv.asarray(array), tv.asarray(array), tv.asarray(array)
+    with tv.profile() as p:
+        for _ in range(3):
+            mean = 0.5 * mean + step
+            weights -= mean
+            tv.evaluate(mean, weights)
+    assert p.peak_bytes == 0
+    np.testing.assert_allclose(weights.numpy(), array * (1 - 1.5 - 1.75 - 1.875))
+    np.testing.assert_array_equal(step.numpy(), array)
+
+
+@pytest.mark.parametrize("holder", [lambda x: x * 1, lambda x: x[...], lambda x: tv.flip(x) + 0])
+def test_memory_that_something_still_reads_is_not_taken(holder):
+    array = RNG.random(100_000)
+    x = tv.asarray(array)
+    other = holder(x)
+    x = x + 1
+    tv.evaluate(x)
+    np.testing.assert_array_equal(np.sort(other.numpy()), np.sort(array))
+    x = x + tv.flip(x)
+    np.testing.assert_array_equal(x.numpy(), (array + 1) + (array + 1)[::-1])
