@@ -1,7 +1,8 @@
 """Random programs of views, writes, gathers and reductions, against plain NumPy.
 
 Values are int64, so every result is exact however the work is fused. Names are dropped and values
-read at random points, which is what decides where a fusing backend cuts its kernels.
+read at random points, which is what decides where a fusing backend cuts its kernels. Gradients
+have programs of their own.
 """
 
 import math
@@ -15,6 +16,7 @@ from trivet.backend import backend_statuses
 
 DEVICES = [device for status in backend_statuses() for device in status.devices]
 MAX_SIZE = 60_000
+TINY = 1e-30
 
 
 def random_slice(rng, size):
@@ -205,3 +207,109 @@ def run_program(seed):
 def test_random_program(device, seed):
     with tv.use_backend(device):
         run_program(seed)
+
+
+class Polynomial:
+    """A program of floats. The same seed takes the same steps on arrays and on tensors.
+
+    Run by NumPy on `x + 1j * TINY * v`, it gives its slope along `v` to the last bits.
+    """
+
+    def __init__(self, xp, seed, inputs):
+        self.xp, self.rng, self.values = xp, random.Random(seed), list(inputs)
+
+    def key(self, x, *kinds):
+        key = self.rng.choice(kinds)(self.rng, x.shape)
+        key = tuple(entry[:3] if isinstance(entry, np.ndarray) else entry for entry in key)
+        return np.empty(x.shape)[key].shape, on_device(key) if self.xp is tv else key
+
+    def partner(self, shape):
+        """A value that broadcasts to `shape`, or else an element of one."""
+        fits = [
+            x
+            for x in self.values
+            if x.ndim <= len(shape) and all(n in (1, m) for n, m in zip(x.shape[::-1], shape[::-1]))
+        ]
+        x = self.rng.choice(fits or [x for x in self.values if x.size])
+        return x if fits else x[(0,) * x.ndim]
+
+    def fresh(self, x):
+        return own(x) if self.xp is np else x
+
+    def slice(self, x):
+        return x[self.key(x, basic_key)[1]]
+
+    def permute(self, x):
+        return self.xp.permute_dims(x, self.rng.sample(range(x.ndim), x.ndim))
+
+    def reshape(self, x):
+        return self.xp.reshape(x, regrouped(self.rng, x.size))
+
+    def add(self, x):
+        return self.fresh(x + self.partner(x.shape))
+
+    def multiply(self, x):
+        return self.fresh(x * self.partner(x.shape) / 2)
+
+    def reduce(self, x):
+        return self.fresh(self.xp.mean(x, axis=self.rng.randrange(x.ndim), keepdims=True))
+
+    def concat(self, x):
+        other = self.xp.broadcast_to(self.partner(x.shape), x.shape)
+        return self.fresh(self.xp.concat([x, other, x], axis=self.rng.randrange(x.ndim)))
+
+    def gather(self, x):
+        return self.fresh(x[self.key(x, array_key)[1]])
+
+    def write(self, x):
+        shape, key = self.key(x, basic_key, array_key)
+        value = self.partner(shape)
+        x[key] = value.copy() if self.xp is np else value
+
+    def scale(self, x):
+        x *= self.partner(x.shape) / 2
+
+    def update(self, x):
+        shape, key = self.key(x, basic_key, array_key)
+        value = self.partner(shape)
+        x[key] += value.copy() if self.xp is np else value
+
+    STEPS = (slice, permute, reshape, add, multiply, reduce, concat, gather, write, scale, update)
+
+    def loss(self):
+        for _ in range(14):
+            usable = [x for x in self.values if 0 < x.ndim < 5 and 0 < x.size < 200]
+            result = self.rng.choice(self.STEPS)(self, self.rng.choice(usable))
+            if result is not None:
+                self.values.append(result)
+        weights = np.random.default_rng(0)
+        return sum(
+            self.xp.sum(x ** self.rng.choice([1, 2]) * weights.uniform(-1, 1, x.shape))
+            for x in self.rng.sample(self.values, min(4, len(self.values)))
+        )
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("device", DEVICES)
+def test_gradients_of_a_random_program(device, seed):
+    data = np.random.default_rng(seed)
+    point, along, across = [[data.uniform(-1, 1, s) for s in [(4, 6), (6,)]] for _ in range(3)]
+
+    def host_slope(shift):
+        inputs = [x + shift * u + TINY * 1j * v for x, u, v in zip(point, across, along)]
+        return Polynomial(np, seed, inputs).loss().imag / TINY
+
+    def dot(tensors, arrays):
+        return sum(tv.sum(t * a) for t, a in zip(tensors, arrays))
+
+    def slope(inputs):
+        return dot(tv.grad(lambda inputs: Polynomial(tv, seed, inputs).loss())(inputs), along)
+
+    with tv.use_backend(device):
+        inputs = [tv.asarray(x) for x in point]
+        alone = slope(inputs).item()
+        nested, second = tv.value_and_grad(slope)(inputs)
+        assert [alone, nested.item()] == pytest.approx([host_slope(0)] * 2, rel=1e-9, abs=1e-9)
+        expected = (host_slope(1e-6) - host_slope(-1e-6)) / 2e-6
+        assert dot(second, across).item() == pytest.approx(expected, rel=1e-6, abs=1e-6)
+        assert [x.tolist() for x in inputs] == [x.tolist() for x in point]

@@ -42,7 +42,7 @@ def test_conformance_runs_where_it_can_and_ends_with_a_table(capsys):
     assert main(["conformance", "-k", "remainder/signs", "-k", "tril/diag*1"]) == 0
     out, err = capsys.readouterr()
     words = " ".join(word for word in out.split() if word.isascii() and word[0].isalnum())
-    assert words == "family numpy:cpu arithmetic 1 passed masks 2 passed total 3 passed"
+    assert words == "family numpy:cpu arithmetic 1 passed masks 4 passed total 5 passed"
     assert STATUSES[1].problem in err
 
 
@@ -56,8 +56,8 @@ def test_a_failure_is_shown_and_sets_the_exit_status(capsys, monkeypatch):
 
 def test_known_gaps_are_counted_apart(capsys, monkeypatch):
     monkeypatch.setattr(NumPyBackend, "cumsum", None)
-    monkeypatch.setattr(NumPyBackend, "known_gaps", {"*/cumulative_sum/long": "no scans"})
-    assert main(["conformance", "-b", "numpy", "-k", "_sum/long", "-k", "_sum/no-axis"]) == 0
+    monkeypatch.setattr(NumPyBackend, "known_gaps", {"*/cumulative_sum/repeatable": "no scans"})
+    assert main(["conformance", "-b", "numpy", "-k", "_sum/repeat", "-k", "_sum/no-axis"]) == 0
     assert "1 passed, 1 known gaps" in capsys.readouterr().out
 
 

@@ -84,7 +84,7 @@ def test_every_override_is_also_run_switched_off(device):
     tested = {spec.composite or spec.name for spec in SPECS if spec.name in composed}
     overrides = open_device(device).backend.overrides
     defined = [name for name in overrides if not name.startswith(("fft_", "linalg_"))]
-    assert tested == {name.removeprefix("complex_") for name in defined}
+    assert tested == {name.removeprefix("complex_").removesuffix("_backward") for name in defined}
 
 
 def test_ids_are_unique_and_the_full_run_includes_the_quick_one():

@@ -5,6 +5,8 @@ import warnings
 import numpy as np
 import pytest
 
+import trivet as tv
+from trivet.core import tape
 from trivet_conformance import Outcome, generate, run_case
 from trivet_numpy.backend import NumPyBackend as Right
 
@@ -195,3 +197,40 @@ def test_an_index_error_may_wait_for_the_read(altered_numpy):
 def test_an_index_error_may_not_come_twice(altered_numpy):
     first, *_ = failures(late_index_errors(altered_numpy, forgets=False), "index_select")
     assert "raised a second time" in first.detail
+
+
+def forgets_a_factor(g, x):
+    return g
+
+
+def wrong_in_one_element(g, x):
+    result = g * tv.cos(x)
+    result[(0,) * x.ndim] *= 1.01
+    return result
+
+
+def right_only_to_first_order(g, x):
+    return g * tv.stop_gradient(tv.cos(x))
+
+
+def ignores_a_varying_cotangent(g, x):
+    return tv.stop_gradient(g) * tv.cos(x)
+
+
+@pytest.mark.parametrize(
+    "pull",
+    [
+        forgets_a_factor,
+        wrong_in_one_element,
+        right_only_to_first_order,
+        ignores_a_varying_cotangent,
+        None,
+    ],
+)
+def test_a_wrong_or_missing_derivative_rule_is_caught(monkeypatch, pull):
+    case = next(case for case in generate("numpy") if "/sin/gradient/floats/" in case.id)
+    assert run_case(case, "numpy").outcome is Outcome.PASSED
+    monkeypatch.setitem(tape.RULES, "sin", None)
+    if pull:
+        tape.define_rule("sin", "x", x=pull)
+    assert run_case(case, "numpy").outcome is Outcome.FAILED

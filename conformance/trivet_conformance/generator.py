@@ -36,6 +36,10 @@ class Case:
     def is_complex(self) -> bool:
         return "complex" in self.id.split("/", 2)[-1]
 
+    @property
+    def is_gradient(self) -> bool:
+        return "/gradient/" in self.id
+
 
 def open_device(device: tv.Device | str) -> tv.Device:
     with tv.use_backend(device) as opened:
@@ -64,7 +68,9 @@ def generate(
             cases += [
                 Case(f"{case.id}/composed", case.trial, overrides=False)
                 for case in own
-                if name in overridden or (f"complex_{name}" in overridden and case.is_complex)
+                if name in overridden
+                or (f"complex_{name}" in overridden and case.is_complex)
+                or (f"{name}_backward" in overridden and case.is_gradient)
             ]
     return cases
 
@@ -110,7 +116,8 @@ def _differentiated(
     def draw(attempt: int) -> Draw:
         return Draw(traits._replace(dtype=FLOAT64), f"{key}/{attempt}", number)
 
-    assert spec.gradient is not None and sweep.reference is not None
+    assert spec.gradient is not None
+    assert sweep.reference is not None
     call, loss = smooth_loss(sweep.sample, sweep.reference, draw, traits.dtype)
     order = spec.gradient.order if traits.dtype == FLOAT64 else 1
     return GradientTrial(spec.gradient.function or _function(spec), call, loss, traits.dtype, order)

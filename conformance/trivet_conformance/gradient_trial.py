@@ -42,7 +42,7 @@ def smooth_loss(
             except NotSmoothError as error:
                 problems.add(str(error))
                 continue
-            if loss.largest_result**2 < float(float_limits(dtype).max):
+            if loss.largest_result < float(float_limits(dtype).max) ** 0.5:
                 return call, loss
             problems.add(f"a result is near the end of {dtype}")
     raise NotSmoothError(f"give the spec a Gradient with a sampler: {'; '.join(sorted(problems))}")

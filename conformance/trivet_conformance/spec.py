@@ -89,7 +89,7 @@ class Gradient:
     """How derivatives are checked. What is left out is taken from the spec."""
 
     sample: Sampler | None = None
-    """In place of the sweeps' samplers. It is asked for float64, on "odd" and degenerate shapes."""
+    """In place of the sweeps'. It is asked for float64, on "odd" and degenerate shapes."""
     reference: Function | None = None
     function: Function | None = None
     order: int = 2

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from trivet.autodiff.cotangents import Cotangent
@@ -12,6 +13,8 @@ from trivet.core import aliasing, primitives
 from trivet.core.errors import UnsupportedError
 from trivet.core.tape import RULES, Node, Source
 from trivet.core.tensor import Tensor
+
+_VIEWS: dict[str, Callable[..., Tensor]] = {"slice": aliasing.sliced, "permute": aliasing.permuted}
 
 
 class _Frontier:
@@ -60,8 +63,13 @@ def _pass_on(node: Node, frontier: _Frontier) -> None:
             f"grad: {node.name} has no derivative rule; give it one with custom_vjp, "
             "or pass its argument through stop_gradient"
         )
-    if any(kind.dtype.is_complex for _, kind in node.types):
+    operands = [source.node.types[source.result] for _, _, source in node.parents]
+    if any(kind.dtype.is_complex for _, kind in node.types + operands):
         raise UnsupportedError(f"grad: {node.name} has no derivative rule for complex numbers")
+    if (view := _as_view(node)) and (sparse := totals[0].through(view)):
+        for viewed in sparse:
+            frontier.add(node.parents[0].source, viewed, False)
+        return
     consumes = rule is not None and rule.consumes
     given = {number: total.total(own=consumes) for number, total in totals.items()}
     cotangent = given[0] if len(node.types) == 1 else tuple(map(given.get, range(len(node.types))))
@@ -83,6 +91,14 @@ def _pass_on(node: Node, frontier: _Frontier) -> None:
         base = aliasing.base_of(values)
         is_whole = values._view is None or (values._view.writable and values.size == base.size)
         frontier.add(source, part, rule is not None and is_whole and holders[id(base)] == 1)
+
+
+def _as_view(node: Node) -> Callable[[Tensor], Tensor | None] | None:
+    """How to take the view that the node took, so that `table.T[:, i]` costs no table either."""
+    if node.name == "reshape":
+        return functools.partial(aliasing.reshaped, shape=node.types[0][0])
+    view = _VIEWS.get(node.name)
+    return functools.partial(view, **node.pulls[0][2]) if view else None
 
 
 def _values(part: Any) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from trivet.autodiff.trees import map_leaves, tree_leaves, tree_map, with_leaves
 from trivet.core import primitives, tape
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import describe
+from trivet.ops.arguments import check_callable, describe
 
 
 def _on_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
@@ -39,6 +40,8 @@ class CustomVJP:
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
         """`forward(*args)` gives `(result, residuals)`, and `backward(residuals, cotangent)` a
         tuple with the cotangent of each argument, or None where that is zero."""
+        check_callable("defvjp", forward)
+        check_callable("defvjp", backward)
         self._rule = forward, backward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -72,12 +75,12 @@ class CustomVJP:
         result = stop_gradient(result)
         tensors = _tensors(result)
         forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in tree_leaves(result)]
-        shapes = [x._shape if isinstance(x, Tensor) else None for x in leaves]
+        types = [(x._shape, x.device) if isinstance(x, Tensor) else None for x in leaves]
         pull = functools.partial(
             self._pull,
             backward,
             (with_leaves(result, range(len(forms))), forms),
-            (with_leaves(args, range(len(shapes))), shapes),
+            (with_leaves(args, range(len(types))), types),
         )
         for each, node in tape.add_nodes(f"custom {self._name}", parents, tensors).items():
             kept = _on_tensors(functools.partial(tape.keep, tape=each), residuals)
@@ -101,22 +104,28 @@ class CustomVJP:
             # A copy, as the user's function may write to it.
             return primitives.zeros(*form) if own is None else primitives.copy(own)
 
+        # A write to a residual must not reach the next call of a pullback.
+        residuals = _on_tensors(functools.partial(tape.alias, below=math.inf), residuals)
         answer = backward(residuals, with_leaves(results[0], map(filled, results[1])))
-        outline, shapes = arguments
+        outline, types = arguments
         if not (isinstance(answer, tuple | list) and len(answer) == len(outline)):
             raise TrivetTypeError(
                 f"{self._name}: backward must return a tuple with a cotangent for each of "
                 f"{len(outline)} arguments, got {describe(answer)}"
             )
-        cotangents: list[Tensor | None] = [None] * len(shapes)
+        cotangents: list[Tensor | None] = [None] * len(types)
 
         def place(number: int, part: Any) -> None:
-            if part is None or shapes[number] is None:
+            if part is None or types[number] is None:
                 return
-            if not isinstance(part, Tensor) or part.shape != shapes[number]:
+            shape, device = types[number]
+            if not isinstance(part, Tensor) or part.shape != shape:
                 raise TrivetValueError(
-                    f"{self._name}: backward gave {describe(part)} "
-                    f"for an argument of shape {shapes[number]}"
+                    f"{self._name}: backward gave {describe(part)} for an argument of shape {shape}"
+                )
+            if part.device is not device or part.dtype.is_complex:
+                raise TrivetValueError(
+                    f"{self._name}: backward must give a real tensor on its argument's device"
                 )
             cotangents[number] = part
 
@@ -140,6 +149,5 @@ def custom_vjp(function: Callable[..., Any], /) -> CustomVJP:
     >>> tv.grad(lambda x: 5 * rounded(x))(0.3).item()
     5.0
     """
-    if not callable(function):
-        raise TrivetTypeError(f"custom_vjp: needs a function, got {describe(function)}")
+    check_callable("custom_vjp", function)
     return CustomVJP(function)

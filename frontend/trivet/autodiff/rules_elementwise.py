@@ -84,7 +84,7 @@ define_rule(
 def _of_base(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
     # 0 * 0 ** -1 would be NaN. If `b` varies too, its derivative needs the true power elsewhere.
     is_flat = (b == 0) & (a == 0) if is_tracked(b) else b == 0
-    return g * (b * a ** where(is_flat, 1, b - 1))
+    return g * (b * a ** where(is_flat, 0, b - 1))
 
 
 define_rule("pow", "a b", a=_of_base, b=lambda g, a, out: g * (out * log(where(a == 0, 1, a))))

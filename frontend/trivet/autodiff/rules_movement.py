@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import itertools
+import math
 
 from trivet.autodiff.cotangents import Patch, Picks
 from trivet.core import aliasing, primitives
+from trivet.core.device import Kind
 from trivet.core.layout import Box, Shape, box_along, inverse
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
+from trivet.ops import reductions
 from trivet.ops.logic import where
 from trivet.ops.manipulation import permute_dims, reshape
 
@@ -62,6 +65,18 @@ class _Places:
         aliasing.write_at(x, tuple(range(x.ndim)), self.indices, updates, reduce, self.checks)
         return x
 
+    def are_last(self, sizes: Shape, kind: Kind) -> Tensor:
+        """For each place, whether no later one repeats it."""
+        order = primitives.iota(len(self.indices[0]), kind)
+        if len(order) ** 2 > math.prod(sizes):
+            return self.read(self.write(primitives.zeros(sizes, kind), order, None)) == order
+        # Comparing a few places in pairs costs less than a table of all.
+        repeats = order[:, None] < order
+        for index, size in zip(self.indices, sizes):
+            position = primitives.cast(index, kind.dtype) % size
+            repeats = repeats & (position[:, None] == position)
+        return ~reductions.any(repeats, axis=1)
+
 
 def _scatter(
     g: Tensor,
@@ -73,10 +88,8 @@ def _scatter(
     places = _Places(indices, checks)
     written = places.read(g) if wanted[2] else None
     if reduce is None:
-        if written is not None:
-            order = primitives.iota(len(written), primitives.index_kind(g))
-            table = primitives.zeros(g.shape[: len(indices)], order._kind)
-            wins = places.read(places.write(table, order, None)) == order
+        if written is not None and len(written) > 1:
+            wins = places.are_last(g.shape[: len(indices)], primitives.index_kind(g))
             written = where(reshape(wins, wins.shape + (1,) * (written.ndim - 1)), written, 0)
         if wanted[0]:
             places.write(g, primitives.zeros((), g._kind), None)

@@ -16,7 +16,7 @@ from trivet.core import aliasing, primitives, tape
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.tape import Node, Source, Tape
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import as_ints, describe
+from trivet.ops.arguments import as_ints, check_callable, describe
 from trivet.ops.conversion import beside, convert
 
 
@@ -109,15 +109,10 @@ def grad(
     return gradient
 
 
-def _check_callable(operation: str, function: object) -> None:
-    if not callable(function):
-        raise TrivetTypeError(f"{operation}: needs a function, got {describe(function)}")
-
-
 def _differentiated(
     operation: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
 ) -> Callable[..., Any]:
-    _check_callable(operation, function)
+    check_callable(operation, function)
     numbers = as_ints(operation, argnums, "argnums")
 
     @functools.wraps(function)
@@ -162,7 +157,7 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     >>> pullback(tv.asarray([1.0, 10.0]))[0].tolist()
     [2.0, 60.0]
     """
-    _check_callable("vjp", function)
+    check_callable("vjp", function)
     run = _Run("vjp", function, primals, has_aux)
     results, sources, leaves = tree_leaves(run.value), run.sources, run.leaves
     # Only forms are kept, so that the pullback holds no more than the tape does.
@@ -170,7 +165,7 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     arguments = with_leaves(primals, range(len(leaves)))
     types = [(x._shape, x._kind) if isinstance(x, Tensor) else None for x in results]
 
-    def pullback(cotangent: Any, _keeps_saved_values: Tape = run.tape) -> Any:
+    def pullback(cotangent: Any) -> Any:
         seeds = []
 
         def seed(number: int, given: Any) -> None:
@@ -187,4 +182,6 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
         map_leaves("vjp", seed, outline, [cotangent])
         return with_leaves(arguments, pull_back(seeds, leaves, once=False))
 
+    # The results know the tape too, and must not keep what it saved.
+    weakref.finalize(pullback, run.tape.release)
     return (run.value, pullback, run.aux) if has_aux else (run.value, pullback)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from trivet.core.errors import TrivetValueError
+from trivet.ops.arguments import check_callable
 
 
 def tree_map(function: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
@@ -15,6 +16,7 @@ def tree_map(function: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
     >>> tv.tree_map(lambda p, g: p - g, {"w": [3, 4], "b": 5}, {"w": [1, 1], "b": 2})
     {'w': [2, 3], 'b': 3}
     """
+    check_callable("tree_map", function)
     return map_leaves("tree_map", function, tree, others)
 
 

@@ -63,14 +63,22 @@ def _euclidean_norm(x: Tensor, axes: Axes) -> Tensor:
     limit, step = _SQUARING_RANGES[sizes.dtype]
     largest, one = _largest(sizes, axes), primitives.full((), 1.0, sizes._kind)
     scale = where(largest > limit, 1 / step, where(largest < 1 / limit, step, one))
-    scaled = sizes * _kept(scale, x, axes)
+    # Through `abs`, the curvature at a zero would be lost.
+    scaled = (sizes if x._kind.dtype.is_complex else x) * _kept(scale, x, axes)
     return _root(_total(scaled * scaled, axes), sqrt) / scale
 
 
 def _power_norm(sizes: Tensor, axes: Axes, order: float) -> Tensor:
     dominant = (_largest if order > 0 else _smallest)(sizes, axes)
     scale = where((dominant > 0) & (dominant < math.inf), dominant, 1)
-    total = _total((sizes / _kept(scale, sizes, axes)) ** order, axes)
+    ratios = sizes / _kept(scale, sizes, axes)
+    if order < 1:  # the slope at 0 is infinite
+        powers = where(
+            ratios == 0, 0 if order > 0 else math.inf, where(ratios == 0, 1, ratios) ** order
+        )
+    else:
+        powers = ratios**order
+    total = _total(powers, axes)
     root = _root(total, lambda total: total ** (1 / order)) if order > 0 else total ** (1 / order)
     return root * scale
 

@@ -16,6 +16,7 @@ from trivet.core.device import Device
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetAxisError, TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, common_shape
+from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import DeviceLike, Tensor
 
 MAX_DIMENSIONS = 32
@@ -33,6 +34,11 @@ def check_tensor(operation: str, x: object, name: str = "x") -> None:
         raise TrivetTypeError(
             f"{operation}: {name} must be a Tensor, got {describe(x)}; convert it with asarray"
         )
+
+
+def check_callable(operation: str, function: object) -> None:
+    if not callable(function):
+        raise TrivetTypeError(f"{operation}: needs a function, got {describe(function)}")
 
 
 def check_ndim(operation: str, x: Tensor, least: int) -> None:
@@ -97,6 +103,7 @@ def check_cast(operation: str, source: DType, target: DType) -> None:
 def as_number(operation: str, value: object, name: str) -> float:
     """A real Python number, from one or from any library's 0-d array."""
     if isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0:
+        refuse_tracked(operation, value)
         value = value.item()
     for number in (bool, int, float):
         if isinstance(value, number):

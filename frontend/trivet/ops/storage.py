@@ -20,6 +20,7 @@ from trivet.core.errors import (
     TrivetValueError,
     UnsupportedError,
 )
+from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import DeviceLike, Tensor
 from trivet.ops.arguments import as_device, describe, possible_shape
 from trivet.ops.conversion import convert
@@ -60,6 +61,7 @@ def save(path: FilePath, tree: Any, /) -> None:
         outline = json.dumps({"version": FORMAT_VERSION, "tree": _outline(tree, (), name, tensors)})
     except RecursionError:
         raise TrivetValueError(f"save: {name}: the tree contains itself, or is too deep") from None
+    refuse_tracked("save", *tensors.values())
     # The library writes an array's memory as it lies, whatever its strides.
     arrays = {key: np.asarray(primitives.to_host(x), order="C") for key, x in tensors.items()}
     with _reporting("save", name, "cannot be written"), replacing(name) as draft:
