@@ -199,6 +199,11 @@ def _max_pool_slopes(x: tv.Tensor, *settings: Any) -> Any:
     return tv.grad(lambda x: tv.sum(tv.nn.max_pool2d(x, *settings)))(x)
 
 
+def _slopes_with_huge_steps(x: tv.Tensor, weight: tv.Tensor) -> Any:
+    huge = 2**31 - 1
+    return tv.grad(lambda x: tv.sum(tv.nn.conv2d(x, weight, stride=huge, dilation=huge)))(x)
+
+
 _FINE = 1 + 2**-20  # which TF32 would round to 1
 
 SPECS = [
@@ -245,6 +250,12 @@ SPECS = [
             "full-precision": gives(
                 Call(tensor(np.full((8, 64, 16, 16), _FINE)), tensor(np.eye(64)[..., None, None])),
                 np.full((8, 64, 16, 16), _FINE),
+            ),
+            "steps-never-taken": scenario(
+                _slopes_with_huge_steps,
+                np.array([[[2, 0], [0, 0]]], "float32"),
+                ones(1, 2, 2),
+                ones(2, 1, 1, 1),
             ),
             **_convolution_errors("conv2d", 2),
         },

@@ -14,7 +14,7 @@ from trivet.core.layout import Shape
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, as_floats, check_shape, wanted_shapes, wide
-from trivet.nn.windows import Sizes, Window, as_sizes, check_fit, check_images, windows
+from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
 from trivet.ops import reductions
 from trivet.ops.arguments import as_int, possible_shape
 from trivet.ops.padding import pad
@@ -92,8 +92,8 @@ def _convolve(
             x = pad(x, odd)
         padding = [n // 2 for n in lost]
     padding = as_sizes(operation, padding, "padding", count, 0)
+    stride, dilation = fitted(operation, x._shape, size, stride, padding, dilation, False)
     sliding = windows(x._shape, size, stride, padding, dilation, False)
-    check_fit(operation, x, sliding)
     batch = x._shape[: -count - 1]
     shape = possible_shape(operation, (*batch, weight._shape[0], *[w.stops for w in sliding]))
     flat = (1,) * (2 - count)

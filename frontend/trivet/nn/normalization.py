@@ -241,12 +241,11 @@ def batch_norm(
         raise TrivetValueError(
             f"batch_norm: training needs more than one value for each channel, got shape {x.shape}"
         )
-    result: Tensor
-    result, *statistics = _batch_norm(x, weight, bias, eps)
-    for running, batch in zip(given, statistics):
+    results: tuple[Tensor, ...] = _batch_norm(x, weight, bias, eps)
+    for running, batch in zip(given, results[1:]):
         if x.size:
             running[...] = (1 - momentum) * wide(running) + momentum * batch
-    return result
+    return results[0]
 
 
 def _by_channel(vector: Tensor | None, x: Tensor) -> Tensor | None:

@@ -15,7 +15,7 @@ from trivet.core.layout import Shape, along
 from trivet.core.tape import alias, define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import check_float, wide
-from trivet.nn.windows import Sizes, Window, as_sizes, check_fit, check_images, windows
+from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
 from trivet.ops.arithmetic import maximum, minimum
 from trivet.ops.logic import where
 
@@ -43,9 +43,9 @@ def _as_settings(
             f"{operation}: padding must be at most half of kernel_size {size}, got {padding}"
         )
     dilation = as_sizes(operation, dilation, "dilation", 2, 1)
-    settings = size, stride, padding, dilation, bool(ceil_mode)
-    check_fit(operation, x, windows(x._shape, *settings))
-    return settings
+    ceil_mode = bool(ceil_mode)
+    stride, dilation = fitted(operation, x._shape, size, stride, padding, dilation, ceil_mode)
+    return size, stride, padding, dilation, ceil_mode
 
 
 def _pooled_type(x: Tensor, settings: Settings, *_: object) -> tuple[Shape, Kind]:

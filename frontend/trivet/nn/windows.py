@@ -10,7 +10,7 @@ from trivet.core import aliasing, primitives
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Box, Shape, box_along
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import as_ints
+from trivet.ops.arguments import as_ints, possible_shape
 from trivet.ops.manipulation import resized
 from trivet.ops.padding import pad
 
@@ -66,7 +66,7 @@ class Window(NamedTuple):
         return moves + (moves * self.stride < self.length + self.padding)
 
     @property
-    def _margins(self) -> tuple[int, int]:
+    def margins(self) -> tuple[int, int]:
         end = (self.stops - 1) * self.stride + self.reach
         return self.padding, max(end - self.padding - self.length, 0)
 
@@ -77,14 +77,14 @@ class Window(NamedTuple):
 
     def taps(self, x: Tensor, fill: float = 0) -> list[Tensor]:
         """For each place in the window, what it sees at every position."""
-        if any(self._margins):
-            x = pad(x, {self.axis: self._margins}, constant_values=fill)
+        if any(self.margins):
+            x = pad(x, {self.axis: self.margins}, constant_values=fill)
         return [aliasing.sliced(x, box) for box in self._boxes(x.ndim)]
 
     def spread(self, parts: Sequence[Tensor]) -> Tensor:
         """The transpose of `taps`: each part is added to the elements that its place saw."""
         shape, ndim = parts[0]._shape, parts[0].ndim
-        padded = resized(shape, self.axis, self.length + sum(self._margins))
+        padded = resized(shape, self.axis, self.length + sum(self.margins))
         total = primitives.zeros(padded, parts[0]._kind)
         for box, part in zip(self._boxes(ndim), parts):
             seen = aliasing.sliced(total, box)
@@ -102,11 +102,29 @@ def windows(
     return tuple([Window(axis, shape[axis], *own, ceil_mode) for axis, own in settings])
 
 
-def check_fit(operation: str, x: Tensor, sliding: Sequence[Window]) -> None:
+@functools.lru_cache(maxsize=1024)
+def fitted(
+    operation: str,
+    shape: Shape,
+    size: Sizes,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    ceil_mode: bool,
+) -> tuple[Sizes, Sizes]:
+    """Check that the windows fit, and give their stride and dilation with no idle excess.
+
+    A step that is never taken can be of any size, and libraries overflow on a large one.
+    """
+    sliding = windows(shape, size, stride, padding, dilation, ceil_mode)
+    padded = tuple([window.length + 2 * window.padding for window in sliding])
     if any(window.stops < 1 for window in sliding):
         reach = tuple([window.reach for window in sliding])
-        padded = tuple([window.length + 2 * window.padding for window in sliding])
         raise TrivetValueError(
             f"{operation}: a window that spans {reach} does not fit in {padded}, "
-            f"the padded sizes of shape {x.shape}"
+            f"the padded sizes of shape {shape}"
         )
+    spans = [window.length + sum(window.margins) for window in sliding]
+    possible_shape(operation, (*shape[: -len(size)], *spans))
+    gaps = [gap if n > 1 else 1 for gap, n in zip(dilation, size)]
+    return tuple(map(min, stride, map(max, padded, spans))), tuple(gaps)
