@@ -1,0 +1,28 @@
+"""A quick run of the fuzzer, here because this folder's interpreter checks each access's bounds."""
+
+import pytest
+
+from trivet.backend import backend_statuses
+from trivet.fusion import backend, lowering, recorder
+from trivet_conformance.fuzz import Fuzzer
+
+DEVICES = [device for status in backend_statuses() for device in status.devices]
+
+
+def fuzz(device, seeds):
+    for failure in filter(None, map(Fuzzer(device).run, seeds)):
+        pytest.fail(str(failure), pytrace=False)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_random_programs(device):
+    fuzz(device, range(24 if device.startswith("triton") else 60))
+
+
+def test_random_programs_with_the_planners_thresholds_low(triton_device, monkeypatch):
+    """Small tensors then get the kernels, the reuse and the flushes that are meant for large."""
+    for name, value in {"_WORTH_REUSING": 1, "_NODE_BUDGET": 16, "_RECENT": 3, "_DEEP": 4}.items():
+        monkeypatch.setattr(recorder, name, value)
+    monkeypatch.setattr(lowering, "_LEAST_TILE_SIDE", 2)
+    monkeypatch.setattr(backend, "_LEAST_SCAN_PARTS", 2)
+    fuzz(triton_device, range(100, 108))
