@@ -97,12 +97,12 @@ def _selected(function: Callable[..., Any], x: Array, **options: Any) -> Any:
     return function(working(x), **options).astype(x.dtype)
 
 
-def _where(condition: Array, a: Any, b: Any) -> Array:
+def _where(condition: Array, a: Any, b: Any) -> Any:
     dtype = oracle.common_dtype(a, b)
     return np.where(condition, _cast(a, dtype), _cast(b, dtype))
 
 
-def _concat(parts: Sequence[Array], axis: int) -> Any:
+def _concat(parts: Sequence[Array], axis: int) -> Array:
     dtype = oracle.common_dtype(*parts)
     return np.concat([_cast(part, dtype) for part in parts], axis=axis)
 
