@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from trivet.backend import DTYPES, BackendError, DType, KernelRecord, record_kernel
-from trivet.fusion import FusingBackend, Kernel, Layout, Lazy, Memory, Program
+from trivet.backend import DTYPES, BackendError, DType, KernelRecord, Replay, record_kernel
+from trivet.fusion import FusingBackend, Kernel, Layout, Lazy, Memory, Place, Program, Recording
 from trivet_torch.backend import TorchBackend
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
 from trivet_triton.tiling import tiling, transposing
@@ -21,6 +21,11 @@ from trivet_triton.tiling import tiling, transposing
 
 def _memory(tensor: torch.Tensor) -> Memory:
     return Memory(tensor, tensor.data_ptr(), tensor.untyped_storage().nbytes())
+
+
+def _tensor_at(place: Place) -> Any:
+    memory, (shape, strides, offset) = place
+    return memory.owner.as_strided(shape, strides, memory.owner.storage_offset() + offset)
 
 
 class TritonGenerator:
@@ -103,8 +108,7 @@ class TritonBackend(FusingBackend):
             return list(map(self._for_library, argument))
         if type(argument) is not Lazy:
             return argument
-        ((memory, (shape, strides, offset)),) = self.materialize(argument)
-        return memory.owner.as_strided(shape, strides, memory.owner.storage_offset() + offset)
+        return _tensor_at(*self.materialize(argument))
 
     def _from_library(self, result: Any) -> Any:
         if isinstance(result, tuple):
@@ -116,11 +120,41 @@ class TritonBackend(FusingBackend):
 
     def _call(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
         self.evaluate(args)  # together, so that operands can share kernels
-        operands = self._for_library(list(args))
-        result = native(*operands)
-        if name not in (*_VIEWS, "scalar") and result is not NotImplemented:
-            record_kernel(KernelRecord(name, (name,), None, _nbytes(operands), _nbytes(result)))
-        return self._from_library(result)
+        if recording := self.recording:
+            # On the CPU, attention looks at its result, and may decline at a later call.
+            is_steady = not (name == "attention" and self._library.on_host)
+            if is_steady and not any(type(a) is list or _is_complex(a) for a in args):
+                return self._call_and_note(recording, name, native, args)
+            recording.is_spoilt = True
+        return self._from_library(_reported(name, native, self._for_library(list(args))))
+
+    def _call_and_note(
+        self, recording: Recording, name: str, native: Callable[..., Any], args: Sequence[Any]
+    ) -> Any:
+        positions = [at for at, argument in enumerate(args) if type(argument) is Lazy]
+        others = [None if type(argument) is Lazy else argument for argument in args]
+
+        def call(places: list[Place], reporting: bool) -> Any:
+            operands = others.copy()
+            for at, place in zip(positions, places):
+                operands[at] = _tensor_at(place)
+            return _reported(name, native, operands) if reporting else native(*operands)
+
+        def repeat(places: list[Place], reporting: bool) -> list[Memory]:
+            return list(map(_memory, _several(call(places, reporting))))
+
+        places = self.materialize(*[args[at] for at in positions], noted=True)
+        result = self._from_library(call(places, True))
+        if all(type(array) is Lazy for array in _several(result)):
+            recording.called(repeat, places, [array.node.memory for array in _several(result)])
+        elif result is not NotImplemented:
+            recording.is_spoilt = True
+        return result
+
+    def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
+        # Under autocast, library calls that were recorded would decline.
+        direct, is_autocasting = super().capture(replay, written), torch._C._is_any_autocast_enabled
+        return lambda state, numbers: (replay if is_autocasting() else direct)(state, numbers)
 
     def dlpack_device(self) -> tuple[int, int]:
         return self._library.dlpack_device()
@@ -162,6 +196,17 @@ class TritonBackend(FusingBackend):
     prod = _fused_if_real("prod")
     cumsum = _fused_if_real("cumsum")
     cumprod = _fused_if_real("cumprod")
+
+
+def _several(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def _reported(name: str, native: Callable[..., Any], operands: list[Any]) -> Any:
+    result = native(*operands)
+    if name not in (*_VIEWS, "scalar") and result is not NotImplemented:
+        record_kernel(KernelRecord(name, (name,), None, _nbytes(operands), _nbytes(result)))
+    return result
 
 
 def _nbytes(item: object) -> int:

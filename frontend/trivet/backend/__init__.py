@@ -2,7 +2,7 @@
 
 from trivet.backend.library import LibraryBackend
 from trivet.backend.plugins import BackendPlugin, hookimpl
-from trivet.backend.protocol import PRIMITIVES, PROTOCOL_VERSION, Backend
+from trivet.backend.protocol import PRIMITIVES, PROTOCOL_VERSION, Backend, Replay
 from trivet.backend.registry import BackendStatus, backend_statuses
 from trivet.core.dispatch import use_overrides
 from trivet.core.dlpack import HostExport, import_to_host
@@ -16,7 +16,7 @@ from trivet.core.scalars import Scalar, quiet
 __all__ = [
     "DTYPES", "PRIMITIVES", "PROTOCOL_VERSION", "REAL_DTYPES", "Axes", "Backend", "BackendError",
     "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport", "IndexCheck",
-    "KernelRecord", "LibraryBackend", "Reduce", "Scalar", "Shape", "backend_statuses",
+    "KernelRecord", "LibraryBackend", "Reduce", "Replay", "Scalar", "Shape", "backend_statuses",
     "check_host_indices", "from_numpy", "hookimpl", "import_to_host", "quiet", "record_compile",
     "record_kernel", "use_overrides",
 ]  # fmt: skip

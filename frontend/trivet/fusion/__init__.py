@@ -20,9 +20,10 @@ from trivet.fusion.kernel import (
     Tiling,
 )
 from trivet.fusion.recorder import Lazy
+from trivet.fusion.recording import Place, Recording
 
 __all__ = [
     "COMBINERS", "KEPT", "REDUCED", "Buffer", "FusingBackend", "Generator", "Instruction", "Kernel",
-    "Launch", "Layout", "Lazy", "Memory", "Number", "Program", "Size", "Stage", "Tiling",
-    "identity",
+    "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program", "Recording", "Size",
+    "Stage", "Tiling", "identity",
 ]  # fmt: skip

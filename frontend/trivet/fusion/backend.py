@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from trivet.backend.protocol import Backend
+from trivet.backend.protocol import Backend, Replay
 from trivet.core import dtypes
 from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
@@ -15,9 +15,11 @@ from trivet.core.layout import Axes, Box, Layout, Shape, box_along
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.scalars import Scalar
 from trivet.fusion import graph
+from trivet.fusion.capture import Capture
 from trivet.fusion.generator import Generator, Memory
 from trivet.fusion.graph import VIEWS, Node
 from trivet.fusion.recorder import Lazy, Recorder
+from trivet.fusion.recording import Place, Recording, active_recording
 from trivet.fusion.scatter import flat_keys, sorted_put
 
 _MAX_INLINE_PARTS = 8
@@ -54,8 +56,21 @@ class FusingBackend(Backend[Lazy]):
         self._generator = generator
         self._recorder = Recorder(generator)
 
-    def materialize(self, *arrays: Lazy) -> list[tuple[Memory, Layout]]:
-        """Where the values lie, once their work has been started. No stride is negative."""
+    def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
+        return Capture(self._recorder, replay, written).run
+
+    @property
+    def recording(self) -> Recording | None:
+        """Where to note library calls, while the work of a compiled function is being recorded."""
+        return active_recording.get()
+
+    def materialize(self, *arrays: Lazy, noted: bool = False) -> list[Place]:
+        """Where the values lie, once their work has been started. No stride is negative.
+
+        Unless their use will be `noted` in the `recording`, that cannot be replayed.
+        """
+        if not noted and (recording := self.recording):
+            recording.is_spoilt = True
         nodes = [array.node for array in arrays]
         self.evaluate(arrays)
         nodes = [graph.copy(n) if _runs_backwards(n) else n for n in nodes]
@@ -157,7 +172,7 @@ class FusingBackend(Backend[Lazy]):
 
     def write_slice(self, x: Lazy, box: Box, value: Lazy) -> Lazy:
         window = graph.sliced(x.node, box)
-        if _is_same_place(window, value.node):
+        if graph.is_same_place(window, value.node):
             return x
         if window.shape == x.node.shape and not (x.node.op == "stored" and x.node.memory.is_shared):
             # Nothing of `x` is left, so the write can wait and fuse like any other work.
@@ -248,13 +263,6 @@ class FusingBackend(Backend[Lazy]):
 
 def _runs_backwards(node: Node) -> bool:
     return min(node.layout.strides, default=0) < 0
-
-
-def _is_same_place(a: Node, b: Node) -> bool:
-    if not (a.op == b.op == "stored" and a.address == b.address):
-        return False
-    steps = zip(a.shape, a.layout.strides, b.layout.strides)
-    return all(size == 1 or mine == theirs for size, mine, theirs in steps)
 
 
 def _is_uniform(updates: Node) -> bool:

@@ -73,6 +73,13 @@ class Node:
         return self.memory.address + self.layout.offset * self.dtype.itemsize
 
 
+def is_same_place(a: Node, b: Node) -> bool:
+    if not (a.op == b.op == "stored" and a.address == b.address):
+        return False
+    steps = zip(a.shape, a.layout.strides, b.layout.strides)
+    return all(size == 1 or mine == theirs for size, mine, theirs in steps)
+
+
 def postorder(roots: Iterable[T], sources: Callable[[T], Iterable[T]]) -> list[T]:
     """Everything under the roots, each after its sources. Graphs outgrow Python's stack."""
     order: list[T] = []

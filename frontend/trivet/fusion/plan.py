@@ -22,6 +22,7 @@ from trivet.fusion.graph import Node
 from trivet.fusion.grouping import Grouping
 from trivet.fusion.kernel import Kernel
 from trivet.fusion.lowering import Lowering
+from trivet.fusion.recording import active_recording
 from trivet.fusion.traffic import bytes_moved
 from trivet.fusion.values import Entry, read_entries
 
@@ -61,6 +62,12 @@ class Runner:
             lambda kernel: generator.compile(kernel)
         )
 
+    def allocate(self, count: int, dtype: DType) -> Memory:
+        memory = self.generator.allocate(count, dtype)
+        if recording := active_recording.get():
+            recording.allocated(memory, count, dtype)
+        return memory
+
     def count(self, memory: Memory) -> Memory:
         self.allocated_bytes += memory.nbytes
         record_allocation(memory, memory.nbytes)
@@ -89,15 +96,16 @@ class Runner:
         pairs = step.reusable.items() if spent else ()
         taken = {slot: slots[old].memory for slot, old in pairs if slots[old] in spent}
         fresh = {
-            slot: self.count(self.generator.allocate(math.prod(layout.shape), dtype))
+            slot: self.count(self.allocate(math.prod(layout.shape), dtype))
             for slot, layout, dtype in step.outputs
             if slot not in taken
         } | taken
-        step.launch(
+        arguments = (
             [(fresh[slot] if slot in fresh else slots[slot]).address for slot in step.buffers],
             [slots[slot] for slot in step.scalars],
             [(slots[slot].detail[0], slots[slot].inputs[0].dtype) for slot in step.checks],
         )
+        step.launch(*arguments)
         # Nodes change only after the launch, so an interrupted plan leaves a working graph.
         for slot, layout, dtype in step.outputs:
             if isinstance(node := slots.get(slot), Node):
@@ -105,12 +113,13 @@ class Runner:
                 memory.named, memory.unread_at = node.named, 0
             else:
                 slots[slot] = graph.stored(fresh[slot], layout, dtype)
-        if active_profiles.get():
+        if (recording := active_recording.get()) or active_profiles.get():
             memories = [slots[slot].memory for slot in step.buffers]
             moved = bytes_moved(step.kernel, step.sizes, memories)
-            record_kernel(
-                KernelRecord(step.kernel.name, step.operations, step.program.source, *moved)
-            )
+            report = KernelRecord(step.kernel.name, step.operations, step.program.source, *moved)
+            record_kernel(report)
+            if recording:
+                recording.launched(step.launch, memories, arguments, report)
 
     def _make_plan(self, key: Sequence[Entry]) -> list[Step]:
         steps = []

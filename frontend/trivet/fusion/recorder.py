@@ -81,7 +81,7 @@ def _is_abandoned(node: Node) -> bool:
 class Recorder:
     def __init__(self, generator: Generator) -> None:
         self.lock = threading.RLock()
-        self._runner = Runner(generator)
+        self.runner = Runner(generator)
         self._fuses = os.environ.get("TRIVET_FUSION") != "0"
         self._pending: list[Name] = []
         self._forgotten = 0  # how many values have left that list
@@ -102,6 +102,10 @@ class Recorder:
                 self._keep_graph_small()
         return lazy
 
+    def recorded(self) -> int:
+        """How many values have been pending so far."""
+        return self._forgotten + len(self._pending)
+
     def view(self, of: Lazy, make: Callable[..., Node], argument: object) -> Lazy:
         """A view is never pending work of its own: it keeps its source named instead."""
         if of.viewed and of.node.inputs and not of.viewed.node.inputs:
@@ -111,11 +115,11 @@ class Recorder:
         return self.record(node) if 0 in node.shape else Lazy(node, of.viewed or of)
 
     def allocate(self, shape: Shape, dtype: DType) -> tuple[Memory, Layout]:
-        return self._runner.generator.allocate(math.prod(shape), dtype), row_major(shape)
+        return self.runner.allocate(math.prod(shape), dtype), row_major(shape)
 
     def adopt(self, memory: Memory, layout: Layout, dtype: DType) -> Lazy:
         """An array for memory that was filled outside a plan."""
-        lazy = Lazy(graph.stored(self._runner.count(memory), layout, dtype))
+        lazy = Lazy(graph.stored(self.runner.count(memory), layout, dtype))
         memory.named = weakref.ref(lazy)
         self._keep_memory_small()
         return lazy
@@ -150,7 +154,7 @@ class Recorder:
         nodes = postorder(targets, sources_of)
         wanted = {*targets, *_also_kept(nodes)}
         is_large = reuse and targets[0].reach >= _WORTH_REUSING
-        self._runner.run(nodes, wanted, self._spent(nodes, wanted) if is_large else set())
+        self.runner.run(nodes, wanted, self._spent(nodes, wanted) if is_large else set())
 
     def _spent(self, nodes: list[Node], wanted: set[Node]) -> set[Node]:
         """The stored inputs that nothing can read once the wanted values are stored."""
@@ -171,7 +175,7 @@ class Recorder:
             x = self.record(graph.copy(x.node))
             readers = [x.node]
         self.evaluate(readers)
-        x.node.memory.unread_at = self._forgotten + len(self._pending)
+        x.node.memory.unread_at = self.recorded()
         return x
 
     def pin(self, x: Lazy) -> None:
@@ -216,10 +220,10 @@ class Recorder:
                 self._review()
 
     def _keep_memory_small(self) -> None:
-        if self._runner.allocated_bytes < _BYTE_BUDGET:
+        if self.runner.allocated_bytes < _BYTE_BUDGET:
             return
         with self.lock:
-            self._runner.allocated_bytes = 0
+            self.runner.allocated_bytes = 0
             nodes = postorder(self._review(), sources_of)
             orphans = {n.memory for n in nodes if n.op == "stored" and not _is_named(n.memory)}
             del nodes
