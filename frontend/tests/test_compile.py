@@ -125,6 +125,49 @@ def test_repeated_tracing_warns_with_the_argument(call, named):
     assert caught[0].filename == __file__
 
 
+def test_a_name_that_gets_another_tensor_is_read_anew():
+    scale, layers = tv.ones(()), [{"bias": tv.zeros(())}]
+    f = tv.compile(lambda x: x * scale + layers[0]["bias"])
+    x, old = tv.ones(()), weakref.ref(scale)
+    results = [f(x).item(), f(x).item()]
+    scale = scale * 2
+    results.append(f(x).item())
+    layers[0] = {"bias": tv.ones(())}
+    assert [*results, f(x).item()] == [1, 1, 2, 3]
+    assert old() is None
+
+
+def test_state_made_at_the_first_call_is_used_by_the_others():
+    state = {}
+
+    def accumulate(x):
+        if not state:
+            state["total"] = tv.zeros_like(x)
+        state["total"] += x
+        return state["total"] * 1
+
+    f, traces = counted(accumulate)
+    assert [f(tv.ones(())).item() for _ in range(4)] == [1, 2, 3, 4]
+    assert len(traces) == 2
+
+
+def test_a_function_that_rebinds_what_it_reads_is_right_but_warns():
+    class Counter:
+        def __init__(self):
+            self.total = tv.zeros(())
+
+        @tv.compile
+        def add(self, amount):
+            self.total = self.total + amount
+
+    counter = Counter()
+    for amount in range(8):
+        counter.add(float(amount))
+    with pytest.warns(RuntimeWarning, match="Counter.add .* keeps getting a new tensor"):
+        counter.add(8.0)
+    assert counter.total.item() == 36
+
+
 @pytest.mark.filterwarnings("ignore:compile")
 def test_the_cache_is_bounded():
     class Setting:
@@ -172,6 +215,8 @@ def test_what_later_calls_could_not_repeat_is_refused():
         tv.compile(lambda p: p.update(w=p["w"] + 1))({"w": tv.ones(1)})
     with pytest.raises(TypeError, match="NumPy array"):
         tv.compile(lambda x: x)(np.ones(1))
+    with pytest.raises(TypeError, match="sum: axis must be an integer, got float"):
+        tv.compile(tv.sum)(tv.ones(1), axis=0.0)
 
 
 def test_what_the_function_keeps_stays_usable_and_apart():

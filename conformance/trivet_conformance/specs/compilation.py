@@ -78,6 +78,7 @@ def _training(xp: Any, compile: Compile) -> list[Any]:
     def loss(w: Any, x: Any) -> Any:
         return ((x @ w) * (x @ w)).sum()
 
+    gradient: Callable[..., Any]
     gradient = tv.grad(loss) if xp is tv else lambda w, x: 2 * x.T @ (x @ w)
 
     @compile
@@ -263,6 +264,22 @@ def _nested() -> list[Any]:
     return [f(x).tolist() for f in (inner, slope, outer) for x in inputs]
 
 
+def _layers_with_gradients() -> bool:
+    def loss(weights: list[Any], tokens: Any) -> Any:
+        x = tv.nn.embedding(tokens, weights[0])[None, None]
+        x = tv.nn.layer_norm(tv.nn.attention(x, x, x, causal=True), (4,))
+        x = tv.nn.max_pool2d(tv.nn.gelu(tv.nn.conv2d(x, weights[1], padding=1)), 2)
+        return tv.nn.cross_entropy(x[0, 0], tokens[:2] % 2) + tv.linalg.det(weights[1][0, 0])
+
+    gradient = tv.grad(loss)
+    f, rng, gaps = _once(gradient), np.random.default_rng(0), []
+    for _ in _CALLS:
+        weights = [tv.asarray(rng.random(s, np.float32)) for s in [(5, 4), (1, 1, 2, 2)]]
+        args = weights, tv.asarray(rng.integers(0, 5, 4), dtype=tv.int32)
+        gaps += [abs(a - b).max().item() for a, b in zip(f(*args), gradient(*args))]
+    return all(gap < 1e-5 for gap in gaps)
+
+
 def _between_devices() -> list[Any]:
     twin, home = twin_device(), tv.get_backend()
     f = _once(lambda x: (x.to_device(twin) * 2).to_device(home) + x)
@@ -306,6 +323,7 @@ SPECS = [
             "nested": _giving(
                 _nested, [1, 5, 13, [0, 2], [2, 4], [4, 6], [1, 3], [7, 9], [17, 19]]
             ),
+            "layers-with-gradients": scenario(_layers_with_gradients, True),
             "between-devices": _giving(_between_devices, [0, 3, 6, 9]),
             "matrix-that-is-not-finite": scenario(_screened, ["1.0", "0.5", "nan", "0.25"]),
             "singular-matrix": scenario(

@@ -26,7 +26,7 @@ _MAX_ELEMENTS = 2**60  # at 8 bytes each, the most that a signed 64-bit size can
 def describe(value: object) -> str:
     if isinstance(value, Tensor):
         return f"a tensor of shape {value.shape} and dtype {value.dtype}"
-    return type(value).__name__
+    return value.__class__.__name__  # which is `float` for one that `compile` follows, too
 
 
 def check_tensor(operation: str, x: object, name: str = "x") -> None:

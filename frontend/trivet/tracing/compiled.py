@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import inspect
 import threading
@@ -46,7 +45,6 @@ def compile(function: Callable[P, R], /) -> Callable[P, R]:
     if not callable(function):
         raise TrivetTypeError(f"compile: needs a function, got {type(function).__name__}")
     cache = _Cache(function)
-    traces = cache.traces
 
     @functools.wraps(function, updated=())
     def compiled(*args: P.args, **kwargs: P.kwargs) -> Any:
@@ -62,7 +60,7 @@ def compile(function: Callable[P, R], /) -> Callable[P, R]:
         if len(tensors) > 1:
             parts.append(aliasing_of(tensors))
         key = tuple(parts)
-        for trace in traces.get(key, ()):
+        for trace in cache.traces.get(key, ()):
             if (numbers := trace.numbers_for(tensors, floats)) is not None:
                 return trace.run(tensors, numbers)
         cache.count_miss(args, kwargs)
@@ -77,21 +75,21 @@ class _Cache:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.traces: dict[Key, list[Trace]] = {}
         self._function = function
-        self._ages: collections.deque[Key] = collections.deque()
+        self._oldest_first: list[tuple[Key, Trace]] = []
         self._lock = threading.Lock()
         self._misses = 0
+        self._dropped_last = False
         self._last_miss: dict[str, tuple[object, ...]] = {}
 
     def add(self, key: Key, trace: Trace) -> None:
-        """Lists are replaced, never changed, since other threads read them without the lock."""
         with self._lock:
-            self.traces[key] = [trace, *self.traces.get(key, ())]
-            self._ages.append(key)
-            if len(self._ages) > _TRACES_KEPT:
-                oldest = self._ages.popleft()
-                self.traces[oldest] = self.traces[oldest][:-1]
-                if not self.traces[oldest]:
-                    del self.traces[oldest]
+            self._dropped_last = trace.is_stale()
+            entries = [*self._oldest_first, (key, trace)]
+            self._oldest_first = [e for e in entries if not e[1].is_stale()][-_TRACES_KEPT:]
+            traces: dict[Key, list[Trace]] = {}  # a new one, since calls take no lock
+            for key, trace in reversed(self._oldest_first):
+                traces.setdefault(key, []).append(trace)
+            self.traces = traces
 
     def count_miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._misses += 1
@@ -102,8 +100,12 @@ class _Cache:
         self._last_miss = {} if last else now
         if last:
             title = getattr(self._function, "__qualname__", "a function")
-            message = f"compile: {title} has been traced {self._misses} times; {_change(last, now)}"
+            cause = _REBOUND if self._has_lost_trace() else _change(last, now)
+            message = f"compile: {title} has been traced {self._misses} times; {cause}"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+    def _has_lost_trace(self) -> bool:
+        return self._dropped_last or any(trace.is_stale() for _, trace in self._oldest_first)
 
     def _names(self, count: int) -> list[str]:
         try:
@@ -114,6 +116,7 @@ class _Cache:
         return names + [str(position) for position in range(len(names), count)]
 
 
+_REBOUND = "a name that it uses keeps getting a new tensor; write in place, pass or return it"
 _ADVICE = (
     "changed its shape, dtype, structure or Python value; an integer can vary as a 0-d tensor",
     "is a float that the function branches on or converts; it can vary as a 0-d tensor",

@@ -19,6 +19,7 @@ from trivet.core.profiling import active_profiles, profile
 from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.core.tracing import Symbolic, active_tracer
 from trivet.tracing import numbers, program
+from trivet.tracing.bindings import Binding, Survey, still_hold
 from trivet.tracing.signature import builder, leaves
 from trivet.tracing.tracer import Argument, Tracer
 
@@ -60,6 +61,8 @@ def _watch(
 
     args, kwargs = given = builder(arguments, of_leaf)(None)
     before = leaves(given)
+    roots = [function, *leaves(arguments)]
+    survey = Survey(roots)
     token = active_tracer.set(tracer)
     try:
         with profile():  # which makes operations leave their fast paths
@@ -73,6 +76,10 @@ def _watch(
         )
     results = _Results(tracer, {id(stand_ins[id(x)]): at for at, x in enumerate(tensors)})
     trace = Trace(tracer, builder(result, results.of_leaf), results.made, tensors)
+    trace.bindings = survey.bindings_of({id(x) for x in (*tracer.inputs, *results.outside)})
+    # A replay would not store tensors, and the next run may well find and use them.
+    stored = map(aliasing.base_of, Survey(roots).tensors)
+    trace.has_stored = any(tracer.is_made_here(x) or tracer.argument_of(x) for x in stored)
     computed = numbers.compute(tracer.numbers.operations, floats)
     assert computed is not None
     return trace.build((results.made, tensors, computed)), trace
@@ -87,6 +94,7 @@ class _Results:
 
     def __init__(self, tracer: Tracer, positions: dict[int, int]) -> None:
         self.made: list[Tensor] = []
+        self.outside: list[Tensor] = []
         self._places: dict[int, int] = {}
         self._tracer = tracer
         self._positions = positions
@@ -116,6 +124,7 @@ class _Results:
             source, at = 0, self._places.setdefault(id(base), len(self.made))
             self.made[at : at + 1] = [base]
         else:
+            self.outside.append(base)
             return _constantly(x)
         if x._view is None:
             return lambda sources: sources[source][at]
@@ -132,6 +141,8 @@ class Trace:
         tensors: list[Tensor],
     ) -> None:
         self.build = build
+        self.bindings: list[Binding] = []
+        self.has_stored = False
         self._arithmetic = tracer.numbers.operations
         self._types = [(x._shape, x._kind) for x in made]
         self._inputs = tracer.inputs
@@ -163,8 +174,13 @@ class Trace:
         """Which outside tensor each argument shares its base with."""
         return [self._outside_places.get(id(aliasing.base_of(x))) for x in tensors]
 
+    def is_stale(self) -> bool:
+        return self.has_stored or not still_hold(self.bindings)
+
     def numbers_for(self, tensors: list[Tensor], floats: list[float]) -> list[Any] | None:
         """The varying floats of a call that has the trace's signature, if the trace serves it."""
+        if self.bindings and not still_hold(self.bindings):
+            return None
         if self._outside:
             shared = [x._views is not None and x._views.is_shared for x in self._outside]
             if shared != self._shared:
