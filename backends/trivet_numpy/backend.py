@@ -24,7 +24,7 @@ from trivet.backend import (
     import_to_host,
     quiet,
 )
-from trivet_numpy import elementwise, fft, linalg, random, searching
+from trivet_numpy import convolution, elementwise, fft, linalg, random, searching
 from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
 from trivet_numpy.erf import erf
 from trivet_numpy.silence import silent
@@ -102,6 +102,7 @@ class NumPyBackend(LibraryBackend):
         **searching.OVERRIDES,
         **linalg.OVERRIDES,
         **fft.OVERRIDES,
+        **convolution.OVERRIDES,
         **random.OVERRIDES,
         **{
             f"{ufunc.__name__}_in_place": silent(lambda a, b, ufunc=ufunc: ufunc(a, b, a))
