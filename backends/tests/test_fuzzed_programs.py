@@ -21,7 +21,7 @@ def test_random_programs(device):
 
 def test_random_programs_with_the_planners_thresholds_low(triton_device, monkeypatch):
     """Small tensors then get the kernels, the reuse and the flushes that are meant for large."""
-    for name, value in {"_WORTH_REUSING": 1, "_NODE_BUDGET": 16, "_RECENT": 3, "_DEEP": 4}.items():
+    for name, value in {"_LARGE": 1, "_NODE_BUDGET": 16, "_RECENT": 3, "_DEEP": 4}.items():
         monkeypatch.setattr(recorder, name, value)
     monkeypatch.setattr(lowering, "_LEAST_TILE_SIDE", 2)
     monkeypatch.setattr(backend, "_LEAST_SCAN_PARTS", 2)

@@ -1,5 +1,7 @@
 """The special shapes that a kernel can take: each gives NumPy's answer, with less traffic."""
 
+import signal
+
 import numpy as np
 import pytest
 import scipy.special
@@ -143,7 +145,7 @@ def test_a_short_inner_sum_is_unrolled(width):
 
 
 def test_results_take_the_memory_of_dead_inputs():
-    array = RNG.random(100_000)
+    array = RNG.random(300_000)
     mean, weights, step = tv.asarray(array), tv.asarray(array), tv.asarray(array)
     with tv.profile() as p:
         for _ in range(3):
@@ -157,7 +159,7 @@ def test_results_take_the_memory_of_dead_inputs():
 
 @pytest.mark.parametrize("holder", [lambda x: x * 1, lambda x: x[...], lambda x: tv.flip(x) + 0])
 def test_memory_that_something_still_reads_is_not_taken(holder):
-    array = RNG.random(100_000)
+    array = RNG.random(300_000)
     x = tv.asarray(array)
     other = holder(x)
     x = x + 1
@@ -165,3 +167,24 @@ def test_memory_that_something_still_reads_is_not_taken(holder):
     np.testing.assert_array_equal(np.sort(other.numpy()), np.sort(array))
     x = x + tv.flip(x)
     np.testing.assert_array_equal(x.numpy(), (array + 1) + (array + 1)[::-1])
+
+
+def test_an_interrupt_does_not_apply_an_overwriting_kernel_twice(monkeypatch):
+    def launch_then_interrupt(*arguments, launch=interpreter.run):
+        launch(*arguments)
+        signal.raise_signal(signal.SIGINT)
+
+    x = tv.asarray(np.zeros(300_000), device="triton:cpu") + 1
+    with monkeypatch.context() as patch:
+        patch.setattr(interpreter, "run", launch_then_interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            tv.evaluate(x)
+    assert set(x.tolist()) == {1}
+
+
+def test_the_parts_of_a_split_share_one_stored_value():
+    array = RNG.random((50, 90))
+    parts = tv.split(tv.asarray(array) + 1, 3, axis=1)
+    with tv.profile() as p:
+        assert [part.tolist() for part in parts] == [a.tolist() for a in np.split(array + 1, 3, 1)]
+    assert len(p.kernels) == 1

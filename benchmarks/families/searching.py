@@ -71,7 +71,7 @@ WORKLOADS = [
         numpy=_write_to_copy,
         torch=_write_to_clone,
         jax=lambda jax, x, mask, values: jax.numpy.place(x, mask, values, inplace=False),
-        not_for=("torch.compile",),
+        not_for=("tv.compile", "torch.compile"),
     ),
     Workload(
         "nonzero",
@@ -113,6 +113,6 @@ WORKLOADS = [
         numpy=lambda np, x: np.asarray(np.allclose(x, x)),
         torch=lambda torch, x: torch.tensor(torch.allclose(x, x)),
         jax=lambda jax, x: jax.numpy.allclose(x, x),
-        not_for=("torch.compile",),
+        not_for=("tv.compile", "torch.compile"),
     ),
 ]

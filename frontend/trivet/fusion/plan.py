@@ -20,6 +20,7 @@ from trivet.fusion import graph
 from trivet.fusion.generator import Generator, Launch, Memory, Program
 from trivet.fusion.graph import Node
 from trivet.fusion.grouping import Grouping
+from trivet.fusion.interrupts import uninterrupted
 from trivet.fusion.kernel import Kernel
 from trivet.fusion.lowering import Lowering
 from trivet.fusion.recording import active_recording
@@ -86,7 +87,11 @@ class Runner:
         slots = {s: held[s] for step in steps for s in step.finished if s < len(held)}
         del held
         for step in steps:
-            self._launch(step, slots, spent)
+            if spent and step.reusable:
+                with uninterrupted():  # an input that is overwritten cannot be read a second time
+                    self._launch(step, slots, spent)
+            else:
+                self._launch(step, slots, spent)
             for slot in step.finished:
                 # A check may be computed again, but its last kernel here has reported for it.
                 if isinstance(node := slots.pop(slot), Node) and node.op == "check":

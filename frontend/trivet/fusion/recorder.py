@@ -21,7 +21,7 @@ _NODE_BUDGET = 256
 _BYTE_BUDGET = 256 << 20  # of memory that only pending work keeps alive
 _RECENT = 32  # so many of the latest values may belong to an expression still being written
 _SMALL = 1024  # elements whose store costs nothing beside a launch
-_WORTH_REUSING = 1 << 16  # elements; for fewer, looking costs more than allocating
+_LARGE = 1 << 18  # elements; for fewer, saving memory or a pass costs more host time than it gains
 _DEEP = 24  # a chain this long is stored, however large, rather than computed again
 
 
@@ -143,17 +143,17 @@ class Recorder:
         must then hold no node that it will use again, but through a `Lazy`.
         """
         with self.lock:
-            # A view of nearly all of a value is best served by storing that value.
             if pending := [node for node in targets if not _settle(node)]:
                 self._run(list(map(_whole_source, pending)), reuse)
-                if views := [node for node in pending if node.op in VIEWS and not _settle(node)]:
-                    self._run(views, False)
+                for node in pending:
+                    if node.op in VIEWS and not _settle(node):
+                        self._run([node], False)
         self._keep_memory_small()
 
     def _run(self, targets: list[Node], reuse: bool) -> None:
         nodes = postorder(targets, sources_of)
         wanted = {*targets, *_also_kept(nodes)}
-        is_large = reuse and targets[0].reach >= _WORTH_REUSING
+        is_large = reuse and targets[0].reach >= _LARGE
         self.runner.run(nodes, wanted, self._spent(nodes, wanted) if is_large else set())
 
     def _spent(self, nodes: list[Node], wanted: set[Node]) -> set[Node]:
@@ -240,9 +240,11 @@ def _view_chain(node: Node) -> list[Node]:
 
 
 def _whole_source(node: Node) -> Node:
-    source = _view_chain(node)[-1]
-    is_whole = source.op != "stored" and 8 * math.prod(node.shape) >= 7 * math.prod(source.shape)
-    return source if is_whole else node
+    """What to store for a target: for a view of much of a value, that value, which others share."""
+    if node.op not in VIEWS or (source := _view_chain(node)[-1]).op == "stored":
+        return node
+    size, whole = math.prod(node.shape), math.prod(source.shape)
+    return source if 8 * size >= (2 if whole <= source.reach else 7) * whole else node
 
 
 def _settle(node: Node) -> bool:
@@ -257,7 +259,8 @@ def _also_kept(nodes: list[Node]) -> list[Node]:
     """The intermediate values that are worth a store. It counts this run for the others.
 
     Most named values are never asked for, so one is stored only if that is nearly free, or once
-    its work is being done a second time. That also covers state carried around a loop.
+    its work is being done a second time. That also covers state carried around a loop. So is a
+    reduction of much data, named or not: a gradient and its loss both need it.
     """
     kept = _narrow_points(nodes) if nodes[-1].depth > _DEEP and any(n.runs for n in nodes) else []
     repeated: set[Node] = set()
@@ -269,9 +272,9 @@ def _also_kept(nodes: list[Node]) -> list[Node]:
                 kept += [s for s in node.inputs if s.runs > 2 and _worth_storing(s)]
         if node.op in FREE:
             continue
-        if _is_named(node) and (
-            _worth_storing(node) if node in repeated else 16 * math.prod(node.shape) <= node.reach
-        ):
-            kept.append(node)
+        if _is_named(node) or (node.op == "reduce" and node.reach >= _LARGE):
+            is_tiny = 16 * math.prod(node.shape) <= node.reach
+            if _worth_storing(node) if node in repeated else is_tiny:
+                kept.append(node)
         node.runs += 1
     return kept
