@@ -62,6 +62,12 @@ def _in_library(name: str) -> Any:
     return lambda self, *args: self._call(name, getattr(self._library, name), *args)
 
 
+def _fused_if_lazy(name: str) -> Any:
+    """For a primitive whose result is complex only if its first argument is."""
+    fused, in_library = getattr(FusingBackend, name), _in_library(name)
+    return lambda self, x, *args: (fused if type(x) is Lazy else in_library)(self, x, *args)
+
+
 def _fused_if_real(name: str) -> Any:
     fused, in_library = getattr(FusingBackend, name), _in_library(name)
     return lambda self, *args: (in_library if any(map(_is_complex, args)) else fused)(self, *args)
@@ -181,21 +187,21 @@ class TritonBackend(FusingBackend):
     make_complex = _in_library("make_complex")
     scalar = _fused_if_real("scalar")
     full = _fused_if_real("full")
-    copy = _fused_if_real("copy")
+    copy = _fused_if_lazy("copy")
     cast = _fused_if_real("cast")
     where = _fused_if_real("where")
-    reshape = _fused_if_real("reshape")
-    permute = _fused_if_real("permute")
-    broadcast = _fused_if_real("broadcast")
-    slice = _fused_if_real("slice")
-    write_slice = _fused_if_real("write_slice")
-    scatter = _fused_if_real("scatter")
+    reshape = _fused_if_lazy("reshape")
+    permute = _fused_if_lazy("permute")
+    broadcast = _fused_if_lazy("broadcast")
+    slice = _fused_if_lazy("slice")
+    write_slice = _fused_if_lazy("write_slice")
+    scatter = _fused_if_lazy("scatter")
     concat = _fused_if_real("concat")
-    gather = _fused_if_real("gather")
+    gather = _fused_if_lazy("gather")
     sum = _fused_if_real("sum")
     prod = _fused_if_real("prod")
-    cumsum = _fused_if_real("cumsum")
-    cumprod = _fused_if_real("cumprod")
+    cumsum = _fused_if_lazy("cumsum")
+    cumprod = _fused_if_lazy("cumprod")
 
 
 def _several(result: Any) -> tuple[Any, ...]:

@@ -77,7 +77,14 @@ WORKLOADS = [
     ],
     *[
         Workload(
-            name, inputs, _bincount, _bincount, _bincount, _jax_bincount, rtol, ("torch.compile",)
+            name,
+            inputs,
+            _bincount,
+            _bincount,
+            _bincount,
+            _jax_bincount,
+            rtol,
+            ("tv.compile", "torch.compile"),
         )
         for name, inputs, rtol in [("bincount", _labels, 0), ("weighted bincount", _weighted, 1e-4)]
     ],

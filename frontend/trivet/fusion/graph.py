@@ -80,7 +80,7 @@ def is_same_place(a: Node, b: Node) -> bool:
     return all(size == 1 or mine == theirs for size, mine, theirs in steps)
 
 
-def postorder(roots: Iterable[T], sources: Callable[[T], Iterable[T]]) -> list[T]:
+def postorder(roots: Iterable[T], sources: Callable[[T], Sequence[T]]) -> list[T]:
     """Everything under the roots, each after its sources. Graphs outgrow Python's stack."""
     order: list[T] = []
     seen = set()
@@ -90,9 +90,11 @@ def postorder(roots: Iterable[T], sources: Callable[[T], Iterable[T]]) -> list[T
         for item in unvisited[-1]:
             if item not in seen:
                 seen.add(item)
-                path.append(item)
-                unvisited.append(iter(sources(item)))
-                break
+                if below := sources(item):
+                    path.append(item)
+                    unvisited.append(iter(below))
+                    break
+                order.append(item)
         else:
             unvisited.pop()
             if path:
@@ -210,7 +212,7 @@ def gather(x: Node, indices: Sequence[Node], axis: int = 0) -> Node:
 
 def reduce(kind: str, x: Node, axes: Axes) -> Node:
     shape = without(x.shape, axes)
-    if math.prod(shape) == math.prod(x.shape):
+    if x.shape[axes[0]] == 1 and math.prod(shape) == math.prod(x.shape):
         return copy(reshape(x, shape))
     return Node("reduce", shape, x.dtype, (x,), (kind, axes))
 

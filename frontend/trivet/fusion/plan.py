@@ -179,30 +179,31 @@ def _describe(nodes: list[Node], wanted: Collection[Node]) -> tuple[tuple[Any, .
     held: list[Any] = []
     slots: dict[Node, int] = {}
     # Slices share one flag, as a flag each would double the kernels to compile with every slice.
-    parts = [node for node in nodes if node.op == "stored" and _is_part(node)]
-    are_aligned = all(part.address % 16 == 0 for part in parts if part.reach >= _WIDE)
+    parts = {node for node in nodes if node.op == "stored" and _is_part(node)}
+    are_aligned = not parts or all(part.address % 16 == 0 for part in parts if part.reach >= _WIDE)
     for node in nodes:
-        op, detail, inputs = node.op, node.detail, []
+        op, detail = node.op, node.detail
+        inputs: tuple[int, ...] = ()
         if op == "stored":
-            is_aligned = node.address % 16 == 0
-            if parts and _is_part(node):
-                is_aligned = are_aligned and node.reach >= _WIDE
+            is_aligned = (
+                are_aligned and node.reach >= _WIDE if node in parts else node.address % 16 == 0
+            )
             detail = node.layout.strides, is_aligned
-        elif op == "constant" and node not in wanted:
-            continue
+        elif op == "constant":
+            if node not in wanted:
+                continue
+            op, detail, inputs = "copy", None, (len(entries),)
+            entries.append(("constant", node.shape, node.dtype, (), None, False))
+            held.append(node.detail)
         for source in node.inputs:
             if source.op == "constant":
                 # A slot for each use, or two scalars that happen to be equal would make a new plan.
-                inputs.append(len(entries))
+                inputs += (len(entries),)
                 entries.append(("constant", source.shape, source.dtype, (), None, False))
                 held.append(source.detail)
             else:
-                inputs.append(slots[source])
-        if op == "constant":
-            op, detail, inputs = "copy", None, [len(entries)]
-            entries.append(("constant", node.shape, node.dtype, (), None, False))
-            held.append(node.detail)
+                inputs += (slots[source],)
         slots[node] = len(entries)
-        entries.append((op, node.shape, node.dtype, tuple(inputs), detail, node in wanted))
+        entries.append((op, node.shape, node.dtype, inputs, detail, node in wanted))
         held.append(node)
     return tuple(entries), held
