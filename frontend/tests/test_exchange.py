@@ -149,3 +149,11 @@ def test_pickles_name_only_what_will_stay():
     }
     assert stored.count(b"trivet") == len(names)
     assert all(name in stored for name in names)
+
+
+@pytest.mark.parametrize("make", [tv.asarray, tv.from_dlpack])
+def test_a_sign_that_torch_has_only_noted_is_kept(device, make):
+    conjugate = torch.tensor([1 + 2j], device=device.name).conj()
+    assert (make(conjugate).tolist(), make(conjugate.imag).tolist()) == ([1 - 2j], [-2])
+    with pytest.raises(tv.TrivetError, match="copy=False"):
+        make(conjugate.imag, copy=False)

@@ -206,3 +206,25 @@ def test_a_bad_tree_is_refused_before_anything_is_written(path):
     loop.append(loop)
     refusal(ValueError, "contains itself", tv.save, path, loop)
     assert list(path.parent.iterdir()) == []
+
+
+def test_an_empty_place_round_trips(tmp_path):
+    tv.save(tmp_path / "x", {"weight": tv.ones(1), "bias": None})
+    assert tv.tree_map(tv.Tensor.tolist, tv.load(tmp_path / "x")) == {"weight": [1], "bias": None}
+
+
+def test_a_tensor_that_another_tool_added_is_not_dropped(tmp_path):
+    outline = '{"version": 1, "tree": "a"}'
+    tv.save(tmp_path / "x", tv.ones(1))
+    with safetensors.safe_open(tmp_path / "x", "numpy") as file:
+        (key,) = file.metadata()
+    safetensors.numpy.save_file({"a": np.ones(1), "b": np.ones(1)}, tmp_path / "x", {key: outline})
+    with pytest.raises(ValueError, match="holds 'b', which the description of its tree leaves out"):
+        tv.load(tmp_path / "x")
+
+
+def test_a_path_that_ends_in_a_slash_replaces_no_file(tmp_path):
+    tv.save(tmp_path / "x", tv.ones(1))
+    with pytest.raises(IsADirectoryError):
+        tv.save(f"{tmp_path}/x/", tv.zeros(1))
+    assert tv.load(tmp_path / "x").tolist() == [1]

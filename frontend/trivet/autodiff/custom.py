@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
-from trivet.autodiff.trees import map_leaves, tree_leaves, tree_map, with_leaves
+from trivet.autodiff.trees import check_transparent, map_leaves, tree_leaves, tree_map, with_leaves
 from trivet.core import primitives, tape
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.tensor import Tensor
@@ -25,6 +25,7 @@ def stop_gradient(x: Any, /) -> Any:
     >>> tv.grad(lambda x: x * tv.stop_gradient(x))(3.0).item()
     3.0
     """
+    check_transparent("stop_gradient", x)
     return _on_tensors(lambda leaf: primitives.copy(tape.alias(leaf)), x)
 
 
@@ -54,24 +55,22 @@ class CustomVJP:
         leaves = tree_leaves(args)
         parents = tape.parents_by_tape(leaves)
         if not parents:
-            return self._function(*args, **kwargs)
+            result = self._function(*args, **kwargs)
+            self._check_sees_all(result, ())
+            return result
         if self._rule is None:
             raise TrivetTypeError(f"grad: {self._name} has no derivative rule; call its defvjp")
         forward, backward = self._rule
         # Outer tapes watch `forward`, since a higher derivative goes through its residuals.
         innermost = max(parents, key=lambda each: each.level)
-        pair = forward(*_on_tensors(lambda x: tape.keep(x, innermost), args), **kwargs)
+        pair = self._forward(forward, innermost, args, kwargs)
         if not (isinstance(pair, tuple) and len(pair) == 2):
             raise TrivetTypeError(
                 f"{self._name}: forward must return (result, residuals), got {describe(pair)}"
             )
         result, residuals = pair
-        for x in _tensors(result):
-            if any(each is innermost or each not in parents for each in tape.sources_of(x)):
-                raise TrivetTypeError(
-                    f"{self._name}: uses a differentiated tensor that is not among its "
-                    "positional arguments, so its rule could not give that one's gradient"
-                )
+        check_transparent(self._name, result)
+        self._check_sees_all(result, parents.keys() - {innermost})
         result = stop_gradient(result)
         tensors = _tensors(result)
         forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in tree_leaves(result)]
@@ -86,6 +85,38 @@ class CustomVJP:
             kept = _on_tensors(functools.partial(tape.keep, tape=each), residuals)
             node.pulls.append((None, pull, {"residuals": kept}))
         return result
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def _forward(
+        self, forward: Callable[..., Any], own: tape.Tape, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        """Run `forward` unseen by one tape, on stand-ins for the tensors that it tracks."""
+        stand_ins: list[tuple[Tensor, Any]] = []
+
+        def hidden(x: Tensor) -> Tensor:
+            if own not in tape.sources_of(x):
+                return x
+            stand_in: Tensor = tape.keep(x, own)
+            tape.storage_of(stand_in).keep_for(own)  # so that a write must move it, and shows
+            stand_ins.append((stand_in, stand_in._data))
+            return stand_in
+
+        pair = forward(*_on_tensors(hidden, args), **kwargs)
+        if any(stand_in._data is not data for stand_in, data in stand_ins):
+            raise TrivetTypeError(
+                f"{self._name}: writes to a differentiated argument, which its rule cannot "
+                "account for; write to a copy()"
+            )
+        return pair
+
+    def _check_sees_all(self, result: Any, outer: Collection[tape.Tape]) -> None:
+        if any(each not in outer for x in _tensors(result) for each in tape.sources_of(x)):
+            raise TrivetTypeError(
+                f"{self._name}: uses a differentiated tensor that is not among its "
+                "positional arguments, so its rule could not give that one's gradient"
+            )
 
     def _pull(
         self,

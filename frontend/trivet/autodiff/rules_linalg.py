@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from trivet import linalg
 from trivet.autodiff.transforms import grad
 from trivet.core.errors import UnsupportedError
@@ -9,7 +11,9 @@ from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.core.tracing import active_tracer, opaque
 from trivet.ops import reductions
+from trivet.ops.comparison import isfinite
 from trivet.ops.creation import arange, eye, zeros_like
+from trivet.ops.inspection import finfo
 from trivet.ops.logic import where
 from trivet.ops.manipulation import concat
 from trivet.ops.masks import tril
@@ -38,12 +42,15 @@ def _cofactors(x: Tensor) -> Tensor:
 def _det(g: Tensor, x: Tensor, out: Results) -> Tensor:
     if active_tracer.get() and not is_tracked(g, x):
         return opaque(_det, g, x, out)
-    if reductions.all(out[0] != 0):
+    size, limits = abs(out[0]), finfo(x)
+    if not reductions.any((size < limits.smallest_normal) | (size > limits.max)):
         return (g * out[0])[..., None, None] * linalg.inv(x).mT
-    # A singular matrix has cofactors, though no inverse.
+    # The cofactors exist also where the inverse does not, or the determinant leaves the range.
     if is_tracked(x):  # singular vectors have no derivative where their values repeat
         return g[..., None, None] * _cofactors(x)
-    u, s, vh = linalg.svd(x)
+    is_finite = reductions.all(isfinite(x), axis=(-2, -1))
+    u, s, vh = linalg.svd(where(is_finite[..., None, None], x, 0))
+    g = where(is_finite, g, math.nan)
     others = grad(lambda s: reductions.sum(reductions.prod(s, axis=-1)))(s)
     turn = g * linalg.det(u) * linalg.det(vh)
     return (u * (others * turn[..., None])[..., None, :]) @ vh  # type: ignore[no-any-return]
@@ -71,9 +78,16 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     return where(is_unused, 0, x / where(is_unused, 1, gaps))
 
 
+def _check_distinct(name: str, x: Tensor, values: Tensor) -> None:
+    """A further derivative goes through the vectors, which have none where values repeat."""
+    if is_tracked(x) and reductions.any(values[..., 1:] == values[..., :-1]):
+        raise UnsupportedError(f"grad: {name} has no second derivative where its values repeat")
+
+
 def _eigh(g: Cotangents | Tensor, x: Tensor, out: Results) -> Tensor:
     of_values, of_vectors = (g, None) if isinstance(g, Tensor) else g
     values, vectors = out if len(out) > 1 else linalg.eigh(x)
+    _check_distinct("eigh", x, values)
     inner = zeros_like(vectors)
     if of_values is not None:
         inner = _identity(vectors) * of_values[..., None, :]
@@ -95,6 +109,7 @@ def _leading(name: str, g: Tensor | None, like: Tensor, count: int) -> Tensor:
 def _svd(g: Cotangents | Tensor, x: Tensor, out: Results) -> Tensor:
     of_u, of_s, of_vh = (None, g, None) if isinstance(g, Tensor) else g
     u, s, vh = out if len(out) > 1 else linalg.svd(x, full_matrices=False)
+    _check_distinct("svd", x, s)
     count, row = s.shape[-1], s[..., None, :]
     u, v = u[..., :count], vh.mT[..., :count]
     inner = _identity(s) * (zeros_like(s) if of_s is None else of_s)[..., None, :]
@@ -103,7 +118,9 @@ def _svd(g: Cotangents | Tensor, x: Tensor, out: Results) -> Tensor:
     of_u = _leading("svd", of_u, u, count)
     of_v = _leading("svd", None if of_vh is None else of_vh.mT, v, count)
     left, right = u.mT @ of_u, v.mT @ of_v
-    inner = inner + _over_gaps((left - left.mT) * row + row.mT * (right - right.mT), s * s)
+    sums = where(row + row.mT == 0, 1, row + row.mT)  # not `s * s`, which could leave the range
+    turns = (left - left.mT) * (row / sums) + (row.mT / sums) * (right - right.mT)
+    inner = inner + _over_gaps(turns, s)
 
     def outside(of_vectors: Tensor, vectors: Tensor, turn: Tensor) -> Tensor:
         rest = of_vectors - vectors @ turn

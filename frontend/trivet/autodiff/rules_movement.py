@@ -8,9 +8,10 @@ import math
 from trivet.autodiff.cotangents import Patch, Picks
 from trivet.core import aliasing, primitives
 from trivet.core.device import Kind
+from trivet.core.errors import UnsupportedError
 from trivet.core.layout import Box, Shape, box_along, inverse
 from trivet.core.primitives import Checks, Reduce
-from trivet.core.tape import define_rule
+from trivet.core.tape import define_rule, sources_of
 from trivet.core.tensor import Tensor
 from trivet.ops import reductions
 from trivet.ops.logic import where
@@ -131,6 +132,8 @@ def _scatter_product(
     old, new = split(x), split(updates)
     reduces: tuple[Reduce, ...] = ("mul", "add", "add")
     totals = [places.write(a.copy(), b, reduce) for a, b, reduce in zip(old, new, reduces)]
+    if max(len(sources_of(x)), len(sources_of(updates))) > 1 and reductions.any(totals[1] > 2):
+        raise UnsupportedError("grad: scatter has no third derivative for a product of three zeros")
     picked = list(map(places.read, totals))
     return [g * of_others(old, totals), None, places.read(g) * of_others(new, picked)]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from trivet.autodiff.backward import pull_back
-from trivet.autodiff.trees import map_leaves, tree_leaves, with_leaves
+from trivet.autodiff.trees import check_transparent, map_leaves, tree_leaves, with_leaves
 from trivet.backend.selection import get_backend
 from trivet.core import aliasing, primitives, tape
 from trivet.core.errors import TrivetTypeError, TrivetValueError
@@ -142,7 +142,7 @@ def _differentiated(
         finally:
             run.tape.release()
         value = (loss, run.aux) if has_aux else loss
-        return value, gradients if isinstance(argnums, Sequence) else gradients[0]
+        return value, gradients if np.ndim(argnums) else gradients[0]
 
     return both
 
@@ -159,6 +159,7 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     """
     check_callable("vjp", function)
     run = _Run("vjp", function, primals, has_aux)
+    check_transparent("vjp", run.value)
     results, sources, leaves = tree_leaves(run.value), run.sources, run.leaves
     # Only forms are kept, so that the pullback holds no more than the tape does.
     outline = with_leaves(run.value, range(len(results)))

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable
+from numbers import Number
 from typing import Any
 
-from trivet.core.errors import TrivetValueError
-from trivet.ops.arguments import check_callable
+import numpy as np
+
+from trivet.core.errors import TrivetTypeError, TrivetValueError
+from trivet.core.tensor import Tensor
+from trivet.ops.arguments import check_callable, describe
 
 
 def tree_map(function: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
@@ -23,12 +27,12 @@ def tree_map(function: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
 def map_leaves(
     operation: str, function: Callable[..., Any], tree: Any, others: Iterable[Any], at: str = ""
 ) -> Any:
-    if tree is None:
-        return None
-    if not isinstance(tree, dict | list | tuple):
+    if tree is not None and not isinstance(tree, dict | list | tuple):
         return function(tree, *others)
+    if tree is None and all(other is None for other in others):
+        return None
     for other in others:
-        if _places(other) != _places(tree):
+        if tree is None or _places(other) != _places(tree):
             raise TrivetValueError(
                 f"{operation}: the trees differ at {at or 'the top'}: "
                 f"{_describe(tree)} and {_describe(other)}"
@@ -39,7 +43,8 @@ def map_leaves(
     }
     if isinstance(tree, dict):
         result = copy.copy(tree)  # keeps a subclass, with whatever else it holds
-        result.update(mapped)
+        for key, leaf in mapped.items():
+            result[key] = leaf
         return result
     return getattr(tree, "_make", type(tree))(mapped.values())
 
@@ -53,7 +58,9 @@ def _places(tree: Any) -> object:
 def _describe(tree: Any) -> str:
     if isinstance(tree, dict):
         return f"keys {list(tree)}"
-    return f"{len(tree)} items" if isinstance(tree, list | tuple) else "a leaf"
+    if isinstance(tree, list | tuple):
+        return f"{len(tree)} items"
+    return "None" if tree is None else "a leaf"
 
 
 def tree_leaves(tree: Any, /) -> list[Any]:
@@ -65,6 +72,16 @@ def tree_leaves(tree: Any, /) -> list[Any]:
     leaves: list[Any] = []
     map_leaves("tree_leaves", leaves.append, tree, ())
     return leaves
+
+
+def check_transparent(operation: str, tree: Any) -> None:
+    """Refuse an object that could hold tensors where a walk of the tree would not find them."""
+    for leaf in tree_leaves(tree):
+        if not isinstance(leaf, Tensor | Number | str | np.ndarray | np.generic):
+            raise TrivetTypeError(
+                f"{operation}: cannot look for tensors inside a {describe(leaf)}; "
+                "use a dict, list, tuple or named tuple"
+            )
 
 
 def with_leaves(tree: Any, leaves: Iterable[Any]) -> Any:

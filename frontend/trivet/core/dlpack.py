@@ -70,6 +70,17 @@ class Offer(NamedTuple):
     is_shareable: bool
 
 
+def resolved(foreign: Any) -> Any:
+    """The array, with any sign or conjugate that it has only noted carried out.
+
+    DLPack has no place for such a note, and a producer may drop it silently.
+    """
+    for change in ("neg", "conj"):
+        if (is_noted := getattr(foreign, f"is_{change}", None)) and is_noted():
+            foreign = getattr(foreign, f"resolve_{change}")()
+    return foreign
+
+
 def inspect(foreign: Any) -> Offer:
     try:
         capsule = foreign.__dlpack__(max_version=(1, 0))

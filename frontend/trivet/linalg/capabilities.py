@@ -30,7 +30,7 @@ from trivet.core import primitives
 from trivet.core.device import Kind
 from trivet.core.errors import TrivetLinAlgError
 from trivet.core.layout import Axes, Shape, common_shape
-from trivet.core.tape import as_one_node
+from trivet.core.tape import as_one_node, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.core.tracing import active_tracer, opaque
 from trivet.ops import reductions
@@ -92,6 +92,8 @@ def _eliminate(
     """Run a direct method. A matrix that is not finite gives NaN, and leaves the others alone."""
     if _is_surely_finite(x):
         return _run(operation, name, _SINGULAR, types, x, *args)
+    if is_tracked(x, *args):  # or the masks below would turn its NaN gradient into zeros
+        return as_one_node(name, functools.partial(_eliminate, operation, name, types), x, *args)
     finite = _finite(x, (-2, -1))
     harmless = where(finite, x, identity(x.shape[-2:], x._kind))
     results = _run(operation, name, _SINGULAR, types, harmless, *args)
@@ -108,6 +110,8 @@ def solve(operation: str, a: Tensor, b: Tensor) -> Tensor:
         return _zeros(types)[0]
     if _is_surely_finite(b):
         return _eliminate(operation, "linalg_solve", types, a, b)[0]
+    if is_tracked(a, b):
+        return as_one_node("linalg_solve", lambda a, b: (solve(operation, a, b),), a, b)[0]
     finite = _finite(b, (-2,))
     return _nan_unless(
         finite, _eliminate(operation, "linalg_solve", types, a, where(finite, b, 0))[0]

@@ -166,7 +166,7 @@ def host_array(operation: str, obj: object) -> NDArray[Any]:
     if isinstance(obj, Tensor):
         return primitives.to_host(obj)
     try:
-        host = dlpack.import_to_host(obj) if _is_foreign(obj) else np.asarray(obj)
+        host = dlpack.import_to_host(dlpack.resolved(obj)) if _is_foreign(obj) else np.asarray(obj)
     except ValueError:
         raise TrivetValueError(
             f"{operation}: nested sequences must have equal lengths at each depth"

@@ -65,6 +65,8 @@ def replacing(path: str) -> Iterator[str]:
     """A path to write to. If the block succeeds, that file takes the place of the one at `path`."""
     import tempfile  # slow to import
 
+    if not os.path.basename(path):  # `realpath` would drop the slash, and find a file
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     target = os.path.realpath(path)
     old = _replaceable(target)
     # A folder of its own keeps the draft private until it has its final permissions.

@@ -20,6 +20,8 @@ def borrow(operation: str, foreign: Any, device: Device) -> Tensor | None:
     try:
         if isinstance(foreign, np.ndarray):
             foreign = dlpack.HostExport(foreign)
+        if dlpack.resolved(foreign) is not foreign:
+            return None
         offer = dlpack.inspect(foreign)
     except TrivetError:
         raise
@@ -63,8 +65,8 @@ def to_dlpack(
 ) -> Any:
     """A capsule on the tensor's memory; a reversed or broadcast view gives a copy."""
     refuse_tracked("__dlpack__", x)
-    is_here = dl_device is None or tuple(dl_device) == dlpack_device(x)
-    if not is_here and tuple(dl_device or ()) != dlpack.HOST:
+    is_here = dl_device is None or dl_device == dlpack_device(x)
+    if not is_here and dl_device != dlpack.HOST:
         raise TrivetBufferError(f"__dlpack__: cannot export from {x.device} to {dl_device}")
     producer = lend(x) if is_here and not copy else None
     if producer is None and copy is False:

@@ -73,6 +73,8 @@ def _outline(node: object, route: tuple[object, ...], file: str, tensors: dict[s
     # A lone surrogate is valid in a key, but not in the UTF-8 of a name.
     dotted = ".".join(map(str, route)).encode(errors="backslashreplace").decode()
     place = f"save: {file}: {repr(dotted) if route else 'the tree'}"
+    if node is None:
+        return None
     if isinstance(node, Tensor):
         if node.dtype not in _DTYPES.values():
             raise TrivetTypeError(f"{place} is {node.dtype}; save its real and imag apart")
@@ -131,10 +133,14 @@ def _read(file: Any, key: str, name: str, device: Device) -> Tensor:
 
 def _rebuilt(outline: str, name: str, keys: set[str], read: Callable[[str], Tensor]) -> Any:
     damaged = TrivetValueError(f"load: {name}: the description of its tree is damaged")
+    unread = set(keys)
 
     def build(node: object) -> Any:
         match node:
+            case None:
+                return None
             case str() if node in keys:
+                unread.discard(node)
                 return read(node)
             case {"list": list(items)}:
                 return list(map(build, items))
@@ -158,7 +164,13 @@ def _rebuilt(outline: str, name: str, keys: set[str], read: Callable[[str], Tens
                     f"{FORMAT_VERSION}; upgrade trivet"
                 )
             case {"version": 1, "tree": tree}:
-                return build(tree)
+                result = build(tree)
+                if unread:
+                    raise TrivetValueError(
+                        f"load: {name} holds {min(unread)!r}, which the description of its tree "
+                        "leaves out; another tool has changed the file"
+                    )
+                return result
     except (json.JSONDecodeError, RecursionError):
         pass
     raise damaged
