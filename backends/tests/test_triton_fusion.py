@@ -262,3 +262,26 @@ def test_a_reshape_that_must_copy_copies_once():
 def test_a_small_lookup_in_an_axis_past_32_bits():
     x = tv.broadcast_to(tv.asarray([1.0]), (2**33,))
     assert x[tv.asarray([5, -1])][:1].tolist() == [1]
+
+
+def pairwise_products(x):
+    return tv.sum(x[:, None] * x[:40], axis=-1)
+
+
+def test_an_extreme_of_sums_equals_one_of_them_whenever_they_are_read():
+    products = pairwise_products(uniform(100, 20)[1])
+    least = tv.min(products + 1, axis=1).numpy()
+    np.testing.assert_array_equal(least, (products.numpy() + 1).min(axis=1))
+
+
+def test_the_gradient_of_an_extreme_of_sums_finds_its_element_after_the_value_is_read():
+    array, x = uniform(100, 20)
+
+    def loss(x, bias):
+        least = tv.min(pairwise_products(x) + bias, axis=1)
+        tv.evaluate(least)
+        return tv.sum(least)
+
+    gradient = tv.grad(lambda bias: loss(x, bias))(tv.zeros(40, dtype=tv.float32))
+    winners = (array @ array[:40].T).argmin(axis=1)
+    assert gradient.tolist() == np.bincount(winners, minlength=40).tolist()

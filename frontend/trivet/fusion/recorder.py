@@ -153,6 +153,8 @@ class Recorder:
     def _run(self, targets: list[Node], reuse: bool) -> None:
         nodes = postorder(targets, sources_of)
         wanted = {*targets, *_also_kept(nodes)}
+        if sums := _sums_under_extremes(nodes):
+            wanted.update(set(self._needed_later(wanted)).intersection(sums))
         is_large = reuse and targets[0].reach >= _LARGE
         self.runner.run(nodes, wanted, self._spent(nodes, wanted) if is_large else set())
 
@@ -163,9 +165,12 @@ class Recorder:
         spent = [node for node in inputs if sharers[node.memory] == 1 and _is_abandoned(node)]
         if not spent:
             return set()
-        later = postorder(self._review(), lambda node: () if node in wanted else node.inputs)
-        still_read = {node.memory for node in later if node.op == "stored"}
+        still_read = {node.memory for node in self._needed_later(wanted) if node.op == "stored"}
         return {node for node in spent if node.memory not in still_read}
+
+    def _needed_later(self, wanted: set[Node]) -> list[Node]:
+        """All that the program could still ask for, once the wanted values are stored."""
+        return postorder(self._review(), lambda node: () if node in wanted else node.inputs)
 
     def writable(self, x: Lazy) -> Lazy:
         """`x` in memory that no pending work reads: its own, or a copy if that is the less work."""
@@ -253,6 +258,20 @@ def _settle(node: Node) -> bool:
         for view in _view_chain(node)[-2::-1]:
             graph.settled(view)
     return node.op == "stored"
+
+
+def _sums_under_extremes(nodes: list[Node]) -> list[Node]:
+    """The float sums and products that a `max` or `min` depends on, which may not be done twice.
+
+    Another kernel could add in another order, and then no element would equal the extreme. That
+    comparison is how its gradient finds the element.
+    """
+    folds = [node for node in nodes if node.op in ("reduce", "scan") and node.dtype.is_float]
+    sums = [node for node in folds if node.detail[0] in ("sum", "prod")]
+    if not 0 < len(sums) < len(folds):
+        return []
+    under = set(postorder([node for node in folds if node not in sums], sources_of))
+    return [node for node in sums if node in under]
 
 
 def _also_kept(nodes: list[Node]) -> list[Node]:
