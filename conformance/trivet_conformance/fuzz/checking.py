@@ -83,6 +83,7 @@ def verify(
 
     with tv.use_backend(device):
         if mode == "compiled":
+            calls = [*calls, calls[0]]
             outcomes = _replayed(run, calls)
         else:
             tensors = [tv.asarray(x) for x in calls[0].arguments]
@@ -93,12 +94,18 @@ def verify(
 
 
 def _replayed(run: Callable[..., list[Any]], calls: Sequence[Call]) -> list[list[Any]]:
-    """The second input is captured, not passed. Results are read only after the last call."""
+    """The second input is captured, not passed, and the third call gets parts of larger tensors.
+
+    Results are read only after the last call, which must have left the earlier ones alone.
+    """
     captured = [tv.asarray(x) for x in calls[0].arguments[1:2]]
     compiled = tv.compile(lambda *passed: run(*passed[:1], *captured, *passed[1:]))
-    outcomes = []
+    outcomes: list[list[Any]] = []
     for call in calls:
-        tensors = [tv.asarray(x) for x in call.arguments]
+        if len(outcomes) < 2:
+            tensors = [tv.asarray(x) for x in call.arguments]
+        else:
+            tensors = [tv.asarray(np.stack([np.ones_like(x), x]))[1] for x in call.arguments]
         for tensor in captured:
             tensor[...] = tensors.pop(1)
         results = compiled(*tensors)

@@ -77,20 +77,34 @@ def _cast(x: Any, dtype: DType) -> Any:
     return working(x).astype(dtype) if is_small else oracle.cast(x, dtype)
 
 
+def _denominator(x: Array) -> float:
+    return next((unit for unit in (1, 4, 16, 64, 1024) if not np.any(x * unit % 1)), np.inf)
+
+
+def _check_exact(units: float, dtype: DType) -> None:
+    if not units < 2.0 ** np.finfo(dtype).nmant:
+        raise UndeterminedError("this sum depends on its order")
+
+
 def _addends(x: Array) -> Array:
     """`x` in the dtype that it is summed in, if no sum of its elements rounds there."""
     x = working(x)
     if x.dtype in FLOATS:
-        sizes, limit = abs(x.astype(float)), 2.0 ** np.finfo(x.dtype).nmant
-        unit = next((u for u in (1, 4, 16, 64, 1024) if not np.any(sizes * u % 1)), np.inf)
-        if not sizes.sum() * unit < limit:
-            raise UndeterminedError("this sum depends on its order")
+        _check_exact(abs(x).sum(dtype=float) * _denominator(x), x.dtype)
     return x
 
 
 def _summed(function: Callable[..., Any], x: Array, **options: Any) -> Any:
     total = function(_addends(x), **options)
     return total.astype(x.dtype) if x.dtype in HALVES else total
+
+
+def _matmul(a: Array, b: Array) -> Any:
+    dtype = oracle.common_dtype(a, b)
+    a, b = working(_cast(a, dtype)), working(_cast(b, dtype))
+    if dtype in FLOATS:
+        _check_exact((abs(a) @ abs(b)).max(initial=0) * _denominator(a) * _denominator(b), a.dtype)
+    return (a @ b).astype(dtype)
 
 
 def _selected(function: Callable[..., Any], x: Array, **options: Any) -> Any:
@@ -126,6 +140,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": _where,
     "concat": _concat,
     "index_put": _index_put,
+    "matmul": _matmul,
+    "sort": functools.partial(_selected, np.sort),
     "sum": functools.partial(_summed, np.sum),
     "cumulative_sum": functools.partial(_summed, np.cumsum),
     "max": functools.partial(_selected, np.max),

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from trivet_conformance.fuzz.program import Program, names_in
 
-_MAX_ATTEMPTS = 1000
+_PATIENCE = 60  # seconds; each attempt at a large program can take several
 _NUMBER = r"(?<![\w.])\d+(?![\w.])"
 
 
 def shrink(program: Program, still_fails: Callable[[Program], bool]) -> Program:
     tried: set[str] = set()
+    deadline = time.monotonic() + _PATIENCE
     while True:
         for candidate in _simpler(program):
-            if (key := repr(candidate)) not in tried and len(tried) < _MAX_ATTEMPTS:
+            if (key := repr(candidate)) not in tried and time.monotonic() < deadline:
                 tried.add(key)
                 if still_fails(candidate):
                     program = candidate
@@ -54,8 +56,8 @@ def _without(program: Program, dropped: range) -> Program:
     known, kept = set(program.inputs), []
     for at, step in enumerate(program.steps):
         target, _, expression = step.partition(" = ")
-        defines = target.isidentifier()
-        if at not in dropped and known.issuperset(names_in(expression if defines else step)):
+        needed = names_in(expression if target.isidentifier() else step)
+        if at not in dropped and known.issuperset(needed):
             kept.append(step)
             known.update(names_in(step))
     return replace(program, steps=tuple(kept))

@@ -18,7 +18,8 @@ _SIDES = (1, 2, 3, 4, 6, 12, 16, 33)
 # Each is past a size at which a planner is likely to change its kernels.
 _LARGE_SHAPES = (
     (50_000,), (70_001,), (280_000,), (3, 9000), (9000, 3), (2, 4500, 2), (600, 70), (256, 260),
-    (17, 4100), (2, 140_000), (48, 40, 36), (130, 130, 4), (64, 48), (20, 3, 37),
+    (17, 4100), (2, 270_000), (270_000, 2), (48, 40, 36), (130, 130, 4), (64, 48),
+    (20, 3, 37), (300_001,),
 )  # fmt: skip
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
@@ -178,6 +179,12 @@ def arithmetic(s: Scope, x: str) -> str:
     return f"{a} {s.pick('+', '-', '*')} {b}"
 
 
+def cross(s: Scope, x: str) -> str:
+    """Operands whose elements lie in different orders."""
+    turned = permute(s, x)
+    return f"{turned} {s.pick('+', '*')} xp.reshape({x}, {turned}.shape)"
+
+
 def exact_function(s: Scope, x: str) -> str:
     y = s.partner(x)
     if s.tensors[x].dtype.kind in "biu":
@@ -229,8 +236,20 @@ def contract(s: Scope, x: str) -> str:
     return f"xp.sum({rows}[:, None] {s.pick('*', '-')} {rows}[:{s.pick(2, 5, 40)}], axis=-1)"
 
 
+def multiply_matrices(s: Scope, x: str) -> str:
+    """A library's call, between generated kernels."""
+    rows = f"xp.reshape({x}, (-1, {x}.shape[-1]))[:{s.pick(1, 5, 40)}]"
+    return f"xp.matmul({x}, xp.permute_dims({rows}, (1, 0)))"
+
+
+def sort(s: Scope, x: str) -> str:
+    return f"xp.sort({x}, axis={s.axis(x)})"
+
+
 def scan(s: Scope, x: str) -> str:
-    return f"xp.cumulative_sum({x}, axis={s.axis(x)})"
+    shape = s.tensors[x].shape
+    axis = s.pick(s.axis(x), shape.index(max(shape)))
+    return f"xp.cumulative_sum({x}, axis={axis})"
 
 
 def concat(s: Scope, x: str) -> str:
@@ -239,6 +258,16 @@ def concat(s: Scope, x: str) -> str:
     other = s.pick(part, f"xp.broadcast_to({s.partner(x)}, {x}.shape)")
     parts = ", ".join(s.rng.sample([x, other], 2))
     return f"xp.concat([{parts}]{s.pick('', '', ' * 2', ' * 5')}, axis={axis})"
+
+
+def pad(s: Scope, x: str) -> str:
+    widths = tuple((s.pick(0, 0, 1, 3), s.pick(0, 0, 2)) for _ in s.tensors[x].shape)
+    return f"xp.pad({x}, {widths}, mode={s.pick('constant', 'constant', 'edge', 'wrap')!r})"
+
+
+def triangle(s: Scope, x: str) -> str:
+    matrices = x if s.tensors[x].ndim > 1 else f"xp.broadcast_to({x}[:40], (19, {x}[:40].size))"
+    return f"xp.{s.pick('tril', 'triu')}({matrices}, k={s.pick(0, 1, -1, -5, 17)})"
 
 
 def roll(s: Scope, x: str) -> str:
@@ -296,7 +325,8 @@ def update(s: Scope, x: str) -> str:
 def replace(s: Scope, x: str) -> str:
     """Once the old value has lost its name, its memory is free for the new one."""
     expression = s.pick(arithmetic, where, normalise, scan, roll)(s, x)
-    return f"xp.evaluate({x}); {x} = {expression}; xp.evaluate({x})"
+    alone = s.pick("", f"{x} = {x}.copy(); ")
+    return f"{alone}xp.evaluate({x}); {x} = {expression}; xp.evaluate({x})"
 
 
 def repeat(s: Scope, x: str) -> str:
@@ -316,14 +346,14 @@ def read(s: Scope, x: str) -> str:
 
 
 STATEMENTS: dict[Step, float] = {
-    write: 3, write_through: 1.5, write_masked: 1, shift: 1, update: 2, replace: 1.5, repeat: 0.3,
+    write: 3, write_through: 1.5, write_masked: 1, shift: 1, update: 2, replace: 1.5, repeat: 0.5,
     evaluate: 1, read: 1,
 }  # fmt: skip
 _EVERYWHERE: dict[Step, float] = {
     **STATEMENTS,
     create: 1, subscript: 3, permute: 3, flip: 1, reshape: 3, broadcast: 1, arithmetic: 5, where: 2,
     reduce: 4, normalise: 2, contract: 1, scan: 2, concat: 2, roll: 1, gather: 2, gather_along: 1,
-    scatter: 1,
+    scatter: 1, multiply_matrices: 1, pad: 1, triangle: 1, cross: 2,
 }  # fmt: skip
-EXACT_STEPS = {**_EVERYWHERE, cast: 3, exact_function: 2, compare: 1, search: 1}
+EXACT_STEPS = {**_EVERYWHERE, cast: 3, exact_function: 2, compare: 1, search: 1.5, sort: 0.5}
 SMOOTH_STEPS = {**_EVERYWHERE, smooth_function: 2}
