@@ -28,7 +28,8 @@ def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
 
 def _calls(label: str, contender: Contender, seed: int, size: str) -> list[Callable[[], Any]]:
     workload = FAMILIES["compare"][0] if label == LENGTHS else labelled()[label]
-    function, calls = contender.prepare(workload), []
+    function = contender.prepare(workload)
+    calls: list[Callable[[], Any]] = []
     inputs = workload.inputs(Draw(seed, size, workload.name))
     on_host, others = inputs[: workload.host_inputs], inputs[workload.host_inputs :]
     arrays = [*on_host, *map(contender.upload, others)]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import trivet as tv
 
-from . import cold_start, comparison, host_time, models, overhead
+from . import cold_start, comparison, compiled_models, host_time, models, overhead
 from .contenders import PEERS, Contender, trivet_on, wrapped_library
 from .families import labelled
 from .workload import SIZES
@@ -70,6 +70,9 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
         _print(comparison.table(workloads, contenders, options.seed, options.size, options.seconds))
     if model_rows:
         _print(models.table(model_rows, device, options.seed, options.size, options.seconds))
+    if model_rows and "torch.compile" in options.peer:
+        args = model_rows, device, options.seed, options.size, options.seconds
+        _print(compiled_models.table(*args))
     if calls:
         _print(overhead.table(calls, contenders[0], contenders[1], options.seed, options.seconds))
     if times_import:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 
-class GPT2(NamedTuple):
+@dataclass
+class GPT2:
     weights: dict[str, Tensor]
     layers: int
     heads: int
@@ -28,7 +30,7 @@ class GPT2(NamedTuple):
             keys, values = cache[:, :, :, : start + length]
             keys[:, :, start:], values[:, :, start:] = k, v
             k, v = keys, values
-        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=start == 0)
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=length > 1)
         return self.dense(f"{name}.c_proj", mixed.transpose(1, 2).reshape(x.shape))
 
     def features(self, tokens: Tensor, start: int = 0, caches: Tensor | None = None) -> Tensor:
@@ -61,12 +63,17 @@ def decode(model: GPT2, tokens: Tensor, count: int) -> Tensor:
     return torch.cat(new, 1)
 
 
-def train(model: GPT2, tokens: Tensor, rate: float) -> Tensor:
+def loss(model: GPT2, tokens: Tensor) -> Tensor:
+    logits = model.logits(model.features(tokens[:, :-1]))
+    return functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
+
+
+def train(
+    model: GPT2, tokens: Tensor, rate: float, loss_of: Callable[[GPT2, Tensor], Tensor] = loss
+) -> Tensor:
     weights = [weight.requires_grad_() for weight in model.weights.values()]
-    loss = functional.cross_entropy(
-        model.logits(model.features(tokens[:, :-1])).flatten(0, 1), tokens[:, 1:].flatten()
-    )
-    gradients = torch.autograd.grad(loss, weights)
+    value = loss_of(model, tokens)
+    gradients = torch.autograd.grad(value, weights)
     with torch.no_grad():
         torch._foreach_add_(weights, gradients, alpha=-rate)
-    return loss.detach()
+    return value.detach()

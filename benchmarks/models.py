@@ -78,7 +78,7 @@ def _decode(model: GPT2, tokens: tv.Tensor, count: int) -> tv.Tensor:
     return new
 
 
-def _train(model: GPT2, tokens: tv.Tensor, rate: float) -> tv.Tensor:
+def train(model: GPT2, tokens: tv.Tensor, rate: float) -> tv.Tensor:
     def loss(weights: dict[str, tv.Tensor]) -> tv.Tensor:
         tried, text, following = model._replace(weights=weights), tokens[:, :-1], tokens[:, 1:]
         logits = tried.logits(tried.features(text).reshape((text.size, -1)))
@@ -91,16 +91,27 @@ def _train(model: GPT2, tokens: tv.Tensor, rate: float) -> tv.Tensor:
     return cast(tv.Tensor, value)
 
 
-def _prepare(row: str, contender: Contender, seed: int, size: str) -> Callable[[], Any]:
+def _eager_spellings() -> dict[str, Any]:
+    """Each library's model class, decoding and training step."""
     from . import gpt2_in_torch as plain
 
-    spellings: dict[str, Any] = {
-        "trivet": (GPT2, _decode, _train),
-        "torch": (plain.GPT2, plain.decode, plain.train),
-    }
-    build, decode, train = spellings[contender.name]
+    return {"trivet": (GPT2, _decode, train), "torch": (plain.GPT2, plain.decode, plain.train)}
+
+
+def prepare(
+    row: str,
+    contender: Contender,
+    seed: int,
+    size: str,
+    spellings: dict[str, Any] | None = None,
+    dtype: str = "float32",
+) -> Callable[[], Any]:
+    build, decode, train = (spellings or _eager_spellings())[contender.name]
     scale, draw = SCALES[size], Draw(seed, size, row)
     weights = {name: contender.upload(values) for name, values in _random_weights(scale, draw)}
+    if dtype != "float32":
+        wanted = getattr(contender.library, dtype)
+        weights = {name: contender.library.asarray(w, dtype=wanted) for name, w in weights.items()}
     model = build(weights, scale.layers, scale.heads)
     batch, length = scale.training_batch
     if row == DECODING:
@@ -110,7 +121,7 @@ def _prepare(row: str, contender: Contender, seed: int, size: str) -> Callable[[
     return functools.partial(train, model, text, _RATE)
 
 
-def _contenders(device: tv.Device) -> list[Contender]:
+def contenders(device: tv.Device) -> list[Contender]:
     return [trivet_on(device), PEERS["torch"](device)]
 
 
@@ -119,22 +130,24 @@ def _two_results(contender: Contender, call: Callable[[], Any]) -> list[Array]:
     return [contender.download(call()) for _ in range(2)]
 
 
-def _checked_calls(row: str, device: tv.Device, seed: int, size: str) -> list[Timed]:
-    contenders = _contenders(device)
-    calls = [_prepare(row, contender, seed, size) for contender in contenders]
-    ours, theirs = map(_two_results, contenders, calls)
+def checked_calls(
+    row: str, device: tv.Device, seed: int, size: str, spellings: dict[str, Any] | None = None
+) -> list[Timed]:
+    both = contenders(device)
+    calls = [prepare(row, contender, seed, size, spellings) for contender in both]
+    ours, theirs = map(_two_results, both, calls)
     if not np.allclose(ours, theirs, rtol=0, atol=1e-3):
         raise WrongResultError(f"{row}: trivet and torch give different results")
-    return [Timed(call, contender.wait) for call, contender in zip(calls, contenders)]
+    return [Timed(call, contender.wait) for call, contender in zip(calls, both)]
 
 
 def _peak_bytes(row: str, backend: str, which: int, seed: int, size: str) -> int | None:
     """Weights included, imports not. A process can measure this only once."""
     with tv.use_backend(backend) as device:
-        contender = _contenders(device)[which]
-        _two_results(contender, _prepare(row, contender, seed, "tiny"))  # loads what it needs
+        contender = contenders(device)[which]
+        _two_results(contender, prepare(row, contender, seed, "tiny"))  # loads what it needs
         peak = peak_meter(device)
-        _two_results(contender, _prepare(row, contender, seed, size))
+        _two_results(contender, prepare(row, contender, seed, size))
         return peak()
 
 
@@ -143,7 +156,7 @@ def table(
 ) -> Iterator[list[str]]:
     yield ["model", "trivet ms", "torch ms", "speedup", "trivet MB", "torch MB", "memory"]
     for row in rows:
-        ours, theirs = seconds_per_call(_checked_calls(row, device, seed, size), seconds)
+        ours, theirs = seconds_per_call(checked_calls(row, device, seed, size), seconds)
         cells = [row, f"{ours * 1e3:,.1f}", f"{theirs * 1e3:,.1f}", f"{theirs / ours:.2f}x"]
         ours, theirs = (
             in_new_process(_peak_bytes, row, str(device), which, seed, size) for which in (0, 1)

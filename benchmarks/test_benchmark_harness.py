@@ -3,10 +3,12 @@
 import dataclasses
 
 import pytest
+import torch
 
+import trivet as tv
 from trivet.backend import backend_statuses
 
-from . import overhead
+from . import compiled_models, models, overhead
 from .command import main
 from .families import FAMILIES
 
@@ -65,3 +67,12 @@ def test_host_time(capsys):
     pytest.importorskip("triton")
     main([*QUICK, "--host-time", "-k", "compare: "])
     assert first_cells(capsys.readouterr().out)[2:] == ["compare: range check", "compare: x > 0.5"]
+
+
+@pytest.mark.parametrize("device", [device for device in DEVICES if "numpy" not in device])
+def test_compiled_models(device, monkeypatch):
+    # Inductor's code would take minutes to build, and is not what is tested.
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    with tv.use_backend(device) as opened:
+        _, *rows = compiled_models.table(list(models.ROWS), opened, 0, "tiny", 0)
+    assert [row[0] for row in rows] == list(models.ROWS)

@@ -16,7 +16,7 @@ QUICK = ["--size", "tiny", "--seconds", "0", "--peer", "torch"]
 @pytest.mark.parametrize("device", DEVICES)
 def test_both_models_give_the_same(device, row):
     with tv.use_backend(device) as chosen:
-        assert len(models._checked_calls(row, chosen, 0, "tiny")) == 2
+        assert len(models.checked_calls(row, chosen, 0, "tiny")) == 2
 
 
 def test_a_row_has_times_and_memory(capsys):
@@ -30,7 +30,7 @@ def test_a_row_has_times_and_memory(capsys):
 
 
 def test_a_wrong_update_is_not_timed(monkeypatch):
-    train = models._train
-    monkeypatch.setattr(models, "_train", lambda model, tokens, rate: train(model, tokens, 0.0))
+    train = models.train
+    monkeypatch.setattr(models, "train", lambda model, tokens, rate: train(model, tokens, 0.0))
     with pytest.raises(SystemExit, match="different results"):
         main([*QUICK, "-k", models.TRAINING])

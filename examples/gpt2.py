@@ -45,19 +45,34 @@ class GPT2(NamedTuple):
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return nn.layer_norm(x, weight.shape, weight, bias, eps=self.eps)
 
-    def attend(self, name: str, x: Tensor, span: slice, cache: Cache | None) -> Tensor:
+    def attend(self, name: str, x: Tensor, span: slice | Tensor, cache: Cache | None) -> Tensor:
         heads = self.dense(f"{name}.c_attn", x).reshape((*x.shape[:2], 3 * self.heads, -1))
         q, k, v = tv.split(tv.swapaxes(heads, 1, 2), 3, axis=1)
+        future = None
         if cache:
             keys, values = cache
             keys[:, :, span], values[:, :, span] = k, v
-            k, v = keys[:, :, : span.stop], values[:, :, : span.stop]
-        mixed = nn.attention(q, k, v, causal=True)
+            if isinstance(span, slice):
+                k, v = keys[:, :, : span.stop], values[:, :, : span.stop]
+            else:  # a mask in place of a slice gives every step one shape, and so one trace
+                k, v, future = (
+                    keys,
+                    values,
+                    tv.arange(keys.shape[2], device=x.device) > span[:, None],
+                )
+        mixed = nn.attention(q, k, v, mask_out=future, causal=future is None)
         return self.dense(f"{name}.c_proj", tv.swapaxes(mixed, 1, 2).reshape(x.shape))
 
-    def features(self, tokens: Tensor, caches: Sequence[Cache] = (), start: int = 0) -> Tensor:
+    def features(
+        self, tokens: Tensor, caches: Sequence[Cache] = (), start: int | Tensor = 0
+    ) -> Tensor:
         """A vector for each of (batch, length) tokens, which follow `start` tokens in `caches`."""
-        span = slice(start, start + tokens.shape[1])
+        length = tokens.shape[1]
+        span = (
+            slice(start, start + length)
+            if isinstance(start, int)
+            else start + tv.arange(length, device=start.device)
+        )
         x = self.weights["wte.weight"][tokens] + self.weights["wpe.weight"][span]
         for layer in range(self.layers):
             block, cache = f"h.{layer}", caches[layer] if caches else None

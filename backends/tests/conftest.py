@@ -25,14 +25,15 @@ def _checked_interpreter(monkeypatch, allocations):
     from trivet_triton import backend, interpreter
 
     def remember(tensor, describe=backend._memory):
-        allocations.add(memory := describe(tensor))
-        return memory
+        allocations[id(tensor)] = tensor
+        return describe(tensor)
 
     def check(pointers, mask):
         active = pointers.data[np.broadcast_to(mask.data, pointers.data.shape)]
         if active.size:
             low, high = int(active.min()), int(active.max())
-            assert any(m.address <= low <= high < m.address + m.nbytes for m in allocations)
+            storages = (tensor.untyped_storage() for tensor in allocations.values())
+            assert any(s.data_ptr() <= low <= high < s.data_ptr() + s.nbytes() for s in storages)
 
     builder = interpreter._builder
     load, store = builder.create_masked_load, builder.create_masked_store
@@ -46,14 +47,12 @@ def _checked_interpreter(monkeypatch, allocations):
         return store(pointers, value, mask, *options)
 
     with tv.use_backend("triton:cpu") as device:
-        record = remember(device.backend._library.index_record.words)
+        remember(device.backend._library.index_record.words)
     monkeypatch.setattr(backend, "_memory", remember)
     monkeypatch.setattr(builder, "create_masked_load", checked_load)
     monkeypatch.setattr(builder, "create_masked_store", checked_store)
-    yield
-    allocations.discard(record)
 
 
 @pytest.fixture(scope="session")
 def allocations():
-    return weakref.WeakSet()
+    return weakref.WeakValueDictionary()

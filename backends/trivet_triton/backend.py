@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from trivet.backend import DTYPES, BackendError, DType, KernelRecord, Replay, record_kernel
 from trivet.fusion import FusingBackend, Kernel, Layout, Lazy, Memory, Place, Program, Recording
 from trivet_torch.backend import TorchBackend
+from trivet_triton.graphs import CudaGraphs
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
 from trivet_triton.tiling import tiling, transposing
 
@@ -79,6 +80,8 @@ class TritonBackend(FusingBackend):
     def __init__(self, device: str) -> None:
         self._library = TorchBackend(device)
         self.start(TritonGenerator(self._library))
+        if device != "cpu":
+            self.freezer = CudaGraphs(self._library.index_record)
         self.overrides = {
             name: functools.partial(self._call, name, native)
             for name, native in self._library.overrides.items()

@@ -21,6 +21,10 @@ _INTERPRETED_PROGRAMS = 4
 _INTERPRETED_TILE = 1 << 18
 
 
+def record_slots(record: IndexRecord, checks: list[tuple[IndexCheck, DType]]) -> list[int]:
+    return [record.slot(check, dtype.category == "unsigned") for check, dtype in checks]
+
+
 def _after_reset(reset: Start, search: Start) -> Start:
     def start(*arguments: Scalar) -> None:
         reset(*arguments, 1)
@@ -57,9 +61,7 @@ class TritonProgram(ABC):
             if not checks:
                 return start(*addresses, *scalars, *sizes)
             with record.lock:
-                slots = [
-                    record.slot(check, dtype.category == "unsigned") for check, dtype in checks
-                ]
+                slots = record_slots(record, checks)
                 words = [first_word + word_size * slot for slot in slots]
                 return start(*addresses, *scalars, *words, *sizes)
 

@@ -16,6 +16,7 @@ from trivet.core.primitives import Checks, Reduce
 from trivet.core.scalars import Scalar
 from trivet.fusion import graph
 from trivet.fusion.capture import Capture
+from trivet.fusion.freezing import Freezer
 from trivet.fusion.generator import Generator, Memory
 from trivet.fusion.graph import VIEWS, Node
 from trivet.fusion.recorder import Lazy, Recorder
@@ -52,12 +53,15 @@ class FusingBackend(Backend[Lazy]):
 
     deferred = True
 
+    freezer: Freezer | None = None
+    """What lets a compiled function start all its launches at once, if the device can."""
+
     def start(self, generator: Generator) -> None:
         self._generator = generator
         self._recorder = Recorder(generator)
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
-        return Capture(self._recorder, replay, written).run
+        return Capture(self._recorder, replay, written, self.freezer).run
 
     @property
     def recording(self) -> Recording | None:

@@ -7,17 +7,15 @@ other memory. It serves inputs with the same strides and alignment.
 from __future__ import annotations
 
 import functools
-import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.backend.protocol import Replay
 from trivet.core.codegen import Source
-from trivet.core.dtypes import DType
-from trivet.core.layout import Layout
 from trivet.core.profiling import active_profiles, record_allocation, record_kernel
 from trivet.fusion import graph
+from trivet.fusion.freezing import Direct, Freezer, named_array, with_graphs
 from trivet.fusion.generator import Memory
 from trivet.fusion.graph import Node
 from trivet.fusion.recorder import Lazy, Recorder
@@ -32,9 +30,6 @@ from trivet.fusion.recording import (
 
 _MOST_RECORDINGS = 8
 _ALIGNMENT = 16
-
-# A `Replay` that also takes whether to report, and gives None for inputs that it does not serve.
-Direct = Callable[[list[Any], list[Any], bool], list[Any] | None]
 
 
 class _Varying:
@@ -54,7 +49,10 @@ def _marked(number: Any, expression: str) -> Any:
 
 
 class Capture:
-    def __init__(self, recorder: Recorder, replay: Replay, written: Sequence[int]) -> None:
+    def __init__(
+        self, recorder: Recorder, replay: Replay, written: Sequence[int], freezer: Freezer | None
+    ) -> None:
+        self._freezer = freezer
         self._recorder = recorder
         self._replay = replay
         self._written = written
@@ -116,7 +114,13 @@ class Capture:
             outputs = [(recording.register(x.node.memory), x.node) for x in made]
             are_fresh = len({r for r, _ in outputs if r >= len(inputs)}) == len(outputs)
             if are_fresh and not recording.is_spoilt:
-                self._direct.append(self._generate(guards, recording.events, outputs, replaced))
+                events = recording.events
+                direct = self._generate(guards, events, outputs, replaced)
+                if self._freezer and not replaced:
+                    direct = with_graphs(
+                        direct, events, self._written, self._recorder, self._freezer
+                    )
+                self._direct.append(direct)
         return results
 
     def _guard(self, r: int, node: Node) -> list[str]:
@@ -155,7 +159,7 @@ class Capture:
         for at, event in enumerate(events):
             lines += self._spell(event, name, len(guards)) + freed.get(at, [])
         arrays = [
-            f"{name(functools.partial(_array, node.layout, node.dtype))}(m{r}, recorded)"
+            f"{name(functools.partial(named_array, node.layout, node.dtype))}(m{r}, recorded)"
             for r, node in outputs
         ]
         count = len(outputs) - len(replaced)
@@ -205,12 +209,6 @@ def _registers(event: Event) -> list[int]:
     return [event.register] if isinstance(event, Allocation) else [r for r, _ in event.buffers]
 
 
-def _array(layout: Layout, dtype: DType, memory: Memory, recorded: int) -> Lazy:
-    array = Lazy(graph.stored(memory, layout, dtype))
-    memory.named, memory.unread_at = weakref.ref(array), recorded
-    return array
-
-
 def _is_number(node: Node) -> bool:
     return node.op == "constant" and not node.dtype.is_bool
 
@@ -219,7 +217,9 @@ def _stand_in(node: Node, position: int) -> Lazy:
     if _is_number(node):
         return Lazy(graph.constant(_marked(node.detail, f"n{position}"), node.dtype, node.shape))
     memory = node.memory
-    return _array(node.layout, node.dtype, Memory(memory.owner, memory.address, memory.nbytes), 0)
+    return named_array(
+        node.layout, node.dtype, Memory(memory.owner, memory.address, memory.nbytes), 0
+    )
 
 
 def _is_same(array: Any, node: Node) -> bool:

@@ -69,6 +69,11 @@ class Node:
         return self
 
     @property
+    def is_whole(self) -> bool:
+        """Whether a stored value is all of its memory."""
+        return not self.layout.offset and self.reach * self.dtype.itemsize == self.memory.nbytes
+
+    @property
     def address(self) -> int:
         return self.memory.address + self.layout.offset * self.dtype.itemsize
 

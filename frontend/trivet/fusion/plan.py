@@ -169,17 +169,13 @@ class Runner:
         return steps[::-1]
 
 
-def _is_part(node: Node) -> bool:
-    return node.reach * node.dtype.itemsize < node.memory.nbytes
-
-
 def _describe(nodes: list[Node], wanted: Collection[Node]) -> tuple[tuple[Any, ...], list[Any]]:
     """The graph as plain tuples in the form of `Entry`, and the node or number in each slot."""
     entries: list[Any] = []
     held: list[Any] = []
     slots: dict[Node, int] = {}
     # Slices share one flag, as a flag each would double the kernels to compile with every slice.
-    parts = {node for node in nodes if node.op == "stored" and _is_part(node)}
+    parts = {node for node in nodes if node.op == "stored" and not node.is_whole}
     are_aligned = not parts or all(part.address % 16 == 0 for part in parts if part.reach >= _WIDE)
     for node in nodes:
         op, detail = node.op, node.detail

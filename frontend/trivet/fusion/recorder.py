@@ -74,8 +74,9 @@ def _is_named(holder: Node | Memory) -> bool:
 def _is_abandoned(node: Node) -> bool:
     """Whether it is a whole allocation that had a name, has lost it, and is trivet's alone."""
     memory = node.memory
-    is_whole = not node.layout.offset and node.reach * node.dtype.itemsize == memory.nbytes
-    return is_whole and memory.named is not None and not (_is_named(memory) or memory.is_shared)
+    return (
+        node.is_whole and memory.named is not None and not (_is_named(memory) or memory.is_shared)
+    )
 
 
 class Recorder:

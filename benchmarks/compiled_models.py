@@ -1,0 +1,74 @@
+"""Whole models under `tv.compile`, beside the same in plain torch under `torch.compile`."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import trivet as tv
+from examples.gpt2 import GPT2
+
+from . import models
+from .timing import Timed, seconds_per_call
+
+
+def _step(model: GPT2, tokens: tv.Tensor, caches: Any, start: tv.Tensor) -> tuple[Any, Any]:
+    last = model.features(tokens, caches, start)[:, -1:]
+    return tv.argmax(model.logits(last), axis=-1), start + tokens.shape[1]
+
+
+def _decoder() -> Callable[..., tv.Tensor]:
+    step = tv.compile(_step)
+    # As a server would, it keeps one set of caches, whose old entries the mask hides.
+    kept: list[Any] = []
+
+    def decode(model: GPT2, tokens: tv.Tensor, count: int) -> tv.Tensor:
+        kept[:] = kept or model.empty_caches(len(tokens), tokens.shape[1] + count)
+        start, new = tv.asarray(0, device=tokens.device), []
+        for _ in range(count):
+            tokens, start = step(model, tokens, kept, start)
+            new.append(tokens)
+        tv.evaluate(result := tv.concat(new, axis=1))
+        return result
+
+    return decode
+
+
+def _spellings() -> dict[str, Any]:
+    from . import gpt2_in_torch as plain
+
+    torch = importlib.import_module("torch")
+    torch.compiler.reset()
+
+    class Compiled(plain.GPT2):
+        features = torch.compile(plain.GPT2.features, fullgraph=True)
+
+    def decode(model: plain.GPT2, *args: Any) -> Any:
+        return plain.decode(Compiled(**vars(model)), *args)
+
+    train = functools.partial(plain.train, loss_of=torch.compile(plain.loss, fullgraph=True))
+    return {
+        "trivet": (GPT2, _decoder(), tv.compile(models.train)),
+        "torch": (plain.GPT2, decode, train),
+    }
+
+
+def table(
+    rows: list[str], device: tv.Device, seed: int, size: str, seconds: float
+) -> Iterator[list[str]]:
+    """Results are checked in float32. On a GPU the time is that of bfloat16."""
+    dtype = "float32" if device.name == "cpu" else "bfloat16"
+    yield [f"model in {dtype}", "tv.compile ms", "torch.compile ms", "speedup"]
+    for row in rows:
+        calls = models.checked_calls(row, device, seed, size, _spellings())
+        if dtype != "float32":
+            calls = [
+                Timed(models.prepare(row, each, seed, size, _spellings(), dtype), each.wait)
+                for each in models.contenders(device)
+            ]
+        for call in calls:
+            call.batch(4)  # traces, recordings and graphs come one after another
+        ours, theirs = seconds_per_call(calls, seconds)
+        yield [row, f"{ours * 1e3:,.1f}", f"{theirs * 1e3:,.1f}", f"{theirs / ours:.2f}x"]
