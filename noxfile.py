@@ -1,4 +1,4 @@
-"""The project's checks. `nox` runs them all; `nox --no-venv` uses the current environment."""
+"""The checks. `nox` runs them all; with `--no-venv --no-install`, in the current environment."""
 
 import nox
 
