@@ -81,7 +81,8 @@ def test_the_oracle_knows_every_dtype():
 @pytest.mark.parametrize("device", [d for status in backend_statuses() for d in status.devices])
 def test_every_override_is_also_run_switched_off(device):
     composed = {case.id.split("/")[1] for case in generate(device) if not case.overrides}
-    tested = {spec.composite or spec.name for spec in SPECS if spec.name in composed}
+    specs = [spec for spec in SPECS if spec.name in composed]
+    tested = {name for spec in specs for name in (spec.composite or spec.name).split()}
     overrides = open_device(device).backend.overrides
     defined = [name for name in overrides if not name.startswith(("fft_", "linalg_"))]
     assert tested == {name.removeprefix("complex_").removesuffix("_backward") for name in defined}

@@ -64,13 +64,16 @@ def generate(
         for spec in members:
             own = list(_expand(f"{family}/{spec.name}", spec, full, seed))
             cases += own
-            name = spec.composite or spec.name
+            names = (spec.composite or spec.name).split()
             cases += [
                 Case(f"{case.id}/composed", case.trial, overrides=False)
                 for case in own
-                if name in overridden
-                or (f"complex_{name}" in overridden and case.is_complex)
-                or (f"{name}_backward" in overridden and case.is_gradient)
+                if any(
+                    name in overridden
+                    or (f"complex_{name}" in overridden and case.is_complex)
+                    or (f"{name}_backward" in overridden and case.is_gradient)
+                    for name in names
+                )
             ]
     return cases
 

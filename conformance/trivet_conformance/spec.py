@@ -110,6 +110,6 @@ class Spec:
     views: bool = False
     """Whether a result aliases an input wherever the reference's does. Otherwise none may."""
     composite: str | None = None
-    """The name under which a backend overrides it, if not its own."""
+    """The names, parted by spaces, under which a backend overrides it, if not its own."""
     gradient: Gradient | None = Gradient()
     """It counts only if the reference takes floats to floats. None: no gradient passes through."""

@@ -161,5 +161,6 @@ SPECS = [
             ),
             **needs_floats("batch_norm", None, None),
         },
+        composite="batch_norm frozen_batch_norm",
     ),
 ]
