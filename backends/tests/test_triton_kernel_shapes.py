@@ -169,7 +169,11 @@ def test_memory_that_something_still_reads_is_not_taken(holder):
     np.testing.assert_array_equal(x.numpy(), (array + 1) + (array + 1)[::-1])
 
 
-def test_an_interrupt_does_not_apply_an_overwriting_kernel_twice(monkeypatch):
+def test_an_interrupt_does_not_apply_an_overwriting_kernel_twice(monkeypatch, request):
+    # A process that was started in the background ignores the signal.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def launch_then_interrupt(*arguments, launch=interpreter.run):
         launch(*arguments)
         signal.raise_signal(signal.SIGINT)
