@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import trivet as tv
 
@@ -25,9 +27,10 @@ def _parser() -> argparse.ArgumentParser:
     add("-b", "--backend", default="numpy", help="the device to time")
     add("--size", choices=SIZES, default="medium", help="2 kB, 80 kB, 24 MB or 200 MB of input")
     add("--seed", type=int, default=0, help="decides the inputs' sizes and values")
-    add("-k", default="", metavar="TEXT", help="only the rows whose name contains this")
+    add("-k", default="", metavar="TEXT", help="only the rows whose name contains this, or a|b")
     add("--peer", action="append", choices=PEERS, default=[], help="a further library to time")
     add("--seconds", type=float, default=0.5, help="time spent on each library in each row")
+    add("--chart", type=Path, metavar="FILE", help="also draw the speedups, as .svg or .png")
     modes = parser.add_mutually_exclusive_group().add_argument
     modes("--first-call", action="store_true", help="time and peak memory with empty caches")
     modes("--host-time", action="store_true", help="Triton's time in Python, without launches")
@@ -47,13 +50,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(device: tv.Device, contenders: list[Contender], options: argparse.Namespace) -> None:
-    workloads = {label: workload for label, workload in labelled().items() if options.k in label}
-    calls = [call for call in overhead.CALLS if options.k in call.name]
-    times_import = options.k in "overhead: import"
+    is_chosen = re.compile("|".join(map(re.escape, options.k.split("|")))).search
+    workloads = {label: workload for label, workload in labelled().items() if is_chosen(label)}
+    calls = [call for call in overhead.CALLS if is_chosen(call.name)]
+    times_import = is_chosen("overhead: import")
     has_torch = any(contender.name == "torch" for contender in contenders)
-    model_rows = [row for row in models.ROWS if has_torch and options.k in row]
+    model_rows = [row for row in models.ROWS if has_torch and is_chosen(row)]
     if options.first_call:
-        labels = [label for label in (*workloads, cold_start.LENGTHS) if options.k in label]
+        labels = [label for label in (*workloads, cold_start.LENGTHS) if is_chosen(label)]
         names = [contender.name for contender in contenders]
         return _print(cold_start.table(labels, device, names, options.seed, options.size))
     if options.host_time:
@@ -65,14 +69,20 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
         c.library.__name__: c.library.__version__ for c in contenders if c.library is not tv
     }
     libraries = ", ".join(f"{name} {version}" for name, version in versions.items())
-    print(f"{device}, {options.size} inputs, seed {options.seed}; {libraries}\n")
+    title = f"{device}, {options.size} inputs, seed {options.seed}; {libraries}"
+    print(title, end="\n\n")
+    settings = options.seed, options.size, options.seconds
     if workloads:
-        _print(comparison.table(workloads, contenders, options.seed, options.size, options.seconds))
+        speedups: comparison.Speedups = {}
+        _print(comparison.table(workloads, contenders, *settings, speedups))
+        if options.chart:
+            from . import chart
+
+            chart.draw(speedups, title, options.chart)
     if model_rows:
-        _print(models.table(model_rows, device, options.seed, options.size, options.seconds))
+        _print(models.table(model_rows, device, *settings))
     if model_rows and "torch.compile" in options.peer:
-        args = model_rows, device, options.seed, options.size, options.seconds
-        _print(compiled_models.table(*args))
+        _print(compiled_models.table(model_rows, device, *settings))
     if calls:
         _print(overhead.table(calls, contenders[0], contenders[1], options.seed, options.seconds))
     if times_import:

@@ -12,6 +12,9 @@ from .contenders import Contender
 from .timing import Timed, seconds_per_call
 from .workload import Array, Draw, Workload
 
+Speedups = dict[str, dict[str, float]]  # by peer, then by workload
+_MEAN = "geometric mean"
+
 
 class WrongResultError(Exception):
     """A library's result is not the expected one, so its time would mean nothing."""
@@ -44,26 +47,33 @@ def _agrees(result: Array, expected: Array, rtol: float) -> bool:
     return result.shape == expected.shape and np.allclose(result, expected, rtol=rtol, atol=0)
 
 
+def with_means(speedups: Speedups) -> Speedups:
+    return {
+        peer: own | {_MEAN: statistics.geometric_mean(own.values())}
+        for peer, own in speedups.items()
+    }
+
+
 def table(
     workloads: dict[str, Workload],
     contenders: Sequence[Contender],
     seed: int,
     size: str,
     seconds: float,
+    speedups: Speedups,
 ) -> Iterator[list[str]]:
     """The rows, as they are measured. The first contender is the one the others are set against."""
     own, *peers = [contender.name for contender in contenders]
     yield ["workload", f"{own} us", *[cell for name in peers for cell in (f"{name} us", "speedup")]]
-    speedups: dict[str, list[float]] = {name: [] for name in peers}
     for label, workload in workloads.items():
         times = measure(workload, contenders, Draw(seed, size, workload.name), seconds)
         row = [label, f"{times[own] * 1e6:,.1f}"]
         for name in peers:
             if name in times:
-                speedups[name].append(times[name] / times[own])
-                row += [f"{times[name] * 1e6:,.1f}", f"{speedups[name][-1]:.2f}x"]
+                speedup = speedups.setdefault(name, {})[label] = times[name] / times[own]
+                row += [f"{times[name] * 1e6:,.1f}", f"{speedup:.2f}x"]
             else:
                 row += ["-", "-"]
         yield row
-    means = [f"{statistics.geometric_mean(s):.2f}x" if s else "-" for s in speedups.values()]
-    yield ["geometric mean", "", *[cell for mean in means for cell in ("", mean)]]
+    means = {name: f"{own[_MEAN]:.2f}x" for name, own in with_means(speedups).items()}
+    yield [_MEAN, "", *[cell for name in peers for cell in ("", means.get(name, "-"))]]

@@ -1,6 +1,7 @@
 """The harness runs and checks what it times. Nothing here asserts a time."""
 
 import dataclasses
+from xml.etree import ElementTree
 
 import pytest
 import torch
@@ -50,6 +51,14 @@ def test_a_peer_that_cannot_run_a_workload_is_left_out(monkeypatch, capsys):
     *_, row, mean = capsys.readouterr().out.strip().splitlines()
     assert row.replace(" ", "").endswith("|-|-|")
     assert mean.replace(" ", "").endswith("|-|")
+
+
+def test_the_chart_names_each_chosen_row_and_peer(tmp_path):
+    chart = tmp_path / "speedups.svg"
+    main([*QUICK, "-k", "compare: |masks: tril", "--peer", "torch", "--chart", str(chart)])
+    texts = [text.text for text in ElementTree.parse(chart).findall(".//{*}text")]
+    assert {"range check", "x > 0.5", "tril", "geometric mean"} <= set(texts)
+    assert [text.split()[0] for text in texts[-2:]] == ["numpy", "torch"]
 
 
 def test_a_filter_that_matches_nothing_fails():
