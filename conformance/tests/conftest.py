@@ -1,7 +1,24 @@
+import os
+import textwrap
+
 import pytest
 
 import trivet as tv
 from trivet_numpy.backend import NumPyBackend
+
+_PLUGIN = """
+import ctypes, os, pathlib, time
+
+from trivet.backend import PROTOCOL_VERSION, BackendPlugin, hookimpl
+from trivet_numpy.backend import NumPyBackend as Right
+
+@hookimpl
+def trivet_backends():
+    return [BackendPlugin("mine", "mine:Mine", PROTOCOL_VERSION)]
+
+class Mine(Right):
+{body}
+"""
 
 
 @pytest.fixture
@@ -12,3 +29,19 @@ def altered_numpy():
         return tv.Device("altered", "cpu", type("Altered", (NumPyBackend,), attributes)("cpu"))
 
     return make
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """Installs a backend `mine` for new processes: NumPy's, with more in the body of its class."""
+
+    def install(body):
+        source = _PLUGIN.format(body=textwrap.indent(textwrap.dedent(body), "    "))
+        (tmp_path / "mine.py").write_text(source)
+        (info := tmp_path / "mine-1.0.dist-info").mkdir()
+        (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text("[trivet]\nmine = mine\n")
+        monkeypatch.syspath_prepend(tmp_path)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
+    return install

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from trivet.backend import BackendStatus
-from trivet_conformance import command
+from trivet_conformance import command, hosts
 from trivet_conformance.command import main
 from trivet_numpy.backend import NumPyBackend
 
@@ -17,6 +17,7 @@ STATUSES = [
 @pytest.fixture
 def two_backends(monkeypatch):
     monkeypatch.setattr(command, "backend_statuses", lambda: STATUSES)
+    monkeypatch.setattr(hosts, "backend_statuses", lambda: STATUSES)
 
 
 def python(program):
@@ -39,7 +40,7 @@ def test_backends_lists_devices_and_problems(capsys):
 
 @pytest.mark.usefixtures("two_backends")
 def test_conformance_runs_where_it_can_and_ends_with_a_table(capsys):
-    assert main(["conformance", "-k", "remainder/signs", "-k", "tril/diag*1"]) == 0
+    assert main(["conformance", "-j0", "-k", "remainder/signs", "-k", "tril/diag*1"]) == 0
     out, err = capsys.readouterr()
     words = " ".join(word for word in out.split() if word.isascii() and word[0].isalnum())
     assert words == "family numpy:cpu arithmetic 1 passed masks 4 passed total 5 passed"
@@ -48,7 +49,7 @@ def test_conformance_runs_where_it_can_and_ends_with_a_table(capsys):
 
 def test_a_failure_is_shown_and_sets_the_exit_status(capsys, monkeypatch):
     monkeypatch.setattr(NumPyBackend, "cumprod", NumPyBackend.cumsum)
-    assert main(["conformance", "-b", "numpy", "-k", "cumulative_prod", "--seed", "1"]) == 1
+    assert main(["conformance", "-j0", "-b", "numpy", "-k", "cumulative_prod", "--seed", "1"]) == 1
     out = capsys.readouterr().out
     assert "FAILED numpy:cpu reductions/cumulative_prod/" in out
     assert "worst at" in out
@@ -57,21 +58,23 @@ def test_a_failure_is_shown_and_sets_the_exit_status(capsys, monkeypatch):
 def test_known_gaps_are_counted_apart(capsys, monkeypatch):
     monkeypatch.setattr(NumPyBackend, "cumsum", None)
     monkeypatch.setattr(NumPyBackend, "known_gaps", {"*/cumulative_sum/repeatable": "no scans"})
-    assert main(["conformance", "-b", "numpy", "-k", "_sum/repeat", "-k", "_sum/no-axis"]) == 0
-    assert "1 passed, 1 known gaps" in capsys.readouterr().out
+    assert (
+        main(["conformance", "-j0", "-b", "numpy", "-k", "_sum/repeat", "-k", "_sum/no-axis"]) == 0
+    )
+    assert "1 passed, 1 known gap" in capsys.readouterr().out
 
 
 def test_a_run_that_tested_nothing_fails(capsys):
-    assert main(["conformance", "-b", "numpy", "-k", "available_backends"]) == 1
+    assert main(["conformance", "-j0", "-b", "numpy", "-k", "available_backends"]) == 1
     assert "nothing was tested on numpy:cpu" in capsys.readouterr().err
 
 
 def test_full_adds_the_heavy_cases():
-    assert main(["conformance", "-b", "numpy", "-k", "available_backends", "--full"]) == 0
+    assert main(["conformance", "-j0", "-b", "numpy", "-k", "available_backends", "--full"]) == 0
 
 
 def test_an_unknown_backend_fails(capsys):
-    assert main(["conformance", "-b", "numpy", "-b", "nope"]) == 1
+    assert main(["conformance", "-j0", "-b", "numpy", "-b", "nope", "-k", "tril/"]) == 1
     assert "unknown backend 'nope'" in capsys.readouterr().err
 
 
@@ -81,9 +84,9 @@ def test_a_backend_without_a_default_device_fails():
         "def no_gpu(): raise trivet.BackendError('there is no GPU')\n"
         "trivet_numpy.backend.NumPyBackend.default_device = no_gpu\n"
         "from trivet_conformance.command import main\n"
-        "sys.exit(main(['conformance', '-b', 'numpy']))"
+        "sys.exit(main(['conformance', '-j0', '-b', 'numpy']))"
     )
-    assert (done.returncode, done.stderr) == (1, "trivet conformance: there is no GPU\n")
+    assert (done.returncode, done.stderr.strip()) == (1, "trivet conformance: there is no GPU")
 
 
 def test_backends_works_on_the_base_install():

@@ -92,7 +92,7 @@ def test_a_missing_dtype_is_unsupported(altered_numpy):
 def test_a_known_gap_must_fail(altered_numpy):
     gaps = {"*/remainder/*": "it truncates"}
     device = altered_numpy(known_gaps=gaps, remainder=lambda self, a, b: np.fmod(a, b))
-    assert run(device, "arithmetic/remainder/signs")[1:] == (Outcome.KNOWN_GAP, "it truncates")
+    assert run(device, "arithmetic/remainder/signs")[1:3] == (Outcome.KNOWN_GAP, "it truncates")
     mended = run(altered_numpy(known_gaps=gaps), "arithmetic/remainder/signs")
     assert mended.outcome is Outcome.FAILED
     assert "'*/remainder/*'" in mended.detail

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib.util
+import os
 import sys
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from pathlib import Path
 
 import trivet as tv
 from trivet.backend import backend_statuses
-from trivet_conformance.generator import Case, generate, open_device
-from trivet_conformance.runner import Outcome
+from trivet_conformance.campaign import run_suite
+from trivet_conformance.generator import open_device
+from trivet_conformance.hosts import TIMEOUT
+from trivet_conformance.processes import WorkerError, usable_cores
+from trivet_conformance.reports.data import as_json
+
+_INTERRUPTED = 130
 
 
 class _CannotRunError(Exception):
@@ -22,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
     try:
         status: int = options.command(options)
-    except _CannotRunError as error:
+    except (_CannotRunError, WorkerError) as error:
         return _fail(options, str(error))
     return status
 
@@ -44,6 +51,23 @@ def _parser() -> argparse.ArgumentParser:
     )
     suite.add_argument("--full", action="store_true", help="run more cases, and the heavy ones")
     suite.add_argument("--seed", type=int, default=0, help="choose other data (default: 0)")
+    suite.add_argument(
+        "-j",
+        "--jobs",
+        type=_count,
+        default=usable_cores(),
+        help="worker processes, or 0 to run in this one (default: the %(default)s usable cores)",
+    )
+    suite.add_argument(
+        "--timeout",
+        type=_seconds,
+        default=TIMEOUT,
+        metavar="SECONDS",
+        help="fail a case that takes its worker longer (default: %(default)g)",
+    )
+    suite.add_argument(
+        "--json", nargs="?", const="-", type=_output, metavar="FILE", help="write every result"
+    )
     fuzz = commands.add_parser("fuzz", help="check random programs against plain NumPy")
     fuzz.set_defaults(command=_fuzz)
     _add_backend_option(fuzz)
@@ -70,6 +94,24 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= 1e6:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"needs a number above 0 and up to 1e6, got {text!r}")
+
+
+def _output(text: str) -> str:
+    """Refuse at once what could not be written after the run."""
+    path = Path(text)
+    target = path if path.exists() else path.parent
+    if text != "-" and (
+        path.is_dir() or not path.parent.is_dir() or not os.access(target, os.W_OK)
+    ):
+        raise argparse.ArgumentTypeError(f"cannot write a file at {text!r}")
+    return text
+
+
 def _backends(options: argparse.Namespace) -> int:
     statuses = backend_statuses()
     width = max((len(status.name) for status in statuses), default=0)
@@ -80,19 +122,32 @@ def _backends(options: argparse.Namespace) -> int:
 
 def _conformance(options: argparse.Namespace) -> int:
     _require("rich", "scipy")
-    from trivet_conformance.report import print_report, run_with_progress
+    from trivet_conformance.reports.terminal import print_report, progress_bars
 
-    devices = _devices(options)
-    results = run_with_progress({device: _chosen(device, options) for device in devices})
-    print_report(results)
-    status = 0
-    for device, own in results.items():
-        outcomes = {result.outcome for result in own}
-        if Outcome.FAILED in outcomes:
-            status = 1
-        elif Outcome.PASSED not in outcomes:
-            status = _fail(options, f"nothing was tested on {device}")
-    return status
+    with progress_bars() as watch:
+        report = run_suite(
+            options.backend or (),
+            patterns=options.patterns or (),
+            full=options.full,
+            seed=options.seed,
+            jobs=options.jobs,
+            timeout=options.timeout,
+            watch=watch,
+        )
+    if options.json == "-":
+        sys.stdout.write(as_json(report))
+    elif options.json:
+        Path(options.json).write_text(as_json(report), "utf-8")
+    print_report(report, sys.stderr if options.json == "-" else sys.stdout)
+    for problem in report.left_out:
+        print(f"Left out: {problem}", file=sys.stderr)
+    for device in report.devices:
+        if device.problem:
+            _fail(options, device.problem)
+    if report.interrupted:
+        _fail(options, "interrupted, so these results are partial")
+        return _INTERRUPTED
+    return int(not report.passed) if report.devices else _fail(options, "no backend can be used")
 
 
 def _fuzz(options: argparse.Namespace) -> int:
@@ -135,12 +190,6 @@ def _usable_devices() -> list[str]:
         if status.problem:
             print(f"Left out: {status.problem}", file=sys.stderr)
     return [device for status in statuses for device in status.devices]
-
-
-def _chosen(device: str, options: argparse.Namespace) -> list[Case]:
-    patterns = [f"*{pattern}*" for pattern in options.patterns or [""]]
-    cases = generate(device, full=options.full, seed=options.seed)
-    return [case for case in cases if any(fnmatchcase(case.id, glob) for glob in patterns)]
 
 
 def _fail(options: argparse.Namespace, problem: str) -> int:

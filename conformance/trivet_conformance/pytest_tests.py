@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 
 import trivet as tv
 from trivet_conformance.generator import Case, generate
-from trivet_conformance.runner import Outcome, run_case
+from trivet_conformance.results import Outcome
+from trivet_conformance.runner import run_case
 from trivet_conformance.spec import Spec
 
 

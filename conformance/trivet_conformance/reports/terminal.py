@@ -1,0 +1,77 @@
+"""A run in the terminal: progress bars, the failures, and a table of families by devices."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import TextIO
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
+from rich.table import Table
+from rich.text import Text
+
+from trivet_conformance.results import DeviceReport, Outcome, Report, Result, count
+
+_FAILURES_IN_FULL = 10
+_STYLES = {
+    Outcome.PASSED: "green",
+    Outcome.FAILED: "bold red",
+    Outcome.UNSUPPORTED: "dim",
+    Outcome.KNOWN_GAP: "yellow",
+}
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[Callable[[DeviceReport], None]]:
+    """A `watch` for `run_suite`."""
+    name = TextColumn("{task.description}", markup=False)
+    columns = name, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    bars: dict[str, TaskID] = {}
+
+    def watch(device: DeviceReport) -> None:
+        if device.name in bars:
+            progress.update(bars[device.name], completed=len(device.results))
+        elif device.planned:
+            bars[device.name] = progress.add_task(device.name, total=len(device.planned))
+
+    with Progress(*columns, console=Console(stderr=True), refresh_per_second=4) as progress:
+        yield watch
+
+
+def print_report(report: Report, file: TextIO) -> None:
+    console = Console(file=file, markup=False, highlight=False, emoji=False)
+    for device in report.devices:
+        for number, failure in enumerate(device.failures):
+            console.print(f"FAILED {device.name} {failure.id}", style="red", soft_wrap=True)
+            if number < _FAILURES_IN_FULL:
+                console.print(failure.detail, end="\n\n", soft_wrap=True)
+        if len(device.failures) > _FAILURES_IN_FULL:
+            console.print(f"Pick a case with -k to see its details on {device.name}.")
+    if tested := [device for device in report.devices if device.results]:
+        console.print(_table(tested))
+
+
+def _table(devices: list[DeviceReport]) -> Table:
+    table = Table("family", *[device.name for device in devices])
+    for family in dict.fromkeys(result.family for d in devices for result in d.results):
+        table.add_row(
+            family, *[_counts(r for r in d.results if r.family == family) for d in devices]
+        )
+    table.add_section()
+    table.add_row("total", *[_counts(device.results) for device in devices])
+    return table
+
+
+def _counts(results: Iterable[Result]) -> Text:
+    return Text(", ").join(
+        Text(f"{number} {outcome.value}", _STYLES[outcome])
+        for outcome, number in count(results).items()
+    )
