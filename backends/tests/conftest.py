@@ -6,6 +6,7 @@ import pytest
 
 import trivet as tv
 from trivet.backend import backend_statuses
+from trivet.fusion import Memory
 
 HAS_TRITON = importlib.util.find_spec("triton") is not None
 collect_ignore_glob = [] if HAS_TRITON else ["test_triton_*"]
@@ -24,9 +25,9 @@ def _checked_interpreter(monkeypatch, allocations):
     """The interpreter checks no bounds, and a stray access that is harmless here faults a GPU."""
     from trivet_triton import backend, interpreter
 
-    def remember(tensor, describe=backend._memory):
+    def remember(tensor, *place):
         allocations[id(tensor)] = tensor
-        return describe(tensor)
+        return Memory(tensor, *place)
 
     def check(pointers, mask):
         active = pointers.data[np.broadcast_to(mask.data, pointers.data.shape)]
@@ -47,8 +48,8 @@ def _checked_interpreter(monkeypatch, allocations):
         return store(pointers, value, mask, *options)
 
     with tv.use_backend("triton:cpu") as device:
-        remember(device.backend._library.index_record.words)
-    monkeypatch.setattr(backend, "_memory", remember)
+        remember(device.backend._library.index_record.words, 0, 0)
+    monkeypatch.setattr(backend, "Memory", remember)
     monkeypatch.setattr(builder, "create_masked_load", checked_load)
     monkeypatch.setattr(builder, "create_masked_store", checked_store)
 

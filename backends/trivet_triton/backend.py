@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from trivet.backend import DTYPES, BackendError, DType, KernelRecord, Replay, record_kernel
 from trivet.fusion import FusingBackend, Kernel, Layout, Lazy, Memory, Place, Program, Recording
 from trivet_torch.backend import TorchBackend
+from trivet_torch.transfer import TO_TORCH
 from trivet_triton.graphs import CudaGraphs
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
 from trivet_triton.tiling import tiling, transposing
@@ -37,8 +38,8 @@ class TritonGenerator:
         self._library = library
 
     def allocate(self, count: int, dtype: DType) -> Memory:
-        library = self._library
-        return _memory(torch.empty(count, dtype=library.native_dtype(dtype), device=library.device))
+        tensor = torch.empty(count, dtype=TO_TORCH[dtype], device=self._library.device)
+        return Memory(tensor, tensor.data_ptr(), count * dtype.itemsize)
 
     def compile(self, kernel: Kernel) -> Program:
         device, record = self._library.device, self._library.index_record
@@ -108,9 +109,6 @@ class TritonBackend(FusingBackend):
     def synchronize(self) -> None:
         super().synchronize()
         self._library.synchronize()
-
-    def evaluate(self, arrays: Sequence[Any]) -> None:
-        super().evaluate([array for array in arrays if type(array) is Lazy])
 
     def _for_library(self, argument: Any) -> Any:
         if type(argument) is list:

@@ -85,8 +85,8 @@ class FusingBackend(Backend[Lazy]):
         """An array that owns this memory."""
         return self._recorder.adopt(memory, layout, dtype)
 
-    def evaluate(self, arrays: Sequence[Lazy]) -> None:
-        self._recorder.evaluate([array.node for array in arrays], reuse=True)
+    def evaluate(self, arrays: Sequence[Any]) -> None:
+        self._recorder.evaluate([x.node for x in arrays if type(x) is Lazy], reuse=True)
 
     def synchronize(self) -> None:
         """Start the index checks that no read has; a subclass then waits for them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -35,12 +36,13 @@ class Node:
     """A value: in memory if its op is `stored`, and otherwise a recipe over its inputs."""
 
     __slots__ = (
-        "__weakref__", "depth", "detail", "dtype", "inputs", "layout", "memory", "named", "op",
-        "reach", "runs", "shape",
+        "__weakref__", "address", "depth", "detail", "dtype", "inputs", "layout", "memory", "named",
+        "op", "reach", "runs", "shape",
     )  # fmt: skip
 
     layout: Layout
     memory: Memory
+    address: int
 
     def __init__(
         self, op: str, shape: Shape, dtype: DType, inputs: tuple[Node, ...], detail: Any = None
@@ -64,18 +66,17 @@ class Node:
     def store(self, memory: Memory, layout: Layout) -> Node:
         """Become a value in memory, and let go of the recipe."""
         self.memory, self.layout = memory, layout
-        self.reach = math.prod([size for size, step in zip(self.shape, layout.strides) if step])
-        self.op, self.inputs, self.detail, self.depth = "stored", (), None, 0
+        shape, strides, offset = layout
+        self.address = memory.address + offset * self.dtype.itemsize
+        self.reach = math.prod(itertools.compress(shape, strides))
+        self.op, self.inputs, self.detail = "stored", (), None
+        self.depth = self.runs = 0
         return self
 
     @property
     def is_whole(self) -> bool:
         """Whether a stored value is all of its memory."""
         return not self.layout.offset and self.reach * self.dtype.itemsize == self.memory.nbytes
-
-    @property
-    def address(self) -> int:
-        return self.memory.address + self.layout.offset * self.dtype.itemsize
 
 
 def is_same_place(a: Node, b: Node) -> bool:
@@ -166,10 +167,12 @@ def broadcast(x: Node, shape: Shape) -> Node:
 
 
 def sliced(x: Node, box: Box) -> Node:
+    if x.op == "stored":
+        return stored(x.memory, x.layout.sliced(box), x.dtype)
     # Ranges, since slices can't be part of a cache key.
     picks = tuple([range(size)[entry] for entry, size in zip(box, x.shape)])
     shape = tuple([len(pick) for pick in picks if isinstance(pick, range)])
-    return settled(Node("slice", shape, x.dtype, (x,), picks))
+    return Node("slice", shape, x.dtype, (x,), picks)
 
 
 def settled(view: Node) -> Node:

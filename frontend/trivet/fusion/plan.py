@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -42,7 +41,8 @@ class Step(NamedTuple):
     operations: tuple[str, ...]
     program: Program
     launch: Launch
-    outputs: list[tuple[int, Layout, DType]]
+    outputs: list[tuple[int, Layout, DType, int]]
+    """The slot of each, its layout and dtype, and how many elements it has."""
     buffers: list[int]
     scalars: list[int]
     checks: list[int]
@@ -50,6 +50,22 @@ class Step(NamedTuple):
     """Slots that no later step needs, so that their memory can go."""
     reusable: dict[int, int]
     """For outputs, a finished input whose memory they can take if nothing else needs it."""
+
+
+class Plan:
+    """The launches for every graph with this key."""
+
+    def __init__(self, key: Sequence[Entry], steps: list[Step]) -> None:
+        self.key = key
+        self.steps = steps
+        self.searches = 0
+        """How often it was looked up by its key."""
+        self.computed = [slot for slot, entry in enumerate(key) if entry[0] not in graph.FREE]
+        self.may_reuse = any(step.reusable for step in steps)
+        used = {slot for step in steps for slot in step.finished}
+        self.unused = [slot for slot in range(len(key)) if slot not in used] if steps[1:] else []
+        self.added = [None] * (max(used, default=0) + 1 - len(key))
+        """Room for the values that the planner has added."""
 
 
 class Runner:
@@ -71,40 +87,47 @@ class Runner:
 
     def count(self, memory: Memory) -> Memory:
         self.allocated_bytes += memory.nbytes
-        record_allocation(memory, memory.nbytes)
+        if active_profiles.get():
+            record_allocation(memory, memory.nbytes)
         return memory
 
-    def run(self, nodes: list[Node], wanted: set[Node], spent: set[Node]) -> None:
-        """Store the wanted ones among `nodes`, which is a whole graph, inputs first.
+    def plan(self, nodes: list[Node], wanted: set[Node]) -> tuple[Plan, list[Any]]:
+        """How to store the wanted ones among `nodes`, which is a whole graph, inputs first.
 
-        Nothing outside the graph needs the memory of the `spent` ones, so results may take it.
-        The first two arguments are emptied, so that intermediate results can be freed on the way.
+        The list has the node or number in each slot.
         """
         key, held = _describe(nodes, wanted)
-        nodes.clear()
-        wanted.clear()
-        steps = self._plan(key)
-        slots = {s: held[s] for step in steps for s in step.finished if s < len(held)}
-        del held
-        for step in steps:
-            if spent and step.reusable:
-                with uninterrupted():  # an input that is overwritten cannot be read a second time
-                    self._launch(step, slots, spent)
-            else:
-                self._launch(step, slots, spent)
-            for slot in step.finished:
-                # A check may be computed again, but its last kernel here has reported for it.
-                if isinstance(node := slots.pop(slot), Node) and node.op == "check":
-                    node.detail = node.detail[0], False
+        return self._plan(key), held
 
-    def _launch(self, step: Step, slots: dict[int, Any], spent: set[Node]) -> None:
-        pairs = step.reusable.items() if spent else ()
-        taken = {slot: slots[old].memory for slot, old in pairs if slots[old] in spent}
-        fresh = {
-            slot: self.count(self.allocate(math.prod(layout.shape), dtype))
-            for slot, layout, dtype in step.outputs
-            if slot not in taken
-        } | taken
+    def run(self, plan: Plan, slots: list[Any], spent: Collection[Node]) -> None:
+        """Nothing outside the graph needs the memory of the `spent` nodes, so results may take it.
+
+        The slots are emptied, so that intermediate results can be freed on the way.
+        """
+        for slot in plan.computed:
+            slots[slot].runs += 1
+        for slot in plan.unused:
+            slots[slot] = None
+        slots += plan.added
+        for step in plan.steps:
+            if spent and step.reusable:
+                pairs = step.reusable.items()
+                taken = {slot: slots[old].memory for slot, old in pairs if slots[old] in spent}
+                with uninterrupted():  # an input that is overwritten cannot be read a second time
+                    self._launch(step, slots, taken)
+            else:
+                self._launch(step, slots, {})
+            # A check may be computed again, but its last kernel here has reported for it.
+            for slot in step.checks:
+                if slot in step.finished and (node := slots[slot]).op == "check":
+                    node.detail = node.detail[0], False
+            for slot in step.finished:
+                slots[slot] = None
+
+    def _launch(self, step: Step, slots: list[Any], fresh: dict[int, Memory]) -> None:
+        for slot, _, dtype, count in step.outputs:
+            if slot not in fresh:
+                fresh[slot] = self.count(self.allocate(count, dtype))
         arguments = (
             [(fresh[slot] if slot in fresh else slots[slot]).address for slot in step.buffers],
             [slots[slot] for slot in step.scalars],
@@ -112,8 +135,8 @@ class Runner:
         )
         step.launch(*arguments)
         # Nodes change only after the launch, so an interrupted plan leaves a working graph.
-        for slot, layout, dtype in step.outputs:
-            if isinstance(node := slots.get(slot), Node):
+        for slot, layout, dtype, _ in step.outputs:
+            if node := slots[slot]:
                 memory = node.store(fresh[slot], layout).memory
                 memory.named, memory.unread_at = node.named, 0
             else:
@@ -126,7 +149,7 @@ class Runner:
             if recording:
                 recording.launched(step.launch, memories, arguments, report)
 
-    def _make_plan(self, key: Sequence[Entry]) -> list[Step]:
+    def _make_plan(self, key: Sequence[Entry]) -> Plan:
         steps = []
         needed_later: set[int] = set()
         for group in Grouping(read_entries(key, self.generator)).groups:
@@ -158,7 +181,7 @@ class Runner:
                     lowered.operations,
                     program,
                     program.bind(lowered.sizes),
-                    [(v.slot, Layout(v.shape, v.strides, 0), v.dtype) for v in results],
+                    [(v.slot, Layout(v.shape, v.strides, 0), v.dtype, v.size) for v in results],
                     arguments[0],
                     arguments[1],
                     arguments[2],
@@ -166,7 +189,7 @@ class Runner:
                     reusable,
                 )
             )
-        return steps[::-1]
+        return Plan(key, steps[::-1])
 
 
 def _describe(nodes: list[Node], wanted: Collection[Node]) -> tuple[tuple[Any, ...], list[Any]]:

@@ -15,7 +15,8 @@ from trivet.core.layout import Layout, Shape, row_major
 from trivet.fusion import graph
 from trivet.fusion.generator import Generator, Memory
 from trivet.fusion.graph import FREE, VIEWS, Node, postorder
-from trivet.fusion.plan import Runner, sources_of
+from trivet.fusion.plan import Plan, Runner, sources_of
+from trivet.fusion.shortcuts import Shortcuts
 
 _NODE_BUDGET = 256
 _BYTE_BUDGET = 256 << 20  # of memory that only pending work keeps alive
@@ -83,6 +84,7 @@ class Recorder:
     def __init__(self, generator: Generator) -> None:
         self.lock = threading.RLock()
         self.runner = Runner(generator)
+        self._shortcuts = Shortcuts()
         self._fuses = os.environ.get("TRIVET_FUSION") != "0"
         self._pending: list[Name] = []
         self._forgotten = 0  # how many values have left that list
@@ -144,28 +146,44 @@ class Recorder:
         must then hold no node that it will use again, but through a `Lazy`.
         """
         with self.lock:
-            if pending := [node for node in targets if not _settle(node)]:
-                self._run(list(map(_whole_source, pending)), reuse)
-                for node in pending:
-                    if node.op in VIEWS and not _settle(node):
-                        self._run([node], False)
+            sources, views = [], []
+            for node in targets:
+                if node.op not in VIEWS:
+                    if node.op != "stored":
+                        sources.append(node)
+                elif not _settle(node):
+                    sources.append(_whole_source(node))
+                    views.append(node)
+            if sources:
+                self._run(sources, reuse)
+            for node in views:
+                if not _settle(node):
+                    self._run([node], False)
         self._keep_memory_small()
 
     def _run(self, targets: list[Node], reuse: bool) -> None:
+        plan, held = self._shortcuts.find(targets) or self._plan(targets)
+        may_reuse = reuse and plan.may_reuse and targets[0].reach >= _LARGE
+        self.runner.run(plan, held, self._spent(plan, held) if may_reuse else ())
+
+    def _plan(self, targets: list[Node]) -> tuple[Plan, list[Any]]:
         nodes = postorder(targets, sources_of)
         wanted = {*targets, *_also_kept(nodes)}
         if sums := _sums_under_extremes(nodes):
             wanted.update(set(self._needed_later(wanted)).intersection(sums))
-        is_large = reuse and targets[0].reach >= _LARGE
-        self.runner.run(nodes, wanted, self._spent(nodes, wanted) if is_large else set())
+        plan, held = self.runner.plan(nodes, wanted)
+        if not sums:  # or the plan depends on more than its own graph
+            self._shortcuts.learn(targets, plan, held)
+        return plan, held
 
-    def _spent(self, nodes: list[Node], wanted: set[Node]) -> set[Node]:
-        """The stored inputs that nothing can read once the wanted values are stored."""
-        inputs = [node for node in nodes if node.op == "stored"]
+    def _spent(self, plan: Plan, held: list[Any]) -> set[Node]:
+        """The stored inputs that nothing can read once the plan has run."""
+        inputs = [node for node in held if type(node) is Node and node.op == "stored"]
+        if not any(map(_is_abandoned, inputs)):
+            return set()
         sharers = Counter(node.memory for node in inputs)
         spent = [node for node in inputs if sharers[node.memory] == 1 and _is_abandoned(node)]
-        if not spent:
-            return set()
+        wanted = {node for node, (*_, is_wanted) in zip(held, plan.key) if is_wanted}
         still_read = {node.memory for node in self._needed_later(wanted) if node.op == "stored"}
         return {node for node in spent if node.memory not in still_read}
 
@@ -246,8 +264,8 @@ def _view_chain(node: Node) -> list[Node]:
 
 
 def _whole_source(node: Node) -> Node:
-    """What to store for a target: for a view of much of a value, that value, which others share."""
-    if node.op not in VIEWS or (source := _view_chain(node)[-1]).op == "stored":
+    """What to store for a view: if it is much of a value, that value, which others share."""
+    if (source := _view_chain(node)[-1]).op == "stored":
         return node
     size, whole = math.prod(node.shape), math.prod(source.shape)
     return source if 8 * size >= (2 if whole <= source.reach else 7) * whole else node
@@ -276,7 +294,7 @@ def _sums_under_extremes(nodes: list[Node]) -> list[Node]:
 
 
 def _also_kept(nodes: list[Node]) -> list[Node]:
-    """The intermediate values that are worth a store. It counts this run for the others.
+    """The intermediate values that are worth a store.
 
     Most named values are never asked for, so one is stored only if that is nearly free, or once
     its work is being done a second time. That also covers state carried around a loop. So is a
@@ -289,12 +307,11 @@ def _also_kept(nodes: list[Node]) -> list[Node]:
             repeated.add(node)
             if not node.runs:
                 # Unnamed work that many results share is kept after its second run.
-                kept += [s for s in node.inputs if s.runs > 2 and _worth_storing(s)]
+                kept += [s for s in node.inputs if s.runs > 1 and _worth_storing(s)]
         if node.op in FREE:
             continue
         if _is_named(node) or (node.op == "reduce" and node.reach >= _LARGE):
             is_tiny = 16 * math.prod(node.shape) <= node.reach
             if _worth_storing(node) if node in repeated else is_tiny:
                 kept.append(node)
-        node.runs += 1
     return kept
