@@ -47,8 +47,8 @@ def row_scatter(reads_of_updates):
 # The first pattern that matches gives the launches, and the bytes that the work must move.
 EXPECTED = [
     ("index_select|take_along_axis", 1, lookup),
-    ("row scatter-add", 17, row_scatter(2)),
-    ("row scatter", 6, row_scatter(1)),
+    ("row scatter-add", 14, row_scatter(2)),
+    ("row scatter", 3, row_scatter(1)),
     ("cross entropy", 2, one_pass),
     ("column z-score", 5, passes(3)),
     ("var, (all|leading)", 4, passes(2)),

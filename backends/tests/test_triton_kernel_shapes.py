@@ -192,3 +192,56 @@ def test_the_parts_of_a_split_share_one_stored_value():
     with tv.profile() as p:
         assert [part.tolist() for part in parts] == [a.tolist() for a in np.split(array + 1, 3, 1)]
     assert len(p.kernels) == 1
+
+
+def test_long_rows_load_their_index_once_for_a_tile(elements_loaded):
+    array, rows = RNG.random((6, 5, 4000)), RNG.integers(5, size=9)
+    result, loaded = elements_loaded(lambda x, i: tv.tril(x[:, i], k=2500), array, rows)
+    np.testing.assert_array_equal(result, np.tril(array[:, rows], 2500))
+    assert loaded < 0.65 * result.size
+
+
+@pytest.mark.parametrize("places", [1, 7, 400, 90_000])
+@pytest.mark.parametrize("count", [31, 64, 1100, 5000])
+@pytest.mark.parametrize(
+    ("reduce", "dtype"), [(None, "f"), ("add", "f"), ("add", "i"), ("min", "q"), ("max", "I")]
+)
+def test_every_way_to_scatter_agrees_with_numpy(reduce, dtype, count, places):
+    array, updates = (RNG.integers(99, size=(n, 3)).astype(dtype) for n in (places, count))
+    rows = RNG.zipf(1.3, count) % places
+    expected, x = array.copy(), tv.asarray(array)
+    if reduce:
+        {"add": np.add, "min": np.minimum, "max": np.maximum}[reduce].at(expected, rows, updates)
+    else:
+        expected[rows] = updates
+    result = tv.scatter(x, tv.asarray(rows), tv.asarray(updates), reduce=reduce)
+    if not reduce:
+        x[tv.asarray(rows)] = tv.asarray(updates)
+    np.testing.assert_array_equal(result.numpy(), expected)
+    np.testing.assert_array_equal(x.numpy(), array if reduce else expected)
+
+
+@pytest.mark.parametrize("places", [7, 90_000])
+def test_a_refused_assignment_writes_nothing(places):
+    x = tv.asarray(np.zeros((places, 2)))
+    for target in (x.copy(), x):
+        target[tv.asarray([1, places, 2])] = tv.asarray(np.ones((3, 2)))
+        with pytest.raises(IndexError, match=f"index {places} is out of range"):
+            target.numpy()
+        assert not tv.any(target)
+
+
+def test_equal_updates_at_equal_places_all_count():
+    rows = tv.broadcast_to(tv.asarray(2), (3000,))
+    assert tv.scatter(tv.zeros(3, dtype=tv.int32), rows, 1, reduce="add").tolist() == [0, 0, 3000]
+
+
+@pytest.mark.parametrize("places", [1, 50])
+def test_a_scatter_add_reads_each_update_once(elements_loaded, places):
+    array, updates = np.zeros((places, 512)), np.ones((700, 512))
+    rows = RNG.integers(places, size=700)
+    result, loaded = elements_loaded(
+        lambda *arrays: tv.scatter(*arrays, reduce="add"), array, rows, updates
+    )
+    np.testing.assert_array_equal(result[:, 9], np.bincount(rows))
+    assert loaded < 1.6 * updates.size

@@ -6,7 +6,7 @@ A real array is a `Lazy`. A complex one is a torch tensor, and all work on it is
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from trivet_torch.backend import TorchBackend
 from trivet_torch.transfer import TO_TORCH
 from trivet_triton.graphs import CudaGraphs
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
-from trivet_triton.tiling import tiling, transposing
+from trivet_triton.tiling import adapted, tiling, transposing
 
 
 def _memory(tensor: torch.Tensor) -> Memory:
@@ -31,6 +31,8 @@ def _tensor_at(place: Place) -> Any:
 
 
 class TritonGenerator:
+    atomic_dtypes: Collection[DType] = {d for d in DTYPES if d.is_integer and d.bits >= 32}
+    adapted = staticmethod(adapted)
     tiling = staticmethod(tiling)
     transposing = staticmethod(transposing)
 

@@ -40,8 +40,8 @@ class TritonProgram(ABC):
         self.source = render(kernel)
 
     @abstractmethod
-    def starter(self, rows: int, parts: int) -> Start:
-        """A function of the run-time arguments that starts the work on this many rows."""
+    def starter(self, rows: int, repeats: int, parts: int) -> Start:
+        """A function of the run-time arguments that starts the work on `repeats` runs of rows."""
 
     def bind(self, sizes: Sequence[int]) -> Launch:
         kernel, record = self.kernel, self.record
@@ -50,9 +50,11 @@ class TritonProgram(ABC):
             parts = triton.cdiv(
                 sizes[kernel.reduced_count.position], sizes[kernel.part_length.position]
             )
-        start = self.starter(sizes[kernel.kept_count.position], parts)
+        count = sizes[kernel.kept_count.position]
+        rows = sizes[kernel.kept[-1].position] if kernel.strips else count
+        start = self.starter(rows, count // rows, parts)
         if kernel.flag is not None:
-            start = _after_reset(self.starter(1, 1), start)
+            start = _after_reset(self.starter(1, 1, 1), start)
         first_word, word_size = record.words.data_ptr(), record.words.element_size()
 
         def launch(
@@ -77,15 +79,15 @@ class CompiledProgram(TritonProgram):
             self.compiled = compile_for(kernel, self.source, target)
             self.run = self.compiled.run  # loads the code on the current device
 
-    def starter(self, rows: int, parts: int) -> Start:
+    def starter(self, rows: int, repeats: int, parts: int) -> Start:
         # `compiled.run` is what `kernel[grid](...)` ends in, at a third of the host time.
         run, index = self.run, self.device_index
-        driver = triton.runtime.driver.active
-        current_device, current_stream = driver.get_current_device, driver.get_current_stream
-        programs, tile = (
-            triton.cdiv(rows, self.kernel.rows),
-            (self.kernel.rows, self.kernel.columns),
+        current_device, current_stream = (
+            torch._C._cuda_getDevice,
+            torch._C._cuda_getCurrentRawStream,
         )
+        programs = triton.cdiv(rows, self.kernel.rows) * repeats
+        tile = self.kernel.rows, self.kernel.columns
         code = self.compiled.function, self.compiled.packed_metadata, None, None, None
 
         def start(*arguments: Scalar) -> None:
@@ -105,12 +107,14 @@ class InterpretedProgram(TritonProgram):
         self.function = load_function(self.source)
         self.types = [parameter.type for parameter in parameters(kernel)]
 
-    def starter(self, rows: int, parts: int) -> Start:
+    def starter(self, rows: int, repeats: int, parts: int) -> Start:
         # The interpreter pays by the program, not by the element, so its programs take more rows.
         columns = self.kernel.columns
-        share = triton.next_power_of_2(triton.cdiv(rows, _INTERPRETED_PROGRAMS))
+        share = triton.next_power_of_2(
+            triton.cdiv(rows, triton.cdiv(_INTERPRETED_PROGRAMS, repeats))
+        )
         tile_rows = max(self.kernel.rows, min(share, _INTERPRETED_TILE // columns))
-        grid = triton.cdiv(rows, tile_rows), parts
+        grid = triton.cdiv(rows, tile_rows) * repeats, parts
         return lambda *arguments: interpreter.run(
             self.function, grid, zip(arguments, self.types), (tile_rows, columns)
         )

@@ -7,6 +7,8 @@ tile axes that it varies along, so what is constant over a row is computed once 
 from __future__ import annotations
 
 import contextlib
+import functools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -48,7 +50,7 @@ def parameters(kernel: Kernel) -> list[Parameter]:
     return [
         *[
             Parameter(f"buffer{n}", f"*{signature_type(dtype)}", 16 if aligned else 1)
-            for n, (dtype, aligned) in enumerate(kernel.buffers)
+            for n, (dtype, aligned, _) in enumerate(kernel.buffers)
         ],
         *[Parameter(f"value{n}", argument_type(dtype)) for n, dtype in enumerate(kernel.scalars)],
         *[Parameter(f"bad_index{n}", "*i64") for n in range(reports)],
@@ -65,9 +67,22 @@ def _number(number: Number) -> str:
     return f"n{number.position}" if isinstance(number, Size) else str(number)
 
 
+def _along_strips(kernel: Kernel) -> Kernel:
+    """In a strip, what only the outer kept axes change is the same for all rows of the tile."""
+    outer, instructions = range(len(kernel.kept) - 1), list(kernel.instructions)
+    for position, (op, _, args, detail, varies) in enumerate(instructions):
+        is_atomic = op == "store" and kernel.buffers[detail].atomic
+        if (args or (op == "coordinate" and detail in outer)) and not (
+            is_atomic or op in ("reduce", "scan")
+        ):
+            varies = functools.reduce(operator.or_, [instructions[a].varies for a in args], 0)
+        instructions[position] = instructions[position]._replace(varies=varies)
+    return kernel._replace(instructions=tuple(instructions))
+
+
 class _Renderer:
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+        self.kernel = _along_strips(kernel) if kernel.strips else kernel
         self.lines: list[str] = []
         self.depth = 1
         self.masked = 0  # the tile axes that may run past the end
@@ -101,14 +116,19 @@ class _Renderer:
 
     def source(self) -> str:
         kernel = self.kernel
-        rows = _number(kernel.kept_count)
+        rows = _number(kernel.kept[-1] if kernel.strips else kernel.kept_count)
         if kernel.kept:
-            self.line(f"first_row = {self.widened('tl.program_id(0)')} * ROWS")
+            program = self.widened("tl.program_id(0)")
+            if kernel.strips:
+                self.line(f"strips = ({rows} + ROWS - 1) // ROWS")
+                self.line(f"outer = tl.full({self.unit}, {program} // strips, {self.index_type})")
+                program += " % strips"
+            self.line(f"first_row = {program} * ROWS")
             self.line(f"row = first_row + tl.arange(0, ROWS){'[:, None]' * bool(kernel.reduced)}")
             self.line(f"row_mask = row < {rows}")
             self.masked = KEPT
         stages = kernel.stages()
-        if len(kernel.kept) == 1 and not kernel.reduced:
+        if (len(kernel.kept) == 1 or kernel.strips) and not kernel.reduced:
             # A mask that may cut anywhere stops accesses from being 16 bytes wide.
             for header, masked in ((f"if first_row + ROWS <= {rows}:", 0), ("else:", KEPT)):
                 with self.block(header):
@@ -220,6 +240,10 @@ class _Renderer:
     def coordinate(self, axis: int) -> str:
         kept = self.kernel.kept
         text, sizes = ("row", kept) if axis < len(kept) else ("column", self.kernel.reduced)
+        if self.kernel.strips and axis < len(kept):
+            if axis == len(kept) - 1:
+                return "row"
+            text, sizes = "outer", kept[:-1]
         axis -= 0 if axis < len(kept) else len(kept)
         for size in reversed(sizes[axis + 1 :]):
             text += f" // {_number(size)}"
@@ -233,6 +257,7 @@ class _Renderer:
         )
         if axis + 1 not in (len(kernel.kept), len(kernel.kept + kernel.reduced)):
             return None
+        sizes = sizes[-1:] if kernel.strips and text == "row" else sizes
         group = kernel.sizes[sizes[-1].position] if sizes[1:] else 16
         wrapped = f" % {_number(sizes[-1])}" if sizes[1:] else ""
         return f"{text} // {group} * {group}{wrapped}" + f" + {group - 1}" * is_last
@@ -259,7 +284,11 @@ class _Renderer:
             guards.append(f"({value} == {int(not self.kernel.flag)})")
         pointer = self.pointer(f"buffer{instruction.detail}", instruction.args[0], instruction)
         value = to_memory(value, instruction.dtype)
-        self.line(f"tl.store({pointer}, {value}{self.mask(instruction, guards)})")
+        arguments = f"{pointer}, {value}{self.mask(instruction, guards)}"
+        if atomic := self.kernel.buffers[instruction.detail].atomic:
+            self.line(f'tl.atomic_{atomic.replace("sum", "add")}({arguments}, sem="relaxed")')
+        else:
+            self.line(f"tl.store({arguments})")
 
     def check(self, position: int) -> None:
         instruction, name = self.kernel.instructions[position], self.names[position]

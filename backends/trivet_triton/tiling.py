@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from trivet.fusion import Tiling
+from collections.abc import Sequence
+
+from trivet.fusion import Kernel, Tiling, axes_of
 
 _POINTWISE = 1024
 _TILE = 4096  # elements that a program holds at once in a reduction
 _SHORT_ROWS_TILE = 2048
 _ROWS_ACROSS = 128  # kept elements side by side, where those are the ones adjacent in memory
+_LEAST_STRIP = 32
+_STRIPS_IN_A_ROW = 3  # with fewer, the last one wastes too many lanes
 _PROGRAMS = 1024  # enough to fill the largest GPUs several times over
 _ENOUGH_PROGRAMS = 256  # to fill one at all, which spares the launch for partial results
 _MOST_PARTS = 65535  # the limit of a grid's second axis
@@ -39,3 +43,18 @@ def tiling(kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Til
 
 def transposing(rows: int, columns: int) -> Tiling:
     return Tiling(64, 32, min(-(-columns // 32), _MOST_PARTS))
+
+
+def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
+    """Strips, where they let a program load an index once for a whole row of its tile."""
+    last = len(kernel.kept) - 1
+    if last < 1 or kernel.rows < _LEAST_STRIP:
+        return kernel
+    axes = axes_of(kernel.instructions)
+    loads = [axes[at] for at, each in enumerate(kernel.instructions) if each.op == "load"]
+    if not any(last not in own and any(0 <= axis < last for axis in own) for own in loads):
+        return kernel
+    length = sizes[kernel.kept[last].position]
+    if length % kernel.rows and length < _STRIPS_IN_A_ROW * kernel.rows:
+        return kernel
+    return kernel._replace(strips=True)

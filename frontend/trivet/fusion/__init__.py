@@ -18,6 +18,7 @@ from trivet.fusion.kernel import (
     Size,
     Stage,
     Tiling,
+    axes_of,
 )
 from trivet.fusion.recorder import Lazy
 from trivet.fusion.recording import Place, Recording
@@ -25,5 +26,5 @@ from trivet.fusion.recording import Place, Recording
 __all__ = [
     "COMBINERS", "KEPT", "REDUCED", "Buffer", "FusingBackend", "Generator", "Instruction", "Kernel",
     "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program", "Recording", "Size",
-    "Stage", "Tiling", "identity",
+    "Stage", "Tiling", "axes_of", "identity",
 ]  # fmt: skip

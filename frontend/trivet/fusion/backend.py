@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -18,10 +17,10 @@ from trivet.fusion import graph
 from trivet.fusion.capture import Capture
 from trivet.fusion.freezing import Freezer
 from trivet.fusion.generator import Generator, Memory
-from trivet.fusion.graph import VIEWS, Node
+from trivet.fusion.graph import Node
 from trivet.fusion.recorder import Lazy, Recorder
 from trivet.fusion.recording import Place, Recording, active_recording
-from trivet.fusion.scatter import flat_keys, sorted_put
+from trivet.fusion.scatter import Places, scatter
 
 _MAX_INLINE_PARTS = 8
 _LEAST_SCAN_PARTS = 16  # fewer do not repay a second pass
@@ -209,30 +208,11 @@ class FusingBackend(Backend[Lazy]):
     def scatter(
         self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
     ) -> Lazy:
-        recorder = self._recorder
-        with recorder.lock:
-            x = recorder.writable(x)
-            target = x.node
-            safe = list(map(self._checked, indices, checks))
-            verdicts = [
-                graph.reduce("min", graph.in_range(index.node, check), (0,))
-                for index, check in zip(indices, checks)
-                if check
-            ] or [graph.constant(True, dtypes.bool)]
-            allowed = functools.reduce(
-                functools.partial(graph.elementwise, "bitwise_and"), verdicts
+        with self._recorder.lock:
+            places = Places(
+                x.node.shape, indices, checks, list(map(self._checked, indices, checks))
             )
-            if not reduce and _is_uniform(updates.node):
-                write = graph.put(target, updates.node, allowed, safe)
-            else:
-                keys = Lazy(flat_keys(safe, target.shape[: len(safe)]))
-                recorder.evaluate([keys.node, allowed] if any(checks) else [keys.node])
-                order = self.argsort(keys, 0).node
-                ordered = graph.gather(keys.node, [order])
-                recorder.evaluate([ordered])
-                write = sorted_put(target, len(safe), ordered, order, updates.node, reduce, allowed)
-            recorder.evaluate([write])
-        return x
+            return scatter(self._recorder, self.argsort, x, places, updates, reduce)
 
     def sum(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
         return self._recorder.record(graph.reduce("sum", graph.cast(x.node, dtype), axes))
@@ -267,12 +247,3 @@ class FusingBackend(Backend[Lazy]):
 
 def _runs_backwards(node: Node) -> bool:
     return min(node.layout.strides, default=0) < 0
-
-
-def _is_uniform(updates: Node) -> bool:
-    """Whether all updates are alike, so that it makes no difference which repeat wins."""
-    if updates.shape[0] == 1 or (updates.op == "stored" and updates.layout.strides[0] == 0):
-        return True
-    while updates.op in VIEWS:
-        updates = updates.inputs[0]
-    return updates.op == "constant"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 from trivet.core.dtypes import DType
@@ -43,6 +43,9 @@ class Program(Protocol):
 class Generator(Protocol):
     """Turns kernel descriptions into launches on one device."""
 
+    atomic_dtypes: Collection[DType]
+    """The integers that a kernel may store atomically. Without them, scatters sort."""
+
     def tiling(self, kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Tiling:
         """How to cover `kept` rows of `reduced` elements, which is 1 in a pointwise kernel.
 
@@ -52,6 +55,9 @@ class Generator(Protocol):
 
     def transposing(self, rows: int, columns: int) -> Tiling:
         """How to cover a space whose rows are adjacent in some memory, and columns in other."""
+
+    def adapted(self, kernel: Kernel, sizes: Sequence[int]) -> Kernel:
+        """The kernel with any other `rows` and `strips` that suit its finished instructions."""
 
     def allocate(self, count: int, dtype: DType) -> Memory:
         """Room for `count` elements, aligned to 16 bytes."""

@@ -257,7 +257,16 @@ def blocked_scan(kind: str, x: Node, axis: int, block: int) -> Node:
     return sliced(whole, box_along(axis, ndim, slice(size)))
 
 
-def put(target: Node, value: Node, mask: Node | None = None, indices: Sequence[Node] = ()) -> Node:
-    """Write `value` into stored `target` where `mask` holds, by `indices` on its leading axes."""
+def put(
+    target: Node,
+    value: Node,
+    mask: Node | None = None,
+    indices: Sequence[Node] = (),
+    atomic: str | None = None,
+) -> Node:
+    """Write `value` into stored `target` where `mask` holds, by `indices` on its leading axes.
+
+    With `atomic`, which is `sum`, `max` or `min`, it is combined with what is there.
+    """
     inputs = (target, value) if mask is None else (target, value, mask, *indices)
-    return Node("put", value.shape, value.dtype, inputs)
+    return Node("put", value.shape, value.dtype, inputs, atomic)

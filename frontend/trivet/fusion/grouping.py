@@ -86,6 +86,7 @@ class Group:
         self.load = 0.0
         """How many uses it has, by their shares."""
         self.stores: list[Use] = []
+        self.atomics: dict[Value, str | None] = {}
         self.operations: list[str] = []
 
     @property
@@ -216,6 +217,7 @@ class Grouping:
         write = Use(group, value, group.index, ())
         write.is_whole = True
         target, *sources = value.inputs
+        group.atomics[target] = value.detail
         operands = [self._demand(write, source, write.index) for source in sources[:2]]
         picked = write.index[: len(sources[2].shape)] if sources[2:] else ()
         lookups = [self._lookup(write, s, picked, n) for s, n in zip(sources[2:], target.shape)]

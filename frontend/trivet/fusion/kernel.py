@@ -59,6 +59,8 @@ class Buffer(NamedTuple):
     dtype: DType
     aligned: bool
     """Whether its address is a multiple of 16."""
+    atomic: str | None
+    """`sum`, `max` or `min`, if stores to it combine with what is there; see `Generator`."""
 
 
 class Instruction(NamedTuple):
@@ -108,6 +110,8 @@ class Kernel(NamedTuple):
     """For each integer argument, a power of two that divides it."""
     scalars: tuple[DType, ...]
     instructions: tuple[Instruction, ...]
+    strips: bool = False
+    """Whether each tile lies along the last kept axis, at one position on the other kept axes."""
 
     def may_overwrite(self) -> dict[int, int]:
         """For stored buffers, a loaded one that could be the same memory.

@@ -33,6 +33,7 @@ class Lowering:
         self._divisors: list[int] = []
         self._instructions: list[Instruction] = []
         self._known: dict[Hashable, int] = {}
+        self._atomics = group.atomics
 
         uses = postorder(
             sorted(group.stores, key=lambda store: store.value is group.flag), _sources
@@ -45,6 +46,7 @@ class Lowering:
             tiling = generator.transposing(math.prod(kept.values()), reduced[across])
         self._axes = {variable: axis for axis, variable in enumerate(kept | reduced)}
         self._kept_axes, self._part = len(kept), group.part
+        self._everywhere = (KEPT if kept else 0) | (REDUCED if reduced or group.tiling else 0)
         self._index_dtype = index_dtype(max(map(_extent, uses)))
         kept_count, reduced_count = math.prod(kept.values()), math.prod(reduced.values())
         tiling = tiling or generator.tiling(kept_count, 1, False, False)
@@ -73,7 +75,10 @@ class Lowering:
             loops,
             group.flag.detail[0] == "min" if group.flag else None,
             self._index_dtype,
-            tuple(Buffer(b.dtype, b.op != "stored" or b.detail[1]) for b in self.buffers),
+            tuple(
+                Buffer(b.dtype, b.op != "stored" or b.detail[1], group.atomics.get(b))
+                for b in self.buffers
+            ),
             tuple(self._divisors),
             tuple(scalar.dtype for scalar in self.scalars),
             tuple(sum_exponentials_in_one_pass(instructions) if loops else instructions),
@@ -130,7 +135,9 @@ class Lowering:
             if value not in self.buffers:
                 self.buffers.append(value)
             args = [self._index(use.offset), *args, *map(self._index, use.guards)]
-            return self._emit(op, value.dtype, args, self.buffers.index(value))
+            # An atomic store counts at every position, even where they are all alike.
+            varies = self._everywhere if op == "store" and self._atomics.get(value) else 0
+            return self._emit(op, value.dtype, args, self.buffers.index(value), varies)
         if op == "check":
             check, reports = value.detail
             self.checks += [value] if reports else []
@@ -140,8 +147,7 @@ class Lowering:
         if op == "in_range":
             return self._emit(op, value.dtype, args, self._size(value.detail, 1))
         if value.tiling:
-            everywhere = REDUCED | (KEPT if self._kept_axes else 0)
-            return self._emit(op, value.dtype, args, value.detail[0], everywhere)
+            return self._emit(op, value.dtype, args, value.detail[0], self._everywhere)
         return self._emit(op, value.dtype, args)
 
     def _cast(self, position: int, dtype: DType) -> int:

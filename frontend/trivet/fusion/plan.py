@@ -154,7 +154,8 @@ class Runner:
         needed_later: set[int] = set()
         for group in Grouping(read_entries(key, self.generator)).groups:
             lowered = Lowering(group, self.generator)
-            program = self._program(lowered.kernel)
+            kernel = self.generator.adapted(lowered.kernel, lowered.sizes)
+            program = self._program(kernel)
             results = [store.value for store in group.stores if store.value.op != "stored"]
             arguments = [
                 [value.slot for value in values]
@@ -163,9 +164,7 @@ class Runner:
             finished = {slot for slots in arguments for slot in slots} - needed_later
             needed_later |= finished
             buffers = lowered.buffers
-            pairs = [
-                (buffers[new], buffers[old]) for new, old in lowered.kernel.may_overwrite().items()
-            ]
+            pairs = [(buffers[new], buffers[old]) for new, old in kernel.may_overwrite().items()]
             reusable = {
                 new.slot: old.slot
                 for new, old in pairs
@@ -176,7 +175,7 @@ class Runner:
             }
             steps.append(
                 Step(
-                    lowered.kernel,
+                    kernel,
                     lowered.sizes,
                     lowered.operations,
                     program,

@@ -1,110 +1,121 @@
-"""A scatter as a graph over sorted indices: no atomics, so every run gives the same bits."""
+"""Chooses how to scatter. Every way gives the same bits on each run."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from trivet.core import dtypes
-from trivet.core.layout import WHOLE, Shape, row_major
-from trivet.core.primitives import Reduce
+from trivet.core.layout import Shape, row_major
+from trivet.core.primitives import Checks, Reduce
 from trivet.fusion import graph
-from trivet.fusion.graph import COMBINERS, Node, elementwise, gather
+from trivet.fusion.graph import VIEWS, Node, elementwise, gather
+from trivet.fusion.recorder import Lazy, Recorder
+from trivet.fusion.sorted_scatter import sorted_put
 
-_BLOCK = 32
-_KINDS = {"add": "sum", "mul": "prod", "min": "min", "max": "max"}
-
-
-def flat_keys(indices: Sequence[Node], shape: Shape) -> Node:
-    """One number for each update, equal for those that go to the same place."""
-    dtype = graph.index_dtype(math.prod(shape))
-    terms = [
-        elementwise("multiply", graph.cast(index, dtype), stride)
-        if stride > 1
-        else graph.cast(index, dtype)
-        for index, stride in zip(indices, row_major(shape).strides)
-    ]
-    return functools.reduce(functools.partial(elementwise, "add"), terms)
+_KINDS = {None: None, "add": "sum", "mul": "prod", "min": "min", "max": "max"}
+_MOST_PLACES = 16  # for each update; a longer table over all places costs more than a sort
+_MOST_UPDATES = 4096  # for each place; more would queue up for their atomics
 
 
-def sorted_put(
-    target: Node,
-    rank: int,
-    keys: Node,
-    order: Node,
-    updates: Node,
+class Places:
+    """Where the updates go: `safe` indices on the leading axes of a target of this shape."""
+
+    def __init__(
+        self, shape: Shape, indices: Sequence[Lazy], checks: Checks, safe: list[Node]
+    ) -> None:
+        self.shape, self.safe = shape[: len(safe)], safe
+        self.count = math.prod(self.shape)
+        verdicts = [graph.in_range(i.node, check) for i, check in zip(indices, checks) if check]
+        self._are_valid = _folded("bitwise_and", verdicts) if verdicts else None
+
+    def allowed(self) -> Node:
+        """Whether no index is bad."""
+        if self._are_valid is None:
+            return graph.constant(True, dtypes.bool)
+        return graph.reduce("min", self._are_valid, (0,))
+
+    def keys(self) -> Node:
+        """The flat position of each, which is one past the last for a bad index."""
+        dtype = graph.index_dtype(self.count + 1)
+        terms = [
+            elementwise("multiply", graph.cast(index, dtype), stride)
+            if stride > 1
+            else graph.cast(index, dtype)
+            for index, stride in zip(self.safe, row_major(self.shape).strides)
+        ]
+        keys = _folded("add", terms)
+        return elementwise("where", self._are_valid, keys, self.count) if self._are_valid else keys
+
+
+def scatter(
+    recorder: Recorder,
+    argsort: Callable[[Lazy, int], Lazy],
+    x: Lazy,
+    places: Places,
+    updates: Lazy,
     reduce: Reduce | None,
-    allowed: Node,
-) -> Node:
-    """Write each run of equal `keys`, which are sorted by `order`, from its last member."""
-    (count,) = keys.shape
-    value = gather(updates, [order])
-    at = graph.positions(count, graph.index_dtype(count))
-    if reduce:
-        wide = dtypes.uint8 if value.dtype.is_bool else dtypes.widened(value.dtype)
-        value = _running(_KINDS[reduce], graph.cast(value, wide), keys)
-        at = _blocks(count)
-    key = _clamped(keys, at)
-    differs = elementwise(
-        "bitwise_xor", _equal(key, _clamped(keys, elementwise("add", at, 1))), True
-    )
-    is_last = elementwise("bitwise_or", differs, _equal(at, count - 1))
-    indices = _unravel(key, target.shape[:rank])
-    if reduce:
-        old = graph.cast(gather(target, indices), value.dtype)
-        value = graph.cast(elementwise(COMBINERS[_KINDS[reduce]], old, value), target.dtype)
-    mask = _over_rows(elementwise("bitwise_and", is_last, allowed), value)
-    return graph.put(target, value, mask, indices)
+) -> Lazy:
+    kind, values = _KINDS[reduce], updates.node
+    count, atomic_dtypes = values.shape[0], recorder.runner.generator.atomic_dtypes
+    is_spread = count <= _MOST_UPDATES * places.count
+    if kind:
+        is_direct = kind != "prod" and values.dtype in atomic_dtypes and is_spread
+    else:
+        is_direct = _is_uniform(values)
+        has_table = (
+            graph.index_dtype(count) in atomic_dtypes and places.count <= _MOST_PLACES * count
+        )
+        if not is_direct and has_table and is_spread:
+            return _through_table(recorder, x, places, values)
+    x = recorder.writable(x)
+    if is_direct:
+        write = graph.put(x.node, values, places.allowed(), places.safe, kind)
+    else:
+        keys = Lazy(places.keys())
+        order = argsort(keys, 0).node
+        ordered = gather(keys.node, [order])
+        allowed = _less(graph.sliced(ordered, (count - 1,)), places.count)
+        recorder.evaluate([inside := elementwise("minimum", ordered, places.count - 1), allowed])
+        write = sorted_put(x.node, len(places.safe), inside, order, values, kind, allowed)
+    recorder.evaluate([write])
+    return x
 
 
-def _running(kind: str, values: Node, keys: Node) -> Node:
-    """Running results within each run of keys, in blocks: the shape is `(blocks, 32, ...)`.
-
-    Each block scans itself. What its last run carries into later blocks is the same problem again,
-    32 times smaller, so the error of a sum grows only with the logarithm of its length.
-    """
-    at = _blocks(keys.shape[0])
-    key, blocked = _clamped(keys, at), _clamped(values, at)
-    local = graph.scan(kind, blocked, 1, _over_rows(key, blocked))
-    blocks = at.shape[0]
-    if blocks == 1:
-        return local
-    last_keys = graph.sliced(key, (WHOLE, _BLOCK - 1))
-    in_last_run = _over_rows(_equal(key, graph.reshape(last_keys, (blocks, 1))), blocked)
-    tails = elementwise("where", in_last_run, blocked, graph.identity(kind, blocked.dtype))
-    carries = _running(kind, graph.reduce(kind, tails, (1,)), last_keys)
-    carries = graph.reshape(carries, (carries.shape[0] * _BLOCK, *values.shape[1:]))
-    block = graph.reshape(graph.positions(blocks, at.dtype), (blocks, 1))
-    previous = elementwise("maximum", elementwise("subtract", block, 1), 0)
-    is_later = elementwise("less", 0, block, dtype=dtypes.bool)
-    continues = elementwise("bitwise_and", _equal(key, gather(last_keys, [previous])), is_later)
-    joined = elementwise(COMBINERS[kind], gather(carries, [previous]), local)
-    return elementwise("where", _over_rows(continues, local), joined, local)
+def _through_table(recorder: Recorder, x: Lazy, places: Places, values: Node) -> Lazy:
+    """An assignment, once a table has the last update of each place, or -1."""
+    keys = places.keys()
+    numbers = graph.positions(values.shape[0], graph.index_dtype(values.shape[0]))
+    recorder.evaluate([table := graph.constant(-1, numbers.dtype, (places.count + 1,))])
+    recorder.evaluate([graph.put(table, numbers, graph.constant(True, dtypes.bool), [keys], "max")])
+    allowed = _less(graph.sliced(table, (places.count,)), 0)
+    units = (1,) * (len(values.shape) - 1)
+    if x.node.op == "copy":  # it has yet to be written, and can be once
+        winners = graph.reshape(graph.sliced(table, (slice(places.count),)), places.shape)
+        is_written = elementwise("bitwise_and", _less(-1, winners), allowed)
+        new = gather(values, [elementwise("maximum", winners, 0)])
+        is_written = graph.reshape(is_written, places.shape + units)
+        return recorder.record(elementwise("where", is_written, new, x.node))
+    x = recorder.writable(x)
+    wins = elementwise("equal", gather(table, [keys]), numbers, dtype=dtypes.bool)
+    mask = graph.reshape(elementwise("bitwise_and", wins, allowed), numbers.shape + units)
+    recorder.evaluate([graph.put(x.node, values, mask, places.safe)])
+    return x
 
 
-def _blocks(count: int) -> Node:
-    blocks = -(-count // _BLOCK)
-    at = graph.positions(blocks * _BLOCK, graph.index_dtype(blocks * _BLOCK))
-    return graph.reshape(at, (blocks, _BLOCK))
+def _folded(op: str, nodes: list[Node]) -> Node:
+    return functools.reduce(functools.partial(elementwise, op), nodes)
 
 
-def _clamped(x: Node, at: Node) -> Node:
-    """`x[at]`, with the last element for positions past the end."""
-    return gather(x, [elementwise("minimum", at, x.shape[0] - 1)])
+def _less(a: Node | int, b: Node | int) -> Node:
+    return elementwise("less", a, b, dtype=dtypes.bool)
 
 
-def _equal(a: Node, b: Node | int) -> Node:
-    return elementwise("equal", a, b, dtype=dtypes.bool)
-
-
-def _over_rows(x: Node, like: Node) -> Node:
-    return graph.reshape(x, x.shape + (1,) * (len(like.shape) - len(x.shape)))
-
-
-def _unravel(key: Node, shape: Shape) -> list[Node]:
-    indices = []
-    for size in reversed(shape[1:]):
-        indices.append(elementwise("remainder", key, size))
-        key = elementwise("floor_divide", key, size)
-    return [key, *reversed(indices)]
+def _is_uniform(updates: Node) -> bool:
+    """Whether all updates are alike, so that it makes no difference which repeat wins."""
+    if updates.shape[0] == 1 or (updates.op == "stored" and updates.layout.strides[0] == 0):
+        return True
+    while updates.op in VIEWS:
+        updates = updates.inputs[0]
+    return updates.op == "constant"
