@@ -1,5 +1,6 @@
 """Everything that a backend's author imports."""
 
+from trivet.backend.arrays import array_of, tensor_of
 from trivet.backend.library import LibraryBackend
 from trivet.backend.plugins import BackendPlugin, hookimpl
 from trivet.backend.protocol import PRIMITIVES, PROTOCOL_VERSION, Backend, Replay
@@ -16,7 +17,7 @@ from trivet.core.scalars import Scalar, quiet
 __all__ = [
     "DTYPES", "PRIMITIVES", "PROTOCOL_VERSION", "REAL_DTYPES", "Axes", "Backend", "BackendError",
     "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport", "IndexCheck",
-    "KernelRecord", "LibraryBackend", "Reduce", "Replay", "Scalar", "Shape", "backend_statuses",
-    "check_host_indices", "from_numpy", "hookimpl", "import_to_host", "quiet", "record_compile",
-    "record_kernel", "use_overrides",
+    "KernelRecord", "LibraryBackend", "Reduce", "Replay", "Scalar", "Shape", "array_of",
+    "backend_statuses", "check_host_indices", "from_numpy", "hookimpl", "import_to_host", "quiet",
+    "record_compile", "record_kernel", "tensor_of", "use_overrides",
 ]  # fmt: skip

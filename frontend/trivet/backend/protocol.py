@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
@@ -94,6 +95,13 @@ class Backend(Protocol[A]):
         `scalar` and `full`, and nowhere else.
         """
         return None
+
+    def under_test(self) -> contextlib.AbstractContextManager[object]:
+        """Optional: settings that send small arrays down the paths that are meant for large ones.
+
+        The conformance suite and the fuzzer run each case inside it.
+        """
+        return contextlib.nullcontext()
 
     # Optional: sharing memory through DLPack. Without it, exchange goes through host copies.
 

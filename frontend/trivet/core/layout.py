@@ -14,6 +14,7 @@ Axes = tuple[int, ...]
 Box = tuple[int | slice, ...]
 
 WHOLE = slice(None)
+MAX_DIMENSIONS = 32
 
 
 class Layout(NamedTuple):

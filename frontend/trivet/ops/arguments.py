@@ -15,11 +15,10 @@ from trivet.core import dtypes
 from trivet.core.device import Device
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetAxisError, TrivetTypeError, TrivetValueError
-from trivet.core.layout import Axes, Shape, common_shape
+from trivet.core.layout import MAX_DIMENSIONS, Axes, Shape, common_shape
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import DeviceLike, Tensor
 
-MAX_DIMENSIONS = 32
 _MAX_ELEMENTS = 2**60  # at 8 bytes each, the most that a signed 64-bit size can count
 
 

@@ -11,9 +11,10 @@ from trivet.core import dtypes
 from trivet.core.device import Device
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
+from trivet.core.layout import MAX_DIMENSIONS
 from trivet.core.scalars import Scalar
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
-from trivet.ops.arguments import MAX_DIMENSIONS, as_device, as_dtype
+from trivet.ops.arguments import as_device, as_dtype
 from trivet.ops.elementwise import first_tensor
 from trivet.ops.promotion import promote_all
 

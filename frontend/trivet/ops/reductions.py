@@ -141,10 +141,13 @@ def _squared_deviations(x: Tensor, centre: Tensor) -> Tensor:
     return deviations * deviations
 
 
-def _spread(
-    name: Literal["var", "std"], x: Tensor, axis: AxisLike, correction: float, keepdims: bool
-) -> Tensor:
-    axes = _axes(name, x, axis)
+def _variance_type(x: Tensor, axes: Axes, correction: float) -> tuple[Shape, Kind]:
+    dtype = dtypes.part_of(dtypes.widened(_moment_dtype(x)))
+    return without(x._shape, axes), primitives.kind_of(x, dtype)
+
+
+@composite(_variance_type)
+def _variance(x: Tensor, axes: Axes, correction: float) -> Tensor:
     # Two passes: the mean of squares less the squared mean cancels under a large offset.
     centre = _keep(_wide_mean(x, axes), x, axes, True)
     if x.dtype.is_complex:
@@ -153,7 +156,14 @@ def _spread(
         squares = real * real + imag * imag
     else:
         squares = _squared_deviations(primitives.cast(x, centre.dtype), centre)
-    variance = _wide_mean(squares, axes, as_number(name, correction, "correction"))
+    return _wide_mean(squares, axes, correction)
+
+
+def _spread(
+    name: Literal["var", "std"], x: Tensor, axis: AxisLike, correction: float, keepdims: bool
+) -> Tensor:
+    axes = _axes(name, x, axis)
+    variance = _variance(x, axes, as_number(name, correction, "correction"))
     result = as_one_node("root_of_squares", sqrt, variance) if name == "std" else variance
     return _keep(primitives.cast(result, dtypes.part_of(_moment_dtype(x))), x, axes, keepdims)
 
