@@ -9,9 +9,11 @@ import torch
 import trivet as tv
 from trivet.backend import backend_statuses
 
-from . import compiled_models, models, overhead
+from . import allowance, compiled_models, models, overhead
 from .command import main
-from .families import FAMILIES
+from .contenders import trivet_on
+from .families import FAMILIES, labelled
+from .workload import Draw
 
 DEVICES = [device for status in backend_statuses() for device in status.devices]
 QUICK = ["--size", "tiny", "--seconds", "0"]
@@ -34,6 +36,23 @@ def test_overhead_has_each_call_and_the_import(capsys):
     output = capsys.readouterr().out
     assert first_cells(output)[2:] == [call.name for call in overhead.CALLS]
     assert "ms on top of NumPy" in output
+
+
+@pytest.mark.parametrize(
+    ("row", "microseconds"),
+    [
+        ("compare: range check", [1, 1, 1, 3]),
+        ("matmul: transposes", [3, 3, 3]),
+        ("elementwise: x[:, 1:] += 1.5", [3, 1, 3]),
+        ("creation: eye", [3]),
+    ],
+)
+def test_each_call_into_trivet_has_an_allowance(row, microseconds, capsys):
+    own = trivet_on(tv.get_backend())
+    found = allowance.allowances(labelled()[row], own, Draw(0, "tiny", row))
+    assert [round(seconds * 1e6) for seconds in found] == microseconds
+    main([*QUICK, "--allowance", "-k", row])
+    assert first_cells(capsys.readouterr().out)[2:] == [row, "within the limit"]
 
 
 def test_a_wrong_result_is_not_timed(monkeypatch):

@@ -89,6 +89,12 @@ def _squared_deviations(x: Array, mean: Array) -> Array:
     return deviations
 
 
+def _write(x: Array, box: Any, value: Array) -> Array:
+    x = np.asarray(x)
+    x[box] = value
+    return x
+
+
 def _argmin(x: Array, axis: int) -> Array:
     return _comparable(x).argmin(axis)
 
@@ -108,6 +114,7 @@ class NumPyBackend(LibraryBackend):
             f"{ufunc.__name__}_in_place": silent(lambda a, b, ufunc=ufunc: ufunc(a, b, a))
             for ufunc in (np.add, np.subtract, np.multiply, np.divide, *_BITWISE)
         },
+        "write_broadcast": _write,
         "duplicate": np.copy,
         "eye": lambda one, shape, k: np.eye(shape[0], shape[1], k, one.dtype),
         "squared_deviations": silent(_squared_deviations),
@@ -146,7 +153,9 @@ class NumPyBackend(LibraryBackend):
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
         if repr(value) in ("0", "0.0", "False"):  # untouched zero pages cost nothing; -0.0 is not 0
             return np.zeros(shape, dtype.numpy)
-        return np.full(shape, self.scalar(value, dtype))
+        result = np.empty(shape, dtype.numpy)
+        result[...] = value
+        return result
 
     def copy(self, x: Array) -> Array:
         return x.copy()
@@ -214,13 +223,20 @@ class NumPyBackend(LibraryBackend):
     def permute(self, x: Array, axes: Axes) -> Array:
         return x.transpose(axes)
 
+    def broadcast(self, x: Array, shape: Shape) -> Array:
+        if not (x.size and x.flags.c_contiguous):
+            return np.broadcast_to(x, shape)
+        # The same, without the microseconds that NumPy spends in Python.
+        strides = [0] * (len(shape) - x.ndim)
+        strides += [0 if size == 1 else stride for size, stride in zip(x.shape, x.strides)]
+        view = np.ndarray(shape, x.dtype, np.asarray(x), 0, strides)
+        view.setflags(write=False)
+        return view
+
     def slice(self, x: Array, box: Any) -> Array:
         return x[(*box, ...)]  # a view even of one element
 
-    def write_slice(self, x: Array, box: Any, value: Array) -> Array:
-        x = np.asarray(x)
-        x[box] = value
-        return x
+    write_slice = staticmethod(_write)
 
     def checked_index(self, index: Array, check: IndexCheck | None) -> Array:
         if check:

@@ -17,6 +17,7 @@ from typing import Literal
 from trivet.core import dtypes, primitives
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape
+from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, DeviceLike, DTypeLike, Tensor
 from trivet.ops.arguments import (
     as_axes,
@@ -29,6 +30,7 @@ from trivet.ops.arguments import (
     as_ordered_axes,
     check_real,
     check_tensor,
+    creation_routine,
     possible_shape,
 )
 from trivet.ops.capabilities import as_working, call_capability, complex_kind, real_kind
@@ -121,6 +123,7 @@ def _along_several(
     return _transform(operation, name, x, lengths, axes, norm)
 
 
+@routine
 def fft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The transform along `axis`.
 
@@ -130,6 +133,7 @@ def fft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "bac
     return _along_one("fft", "fft_fftn", x, n, axis, norm)
 
 
+@routine
 def ifft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The inverse of `fft`.
 
@@ -139,6 +143,7 @@ def ifft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     return _along_one("ifft", "fft_ifftn", x, n, axis, norm)
 
 
+@routine
 def rfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The first `n // 2 + 1` terms of `fft` of real numbers. The others are their conjugates.
 
@@ -148,6 +153,7 @@ def rfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     return _along_one("rfft", "fft_rfftn", x, n, axis, norm)
 
 
+@routine
 def irfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The inverse of `rfft`, of length `n`: by default `2 * (x.shape[axis] - 1)`.
 
@@ -157,6 +163,7 @@ def irfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "b
     return _along_one("irfft", "fft_irfftn", x, n, axis, norm)
 
 
+@routine
 def hfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The real `fft` of a Hermitian signal of length `n`, from its first half.
 
@@ -169,6 +176,7 @@ def hfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     )
 
 
+@routine
 def ihfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The inverse of `hfft`.
 
@@ -178,6 +186,7 @@ def ihfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "b
     return conj(_along_one("ihfft", "fft_rfftn", x, n, axis, _OPPOSITE[_as_norm("ihfft", norm)]))
 
 
+@routine
 def fftn(
     x: Tensor,
     /,
@@ -194,6 +203,7 @@ def fftn(
     return _along_several("fftn", "fft_fftn", x, s, axes, norm)
 
 
+@routine
 def ifftn(
     x: Tensor,
     /,
@@ -210,6 +220,7 @@ def ifftn(
     return _along_several("ifftn", "fft_ifftn", x, s, axes, norm)
 
 
+@routine
 def rfftn(
     x: Tensor,
     /,
@@ -226,6 +237,7 @@ def rfftn(
     return _along_several("rfftn", "fft_rfftn", x, s, axes, norm)
 
 
+@routine
 def irfftn(
     x: Tensor,
     /,
@@ -264,6 +276,7 @@ def _frequencies(
     return primitives.cast(primitives.cast(cycles, dtypes.widened(wanted)) * (1 / (n * d)), wanted)
 
 
+@creation_routine
 def fftfreq(
     n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -275,6 +288,7 @@ def fftfreq(
     return _frequencies("fftfreq", n, d, dtype, device, half=False)
 
 
+@creation_routine
 def rfftfreq(
     n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -294,6 +308,7 @@ def _shifted(operation: str, x: Tensor, axes: AxisLike, direction: int) -> Tenso
     return roll(x, tuple([direction * (x._shape[axis] // 2) for axis in axes]), axis=axes)
 
 
+@routine
 def fftshift(x: Tensor, /, *, axes: AxisLike = None) -> Tensor:
     """`x` rolled along `axes`, or all axes, so that frequency 0 comes to the middle.
 
@@ -303,6 +318,7 @@ def fftshift(x: Tensor, /, *, axes: AxisLike = None) -> Tensor:
     return _shifted("fftshift", x, axes, 1)
 
 
+@routine
 def ifftshift(x: Tensor, /, *, axes: AxisLike = None) -> Tensor:
     """The inverse of `fftshift`.
 

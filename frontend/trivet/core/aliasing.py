@@ -14,7 +14,7 @@ from typing import Any
 
 from trivet.core import primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import apply, call
+from trivet.core.dispatch import apply_to, call, find_override, reraise
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import (
     WHOLE,
@@ -22,14 +22,16 @@ from trivet.core.layout import (
     Box,
     Layout,
     Shape,
+    common_shape,
     find_window,
     inverse,
     reorder,
     row_major,
 )
 from trivet.core.primitives import Checks, Reduce
-from trivet.core.tape import Trace, value_of
-from trivet.core.tensor import Tensor, wrap
+from trivet.core.profiling import active_profiles
+from trivet.core.tape import Trace, open_tapes, value_of
+from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.core.tracing import active_tracer
 
 
@@ -61,7 +63,7 @@ class View:
         if value is None:
             if step := self.step:
                 parent, primitive, argument = step
-                value = apply(primitive, self.layout.shape, parent._kind, parent, argument)
+                value = apply_to(primitive, self.layout.shape, parent._kind, parent, argument)
             else:
                 value = _derive(self.base, self.layout)
             if self.follow_writes():
@@ -117,9 +119,13 @@ def _forget_views(base: Tensor) -> None:
 def _view(x: Tensor, layout: Layout, primitive: str, argument: object) -> Tensor:
     """The value is made on first use: a library may copy for it, and a write needs none."""
     parent = x._view
-    view = View(x if parent is None else parent.base, layout, parent is None or parent.writable)
-    if (parent is None or parent.is_at_hand(primitive)) and view.follow_writes():
-        view.step = x if parent is None else parent.current(), primitive, argument
+    if parent is None:
+        view = View(x, layout, True)
+        view.step = x, primitive, argument  # which no write outdates
+    else:
+        view = View(parent.base, layout, parent.writable)
+        if parent.is_at_hand(primitive) and view.follow_writes():
+            view.step = parent.current(), primitive, argument
     result = wrap(None, layout.shape, x._kind)
     result._view = view
     return result
@@ -131,8 +137,9 @@ def view_of(base: Tensor, layout: Layout, kind: Kind, writable: bool) -> Tensor:
     return result
 
 
-def sliced(x: Tensor, box: Box) -> Tensor:
-    return _view(x, layout_of(x).sliced(box), "slice", box)
+def sliced(x: Tensor, box: Box, layout: Layout | None = None) -> Tensor:
+    """`x[box]`, whose layout the caller may know already."""
+    return _view(x, layout or layout_of(x).sliced(box), "slice", box)
 
 
 def permuted(x: Tensor, axes: Axes) -> Tensor:
@@ -246,10 +253,44 @@ def replace(target: Tensor, result: Tensor) -> None:
         _write_layout(target._view.base, target._view.layout, result)
 
 
-def write(target: Tensor, box: Box, value: Tensor) -> None:
-    """`target[box] = value`, for a value of the target's dtype and, unit axes apart, that shape."""
+def is_plain_target(x: Tensor) -> bool:
+    """Whether `x` is a base whose writes concern no tape, trace, profile or other library."""
+    if x._view is not None or x._trace is not None or open_tapes or active_profiles.get():
+        return False
+    return x._views is None or not x._views.is_shared
+
+
+def write_plainly(x: Tensor, box: Box, shape: Shape, value: object) -> bool:
+    """`x[box] = value` for a plain target, if it takes just one call of the backend."""
+    kind = x._kind
+    if type(value) is Tensor:
+        view = value._view
+        if value._kind is not kind or (value if view is None else view.base) is x:
+            return False
+        own = value._shape
+    elif type(value) in (float, int, bool):
+        own = None
+    else:
+        return False
+    if own == shape:
+        native: Any = kind.backend.write_slice
+    elif own and common_shape(own, shape) != shape:
+        return False
+    else:
+        native = find_override("write_broadcast", kind)
+    if native is None or 0 in shape:
+        return False
+    try:
+        array = kind.scalar("setitem", value) if own is None else unwrap(value)  # type: ignore[arg-type]
+        rebind(x, native(x._data, box, array), None)
+    except Exception as error:
+        reraise(error, kind.device)
+    return True
+
+
+def write(target: Tensor, box: Box, layout: Layout, value: Tensor) -> None:
+    """`target[box] = value`, for a value of the target's dtype and, unit axes apart, its shape."""
     base = base_of(target)
-    layout = layout_of(target).sliced(box)
     if base_of(value) is base and layout_of(value) == layout:
         return  # Python ends `x[box] += 1` by assigning the view to itself
     value = detached(value, target)
@@ -269,7 +310,8 @@ def _write_layout(base: Tensor, layout: Layout, value: Tensor) -> None:
         flat = _flat_positions(base, layout)
         _set(base, primitives.scatter(_flat(base), [flat], _flat(value), None, (None,)))
     else:
-        value = primitives.reshape(value, tuple(size for size in layout.shape if size > 1))
+        if 1 in value._shape:
+            value = primitives.reshape(value, tuple([size for size in layout.shape if size > 1]))
         value = primitives.permute(value, inverse(window.axes))
         frame = primitives.reshape(base, window.frame)
         _set(base, primitives.write_slice(frame, window.box, value))

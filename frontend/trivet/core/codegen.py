@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
+
+_compiled = functools.lru_cache(maxsize=256)(compile)
 
 
 class Source:
@@ -21,5 +24,5 @@ class Source:
 
     def function(self) -> Callable[..., Any]:
         text = "\n ".join([f"def {self._title}({self._parameters}):", *self.lines])
-        exec(compile(text, f"<trivet {self._title}>", "exec"), self._constants)
+        exec(_compiled(text, f"<trivet {self._title}>", "exec"), self._constants)
         return self._constants.pop(self._title)  # type: ignore[no-any-return]

@@ -12,6 +12,7 @@ from trivet.core.device import Device, Kind
 from trivet.core.errors import TrivetError, TrivetMemoryError
 from trivet.core.layout import Shape
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
+from trivet.core.rehearsal import active_rehearsal
 from trivet.core.tape import (
     RULES,
     Trace,
@@ -46,13 +47,28 @@ def apply(name: str, shape: Shape, kind: Kind, *args: Any) -> Tensor:
     return result
 
 
+def apply_to(name: str, shape: Shape, kind: Kind, x: Tensor, argument: object) -> Tensor:
+    """`apply` to one tensor and one argument that holds none, at half the cost."""
+    if open_tapes or active_profiles.get():
+        return apply(name, shape, kind, x, argument)
+    array = x._data if x._view is None else x._view.current()._data
+    try:
+        return wrap(getattr(kind.backend, name)(array, argument), shape, kind)
+    except Exception as error:
+        reraise(error, kind.device)
+
+
 def call(
     name: str, function: Callable[..., Any], shape: Shape, kind: Kind, args: tuple[Any, ...]
 ) -> Tensor:
     """Run a backend's function, unseen by any tape."""
     profiles = active_profiles.get()
-    if profiles and (tracer := active_tracer.get()):
-        return tracer.call(name, function, shape, kind, args)
+    if profiles:
+        if tracer := active_tracer.get():
+            return tracer.call(name, function, shape, kind, args)
+        if rehearsal := active_rehearsal.get():
+            rehearsal.is_repeatable &= name != "from_host"
+            function, profiles = functools.partial(rehearsal.call, function), ()
     arrays = list(args)
     for position, arg in enumerate(args):
         if type(arg) is Tensor:

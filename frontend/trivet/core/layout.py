@@ -39,13 +39,16 @@ class Layout(NamedTuple):
                 offset += picked.start * stride
         return Layout(tuple(shape), tuple(strides), offset)
 
+    @functools.lru_cache(maxsize=4096)  # noqa: B019
     def permuted(self, axes: Axes) -> Layout:
         return Layout(reorder(self.shape, axes), reorder(self.strides, axes), self.offset)
 
+    @functools.lru_cache(maxsize=4096)  # noqa: B019
     def broadcast(self, shape: Shape) -> Layout:
         kept = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides)]
         return Layout(shape, (0,) * (len(shape) - len(kept)) + tuple(kept), self.offset)
 
+    @functools.lru_cache(maxsize=4096)  # noqa: B019
     def reshaped(self, shape: Shape) -> Layout | None:
         """The same elements in the same order under `shape`, if strides can say so."""
         strides = _reshaped_strides(self.shape, self.strides, shape)
@@ -54,6 +57,11 @@ class Layout(NamedTuple):
 
 def reorder(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
     return tuple([values[axis] for axis in axes])
+
+
+@functools.lru_cache(maxsize=1024)
+def is_identity(axes: Axes) -> bool:
+    return axes == tuple(range(len(axes)))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,6 +11,7 @@ operation hands such a result to its caller only if it made the input itself.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -18,10 +19,11 @@ from numpy.typing import NDArray
 
 from trivet.core import dtypes
 from trivet.core.device import Kind
-from trivet.core.dispatch import apply, reraise
+from trivet.core.dispatch import apply, apply_to, reraise
 from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
-from trivet.core.layout import Axes, Box, Shape, along, common_shape, reorder, without
+from trivet.core.layout import Axes, Box, Shape, along, common_shape, is_identity, reorder, without
+from trivet.core.rehearsal import Held
 from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tape import as_one_node, is_tracked
 from trivet.core.tensor import Tensor, unwrap
@@ -47,8 +49,22 @@ def from_host(array: NDArray[Any], kind: Kind, *, donate: bool) -> Tensor:
 def to_host(x: Tensor) -> NDArray[Any]:
     if tracer := active_tracer.get():
         tracer.refuse_read()
+    array = unwrap(x)
+    if type(array) is Held:
+        array.rehearsal.is_repeatable, array = False, array.array
     try:
-        return x._kind.backend.to_host(unwrap(x))
+        return x._kind.backend.to_host(array)
+    except Exception as error:
+        reraise(error, x.device)
+
+
+def satisfies(x: Tensor, condition: Callable[[Any], bool]) -> bool:
+    """A condition on the only element, which a routine can check, unlike one on `to_host(x)`."""
+    if type(held := unwrap(x)) is not Held:
+        return condition(to_host(x).item())
+    read = x._kind.backend.to_host
+    try:
+        return held.rehearsal.call(lambda array: condition(read(array).item()), held)  # type: ignore[no-any-return]
     except Exception as error:
         reraise(error, x.device)
 
@@ -82,7 +98,7 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
         return cast(real(x), dtype) | cast(imag(x), dtype)
     if dtype is dtypes.bfloat16 and x._kind.dtype.is_integer and x._kind.dtype.bits > 16:
         x = _rounded_to_odd(x)
-    return apply("cast", x._shape, kind_of(x, dtype), x, dtype)
+    return apply_to("cast", x._shape, kind_of(x, dtype), x, dtype)
 
 
 def _rounded_to_odd(x: Tensor) -> Tensor:
@@ -110,26 +126,26 @@ def make_complex(real: Tensor, imag: Tensor) -> Tensor:
 
 
 def bitcast(x: Tensor, dtype: DType) -> Tensor:
-    return apply("bitcast", x._shape, kind_of(x, dtype), x, dtype)
+    return apply_to("bitcast", x._shape, kind_of(x, dtype), x, dtype)
 
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
-    return x if shape == x._shape else apply("reshape", shape, x._kind, x, shape)
+    return x if shape == x._shape else apply_to("reshape", shape, x._kind, x, shape)
 
 
 def permute(x: Tensor, axes: Axes) -> Tensor:
-    if axes == tuple(range(len(axes))):
+    if is_identity(axes):
         return x
-    return apply("permute", reorder(x._shape, axes), x._kind, x, axes)
+    return apply_to("permute", reorder(x._shape, axes), x._kind, x, axes)
 
 
 def broadcast(x: Tensor, shape: Shape) -> Tensor:
-    return x if shape == x._shape else apply("broadcast", shape, x._kind, x, shape)
+    return x if shape == x._shape else apply_to("broadcast", shape, x._kind, x, shape)
 
 
 def slice(x: Tensor, box: Box) -> Tensor:
     shape = [len(range(n)[entry]) for entry, n in zip(box, x._shape) if not isinstance(entry, int)]
-    return apply("slice", tuple(shape), x._kind, x, box)
+    return apply_to("slice", tuple(shape), x._kind, x, box)
 
 
 def write_slice(x: Tensor, box: Box, value: Tensor) -> Tensor:

@@ -68,7 +68,7 @@ def _is_surely_finite(x: Tensor) -> bool:
     if active_tracer.get():
         return False
     total = primitives.accumulate("sum", x, tuple(range(len(x._shape))), x._kind.dtype)
-    return cmath.isfinite(primitives.to_host(total).item())
+    return primitives.satisfies(total, cmath.isfinite)
 
 
 def _finite(x: Tensor, axes: Axes) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from trivet.core import primitives
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
+from trivet.core.routines import routine
 from trivet.core.tensor import Tensor
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import (
@@ -89,6 +90,7 @@ def _eigenvalue_order(values: Tensor) -> Tensor:
     return gather_along_axis(order, primitives.argsort(reals, axis), axis, None)
 
 
+@routine
 def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` with `L @ conj(L.mT) == x`, or with `upper` its adjoint.
 
@@ -102,6 +104,7 @@ def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
     return rounded_like(x, transposed(lower) if upper else lower)
 
 
+@routine
 def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
     """`Q` with orthonormal columns and upper triangular `R`, with `Q @ R == x`.
 
@@ -121,6 +124,7 @@ def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRR
     return QRResult(rounded_like(x, q * conjugated(turns)), rounded_like(x, triu(r)))
 
 
+@routine
 def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
     """Unitary `U` and `Vh`, and descending `S`, with `(U[..., :k] * S) @ Vh[..., :k, :] == x`.
 
@@ -140,6 +144,7 @@ def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
     return SVDResult(rounded_like(x, u), rounded_like(x, s), rounded_like(x, vh))
 
 
+@routine
 def svdvals(x: Tensor, /) -> Tensor:
     """The singular values, in descending order.
 
@@ -149,6 +154,7 @@ def svdvals(x: Tensor, /) -> Tensor:
     return rounded_like(x, capabilities.svd("svdvals", as_matrices("svdvals", x), "values")[0])
 
 
+@routine
 def eigh(x: Tensor, /) -> EighResult:
     """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
 
@@ -163,6 +169,7 @@ def eigh(x: Tensor, /) -> EighResult:
     return EighResult(rounded_like(x, values), rounded_like(x, vectors * _leading_turns(vectors)))
 
 
+@routine
 def eigvalsh(x: Tensor, /) -> Tensor:
     """The ascending eigenvalues of a Hermitian matrix. Only the lower triangle is read.
 
@@ -172,6 +179,7 @@ def eigvalsh(x: Tensor, /) -> Tensor:
     return rounded_like(x, capabilities.eigh("eigvalsh", as_square("eigvalsh", x), False)[0])
 
 
+@routine
 def eig(x: Tensor, /) -> EigResult:
     """The eigenvalues, and the right eigenvectors as columns of length 1. Both are complex.
 
@@ -189,6 +197,7 @@ def eig(x: Tensor, /) -> EigResult:
     return EigResult(values, vectors * _leading_turns(vectors))
 
 
+@routine
 def eigvals(x: Tensor, /) -> Tensor:
     """The complex eigenvalues, ascending by real and then by imaginary part.
 

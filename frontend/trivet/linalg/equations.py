@@ -9,6 +9,7 @@ import numpy as np
 from trivet.core import aliasing, dtypes, primitives
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import common_shape
+from trivet.core.routines import routine
 from trivet.core.tape import as_one_node
 from trivet.core.tensor import Tensor
 from trivet.linalg import capabilities
@@ -41,6 +42,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Tensor
 
 
+@routine
 def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The `x` with `x1 @ x == x2`. Only a 1-D `x2` is a vector; batch axes broadcast.
 
@@ -68,6 +70,7 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     return primitives.cast(primitives.reshape(x, x._shape[:-1]) if is_vector else x, dtype)
 
 
+@routine
 def inv(x: Tensor, /) -> Tensor:
     """The inverse of each matrix. `solve` is faster and more accurate than multiplying by it.
 
@@ -77,6 +80,7 @@ def inv(x: Tensor, /) -> Tensor:
     return rounded_like(x, capabilities.inv("inv", as_square("inv", x)))
 
 
+@routine
 def det(x: Tensor, /) -> Tensor:
     """The determinant of each matrix.
 
@@ -86,6 +90,7 @@ def det(x: Tensor, /) -> Tensor:
     return rounded_like(x, capabilities.det("det", as_square("det", x)))
 
 
+@routine
 def slogdet(x: Tensor, /) -> SlogdetResult:
     """The determinant's sign and the logarithm of its size: 0 and `-inf` for a singular matrix.
 
@@ -96,6 +101,7 @@ def slogdet(x: Tensor, /) -> SlogdetResult:
     return SlogdetResult(rounded_like(x, sign), rounded_like(x, logabsdet))
 
 
+@routine
 def matrix_power(x: Tensor, n: int, /) -> Tensor:
     """The product of `n` copies of each matrix, or of `-n` copies of its inverse.
 
@@ -134,6 +140,7 @@ def _significant(operation: str, x: Tensor, s: Tensor, rtol: float | Tensor | No
     return s > s[..., :1] * rtol
 
 
+@routine
 def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     """How many singular values exceed `rtol` times the largest.
 
@@ -146,6 +153,7 @@ def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     return reductions.sum(_significant("matrix_rank", x, s, rtol), axis=-1)
 
 
+@routine
 def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     """The Moore-Penrose inverse, from the singular values that `matrix_rank` counts.
 

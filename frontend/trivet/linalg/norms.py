@@ -11,6 +11,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Axes, Shape, without
+from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import rounded_like
@@ -93,6 +94,7 @@ def _norm(x: Tensor, axes: Axes, order: float) -> Tensor:
     return _power_norm(abs(x), axes, order)
 
 
+@routine
 def vector_norm(
     x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
@@ -110,6 +112,7 @@ def vector_norm(
     return _kept(result, x, axes) if keepdims else result
 
 
+@routine
 def matrix_norm(
     x: Tensor, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
 ) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from trivet.core import dtypes, primitives
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import box_along
+from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Tensor
 from trivet.linalg.matrices import as_column
 from trivet.ops import reductions
@@ -18,6 +19,7 @@ from trivet.ops.contractions import (
 from trivet.ops.manipulation import stack
 
 
+@routine
 def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The matrix of the products `x1[i] * x2[j]` of two vectors.
 
@@ -35,6 +37,7 @@ def _components(x: Tensor) -> list[Tensor]:
     return [primitives.slice(wide, box_along(x.ndim - 1, x.ndim, k)) for k in range(3)]
 
 
+@routine
 def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors of 3 elements along `axis`. The other axes broadcast.
 
@@ -61,6 +64,7 @@ def _diagonal(operation: str, x: Tensor, offset: int) -> Tensor:
     return matrix_diagonal(x, max(-x._shape[-2], min(offset, x._shape[-1])))
 
 
+@routine
 def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     """A copy of the elements `x[..., i, i + offset]`.
 
@@ -70,6 +74,7 @@ def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     return _diagonal("diagonal", x, offset)
 
 
+@routine
 def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum of a diagonal of each matrix, in the dtype that `sum` would have.
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from trivet.core import primitives
 from trivet.core.dispatch import composite, like_first
+from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, check_float, wide
@@ -18,6 +19,7 @@ from trivet.ops.trigonometry import tanh
 _TANH_SLOPE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
+@routine
 def relu(x: Tensor, /) -> Tensor:
     """`maximum(x, 0)`, with a gradient of 0 at 0.
 
@@ -41,6 +43,7 @@ def _relu_backward(g: Tensor, out: Tensor) -> Tensor:
 define_rule("relu", "x", x=lambda g, out: _relu_backward(g, out))
 
 
+@routine
 def sigmoid(x: Tensor, /) -> Tensor:
     """The logistic function, `1 / (1 + exp(-x))`.
 
@@ -65,6 +68,7 @@ def _sigmoid_backward(g: Tensor, out: Tensor) -> Tensor:
 define_rule("sigmoid", "x", x=lambda g, out: _sigmoid_backward(g, out))
 
 
+@routine
 def silu(x: Tensor, /) -> Tensor:
     """`x * sigmoid(x)`, also called swish.
 
@@ -91,6 +95,7 @@ def _silu_backward(g: Tensor, x: Tensor) -> Tensor:
 define_rule("silu", "x", x=lambda g, x: _silu_backward(g, x))
 
 
+@routine
 def gelu(x: Tensor, /, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     """`x` times the normal distribution function at `x`, or with "tanh" GPT-2's approximation.
 

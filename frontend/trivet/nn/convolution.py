@@ -11,6 +11,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import backward_composite, composite
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, as_floats, check_shape, wanted_shapes, wide
@@ -25,6 +26,7 @@ Settings = tuple[Sizes, Sizes, Sizes, int]
 """Stride, padding, dilation and groups."""
 
 
+@routine
 def conv1d(
     x: Tensor,
     /,
@@ -43,6 +45,7 @@ def conv1d(
     return _convolve("conv1d", 1, x, weight, bias, stride, padding, dilation, groups)
 
 
+@routine
 def conv2d(
     x: Tensor,
     /,

@@ -7,6 +7,7 @@ import math
 from trivet.core import primitives
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
+from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wide
@@ -17,6 +18,7 @@ from trivet.random import bernoulli
 from trivet.random.arguments import check_key
 
 
+@routine
 def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, for a weight of shape (outputs, inputs).
 
@@ -55,6 +57,7 @@ define_rule(
 )
 
 
+@routine
 def dropout(x: Tensor, /, key: Tensor | None, p: float = 0.5, training: bool = True) -> Tensor:
     """Zero each element with probability `p`, and divide the rest by `1 - p`.
 

@@ -11,6 +11,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import backward_composite, composite_with_residuals
 from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.core.layout import Shape, common_shape
+from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.exponentials import shares, softmax_backward
@@ -24,6 +25,7 @@ _BLOCK_SCORES = 2**22
 _LEAST_BLOCK_ROWS = 16
 
 
+@routine
 def attention(
     query: Tensor,
     key: Tensor,

@@ -7,6 +7,7 @@ import math
 from trivet.core import primitives
 from trivet.core.dispatch import composite, like_first
 from trivet.core.layout import Axes, Shape, without
+from trivet.core.routines import routine
 from trivet.core.tape import alias, define_rule, is_tracked
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.nn.operands import check_float, wide
@@ -25,6 +26,7 @@ def _total(x: Tensor, axes: Axes) -> Tensor:
     return reductions.sum(x, axis=axes, keepdims=True)
 
 
+@routine
 def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`. A row that is all `-inf` gives NaN.
 
@@ -52,6 +54,7 @@ def softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
 define_rule("softmax", "x axis", x=lambda g, out, axis: softmax_backward(g, out, axis))
 
 
+@routine
 def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
     """`log(softmax(x))`, accurate also where the softmax underflows.
 
@@ -84,6 +87,7 @@ def _log_softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
 define_rule("log_softmax", "x axis", x=lambda g, out, axis: _log_softmax_backward(g, out, axis))
 
 
+@routine
 def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x)))` without overflow. No terms, or only `-inf`, give `-inf`.
 

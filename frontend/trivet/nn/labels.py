@@ -6,6 +6,7 @@ from trivet.autodiff.cotangents import Picks
 from trivet.core import primitives
 from trivet.core.dispatch import composite
 from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetValueError
+from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Indices, Tensor
 from trivet.nn.operands import check_float
@@ -48,6 +49,7 @@ def checked_labels(labels: Tensor, check: IndexCheck) -> Tensor:
     )
 
 
+@routine
 def embedding(indices: Indices, weight: Tensor, /, padding_idx: int | None = None) -> Tensor:
     """The rows of `weight` that `indices` names. Row `padding_idx` gets no gradient.
 
@@ -77,6 +79,7 @@ def _picked_rows(g: Tensor, labels: Tensor, check: IndexCheck, padding: int | No
 define_rule("embedding", "table labels check padding", table=_picked_rows)
 
 
+@routine
 def one_hot(indices: Tensor, /, num_classes: int = -1) -> Tensor:
     """Integers with a new last axis: 1 at each index, else 0. -1 classes means as many as needed.
 

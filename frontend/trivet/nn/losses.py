@@ -9,6 +9,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import composite, like_first
 from trivet.core.errors import IndexCheck, TrivetValueError
 from trivet.core.layout import Shape, along, without
+from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Indices, Tensor
 from trivet.nn.exponentials import log_softmax, shifted_and_log_total, softmax
@@ -23,6 +24,7 @@ from trivet.ops.logic import where
 _NAMES = ("logits", "weight", "target")
 
 
+@routine
 def cross_entropy(
     logits: Tensor,
     target: Indices,

@@ -16,6 +16,7 @@ from trivet.core.dispatch import (
 )
 from trivet.core.errors import TrivetValueError, show_number
 from trivet.core.layout import Axes, Shape, along
+from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import ShapeLike, Tensor
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wanted_shapes, wide
@@ -99,6 +100,7 @@ def _with_statistics(x: Tensor, shape: Shape) -> list[tuple[Shape, Kind]]:
     return [(x._shape, x._kind), (shape, kind), (shape, kind)]
 
 
+@routine
 def layer_norm(
     x: Tensor,
     /,
@@ -153,6 +155,7 @@ define_rule(
 )
 
 
+@routine
 def rms_norm(
     x: Tensor,
     /,

@@ -12,6 +12,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import composite, composite_with_residuals, like_first
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape, along
+from trivet.core.routines import routine
 from trivet.core.tape import alias, define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import check_float, wide
@@ -53,6 +54,7 @@ def _pooled_type(x: Tensor, settings: Settings, *_: object) -> tuple[Shape, Kind
     return (*x._shape[:-2], rows.stops, columns.stops), x._kind
 
 
+@routine
 def max_pool2d(
     x: Tensor,
     /,
@@ -118,6 +120,7 @@ define_rule(
 )
 
 
+@routine
 def avg_pool2d(
     x: Tensor,
     /,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -18,6 +18,12 @@ from trivet.core.errors import TrivetAxisError, TrivetTypeError, TrivetValueErro
 from trivet.core.layout import MAX_DIMENSIONS, Axes, Shape, common_shape
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import DeviceLike, Tensor
+
+from trivet.core.routines import routine
+from trivet.core.tape import refuse_tracked
+from trivet.core.tensor import DeviceLike, Tensor
+
+P = ParamSpec("P")
 
 _MAX_ELEMENTS = 2**60  # at 8 bytes each, the most that a signed 64-bit size can count
 
@@ -182,6 +188,11 @@ def check_paired(operation: str, dimension: int, x: Shape, other: Shape, name: s
 
 def as_device(device: DeviceLike | None, default: Device | None = None) -> Device:
     return (default or get_backend()) if device is None else resolve_device(device)
+
+
+def creation_routine(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """A `routine` that works on the current device unless its `device` names another."""
+    return routine(function, lambda options: options.get("device") is None and get_backend())
 
 
 def as_dtype(operation: str, dtype: Any, device: Device) -> DType:

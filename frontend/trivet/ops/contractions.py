@@ -14,6 +14,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, common_shape, reorder, without
+from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Operand, Tensor
 from trivet.ops import einsum_plan, reductions
 from trivet.ops.arguments import (
@@ -94,6 +95,7 @@ def matrix_diagonal(x: Tensor, offset: int) -> Tensor:
     return primitives.gather(x, indices, x.ndim - 2, (None, None))
 
 
+@routine
 def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """The sum of `conj(x1) * x2` along `axis` of each. The other axes broadcast.
 
@@ -108,6 +110,7 @@ def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     return _dot(conj(a) if a._kind.dtype.is_complex else a, b)
 
 
+@routine
 def tensordot(
     x1: Tensor, x2: Tensor, /, *, axes: int | Sequence[int | Sequence[int]] = 2
 ) -> Tensor:
@@ -167,6 +170,7 @@ _METHODS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
+@routine
 def einsum(
     subscripts: str | Operand,
     /,

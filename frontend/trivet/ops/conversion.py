@@ -22,6 +22,7 @@ from trivet.core.errors import (
     TrivetTypeError,
     TrivetValueError,
 )
+from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar, quiet
 from trivet.core.tape import TrackedExportError, as_one_node, is_tracked
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
@@ -211,6 +212,7 @@ def beside(operation: str, value: object, x: Tensor, dtype: DType | None = None)
     return convert(operation, value, x.device, dtype)
 
 
+@routine
 def astype(
     x: Tensor, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None
 ) -> Tensor:

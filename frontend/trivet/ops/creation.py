@@ -12,6 +12,7 @@ from trivet.core.dispatch import composite
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.routines import routine
 from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tensor import DeviceLike, DTypeLike, ShapeLike, Tensor
 from trivet.ops.arguments import (
@@ -23,6 +24,7 @@ from trivet.ops.arguments import (
     check_broadcasts_to,
     check_cast,
     check_tensor,
+    creation_routine,
 )
 from trivet.ops.conversion import convert
 from trivet.ops.logic import where
@@ -59,6 +61,7 @@ def _fill_like(
     return _fill(operation, x.shape, value, dtype, as_device(device, x.device))
 
 
+@creation_routine
 def full(
     shape: ShapeLike,
     fill_value: Scalar | Tensor,
@@ -74,6 +77,7 @@ def full(
     return _fill("full", as_shape("full", shape), fill_value, dtype, as_device(device))
 
 
+@routine
 def full_like(
     x: Tensor,
     /,
@@ -90,6 +94,7 @@ def full_like(
     return _fill_like("full_like", x, fill_value, dtype, device)
 
 
+@creation_routine
 def zeros(
     shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -101,6 +106,7 @@ def zeros(
     return _fill("zeros", as_shape("zeros", shape), 0.0, dtype, as_device(device))
 
 
+@routine
 def zeros_like(
     x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -112,6 +118,7 @@ def zeros_like(
     return _fill_like("zeros_like", x, 0.0, dtype, device)
 
 
+@creation_routine
 def ones(
     shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -123,6 +130,7 @@ def ones(
     return _fill("ones", as_shape("ones", shape), 1.0, dtype, as_device(device))
 
 
+@routine
 def ones_like(
     x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -134,6 +142,7 @@ def ones_like(
     return _fill_like("ones_like", x, 1.0, dtype, device)
 
 
+@creation_routine
 def empty(
     shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -145,6 +154,7 @@ def empty(
     return _fill("empty", as_shape("empty", shape), 0.0, dtype, as_device(device))
 
 
+@routine
 def empty_like(
     x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -156,6 +166,7 @@ def empty_like(
     return _fill_like("empty_like", x, 0.0, dtype, device)
 
 
+@creation_routine
 def arange(
     start: float,
     /,
@@ -204,6 +215,7 @@ def arange(
     return primitives.cast(values, kind.dtype)
 
 
+@creation_routine
 def linspace(
     start: complex,
     stop: complex,
@@ -249,6 +261,7 @@ def _spaced(start: float, stop: float, num: int, endpoint: bool, target: Device)
     return values
 
 
+@creation_routine
 def eye(
     n_rows: int,
     n_cols: int | None = None,

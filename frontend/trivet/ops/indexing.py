@@ -8,6 +8,7 @@ from trivet.core.dispatch import composite
 from trivet.core.errors import IndexCheck, TrivetValueError
 from trivet.core.layout import Shape, without
 from trivet.core.primitives import Checks, Reduce
+from trivet.core.routines import routine
 from trivet.core.tensor import Indices, Operand, Tensor
 from trivet.ops.arguments import (
     as_axis,
@@ -24,6 +25,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@routine
 def take(x: Tensor, indices: Indices, /, *, axis: int | None = None) -> Tensor:
     """The slices of `x` along `axis` that `indices` names. Only a vector may leave `axis` out.
 
@@ -35,6 +37,7 @@ def take(x: Tensor, indices: Indices, /, *, axis: int | None = None) -> Tensor:
     return take_slices("take", x, as_index_array("take", indices, x), axis, 0)
 
 
+@routine
 def index_select(x: Tensor, indices: Indices, /, *, axis: int) -> Tensor:
     """The slices of `x` along `axis` that 1-D `indices` names, repeats allowed.
 
@@ -49,6 +52,7 @@ def index_select(x: Tensor, indices: Indices, /, *, axis: int) -> Tensor:
     return take_slices("index_select", x, picks, axis, 0)
 
 
+@routine
 def gather(x: Tensor, indices: Indices, /, *, axis: int = 0, batch_dims: int = 0) -> Tensor:
     """Slices of `x` along `axis`, with the first `batch_dims` axes of both arguments paired.
 
@@ -71,6 +75,7 @@ def gather(x: Tensor, indices: Indices, /, *, axis: int = 0, batch_dims: int = 0
     return take_slices("gather", x, picks, axis, batch_dims)
 
 
+@routine
 def select(x: Tensor, indices: Indices, /) -> Tensor:
     """For each position in `indices`, the slice of `x` that it names on the next axis.
 
@@ -101,6 +106,7 @@ def take_slices(operation: str, x: Tensor, picks: IndexArray, axis: int, batch_d
     return primitives.gather(x, [*paired, index], 0, (None,) * axis + (check,))
 
 
+@routine
 def take_along_axis(x: Tensor, indices: Indices, /, *, axis: int = -1) -> Tensor:
     """Single elements of `x`: `indices` gives the position along `axis`; other axes broadcast.
 
@@ -150,6 +156,7 @@ def gather_along_axis(x: Tensor, index: Tensor, axis: int, check: IndexCheck | N
     return primitives.gather(x, indices, 0, checks)
 
 
+@routine
 def scatter(
     x: Tensor,
     indices: Indices,
@@ -182,6 +189,7 @@ def scatter(
     return result
 
 
+@routine
 def scatter_along_axis(
     x: Tensor,
     indices: Indices,

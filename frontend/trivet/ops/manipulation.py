@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from trivet.core import aliasing, primitives
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import WHOLE, Shape, box_along, without
+from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, ShapeLike, Tensor
 from trivet.ops.arguments import (
     as_axes,
@@ -194,6 +195,7 @@ def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
     return tuple(aliasing.broadcast(x, shape) for x in tensors)
 
 
+@routine
 def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     """Join tensors along an axis that they have, or flattened if `axis` is None.
 
@@ -208,6 +210,7 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     return _join("concat", parts, axis)
 
 
+@routine
 def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis.
 

@@ -9,8 +9,9 @@ from trivet.core.device import Device
 from trivet.core.dispatch import composite, like_first
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.routines import routine
 from trivet.core.tensor import DeviceLike, ShapeLike, Tensor
-from trivet.ops.arguments import as_device, as_int, as_shape, check_ndim
+from trivet.ops.arguments import as_device, as_int, as_shape, check_ndim, creation_routine
 from trivet.ops.comparison import greater, less, not_equal
 from trivet.ops.logic import where
 
@@ -47,6 +48,7 @@ def _mask(
     return matrix if len(shape) == 2 else primitives.copy(primitives.broadcast(matrix, shape))
 
 
+@creation_routine
 def tril_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None) -> Tensor:
     """True on what `tril` masks out: everything above diagonal `k`.
 
@@ -56,6 +58,7 @@ def tril_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None)
     return _mask("tril_mask", greater, shape, k, device)
 
 
+@creation_routine
 def triu_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None) -> Tensor:
     """True on what `triu` masks out: everything below diagonal `k`.
 
@@ -65,6 +68,7 @@ def triu_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None)
     return _mask("triu_mask", less, shape, k, device)
 
 
+@creation_routine
 def diag_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None) -> Tensor:
     """True on everything off diagonal `k`.
 
@@ -74,6 +78,7 @@ def diag_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None)
     return _mask("diag_mask", not_equal, shape, k, device)
 
 
+@routine
 def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
     """`x` with zeros above diagonal `k` of each matrix.
 
@@ -84,6 +89,7 @@ def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
     return _tril(x, as_diagonal("tril", k, x.shape))
 
 
+@routine
 def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
     """`x` with zeros below diagonal `k` of each matrix.
 

@@ -12,6 +12,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.routines import routine
 from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor
@@ -40,6 +41,7 @@ Pairs = tuple[tuple[T, T], ...]
 _MODES = get_args(Mode)
 
 
+@routine
 def pad(
     x: Tensor,
     /,

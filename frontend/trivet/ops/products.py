@@ -7,6 +7,7 @@ import functools
 from trivet.core import dtypes, primitives
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape, common_shape
+from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import possible_shape
 from trivet.ops.elementwise import first_tensor, promoted, settle
@@ -14,6 +15,7 @@ from trivet.ops.elementwise import first_tensor, promoted, settle
 __all__ = ["matmul"]
 
 
+@routine
 def matmul(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 @ x2`: products of the last two axes, broadcast over the others.
 

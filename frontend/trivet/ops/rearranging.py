@@ -10,6 +10,7 @@ from trivet.core import aliasing, primitives
 from trivet.core.dispatch import composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, along, box_along
+from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Indices, ShapeLike, Tensor
 from trivet.ops.arguments import (
     as_axis,
@@ -31,6 +32,7 @@ from trivet.ops.searching import insertion_points
 __all__ = ["broadcast_shapes", "meshgrid", "pad", "repeat", "roll", "split", "tile"]
 
 
+@routine
 def roll(x: Tensor, /, shift: ShapeLike, *, axis: AxisLike = None) -> Tensor:
     """Shift elements along `axis`, or in row-major order; those that fall off come round again.
 
@@ -67,6 +69,7 @@ def _roll(x: Tensor, shifts: tuple[int, ...], axes: Axes) -> Tensor:
     return x
 
 
+@routine
 def repeat(x: Tensor, repeats: Indices, /, *, axis: int | None = None) -> Tensor:
     """Each slice along `axis`, or each element, `repeats` times: one count, or one for each.
 
@@ -118,6 +121,7 @@ def _repeat(x: Tensor, counts: Tensor | int, axis: int, total: int) -> Tensor:
     return pick(x, insertion_points(ends, places, True), axis)
 
 
+@routine
 def tile(x: Tensor, repetitions: ShapeLike, /) -> Tensor:
     """Copies of `x` side by side, `repetitions` of them along each of the last axes.
 
@@ -145,6 +149,7 @@ def _tile(x: Tensor, counts: Shape, shape: Shape) -> Tensor:
     return primitives.reshape(primitives.copy(copies), shape)
 
 
+@routine
 def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
     """Each vector repeated along the axes of all the others. "xy" swaps the first two axes.
 

@@ -11,6 +11,7 @@ from trivet.core.dispatch import composite, like_first
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, without
+from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar
 from trivet.core.tape import as_one_node
 from trivet.core.tensor import AxisLike, DTypeLike, Tensor
@@ -185,6 +186,7 @@ def _running(
     return primitives.concat([edge, result], axis)
 
 
+@routine
 def sum(
     x: Tensor, /, *, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -196,6 +198,7 @@ def sum(
     return _total("sum", x, axis, dtype, keepdims)
 
 
+@routine
 def prod(
     x: Tensor, /, *, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -207,6 +210,7 @@ def prod(
     return _total("prod", x, axis, dtype, keepdims)
 
 
+@routine
 def max(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """The greatest value over `axis`, or NaN if any is NaN.
 
@@ -216,6 +220,7 @@ def max(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     return _extreme("max", x, axis, keepdims)
 
 
+@routine
 def min(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """The least value over `axis`, or NaN if any is NaN.
 
@@ -225,6 +230,7 @@ def min(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     return _extreme("min", x, axis, keepdims)
 
 
+@routine
 def any(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """Whether any element over `axis` is nonzero.
 
@@ -234,6 +240,7 @@ def any(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     return _truth("any", x, axis, keepdims)
 
 
+@routine
 def all(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """Whether every element over `axis` is nonzero.
 
@@ -243,6 +250,7 @@ def all(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     return _truth("all", x, axis, keepdims)
 
 
+@routine
 def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The position of the first NaN, or else of the first maximum.
 
@@ -252,6 +260,7 @@ def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
     return _position("argmax", x, axis, keepdims)
 
 
+@routine
 def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The position of the first NaN, or else of the first minimum.
 
@@ -261,6 +270,7 @@ def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
     return _position("argmin", x, axis, keepdims)
 
 
+@routine
 def mean(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """The arithmetic mean over `axis`; NaN if that is empty.
 
@@ -271,6 +281,7 @@ def mean(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tens
     return _keep(primitives.cast(_wide_mean(x, axes), _moment_dtype(x)), x, axes, keepdims)
 
 
+@routine
 def var(
     x: Tensor, /, *, axis: AxisLike = None, correction: float = 0.0, keepdims: bool = False
 ) -> Tensor:
@@ -282,6 +293,7 @@ def var(
     return _spread("var", x, axis, correction, keepdims)
 
 
+@routine
 def std(
     x: Tensor, /, *, axis: AxisLike = None, correction: float = 0.0, keepdims: bool = False
 ) -> Tensor:
@@ -293,6 +305,7 @@ def std(
     return _spread("std", x, axis, correction, keepdims)
 
 
+@routine
 def cumulative_sum(
     x: Tensor,
     /,
@@ -309,6 +322,7 @@ def cumulative_sum(
     return _running("cumulative_sum", x, axis, dtype, include_initial)
 
 
+@routine
 def cumulative_prod(
     x: Tensor,
     /,

@@ -9,6 +9,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import call_for_several, composite
 from trivet.core.errors import IndexCheck, TrivetValueError
 from trivet.core.layout import Axes, Shape, box_along, without
+from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Indices, Operand, Tensor
 from trivet.ops.arguments import (
     as_axes,
@@ -31,6 +32,7 @@ from trivet.ops.sorting import sorting_order
 __all__ = ["allclose", "count_nonzero", "nonzero", "searchsorted", "topk"]
 
 
+@routine
 def count_nonzero(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """How many elements over `axis` are not zero.
 
@@ -88,6 +90,7 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
     return true_coordinates(primitives.cast(x, dtypes.bool))
 
 
+@routine
 def searchsorted(
     x1: Tensor,
     x2: Operand,
@@ -158,6 +161,7 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
+@routine
 def topk(x: Tensor, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
     """The `k` greatest or least elements along `axis`, best first, and their positions.
 
@@ -199,6 +203,11 @@ def allclose(
     >>> tv.allclose(tv.asarray([1.0, 100.0]), tv.asarray([1.0, 100.0001]))
     True
     """
+    return bool(_all_close(a, b, rtol, atol, equal_nan))
+
+
+@routine
+def _all_close(a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: bool) -> Tensor:
     anchor = first_tensor((a, b))
     operands = settle("allclose", (a, b, rtol, atol), anchor)
     assert anchor is not None
@@ -210,4 +219,4 @@ def allclose(
     close = (abs(x - y) <= absolute + relative * abs(y)) & isfinite(y) | (x == y)
     if equal_nan:
         close = close | isnan(x) & isnan(y)
-    return bool(close.all())
+    return close.all()

@@ -13,6 +13,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import call_for_several, composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import as_int, check_real, check_tensor, possible_shape
 from trivet.ops.arithmetic import minimum
@@ -157,6 +158,7 @@ def unique_all(x: Tensor, /) -> UniqueAll:
     return UniqueAll(runs.values(), pick(order, runs.starts), inverse, runs.lengths())
 
 
+@routine
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`, or with `invert` none.
 

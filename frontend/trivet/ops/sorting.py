@@ -5,6 +5,7 @@ from __future__ import annotations
 from trivet.core import primitives
 from trivet.core.dispatch import composite, like_first
 from trivet.core.layout import box_along
+from trivet.core.routines import routine
 from trivet.core.tensor import Tensor
 from trivet.ops.arguments import as_axis, check_real
 from trivet.ops.indexing import gather_along_axis
@@ -12,6 +13,7 @@ from trivet.ops.indexing import gather_along_axis
 __all__ = ["argsort", "sort"]
 
 
+@routine
 def argsort(
     x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True
 ) -> Tensor:
@@ -24,6 +26,7 @@ def argsort(
     return sorting_order(x, as_axis("argsort", axis, x.ndim), bool(descending))
 
 
+@routine
 def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     """A sorted copy of `x` along `axis`.
 

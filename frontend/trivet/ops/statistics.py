@@ -5,6 +5,7 @@ from __future__ import annotations
 from trivet.core import dtypes, primitives
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import box_along
+from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import as_axis, as_int, check_ndim
 from trivet.ops.conversion import beside
@@ -14,6 +15,7 @@ from trivet.ops.manipulation import resized
 __all__ = ["diff"]
 
 
+@routine
 def diff(
     x: Tensor,
     /,

@@ -9,8 +9,9 @@ import numpy as np
 
 from trivet.core import aliasing, dtypes, primitives
 from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetTypeError, TrivetValueError
-from trivet.core.layout import WHOLE, Axes, Box, Shape, common_shape, without
+from trivet.core.layout import WHOLE, Axes, Box, Layout, Shape, common_shape, without
 from trivet.core.primitives import Checks, Reduce
+from trivet.core.routines import routine
 from trivet.core.tensor import Key, Operand, Tensor
 from trivet.ops.arguments import (
     check_broadcasts_to,
@@ -29,6 +30,10 @@ from trivet.ops.searching import count_true, true_coordinates
 __all__ = ["index_put"]
 
 _MASK_TYPES = frozenset({Tensor, np.ndarray, list, bool, np.bool})
+_BASIC = frozenset({int, type(None), type(...)})
+_BOUNDS = frozenset({int, type(None)})
+_SELECTIONS_KEPT = 4096
+_new_tuple = tuple.__new__  # twice as fast as calling a NamedTuple
 
 
 class SequenceAsElementError(TrivetTypeError, TrivetValueError):
@@ -172,8 +177,77 @@ def _lookup(operation: str, x: Tensor, entries: list[Any], arrays: list[_Placed]
     return Lookup(tuple([axis for axis, _, _ in arrays]), ranked, checks, picked, place)
 
 
-def _basic_view(operation: str, x: Tensor, box: Box, shape: Shape) -> Tensor:
-    view = aliasing.sliced(x, box)
+class _Selection(NamedTuple):
+    """What a key of slices, `None`, `...` and integers selects, were each integer 0."""
+
+    box: Box
+    shape: Shape
+    """With the new axes, which the layout lacks."""
+    layout: Layout
+    """Relative to the place where the subscripted tensor starts."""
+    integers: list[tuple[int, int, int, int]]
+    """Each one's position in the key, and its axis with the size and stride of that."""
+
+
+_selections: dict[tuple[Any, ...], _Selection] = {}
+
+
+def _select(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Layout] | None:
+    """`_parse` and the box's layout, from a cache; None unless the key is plainly a basic one."""
+    view, entries = x._view, key if type(key) is tuple else (key,)
+    pattern: list[Any] = [x._shape, view and view.layout.strides]
+    for entry in entries:
+        own = type(entry)
+        if own is slice:
+            bounds = start, stop, step = entry.start, entry.stop, entry.step
+            if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
+                return None
+            pattern.append(bounds)
+        elif own in _BASIC:
+            pattern.append(own)
+        else:
+            return None
+    known = tuple(pattern)
+    box, shape, layout, integers = _selections.get(known) or _learn(operation, x, entries, known)
+    if view is None and not integers:
+        return box, shape, layout
+    offset = layout.offset if view is None else layout.offset + view.layout.offset
+    filled = list(box)
+    for position, axis, size, stride in integers:
+        index = entries[position]
+        if not -size <= index < size:
+            raise IndexCheck(operation, axis, size).error(index)
+        filled[axis] = index = index % size
+        offset += index * stride
+    return tuple(filled), shape, _new_tuple(Layout, (layout.shape, layout.strides, offset))
+
+
+def _learn(
+    operation: str, x: Tensor, entries: tuple[Any, ...], pattern: tuple[Any, ...]
+) -> _Selection:
+    box, shape, _ = _parse(operation, x, entries)
+    sizes, strides, _ = aliasing.layout_of(x)
+    integers = []
+    if int in pattern:
+        positions = [at for at, entry in enumerate(entries) if type(entry) is int]
+        axes = [axis for axis, entry in enumerate(box) if type(entry) is int]
+        integers = [(at, axis, sizes[axis], strides[axis]) for at, axis in zip(positions, axes)]
+        box = tuple([0 if type(entry) is int else entry for entry in box])
+    layout = Layout(sizes, strides, 0).sliced(box)
+    if shape != layout.shape:
+        possible_shape(operation, shape)
+    if len(_selections) >= _SELECTIONS_KEPT:
+        _selections.clear()
+    selection = _selections[pattern] = _Selection(box, shape, layout, integers)
+    return selection
+
+
+def _basic_view(
+    operation: str, x: Tensor, box: Box, shape: Shape, layout: Layout | None = None
+) -> Tensor:
+    if len(shape) > len(box) == box.count(WHOLE):
+        return aliasing.with_unit_axes(x, possible_shape(operation, shape))
+    view = aliasing.sliced(x, box, layout)
     if view._shape == shape:
         return view
     return aliasing.with_unit_axes(view, possible_shape(operation, shape))
@@ -194,20 +268,49 @@ def _has_ellipsis(key: Any) -> bool:
 
 
 def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
-    if type(key) is Tensor and key._kind.dtype.is_integer and x._shape:
-        check_same_device("getitem", x, key)
-        return take_slices("getitem", x, key, 0, 0)
+    if type(key) is Tensor:
+        if key._kind.dtype.is_integer and x._shape:
+            return _rows(x, key)
+    elif selected := _select("getitem", x, key):
+        return _basic_read(x, key, *selected)
+    elif _has_index_tensors(key) and (x._view is None or x._view.is_at_hand("slice")):
+        return _looked_up(x, key)
     key = _simplest("getitem", x, key)
     if type(key) is Tensor and _is_mask(key):
         if not key._shape:
             possible_shape("getitem", (1, *x._shape))
         return read_masked(x, key, count_true(key))
+    return _read(x, key)
+
+
+def _has_index_tensors(key: Any) -> bool:
+    """Whether a tuple has tensors of integers, and no mask."""
+    found = False
+    for entry in key if type(key) is tuple else ():
+        if type(entry) is Tensor and entry._kind.dtype.is_integer:
+            found = True
+        elif type(entry) in _MASK_TYPES:
+            return False
+    return found
+
+
+@routine
+def _rows(x: Tensor, indices: Tensor) -> Tensor:
+    check_same_device("getitem", x, indices)
+    return take_slices("getitem", x, indices, 0, 0)
+
+
+def _basic_read(x: Tensor, key: Any, box: Box, shape: Shape, layout: Layout | None) -> Tensor:
+    if shape or _has_ellipsis(key):
+        return _basic_view("getitem", x, box, shape, layout)
+    element = primitives.slice(x, box) if x._view is None else aliasing.sliced(x, box, layout)
+    return primitives.copy(element)  # as NumPy's scalar is
+
+
+def _read(x: Tensor, key: Any) -> Tensor:
     box, shape, lookup = _parse("getitem", x, key)
     if lookup is None:
-        if shape or _has_ellipsis(key):
-            return _basic_view("getitem", x, box, shape)
-        element = primitives.slice(x, box) if x._view is None else aliasing.sliced(x, box)
-        return primitives.copy(element)  # as NumPy's scalar is
+        return _basic_read(x, key, box, shape, None)
     _result_shape("getitem", shape, lookup)
     others = without(tuple(range(len(shape))), lookup.axes)
     order = others[: lookup.place] + lookup.axes + others[lookup.place :]
@@ -215,11 +318,38 @@ def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
     return primitives.gather(source, lookup.indices, lookup.place, lookup.checks)
 
 
+_looked_up = routine(_read)
+
+
 def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
-    aliasing.check_writable("setitem", x)
+    if not (is_plain := aliasing.is_plain_target(x)):
+        aliasing.check_writable("setitem", x)
+    if selected := _select("setitem", x, key):
+        box, shape, layout = selected
+        if not (
+            is_plain and shape == layout.shape and aliasing.write_plainly(x, box, shape, value)
+        ):
+            updates = _as_written("setitem", value, x, key, shape, is_basic=True)
+            aliasing.write(x, box, layout, updates)
+    elif is_plain and _are_apart(x, (*key, value) if type(key) is tuple else (key, value)):
+        _assign_apart(x, key, value)
+    else:
+        _assign("setitem", x, key, value, None)
+
+
+def _are_apart(base: Tensor, operands: tuple[Any, ...]) -> bool:
+    for operand in operands:
+        if type(operand) is Tensor and aliasing.base_of(operand) is base:
+            return False
+    return True
+
+
+@routine
+def _assign_apart(x: Tensor, key: Any, value: Operand) -> None:
     _assign("setitem", x, key, value, None)
 
 
+@routine
 def index_put(
     x: Tensor, index: Key | tuple[Key, ...], values: Operand, /, *, reduce: Reduce | None = None
 ) -> Tensor:
@@ -276,7 +406,7 @@ def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce 
         updates = _as_written(operation, value, x, key, shape, is_basic=True)
         if reduce:
             updates = _COMBINE[reduce](_basic_view(operation, x, box, shape), updates)
-        return aliasing.write(x, box, updates)
+        return aliasing.write(x, box, aliasing.layout_of(x).sliced(box), updates)
     selected = _result_shape(operation, shape, lookup)
     updates = _as_written(operation, value, x, key, selected, is_basic=not lookup.picked)
     picked = tuple(range(lookup.place, lookup.place + len(lookup.picked)))

@@ -11,6 +11,7 @@ from trivet.core import dtypes, primitives
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar, quiet
 from trivet.core.tensor import DTypeLike, Operand, ShapeLike, Tensor
 from trivet.ops.arguments import as_shape
@@ -42,6 +43,7 @@ def positive_fraction(key: Tensor, shape: Shape, dtype: DType) -> Tensor:
     return (whole + (rest + 0.5) * 2.0**-32) * 2.0**-32
 
 
+@routine
 def uniform(
     key: Tensor,
     shape: ShapeLike | None = None,
@@ -101,6 +103,7 @@ def _as_constant(x: Tensor) -> Tensor:
     return primitives.bitcast(primitives.bitcast(x, dtypes.SIGNED[x.dtype.bits]), x.dtype)
 
 
+@routine
 def normal(key: Tensor, shape: ShapeLike = (), *, dtype: DTypeLike | None = None) -> Tensor:
     """Standard normal floats. The tails reach 6.7 in float32 and 9.4 in float64.
 

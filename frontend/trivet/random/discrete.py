@@ -8,6 +8,7 @@ from trivet.core import dtypes, primitives
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.core.layout import Shape
+from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar
 from trivet.core.tensor import DTypeLike, Operand, ShapeLike, Tensor
 from trivet.ops.arguments import (
@@ -27,6 +28,7 @@ from trivet.random.continuous import positive_fraction
 from trivet.random.generator import draw_words
 
 
+@routine
 def bernoulli(key: Tensor, p: Operand = 0.5, shape: ShapeLike | None = None) -> Tensor:
     """Bools that are True with probability `p`, to within 2**-32. A tensor `p` broadcasts.
 
@@ -46,6 +48,7 @@ def bernoulli(key: Tensor, p: Operand = 0.5, shape: ShapeLike | None = None) -> 
     return draw_words(key, shape) < int(chance * 2**32)
 
 
+@routine
 def integers(
     key: Tensor,
     low: int | Tensor,
@@ -143,6 +146,7 @@ def _high_product(a: Tensor, b: Tensor) -> Tensor:
     return a_high * b_high + (first >> half) + (second >> half)
 
 
+@routine
 def permutation(key: Tensor, x: int | Tensor, *, axis: int = 0) -> Tensor:
     """The slices of `x` along `axis` in a random order, or for an integer, `arange(x)` in one.
 
@@ -171,6 +175,7 @@ def _random_order(key: Tensor, shape: Shape) -> Tensor:
     return primitives.gather(by_lower, [primitives.argsort(upper, 0)], 0, (None,))
 
 
+@routine
 def categorical(
     key: Tensor, logits: Tensor, shape: ShapeLike | None = None, *, axis: int = -1
 ) -> Tensor:

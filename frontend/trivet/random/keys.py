@@ -6,6 +6,7 @@ import numpy as np
 
 from trivet.core import dtypes, primitives
 from trivet.core.errors import TrivetOverflowError, TrivetTypeError, show_number
+from trivet.core.routines import routine
 from trivet.core.tensor import DeviceLike, Tensor
 from trivet.ops.arguments import as_device, as_int, as_shape, check_same_device, describe
 from trivet.random.arguments import check_key
@@ -40,6 +41,7 @@ def key(seed: int, *, device: DeviceLike | None = None) -> Tensor:
     return primitives.from_host(words, as_device(device).kind("key", dtypes.uint32), donate=True)
 
 
+@routine
 def split(key: Tensor, num: int = 2) -> Tensor:
     """`num` new keys, as rows. They differ, and are independent of draws from `key`.
 
@@ -52,6 +54,7 @@ def split(key: Tensor, num: int = 2) -> Tensor:
     return primitives.reshape(random_words(key, SPLIT, 2 * shape[0]), shape)
 
 
+@routine
 def fold_in(key: Tensor, data: int | Tensor) -> Tensor:
     """A new key for each value of `data`, such as a step number, whatever its integer dtype.
 

@@ -1,0 +1,105 @@
+"""Notes the backend calls of one run of a function, and writes code that repeats them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from trivet.core.codegen import Source
+from trivet.core.tensor import Tensor, wrap
+
+active_rehearsal: ContextVar[Rehearsal | None] = ContextVar("trivet.rehearsal", default=None)
+
+
+class Held(NamedTuple):
+    """What a tensor has in place of its array during a rehearsal."""
+
+    array: Any
+    variable: str
+    rehearsal: Rehearsal
+
+
+class _Line(NamedTuple):
+    code: str
+    reads: list[str]
+
+
+class Rehearsal:
+    """The code gives None as soon as a backend answers otherwise than it did here."""
+
+    def __init__(self, name: str, operands: int) -> None:
+        self.is_repeatable = True
+        """False once values have passed between the host and the backend."""
+        self._source = Source(name, ", ".join(f"x{at}" for at in range(operands)))
+        self._lines: list[_Line] = []
+        self._operands: dict[str, str] = {}
+        self._variables = 0
+
+    def _hold(self, array: Any) -> Held:
+        self._variables += 1
+        return Held(array, f"v{self._variables}", self)
+
+    def stand_in(self, position: int, x: Tensor, array: Any) -> Tensor:
+        held, name = self._hold(array), f"x{position}"
+        value = f"{name}._data if {name}._view is None else {name}._view.current()._data"
+        self._operands[held.variable] = value
+        return wrap(held, x._shape, x._kind)
+
+    def spell(self, item: Any, reads: list[str]) -> str:
+        if type(item) is Held:
+            reads.append(item.variable)
+            return item.variable
+        if type(item) is list:
+            return f"[{', '.join([self.spell(part, reads) for part in item])}]"
+        return self._source.name(item)
+
+    def _spell_call(self, function: Callable[..., Any], args: Sequence[Any]) -> _Line:
+        reads: list[str] = []
+        spelled = ", ".join([self.spell(arg, reads) for arg in args])
+        return _Line(f"{self._source.name(function)}({spelled})", reads)
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Run a backend's function, which gives arrays, a bool, or `NotImplemented`."""
+        result = function(*map(_arrays, args))
+        code, reads = self._spell_call(function, args)
+        if result is NotImplemented or type(result) is bool:
+            self._lines.append(_Line(f"if {code} is not {result}: return", reads))
+            return result
+        whole = self._hold(result)
+        line = f"if ({whole.variable} := {code}) is NotImplemented: return"
+        self._lines.append(_Line(line, reads))
+        if not isinstance(result, tuple):
+            return whole
+        parts = tuple(map(self._hold, result))
+        names = ", ".join([part.variable for part in parts])
+        self._lines.append(_Line(f"[{names}] = {whole.variable}", [whole.variable]))
+        return parts
+
+    def note_write(self, position: int, rebind: Callable[..., None], value: Held) -> None:
+        line = f"{self._source.name(rebind)}(x{position}, {value.variable}, None)"
+        self._lines.append(_Line(line, [value.variable]))
+
+    def finish(self, build: Callable[..., Any] | None, results: Sequence[Tensor]) -> Any:
+        """The function. It returns `build(*results)`, or without `build` the one result."""
+        reads: list[str] = []
+        made = [
+            f"{self._source.name(wrap)}({self.spell([x._data, x._shape, x._kind], reads)[1:-1]})"
+            for x in results
+        ]
+        value = made[0] if build is None else f"{self._source.name(build)}({', '.join(made)})"
+        backwards, needed = [f"return {value}"], set(reads)
+        for line in reversed(self._lines):
+            # An array is let go after its last use, which keeps the peak of memory low.
+            backwards += [f"del {name}" for name in sorted(set(line.reads) - needed)]
+            backwards.append(line.code)
+            needed.update(line.reads)
+        backwards += [f"{name} = {code}" for name, code in self._operands.items() if name in needed]
+        self._source.lines += reversed(backwards)
+        return self._source.function()
+
+
+def _arrays(item: Any) -> Any:
+    if type(item) is list:
+        return list(map(_arrays, item))
+    return item.array if type(item) is Held else item
