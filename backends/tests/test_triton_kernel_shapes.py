@@ -245,3 +245,30 @@ def test_a_scatter_add_reads_each_update_once(elements_loaded, places):
     )
     np.testing.assert_array_equal(result[:, 9], np.bincount(rows))
     assert loaded < 1.6 * updates.size
+
+
+def test_division_by_a_row_is_exact_for_any_bits():
+    bits = RNG.integers(2**32, size=(2000, 200), dtype=np.uint32)
+    bits[:500] %= 2**16  # subnormals, whose quotients can be ties
+    array = bits.view(np.float32)
+    divisors = array[::-1, :1].copy()
+    divisors[:500, 0] = np.arange(500) * 2
+    x = tv.asarray(array)
+    by_row = tv.max(tv.asarray(np.repeat(divisors, 200, axis=1)), axis=1, keepdims=True)
+    with tv.profile() as p:
+        result = (x / by_row).numpy()
+    assert "divide_by_row" in p.kernels[0].source
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(result, array / divisors)
+
+
+def test_many_rows_stay_in_registers_while_few_columns_go_by():
+    points, centres = RNG.integers(99, size=(140_000, 2)), RNG.integers(99, size=(9, 2))
+
+    def nearest(xp, points, centres):
+        return xp.argmin(xp.sum(abs(points[:, None] - centres), axis=2), axis=1)
+
+    with tv.profile() as p:
+        result = nearest(tv, tv.asarray(points), tv.asarray(centres)).numpy()
+    np.testing.assert_array_equal(result, nearest(np, points, centres))
+    assert ["for start in" in k.source for k in p.kernels] == [True]

@@ -9,17 +9,43 @@ from triton.language.extra import libdevice
 def divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     # Plain float32 division is approximate, and the exact form refuses float64.
     if a.dtype == tl.float64:  # noqa: SIM108
-        quotient = a / b
+        ratio = a / b
     else:
-        quotient = tl.div_rn(a, b)
-    return quotient
+        ratio = tl.div_rn(a, b)
+    return ratio
 
 
 @triton.jit
-def divide_often_zero(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    # Exact division takes a slow path for a zero numerator, and half of a masked softmax is zero.
-    sign = tl.where(b > 0, 1.0, tl.where(b < 0, -1.0, float("nan")))
-    return tl.where(a == 0, a * sign, divide(tl.where(a == 0, 1.0, a), b))
+def divide_by_row(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    """Exact division by a shared divisor. `div_rn` shares no work, and is slow for `a == 0`.
+
+    In float32, the reciprocal is split in two float64 parts of one sign, the first so short that
+    its products are exact. Their sum is right to 72 bits, enough even for a subnormal tie.
+    """
+    if a.dtype == tl.float64:
+        ratio = a / b
+    else:
+        numerator, divisor = a.to(tl.float64), b.to(tl.float64)
+        inverse = 1.0 / divisor
+        bits = (inverse * 0.99999904632568359375).to(tl.int64, bitcast=True)  # 1 - 2**-20
+        high = (bits >> 24 << 24).to(tl.float64, bitcast=True)
+        low = (1.0 - divisor * high) * inverse
+        low = tl.where(low == low, low, inverse)
+        ratio = (numerator * high + numerator * low).to(tl.float32)
+    return ratio
+
+
+@triton.jit
+def index_quotient(index: tl.tensor, size: tl.tensor) -> tl.tensor:
+    # Neither is negative, and unsigned division takes half the instructions.
+    unsigned: tl.constexpr = tl.uint64 if size.dtype == tl.int64 else tl.uint32
+    return (index.to(unsigned) // size.to(unsigned)).to(size.dtype)
+
+
+@triton.jit
+def index_modulo(index: tl.tensor, size: tl.tensor) -> tl.tensor:
+    unsigned: tl.constexpr = tl.uint64 if size.dtype == tl.int64 else tl.uint32
+    return (index.to(unsigned) % size.to(unsigned)).to(size.dtype)
 
 
 @triton.jit
@@ -153,15 +179,16 @@ def in_range(index: tl.tensor, size: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def first_nonzero(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.where(a != 0, a, b)
-
-
-@triton.jit
 def report(word: tl.tensor, index: tl.tensor, is_bad: tl.tensor):  # type: ignore[no-untyped-def]
-    # One store for the tile: a store for each lane would move the tile through shared memory.
-    bad = tl.reduce(tl.where(is_bad, index.to(tl.int64), 0), None, first_nonzero)
-    tl.store(word, bad, mask=bad != 0)
+    # `tl.store` would move the tile through shared memory to suit a store that hardly ever runs.
+    tl.inline_asm_elementwise(
+        "{ .reg .pred bad; setp.ne.s32 bad, $3, 0; @bad st.global.b64 [$1], $2; mov.b32 $0, 0; }",
+        "=r,l,l,r",
+        [word.to(tl.int64), index.to(tl.int64), is_bad.to(tl.int32)],
+        tl.int32,
+        is_pure=False,
+        pack=1,
+    )
 
 
 @triton.jit

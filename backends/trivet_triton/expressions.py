@@ -41,7 +41,7 @@ _FLOAT = _ANY | {
     "negative": "{} * -1.0",  # `-x` is `0 - x`, which loses the sign of a zero
     "sqrt": "dev.sqrt({})",
     "divide": "dev.divide({}, {})",
-    "divide_by_row": "dev.divide_often_zero({}, {})",
+    "divide_by_row": "dev.divide_by_row({}, {})",
     "floor_divide": "dev.float_floor_divide({}, {})",
     "remainder": "dev.float_remainder({}, {})",
     "pow": "libdevice.pow(*tl.broadcast({}, {}))",

@@ -218,7 +218,7 @@ class _Renderer:
             terms = terms or [f"tl.full({self.unit}, 0, {self.index_type})"]
             return " + ".join(terms + [_number(constant)] * isinstance(constant, Size))
         if op in ("quotient", "modulo"):
-            return f"{operands[0]} {'%' if op == 'modulo' else '//'} {_number(detail)}"
+            return f"dev.index_{op}({operands[0]}, {_number(detail)})"
         if op == "edge":
             return self.edge(self.kernel.instructions[args[0]].detail, detail) or operands[0]
         if op == "below":
@@ -246,8 +246,8 @@ class _Renderer:
             text, sizes = "outer", kept[:-1]
         axis -= 0 if axis < len(kept) else len(kept)
         for size in reversed(sizes[axis + 1 :]):
-            text += f" // {_number(size)}"
-        return f"{text} % {_number(sizes[axis])}" if axis else text
+            text = f"dev.index_quotient({text}, {_number(size)})"
+        return f"dev.index_modulo({text}, {_number(sizes[axis])})" if axis else text
 
     def edge(self, axis: int, is_last: bool) -> str | None:
         """From the tile's own index, where Triton can see that a group's lanes all get the same."""
@@ -259,8 +259,9 @@ class _Renderer:
             return None
         sizes = sizes[-1:] if kernel.strips and text == "row" else sizes
         group = kernel.sizes[sizes[-1].position] if sizes[1:] else 16
-        wrapped = f" % {_number(sizes[-1])}" if sizes[1:] else ""
-        return f"{text} // {group} * {group}{wrapped}" + f" + {group - 1}" * is_last
+        first = f"{text} // {group} * {group}" if group > 1 else text
+        first = f"dev.index_modulo({first}, {_number(sizes[-1])})" if sizes[1:] else first
+        return first + f" + {group - 1}" * (is_last and group > 1)
 
     def spread(self, position: int, varies: int) -> str:
         """The value with all of these tile axes."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from trivet.fusion import Kernel, Tiling, axes_of
+from trivet.fusion import KEPT, REDUCED, Kernel, Tiling, axes_of
 
 _POINTWISE = 1024
 _TILE = 4096  # elements that a program holds at once in a reduction
 _SHORT_ROWS_TILE = 2048
 _ROWS_ACROSS = 128  # kept elements side by side, where those are the ones adjacent in memory
+_CROSSED_ROWS = 512
 _LEAST_STRIP = 32
 _STRIPS_IN_A_ROW = 3  # with fewer, the last one wastes too many lanes
 _PROGRAMS = 1024  # enough to fill the largest GPUs several times over
@@ -46,15 +47,33 @@ def transposing(rows: int, columns: int) -> Tiling:
 
 
 def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
-    """Strips, where they let a program load an index once for a whole row of its tile."""
+    if _is_crossed(kernel, sizes):
+        return kernel._replace(rows=_CROSSED_ROWS, columns=1, loops=True)
+    return kernel._replace(strips=_suits_strips(kernel, sizes))
+
+
+def _is_crossed(kernel: Kernel, sizes: Sequence[int]) -> bool:
+    """Whether many rows can stay in registers while the columns go by, one at a time."""
+    kept, reduced = (sizes[n.position] for n in (kernel.kept_count, kernel.reduced_count))
+    if (
+        kernel.part_length
+        or kept < _CROSSED_ROWS * _ENOUGH_PROGRAMS
+        or not 1 < reduced <= _MOST_STEPS
+    ):
+        return False
+    return not any(
+        each.op in ("load", "store", "scan") and each.varies == KEPT | REDUCED
+        for each in kernel.instructions
+    )
+
+
+def _suits_strips(kernel: Kernel, sizes: Sequence[int]) -> bool:
+    """Whether they would let a program load an index once for a whole row of its tile."""
     last = len(kernel.kept) - 1
     if last < 1 or kernel.rows < _LEAST_STRIP:
-        return kernel
+        return False
     axes = axes_of(kernel.instructions)
     loads = [axes[at] for at, each in enumerate(kernel.instructions) if each.op == "load"]
-    if not any(last not in own and any(0 <= axis < last for axis in own) for own in loads):
-        return kernel
     length = sizes[kernel.kept[last].position]
-    if length % kernel.rows and length < _STRIPS_IN_A_ROW * kernel.rows:
-        return kernel
-    return kernel._replace(strips=True)
+    fits = length % kernel.rows == 0 or length >= _STRIPS_IN_A_ROW * kernel.rows
+    return fits and any(last not in own and own.intersection(range(last)) for own in loads)

@@ -32,6 +32,8 @@ from trivet.fusion.values import Value
 _MAX_USES = 160  # in one kernel; past this, compile time and registers cost more than a pass
 _MAX_NESTING = 6  # of divisions in an index
 _MAX_UNROLLED = 256  # instructions
+_HUGE = 1 << 23  # elements, beside which a further small kernel costs nothing
+_TRIVIAL = 4
 _CHEAP = 8  # a cost that is worth paying at a few indices to save a pass over memory
 _MODERATE = 32  # one that is worth paying for each element of a broadcast
 
@@ -338,6 +340,9 @@ def _worth_repeating(value: Value, uses: list[Use]) -> bool:
         return False
     if value.op == "check" and value.detail[1] and not any(use.is_whole for use in uses):
         return False  # a bad index must be found wherever it stands
+    most = max(use.group.count for use in uses)
+    if most >= max(_HUGE, 64 * value.size) and value.cost > _TRIVIAL and not value.is_from_rows:
+        return False
     times = round(sum(use.share for use in uses))
     if times > 1:
         return times <= 4 and value.cost <= (_MODERATE if value.size > value.reach else _CHEAP)

@@ -12,10 +12,12 @@ from trivet.fusion.generator import Generator
 from trivet.fusion.graph import FREE
 from trivet.fusion.kernel import Tiling
 
-_COSTLY = frozenset(
-    "sqrt exp expm1 log log1p sin cos tanh erf atan2 pow floor_divide remainder".split()  # noqa: SIM905
-)
-_COSTS = dict.fromkeys(_COSTLY, 8) | {"threefry": 70, "random_word": 70}
+_COSTS = {
+    **dict.fromkeys(("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), 8),
+    **dict.fromkeys(("atan2", "pow", "floor_divide", "remainder"), 8),
+    **dict.fromkeys(("divide", "check"), 5),
+    **dict.fromkeys(("threefry", "random_word"), 70),
+}
 
 
 class Entry(NamedTuple):
@@ -58,6 +60,8 @@ class Value:
         """Roughly, the instructions that one element takes."""
         if op not in ("reduce", "scan"):
             self.cost = min(self.cost + sum(source.cost for source in inputs), 1000)
+        self.is_from_rows: bool = op in ("reduce", "scan") or any(s.is_from_rows for s in inputs)
+        """Whether a reduction under it may yet share a kernel with its broadcast back."""
         self.strides = self._follow_inputs()
 
     @property
@@ -166,4 +170,5 @@ def _split(whole: Value, free_slot: int, generator: Generator) -> list[Value]:
         partials.append(partial)
     final = Value(whole.slot, "reduce", whole.shape, whole.dtype, partials, (kind, (last,)))
     final.tiling = _tiling(final, generator)._replace(parts=1)
+    final.is_from_rows = False
     return [*partials, final]
