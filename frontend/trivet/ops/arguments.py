@@ -16,9 +16,6 @@ from trivet.core.device import Device
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetAxisError, TrivetTypeError, TrivetValueError
 from trivet.core.layout import MAX_DIMENSIONS, Axes, Shape, common_shape
-from trivet.core.tape import refuse_tracked
-from trivet.core.tensor import DeviceLike, Tensor
-
 from trivet.core.routines import routine
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import DeviceLike, Tensor
