@@ -12,8 +12,19 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from trivet.backend import DTYPES, BackendError, DType, KernelRecord, Replay, record_kernel
-from trivet.fusion import FusingBackend, Kernel, Layout, Lazy, Memory, Place, Program, Recording
+from trivet.backend import DTYPES, BackendError, DType, Replay
+from trivet.fusion import (
+    BorrowingBackend,
+    FusingBackend,
+    Kernel,
+    Layout,
+    Lazy,
+    Memory,
+    Place,
+    Program,
+    Recording,
+    reported_call,
+)
 from trivet_torch.backend import TorchBackend
 from trivet_torch.transfer import TO_TORCH
 from trivet_triton.graphs import CudaGraphs
@@ -53,7 +64,6 @@ class TritonGenerator:
 # The torch backend's overrides that are borrowed. The other composites fuse.
 _BORROWED: tuple[str, ...] = ("complex_", "fft_", "linalg_", "searchsorted", "topk")
 _BORROWED += ("attention", "conv2d", "linear", "max_pool2d", "avg_pool2d")
-_VIEWS = ("reshape", "permute", "broadcast", "slice")
 
 
 def _is_complex(argument: object) -> bool:
@@ -63,7 +73,7 @@ def _is_complex(argument: object) -> bool:
 
 
 def _in_library(name: str) -> Any:
-    return lambda self, *args: self._call(name, getattr(self._library, name), *args)
+    return lambda self, *args: self.call_library(name, getattr(self._library, name), *args)
 
 
 def _fused_if_lazy(name: str) -> Any:
@@ -77,7 +87,7 @@ def _fused_if_real(name: str) -> Any:
     return lambda self, *args: (in_library if any(map(_is_complex, args)) else fused)(self, *args)
 
 
-class TritonBackend(FusingBackend):
+class TritonBackend(BorrowingBackend):
     dtypes = DTYPES
 
     def __init__(self, device: str) -> None:
@@ -86,7 +96,7 @@ class TritonBackend(FusingBackend):
         if device != "cpu":
             self.freezer = CudaGraphs(self._library.index_record)
         self.overrides = {
-            name: functools.partial(self._call, name, native)
+            name: functools.partial(self.call_library, name, native)
             for name, native in self._library.overrides.items()
             if name.startswith(_BORROWED)
         } | {"threefry": self.threefry, "random_words": self.random_words}
@@ -112,30 +122,24 @@ class TritonBackend(FusingBackend):
         super().synchronize()
         self._library.synchronize()
 
-    def _for_library(self, argument: Any) -> Any:
-        if type(argument) is list:
-            return list(map(self._for_library, argument))
-        if type(argument) is not Lazy:
-            return argument
-        return _tensor_at(*self.materialize(argument))
+    def library_view(self, x: Lazy) -> Any:
+        return _tensor_at(*self.materialize(x))
 
-    def _from_library(self, result: Any) -> Any:
-        if isinstance(result, tuple):
-            return tuple(map(self._from_library, result))
-        if result is NotImplemented or result.is_complex():
-            return result
-        layout = Layout(tuple(result.shape), result.stride(), 0)
-        return self.adopt(_memory(result), layout, self._library.dtype_of(result))
+    def take_over(self, array: Any) -> Any:
+        if array.is_complex():
+            return array
+        layout = Layout(tuple(array.shape), array.stride(), 0)
+        return self.adopt(_memory(array), layout, self._library.dtype_of(array))
 
-    def _call(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
-        self.evaluate(args)  # together, so that operands can share kernels
+    def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
         if recording := self.recording:
+            self.evaluate(args)
             # On the CPU, attention looks at its result, and may decline at a later call.
             is_steady = not (name == "attention" and self._library.on_host)
             if is_steady and not any(type(a) is list or _is_complex(a) for a in args):
                 return self._call_and_note(recording, name, native, args)
             recording.is_spoilt = True
-        return self._from_library(_reported(name, native, self._for_library(list(args))))
+        return super().call_library(name, native, *args)
 
     def _call_and_note(
         self, recording: Recording, name: str, native: Callable[..., Any], args: Sequence[Any]
@@ -147,13 +151,13 @@ class TritonBackend(FusingBackend):
             operands = others.copy()
             for at, place in zip(positions, places):
                 operands[at] = _tensor_at(place)
-            return _reported(name, native, operands) if reporting else native(*operands)
+            return reported_call(name, native, operands) if reporting else native(*operands)
 
         def repeat(places: list[Place], reporting: bool) -> list[Memory]:
             return list(map(_memory, _several(call(places, reporting))))
 
         places = self.materialize(*[args[at] for at in positions], noted=True)
-        result = self._from_library(call(places, True))
+        result = self.from_library(call(places, True))
         if all(type(array) is Lazy for array in _several(result)):
             recording.called(repeat, places, [array.node.memory for array in _several(result)])
         elif result is not NotImplemented:
@@ -169,19 +173,19 @@ class TritonBackend(FusingBackend):
         return self._library.dlpack_device()
 
     def from_dlpack(self, foreign: Any) -> Any:
-        return self._from_library(self._library.from_dlpack(foreign))
+        return self.from_library(self._library.from_dlpack(foreign))
 
     def pin(self, x: Any) -> Any:
         return super().pin(x) if type(x) is Lazy else x
 
     def export(self, x: Any, base: Any) -> torch.Tensor | None:
-        return self._library.export(*self._for_library([x, base]))
+        return self._library.export(*self.for_library([x, base]))
 
     def from_host(self, array: NDArray[Any], donate: bool) -> Any:
-        return self._from_library(self._library.from_host(array, donate))
+        return self.from_library(self._library.from_host(array, donate))
 
     def to_host(self, x: Any) -> NDArray[Any]:
-        return self._library.to_host(self._for_library(x))
+        return self._library.to_host(self.for_library(x))
 
     matmul = _in_library("matmul")
     argsort = _in_library("argsort")
@@ -209,16 +213,3 @@ class TritonBackend(FusingBackend):
 
 def _several(result: Any) -> tuple[Any, ...]:
     return result if isinstance(result, tuple) else (result,)
-
-
-def _reported(name: str, native: Callable[..., Any], operands: list[Any]) -> Any:
-    result = native(*operands)
-    if name not in (*_VIEWS, "scalar") and result is not NotImplemented:
-        record_kernel(KernelRecord(name, (name,), None, _nbytes(operands), _nbytes(result)))
-    return result
-
-
-def _nbytes(item: object) -> int:
-    if isinstance(item, list | tuple):
-        return sum(map(_nbytes, item))
-    return item.nbytes if isinstance(item, torch.Tensor) else 0

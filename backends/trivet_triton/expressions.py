@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import trivet as tv
 from trivet.backend import DType, Scalar
+from trivet.fusion import may_round
 
 _ANY = {
     "add": "{} + {}",
@@ -47,7 +48,6 @@ _FLOAT = _ANY | {
     "pow": "libdevice.pow(*tl.broadcast({}, {}))",
     "atan2": "libdevice.atan2(*tl.broadcast({}, {}))",
 }
-_NEVER_ROUNDS = frozenset({"where", "negative", "abs", "maximum", "minimum", "floor"})
 
 
 def register_type(dtype: DType) -> str:
@@ -89,7 +89,7 @@ def elementwise(op: str, operands: list[str], source: DType, dtype: DType, unit:
     if op == "bitcast":
         return from_memory(f"{to_memory(operands[0], source)}.to(tl.{dtype}, bitcast=True)", dtype)
     text = (_FLOAT if source.is_float else _INTEGER)[op].format(*operands)
-    return text if op in _NEVER_ROUNDS else _rounded(text, dtype)
+    return _rounded(text, dtype) if may_round(op) else text
 
 
 def _rounded(value: str, dtype: DType) -> str:

@@ -45,11 +45,7 @@ class TritonProgram(ABC):
 
     def bind(self, sizes: Sequence[int]) -> Launch:
         kernel, record = self.kernel, self.record
-        parts = 1
-        if kernel.part_length:
-            parts = triton.cdiv(
-                sizes[kernel.reduced_count.position], sizes[kernel.part_length.position]
-            )
+        parts = kernel.parts(sizes)
         count = sizes[kernel.kept_count.position]
         rows = sizes[kernel.kept[-1].position] if kernel.strips else count
         start = self.starter(rows, count // rows, parts)

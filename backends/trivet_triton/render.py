@@ -6,10 +6,9 @@ tile axes that it varies along, so what is constant over a row is computed once 
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import trivet as tv
@@ -19,10 +18,10 @@ from trivet.fusion import (
     REDUCED,
     Instruction,
     Kernel,
-    Number,
-    Size,
     Stage,
+    Writer,
     identity,
+    spell_number,
 )
 from trivet_triton.expressions import (
     argument_type,
@@ -34,8 +33,6 @@ from trivet_triton.expressions import (
     to_memory,
 )
 
-_SHORT_NAMES = {"coordinate": "axis", "affine": "index", "load": "x", "reduce": "total"}
-
 
 class Parameter(NamedTuple):
     name: str
@@ -46,14 +43,13 @@ class Parameter(NamedTuple):
 def parameters(kernel: Kernel) -> list[Parameter]:
     """The run-time arguments, in order. `ROWS` and `COLUMNS` follow them."""
     index_type = signature_type(kernel.index_dtype)
-    reports = sum(i.op == "check" and i.detail[1] is not None for i in kernel.instructions)
     return [
         *[
             Parameter(f"buffer{n}", f"*{signature_type(dtype)}", 16 if aligned else 1)
             for n, (dtype, aligned, _) in enumerate(kernel.buffers)
         ],
         *[Parameter(f"value{n}", argument_type(dtype)) for n, dtype in enumerate(kernel.scalars)],
-        *[Parameter(f"bad_index{n}", "*i64") for n in range(reports)],
+        *[Parameter(f"bad_index{n}", "*i64") for n in range(kernel.reports)],
         *[Parameter(f"n{n}", index_type, divisor) for n, divisor in enumerate(kernel.sizes)],
         *[Parameter("resets_flag", "i32")] * (kernel.flag is not None),
     ]
@@ -61,10 +57,6 @@ def parameters(kernel: Kernel) -> list[Parameter]:
 
 def render(kernel: Kernel) -> str:
     return _Renderer(kernel).source()
-
-
-def _number(number: Number) -> str:
-    return f"n{number.position}" if isinstance(number, Size) else str(number)
 
 
 def _along_strips(kernel: Kernel) -> Kernel:
@@ -80,28 +72,12 @@ def _along_strips(kernel: Kernel) -> Kernel:
     return kernel._replace(instructions=tuple(instructions))
 
 
-class _Renderer:
+class _Renderer(Writer):
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel = _along_strips(kernel) if kernel.strips else kernel
-        self.lines: list[str] = []
-        self.depth = 1
+        super().__init__(_along_strips(kernel) if kernel.strips else kernel)
         self.masked = 0  # the tile axes that may run past the end
         self.index_type = register_type(kernel.index_dtype)
         self.unit = self.shape(0)
-        self.names = [
-            f"{_SHORT_NAMES.get(op, op).removeprefix('bitwise_')}_{position}"
-            for position, (op, *_) in enumerate(kernel.instructions)
-        ]
-
-    def line(self, text: str) -> None:
-        self.lines.append("    " * self.depth + text)
-
-    @contextlib.contextmanager
-    def block(self, header: str) -> Iterator[None]:
-        self.line(header)
-        self.depth += 1
-        yield
-        self.depth -= 1
 
     def shape(self, varies: int) -> str:
         rows, columns = "ROWS" if varies & KEPT else "1", "COLUMNS" if varies & REDUCED else "1"
@@ -116,7 +92,7 @@ class _Renderer:
 
     def source(self) -> str:
         kernel = self.kernel
-        rows = _number(kernel.kept[-1] if kernel.strips else kernel.kept_count)
+        rows = spell_number(kernel.kept[-1] if kernel.strips else kernel.kept_count)
         if kernel.kept:
             program = self.widened("tl.program_id(0)")
             if kernel.strips:
@@ -164,15 +140,19 @@ class _Renderer:
         self.line(f"column = {start}{self.widened('tl.arange(0, COLUMNS)')}[None, :]")
         self.masked &= ~REDUCED
         if masked:
-            self.line(f"column_mask = column < {_number(self.kernel.reduced_count)}")
+            self.line(f"column_mask = column < {spell_number(self.kernel.reduced_count)}")
             self.masked |= REDUCED
 
     def loop(self, stage: Stage) -> None:
         kernel = self.kernel
-        begin, end = "0", _number(kernel.reduced_count)
+        begin, end = "0", spell_number(kernel.reduced_count)
         if kernel.part_length:
-            self.line(f"begin = {self.widened('tl.program_id(1)')} * {_number(kernel.part_length)}")
-            self.line(f"end = begin + tl.minimum({_number(kernel.part_length)}, {end} - begin)")
+            self.line(
+                f"begin = {self.widened('tl.program_id(1)')} * {spell_number(kernel.part_length)}"
+            )
+            self.line(
+                f"end = begin + tl.minimum({spell_number(kernel.part_length)}, {end} - begin)"
+            )
             begin, end = "begin", "end"
         for position in stage.positions:
             self.start(position)
@@ -202,9 +182,6 @@ class _Renderer:
             else:
                 self.line(f"{self.names[position]} = {self.expression(instruction)}")
 
-    def operands(self, instruction: Instruction) -> list[str]:
-        return [self.names[arg] for arg in instruction.args]
-
     def expression(self, instruction: Instruction) -> str:
         op, dtype, args, detail, _ = instruction
         operands = self.operands(instruction)
@@ -213,18 +190,15 @@ class _Renderer:
         if op == "part":
             return f"tl.full({self.unit}, tl.program_id(1), tl.int32).to({self.index_type})"
         if op == "affine":
-            factors, constant = detail
-            terms = [x if f == 1 else f"{x} * {_number(f)}" for x, f in zip(operands, factors)]
-            terms = terms or [f"tl.full({self.unit}, 0, {self.index_type})"]
-            return " + ".join(terms + [_number(constant)] * isinstance(constant, Size))
+            return self.affine(instruction, f"tl.full({self.unit}, 0, {self.index_type})")
         if op in ("quotient", "modulo"):
-            return f"dev.index_{op}({operands[0]}, {_number(detail)})"
+            return f"dev.index_{op}({operands[0]}, {spell_number(detail)})"
         if op == "edge":
             return self.edge(self.kernel.instructions[args[0]].detail, detail) or operands[0]
         if op == "below":
-            return f"{operands[0]} {'<' if detail[1] else '>='} {_number(detail[0])}"
+            return self.below(instruction)
         if op == "in_range":
-            return f"dev.in_range({operands[0]}, {_number(detail)})"
+            return f"dev.in_range({operands[0]}, {spell_number(detail)})"
         if op == "scalar":
             if dtype.is_bool:
                 return f"tl.full({self.unit}, value{detail}, tl.int32) != 0"
@@ -246,8 +220,8 @@ class _Renderer:
             text, sizes = "outer", kept[:-1]
         axis -= 0 if axis < len(kept) else len(kept)
         for size in reversed(sizes[axis + 1 :]):
-            text = f"dev.index_quotient({text}, {_number(size)})"
-        return f"dev.index_modulo({text}, {_number(sizes[axis])})" if axis else text
+            text = f"dev.index_quotient({text}, {spell_number(size)})"
+        return f"dev.index_modulo({text}, {spell_number(sizes[axis])})" if axis else text
 
     def edge(self, axis: int, is_last: bool) -> str | None:
         """From the tile's own index, where Triton can see that a group's lanes all get the same."""
@@ -260,7 +234,7 @@ class _Renderer:
         sizes = sizes[-1:] if kernel.strips and text == "row" else sizes
         group = kernel.sizes[sizes[-1].position] if sizes[1:] else 16
         first = f"{text} // {group} * {group}" if group > 1 else text
-        first = f"dev.index_modulo({first}, {_number(sizes[-1])})" if sizes[1:] else first
+        first = f"dev.index_modulo({first}, {spell_number(sizes[-1])})" if sizes[1:] else first
         return first + f" + {group - 1}" * (is_last and group > 1)
 
     def spread(self, position: int, varies: int) -> str:
@@ -294,7 +268,7 @@ class _Renderer:
     def check(self, position: int) -> None:
         instruction, name = self.kernel.instructions[position], self.names[position]
         index, *guards = self.operands(instruction)
-        size, report = _number(instruction.detail[0]), instruction.detail[1]
+        size, report = spell_number(instruction.detail[0]), instruction.detail[1]
         self.line(f"{name}_inside = dev.in_range({index}, {size})")
         if report is not None:
             is_bad = " & ".join([*self.edges(instruction), *guards, f"({name}_inside == 0)"])

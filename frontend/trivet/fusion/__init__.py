@@ -19,12 +19,16 @@ from trivet.fusion.kernel import (
     Stage,
     Tiling,
     axes_of,
+    may_round,
 )
+from trivet.fusion.library import BorrowingBackend, reported_call
 from trivet.fusion.recorder import Lazy
 from trivet.fusion.recording import Place, Recording
+from trivet.fusion.writer import Writer, spell_number
 
 __all__ = [
-    "COMBINERS", "KEPT", "REDUCED", "Buffer", "FusingBackend", "Generator", "Instruction", "Kernel",
-    "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program", "Recording", "Size",
-    "Stage", "Tiling", "axes_of", "identity",
+    "COMBINERS", "KEPT", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend", "Generator",
+    "Instruction", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
+    "Recording", "Size", "Stage", "Tiling", "Writer", "axes_of", "identity", "may_round",
+    "reported_call", "spell_number",
 ]  # fmt: skip

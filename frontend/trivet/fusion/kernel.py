@@ -72,6 +72,11 @@ class Instruction(NamedTuple):
     """The axes that the value changes along: `KEPT`, `REDUCED`, both or neither."""
 
 
+def may_round(op: str) -> bool:
+    """Whether an elementwise op, computed in a wider float, can leave the floats of its dtype."""
+    return op not in ("where", "negative", "abs", "maximum", "minimum", "floor", "bitcast")
+
+
 def axes_of(instructions: Sequence[Instruction]) -> list[frozenset[int]]:
     """The axes that each value may change along. A reduction keeps those of its operands."""
     axes: list[frozenset[int]] = []
@@ -112,6 +117,16 @@ class Kernel(NamedTuple):
     instructions: tuple[Instruction, ...]
     strips: bool = False
     """Whether each tile lies along the last kept axis, at one position on the other kept axes."""
+
+    @property
+    def reports(self) -> int:
+        """How many `check` instructions report a bad index."""
+        return sum(each.op == "check" and each.detail[1] is not None for each in self.instructions)
+
+    def parts(self, sizes: Sequence[int]) -> int:
+        """How many programs share each row, at these values of `Kernel.sizes`."""
+        length = self.part_length or self.reduced_count
+        return -(-sizes[self.reduced_count.position] // sizes[length.position])
 
     def may_overwrite(self) -> dict[int, int]:
         """For stored buffers, a loaded one that could be the same memory.

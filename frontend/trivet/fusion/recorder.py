@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import Any
 from trivet.core.dtypes import DType
 from trivet.core.layout import Layout, Shape, row_major
 from trivet.fusion import graph
+from trivet.fusion.forking import fork_safe_lock
 from trivet.fusion.generator import Generator, Memory
 from trivet.fusion.graph import FREE, VIEWS, Node, postorder
 from trivet.fusion.plan import Plan, Runner, sources_of
@@ -82,7 +82,7 @@ def _is_abandoned(node: Node) -> bool:
 
 class Recorder:
     def __init__(self, generator: Generator) -> None:
-        self.lock = threading.RLock()
+        self.lock = fork_safe_lock()
         self.runner = Runner(generator)
         self._shortcuts = Shortcuts()
         self._fuses = os.environ.get("TRIVET_FUSION") != "0"

@@ -16,8 +16,7 @@ def bytes_moved(
     """Bytes read and written at most. In one pass, no allocation counts for more than its size."""
     extents = [sizes[size.position] for size in kernel.kept + kernel.reduced]
     if kernel.part_length:  # the last, as `PART` has it
-        length = sizes[kernel.part_length.position]
-        extents.append(-(-sizes[kernel.reduced_count.position] // length))
+        extents.append(kernel.parts(sizes))
     axes = axes_of(kernel.instructions)
     totals = {"load": 0, "store": 0}
     for stage in kernel.stages():

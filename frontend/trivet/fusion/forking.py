@@ -1,0 +1,34 @@
+"""Locks that are never held by another thread when the process forks."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import weakref
+
+_locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
+_forking = threading.local()
+
+
+def fork_safe_lock() -> threading.RLock:
+    lock = threading.RLock()
+    _locks.add(lock)
+    return lock
+
+
+def _before_fork() -> None:
+    """A child must not inherit work that a thread it lacks has half done."""
+    _forking.held = contextlib.ExitStack()
+    for lock in sorted(_locks, key=id):
+        _forking.held.enter_context(lock)
+
+
+def _after_fork() -> None:
+    _forking.held.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )
