@@ -10,7 +10,8 @@ from examples import convnet_digits as example
 from trivet.backend import backend_statuses
 
 DEVICES = [device for status in backend_statuses() for device in status.devices]
-COMPILED = [device for device in DEVICES if device != "triton:cpu"]  # the interpreter is slow
+SLOW = ("triton:cpu", "dask:cpu")  # an interpreter, and a scheduler
+COMPILED = [device for device in DEVICES if device not in SLOW]
 
 
 @pytest.fixture(autouse=True)

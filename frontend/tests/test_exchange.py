@@ -11,6 +11,7 @@ import trivet as tv
 from trivet.backend import backend_statuses
 
 DEVICES = [device for status in backend_statuses() for device in status.devices]
+SHARING = [device for device in DEVICES if device != "dask:cpu"]  # chunks are no one memory
 
 
 @pytest.fixture(params=DEVICES)
@@ -19,13 +20,14 @@ def device(request):
         yield opened
 
 
-@pytest.fixture(params=[device for device in DEVICES if device.endswith(":cpu")])
+@pytest.fixture(params=[device for device in SHARING if device.endswith(":cpu")])
 def host(request):
     with tv.use_backend(request.param) as opened:
         yield opened
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint16", "bfloat16", "float32", "complex64"])
+@pytest.mark.parametrize("device", SHARING, indirect=True)
 def test_torch_shares_both_ways(device, dtype):
     theirs = torch.zeros((2, 3), dtype=getattr(torch, dtype), device=device.name).T
     ours = tv.from_dlpack(theirs)

@@ -81,7 +81,7 @@ def verify(
         function(tv, lambda x: seen.append(x.copy() if mode == "compiled" else x.numpy()), *tensors)
         return seen
 
-    with tv.use_backend(device):
+    with tv.use_backend(device) as opened, opened.backend.under_test():
         if mode == "compiled":
             calls = [*calls, calls[0]]
             outcomes = _replayed(run, calls)

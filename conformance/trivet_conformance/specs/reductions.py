@@ -208,7 +208,7 @@ def _with_method(
         return Call(draw.main(factors(draw.array((3, 5)))), draw.axis(2), keepdims=True)
 
     errors = axis_errors(name, several="arg" not in name)
-    composite = "squared_deviations" if name == "var" else None
+    composite = {"var": "squared_deviations", "std": "variance"}.get(name)
     return [
         Spec(name, reference, sweeps, {**errors, **examples}, composite=composite),
         Spec(

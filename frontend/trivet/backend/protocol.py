@@ -63,6 +63,7 @@ class Backend(Protocol[A]):
 
     def __init__(self, device: str) -> None:
         """Open one of `devices()`."""
+        return
 
     @classmethod
     def devices(cls) -> Sequence[str]:
@@ -84,6 +85,7 @@ class Backend(Protocol[A]):
 
     def synchronize(self) -> None:
         """Wait for all started work, and raise an index error that is still unreported."""
+        return
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)

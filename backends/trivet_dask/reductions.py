@@ -1,0 +1,201 @@
+"""Work along axes: each chunk gives a partial result, and these are combined."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import trivet as tv
+from trivet.backend import Axes, DType
+from trivet_dask.chunks import Cuts, Index, bounded, fan_in, indices, largest
+from trivet_dask.elementwise import common_cuts, rank
+from trivet_dask.kernels import NUMPY, converted, doubled, row_major, widened
+from trivet_dask.movement import joined, projection, rechunk, spread
+from trivet_dask.nodes import Node, Part, Step, tree
+
+Function = Callable[..., Any]
+
+_COMBINERS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
+def _reduced(
+    name: str,
+    x: Node,
+    axes: Axes,
+    dtype: DType,
+    partial: Callable[[Index], Function],
+    combine: Function,
+    finish: Function | None = None,
+) -> Node:
+    kept = [axis for axis in range(len(x.cuts)) if axis not in axes]
+    width = fan_in()
+
+    def recipe(index: Index) -> Part:
+        places = dict(zip(kept, index))
+        ranges = [[places[a]] if a in places else range(len(e) - 1) for a, e in enumerate(x.cuts)]
+        parts = [Step(partial(source), (x, source)) for source in itertools.product(*ranges)]
+        total = tree(combine, parts, width)
+        return Step(finish, total) if finish else total
+
+    return Node(name, tuple([x.cuts[axis] for axis in kept]), dtype, recipe, [x])
+
+
+def _in_order(name: str, constants: tuple[Any, ...], chunk: Any) -> Any:
+    return getattr(NUMPY, name)(row_major(chunk), *constants)
+
+
+def _fold(ufunc: np.ufunc, *parts: Any) -> Any:
+    return functools.reduce(ufunc, parts)
+
+
+def reduce(name: str, x: Node, axes: Axes, *dtype: DType) -> Node:
+    partial = functools.partial(_in_order, name, (axes, *dtype))
+    combine = functools.partial(_fold, _COMBINERS[name])
+    return _reduced(name, x, axes, dtype[0] if dtype else x.dtype, lambda _: partial, combine)
+
+
+def _best_in(axis: int, start: int, chunk: Any) -> tuple[Any, Any]:
+    return NUMPY.max(chunk, (axis,)), NUMPY.argmax(chunk, axis) + start
+
+
+def _best_of(*parts: tuple[Any, Any]) -> tuple[Any, Any]:
+    values, positions = map(np.stack, zip(*parts))
+    winners = np.asarray(NUMPY.argmax(values, 0))[None]
+    return NUMPY.max(values, (0,)), np.take_along_axis(positions, winners, 0)[0]
+
+
+def _position(best: tuple[Any, Any]) -> Any:
+    return best[1]
+
+
+def argmax(x: Node, axis: int) -> Node:
+    def partial(index: Index) -> Function:
+        return functools.partial(_best_in, axis, x.cuts[axis][index[axis]])
+
+    return _reduced("argmax", x, (axis,), tv.int64, partial, _best_of, _position)
+
+
+class _Moments(NamedTuple):
+    """The mean is `centre + excess`, kept apart so that a large offset costs no digits."""
+
+    size: int
+    centre: Any
+    excess: Any
+    squares: Any
+    """The sum of the squared deviations from the mean."""
+
+
+def _moments_in(axes: Axes, dtype: DType, chunk: Any) -> _Moments:
+    chunk = row_major(converted(chunk, dtype))
+    size = math.prod([chunk.shape[axis] for axis in axes])
+    centre = NUMPY.sum(chunk, axes, dtype) / size
+    deviations = chunk - np.expand_dims(centre, axes)
+    excess = converted(NUMPY.sum(deviations, axes, dtype), tv.float64) / size
+    deviations *= deviations
+    squares = converted(NUMPY.sum(deviations, axes, dtype), tv.float64)
+    squares = np.where(np.isinf(squares), squares, np.maximum(squares - size * excess**2, 0))
+    return _Moments(size, converted(centre, tv.float64), excess, squares)
+
+
+def _moments_of(*parts: _Moments) -> _Moments:
+    size, centre, excess, squares = parts[0]
+    for other in parts[1:]:
+        gap = (other.centre - centre) + (other.excess - excess)
+        share = other.size / (size + other.size)
+        squares = squares + other.squares + gap**2 * (size * share)
+        size, excess = size + other.size, excess + gap * share
+    return _Moments(size, centre, excess, squares)
+
+
+def _variance(correction: float, dtype: DType, moments: _Moments) -> Any:
+    count = moments.size - correction
+    return converted(moments.squares / (count if count > 0 else math.nan), dtype)
+
+
+def variance(x: Node, axes: Axes, correction: float) -> Any:
+    """In one pass over the chunks, where the definition takes two."""
+    if x.dtype.is_complex or not x.nbytes or not axes:
+        return NotImplemented
+    dtype = widened(x.dtype) if x.dtype.is_float else tv.float64
+    partial = functools.partial(_moments_in, axes, dtype)
+    finish = functools.partial(_variance, correction, dtype)
+    return _reduced("variance", x, axes, dtype, lambda _: partial, _moments_of, finish)
+
+
+def _chunkwise(name: str, x: Node, cuts: Cuts, dtype: DType, function: Function) -> Node:
+    return Node(name, cuts, dtype, lambda index: Step(function, (x, index)), [x])
+
+
+def along(name: str, x: Node, axis: int, size: int, dtype: DType, function: Function) -> Node:
+    """For a function that needs all of an axis at once, and gives it a new size."""
+    x = joined(x, axis)
+    return _chunkwise(name, x, (*x.cuts[:axis], (0, size), *x.cuts[axis + 1 :]), dtype, function)
+
+
+def _last(axis: int, dtype: DType, chunk: Any) -> Any:
+    return converted(chunk.take([-1], axis), dtype)
+
+
+def _carried(ufunc: np.ufunc, axis: int, place: int, chunk: Any, carries: Any) -> Any:
+    return ufunc(carries.take([place], axis), chunk).astype(chunk.dtype, copy=False)
+
+
+def scan(name: str, x: Node, axis: int) -> Node:
+    """Each chunk's own scan, and then the scan of their totals carried into it."""
+    function = functools.partial(_in_order, name, (axis,))
+    local = _chunkwise(name, x, x.cuts, x.dtype, function)
+    count = len(x.cuts[axis]) - 1
+    if count == 1:
+        return local
+    wide, ufunc = doubled(x.dtype), np.add if name == "cumsum" else np.multiply
+    before, after = x.cuts[:axis], x.cuts[axis + 1 :]
+    last = functools.partial(_last, axis, wide)
+    totals = _chunkwise("totals", local, (*before, tuple(range(count)), *after), wide, last)
+    totals = rechunk(totals, (*before, (0, count - 1), *after))
+    carries = _chunkwise(name, totals, totals.cuts, wide, function)
+
+    def recipe(index: Index) -> Part:
+        if not index[axis]:
+            return local, index
+        carry = functools.partial(_carried, ufunc, axis, index[axis] - 1)
+        return Step(carry, (local, index), (carries, (*index[:axis], 0, *index[axis + 1 :])))
+
+    return Node(name, x.cuts, x.dtype, recipe, [local, carries])
+
+
+def _product(dtype: DType, transposed: tuple[bool, bool], *operands: Any) -> Any:
+    a, b = [
+        row_major(converted(chunk, dtype).mT).mT if flag else row_major(converted(chunk, dtype))
+        for chunk, flag in zip(operands, transposed)
+    ]
+    return NUMPY.matmul(a, b)
+
+
+def matmul(a: Node, b: Node) -> Node:
+    first, second = sorted([a, b], key=rank, reverse=True)
+    inner = a.cuts[-1] if first is a else b.cuts[-2]
+    batch = common_cuts([first.cuts[:-2], second.cuts[:-2]])
+    cuts = bounded((*batch, a.cuts[-2], b.cuts[-1]), allowed=max(largest(a.cuts), largest(b.cuts)))
+    dtype, width = a.dtype, fan_in()
+    product = functools.partial(_product, widened(dtype), (a.is_transposed, b.is_transposed))
+    left = rechunk(a, projection((*cuts[:-1], inner), a.shape))
+    right = rechunk(b, projection((*cuts[:-2], inner, cuts[-1]), b.shape))
+
+    def recipe(index: Index) -> Step:
+        parts = [
+            Step(
+                product,
+                (left, spread((*index[:-1], k), left)),
+                (right, spread((*index[:-2], k, index[-1]), right)),
+            )
+            for (k,) in indices((inner,))
+        ]
+        total = tree(functools.partial(_fold, np.add), parts, width)
+        return Step(functools.partial(converted, dtype=dtype), total)
+
+    return Node("matmul", cuts, dtype, recipe, [left, right])
