@@ -7,7 +7,7 @@ from trivet_conformance import testgen
 
 pytest.importorskip("torch")
 
-TestOnTheCpu = testgen("torch:cpu")
+TestOnTheCpu = testgen("torch:cpu", isolated=False)
 
 
 @pytest.fixture(autouse=True)

@@ -5,4 +5,4 @@ from trivet_conformance import testgen
 
 for status in backend_statuses():
     for device in status.devices:
-        globals()[f"Test_{device.replace(':', '_')}"] = testgen(device)
+        globals()[f"Test_{device.replace(':', '_')}"] = testgen(device, isolated=False)

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import trivet as tv
-from trivet.backend import DTYPES, backend_statuses
+from trivet.backend import DTYPES, PRIMITIVES, backend_statuses
 from trivet_conformance import generate, oracle
 from trivet_conformance.differences import float_results
 from trivet_conformance.generator import open_device
@@ -48,6 +48,11 @@ def test_every_method_and_operator_has_a_spec():
     assert methods - set(NAMES) == {"Tensor.__init__"}
 
 
+def test_every_primitive_has_a_spec_and_they_come_first():
+    names = {f"Backend.{name}" for name in (*PRIMITIVES, "real", "imag", "make_complex")}
+    assert set(NAMES[: len(names)]) == names
+
+
 def test_each_spec_has_its_own_name_and_some_cases():
     assert len(set(NAMES)) == len(NAMES)
     assert {case_id.split("/")[1] for case_id in ids(full=True)} == set(NAMES)
@@ -65,7 +70,7 @@ def test_every_differentiable_function_has_gradient_cases():
     go_through_complex = {"fft.irfft", "fft.irfftn", "fft.hfft"}
     cases = [(case.id.split("/"), case) for case in generate("numpy") if case.overrides]
     checked = {path[1] for path, _ in cases if path[2] == "gradient"}
-    swept = {spec.name for spec in SPECS if spec.sweeps} - checked
+    swept = {spec.name for spec in SPECS if spec.sweeps and "Backend." not in spec.name} - checked
     unchecked = {
         path[1]
         for path, case in cases

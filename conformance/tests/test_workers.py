@@ -14,7 +14,7 @@ CASES = ["arithmetic/add/no-tensor", "arithmetic/remainder/signs", "arithmetic/a
 
 
 def outcomes(**options):
-    (device,) = run_suite(["mine"], patterns=CASES, jobs=1, **options).devices
+    (device,) = run_suite("mine", patterns=CASES, jobs=1, **options).devices
     assert [result.id for result in device.results] == CASES
     return [result.outcome.value for result in device.results], device.results[1].detail
 
@@ -50,7 +50,7 @@ def test_a_device_that_a_failure_spoils_gets_a_new_process(installed):
 
 def test_a_device_that_crashes_as_it_opens_leaves_the_others_running(installed):
     installed("def __init__(self, device): os.abort()")
-    report = run_suite(["mine", "numpy", "numpy:cpu"], patterns=CASES, jobs=2)
+    report = run_suite("mine", "numpy", "numpy:cpu", patterns=CASES, jobs=2)
     mine, numpy = report.devices
     assert "opening mine: the process crashed: Aborted" in mine.problem
     assert (len(numpy.results), numpy.failures, report.passed) == (3, [], False)

@@ -6,51 +6,77 @@ import contextlib
 import itertools
 import queue
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import trivet as tv
-from trivet_conformance.hosts import TIMEOUT, Host, IsolatedHost, Suite
+from trivet_conformance.blame import blamed, broken_primitives
+from trivet_conformance.hosts import TIMEOUT, Host, IsolatedHost, Losses
 from trivet_conformance.processes import WorkerError, usable_cores
-from trivet_conformance.results import DeviceReport, Outcome, Report
+from trivet_conformance.results import DeviceReport, Outcome, Report, primitive_of
+from trivet_conformance.spec import Spec
+from trivet_conformance.suite import Suite
 
 T = TypeVar("T")
 
 # Neighbouring cases share kernels, and short batches keep every worker busy to the end.
 _BATCH = 40
+# The cases of other primitives make and read their arrays with these.
+_FOUNDATIONS = (
+    "from_host", "to_host", "full", "iota", "slice", "permute", "broadcast", "write_slice",
+)  # fmt: skip
 
 
 def run_suite(
-    devices: Sequence[tv.Device | str] = (),
-    *,
+    *devices: tv.Device | str,
     patterns: Sequence[str] = (),
     full: bool = False,
     seed: int = 0,
+    specs: Mapping[str, Sequence[Spec]] | None = None,
     jobs: int = 0,
     timeout: float = TIMEOUT,
     watch: Callable[[DeviceReport], object] = lambda device: None,
 ) -> Report:
     """Test these devices, or else every usable one, on the cases that have a pattern in their id.
 
-    With `jobs=0` it all happens in this process. Ctrl-C gives a report of what has run.
-    `watch` is called with a device's report whenever that changes.
+    With `jobs=0` it all happens in this process; workers know only installed backends. Ctrl-C
+    gives a report of what has run. `watch` is called with a device's report whenever that changes.
     """
-    report, started = Report(seed, full, list(patterns)), time.monotonic()
+    if jobs and (specs is not None or not all(isinstance(device, str) for device in devices)):
+        raise ValueError("run_suite: a Device object or specs cannot go to a worker; pass jobs=0")
+    report = Report(seed, full, list(patterns), datetime.now(UTC).isoformat(timespec="seconds"))
+    started = time.monotonic()
+    plans: list[_Plan] = []
     try:
         with _Campaign(report, jobs, timeout, watch) as campaign:
-            campaign.run(devices)
+            plans = campaign.plan(Suite(d, full, seed, specs) for d in devices or campaign.usable())
+            campaign.run(plans)
     except KeyboardInterrupt:
         report.interrupted = True
-    for device in report.devices:
-        places = {case_id: place for place, case_id in enumerate(device.planned)}
-        device.results.sort(key=lambda result: places[result.id])
-        is_tested = any(r.outcome in (Outcome.PASSED, Outcome.FAILED) for r in device.results)
-        if not (is_tested or device.problem or report.interrupted):
+    for suite, device, _ in plans:
+        _conclude(suite, device)
+        if not (any(r.is_tested for r in device.results) or device.problem or report.interrupted):
             device.problem = f"nothing was tested on {device.name}"
     report.seconds = time.monotonic() - started
     return report
+
+
+class _Plan(NamedTuple):
+    suite: Suite
+    device: DeviceReport
+    losses: Losses
+
+
+def _conclude(suite: Suite, device: DeviceReport) -> None:
+    places = {case_id: place for place, case_id in enumerate(device.planned)}
+    device.results.sort(key=lambda result: places[result.id])
+    broken = broken_primitives(device.results)
+    for place, result in enumerate(device.results):
+        if result.outcome is Outcome.FAILED and not result.is_stale_gap:
+            device.results[place] = blamed(result._replace(script=suite.script(result.id)), broken)
 
 
 class _Campaign(contextlib.ExitStack):
@@ -74,17 +100,18 @@ class _Campaign(contextlib.ExitStack):
             self._map = pool.map
         self.callback(self._stop)
 
-    def run(self, devices: Sequence[tv.Device | str]) -> None:
-        report = self._report
-        suites = [Suite(device, report.full, report.seed) for device in devices or self._usable()]
-        plans: dict[str, tuple[Suite, DeviceReport]] = {}
-        for suite, device in zip(suites, self._share(self._describe, suites)):
-            plans.setdefault(device.name, (suite, device))
-        report.devices = [device for _, device in plans.values()]
-        for device in report.devices:
-            self._watch(device)
-        batches = [(*plan, ids) for plan in plans.values() for ids in _batches(plan[1].planned)]
-        self._share(self._run_batch, batches)
+    def plan(self, suites: Iterable[Suite]) -> list[_Plan]:
+        plans = {plan.device.name: plan for plan in self._share(self._plan, suites)}
+        self._report.devices = [plan.device for plan in plans.values()]
+        return list(plans.values())
+
+    def run(self, plans: Sequence[_Plan]) -> None:
+        for plan in plans:
+            self._watch(plan.device)
+        # Each stage waits for the one before, to know which primitives would end its workers.
+        for stage in (_foundations, _other_primitives, _functions):
+            batches = [(plan, ids) for plan in plans for ids in stage(plan.device.planned)]
+            self._share(self._run_batch, batches)
 
     def _share(self, task: Callable[[Host, Any], T], items: Iterable[Any]) -> list[T]:
         def on_an_idle_host(item: Any) -> T:
@@ -96,25 +123,25 @@ class _Campaign(contextlib.ExitStack):
 
         return list(self._map(on_an_idle_host, items))
 
-    def _usable(self) -> list[str]:
+    def usable(self) -> list[str]:
         statuses = self._hosts[-1].statuses()
         self._report.left_out = [status.problem for status in statuses if status.problem]
         return [device for status in statuses for device in status.devices]
 
-    def _describe(self, host: Host, suite: Suite) -> DeviceReport:
+    def _plan(self, host: Host, suite: Suite) -> _Plan:
         try:
             device = host.describe(suite)
         except WorkerError as error:
-            return DeviceReport(str(suite.device), problem=f"opening {suite.device}: {error}")
+            device = DeviceReport(str(suite.device), problem=f"opening {suite.device}: {error}")
         globs = [f"*{pattern}*" for pattern in self._report.patterns]
         if globs:
             device.planned = [i for i in device.planned if any(fnmatchcase(i, g) for g in globs)]
-        return device
+        return _Plan(suite, device, Losses())
 
-    def _run_batch(self, host: Host, batch: tuple[Suite, DeviceReport, list[str]]) -> None:
-        suite, device, ids = batch
+    def _run_batch(self, host: Host, batch: tuple[_Plan, list[str]]) -> None:
+        (suite, device, losses), ids = batch
         try:
-            for result in () if device.problem else host.run(suite, ids):
+            for result in () if device.problem else host.run(suite, ids, losses):
                 if self._is_over:
                     return
                 device.results.append(result)
@@ -129,7 +156,15 @@ class _Campaign(contextlib.ExitStack):
             host.stop()
 
 
-def _batches(ids: Iterable[str]) -> Iterator[list[str]]:
-    supply = iter(ids)
-    while batch := list(itertools.islice(supply, _BATCH)):
-        yield batch
+def _foundations(ids: list[str]) -> list[list[str]]:
+    return [[case_id for case_id in ids if primitive_of(case_id) in _FOUNDATIONS]]
+
+
+def _other_primitives(ids: list[str]) -> list[list[str]]:
+    groups = itertools.groupby(ids, primitive_of)
+    return [list(own) for name, own in groups if name and name not in _FOUNDATIONS]
+
+
+def _functions(ids: list[str]) -> list[list[str]]:
+    own = [case_id for case_id in ids if not primitive_of(case_id)]
+    return [own[start : start + _BATCH] for start in range(0, len(own), _BATCH)]

@@ -16,9 +16,15 @@ from trivet_conformance.campaign import run_suite
 from trivet_conformance.generator import open_device
 from trivet_conformance.hosts import TIMEOUT
 from trivet_conformance.processes import WorkerError, usable_cores
-from trivet_conformance.reports.data import as_json
+from trivet_conformance.reports import as_html, as_json, as_junit
+from trivet_conformance.reports.text import printable
 
 _INTERRUPTED = 130
+_FORMATS = {
+    "json": (as_json, "every result as JSON"),
+    "junit": (as_junit, "JUnit XML"),
+    "html": (as_html, "a page of operations by backends and dtypes"),
+}
 
 
 class _CannotRunError(Exception):
@@ -65,9 +71,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SECONDS",
         help="fail a case that takes its worker longer (default: %(default)g)",
     )
-    suite.add_argument(
-        "--json", nargs="?", const="-", type=_output, metavar="FILE", help="write every result"
-    )
+    for name, (_, what) in _FORMATS.items():
+        text = f"write {what}, without a file to standard output"
+        suite.add_argument(
+            f"--{name}", nargs="?", const="-", type=_output, metavar="FILE", help=text
+        )
     fuzz = commands.add_parser("fuzz", help="check random programs against plain NumPy")
     fuzz.set_defaults(command=_fuzz)
     _add_backend_option(fuzz)
@@ -116,7 +124,7 @@ def _backends(options: argparse.Namespace) -> int:
     statuses = backend_statuses()
     width = max((len(status.name) for status in statuses), default=0)
     for status in statuses:
-        print(f"{status.name:<{width}}  {status.problem or ', '.join(status.devices)}")
+        print(printable(f"{status.name:<{width}}  {status.problem or ', '.join(status.devices)}"))
     return 0
 
 
@@ -124,9 +132,12 @@ def _conformance(options: argparse.Namespace) -> int:
     _require("rich", "scipy")
     from trivet_conformance.reports.terminal import print_report, progress_bars
 
+    files = {name: file for name in _FORMATS if (file := getattr(options, name))}
+    if len({os.path.realpath(file) for file in files.values()}) < len(files):
+        raise _CannotRunError(f"--{' and --'.join(files)} need a file each")
     with progress_bars() as watch:
         report = run_suite(
-            options.backend or (),
+            *options.backend or (),
             patterns=options.patterns or (),
             full=options.full,
             seed=options.seed,
@@ -134,20 +145,18 @@ def _conformance(options: argparse.Namespace) -> int:
             timeout=options.timeout,
             watch=watch,
         )
-    if options.json == "-":
-        sys.stdout.write(as_json(report))
-    elif options.json:
-        Path(options.json).write_text(as_json(report), "utf-8")
-    print_report(report, sys.stderr if options.json == "-" else sys.stdout)
+    print_report(report, sys.stderr if "-" in files.values() else sys.stdout)
     for problem in report.left_out:
-        print(f"Left out: {problem}", file=sys.stderr)
-    for device in report.devices:
-        if device.problem:
-            _fail(options, device.problem)
-    if report.interrupted:
-        _fail(options, "interrupted, so these results are partial")
-        return _INTERRUPTED
-    return int(not report.passed) if report.devices else _fail(options, "no backend can be used")
+        print(f"Left out: {printable(problem)}", file=sys.stderr)
+    for fault in filter(None, [*[device.problem for device in report.devices], report.problem]):
+        _fail(options, fault)
+    for name, file in files.items():
+        text = _FORMATS[name][0](report)
+        if file == "-":
+            sys.stdout.write(text)
+        else:
+            Path(file).write_text(text, "utf-8")
+    return _INTERRUPTED if report.interrupted else int(not report.passed)
 
 
 def _fuzz(options: argparse.Namespace) -> int:
@@ -188,10 +197,10 @@ def _usable_devices() -> list[str]:
     statuses = backend_statuses()
     for status in statuses:
         if status.problem:
-            print(f"Left out: {status.problem}", file=sys.stderr)
+            print(f"Left out: {printable(status.problem)}", file=sys.stderr)
     return [device for status in statuses for device in status.devices]
 
 
 def _fail(options: argparse.Namespace, problem: str) -> int:
-    print(f"trivet {options.name}: {problem}", file=sys.stderr)
+    print(f"trivet {options.name}: {printable(problem)}", file=sys.stderr)
     return 1

@@ -26,23 +26,31 @@ from trivet_conformance.tolerances import ulp
 class Mismatch(AssertionError):
     """A backend did something other than what the spec says."""
 
+    shape: Shape = ()
+    worst: Shape = ()
+    """Where the worst element lies in an array of that `shape`."""
+    ulps: float | None = None
 
-def compare(what: str, actual: Any, expected: Any) -> None:
-    """Raise `Mismatch` unless `actual` is as expected, with any tensors on the current device."""
+
+def compare(what: str, actual: Any, expected: Any) -> float:
+    """Raise `Mismatch` unless `actual` is as expected, with any tensors on the current device.
+
+    It returns the worst error in ulps.
+    """
     if isinstance(expected, Near | np.ndarray | np.generic):
         values = expected.values if isinstance(expected, Near) else expected
         compare_form(what, actual, values.shape, expected.dtype)
-        _compare_arrays(what, actual.numpy(), expected)
-    elif isinstance(expected, OnHost):
-        _compare_arrays(what, actual, expected.values)
-    elif type(expected) is tuple:
+        return compare_arrays(what, actual.numpy(), expected)
+    if isinstance(expected, OnHost):
+        return compare_arrays(what, actual, expected.values)
+    if type(expected) is tuple:
         _require(what, "type", type(actual), tuple)
         _require(what, "length", len(actual), len(expected))
-        for position, pair in enumerate(zip(actual, expected)):
-            compare(f"item {position} of {what}", *pair)
-    else:
-        # Unlike ==, repr tells 1 from 1.0 and from True, and 0.0 from -0.0, and matches NaN.
-        _require(what, "value", repr(actual), repr(expected))
+        pairs = enumerate(zip(actual, expected))
+        return max([compare(f"item {at} of {what}", *pair) for at, pair in pairs], default=0.0)
+    # Unlike ==, repr tells 1 from 1.0 and from True, and 0.0 from -0.0, and matches NaN.
+    _require(what, "value", repr(actual), repr(expected))
+    return 0.0
 
 
 def compare_form(what: str, actual: Any, shape: Shape, dtype: DType) -> None:
@@ -66,7 +74,7 @@ def _require(what: str, quality: str, actual: object, expected: object) -> None:
         raise Mismatch(f"{what} has the wrong {quality}: expected {expected}, got {actual}")
 
 
-def _compare_arrays(what: str, actual: Array, expected: Any) -> None:
+def compare_arrays(what: str, actual: Array, expected: Any) -> float:
     values = np.asarray(expected.values if isinstance(expected, Near) else expected)
     on_host = f"{what}, on the host,"
     _require(on_host, "type", type(actual), np.ndarray)
@@ -77,7 +85,19 @@ def _compare_arrays(what: str, actual: Array, expected: Any) -> None:
         wrong = _too_far(actual, expected) if is_near else _bits_differ(actual, values)
         if wrong.any():
             allowed = expected.allowed if is_near else precise(0)
-            raise Mismatch(_describe(what, actual, values, wrong, allowed))
+            raise _mismatch(what, actual, values, wrong, allowed)
+        return _worst_ulps(actual, expected) if is_near else 0.0
+
+
+def _worst_ulps(actual: Array, expected: Near) -> float:
+    """Of each value for an elementwise function, and else of the largest, as terms may cancel."""
+    sizes = np.abs(expected.values)
+    counts = np.isfinite(sizes) & np.isfinite(actual) & np.logical_not(expected.unspecified)
+    if not expected.signed_zeros:
+        sizes = sizes.max(initial=0, where=counts)
+    counts &= sizes > np.abs(expected.allowed)  # or no digit is promised
+    errors = np.abs(precise(actual) - expected.values) / ulp(sizes, expected.dtype)
+    return float(errors.max(initial=0, where=counts))
 
 
 def _bits_differ(actual: Array, expected: Array) -> Array:
@@ -112,16 +132,20 @@ def _part_too_far(part: Callable[[Array], Array], result: Array, expected: Near)
     return wrong
 
 
-def _describe(what: str, actual: Array, expected: Array, wrong: Array, allowed: Array) -> str:
+def _mismatch(what: str, actual: Array, expected: Array, wrong: Array, allowed: Array) -> Mismatch:
     allowed = np.broadcast_to(allowed, wrong.shape)
     distance = np.abs(precise(actual) - precise(expected))
     unit = ulp(precise(expected), actual.dtype) if actual.dtype in INEXACT else precise(1)
     badness = np.where(wrong, np.nan_to_num(distance / unit, nan=np.inf), -1)
     worst = tuple(map(int, np.unravel_index(np.argmax(badness), wrong.shape)))
-    return (
+    mismatch = Mismatch(
         f"{what} is wrong in {np.count_nonzero(wrong)} of {wrong.size} elements\n"
         f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}, "
         f"off by {float(distance[worst]):.3g} where {float(abs(allowed[worst])):.3g} is allowed\n"
         f"expected values {show(expected.astype(actual.dtype))}\n"
         f"actual values {show(actual)}"
     )
+    mismatch.shape, mismatch.worst = wrong.shape, worst
+    if actual.dtype in INEXACT and np.isfinite(ulps := float((distance / unit)[worst])):
+        mismatch.ulps = ulps
+    return mismatch

@@ -71,7 +71,10 @@ class Loss:
         }
         """The weight and the offset of each result's elements, which are then squared."""
         self.bend = {at: rng.uniform(-1, 1, bases[at].shape) for at in self.varied}
-        self.slopes = {at: self._slopes(at, rng) for at in self.varied}
+        self.slopes = {
+            at: self.slopes_along(at, np.asarray(rng.uniform(-1, 1, bases[at].shape)))
+            for at in self.varied
+        }
 
     def _results(self, moves: dict[int, Array]) -> dict[int, Array]:
         bases = [np.array(b + moves[at] if at in moves else b) for at, b in enumerate(self.bases)]
@@ -92,9 +95,7 @@ class Loss:
         squares = [np.sum((results[at] * w + c) ** 2) for at, (w, c) in self.terms.items()]
         return float(sum(squares)) / 2
 
-    def _slopes(self, at: int, rng: np.random.Generator) -> Slopes:
-        direction = np.asarray(rng.uniform(-1, 1, self.bases[at].shape))
-
+    def slopes_along(self, at: int, direction: Array) -> Slopes:
         def moved(along: float, across: float) -> float:
             moves = {other: bend * across for other, bend in self.bend.items()}
             return self._value(moves | {at: moves[at] + direction * along})

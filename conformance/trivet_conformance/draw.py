@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from trivet_conformance.inputs import LAYOUTS, Input
-from trivet_conformance.oracle import INTEGERS, SIGNED, Array, DType, Shape, integer_limits
+from trivet_conformance.oracle import INT64, INTEGERS, Array, DType, Shape, integer_limits, narrowed
 from trivet_conformance.values import VALUES
 
 T = TypeVar("T")
@@ -101,7 +101,7 @@ class Draw:
 
     def positions(self, shape: Shape, size: int) -> Array:
         """Valid indices into an axis of `size`, in any integer dtype, and negative if it can."""
-        dtype = self.pick(SIGNED[-1], *INTEGERS)
+        dtype = narrowed(self.pick(INT64, *INTEGERS))
         least, greatest = integer_limits(dtype)
         bounds = max(least, -size), max(min(greatest, size - 1), 0)
         return self.rng.integers(*bounds, shape, endpoint=True).astype(dtype)

@@ -3,9 +3,11 @@ answers, or a Python value."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from trivet_conformance.oracle import Array, DType
+import numpy as np
+
+from trivet_conformance.oracle import Array, DType, cast, float_limits, narrowed
 
 
 class Near(NamedTuple):
@@ -37,6 +39,20 @@ class Raises(NamedTuple):
     text: str
     may_wait: bool = False
     """Whether it may come as late as the read of the result, since only the device can tell."""
+
+
+def on_a_narrow_device(answer: Any) -> Any:
+    """An answer in NumPy's default dtypes, in 32 bits if the device has no more."""
+    if type(answer) is tuple:
+        return tuple(map(on_a_narrow_device, answer))
+    if not isinstance(answer, Near | np.ndarray | np.generic):
+        return answer
+    if (dtype := narrowed(answer.dtype)) == answer.dtype:
+        return answer
+    if not isinstance(answer, Near):
+        return cast(answer, dtype)
+    coarser = float_limits(dtype).eps / float_limits(answer.dtype).eps
+    return answer._replace(dtype=dtype, allowed=answer.allowed * coarser)
 
 
 def out_of_range(operation: str, number: object, dtype: DType | str) -> Raises:

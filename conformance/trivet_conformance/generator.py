@@ -9,14 +9,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import trivet as tv
 from trivet_conformance.draw import Draw, Traits, covering
-from trivet_conformance.gradient_sweeps import gradient_sweeps
+from trivet_conformance.gradient_sweeps import NARROW, gradient_sweeps
 from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
-from trivet_conformance.oracle import FLOAT64
+from trivet_conformance.inputs import Call
+from trivet_conformance.oracle import FLOAT32, FLOAT64, DType
+from trivet_conformance.primitive_trial import PrimitiveTrial
 from trivet_conformance.spec import Example, Function, Spec, Sweep
 from trivet_conformance.specs import families
-from trivet_conformance.trial import Trial
+from trivet_conformance.trial import Aliasing, Trial
 
 _FULL_RUN_FACTOR = 5
+
+AnyTrial = Trial | GradientTrial | PrimitiveTrial
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,8 +29,9 @@ class Case:
 
     id: str
     """`family/function/...`, the same for every seed and backend."""
-    trial: Callable[[], Trial | GradientTrial]
+    trial: Callable[[], AnyTrial]
     overrides: bool = True
+    needs: Sequence[DType] = ()
 
     @property
     def family(self) -> str:
@@ -58,15 +63,16 @@ def generate(
     The full run includes the quick one. Where the backend overrides a composite, each of its cases
     has a twin, with an id that ends in `/composed`, which runs without overrides.
     """
-    overridden = open_device(device).backend.overrides
+    backend = open_device(device).backend
+    overridden, widest = backend.overrides, FLOAT64 if tv.float64 in backend.dtypes else FLOAT32
     cases = []
     for family, members in (families() if specs is None else specs).items():
         for spec in members:
-            own = list(_expand(f"{family}/{spec.name}", spec, full, seed))
+            own = list(_expand(f"{family}/{spec.name}", spec, full, seed, widest))
             cases += own
             names = (spec.composite or spec.name).split()
             cases += [
-                Case(f"{case.id}/composed", case.trial, overrides=False)
+                dataclasses.replace(case, id=f"{case.id}/composed", overrides=False)
                 for case in own
                 if any(
                     name in overridden
@@ -78,10 +84,13 @@ def generate(
     return cases
 
 
-def _expand(prefix: str, spec: Spec, full: bool, seed: int) -> Iterator[Case]:
-    sweeps: list[tuple[str, Sweep, Callable[..., Trial | GradientTrial]]] = [
+def _expand(prefix: str, spec: Spec, full: bool, seed: int, widest: DType) -> Iterator[Case]:
+    sweeps: list[tuple[str, Sweep, Callable[..., AnyTrial]]] = [
         *[(f"{prefix}/{sweep.name}", sweep, _sampled) for sweep in spec.sweeps],
-        *[(f"{prefix}/gradient/{s.name}", s, _differentiated) for s in gradient_sweeps(spec)],
+        *[
+            (f"{prefix}/gradient/{sweep.name}", sweep, _differentiated)
+            for sweep in gradient_sweeps(spec, widest)
+        ],
     ]
     for key, sweep, make in sweeps:
         for number in range((sweep.count or len(sweep.dtypes)) * (_FULL_RUN_FACTOR if full else 1)):
@@ -90,7 +99,8 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int) -> Iterator[Case]:
             yield Case(f"{key}/{label}", trial)
     for name, example in spec.examples.items():
         if full or not example.heavy:
-            yield Case(f"{prefix}/{name}", functools.partial(_written_down, spec, example))
+            trial = functools.partial(_written_down, spec, example)
+            yield Case(f"{prefix}/{name}", trial, needs=example.needs)
 
 
 def _traits(sweep: Sweep, key: str, number: int) -> tuple[Traits, str]:
@@ -106,11 +116,17 @@ def _function(spec: Spec) -> Function:
     return spec.function or operator.attrgetter(spec.name)(tv)
 
 
-def _sampled(spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int) -> Trial:
+def _trial(spec: Spec, reference: Function, call: Call, aliasing: Aliasing) -> AnyTrial:
+    if spec.name.startswith("Backend."):
+        return PrimitiveTrial(spec.name.removeprefix("Backend."), spec.function, reference, call)
+    return Trial(_function(spec), reference, call, aliasing)
+
+
+def _sampled(spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int) -> AnyTrial:
     reference = sweep.reference or spec.reference
     assert reference is not None, f"{spec.name} has sweeps, so it needs a reference"
     call = sweep.sample(Draw(traits, key, number))
-    return Trial(_function(spec), reference, call, "as-reference" if spec.views else "none")
+    return _trial(spec, reference, call, "as-reference" if spec.views else "none")
 
 
 def _differentiated(
@@ -122,14 +138,14 @@ def _differentiated(
     assert spec.gradient is not None
     assert sweep.reference is not None
     call, loss = smooth_loss(sweep.sample, sweep.reference, draw, traits.dtype)
-    order = spec.gradient.order if traits.dtype == FLOAT64 else 1
+    order = spec.gradient.order if sweep.name != NARROW else 1
     return GradientTrial(spec.gradient.function or _function(spec), call, loss, traits.dtype, order)
 
 
-def _written_down(spec: Spec, example: Example) -> Trial:
+def _written_down(spec: Spec, example: Example) -> AnyTrial:
     def reference(*args: object, **kwargs: object) -> object:
         return example.expected() if callable(example.expected) else example.expected
 
     if example.program:
         return Trial(example.program, reference, example.call, "unchecked")
-    return Trial(_function(spec), reference, example.call, "unchecked" if spec.views else "none")
+    return _trial(spec, reference, example.call, "unchecked" if spec.views else "none")

@@ -8,18 +8,20 @@ from dataclasses import replace
 from trivet_conformance.differences import float_results
 from trivet_conformance.draw import Draw, Traits
 from trivet_conformance.inputs import LAYOUTS
-from trivet_conformance.oracle import FLOAT32, FLOAT64, FLOATS, HALVES
+from trivet_conformance.oracle import FLOAT32, FLOAT64, FLOATS, HALVES, DType
 from trivet_conformance.spec import Spec, Sweep, everywhere
 
+NARROW = "narrow"
 _DEGENERATE = ("0d", "empty", "one")
 _PROBES = 6
 
 
-@functools.lru_cache(maxsize=1024)
-def gradient_sweeps(spec: Spec) -> list[Sweep]:
+@functools.lru_cache(maxsize=2048)
+def gradient_sweeps(spec: Spec, widest: DType) -> list[Sweep]:
     """A sweep for each sampler, one of degenerate shapes, and one of the narrower dtypes.
 
-    A method that only calls a function has just the first kind.
+    The first two are in the device's `widest` float. A method that only calls a function has just
+    the first kind.
     """
     if (gradient := spec.gradient) is None:
         return []
@@ -38,7 +40,7 @@ def gradient_sweeps(spec: Spec) -> list[Sweep]:
             sweep.name,
             sweep.sample,
             count,
-            [FLOAT64],
+            [widest],
             shapes,
             sweep.layouts,
             ["ordinary"],
@@ -53,7 +55,7 @@ def gradient_sweeps(spec: Spec) -> list[Sweep]:
             chosen[key] = own
     sweeps = list(chosen.values())
     if (main := next(filter(None, chosen), None)) and not spec.name.startswith("Tensor."):
-        sweeps.append(replace(chosen[main], name="narrow", count=1, dtypes=(FLOAT32, *HALVES)))
+        sweeps.append(replace(chosen[main], name=NARROW, count=1, dtypes=(FLOAT32, *HALVES)))
     return sweeps
 
 

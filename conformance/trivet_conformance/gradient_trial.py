@@ -19,6 +19,7 @@ from trivet_conformance.spec import Function, Sampler
 from trivet_conformance.trial import no_warnings
 
 _ATTEMPTS = 30
+_MOST_ELEMENTS_TO_DIFFERENCE = 64  # one at a time, to explain a failure
 # The sampler's own values, and then ranges within the domains of `asin`, and of `log` and `acosh`.
 _RANGES = (None, (-0.9, 0.9), (1.1, 3.0))
 
@@ -108,5 +109,22 @@ class GradientTrial:
             raise Mismatch(
                 f"{what} is wrong along a random direction: expected {expected}, "
                 f"got {terms.sum()}, where {allowed:.3g} is allowed\n"
+                f"{self._by_element(order, at, values)}"
                 f"actual values {show(values)}\nat the values {show(base)}"
             )
+
+    def _by_element(self, order: str, at: int, actual: Array) -> str:
+        if not 0 < actual.size <= _MOST_ELEMENTS_TO_DIFFERENCE:
+            return ""
+        try:
+            units = np.eye(actual.size).reshape(-1, *actual.shape)
+            slopes = [getattr(self.loss.slopes_along(at, unit), order) for unit in units]
+        except NotSmoothError:
+            return ""
+        expected = np.reshape(slopes, actual.shape)
+        distance = np.abs(actual.astype(FLOAT64) - expected)
+        worst = tuple(map(int, np.unravel_index(np.argmax(distance), actual.shape)))
+        return (
+            f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}\n"
+            f"expected values {show(expected)}\n"
+        )

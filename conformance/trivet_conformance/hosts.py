@@ -5,23 +5,26 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections import deque
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 import trivet as tv
 from trivet.backend import BackendStatus, backend_statuses
-from trivet_conformance.generator import Case, generate, open_device
+from trivet_conformance.blame import primitives_called
+from trivet_conformance.generator import open_device
 from trivet_conformance.processes import Worker, WorkerError
-from trivet_conformance.results import DeviceReport, Outcome, Result
-from trivet_conformance.runner import run_case
-from trivet_conformance.spec import Spec
+from trivet_conformance.results import DeviceReport, Outcome, Result, function_of
+from trivet_conformance.runner import on_device, run_case
+from trivet_conformance.suite import Suite
 
 TIMEOUT = 120.0
 """Seconds for one case by default, and at least as many for importing a backend."""
+
+_TRANSFERS = ("from_host", "to_host")
+_MOST_LOSSES_OF_A_FUNCTION = 3
 
 
 class Source(Hashable, Protocol):
@@ -30,29 +33,23 @@ class Source(Hashable, Protocol):
     def load(self) -> Suite: ...
 
 
-@dataclass(frozen=True)
-class Suite:
-    """The cases of one device."""
+class Losses:
+    """What has cost a device its process. Each time takes a restart, and perhaps a timeout."""
 
-    device: tv.Device | str
-    full: bool = False
-    seed: int = 0
-    specs: Mapping[str, Sequence[Spec]] | None = None
+    def __init__(self) -> None:
+        self.primitives: dict[str, str] = {}
+        """Those to call no more, each with the function whose case was lost."""
+        self._functions: Counter[str] = Counter()
 
-    def load(self) -> Suite:
-        return self
+    def add(self, result: Result) -> None:
+        self._functions[result.function] += 1
+        # No case can tell the two transfers apart.
+        for name in _TRANSFERS if result.primitive in _TRANSFERS else [result.primitive]:
+            if name:
+                self.primitives.setdefault(name, result.function)
 
-    @functools.cached_property
-    def cases(self) -> dict[str, Case]:
-        cases = generate(self.device, full=self.full, seed=self.seed, specs=self.specs)
-        return {case.id: case for case in cases}
-
-    def describe(self) -> DeviceReport:
-        try:
-            device = open_device(self.device)
-        except tv.TrivetError as error:
-            return DeviceReport(str(self.device), problem=str(error))
-        return DeviceReport(str(device), list(self.cases), dict(device.backend.known_gaps))
+    def is_hopeless(self, case_id: str) -> bool:
+        return self._functions[function_of(case_id)] >= _MOST_LOSSES_OF_A_FUNCTION
 
 
 class Host:
@@ -64,9 +61,8 @@ class Host:
     def describe(self, source: Source) -> DeviceReport:
         return source.load().describe()
 
-    def run(self, source: Source, ids: Sequence[str]) -> Iterator[Result]:
-        suite = source.load()
-        return (run_case(suite.cases[case_id], suite.device) for case_id in ids)
+    def run(self, source: Source, ids: Sequence[str], losses: Losses) -> Iterator[Result]:
+        return (_examined(source.load(), case_id, {}) for case_id in ids)
 
     def stop(self) -> None:
         """Make a `run` in another thread end soon."""
@@ -88,38 +84,72 @@ class IsolatedHost(Host):
 
     def describe(self, source: Source) -> DeviceReport:
         (device,) = self._worker.stream(self._patience, _describe, source)
-        self._known_gaps[source] = device.known_gaps
-        self._worker.loaded.add(source)
+        if not device.problem:
+            self._known_gaps[source] = device.known_gaps
+            self._worker.loaded.add(source)
         return device
 
-    def run(self, source: Source, ids: Sequence[str]) -> Iterator[Result]:
+    def run(self, source: Source, ids: Sequence[str], losses: Losses) -> Iterator[Result]:
         """It raises `WorkerError` if a worker cannot open the device."""
-        waiting = deque(ids)
+        waiting = dict.fromkeys(ids)
+        results: Iterator[Result]
         while waiting:
-            if source not in self._worker.loaded and (problem := self.describe(source).problem):
-                raise WorkerError(problem)
-            since, is_spoiled = time.monotonic(), False
-            try:
-                for result in self._worker.stream(self._timeout, _run, source, list(waiting)):
-                    if result is None:
-                        is_spoiled = True
-                    else:
-                        waiting.popleft()
-                        yield result
-                    since = time.monotonic()
-            except WorkerError as error:
-                if waiting:
-                    seconds = time.monotonic() - since
-                    lost = Result(waiting.popleft(), Outcome.FAILED, str(error), seconds)
-                    yield lost.given(self._known_gaps[source])
-            if is_spoiled:
-                self._worker.close()
+            if hopeless := list(filter(losses.is_hopeless, waiting)):
+                results = (Result(i, Outcome.BLOCKED, blocked_by=function_of(i)) for i in hopeless)
+            else:
+                results = self._until_lost(source, list(waiting), losses)
+            for result in results:
+                del waiting[result.id]
+                yield result
+
+    def _until_lost(self, source: Source, ids: list[str], losses: Losses) -> Iterator[Result]:
+        self._load(source)
+        since, done, is_spoiled = time.monotonic(), 0, False
+        try:
+            for result in self._worker.stream(
+                self._timeout, _run, source, ids, {**losses.primitives}
+            ):
+                is_spoiled = result is None
+                if result is not None:
+                    yield result
+                    since, done = time.monotonic(), done + 1
+        except WorkerError as error:
+            if done < len(ids):
+                lost = Result(ids[done], Outcome.FAILED, str(error), time.monotonic() - since)
+                yield self._explained(source, lost, losses)
+        if is_spoiled:
+            self._worker.close()
+
+    def _explained(self, source: Source, lost: Result, losses: Losses) -> Result:
+        lost = lost.given(self._known_gaps[source])
+        if lost.outcome is Outcome.FAILED:
+            losses.add(lost)
+            with contextlib.suppress(WorkerError):
+                self._load(source)
+                (call,) = self._worker.stream(self._patience, _show_call, source, lost.id)
+                return lost._replace(detail=f"{lost.detail}\n{call}".rstrip())
+        return lost
+
+    def _load(self, source: Source) -> None:
+        if source not in self._worker.loaded and (problem := self.describe(source).problem):
+            raise WorkerError(problem)
 
     def stop(self) -> None:
         self._worker.kill()
 
     def close(self) -> None:
         self._worker.close()
+
+
+def _examined(suite: Suite, case_id: str, deadly: Mapping[str, str]) -> Result:
+    case, device = suite.cases[case_id], open_device(suite.device)
+    for name in primitives_called(case, device, deadly) if deadly else ():
+        if name in deadly:
+            return Result(case_id, Outcome.BLOCKED, blocked_by=deadly[name])
+    result = run_case(case, device)
+    if result.outcome is Outcome.FAILED and not result.is_stale_gap:
+        return result._replace(calls=tuple(primitives_called(case, device)))
+    return result
 
 
 # What follows runs in the worker.
@@ -139,10 +169,19 @@ def _describe(source: Source) -> Iterator[DeviceReport]:
     yield _loaded(source).describe()
 
 
-def _run(source: Source, ids: Sequence[str]) -> Iterator[Result | None]:
+def _show_call(source: Source, case_id: str) -> Iterator[str]:
+    suite = _loaded(source)
+    with on_device(case := suite.cases[case_id], suite.device):
+        call = case.trial().call
+    yield str(call)
+
+
+def _run(source: Source, ids: Sequence[str], deadly: Mapping[str, str]) -> Iterator[Result | None]:
     """None asks for a new worker: after a bad memory access, CUDA refuses all further work."""
-    suite, worked = _loaded(source), _worked_at_first(source)
-    for result in Host().run(suite, ids):
+    suite = _loaded(source)
+    worked = "from_host" not in deadly and _worked_at_first(source)
+    for case_id in ids:
+        result = _examined(suite, case_id, deadly)
         has_failed = result.outcome in (Outcome.FAILED, Outcome.KNOWN_GAP)
         is_spoiled = has_failed and worked and not _works(suite.device)
         yield result
@@ -152,6 +191,7 @@ def _run(source: Source, ids: Sequence[str]) -> Iterator[Result | None]:
 
 
 def _works(device: tv.Device | str) -> bool:
+    backend, values = open_device(device).backend, np.arange(2, dtype=np.float32)
     with contextlib.suppress(Exception):
-        return bool(tv.asarray(np.arange(2, dtype="f4"), device=device).tolist() == [0, 1])
+        return np.array_equal(backend.to_host(backend.from_host(values, False)), values)
     return False

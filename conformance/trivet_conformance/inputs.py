@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import trivet as tv
-from trivet_conformance.oracle import Array
+from trivet_conformance.oracle import Array, DType
+
+SHOWN_IN_FULL = 64
+"""The most elements of an array that a failure prints without gaps."""
 
 
 class Layout(NamedTuple):
@@ -19,6 +22,8 @@ class Layout(NamedTuple):
     store: Callable[[Array], Array]
     view: Callable[[Any, Any, tuple[int, ...]], Any]
     """Of a namespace, the base and the shape."""
+    primitive: Callable[[Any, Any, tuple[int, ...]], Any]
+    """The same of a backend."""
 
 
 def _rotation(ndim: int, by: int) -> tuple[int, ...]:
@@ -37,16 +42,35 @@ def _spread_out(values: Array) -> Array:
     return base
 
 
+def _backwards(shape: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice(n - 1, None, -1) if n else slice(None) for n in shape)
+
+
+def _unchanged(namespace: Any, base: Any, shape: tuple[int, ...]) -> Any:
+    return base
+
+
 LAYOUTS = {
-    "contiguous": Layout(lambda values: values, lambda xp, base, shape: base),
+    "contiguous": Layout(lambda values: values, _unchanged, _unchanged),
     "permuted": Layout(
         lambda values: values.transpose(_rotation(values.ndim, 1)),
         lambda xp, base, shape: xp.permute_dims(base, _rotation(len(shape), -1)),
+        lambda backend, base, shape: backend.permute(base, _rotation(len(shape), -1)),
     ),
-    "stepped": Layout(_spread_out, lambda xp, base, shape: base[_steps(len(shape))]),
-    "flipped": Layout(np.flip, lambda xp, base, shape: xp.flip(base)),
+    "stepped": Layout(
+        _spread_out,
+        lambda xp, base, shape: base[_steps(len(shape))],
+        lambda backend, base, shape: backend.slice(base, _steps(len(shape))),
+    ),
+    "flipped": Layout(
+        np.flip,
+        lambda xp, base, shape: xp.flip(base),
+        lambda backend, base, shape: backend.slice(base, _backwards(shape)),
+    ),
     "broadcast": Layout(
-        lambda values: values[:1], lambda xp, base, shape: xp.broadcast_to(base, shape)
+        lambda values: values[:1],
+        lambda xp, base, shape: xp.broadcast_to(base, shape),
+        lambda backend, base, shape: backend.broadcast(base, shape),
     ),
 }
 WRITABLE_LAYOUTS = tuple(name for name in LAYOUTS if name != "broadcast")
@@ -69,7 +93,7 @@ class Input:
 
 
 def show(values: Array) -> str:
-    text = np.array2string(values, 100, separator=", ", threshold=64, edgeitems=2)
+    text = np.array2string(values, 100, separator=", ", threshold=SHOWN_IN_FULL, edgeitems=2)
     text = text.replace("\n\n", "\n")
     return f"of shape {values.shape} and dtype {values.dtype}:\n{text}"
 
@@ -93,16 +117,25 @@ class Call:
         named = [(f"argument {n}", value) for n, value in enumerate(self.args, 1)]
         return "\n".join(f"{name} = {value!r}" for name, value in [*named, *self.kwargs.items()])
 
+    def dtypes(self) -> set[DType]:
+        """Those that the arguments have or name."""
+        return set(_dtypes_in([*self.args, *self.kwargs.values()]))
+
     def on_host(self, bases: Iterable[Array] | None = None) -> Arguments:
         """`bases` take the place of the inputs' own storage."""
-        return self._made(np, np.copy if bases is None else _in_turn(bases), lambda dtype: dtype)
+        make_base = np.copy if bases is None else _in_turn(bases)
+        return self.made(make_base, lambda x, base: x.view(np, base), lambda dtype: dtype)
 
     def on_device(self, bases: Iterable[tv.Tensor] | None = None) -> Arguments:
         """With tensors on the current backend."""
-        return self._made(tv, _uploaded if bases is None else _in_turn(bases), _own)
+        make_base = _uploaded if bases is None else _in_turn(bases)
+        return self.made(make_base, lambda x, base: x.view(tv, base), own_dtype)
 
-    def _made(
-        self, xp: Any, make_base: Callable[[Array], Any], make_dtype: Callable[[Any], Any]
+    def made(
+        self,
+        make_base: Callable[[Array], Any],
+        make_view: Callable[[Input, Any], Any],
+        make_dtype: Callable[[DType], Any],
     ) -> Arguments:
         bases: dict[Input, Any] = {}
 
@@ -110,7 +143,7 @@ class Call:
             if isinstance(value, Input):
                 if value not in bases:
                     bases[value] = make_base(value.base)
-                return value.view(xp, bases[value])
+                return make_view(value, bases[value])
             if type(value) in (tuple, list):
                 return type(value)(map(make, value))
             return make_dtype(value) if isinstance(value, np.dtype) else value
@@ -119,16 +152,26 @@ class Call:
         return Arguments(args, kwargs, list(bases.values()))
 
 
+def _dtypes_in(values: Iterable[Any]) -> Iterator[DType]:
+    for value in values:
+        if isinstance(value, tuple | list):
+            yield from _dtypes_in(value)
+        elif isinstance(value, Input | np.ndarray | np.generic):
+            yield value.dtype
+        elif isinstance(value, np.dtype | tv.DType):
+            yield np.dtype(value.name)
+
+
 def _in_turn(bases: Iterable[Any]) -> Callable[[Array], Any]:
     supply = iter(bases)
     return lambda _: next(supply)
 
 
 def _uploaded(base: Array) -> tv.Tensor:
-    return tv.asarray(base, dtype=_own(base.dtype))
+    return tv.asarray(base, dtype=own_dtype(base.dtype))
 
 
-def _own(dtype: np.dtype[Any]) -> Any:
+def own_dtype(dtype: np.dtype[Any]) -> Any:
     return getattr(tv, dtype.name)
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import ml_dtypes
@@ -25,6 +28,37 @@ COMPLEX64, COMPLEX128 = map(np.dtype, ("complex64", "complex128"))
 COMPLEXES: tuple[DType, ...] = (COMPLEX64, COMPLEX128)
 INEXACT = (*FLOATS, *COMPLEXES)
 DTYPES = (*REAL_DTYPES, *COMPLEXES)
+INT32, INT64 = SIGNED[2:]
+
+_held: ContextVar[frozenset[DType]] = ContextVar("held", default=frozenset(DTYPES))
+_HALF_AS_WIDE = {INT64: INT32, UNSIGNED[3]: UNSIGNED[2], FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
+
+
+@contextlib.contextmanager
+def holding(names: Iterable[str]) -> Iterator[None]:
+    """Answer for a device that has just these dtypes."""
+    token = _held.set(frozenset(map(np.dtype, names)))
+    try:
+        yield
+    finally:
+        _held.reset(token)
+
+
+def holds(dtype: DType) -> bool:
+    return dtype in _held.get()
+
+
+def narrowed(dtype: DType) -> DType:
+    """What the device gives where NumPy, unasked, would choose a dtype of 64 bits."""
+    return dtype if holds(dtype) else _HALF_AS_WIDE.get(dtype, dtype)
+
+
+def default_int() -> DType:
+    return narrowed(INT64)
+
+
+def default_float() -> DType:
+    return narrowed(FLOAT64)
 
 
 def is_python_number(value: object) -> bool:
@@ -68,8 +102,11 @@ def stand_in(dtype: DType) -> DType:
 
 
 def _restored(dtype: DType, operands: tuple[Any, ...]) -> DType:
-    """Undo `stand_in` on a promoted dtype."""
-    halves = {x.dtype for x in operands if not is_python_number(x)} & set(HALVES)
+    """Undo `stand_in` on a promoted dtype, and narrow one that no operand asked for."""
+    given = {x.dtype for x in operands if not is_python_number(x)}
+    if dtype in _HALF_AS_WIDE and dtype not in given:
+        return narrowed(dtype)
+    halves = given & set(HALVES)
     if dtype != FLOAT16 or not halves:
         return dtype
     return halves.pop() if len(halves) == 1 else FLOAT32

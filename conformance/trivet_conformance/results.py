@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
+
+_STALE_GAP = "it passes, so narrow or remove the known gap"
 
 
 class Outcome(enum.Enum):
@@ -15,6 +17,17 @@ class Outcome(enum.Enum):
     FAILED = "failed"
     UNSUPPORTED = "unsupported"
     KNOWN_GAP = "known gap"
+    BLOCKED = "blocked"
+
+
+def function_of(case_id: str) -> str:
+    return case_id.split("/")[1]
+
+
+def primitive_of(case_id: str) -> str:
+    """The primitive that a case calls directly, or else ""."""
+    owner, _, name = function_of(case_id).partition(".")
+    return name if owner == "Backend" else ""
 
 
 class Result(NamedTuple):
@@ -22,10 +35,40 @@ class Result(NamedTuple):
     outcome: Outcome
     detail: str = ""
     seconds: float = 0.0
+    ulps: float | None = None
+    """The worst error, where there is one to measure."""
+    calls: tuple[str, ...] = ()
+    """The primitives that a failure went through."""
+    blocked_by: str = ""
+    script: str = ""
+    """Python lines that fail in the same way."""
 
     @property
     def family(self) -> str:
         return self.id.partition("/")[0]
+
+    @property
+    def function(self) -> str:
+        return function_of(self.id)
+
+    @property
+    def primitive(self) -> str:
+        return primitive_of(self.id)
+
+    @property
+    def is_tested(self) -> bool:
+        return self.outcome in (Outcome.PASSED, Outcome.FAILED)
+
+    @property
+    def is_stale_gap(self) -> bool:
+        return self.detail.startswith(_STALE_GAP)
+
+    @property
+    def explanation(self) -> str:
+        """All that there is to say about it."""
+        cause = self.blocked_by and f"blocked by the failure of {self.blocked_by}"
+        script = self.script and f"To reproduce it:\n{self.script}"
+        return "\n".join(filter(None, [cause, self.detail, script]))
 
     def given(self, known_gaps: Mapping[str, str]) -> Result:
         """The result for a backend that declares these gaps."""
@@ -33,8 +76,7 @@ class Result(NamedTuple):
         if pattern is not None and self.outcome is Outcome.FAILED:
             return self._replace(outcome=Outcome.KNOWN_GAP, detail=known_gaps[pattern])
         if pattern is not None and self.outcome is Outcome.PASSED:
-            advice = f"it passes, so narrow or remove the known gap {pattern!r}"
-            return self._replace(outcome=Outcome.FAILED, detail=advice)
+            return self._replace(outcome=Outcome.FAILED, detail=f"{_STALE_GAP} {pattern!r}")
         return self
 
 
@@ -43,12 +85,25 @@ def count(results: Iterable[Result]) -> dict[Outcome, int]:
     return {outcome: counts[outcome] for outcome in Outcome if counts[outcome]}
 
 
-@dataclass
+class Fault(NamedTuple):
+    """The failures of one function, with the easiest to read first."""
+
+    function: str
+    failures: list[Result]
+    blocked: int
+    """How many other cases are blocked by it."""
+
+
+@dataclass(repr=False)
 class DeviceReport:
     name: str
     planned: list[str] = field(default_factory=list)
     """The ids of the cases to run."""
     known_gaps: dict[str, str] = field(default_factory=dict)
+    native: set[str] = field(default_factory=set)
+    """The functions for which the backend has its own call."""
+    dtypes: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
     problem: str | None = None
     """Why the device could not be tested."""
@@ -57,12 +112,31 @@ class DeviceReport:
     def failures(self) -> list[Result]:
         return [result for result in self.results if result.outcome is Outcome.FAILED]
 
+    @property
+    def faults(self) -> list[Fault]:
+        by_function = defaultdict(list)
+        for failure in self.failures:
+            by_function[failure.function].append(failure)
+        blocked = Counter(result.blocked_by for result in self.results)
+        return [
+            Fault(name, sorted(failures, key=lambda result: len(result.detail)), blocked[name])
+            for name, failures in by_function.items()
+        ]
 
-@dataclass
+    def __repr__(self) -> str:
+        counts = [f"{number} {outcome.value}" for outcome, number in count(self.results).items()]
+        faulty = ", ".join(fault.function for fault in self.faults)
+        parts = [", ".join(counts), faulty and f"the failures are in {faulty}", self.problem]
+        return f"{self.name}: {'; '.join(filter(None, parts))}"
+
+
+@dataclass(repr=False)
 class Report:
     seed: int
     full: bool
     patterns: list[str]
+    started: str
+    """The date and time, as in ISO 8601."""
     devices: list[DeviceReport] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     """Why each installed backend that nobody asked for cannot be used."""
@@ -70,6 +144,18 @@ class Report:
     seconds: float = 0.0
 
     @property
+    def problem(self) -> str | None:
+        if self.interrupted:
+            return "interrupted, so these results are partial"
+        return None if self.devices else "no backend can be used"
+
+    @property
     def passed(self) -> bool:
-        is_faulty = any(device.problem or device.failures for device in self.devices)
-        return bool(self.devices) and not is_faulty and not self.interrupted
+        return not (self.problem or any(d.problem or d.failures for d in self.devices))
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {name: number for d in self.devices for name, number in d.versions.items()}
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, [*map(repr, self.devices), self.problem]))

@@ -3,34 +3,75 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import re
 import time
 import traceback
+from collections.abc import Iterator
+
+import numpy as np
 
 import trivet as tv
 from trivet.backend import use_overrides
 from trivet_conformance.comparison import Mismatch
 from trivet_conformance.generator import Case
+from trivet_conformance.inputs import SHOWN_IN_FULL, Call
+from trivet_conformance.oracle import INTEGERS, holding, holds
 from trivet_conformance.results import Outcome, Result
+
+_LACKS_64_BITS = re.compile(r"does not support (u?int64|float64)$")
 
 
 def run_case(case: Case, device: tv.Device | str) -> Result:
     started = time.perf_counter()
-    with tv.use_backend(device) as opened, use_overrides(case.overrides):
-        outcome, detail = _attempt(case)
-    result = Result(case.id, outcome, detail, time.perf_counter() - started)
-    return result.given(opened.backend.known_gaps)
+    with on_device(case, device) as opened:
+        result = _attempt(case)
+    return result._replace(seconds=time.perf_counter() - started).given(opened.backend.known_gaps)
 
 
-def _attempt(case: Case) -> tuple[Outcome, str]:
+@contextlib.contextmanager
+def on_device(case: Case, device: tv.Device | str) -> Iterator[tv.Device]:
+    """The setting in which a case's trial is made and checked."""
+    with (
+        tv.use_backend(device) as opened,
+        use_overrides(case.overrides),
+        holding(dtype.name for dtype in opened.backend.dtypes),
+        opened.backend.under_test(),
+    ):
+        yield opened
+
+
+def _attempt(case: Case) -> Result:
     trial = case.trial()
     try:
-        trial.check()
+        return Result(case.id, Outcome.PASSED, ulps=trial.check())
     except tv.UnsupportedError as error:
-        return Outcome.UNSUPPORTED, str(error)
-    except Exception as error:
-        problem = str(error) if isinstance(error, Mismatch) else traceback.format_exc()
-        # An index error that is still waiting on the device would fail the next case too.
-        with contextlib.suppress(Exception):
-            tv.synchronize()
-        return Outcome.FAILED, f"{problem.rstrip()}\n{trial.call}".rstrip()
-    return Outcome.PASSED, ""
+        if not _LACKS_64_BITS.search(str(error)) or _asks_for_more(case, trial.call):
+            return Result(case.id, Outcome.UNSUPPORTED, str(error))
+        problem, ulps = f"nothing in this call asks for 64 bits, yet it raised\n{error}", None
+    except Mismatch as error:
+        problem, ulps = f"{error}{_inputs_at_the_worst(error, trial.call)}", error.ulps
+    except Exception:
+        problem, ulps = traceback.format_exc().rstrip(), None
+    # An index error that is still waiting on the device would fail the next case too.
+    with contextlib.suppress(Exception):
+        tv.synchronize()
+    return Result(case.id, Outcome.FAILED, f"{problem}\n{trial.call}".rstrip(), ulps=ulps)
+
+
+def _asks_for_more(case: Case, call: Call) -> bool:
+    """Whether the case names a dtype that the device lacks, or integers that promote to one."""
+    dtypes = {*call.dtypes(), *case.needs}
+    integers = dtypes.intersection(INTEGERS)
+    return not all(map(holds, [*dtypes, np.result_type(bool, *integers)]))
+
+
+def _inputs_at_the_worst(mismatch: Mismatch, call: Call) -> str:
+    """Arrays are shown cut short, so the elements that matter may be missing from them."""
+    if math.prod(mismatch.shape) <= SHOWN_IN_FULL:
+        return ""
+    return "".join(
+        f"\nargument {number} has {x[mismatch.worst]!s} at {mismatch.worst}"
+        for number, x in enumerate(call.on_host().args, 1)
+        if isinstance(x, np.ndarray) and x.shape == mismatch.shape
+    )

@@ -69,6 +69,8 @@ class Example:
     """What to call in place of the spec's function."""
     heavy: bool = False
     """Whether only the full run has it."""
+    needs: Sequence[DType] = ()
+    """Dtypes of 64 bits that the program asks for itself, beside those of its arguments."""
 
 
 def gives(call: Call, values: Any, dtype: Any = "float32") -> Example:
@@ -79,9 +81,11 @@ def refuses(call: Call, kind: type[Exception], text: str) -> Example:
     return Example(call, Raises(kind, text))
 
 
-def scenario(program: Function, expected: Any, *args: Any, heavy: bool = False) -> Example:
+def scenario(
+    program: Function, expected: Any, *args: Any, heavy: bool = False, needs: Sequence[DType] = ()
+) -> Example:
     """An example of several steps."""
-    return Example(Call(*args), expected, program, heavy)
+    return Example(Call(*args), expected, program, heavy, needs)
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ class Gradient:
 @dataclass(frozen=True, eq=False)
 class Spec:
     name: str
-    """A name in `trivet`, or `Tensor.` and a method's."""
+    """A name in `trivet`, or a method's after `Tensor.` or `Backend.`."""
     reference: Function | None = None
     """The function on NumPy arrays, with an answer from `expectations`. It may write to them."""
     sweeps: Sequence[Sweep] = ()

@@ -28,6 +28,8 @@ COMPLEX_ARITHMETIC_ULPS = 4
 COMPLEX_FUNCTION_ULPS = 10
 # A sum in blocks, however long, is as good as this many additions in a row.
 BLOCKED_SUM_STEPS = 1024
+# Roundings for each row of a well-conditioned matrix, or for each doubling of a transform's length.
+NORMWISE_STEPS = 8
 # Finite differences count once two estimates are this close, and a gradient gets ten times that.
 DIFFERENCES_AGREE = 1e-7
 # A gradient in a narrow dtype rounds in the function, in the cotangent and in each step of a rule.

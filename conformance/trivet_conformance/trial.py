@@ -12,12 +12,15 @@ import numpy as np
 
 import trivet as tv
 from trivet_conformance.comparison import Mismatch, compare, compare_error
-from trivet_conformance.expectations import Raises
+from trivet_conformance.expectations import Raises, on_a_narrow_device
 from trivet_conformance.inputs import Arguments, Call
+from trivet_conformance.oracle import holds
 from trivet_conformance.spec import Function
 
 # Aliasing does not depend on size, and a write is one more kernel.
-_MOST_ELEMENTS_TO_OVERWRITE = 64
+MOST_ELEMENTS_TO_OVERWRITE = 64
+
+Aliasing = Literal["none", "as-reference", "unchecked"]
 
 
 @dataclass(frozen=True)
@@ -25,23 +28,29 @@ class Trial:
     function: Function
     reference: Function
     call: Call
-    aliasing: Literal["none", "as-reference", "unchecked"]
+    aliasing: Aliasing
 
-    def check(self) -> None:
-        """Raise `Mismatch`, or whatever the backend raises, unless the call is right."""
+    def check(self) -> float:
+        """Raise `Mismatch`, or whatever the backend raises, unless the call is right.
+
+        It returns the worst error in ulps.
+        """
         host = self.call.on_host()
         expected = host.ask(self.reference)
+        if all(map(holds, self.call.dtypes())):
+            expected = on_a_narrow_device(expected)
         with no_warnings():
             device = self.call.on_device()
             if isinstance(expected, Raises):
                 self._check_refusal(device, expected)
                 _compare_inputs("after the error", device, host)
-                return
+                return 0.0
             result = device.pass_to(self.function)
-            compare("the result", result, expected)
+            ulps = compare("the result", result, expected)
             _compare_inputs("after the call", device, host)
             if self.aliasing != "unchecked" and self._overwrite(result, expected):
                 _compare_inputs("after a write to the result", device, host)
+            return ulps
 
     def _check_refusal(self, device: Arguments, expected: Raises) -> None:
         try:
@@ -61,7 +70,7 @@ class Trial:
         """Change every element of small results, and of the reference's views. Whether any was."""
         if type(result) is tuple:
             return sum(map(self._overwrite, result, expected)) > 0
-        if not isinstance(result, tv.Tensor) or not 0 < result.size <= _MOST_ELEMENTS_TO_OVERWRITE:
+        if not isinstance(result, tv.Tensor) or not 0 < result.size <= MOST_ELEMENTS_TO_OVERWRITE:
             return False
         old = result.numpy()
         new = np.asarray(old == 0).astype(old.dtype)

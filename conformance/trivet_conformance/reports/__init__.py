@@ -1,1 +1,7 @@
-"""A run's report, in each of its formats."""
+"""A run's report as a file. `terminal` is left out here, since it loads rich."""
+
+from trivet_conformance.reports.data import as_json
+from trivet_conformance.reports.junit import as_junit
+from trivet_conformance.reports.page import as_html
+
+__all__ = ["as_html", "as_json", "as_junit"]

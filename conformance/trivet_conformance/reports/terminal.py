@@ -18,14 +18,16 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
-from trivet_conformance.results import DeviceReport, Outcome, Report, Result, count
+from trivet_conformance.reports.text import printable
+from trivet_conformance.results import DeviceReport, Fault, Outcome, Report, Result, count
 
-_FAILURES_IN_FULL = 10
+_FAULTS_IN_FULL = 10
 _STYLES = {
     Outcome.PASSED: "green",
     Outcome.FAILED: "bold red",
     Outcome.UNSUPPORTED: "dim",
     Outcome.KNOWN_GAP: "yellow",
+    Outcome.BLOCKED: "magenta",
 }
 
 
@@ -40,7 +42,7 @@ def progress_bars() -> Iterator[Callable[[DeviceReport], None]]:
         if device.name in bars:
             progress.update(bars[device.name], completed=len(device.results))
         elif device.planned:
-            bars[device.name] = progress.add_task(device.name, total=len(device.planned))
+            bars[device.name] = progress.add_task(printable(device.name), total=len(device.planned))
 
     with Progress(*columns, console=Console(stderr=True), refresh_per_second=4) as progress:
         yield watch
@@ -49,18 +51,25 @@ def progress_bars() -> Iterator[Callable[[DeviceReport], None]]:
 def print_report(report: Report, file: TextIO) -> None:
     console = Console(file=file, markup=False, highlight=False, emoji=False)
     for device in report.devices:
-        for number, failure in enumerate(device.failures):
-            console.print(f"FAILED {device.name} {failure.id}", style="red", soft_wrap=True)
-            if number < _FAILURES_IN_FULL:
-                console.print(failure.detail, end="\n\n", soft_wrap=True)
-        if len(device.failures) > _FAILURES_IN_FULL:
-            console.print(f"Pick a case with -k to see its details on {device.name}.")
+        for number, fault in enumerate(faults := device.faults):
+            console.print(printable(_headline(device, fault)), style="red", soft_wrap=True)
+            if number < _FAULTS_IN_FULL:
+                console.print(printable(fault.failures[0].explanation), end="\n\n", soft_wrap=True)
+        if len(faults) > _FAULTS_IN_FULL:
+            console.print("Pick a case with -k to see its details.")
     if tested := [device for device in report.devices if device.results]:
         console.print(_table(tested))
 
 
+def _headline(device: DeviceReport, fault: Fault) -> str:
+    first, *others = fault.failures
+    more = f", and {len(others)} more of {fault.function}" if others else ""
+    blocked = f", which blocks {fault.blocked} other cases" if fault.blocked else ""
+    return f"FAILED {device.name} {first.id}{more}{blocked}"
+
+
 def _table(devices: list[DeviceReport]) -> Table:
-    table = Table("family", *[device.name for device in devices])
+    table = Table("family", *[printable(device.name) for device in devices])
     for family in dict.fromkeys(result.family for d in devices for result in d.results):
         table.add_row(
             family, *[_counts(r for r in d.results if r.family == family) for d in devices]

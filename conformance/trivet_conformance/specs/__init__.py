@@ -9,7 +9,8 @@ from trivet_conformance.spec import Spec
 
 
 def families() -> dict[str, list[Spec]]:
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    """The primitives come first, as everything else rests on them."""
+    names = ["primitives", *[module.name for module in pkgutil.iter_modules(__path__)]]
     return {
         name: importlib.import_module(f"{__name__}.{name}").SPECS
         for name in names

@@ -91,16 +91,16 @@ def _wrong_dtypes(name: str, operands: Sequence[Any]) -> Raises:
     return Raises(TypeError, f"{name}: needs {needs}, got {' and '.join(map(str, got))}")
 
 
-def _each_edge(draw: Draw) -> Call:
+def each_edge(draw: Draw) -> Call:
     # Repeated, so that each value meets both a vectorised loop and its scalar tail.
     return Call(Input(np.tile(edges(draw.dtype), 3)))
 
 
-def _each_pair_of_edges(draw: Draw) -> Call:
+def each_pair_of_edges(draw: Draw) -> Call:
     return Call(*map(Input, np.meshgrid(edges(draw.dtype), edges(draw.dtype))))
 
 
-def _two_tensors(draw: Draw) -> Call:
+def two_tensors(draw: Draw) -> Call:
     x = draw.tensor()
     y = draw.other(draw.array(draw.broadcastable(x.shape)))
     return draw.pick(Call(x, y), Call(x, y), Call(y, x))
@@ -131,7 +131,7 @@ def _with_complex_scalar(draw: Draw) -> Call:
 def _tensors_or_numbers(draw: Draw) -> Call:
     x, number = draw.tensor(), draw.pick(3, 2.5, -1, 0.5)
     return draw.pick(
-        _two_tensors(draw), _two_tensors(draw), draw.pick(Call(x, number), Call(number, x))
+        two_tensors(draw), two_tensors(draw), draw.pick(Call(x, number), Call(number, x))
     )
 
 
@@ -177,7 +177,7 @@ def unary(
     """
     text = f"{name}: needs a Tensor, got list; convert with asarray"
     refusal = refuses(Call([1]), TypeError, text)
-    sweeps = _common_sweeps(_each_edge, one_tensor, dtypes)
+    sweeps = _common_sweeps(each_edge, one_tensor, dtypes)
     specs = [Spec(name, reference, sweeps, {"not-a-tensor": refusal, **(examples or {})})]
     if symbol:
         sweep = Sweep("operator", one_tensor, 3, dtypes)
@@ -195,7 +195,7 @@ def binary(
 ) -> list[Spec]:
     """As `unary`, for two operands."""
     sweeps = [
-        *_common_sweeps(_each_pair_of_edges, _two_tensors, dtypes),
+        *_common_sweeps(each_pair_of_edges, two_tensors, dtypes),
         once("mixed", _two_dtypes, 5, dtypes),
         once("scalar", _with_scalar, 8, dtypes),
         once("complex-scalar", _with_complex_scalar, 2, dtypes),
@@ -205,7 +205,7 @@ def binary(
         Spec(name, reference, sweeps, examples, gradient=Gradient(_tensors_or_numbers, count=3))
     ]
     if symbol:
-        sweep = Sweep("operator", _two_tensors, 2, dtypes, values=("ties",))
+        sweep = Sweep("operator", two_tensors, 2, dtypes, values=("ties",))
         specs.append(_operator_spec(symbol, symbol, reference, sweep))
     return specs
 

@@ -27,9 +27,6 @@ LIBRARY_DTYPES = (FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
 # One of each way into a library's dtypes.
 CONVERTED_DTYPES = (*LIBRARY_DTYPES, *HALVES, np.dtype("int16"))
 
-# Roundings for each row of a well-conditioned matrix, or for each doubling of a transform's length.
-STEPS = 8
-
 
 def double(x: Any) -> Array:
     x = np.asarray(x)
@@ -50,15 +47,17 @@ def complex_dtype(dtype: DType) -> DType:
 
 
 def normwise(values: Any, dtype: DType, rows: float, size: Any = None) -> Near:
-    """Within `STEPS * rows` roundings of `size`, by default that of the largest value."""
+    """Within `NORMWISE_STEPS * rows` roundings of `size`, by default that of the largest value."""
     values = double(values)
     size = np.abs(values[np.isfinite(values)]).max(initial=0) if size is None else size
     return tolerances.accumulated(
-        values, dtype, tolerances.drift(STEPS * rows, size, real_dtype(dtype))
+        values, dtype, tolerances.drift(tolerances.NORMWISE_STEPS * rows, size, real_dtype(dtype))
     )
 
 
 def residual_limit(dtype: DType, rows: int) -> float:
     """How far a product of factors of size 1 may be off. Half types round each factor once more."""
     rounding = 2 * float(float_limits(dtype).eps) if dtype in HALVES else 0
-    return float(tolerances.drift(STEPS * rows, 1, real_dtype(dtype))) + rounding
+    return (
+        float(tolerances.drift(tolerances.NORMWISE_STEPS * rows, 1, real_dtype(dtype))) + rounding
+    )

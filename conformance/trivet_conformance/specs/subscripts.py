@@ -175,6 +175,7 @@ SPECS = [
             ),
         },
         function=_setitem,
+        composite="write_broadcast",
         views=True,
     ),
     Spec(

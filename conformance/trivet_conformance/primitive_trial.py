@@ -1,0 +1,94 @@
+"""One primitive called on the backend itself, with no frontend to hide or to spread a fault."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import trivet as tv
+from trivet_conformance.comparison import Mismatch, compare_arrays, compare_error
+from trivet_conformance.expectations import Raises
+from trivet_conformance.inputs import LAYOUTS, Arguments, Call, own_dtype
+from trivet_conformance.oracle import Array, holds
+from trivet_conformance.spec import Function
+from trivet_conformance.trial import MOST_ELEMENTS_TO_OVERWRITE, no_warnings
+
+_VIEWS = ("reshape", "permute", "broadcast", "slice")
+_WRITES = ("write_slice", "scatter")
+
+
+class Operand(NamedTuple):
+    """A Python number, which `Backend.scalar` makes into an elementwise operand."""
+
+    value: Array
+
+
+@dataclass(frozen=True)
+class PrimitiveTrial:
+    name: str
+    function: Function | None
+    """Of the backend and the arguments, in place of the primitive."""
+    reference: Function
+    call: Call
+
+    def check(self) -> float:
+        """Raise `Mismatch`, or whatever the backend raises, unless the call is right."""
+        host = self.call.on_host()
+        host = Arguments(
+            tuple(a.value if type(a) is Operand else a for a in host.args), {}, host.bases
+        )
+        expected = host.ask(self.reference)
+        device = tv.get_backend()
+        for dtype in [*self.call.dtypes(), *filter(None, [getattr(expected, "dtype", None)])]:
+            if not holds(dtype):
+                raise tv.UnsupportedError(f"{self.name}: {device} does not support {dtype}")
+        with no_warnings():
+            return self._check_on(device.backend, host, expected)
+
+    def _check_on(self, backend: Any, host: Arguments, expected: Any) -> float:
+        given = self.call.made(
+            lambda base: backend.from_host(base, False),
+            lambda x, base: LAYOUTS[x.layout].primitive(backend, base, x.shape),
+            own_dtype,
+        )
+        args = [_operand(backend, arg) if type(arg) is Operand else arg for arg in given.args]
+
+        def run() -> Any:
+            if self.function:
+                return self.function(backend, *args)
+            return getattr(backend, self.name)(*args)
+
+        def compare_inputs(when: str) -> None:
+            for number, (base, values) in enumerate(zip(given.bases, host.bases), 1):
+                if number > 1 or self.name not in _WRITES:
+                    what = f"the storage of array {number} {when}"
+                    compare_arrays(what, backend.to_host(base), values)
+
+        if isinstance(expected, Raises):
+            try:
+                backend.to_host(run())
+            except tv.UnsupportedError:
+                raise
+            except Exception as error:
+                compare_error(error, expected)
+                return 0.0
+            raise Mismatch(f"expected {expected.kind.__name__}: {expected.text}\ngot no error")
+        result = run()
+        values = backend.to_host(result)
+        ulps = compare_arrays("the result", values, expected)
+        compare_inputs("after the call")
+        if self.name not in _VIEWS and 0 < values.size <= MOST_ELEMENTS_TO_OVERWRITE:
+            _overwrite(backend, result, values)
+            compare_inputs("after a write to the result")
+        return ulps
+
+
+def _operand(backend: Any, operand: Operand) -> Any:
+    return backend.scalar(operand.value.item(), own_dtype(operand.value.dtype))
+
+
+def _overwrite(backend: Any, x: Any, old: Array) -> None:
+    new = backend.from_host(np.asarray(old == 0).astype(old.dtype), False)
+    backend.to_host(backend.write_slice(x, (slice(None),) * old.ndim, new))
