@@ -10,6 +10,7 @@ from trivet.fusion import Memory
 
 HAS_TRITON = importlib.util.find_spec("triton") is not None
 collect_ignore_glob = [] if HAS_TRITON else ["test_triton_*"]
+collect_ignore_glob += [] if importlib.util.find_spec("numba") else ["test_numba_*"]
 
 TRITON_DEVICES = [d for s in backend_statuses() if s.name == "triton" for d in s.devices]
 
@@ -18,6 +19,18 @@ TRITON_DEVICES = [d for s in backend_statuses() if s.name == "triton" for d in s
 def triton_device(request):
     with tv.use_backend(request.param) as device:
         yield device
+
+
+@pytest.fixture
+def numba_device():
+    with tv.use_backend("numba") as device:
+        yield device
+
+
+@pytest.fixture
+def all_in_kernels(numba_device, monkeypatch):
+    monkeypatch.setattr(numba_device.backend, "threshold", 0)
+    return numba_device
 
 
 @pytest.fixture(autouse=HAS_TRITON)

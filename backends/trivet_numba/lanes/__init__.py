@@ -1,0 +1,40 @@
+"""The language that kernels are written in: Python functions over vectors of 16 lanes.
+
+Numba would vectorise a scalar loop only if it could prove that harmless, and so never one with a
+float sum, a bounds check or an `exp` in it. Here the vectors are explicit. A kernel is run once,
+on values whose operators write the instructions that Numba's code generator then compiles.
+"""
+
+from trivet_numba.lanes.arithmetic import (
+    bitcast,
+    bitwise_left_shift,
+    bitwise_right_shift,
+    cast,
+    checked,
+    floor,
+    floor_divide,
+    in_range,
+    maximum,
+    minimum,
+    modulo,
+    quotient,
+    random_word,
+    remainder,
+    sqrt,
+    threefry,
+)  # fmt: skip
+from trivet_numba.lanes.circular import atan2, cos, sin
+from trivet_numba.lanes.control import Variable, as_long_as, each, in_lanes, runs, when
+from trivet_numba.lanes.exponentials import erf, exp, expm1, log, log1p, pow, tanh
+from trivet_numba.lanes.folds import COMBINE, Scan, reduction
+from trivet_numba.lanes.halves import rounded
+from trivet_numba.lanes.memory import Arguments, Buffer, held_as, packing
+from trivet_numba.lanes.values import LANES, Value, constant, where
+
+__all__ = [
+    "COMBINE", "LANES", "Arguments", "Buffer", "Scan", "Value", "Variable", "as_long_as", "atan2",
+    "bitcast", "bitwise_left_shift", "bitwise_right_shift", "cast", "checked", "constant", "cos",
+    "each", "erf", "exp", "expm1", "floor", "floor_divide", "held_as", "in_lanes", "in_range",
+    "log", "log1p", "maximum", "minimum", "modulo", "packing", "pow", "quotient", "random_word",
+    "reduction", "remainder", "rounded", "runs", "sin", "sqrt", "tanh", "threefry", "when", "where",
+]  # fmt: skip

@@ -1,0 +1,169 @@
+"""A kernel's arguments, and its loads and stores."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+
+import trivet as tv
+from trivet.backend import DType
+from trivet_numba.lanes import halves
+from trivet_numba.lanes.control import either, when
+from trivet_numba.lanes.values import (
+    LANES,
+    Building,
+    Ramp,
+    Value,
+    call,
+    constant,
+    register_type,
+    suffix,
+)
+
+POINTER = ir.PointerType()
+_BACKWARDS = range(LANES - 1, -1, -1)
+
+
+def held_as(dtype: DType) -> DType:
+    return tv.float32 if dtype.is_half else dtype
+
+
+def _all_of(guards: Sequence[Value]) -> Value | None:
+    return functools.reduce(operator.and_, guards) if guards else None
+
+
+def _direction(offset: Value) -> int:
+    """1 or -1 if the lanes are neighbours in memory, and else 0."""
+    step = offset.step if isinstance(offset, Ramp) else 0
+    return step if isinstance(step, int) and abs(step) == 1 else 0
+
+
+def _in_memory_order(value: Value, offset: Value) -> Value:
+    return value.spread().shuffled(_BACKWARDS) if _direction(offset) < 0 else value.spread()
+
+
+class Buffer:
+    """Elements at an address. No access touches a lane that is guarded or past its loop's end."""
+
+    def __init__(self, address: Any, dtype: DType) -> None:
+        self.address, self.dtype = address, dtype
+        self._stored = tv.uint8 if dtype.is_bool else tv.uint16 if dtype.is_half else dtype
+        self._alignment = ir.IntType(32)(dtype.itemsize)
+
+    def at(self, offset: Value) -> Any:
+        """The address of an element, of the lowest of neighbours, or of each lane's element."""
+        if direction := _direction(offset):
+            offset = offset.lane(0 if direction > 0 else LANES - 1)
+        element = register_type(self._stored)
+        address = Building.builder.gep(self.address, [offset.code], source_etype=element)
+        address.type = POINTER if offset.is_uniform else ir.VectorType(POINTER, LANES)
+        return address
+
+    def load(self, offset: Value, *guards: Value) -> Value:
+        """The elements, or zero where a guard is false."""
+        raw = self._load(offset, guards)
+        if self.dtype.is_half:
+            return halves.from_bits(raw, self.dtype)
+        return raw != 0 if self.dtype.is_bool else raw
+
+    def _load(self, offset: Value, guards: Sequence[Value]) -> Value:
+        zero = constant(0, self._stored)
+        if offset.is_uniform:
+            if (wanted := _all_of(guards)) is None:
+                return self._read(offset, True)
+            if not wanted.is_uniform and Building.active is not None:
+                wanted &= Building.active
+            return either(wanted, lambda: self._read(offset, True), lambda: zero)
+        by_lane = [guard for guard in guards if not guard.is_uniform]
+        if (wanted := _all_of([guard for guard in guards if guard.is_uniform])) is not None:
+            return either(wanted, lambda: self._load(offset, by_lane), zero.spread)
+        if Building.active is not None:
+            return self._load_masked(
+                offset, functools.reduce(operator.and_, by_lane, Building.active)
+            )
+        if (mask := _all_of(by_lane)) is None:
+            return self._load_all(offset)
+        # Many processors take a masked load one lane at a time.
+        return either(
+            ~mask, lambda: self._load_masked(offset, mask), lambda: self._load_all(offset)
+        )
+
+    def _read(self, offset: Value, is_uniform: bool) -> Value:
+        own_type = register_type(self._stored, is_uniform)
+        code = Building.builder.load(self.at(offset), typ=own_type, align=self.dtype.itemsize)
+        return Value(code, self._stored)
+
+    def _load_all(self, offset: Value) -> Value:
+        if _direction(offset):
+            return _in_memory_order(self._read(offset, False), offset)
+        # Single loads beat the gather instructions.
+        result = constant(0, self._stored).spread()
+        for lane in range(LANES):
+            result = result.with_lane(lane, self._read(offset.lane(lane), True))
+        return result
+
+    def _load_masked(self, offset: Value, mask: Value) -> Value:
+        address, zero = self.at(offset), constant(0, self._stored).spread().code
+        kind = "load" if _direction(offset) else "gather"
+        name = f"llvm.masked.{kind}.{suffix(zero.type)}.{suffix(address.type)}"
+        mask = _in_memory_order(mask, offset)
+        code = call(name, zero.type, address, self._alignment, mask.code, zero)
+        return _in_memory_order(Value(code, self._stored), offset)
+
+    def store(self, offset: Value, value: Value, *guards: Value) -> None:
+        """Of lanes with one offset, the last wins."""
+        raw = halves.to_bits(value, self.dtype) if self.dtype.is_half else value.to(self._stored)
+        if all(each.is_uniform for each in (offset, raw, *guards)):
+            wanted = _all_of(guards)
+            with contextlib.nullcontext() if wanted is None else when(wanted):
+                Building.builder.store(raw.code, self.at(offset), self.dtype.itemsize)
+            return
+        offset = offset.spread()
+        address, code = self.at(offset), _in_memory_order(raw, offset).code
+        mask = _all_of(guards if Building.active is None else (*guards, Building.active))
+        if mask is None and _direction(offset):
+            Building.builder.store(code, address, self.dtype.itemsize)
+            return
+        mask = _in_memory_order(constant(True, tv.bool) if mask is None else mask, offset)
+        kind = "store" if _direction(offset) else "scatter"
+        name = f"llvm.masked.{kind}.{suffix(code.type)}.{suffix(address.type)}"
+        call(name, ir.VoidType(), code, address, self._alignment, mask.code)
+
+    def prefetch(self, offset: Value) -> None:
+        """Ask for an element that will be needed soon. The offset may be out of range."""
+        to_read, into_all_caches, as_data = map(ir.IntType(32), (0, 3, 1))
+        first = offset if offset.is_uniform else offset.lane(0)
+        call("llvm.prefetch.p0", ir.VoidType(), self.at(first), to_read, into_all_caches, as_data)
+
+
+class Arguments:
+    """Eight bytes for each, which are read in order. `packing` says how to write a number."""
+
+    def __init__(self, address: Any) -> None:
+        self._address = address
+        self._read = 0
+
+    def word(self) -> Buffer:
+        """The next argument's own place, for a kernel to leave a result in."""
+        self._read += 1
+        words = Buffer(self._address, tv.int64)
+        return Buffer(words.at(constant(self._read - 1, tv.int32)), tv.int64)
+
+    def number(self, dtype: DType) -> Value:
+        word = self.word().load(constant(0, tv.int32))
+        if dtype.is_float:
+            return word.view(tv.float64).to(held_as(dtype))
+        return word != 0 if dtype.is_bool else word.to(dtype)
+
+    def buffer(self, dtype: DType) -> Buffer:
+        return Buffer(Building.builder.inttoptr(self.number(tv.int64).code, POINTER), dtype)
+
+
+def packing(dtype: DType) -> str:
+    """The `struct` code of an argument."""
+    return "d" if dtype.is_float else "Q" if dtype is tv.uint64 else "q"

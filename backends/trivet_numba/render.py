@@ -1,0 +1,175 @@
+"""Python source for a kernel description, in the language of `trivet_numba.lanes`.
+
+A call takes kept positions `begin` to `end`, and one `part` of each row. The lanes lie along the
+last reduced axis if the tiling has one row, and otherwise along the last kept axis. Each
+instruction stands in the outermost loop that has all it needs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from trivet.fusion import Instruction, Kernel, Size, Stage, Writer, may_round, spell_number
+from trivet_numba.lanes import held_as
+
+_OPERATORS = {
+    "add": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "divide": "{} / {}",
+    "negative": "-{}",
+    "equal": "{} == {}",
+    "less": "{} < {}",
+    "less_equal": "{} <= {}",
+    "logical_not": "~{}",
+    "bitwise_and": "{} & {}",
+    "bitwise_or": "{} | {}",
+    "bitwise_xor": "{} ^ {}",
+}
+
+
+def render(kernel: Kernel) -> str:
+    return _Renderer(kernel).source()
+
+
+class _Renderer(Writer):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.instructions = kernel.instructions
+        self.kept = range(len(kernel.kept))
+        self.reduced = range(len(kernel.kept), len(kernel.kept + kernel.reduced))
+        self.is_along_rows = bool(kernel.reduced) and kernel.rows == 1
+        self.lane_axis = max(self.reduced if self.is_along_rows else self.kept, default=None)
+        self.fold = "whole" if self.is_along_rows else "by_lane"
+        self.axes: list[set[int]] = []
+        for position, (op, _, args, detail, _) in enumerate(self.instructions):
+            if op == "coordinate":
+                self.names[position] = f"axis{detail}"
+                self.axes.append({detail})
+            elif op in ("reduce", "scan"):
+                self.axes.append({*self.kept, *self.reduced[: None if op == "scan" else 0]})
+            else:
+                self.axes.append(set().union(*[self.axes[arg] for arg in args]))
+
+    def source(self) -> str:
+        kernel = self.kernel
+        self.read_arguments()
+        stages = kernel._replace(loops=bool(kernel.reduced)).stages()
+        with contextlib.ExitStack() as blocks:
+            *work, last = self.instructions
+            if kernel.flag is not None and not any(i.op in ("store", "check") for i in work):
+                unsettled = f"buffer{last.detail}.load(constant(0, int32)) == {kernel.flag}"
+                blocks.enter_context(self.block(f"with when({unsettled}):"))
+            first = () if stages[0].loops else stages.pop(0).positions
+            with self.walk(self.kept, kernel.kept, "begin", "end", first):
+                for stage in stages:
+                    self.run(stage)
+        header = f"def {kernel.name}_kernel(arguments, begin, end, part):"
+        return "\n".join([header, *self.lines, ""])
+
+    def read_arguments(self) -> None:
+        kernel, index = self.kernel, self.kernel.index_dtype
+        for n in range(kernel.reports):
+            self.line(f"bad_index{n} = arguments.word()")
+        for n, buffer in enumerate(kernel.buffers):
+            self.line(f"buffer{n} = arguments.buffer({buffer.dtype})")
+        for n, dtype in enumerate(kernel.scalars):
+            self.line(f"value{n} = arguments.number({dtype})")
+        for n in range(len(kernel.sizes)):
+            self.line(f"n{n} = arguments.number({index})")
+        self.line(f"begin, end, part = begin.to({index}), end.to({index}), part.to({index})")
+        if kernel.part_length:
+            length, count = map(spell_number, (kernel.part_length, kernel.reduced_count))
+            self.line(f"part_begin = part * {length}")
+            self.line(f"part_end = part_begin + minimum({length}, {count} - part_begin)")
+
+    @contextlib.contextmanager
+    def walk(
+        self, axes: range, extents: Sequence[Size], begin: str, end: str, work: Sequence[int]
+    ) -> Iterator[None]:
+        """Loops over these axes, with the work in them."""
+        with contextlib.ExitStack() as loops:
+            if outer := "".join(f"axis{axis}, " for axis in axes[:-1]):
+                space = f"({', '.join(map(spell_number, extents))}), {begin}, {end}"
+                loops.enter_context(self.block(f"for {outer}first, last in runs({space}):"))
+                begin, end = "first", "last"
+            inner = [
+                position
+                for position in work
+                if self.instructions[position].op == "reduce" or self.axes[position] & {*axes[-1:]}
+            ]
+            for position in work:
+                if position not in inner:
+                    self.write(position)
+            if axes:
+                loop = "in_lanes" if axes[-1] == self.lane_axis else "each"
+                loops.enter_context(self.block(f"for axis{axes[-1]} in {loop}({begin}, {end}):"))
+            for position in inner:
+                self.write(position)
+            yield
+
+    def run(self, stage: Stage) -> None:
+        if not stage.loops:
+            for position in stage.positions:
+                self.write(position)
+            return
+        kernel = self.kernel
+        folds = [at for at in stage.positions if self.instructions[at].op in ("reduce", "scan")]
+        for position in folds:
+            op, _, args, kind, _ = self.instructions[position]
+            dtypes = ", ".join(str(held_as(self.instructions[arg].dtype)) for arg in args)
+            make = "reduction" if op == "reduce" else "Scan"
+            self.line(f"{self.names[position]}_so_far = {make}({kind!r}, {dtypes})")
+        span = ("0", spell_number(kernel.reduced_count))
+        span = ("part_begin", "part_end") if kernel.part_length else span
+        with self.walk(self.reduced, kernel.reduced, *span, stage.positions):
+            pass
+        for position in folds:
+            if self.instructions[position].op == "reduce":
+                self.line(f"{self.names[position]} = {self.names[position]}_so_far.{self.fold}()")
+
+    def write(self, position: int) -> None:
+        instruction, name = self.instructions[position], self.names[position]
+        operands = self.operands(instruction)
+        if instruction.op == "reduce":
+            self.line(f"{name}_so_far.add({', '.join(operands)})")
+        elif instruction.op == "scan":
+            self.line(f"{name} = {name}_so_far.{self.fold}({', '.join(operands)})")
+        elif instruction.op == "store":
+            if self.kernel.flag is not None and position == len(self.instructions) - 1:
+                operands.append(f"{operands[1]} != {self.kernel.flag}")
+            self.line(f"buffer{instruction.detail}.store({', '.join(operands)})")
+        elif instruction.op != "coordinate":
+            self.line(f"{name} = {self.expression(instruction, operands)}")
+
+    def expression(self, instruction: Instruction, operands: list[str]) -> str:
+        op, dtype, args, detail, _ = instruction
+        if op == "part":
+            return "part"
+        if op == "scalar":
+            return f"value{detail}"
+        if op == "affine":
+            return self.affine(instruction, f"constant(0, {dtype})")
+        if op == "below":
+            return self.below(instruction)
+        if op == "load":
+            return f"buffer{detail}.load({', '.join(operands)})"
+        if op == "edge":
+            is_in_lanes: bool = self.instructions[args[0]].detail == self.lane_axis
+            return operands[0] + f".lane({'LANES - 1' if detail else 0})" * is_in_lanes
+        if op == "check":
+            word = "None" if detail[1] is None else f"bad_index{detail[1]}"
+            operands[1:1] = spell_number(detail[0]), str(dtype), word
+            return f"checked({', '.join(operands)})"
+        if op in ("quotient", "modulo", "in_range"):
+            operands.append(spell_number(detail))
+        elif op == "cast":
+            operands.append(str(dtype))
+        elif op == "bitcast":
+            operands += str(self.instructions[args[0]].dtype), str(dtype)
+        text = (
+            _OPERATORS[op].format(*operands) if op in _OPERATORS else f"{op}({', '.join(operands)})"
+        )
+        is_rounded = dtype.is_half and may_round(op) and op != "cast"
+        return f"rounded({text}, {dtype})" if is_rounded else text
