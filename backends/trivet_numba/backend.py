@@ -44,7 +44,7 @@ _MOST_FUSED_PARTS = 8
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
 _BORROWED: tuple[str, ...] = ("complex_", "fft_", "linalg_", "conv2d", "sort", "searchsorted")
 _BORROWED += ("topk", "bincount", "isin", "grouped", "run_", "read_masked", "true_positions")
-_BORROWED += ("repeat",)
+_BORROWED += ("repeat", "column_turns", "eigenvalue_order")
 
 
 def _threshold() -> int:
@@ -83,7 +83,7 @@ def _of_one(name: str) -> Any:
 
     def primitive(self: NumbaBackend, x: Array, *rest: Any) -> Array:
         if type(x) is not Lazy and x.size < self.threshold:
-            return reported_call(name, native, (x, *rest))
+            return self.call_at_once(name, native, x, *rest)
         if self.suits_library((x,), math.prod(_shape(x))):
             return self.call_library(name, native, x, *rest)
         return fused(self, self.lazy(x), *rest)
@@ -97,7 +97,7 @@ def _of_two(name: str) -> Any:
     def primitive(self: NumbaBackend, a: Array, b: Array) -> Array:
         if type(a) is not Lazy is not type(b):
             if (a.size if a.shape == b.shape else a.size * b.size) < self.threshold:
-                return reported_call(name, native, (a, b))
+                return self.call_at_once(name, native, a, b)
         elif self.is_large(a) or self.is_large(b):
             return fused(self, self.lazy(a), self.lazy(b))
         if self.suits_library((a, b), _joint_size((a, b))):
@@ -131,7 +131,13 @@ class NumbaBackend(BorrowingBackend):
                 self.call_library if name.startswith(_BORROWED) else self._if_small, name, native
             )
             for name, native in _LIBRARY.overrides.items()
-        } | {"threefry": self._threefry, "random_words": self._random_words}
+            if not name.endswith("_in_place")  # most of which may not decline
+        } | {
+            "threefry": self._threefry,
+            "random_words": self._random_words,
+            "write_broadcast": self._write_broadcast,
+            "write_masked_in_place": self._write_masked_in_place,
+        }
 
     # Which arrays go where
 
@@ -173,10 +179,20 @@ class NumbaBackend(BorrowingBackend):
 
     def _if_small(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
         arrays = list(filter(_is_array, args))
-        writes_to_lazy = type(args[0]) is Lazy and name.endswith("_in_place")
-        if writes_to_lazy or not self.suits_library(arrays, _joint_size(arrays)):
+        if not self.suits_library(arrays, _joint_size(arrays)):
             return NotImplemented
         return self.call_library(name, native, *args)
+
+    def _write_masked_in_place(self, x: Array, *rest: Array) -> Any:
+        name = "write_masked_in_place"
+        if type(x) is Lazy:
+            return NotImplemented
+        return self._if_small(name, _LIBRARY.overrides[name], x, *rest)
+
+    def _write_broadcast(self, x: Array, box: Box, value: Array) -> Array:
+        if type(x) is not Lazy is not type(value):
+            return _LIBRARY.overrides["write_broadcast"](x, box, value)
+        return self.write_slice(x, box, self.broadcast(value, _shape(self.slice(x, box))))
 
     def _threefry(self, *operands: Array) -> Any:
         if self.suits_library(operands, _joint_size(operands)):
@@ -241,12 +257,12 @@ class NumbaBackend(BorrowingBackend):
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
         if math.prod(shape) < self.threshold or dtype.is_complex:
-            return reported_call("full", _LIBRARY.full, (shape, value, dtype))
+            return self.call_at_once("full", _LIBRARY.full, shape, value, dtype)
         return super().full(shape, value, dtype)
 
     def iota(self, size: int, dtype: DType) -> Array:
         if size < self.threshold:
-            return reported_call("iota", _LIBRARY.iota, (size, dtype))
+            return self.call_at_once("iota", _LIBRARY.iota, size, dtype)
         return super().iota(size, dtype)
 
     def cast(self, x: Array, dtype: DType) -> Array:

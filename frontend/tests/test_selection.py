@@ -43,7 +43,7 @@ def test_a_bad_environment_variable_is_named():
 
 
 def test_unknown_names_list_the_known_ones():
-    with pytest.raises(ValueError, match="known backends are numpy, torch, triton"):
+    with pytest.raises(ValueError, match=r"known backends are .*numpy, torch, triton"):
         tv.set_backend("nunpy")
     with pytest.raises(ValueError, match="no device 'numpy:cuda' here; numpy has numpy:cpu"):
         tv.zeros(1, device="numpy:cuda")

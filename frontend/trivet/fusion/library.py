@@ -6,7 +6,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from trivet.core.profiling import KernelRecord, active_profiles, record_kernel
+from trivet.core.dispatch import WRITE_PRIMITIVES
+from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
 from trivet.fusion.backend import FusingBackend
 from trivet.fusion.graph import VIEWS
 from trivet.fusion.recorder import Lazy
@@ -31,18 +32,30 @@ class BorrowingBackend(FusingBackend):
     def from_library(self, result: Any) -> Any:
         if isinstance(result, tuple):
             return tuple(map(self.from_library, result))
-        return result if result is NotImplemented else self.take_over(result)
+        if result is NotImplemented:
+            return result
+        array = self.take_over(result)
+        if array is result and active_profiles.get():
+            record_allocation(array, _nbytes(array))
+        return array
 
     def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
         self.evaluate(args)  # together, so that operands can share kernels
         return self.from_library(reported_call(name, native, self.for_library(list(args))))
+
+    def call_at_once(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
+        """The same, sooner, where no operand is a `Lazy` and the result is not to become one."""
+        return self.call_library(name, native, *args) if active_profiles.get() else native(*args)
 
 
 def reported_call(name: str, native: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """A library call that `profile` lists."""
     result = native(*operands)
     if active_profiles.get() and name not in (*VIEWS, "scalar") and result is not NotImplemented:
-        record_kernel(KernelRecord(name, (name,), None, _nbytes(operands), _nbytes(result)))
+        read, written = _nbytes(operands), _nbytes(result)
+        if name in WRITE_PRIMITIVES:
+            read, written = _nbytes(operands[1:]), _nbytes(operands[2])
+        record_kernel(KernelRecord(name, (name,), None, read, written))
     return result
 
 
