@@ -1,8 +1,23 @@
 import os
 
+import pytest
+
 # SciPy reads this once, when it is first imported, and scikit-learn's dispatch needs it too.
 os.environ["SCIPY_ARRAY_API"] = "1"
 
 # Parallel workers already fill the cores, and threads that wait on each other would crawl.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """Backends that the test registers or chooses are forgotten after it."""
+    from trivet.backend import registry, selection
+
+    monkeypatch.setattr(selection, "_process_wide", selection.get_backend())
+    monkeypatch.setattr(registry, "_registered", {})
+    devices = registry._devices
+    yield
+    for spelling in [s for s, d in devices.items() if d.backend_name in registry._registered]:
+        del devices[spelling]

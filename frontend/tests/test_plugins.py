@@ -18,6 +18,13 @@ class Narrow(NumPyBackend):
 class Partial(Backend):
     def add(self, a, b): ...
 
+class Misspelt(NumPyBackend):
+    def sum(self, x, axes): ...
+
+class Unplugged(NumPyBackend):
+    def __init__(self, device):
+        raise OSError("no such card")
+
 @hookimpl
 def trivet_backends():
     return [BackendPlugin({})]
@@ -29,7 +36,13 @@ PLUGINS = {
     "impostor": OFFER.format("'numpy', 'impostor:Narrow', 1"),
     "absent": OFFER.format("'absent', 'no_such_library:Backend', 1, 'pip install the-library'"),
     "crashing": "raise RuntimeError('on import')",
+    "exiting": "raise SystemExit(3)",
     "silent": "",
+    "misspelt": OFFER.format("'misspelt', 'misspelt:Misspelt', 1"),
+    "unplugged": OFFER.format("'unplugged', 'unplugged:Unplugged', 1"),
+    "late": OFFER.format("'late', 'crashing:Backend', 1"),
+    "classless": OFFER.format("'classless', 'classless:Nothing', 1"),
+    "colon": OFFER.format("'a:b', 'colon:Narrow', 1"),
 }
 
 
@@ -41,7 +54,7 @@ def run(tmp_path_factory):
     metadata = site / "others-1.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text("Name: others\nVersion: 1\n")
-    entries = "".join(f"{name} = {name}\n" for name in PLUGINS)
+    entries = "".join(f"{name} = {name}\n" for name in PLUGINS) + "numpy = crashing\n"
     (metadata / "entry_points.txt").write_text(f"[trivet]\n{entries}")
 
     def run(code):
@@ -61,6 +74,20 @@ def test_broken_plugins_take_no_other_down(run):
     assert run(code) == "float64 True\n"
 
 
+@pytest.fixture(scope="module")
+def problems(run):
+    return run("""
+from trivet.backend import backend_statuses
+for status in backend_statuses():
+    print(status.problem)
+for name in ["unplugged", "partial"]:
+    try:
+        tv.set_backend(name)
+    except tv.BackendError as error:
+        print("chosen:", error)
+""")
+
+
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
@@ -68,11 +95,23 @@ def test_broken_plugins_take_no_other_down(run):
         ("future", "it is written for protocol 99, and this trivet has protocol 1"),
         ("absent", "No module named 'no_such_library'; pip install the-library"),
         ("crashing", "its plugin crashing failed: RuntimeError('on import')"),
+        ("exiting", "its plugin exiting failed: SystemExit(3)"),
         ("silent", "its plugin silent offers nothing"),
+        ("misspelt", "sum must take (self, x, axes, dtype), but takes (self, x, axes)"),
+        ("unplugged", "opening cpu failed: OSError('no such card')"),
+        ("late", "its import failed: RuntimeError('on import')"),
+        ("classless", "its import failed: AttributeError("),
+        ("a:b", "a name is made of letters, digits"),
+        ("numpy (impostor)", "the name 'numpy' is in use by trivet_numpy.backend:NumPyBackend"),
+        ("numpy (crashing)", "its plugin crashing failed"),
     ],
 )
-def test_a_broken_plugin_is_reported_with_its_cause(run, name, reason):
-    assert f"backend '{name}' cannot be used: {reason}" in run(f"tv.set_backend('{name}')")
+def test_a_broken_plugin_is_reported_with_its_cause(problems, name, reason):
+    assert f"backend '{name}' cannot be used: {reason}" in problems
+
+
+def test_choosing_a_broken_plugin_raises_its_cause(problems):
+    assert "chosen: backend 'partial' cannot be used: it lacks" in problems
 
 
 def test_default_dtypes_belong_to_the_device(run):

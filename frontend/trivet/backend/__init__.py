@@ -4,7 +4,8 @@ from trivet.backend.arrays import array_of, tensor_of
 from trivet.backend.library import LibraryBackend
 from trivet.backend.plugins import BackendPlugin, hookimpl
 from trivet.backend.protocol import PRIMITIVES, PROTOCOL_VERSION, Backend, Replay
-from trivet.backend.registry import BackendStatus, backend_statuses
+from trivet.backend.registry import BackendStatus, backend_statuses, installed_names
+from trivet.backend.selection import register_backend
 from trivet.core.dispatch import use_overrides
 from trivet.core.dlpack import HostExport, import_to_host
 from trivet.core.dtypes import DTYPES, REAL_DTYPES, DType, from_numpy
@@ -18,7 +19,7 @@ __all__ = [
     "DTYPES", "PRIMITIVES", "PROTOCOL_VERSION", "REAL_DTYPES", "Axes", "Backend", "BackendError",
     "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport", "IndexCheck",
     "KernelRecord", "LibraryBackend", "Reduce", "Replay", "Scalar", "Shape", "TrivetTypeError",
-    "TrivetValueError", "array_of",
-    "backend_statuses", "check_host_indices", "from_numpy", "hookimpl", "import_to_host", "quiet",
-    "record_compile", "record_kernel", "tensor_of", "use_overrides",
+    "TrivetValueError", "array_of", "backend_statuses", "check_host_indices", "from_numpy",
+    "hookimpl", "import_to_host", "installed_names", "quiet", "record_compile", "record_kernel",
+    "register_backend", "tensor_of", "use_overrides",
 ]  # fmt: skip

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pluggy
 
 from trivet.backend.protocol import PROTOCOL_VERSION
+from trivet.backend.validation import name_problem
 
 _GROUP = "trivet"
 
@@ -37,33 +38,50 @@ def trivet_backends() -> Iterable[BackendPlugin]:  # type: ignore[empty-body]
 def discover() -> tuple[dict[str, BackendPlugin], dict[str, str]]:
     """The offered backends by name, and why each of the others was turned down."""
     offers: dict[str, BackendPlugin] = {}
-    refusals: dict[str, str] = {}
+    problems: list[tuple[str, str, str]] = []
     # trivet's own come first, so that no other package can take their names.
     for entry in sorted(importlib.metadata.entry_points(group=_GROUP), key=_priority):
         try:
-            # A manager each: one hook call over all plugins would end at the first that raises.
-            manager = pluggy.PluginManager(_GROUP)
-            manager.add_hookspecs(sys.modules[__name__])
-            manager.register(entry.load(), entry.name)
-            manager.check_pending()
-            (plugins,) = manager.hook.trivet_backends() or [()]
-            found = [BackendPlugin(*plugin) for plugin in plugins]
-        except Exception as error:
-            refusals[entry.name] = f"its plugin {entry.value} failed: {error!r}"
-            continue
-        if not found:
-            refusals[entry.name] = f"its plugin {entry.value} offers nothing from trivet_backends"
+            found = _offered_by(entry)
+            problem = None if found else "offers nothing from trivet_backends"
+        except (Exception, SystemExit) as error:
+            found, problem = [], f"failed: {error!r}"
+        if problem:
+            problems.append((entry.name, entry.value, f"its plugin {entry.value} {problem}"))
         for plugin in found:
-            if plugin.name in offers:
-                refusals[f"{plugin.name} ({entry.value})"] = "another plugin has that name"
-            elif plugin.protocol != PROTOCOL_VERSION:
-                refusals[plugin.name] = (
-                    f"it is written for protocol {plugin.protocol}, "
-                    f"and this trivet has protocol {PROTOCOL_VERSION}"
-                )
+            if problem := _problem_of(plugin, offers):
+                problems.append((str(plugin.name), entry.value, problem))
             else:
                 offers[plugin.name] = plugin
+    refusals: dict[str, str] = {}
+    for name, module, problem in problems:
+        refusals[f"{name} ({module})" if name in offers or name in refusals else name] = problem
     return offers, refusals
+
+
+def _offered_by(entry: importlib.metadata.EntryPoint) -> list[BackendPlugin]:
+    # A manager each: one hook call over all plugins would end at the first that raises.
+    manager = pluggy.PluginManager(_GROUP)
+    manager.add_hookspecs(sys.modules[__name__])
+    manager.register(entry.load(), entry.name)
+    manager.check_pending()
+    (plugins,) = manager.hook.trivet_backends() or [()]
+    return [
+        BackendPlugin(*p) for p in ([plugins] if isinstance(plugins, BackendPlugin) else plugins)
+    ]
+
+
+def _problem_of(plugin: BackendPlugin, offers: dict[str, BackendPlugin]) -> str | None:
+    if problem := name_problem(plugin.name):
+        return problem
+    if plugin.name in offers:
+        return f"the name {plugin.name!r} is in use by {offers[plugin.name].backend}"
+    if plugin.protocol != PROTOCOL_VERSION:
+        return (
+            f"it is written for protocol {plugin.protocol!r}, "
+            f"and this trivet has protocol {PROTOCOL_VERSION}"
+        )
+    return None
 
 
 def _priority(entry: importlib.metadata.EntryPoint) -> tuple[bool, str]:

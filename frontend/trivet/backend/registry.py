@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import pkgutil
 import threading
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from trivet.backend.plugins import discover
-from trivet.backend.protocol import PRIMITIVES, Backend
+from trivet.backend.protocol import Backend
+from trivet.backend.validation import name_problem, problem_of
 from trivet.core.device import Device
+from trivet.core.dispatch import clear_function_caches
 from trivet.core.errors import BackendError, TrivetTypeError, TrivetValueError
 from trivet.core.tensor import DeviceLike
 
 _plugins = functools.cache(discover)
+_registered: dict[str, Any] = {}  # a class or an instance, by name
 _devices: dict[str, Device] = {}  # under every spelling that has been asked for
 _opening = threading.RLock()
 
@@ -45,52 +50,116 @@ def open_devices() -> list[Device]:
 
 def _open(spelling: str) -> Device:
     backend_name, _, wanted = spelling.partition(":")
-    backend_class = _load(backend_name)
-    known = backend_class.devices()
-    wanted = wanted or backend_class.default_device()
-    name = next((name for name in known if f"{name}:".startswith(f"{wanted}:")), None)
-    if name is None:
-        choices = ", ".join(f"{backend_name}:{name}" for name in known)
-        raise TrivetValueError(
-            f"there is no device {spelling!r} here; {backend_name} has {choices}"
-        )
+    backend, known = _load(backend_name)
+    name = _chosen(backend_name, backend, known, wanted)
     full_name = f"{backend_name}:{name}"
     if full_name not in _devices:
-        _devices[full_name] = Device(backend_name, name, backend_class(name))
+        _devices[full_name] = _new_device(backend_name, backend, name)
     return _devices[full_name]
 
 
-def _load(name: str) -> type[Backend[Any]]:
+def _chosen(backend_name: str, backend: Any, known: Sequence[str], wanted: str) -> str:
+    with _blaming(backend_name, "default_device"):
+        prefix = wanted or backend.default_device()
+    for name in known:
+        if f"{name}:".startswith(f"{prefix}:"):
+            return name
+    choices = ", ".join(f"{backend_name}:{name}" for name in known)
+    raise TrivetValueError(
+        f"there is no device '{backend_name}:{prefix}' here; {backend_name} has {choices}"
+    )
+
+
+def _new_device(backend_name: str, backend: Any, name: str) -> Device:
+    with _blaming(backend_name, f"opening {name}"):
+        instance: Backend[Any] = backend(name) if isinstance(backend, type) else backend
+        if problem := problem_of(instance):
+            raise _unusable(backend_name, problem)
+        return Device(backend_name, name, instance)
+
+
+def _load(name: str) -> tuple[Any, Sequence[str]]:
+    """The backend of this name, and its devices."""
     offers, refusals = _plugins()
+    if name in _registered:
+        return _checked(name, _registered[name])
     if name in offers:
         try:
-            backend_class: type[Backend[Any]] = pkgutil.resolve_name(offers[name].backend)
-            missing = [p for p in PRIMITIVES if not _implements(backend_class, p)]
-            if not missing and backend_class.devices():
-                return backend_class
-            problem = f"it lacks the primitives {', '.join(missing)}" if missing else "no device"
-        except Exception as error:
-            problem = "; ".join(filter(None, [f"{error}" or repr(error), offers[name].install]))
-    elif name in refusals:
-        problem = refusals[name]
-    else:
-        known = ", ".join(offers) or "none, as trivet is not installed"
-        raise TrivetValueError(f"unknown backend {name!r}; the known backends are {known}")
-    raise BackendError(f"backend {name!r} cannot be used: {problem}")
+            backend = pkgutil.resolve_name(offers[name].backend)
+        except (Exception, SystemExit) as error:
+            cause = (
+                str(error) if isinstance(error, ImportError) else f"its import failed: {error!r}"
+            )
+            raise _unusable(name, "; ".join(filter(None, [cause, offers[name].install]))) from error
+        return _checked(name, backend)
+    if name in refusals:
+        raise _unusable(name, refusals[name])
+    known = ", ".join([*offers, *_registered]) or "none, as trivet is not installed"
+    raise TrivetValueError(f"unknown backend {name!r}; the known backends are {known}")
 
 
-def _implements(backend_class: type, primitive: str) -> bool:
-    method = getattr(backend_class, primitive, None)
-    return callable(method) and not getattr(method, "__isabstractmethod__", False)
+def _checked(name: str, backend: Any) -> tuple[Any, Sequence[str]]:
+    is_class = isinstance(backend, type)
+    with _blaming(name, "devices"):
+        if problem := problem_of(backend):
+            raise _unusable(name, problem)
+        # An instance is open already, so it stands for one device.
+        known = backend.devices() if is_class else [backend.default_device()]
+        if isinstance(known, str) or not all(isinstance(device, str) for device in known):
+            raise _unusable(name, f"devices must give a sequence of strings, got {known!r}")
+    if not known:
+        raise _unusable(name, "no device")
+    return backend, known
+
+
+def _unusable(name: str, problem: str) -> BackendError:
+    return BackendError(f"backend {name!r} cannot be used: {problem}")
+
+
+@contextlib.contextmanager
+def _blaming(name: str, step: str) -> Iterator[None]:
+    try:
+        yield
+    except BackendError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise _unusable(name, f"{step} failed: {error!r}") from error
+
+
+def register(name: str, backend: Any) -> dict[Device, Device]:
+    """Add or replace a backend of no package. It gives the successor of each replaced device."""
+    if problem := name_problem(name):
+        raise TrivetValueError(f"register_backend: {problem}")
+    if name in installed_names():
+        raise _unusable(name, "an installed plugin has that name; choose another")
+    with _opening:
+        _, known = _checked(name, backend)
+        default = _chosen(name, backend, known, "")
+        old = {spelling: d for spelling, d in _devices.items() if d.backend_name == name}
+        names = {default, *[device.name for device in old.values() if device.name in known]}
+        new = {own: _new_device(name, backend, own) for own in names}
+        # Only now, so that a faulty version leaves the one before it in place.
+        _registered[name] = backend
+        for spelling, device in old.items():
+            del _devices[spelling]
+            device.backend_name = f"{name} (replaced)"
+        _devices.update({str(device): device for device in new.values()})
+        clear_function_caches()  # some know a device by its name
+    return {device: new.get(device.name, new[default]) for device in old.values()}
+
+
+def installed_names() -> list[str]:
+    """The names of all plugins, usable or not. This imports no backend's library."""
+    offers, refusals = _plugins()
+    return [*offers, *refusals]
 
 
 def backend_statuses(*names: str) -> list[BackendStatus]:
-    """These backends or all that are installed, usable or not. This imports each one's library."""
-    offers, refusals = _plugins()
+    """These backends or all that are known, usable or not. This imports each one's library."""
     statuses = []
-    for name in names or {**offers, **refusals}:
+    for name in names or [*installed_names(), *_registered]:
         try:
-            devices = tuple(f"{name}:{device}" for device in _load(name).devices())
+            devices = tuple(f"{name}:{device}" for device in _load(name)[1])
             statuses.append(BackendStatus(name, devices, None))
         except BackendError as error:
             statuses.append(BackendStatus(name, (), str(error)))

@@ -6,8 +6,10 @@ import contextlib
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import Any
 
-from trivet.backend.registry import resolve_device
+from trivet.backend.protocol import Backend
+from trivet.backend.registry import register, resolve_device
 from trivet.core.device import Device
 from trivet.core.errors import TrivetError
 from trivet.core.tensor import DeviceLike
@@ -62,3 +64,16 @@ def use_backend(device: DeviceLike, /) -> Iterator[Device]:
         yield resolved
     finally:
         _scoped.reset(token)
+
+
+def register_backend(name: str, backend: type[Backend[Any]] | Backend[Any]) -> Device:
+    """Offer a backend's class, or one instance, under `name` in this process. No package is needed.
+
+    Registering a name again replaces its backend, also where `set_backend` chose it. Tensors of
+    the old one keep working, and `to_device` moves them.
+    """
+    global _process_wide
+    successors = register(name, backend)
+    if _process_wide in successors:
+        _process_wide = successors[_process_wide]
+    return resolve_device(name)

@@ -32,7 +32,7 @@ VIEW_PRIMITIVES = frozenset({"reshape", "permute", "broadcast", "slice"})
 WRITE_PRIMITIVES = frozenset({"write_slice", "scatter"})
 _UNDEFINED = ("fft_", "linalg_")  # overrides that have no definition in primitives
 
-# Caches of backend functions, which must be emptied when overrides are switched.
+# Caches of backend functions, which must be emptied when overrides or backends are switched.
 function_caches: list[dict[Any, Any]] = []
 _overrides_on = os.environ.get("TRIVET_OVERRIDES") != "0"
 
@@ -238,5 +238,9 @@ def _switch_overrides(enabled: bool) -> None:
     global _overrides_on
     if enabled != _overrides_on:
         _overrides_on = enabled
-        for cache in function_caches:
-            cache.clear()
+        clear_function_caches()
+
+
+def clear_function_caches() -> None:
+    for cache in function_caches:
+        cache.clear()
