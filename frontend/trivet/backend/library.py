@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import builtins
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +10,12 @@ from typing import Any
 from trivet.backend.protocol import Backend
 from trivet.core.dtypes import DType, float32, int32, int64
 from trivet.core.errors import IndexCheck
-from trivet.core.layout import Axes, Box, Shape
+from trivet.core.layout import WHOLE, Axes, Box, Shape
 from trivet.core.primitives import Checks, check_host_indices
 from trivet.core.scalars import Scalar
+
+# A library may add floats one after another, so it gets no more than this many at a time.
+_BLOCK = 256
 
 
 def _unary(name: str) -> Any:
@@ -27,8 +30,8 @@ class LibraryBackend(Backend[Any]):
     """The primitives in terms of `xp`, a namespace in the style of the array API standard.
 
     It settles what the standard leaves open and trivet does not: casts out of range, division by
-    zero, negative powers, wide shifts and bad indices. A subclass sets `xp` and `device`, maps
-    the dtypes, and writes `from_host`, `to_host`, `bitcast`, `erf` and `scatter`.
+    zero, negative powers, wide shifts, long sums and bad indices. A subclass sets `xp` and
+    `device`, maps the dtypes, and writes `from_host`, `to_host`, `bitcast`, `erf` and `scatter`.
     """
 
     xp: Any
@@ -149,7 +152,8 @@ class LibraryBackend(Backend[Any]):
         return self.xp.broadcast_to(x, shape)
 
     def slice(self, x: Any, box: Box) -> Any:
-        return x[box]
+        # The standard defines no slice but the whole of an empty axis.
+        return x[tuple([entry if size else WHOLE for entry, size in zip(box, x.shape)])]
 
     def write_slice(self, x: Any, box: Box, value: Any) -> Any:
         x[box] = value
@@ -158,23 +162,53 @@ class LibraryBackend(Backend[Any]):
     def concat(self, parts: Sequence[Any], axis: int) -> Any:
         return self.xp.concat(parts, axis=axis)
 
+    @property
+    def _index_dtype(self) -> DType:
+        return int64 if int64 in self.dtypes else int32
+
     def checked_index(self, index: Any, check: IndexCheck | None) -> Any:
         """`index` in the default integer and in `range(check.size)`; it raises for a bad one."""
         if check is None:
             return index
         check_host_indices(self.to_host(index), check)
-        index = self.convert(index, int64 if int64 in self.dtypes else int32)
+        index = self.convert(index, self._index_dtype)
         return self.xp.where(index < 0, index + check.size, index)
 
     def gather(self, x: Any, indices: Sequence[Any], axis: int, checks: Checks) -> Any:
-        key = tuple(map(self.checked_index, indices, checks))
-        return x[(builtins.slice(None),) * axis + key]
+        # The standard cannot mix slices with index arrays, so the indexed axes become one.
+        end, flat = axis + len(indices), None
+        for index, check, size in zip(indices, checks, x.shape[axis:end]):
+            index = self.convert(self.checked_index(index, check), self._index_dtype)
+            flat = index if flat is None else flat * size + index
+        assert flat is not None
+        before, after = tuple(x.shape[:axis]), tuple(x.shape[end:])
+        rows = self.reshape(x, (*before, math.prod(x.shape[axis:end]), *after))
+        picked = self.xp.take(rows, self.reshape(flat, (math.prod(flat.shape),)), axis=axis)
+        return self.reshape(picked, (*before, *flat.shape, *after))
+
+    def _number(self, x: Any, dtype: DType) -> Any:
+        """The standard adds and multiplies no bools."""
+        return self.convert(x, dtype) if self.dtype_of(x).is_bool else x
+
+    def _in_blocks(self, x: Any, axis: int) -> Any:
+        """With `axis` padded by zeros and split in two, the second of one block's length."""
+        before, size, after = tuple(x.shape[:axis]), x.shape[axis], tuple(x.shape[axis + 1 :])
+        if spare := -size % _BLOCK:
+            x = self.concat([x, self.full((*before, spare, *after), -0.0, self.dtype_of(x))], axis)
+        return self.reshape(x, (*before, (size + spare) // _BLOCK, _BLOCK, *after))
 
     def sum(self, x: Any, axes: Axes, dtype: DType) -> Any:
-        return self.xp.sum(x, axis=axes, dtype=self.native_dtype(dtype))
+        x, native = self._number(x, dtype), self.native_dtype(dtype)
+        if not dtype.is_inexact or math.prod([x.shape[axis] for axis in axes]) <= _BLOCK:
+            return self.xp.sum(x, axis=axes, dtype=native)
+        for axis in reversed(axes):
+            while x.shape[axis] > _BLOCK:
+                x = self.xp.sum(self._in_blocks(x, axis), axis=axis + 1, dtype=native)
+            x = self.xp.sum(x, axis=axis, dtype=native)
+        return x
 
     def prod(self, x: Any, axes: Axes, dtype: DType) -> Any:
-        return self.xp.prod(x, axis=axes, dtype=self.native_dtype(dtype))
+        return self.xp.prod(self._number(x, dtype), axis=axes, dtype=self.native_dtype(dtype))
 
     def max(self, x: Any, axes: Axes) -> Any:
         return (self.xp.any if self.dtype_of(x).is_bool else self.xp.max)(x, axis=axes)
@@ -186,7 +220,16 @@ class LibraryBackend(Backend[Any]):
         return self.xp.argmax(x, axis=axis)
 
     def cumsum(self, x: Any, axis: int) -> Any:
-        return self.xp.cumulative_sum(x, axis=axis, dtype=x.dtype)
+        xp, shape = self.xp, tuple(x.shape)
+        if shape[axis] <= _BLOCK or not self.dtype_of(x).is_inexact:
+            return xp.cumulative_sum(x, axis=axis, dtype=x.dtype)
+        local = xp.cumulative_sum(self._in_blocks(x, axis), axis=axis + 1)
+        before = (WHOLE,) * axis
+        carried = self.cumsum(local[*before, :-1, -1:, ...], axis)
+        later = self.add(local[*before, 1:, ...], carried)
+        blocks = self.concat([local[*before, :1, ...], later], axis)
+        padded = self.reshape(blocks, (*shape[:axis], -1, *shape[axis + 1 :]))
+        return padded[*before, : shape[axis], ...]
 
     def cumprod(self, x: Any, axis: int) -> Any:
         return self.xp.cumulative_prod(x, axis=axis, dtype=x.dtype)
