@@ -18,6 +18,7 @@ from trivet_conformance.hosts import TIMEOUT
 from trivet_conformance.processes import WorkerError, usable_cores
 from trivet_conformance.reports import as_html, as_json, as_junit
 from trivet_conformance.reports.text import printable
+from trivet_conformance.scaffold import ScaffoldError, new_backend
 
 _INTERRUPTED = 130
 _FORMATS = {
@@ -35,13 +36,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
     try:
         status: int = options.command(options)
-    except (_CannotRunError, WorkerError) as error:
+    except (_CannotRunError, ScaffoldError, WorkerError) as error:
         return _fail(options, str(error))
     return status
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="trivet", description="List and test trivet's backends.")
+    parser = argparse.ArgumentParser(
+        prog="trivet", description="List, test and start trivet's backends."
+    )
     commands = parser.add_subparsers(required=True, metavar="command", dest="name")
     backends = commands.add_parser("backends", help="list each backend's devices, or its problem")
     backends.set_defaults(command=_backends)
@@ -83,6 +86,10 @@ def _parser() -> argparse.ArgumentParser:
     length = fuzz.add_mutually_exclusive_group()
     length.add_argument("--programs", type=_count, default=200, help="a device (default: 200)")
     length.add_argument("--seconds", type=_count, help="run for this long on each device instead")
+    new = commands.add_parser("new-backend", help="write a package with a backend to make your own")
+    new.set_defaults(command=_new_backend)
+    new.add_argument("backend", metavar="NAME", help="what users will pass to set_backend")
+    new.add_argument("--folder", type=Path, help="a new or empty one (default: trivet-NAME)")
     return parser
 
 
@@ -174,6 +181,13 @@ def _fuzz(options: argparse.Namespace) -> int:
         elif not programs:
             status = _fail(options, f"nothing was tested on {device}")
     return status
+
+
+def _new_backend(options: argparse.Namespace) -> int:
+    folder = new_backend(options.backend, options.folder)
+    print(f"Wrote {folder}. In it, run:\n")
+    print(f'    pip install -e ".[test]"\n    trivet conformance -b {options.backend}')
+    return 0
 
 
 def _require(*modules: str) -> None:

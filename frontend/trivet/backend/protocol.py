@@ -39,6 +39,8 @@ class Backend(Protocol[A]):
     Creation, views and elementwise primitives meet empty arrays; the others never do.
     """
 
+    # Optional: declarations
+
     dtypes: Collection[DType] = REAL_DTYPES
     """What the device holds. Without int64 and float64, the defaults are int32 and float32.
 
@@ -60,6 +62,8 @@ class Backend(Protocol[A]):
 
     deferred: bool = False
     """Whether primitives only record work. Such a backend reports its own launches to `profile`."""
+
+    # Optional: devices and execution
 
     def __init__(self, device: str) -> None:
         """Open one of `devices()`."""
@@ -88,6 +92,7 @@ class Backend(Protocol[A]):
         return
 
     def is_out_of_memory(self, error: Exception) -> bool:
+        """Whether the frontend should raise this error as a `MemoryError`."""
         return isinstance(error, MemoryError)
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay | None:
@@ -132,9 +137,11 @@ class Backend(Protocol[A]):
     # Optional: complex dtypes
 
     def real(self, x: A) -> A:
+        """The real parts of a complex array, in new memory."""
         raise UnsupportedError("real: this backend has no complex dtypes")
 
     def imag(self, x: A) -> A:
+        """The imaginary parts of a complex array, in new memory."""
         raise UnsupportedError("imag: this backend has no complex dtypes")
 
     def make_complex(self, real: A, imag: A) -> A:
@@ -152,7 +159,8 @@ class Backend(Protocol[A]):
         """A NumPy copy. It raises an index error that is still unreported."""
 
     @abstractmethod
-    def full(self, shape: Shape, value: Scalar, dtype: DType) -> A: ...
+    def full(self, shape: Shape, value: Scalar, dtype: DType) -> A:
+        """An array of this shape with `value` in every element."""
 
     @abstractmethod
     def iota(self, size: int, dtype: DType) -> A:
@@ -160,7 +168,7 @@ class Backend(Protocol[A]):
 
     @abstractmethod
     def copy(self, x: A) -> A:
-        """Best laid out row-major, since a reshape often follows."""
+        """The same values in new memory: best row-major, since a reshape often follows."""
 
     @abstractmethod
     def cast(self, x: A, dtype: DType) -> A:
@@ -173,20 +181,24 @@ class Backend(Protocol[A]):
     # Elementwise on integers and floats. Integers wrap; half types round after each primitive.
 
     @abstractmethod
-    def negative(self, x: A) -> A: ...
+    def negative(self, x: A) -> A:
+        """`-x`. It flips the sign of a float zero."""
 
     @abstractmethod
-    def abs(self, x: A) -> A: ...
+    def abs(self, x: A) -> A:
+        """The least signed integer stays as it is. It clears the sign of a float zero."""
 
     @abstractmethod
     def add(self, a: A, b: A) -> A:
-        """Like all elementwise primitives, it broadcasts its operands."""
+        """`a + b`, correctly rounded. Like all elementwise primitives, it broadcasts."""
 
     @abstractmethod
-    def subtract(self, a: A, b: A) -> A: ...
+    def subtract(self, a: A, b: A) -> A:
+        """`a - b`, correctly rounded."""
 
     @abstractmethod
-    def multiply(self, a: A, b: A) -> A: ...
+    def multiply(self, a: A, b: A) -> A:
+        """`a * b`, correctly rounded, and never contracted with a sum."""
 
     @abstractmethod
     def floor_divide(self, a: A, b: A) -> A:
@@ -202,67 +214,83 @@ class Backend(Protocol[A]):
 
     @abstractmethod
     def maximum(self, a: A, b: A) -> A:
-        """NaN if either is NaN."""
+        """The greater, or NaN if either is NaN."""
 
     @abstractmethod
     def minimum(self, a: A, b: A) -> A:
-        """NaN if either is NaN."""
+        """The lesser, or NaN if either is NaN."""
 
     @abstractmethod
-    def less(self, a: A, b: A) -> A: ...
+    def less(self, a: A, b: A) -> A:
+        """`a < b` as bools; False if either is NaN."""
 
     @abstractmethod
-    def less_equal(self, a: A, b: A) -> A: ...
+    def less_equal(self, a: A, b: A) -> A:
+        """`a <= b` as bools; False if either is NaN."""
 
     # Elementwise on floats
 
     @abstractmethod
     def divide(self, a: A, b: A) -> A:
-        """Correctly rounded, also when `b` is a scalar."""
+        """`a / b`, correctly rounded, also when `b` is a scalar."""
 
     @abstractmethod
-    def atan2(self, a: A, b: A) -> A: ...
+    def atan2(self, a: A, b: A) -> A:
+        """The angle of the point `(b, a)`, with the answers of C for zeros and infinities."""
 
     @abstractmethod
-    def floor(self, x: A) -> A: ...
+    def floor(self, x: A) -> A:
+        """The greatest whole number that is not above `x`, in the same dtype. -0 stays -0."""
 
     @abstractmethod
-    def sqrt(self, x: A) -> A: ...
+    def sqrt(self, x: A) -> A:
+        """Within 1 ulp. NaN below zero, and -0 at -0."""
 
     @abstractmethod
-    def exp(self, x: A) -> A: ...
+    def exp(self, x: A) -> A:
+        """`e ** x`: 0 at -inf, and inf on overflow."""
 
     @abstractmethod
-    def expm1(self, x: A) -> A: ...
+    def expm1(self, x: A) -> A:
+        """`exp(x) - 1`, accurate near 0."""
 
     @abstractmethod
-    def log(self, x: A) -> A: ...
+    def log(self, x: A) -> A:
+        """The natural logarithm: -inf at zero, and NaN below it."""
 
     @abstractmethod
-    def log1p(self, x: A) -> A: ...
+    def log1p(self, x: A) -> A:
+        """`log(1 + x)`, accurate near 0."""
 
     @abstractmethod
-    def sin(self, x: A) -> A: ...
+    def sin(self, x: A) -> A:
+        """Of radians, also large ones. NaN for an infinity."""
 
     @abstractmethod
-    def cos(self, x: A) -> A: ...
+    def cos(self, x: A) -> A:
+        """Of radians, also large ones. NaN for an infinity."""
 
     @abstractmethod
-    def tanh(self, x: A) -> A: ...
+    def tanh(self, x: A) -> A:
+        """Accurate near 0, and 1 or -1 at the infinities."""
 
     @abstractmethod
-    def erf(self, x: A) -> A: ...
+    def erf(self, x: A) -> A:
+        """The error function: accurate near 0, and 1 or -1 at the infinities."""
 
     # Elementwise on integers; all but the shifts on bools too
 
     @abstractmethod
-    def bitwise_and(self, a: A, b: A) -> A: ...
+    def bitwise_and(self, a: A, b: A) -> A:
+        """`a & b`."""
 
     @abstractmethod
-    def bitwise_or(self, a: A, b: A) -> A: ...
+    def bitwise_or(self, a: A, b: A) -> A:
+        """`a | b`."""
 
     @abstractmethod
-    def bitwise_xor(self, a: A, b: A) -> A: ...
+    def bitwise_xor(self, a: A, b: A) -> A:
+        """`a ^ b`."""
 
     @abstractmethod
     def bitwise_left_shift(self, a: A, b: A) -> A:
@@ -275,22 +303,26 @@ class Backend(Protocol[A]):
     # Elementwise on any dtype
 
     @abstractmethod
-    def equal(self, a: A, b: A) -> A: ...
+    def equal(self, a: A, b: A) -> A:
+        """`a == b` as bools. NaN equals nothing, and the two zeros are equal."""
 
     @abstractmethod
-    def where(self, condition: A, a: A, b: A) -> A: ...
+    def where(self, condition: A, a: A, b: A) -> A:
+        """`a` where the bool `condition` is true, else `b`. An unchosen NaN has no effect."""
 
     # Views
 
     @abstractmethod
-    def reshape(self, x: A, shape: Shape) -> A: ...
+    def reshape(self, x: A, shape: Shape) -> A:
+        """The elements in row-major order, in a shape of the same size. It never holds -1."""
 
     @abstractmethod
     def permute(self, x: A, axes: Axes) -> A:
         """Axis `k` of the result is axis `axes[k]` of `x`."""
 
     @abstractmethod
-    def broadcast(self, x: A, shape: Shape) -> A: ...
+    def broadcast(self, x: A, shape: Shape) -> A:
+        """`x` repeated along new leading axes and along its axes of size 1."""
 
     @abstractmethod
     def slice(self, x: A, box: Box) -> A:
@@ -319,7 +351,8 @@ class Backend(Protocol[A]):
     # Gathering
 
     @abstractmethod
-    def concat(self, parts: Sequence[A], axis: int) -> A: ...
+    def concat(self, parts: Sequence[A], axis: int) -> A:
+        """One or more parts of one dtype, in order. Their shapes differ only along `axis`."""
 
     @abstractmethod
     def gather(self, x: A, indices: Sequence[A], axis: int, checks: Checks) -> A:
@@ -330,7 +363,7 @@ class Backend(Protocol[A]):
         now or from the next `to_host` or `synchronize`.
         """
 
-    # Along axes
+    # Along axes. A reduction removes the axes that it is given, and gets at least one.
 
     @abstractmethod
     def sum(self, x: A, axes: Axes, dtype: DType) -> A:
@@ -342,11 +375,11 @@ class Backend(Protocol[A]):
 
     @abstractmethod
     def max(self, x: A, axes: Axes) -> A:
-        """NaN if any is NaN. Bools too."""
+        """The greatest element, or NaN if any is NaN. Bools too."""
 
     @abstractmethod
     def min(self, x: A, axes: Axes) -> A:
-        """NaN if any is NaN. Bools too."""
+        """The least element, or NaN if any is NaN. Bools too."""
 
     @abstractmethod
     def argmax(self, x: A, axis: int) -> A:
@@ -354,10 +387,11 @@ class Backend(Protocol[A]):
 
     @abstractmethod
     def cumsum(self, x: A, axis: int) -> A:
-        """In the dtype of `x`, which is no half type or bool, and as accurate as `sum`."""
+        """Running sums, as accurate as `sum`, in the dtype of `x`: no half type or bool."""
 
     @abstractmethod
-    def cumprod(self, x: A, axis: int) -> A: ...
+    def cumprod(self, x: A, axis: int) -> A:
+        """Running products along `axis`, in the dtype of `x`, as for `cumsum`."""
 
     @abstractmethod
     def argsort(self, x: A, axis: int) -> A:

@@ -74,7 +74,8 @@ class View:
         """Whether a further view should start from this one's value, rather than from the base."""
         if self.step is None:
             return self.value is not None
-        may_copy = self.step[1] == "reshape" or min(self.layout.strides, default=0) < 0
+        is_reversed = min(self.layout.strides, default=0) < 0
+        may_copy = self.step[1] in ("reshape", "broadcast") or is_reversed
         # A trace that starts from the base would hold only for this place in it.
         return not (may_copy and primitive == "slice") or active_tracer.get() is not None
 
