@@ -11,7 +11,16 @@ from pathlib import Path
 
 import trivet as tv
 
-from . import allowance, cold_start, comparison, compiled_models, host_time, models, overhead
+from . import (
+    allowance,
+    cold_start,
+    comparison,
+    compiled_models,
+    growth,
+    host_time,
+    models,
+    overhead,
+)
 from .contenders import PEERS, Contender, trivet_on, wrapped_library
 from .families import labelled
 from .workload import SIZES
@@ -35,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     modes("--first-call", action="store_true", help="time and peak memory with empty caches")
     modes("--host-time", action="store_true", help="Triton's time in Python, without launches")
     modes("--allowance", action="store_true", help="time added to the wrapped library, judged")
+    modes("--growth", action="store_true", help="programs of one length and of ten times that")
     return parser
 
 
@@ -61,6 +71,8 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
         labels = [label for label in (*workloads, cold_start.LENGTHS) if is_chosen(label)]
         names = [contender.name for contender in contenders]
         return _print(cold_start.table(labels, device, names, options.seed, options.size))
+    if options.growth:
+        return _print(growth.table(device, options.size))
     if options.host_time:
         return _print(host_time.table(workloads, options.seed, options.size, options.seconds))
     if not (workloads or model_rows or calls or times_import):

@@ -9,7 +9,7 @@ import torch
 import trivet as tv
 from trivet.backend import backend_statuses
 
-from . import allowance, compiled_models, models, overhead
+from . import allowance, compiled_models, growth, models, overhead
 from .command import main
 from .contenders import trivet_on
 from .families import FAMILIES, labelled
@@ -89,6 +89,11 @@ def test_a_filter_that_matches_nothing_fails():
 def test_first_calls(row, capsys):
     main([*QUICK, "--first-call", "-k", row])
     assert first_cells(capsys.readouterr().out)[2:] == [row]
+
+
+def test_growth(capsys):
+    main([*QUICK, "--growth"])
+    assert first_cells(capsys.readouterr().out)[2:] == list(growth.PROGRAMS)
 
 
 def test_host_time(capsys):

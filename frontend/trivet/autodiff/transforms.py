@@ -32,6 +32,7 @@ class _Run:
         self.leaves: list[Node] = []
         self._stand_ins: list[weakref.ref[Tensor]] = []
         try:
+            self.tape.open()
             track = functools.partial(self._track, operation)
             result = function(*map_leaves(operation, track, list(primals), ()))
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
@@ -44,12 +45,12 @@ class _Run:
                 tape.sources_of(x).get(self.tape) if isinstance(x, Tensor) else None
                 for x in tree_leaves(self.value)
             ]
+            self.tape.close()
         except BaseException:
             self.tape.close()
             self._part_from_arguments()
             self.tape.release()
             raise
-        self.tape.close()
         self._part_from_arguments()
 
     def _track(self, operation: str, leaf: object) -> Tensor:

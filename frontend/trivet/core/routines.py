@@ -18,6 +18,7 @@ from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetError
 from trivet.core.profiling import active_profiles, profile
 from trivet.core.rehearsal import Held, Rehearsal, active_rehearsal
+from trivet.core.scopes import call_with
 from trivet.core.tape import open_tapes, value_of
 from trivet.core.tensor import Tensor, unwrap, wrap
 
@@ -120,14 +121,14 @@ def _rehearse(
     stand_ins = [rehearsal.stand_in(at, x, unwrap(x)) for at, x in enumerate(tensors)]
     before = [x._data for x in stand_ins]
     args, values = _with_tensors((args, tuple(kwargs.values())), iter(stand_ins))
-    token = active_rehearsal.set(rehearsal)
-    try:
+
+    def watched() -> tuple[Any, list[Tensor]]:
         with profile():  # which makes operations leave their fast paths
             result: Any = function(*args, **dict(zip(kwargs, values)))
             given = () if result is None else result if isinstance(result, tuple) else (result,)
-            results = list(map(value_of, given))
-    finally:
-        active_rehearsal.reset(token)
+            return result, list(map(value_of, given))
+
+    result, results = call_with(active_rehearsal, rehearsal, watched)
     for at, (x, stand_in) in enumerate(zip(tensors, stand_ins)):
         if result is stand_in:
             return x, None  # type: ignore[return-value]

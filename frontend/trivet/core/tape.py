@@ -34,14 +34,19 @@ class Tape:
 
     def __init__(self) -> None:
         self.level = next(_serials)
-        self.is_open = True
+        self.is_open = False
         self.is_spent = False
         self._nodes: list[weakref.ref[Node]] = []
+
+    def open(self) -> None:
+        self.is_open = True
         open_tapes.append(self)
 
     def close(self) -> None:
+        """It may be called again, as after Ctrl-C."""
         self.is_open = False
-        open_tapes.remove(self)
+        if self in open_tapes:
+            open_tapes.remove(self)
 
     def release(self) -> None:
         """Drop all that was saved, also under values that have outlived the function."""

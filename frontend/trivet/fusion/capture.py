@@ -14,6 +14,7 @@ from typing import Any
 from trivet.backend.protocol import Replay
 from trivet.core.codegen import Source
 from trivet.core.profiling import active_profiles, record_allocation, record_kernel
+from trivet.core.scopes import call_with
 from trivet.fusion import graph
 from trivet.fusion.freezing import Direct, Freezer, named_array, with_graphs
 from trivet.fusion.generator import Memory
@@ -94,18 +95,20 @@ class Capture:
         inputs, values = [x.node for x in held], held.copy()
         guards = [self._guard(at, node) for at, node in enumerate(inputs)]
         recording = Recording([None if _is_number(node) else node.memory for node in inputs])
-        token = active_recording.set(recording)
-        results: list[Any] = []
-        try:
-            results = self._replay(
-                values, [_marked(n, f"numbers[{at}]") for at, n in enumerate(numbers)]
-            )
-        finally:
+        marked = [_marked(number, f"numbers[{at}]") for at, number in enumerate(numbers)]
+
+        def recorded() -> list[Any]:
+            results: list[Any] = []
             try:
+                results = self._replay(values, marked)
+            finally:
                 due = [*results, *[values[at] for at in self._written]]
                 self._recorder.evaluate([x.node for x in due if type(x) is Lazy], reuse=True)
-            finally:
-                active_recording.reset(token)
+            return results
+
+        try:
+            results = call_with(active_recording, recording, recorded)
+        finally:
             replaced = [at for at in self._written if not _is_same(values[at], inputs[at])]
             for at in replaced:
                 state[at] = values[at]

@@ -19,9 +19,18 @@ def fork_safe_lock() -> threading.RLock:
 
 def _before_fork() -> None:
     """A child must not inherit work that a thread it lacks has half done."""
-    _forking.held = contextlib.ExitStack()
-    for lock in sorted(_locks, key=id):
-        _forking.held.enter_context(lock)
+    locks = list(_locks)
+    while True:
+        # Threads take these in orders of their own, so this waits only while it holds none.
+        with contextlib.ExitStack() as held:
+            for at, lock in enumerate(locks):
+                if not lock.acquire(blocking=at == 0):
+                    locks.insert(0, locks.pop(at))
+                    break
+                held.callback(lock.release)
+            else:
+                _forking.held = held.pop_all()
+                return
 
 
 def _after_fork() -> None:

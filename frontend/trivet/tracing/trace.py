@@ -16,6 +16,7 @@ from trivet.core.dispatch import reraise
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetError, TrivetTypeError, TrivetValueError
 from trivet.core.profiling import active_profiles, profile
+from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.core.tracing import Symbolic, active_tracer
 from trivet.tracing import numbers, program
@@ -63,12 +64,12 @@ def _watch(
     before = leaves(given)
     roots = [function, *leaves(arguments)]
     survey = Survey(roots)
-    token = active_tracer.set(tracer)
-    try:
+
+    def watched() -> Any:
         with profile():  # which makes operations leave their fast paths
-            result = function(*args, **kwargs)
-    finally:
-        active_tracer.reset(token)
+            return function(*args, **kwargs)
+
+    result = call_with(active_tracer, tracer, watched)
     if list(map(id, leaves(given))) != list(map(id, before)):
         raise TrivetValueError(
             "compile: the function changed a list or dictionary among its arguments, which later "

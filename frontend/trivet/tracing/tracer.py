@@ -22,6 +22,7 @@ from trivet.core.device import Device, Kind, chosen_float
 from trivet.core.errors import TrivetError
 from trivet.core.layout import Shape
 from trivet.core.scalars import Scalar, exact_scalar
+from trivet.core.scopes import call_with
 from trivet.core.tape import Trace, storage_of, value_of
 from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.core.tracing import Symbolic, active_tracer
@@ -215,11 +216,7 @@ class Tracer:
 
 
 def _unwatched(function: Callable[..., R], *args: Any) -> R:
-    token = active_tracer.set(None)
-    try:
-        return function(*args)
-    finally:
-        active_tracer.reset(token)
+    return call_with(active_tracer, None, lambda: function(*args))
 
 
 def _rebuilt(tree: Any, change: Callable[[Tensor], Tensor]) -> Any:
@@ -264,11 +261,10 @@ class _Opaque:
         self._chosen_float = chosen_float.get()
 
     def on_tensors(self, arrays: Sequence[Any]) -> Any:
-        token = chosen_float.set(self._chosen_float)
-        try:
-            return self._function(*self._arguments(_wrapped(arrays, self._types)))
-        finally:
-            chosen_float.reset(token)
+        args = self._arguments(_wrapped(arrays, self._types))
+        if chosen_float.get() is self._chosen_float:
+            return self._function(*args)
+        return call_with(chosen_float, self._chosen_float, lambda: self._function(*args))
 
     def __call__(self, *arrays: Any) -> list[Any]:
         results = self.on_tensors(arrays)
