@@ -8,12 +8,14 @@ import itertools
 import math
 from collections.abc import Collection, Iterator
 from contextvars import ContextVar
+from typing import TypeVar
 
 import dask.config
 from dask.utils import parse_bytes
 
 from trivet.backend import Shape
 
+T = TypeVar("T")
 Edges = tuple[int, ...]
 """Where the chunks of one axis start, and then the size of the axis."""
 Cuts = tuple[Edges, ...]
@@ -48,6 +50,10 @@ def chunk_bytes() -> int:
 def fan_in() -> int:
     """How many partial results one task combines."""
     return 2 if _is_fine.get() else 8
+
+
+def replaced(items: tuple[T, ...], axis: int, item: T) -> tuple[T, ...]:
+    return (*items[:axis], item, *items[axis + 1 :])
 
 
 def uncut(shape: Shape) -> Cuts:
@@ -96,7 +102,7 @@ def bounded(cuts: Cuts, fixed: Collection[int] = (), allowed: int = 0) -> Cuts:
         if (elements := largest(cuts)) <= limit:
             break
         longest = max(limit // (elements // max(lengths(cuts[axis]))), 1)
-        cuts = (*cuts[:axis], divided(cuts[axis], longest), *cuts[axis + 1 :])
+        cuts = replaced(cuts, axis, divided(cuts[axis], longest))
     return cuts
 
 
@@ -131,4 +137,4 @@ def without_crumbs(cuts: Cuts, axis: int) -> Cuts:
     for edge, following in itertools.pairwise(edges[1:]):
         if following - kept[-1] > longest:
             kept.append(edge)
-    return (*cuts[:axis], (*kept, edges[-1]), *cuts[axis + 1 :])
+    return replaced(cuts, axis, (*kept, edges[-1]))

@@ -17,7 +17,7 @@ from trivet_dask.schedulers import Scheduler
 # A chain runs unasked when it is this long, or keeps this many chunks' worth of values alive.
 _LONGEST_CHAIN = 256
 _MOST_CHUNKS_HELD = 4
-# A value of several chunks is kept if making it again would take this many operations.
+# A value that takes this many operations to make is kept more readily.
 _DEEP = 8
 
 
@@ -31,28 +31,25 @@ def to_host(node: Node) -> NDArray[Any]:
 def fetch(node: Node) -> dict[Index, Any]:
     """The values of the node's chunks, in this process."""
     if (chunks := _at_hand(node)) is None:
-        scheduler, extras = _prepare([node])
-        extras = [extra for extra in extras if extra is not node]
-        chunks, *others = scheduler.run([node, *extras])
-        _keep(extras, others)
-        if node.nbytes <= chunk_bytes() or _is_worth_keeping(node, scheduler):
-            _keep([node], [chunks])
+        scheduler, deep, shallow = _prepare([node])
+        results = scheduler.run([node, *deep], shallow)
+        chunks = results[node]
+        if not _is_worth_keeping(node, scheduler):
+            del results[node]
+        _keep(results)
     return chunks
 
 
 def persist(nodes: Iterable[Node]) -> None:
     """Compute and keep these. On a cluster, those of more than a chunk's size stay there."""
-    wanted = [node for node in dict.fromkeys(nodes) if _is_pending(node)]
-    if not wanted:
+    if not (wanted := list(filter(_is_pending, nodes))):
         return
-    scheduler, extras = _prepare(wanted)
-    wanted = [node for node in dict.fromkeys([*wanted, *extras]) if _is_pending(node)]
-    is_large = [node.nbytes > chunk_bytes() for node in wanted]
-    results = scheduler.run(wanted, gather=not any(is_large))
-    if scheduler.client is not None and any(is_large):
-        gather = scheduler.client.gather
-        results = [r if large else gather(r) for r, large in zip(results, is_large)]
-    _keep(wanted, results)
+    scheduler, deep, shallow = _prepare(wanted)
+    stays = {node for node in wanted if scheduler.client and node.nbytes > chunk_bytes()}
+    results = scheduler.run([*filter(_is_pending, wanted), *deep], shallow, gather=not stays)
+    if stays:
+        results |= {n: scheduler.client.gather(results[n]) for n in results.keys() - stays}
+    _keep(results)
 
 
 def limit_chain(node: Node) -> None:
@@ -60,14 +57,14 @@ def limit_chain(node: Node) -> None:
     if node.depth > _LONGEST_CHAIN or (
         node.held > 2 * node.nbytes and node.depth > 1 and _holds_too_much(node)
     ):
-        if node.nbytes <= chunk_bytes() or _is_worth_keeping(node, Scheduler()):
+        if _is_worth_keeping(node, Scheduler([node])):
             fetch(node)
         else:
             node.depth = node.held = 0  # it can only be streamed; look again in a while
 
 
 def _holds_too_much(node: Node) -> bool:
-    """Whether the chain holds more than one large input's worth, which it would read anyway."""
+    """`held` is an estimate from above. Only values that no tensor holds would be freed."""
     limit = _MOST_CHUNKS_HELD * chunk_bytes()
     if node.held <= limit:
         return False
@@ -79,7 +76,7 @@ def _holds_too_much(node: Node) -> bool:
 def _at_hand(node: Node) -> dict[Index, Any] | None:
     source = node.source
     if isinstance(source, Stored) and not isinstance(next(iter(source.chunks.values())), TaskRef):
-        return dict(source.chunks)
+        return source.chunks
     return None
 
 
@@ -87,8 +84,8 @@ def _is_pending(node: Node) -> bool:
     return not isinstance(node.source, Stored) or node.source.collection is not None
 
 
-def _keep(nodes: Sequence[Node], results: Sequence[dict[Index, Any]]) -> None:
-    for node, chunks in zip(nodes, results):
+def _keep(results: dict[Node, dict[Index, Any]]) -> None:
+    for node, chunks in results.items():
         node.store(Stored(chunks))
 
 
@@ -103,22 +100,28 @@ def _ancestry(wanted: Sequence[Node]) -> list[Node]:
     return sorted(found, key=operator.attrgetter("serial"))
 
 
-def _prepare(wanted: Sequence[Node]) -> tuple[Scheduler, list[Node]]:
-    """Run all passes but the last. Give the scheduler for that, and what it should also keep."""
+def _prepare(wanted: Sequence[Node]) -> tuple[Scheduler, list[Node], set[Node]]:
+    """Run all passes but the last, and give its scheduler and the named values that it keeps.
+
+    A shallow one is kept only if all of it is made anyway, so that a glance at a part stays cheap.
+    """
     nodes = _ancestry(wanted)
     scheduler, limit = Scheduler(nodes), chunk_bytes()
     while any(node.nbytes > limit for node in nodes) and (
         early := _first_pass(nodes, wanted, max(scheduler.room, limit), limit)
     ):
-        _keep(early, scheduler.run(early))
+        _keep(scheduler.run(early))
         nodes = _ancestry(wanted)
-    named = [node for node in nodes if node.depth and node.is_named]
-    return scheduler, [n for n in named if n.nbytes <= limit or _is_worth_keeping(n, scheduler)]
+    named = [n for n in nodes if n.depth and n.is_named and _is_worth_keeping(n, scheduler)]
+    deep = [node for node in named if node.depth >= _DEEP]
+    return scheduler, deep, set(named).difference(deep)
 
 
 def _is_worth_keeping(node: Node, scheduler: Scheduler) -> bool:
-    """For a large value. Never unasked on a cluster, where it would die with the client."""
-    return node.depth >= _DEEP and scheduler.client is None and node.nbytes <= scheduler.room
+    """A large value never is on a cluster, where it would be lost when the client closes."""
+    return node.nbytes <= chunk_bytes() or (
+        node.depth >= _DEEP and scheduler.client is None and node.nbytes <= scheduler.room
+    )
 
 
 def _first_pass(

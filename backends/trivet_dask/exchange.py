@@ -64,9 +64,9 @@ def to_dask(x: tv.Tensor, /) -> da.Array:
     # Copies, so that nothing done to the chunks can reach those that the tensor keeps.
     copied = Node("to_dask", node.cuts, node.dtype, lambda i: Step(np.array, (node, i)), [node])
     graph = Graph([copied], lambda _, stored: stored.chunks)
-    name = f"trivet-{graph.keys[0][0][0]}"
+    name = f"trivet-{graph.keys[copied][0][0]}"
     tasks: dict[Any, Any] = graph.tasks
-    for index, key in zip(indices(node.cuts), graph.keys[0]):
+    for index, key in zip(indices(node.cuts), graph.keys[copied]):
         tasks[(name, *index)] = Alias((name, *index), key)
     sources = [array for array, _ in graph.borrowed.values()]
     layers = HighLevelGraph.from_collections(name, tasks, sources)

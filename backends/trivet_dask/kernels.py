@@ -26,12 +26,15 @@ def _primitive(name: str, constants: tuple[Any, ...], *chunks: Any) -> Any:
     return getattr(NUMPY, name)(*chunks, *constants)
 
 
+def on_numpy(chunk: Any) -> tv.Tensor:
+    return tv.asarray(chunk, device="numpy")
+
+
 def elementwise_composite(name: str, *chunks: Any) -> Any:
     """The NumPy backend's override, or the definition where that declines these values."""
     native = NUMPY.overrides.get(name)
     if native is None or (result := native(*chunks)) is NotImplemented:
-        tensors = [tv.asarray(chunk, device="numpy") for chunk in chunks]
-        return getattr(tv, name.removeprefix("complex_"))(*tensors).numpy()
+        return getattr(tv, name.removeprefix("complex_"))(*map(on_numpy, chunks)).numpy()
     return result
 
 

@@ -20,6 +20,7 @@ from trivet_dask.chunks import (
     edges_of,
     largest,
     lengths,
+    replaced,
     shape_at,
     uncut,
     without_crumbs,
@@ -96,7 +97,7 @@ def rechunk(x: Node, cuts: Cuts) -> Node:
 
 def joined(x: Node, axis: int) -> Node:
     """With one chunk along `axis`, and cut finer along the others to make up for it."""
-    cuts = (*x.cuts[:axis], (0, x.shape[axis]), *x.cuts[axis + 1 :])
+    cuts = replaced(x.cuts, axis, (0, x.shape[axis]))
     return x if cuts == x.cuts else rechunk(x, bounded(cuts, [axis], largest(x.cuts)))
 
 
@@ -185,14 +186,13 @@ def write_slice(x: Node, box: Box, value: Node) -> Node:
 
 def concat(parts: Sequence[Node], axis: int) -> Node:
     common = max(parts, key=lambda part: (not part.is_pliant, part.nbytes)).cuts
-    before, after = common[:axis], common[axis + 1 :]
-    aligned = [rechunk(part, (*before, part.cuts[axis], *after)) for part in parts]
+    aligned = [rechunk(part, replaced(common, axis, part.cuts[axis])) for part in parts]
     places = [(part, k) for part in aligned for k in range(len(part.cuts[axis]) - 1)]
     edges = edges_of([length for part in aligned for length in lengths(part.cuts[axis])])
 
     def recipe(index: Index) -> Part:
         part, k = places[index[axis]]
-        return part, (*index[:axis], k, *index[axis + 1 :])
+        return part, replaced(index, axis, k)
 
-    node = Node("concat", (*before, edges, *after), parts[0].dtype, recipe, aligned)
+    node = Node("concat", replaced(common, axis, edges), parts[0].dtype, recipe, aligned)
     return rechunk(node, bounded(without_crumbs(node.cuts, axis), allowed=largest(common)))

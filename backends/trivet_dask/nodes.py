@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.backend import DType
@@ -41,7 +41,7 @@ class Stored:
 
     __slots__ = ("chunks", "collection", "sent")
 
-    def __init__(self, chunks: Mapping[Index, Any], collection: Any = None) -> None:
+    def __init__(self, chunks: dict[Index, Any], collection: Any = None) -> None:
         self.chunks = chunks
         self.collection = collection
         self.sent: tuple[Any, dict[Index, Any]] | None = None
@@ -81,15 +81,15 @@ class Node:
         """Whether its matrices most likely lie column by column in memory."""
         self.recut: Callable[[Cuts], Node] | None = None
         """Makes the same values with other cuts, without moving any."""
-        depth = held = stored = 0
+        depth = held = 0
         for node in inputs:
-            depth, held = max(depth, node.depth + 1), max(held, node.held)
+            depth, held = max(depth, node.depth + 1), held + node.held
             if type(node.source) is Stored and node.source.collection is None:
-                stored += node.nbytes
+                held += node.nbytes
         self.depth: int = depth
         """The longest chain of pending operations that leads to it."""
-        self.held: int = held + stored
-        """Roughly, the bytes that this chain keeps alive."""
+        self.held: int = held
+        """At most, the bytes that this chain keeps alive."""
 
     def store(self, stored: Stored) -> None:
         self.source = stored

@@ -14,7 +14,14 @@ from trivet_dask import lookups, reductions
 from trivet_dask.chunks import chunk_bytes
 from trivet_dask.elementwise import apply, from_host
 from trivet_dask.evaluation import to_host
-from trivet_dask.kernels import COMPLEX_FOR, NUMPY, PART_OF, elementwise_composite, row_major
+from trivet_dask.kernels import (
+    COMPLEX_FOR,
+    NUMPY,
+    PART_OF,
+    elementwise_composite,
+    on_numpy,
+    row_major,
+)
 from trivet_dask.nodes import Node
 
 _PREDICATES = ("not_equal", "isnan", "isinf", "isfinite")
@@ -40,7 +47,7 @@ def _elementwise(name: str, *operands: Node) -> Node:
 
 
 def _sorted(axis: int, descending: bool, chunk: Any) -> Any:
-    return tv.sort(tv.asarray(chunk, device="numpy"), axis=axis, descending=descending).numpy()
+    return tv.sort(on_numpy(chunk), axis=axis, descending=descending).numpy()
 
 
 def _sort(x: Node, axis: int, descending: bool) -> Any:
@@ -62,7 +69,7 @@ def _transform(name: str, x: Node, lengths: Shape, axes: Axes, norm: str) -> tup
         size = length // 2 + 1 if kind == "fft_rfftn" else length
         dtype = (PART_OF if kind == "fft_irfftn" else COMPLEX_FOR).get(x.dtype, x.dtype)
         function = functools.partial(_transformed, kind, length, axis, norm)
-        x = reductions.along(kind, x, axis, size, dtype, function)
+        x = reductions.along(kind.removeprefix("fft_"), x, axis, size, dtype, function)
     return (x,)
 
 
@@ -89,6 +96,7 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     **_each(_factorise, "linalg_", *_FACTORISATIONS),
     "read_masked": lookups.read_masked,
     "sort": _sort,
+    "topk_indices": reductions.topk_indices,
     "true_positions": lookups.true_positions,
     "variance": reductions.variance,
 }

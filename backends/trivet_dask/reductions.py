@@ -12,14 +12,17 @@ import numpy as np
 
 import trivet as tv
 from trivet.backend import Axes, DType
-from trivet_dask.chunks import Cuts, Index, bounded, fan_in, indices, largest
+from trivet_dask.chunks import Cuts, Index, bounded, chunk_bytes, fan_in, indices, largest, replaced
 from trivet_dask.elementwise import common_cuts, rank
-from trivet_dask.kernels import NUMPY, converted, doubled, row_major, widened
+from trivet_dask.kernels import NUMPY, converted, doubled, on_numpy, row_major, widened
 from trivet_dask.movement import joined, projection, rechunk, spread
 from trivet_dask.nodes import Node, Part, Step, tree
+from trivet_dask.schedulers import Scheduler
 
 Function = Callable[..., Any]
 
+# The parts of a joined axis, the whole, the result, and a library's scratch space.
+_WORKING_COPIES = 4
 _COMBINERS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
@@ -80,6 +83,39 @@ def argmax(x: Node, axis: int) -> Node:
     return _reduced("argmax", x, (axis,), tv.int64, partial, _best_of, _position)
 
 
+def _leaders(k: int, axis: int, largest: bool, values: Any) -> tuple[Any, Any]:
+    found = tv.topk(on_numpy(values), min(k, values.shape[axis]), axis=axis, largest=largest)
+    return found.values.numpy(), found.indices.numpy()
+
+
+def _leaders_in(find: Function, start: int, chunk: Any) -> tuple[Any, Any]:
+    values, positions = find(chunk)
+    return values, positions + start
+
+
+def _leaders_of(find: Function, axis: int, *parts: tuple[Any, Any]) -> tuple[Any, Any]:
+    values, positions = [np.concatenate(own, axis) for own in zip(*parts)]
+    values, winners = find(values)
+    return values, np.take_along_axis(positions, winners, axis)
+
+
+def topk_indices(x: Node, k: int, axis: int, largest: bool) -> Any:
+    """From each chunk's own first `k`, where the definition would join the axis to sort it."""
+    if not (k and x.nbytes):
+        return NotImplemented
+    find = functools.partial(_leaders, k, axis, largest)
+    combine, width = functools.partial(_leaders_of, find, axis), fan_in()
+
+    def recipe(index: Index) -> Step:
+        parts = [
+            Step(functools.partial(_leaders_in, find, start), (x, replaced(index, axis, place)))
+            for place, start in enumerate(x.cuts[axis][:-1])
+        ]
+        return Step(_position, tree(combine, parts, width))
+
+    return Node("topk", replaced(x.cuts, axis, (0, k)), tv.int64, recipe, [x])
+
+
 class _Moments(NamedTuple):
     """The mean is `centre + excess`, kept apart so that a large offset costs no digits."""
 
@@ -131,10 +167,21 @@ def _chunkwise(name: str, x: Node, cuts: Cuts, dtype: DType, function: Function)
     return Node(name, cuts, dtype, lambda index: Step(function, (x, index)), [x])
 
 
+def _check_room(name: str, axis: int, needed: int) -> None:
+    memory = min(Scheduler().memory)
+    if needed * _WORKING_COPIES > memory:
+        raise tv.UnsupportedError(
+            f"{name}: dask:cpu must join axis {axis} into a chunk of {needed:,} bytes, and needs "
+            f"{_WORKING_COPIES} times that of a worker's memory, which is {memory:,}"
+        )
+
+
 def along(name: str, x: Node, axis: int, size: int, dtype: DType, function: Function) -> Node:
     """For a function that needs all of an axis at once, and gives it a new size."""
+    if len(x.cuts[axis]) > 2 and (needed := x.shape[axis] * x.dtype.itemsize) > chunk_bytes():
+        _check_room(name, axis, needed)
     x = joined(x, axis)
-    return _chunkwise(name, x, (*x.cuts[:axis], (0, size), *x.cuts[axis + 1 :]), dtype, function)
+    return _chunkwise(name, x, replaced(x.cuts, axis, (0, size)), dtype, function)
 
 
 def _last(axis: int, dtype: DType, chunk: Any) -> Any:
@@ -153,17 +200,16 @@ def scan(name: str, x: Node, axis: int) -> Node:
     if count == 1:
         return local
     wide, ufunc = doubled(x.dtype), np.add if name == "cumsum" else np.multiply
-    before, after = x.cuts[:axis], x.cuts[axis + 1 :]
     last = functools.partial(_last, axis, wide)
-    totals = _chunkwise("totals", local, (*before, tuple(range(count)), *after), wide, last)
-    totals = rechunk(totals, (*before, (0, count - 1), *after))
+    totals = _chunkwise("totals", local, replaced(x.cuts, axis, tuple(range(count))), wide, last)
+    totals = rechunk(totals, replaced(x.cuts, axis, (0, count - 1)))
     carries = _chunkwise(name, totals, totals.cuts, wide, function)
 
     def recipe(index: Index) -> Part:
         if not index[axis]:
             return local, index
         carry = functools.partial(_carried, ufunc, axis, index[axis] - 1)
-        return Step(carry, (local, index), (carries, (*index[:axis], 0, *index[axis + 1 :])))
+        return Step(carry, (local, index), (carries, replaced(index, axis, 0)))
 
     return Node(name, x.cuts, x.dtype, recipe, [local, carries])
 

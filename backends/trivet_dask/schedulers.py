@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import dask.local
@@ -39,17 +39,24 @@ class Scheduler:
                 self.client = owner
 
     @functools.cached_property
-    def room(self) -> float:
-        """The bytes of the largest array that is worth holding whole."""
+    def memory(self) -> list[int]:
+        """The bytes that each worker may use; without a cluster, this machine's."""
         from distributed.system import MEMORY_LIMIT
 
         workers = self.client.scheduler_info(n_workers=-1)["workers"] if self.client else {}
         limits = [worker["memory_limit"] or MEMORY_LIMIT for worker in workers.values()]
-        return _ROOM * (sum(limits) or MEMORY_LIMIT)
+        return limits or [MEMORY_LIMIT]
 
-    def run(self, nodes: Sequence[Node], *, gather: bool = True) -> list[dict[Index, Any]]:
-        """Each node's chunks. Unless they are gathered, those on a cluster stay there."""
-        graph = Graph(nodes, self._chunks_of)
+    @property
+    def room(self) -> float:
+        """The bytes of the largest array that is worth holding whole."""
+        return _ROOM * sum(self.memory)
+
+    def run(
+        self, wanted: Sequence[Node], optional: Collection[Node] = (), *, gather: bool = True
+    ) -> dict[Node, dict[Index, Any]]:
+        """The chunks of the nodes that `Graph` makes. If not gathered, they stay on a cluster."""
+        graph = Graph(wanted, self._chunks_of, optional)
         tasks = graph.tasks
         if graph.borrowed:
             arrays, keys = zip(*graph.borrowed.values())
@@ -57,11 +64,11 @@ class Scheduler:
             # Together, so that what they have in common runs once.
             tasks |= ensure_dict(arrays[0].__dask_optimize__(merged, list(keys)))
         if gather or self.client is None:
-            results = self.get(tasks, graph.keys)
+            results = self.get(tasks, list(graph.keys.values()))
         else:
-            results = self.get(tasks, graph.keys, sync=False)
+            results = self.get(tasks, list(graph.keys.values()), sync=False)
             _wait([future for futures in results for future in futures])
-        return [dict(zip(indices(node.cuts), chunks)) for node, chunks in zip(nodes, results)]
+        return {n: dict(zip(indices(n.cuts), chunks)) for n, chunks in zip(graph.keys, results)}
 
     def _chunks_of(self, node: Node, stored: Stored) -> Mapping[Index, Any]:
         if stored.collection is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from dask.task_spec import DataNode, Task, TaskRef
@@ -71,13 +71,16 @@ def _same(chunk: Any) -> Any:
 
 
 class Graph:
-    """The tasks for all chunks of some nodes.
+    """The tasks for all chunks of the `wanted` nodes, and of `optional` ones that are needed whole.
 
     Nodes are visited newest first, so all readers of a chunk are known before it is given a task.
     """
 
     def __init__(
-        self, wanted: Sequence[Node], chunks_of: Callable[[Node, Stored], Mapping[Index, Any]]
+        self,
+        wanted: Sequence[Node],
+        chunks_of: Callable[[Node, Stored], Mapping[Index, Any]],
+        optional: Collection[Node] = (),
     ) -> None:
         self.tasks: dict[Any, Any] = {}
         self.borrowed: dict[int, tuple[Any, list[Key]]] = {}
@@ -87,18 +90,23 @@ class Graph:
         self._drafts: list[_Draft] = []
         self._needed: dict[Node, dict[Index, _Value]] = {}
         self._queue: list[tuple[int, Node]] = []
-        results = [[self._need(n, index, None) for index in indices(n.cuts)] for n in wanted]
+        results = {node: self._need_whole(node) for node in wanted}
         while self._queue:
             node = heapq.heappop(self._queue)[1]
+            if node in optional and len(self._needed[node]) == node.count:
+                results[node] = self._need_whole(node)
             source, needed = node.source, self._needed.pop(node)
             if isinstance(source, Stored):
-                self._place(node, source, chunks_of(node, source), needed, node in wanted)
+                self._place(node, source, chunks_of(node, source), needed, node in results)
             else:
                 for index, value in needed.items():
                     self._write(source(index), value, f"{node.name}-{self._token}{node.serial:x}")
         for draft in self._drafts:
             self._finish(draft)
-        self.keys = [[value.reference.key for value in values] for values in results]
+        self.keys = {node: [v.reference.key for v in values] for node, values in results.items()}
+
+    def _need_whole(self, node: Node) -> list[_Value]:
+        return [self._need(node, index, None) for index in indices(node.cuts)]
 
     def _new_value(self, reader: _Draft | None) -> _Value:
         self._slots += 1

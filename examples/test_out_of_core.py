@@ -1,0 +1,89 @@
+"""The example, and the dask backend on its cluster of two worker processes."""
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client
+
+import trivet as tv
+from examples import out_of_core as example
+from trivet_conformance import Outcome, generate, run_case
+from trivet_dask import from_dask, schedulers, to_dask
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with example.local_cluster("1GiB") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client, dask.config.set({"array.chunk-size": "1MiB"}):
+        yield client
+
+
+def test_it_runs(run):
+    headline, *jobs = run("--times", 0.05, "--repeats", 1).splitlines()
+    assert headline == "48.00 MiB on 2 workers of 400.00 MiB"
+    assert [line.split()[0] for line in jobs] == [job.__name__ for job, _ in example.JOBS]
+
+
+def test_the_jobs_give_numpys_answers(client):
+    x = np.random.default_rng(0).random((3000, example.COLUMNS))
+    x[2999, 5] = 1.5
+    y = x.sum(axis=1)
+    step = example.RATE * 2 * (y @ x) / len(y)
+    expected = [x.mean(0), x.std(0), x.min(0), x.max(0), True, (y * y).mean(), step]
+    tensors = [from_dask(da.from_array(array, 500)) for array in (x, y)]
+    got = [result for job, _ in example.JOBS for result in job(*tensors)]
+    for one, wanted in zip(got, expected, strict=True):
+        np.testing.assert_allclose(one, wanted, rtol=1e-12)
+
+
+def test_every_kind_of_task_reaches_the_workers(client, monkeypatch):
+    """A case of each chunked algorithm, with even the smallest work sent to the cluster."""
+    monkeypatch.setattr(schedulers, "_SMALL_BYTES", -1)
+    names = "gather scatter reshape write_slice concat argmax cumsum argsort matmul"
+    names = [f"Backend.{name}" for name in names.split()] + ["std", "topk", "fft.rfftn", "asin"]
+    cases = {c.id.split("/")[1]: c for c in reversed(generate("dask")) if "-odd" in c.id}
+    assert {run_case(cases[name], "dask").outcome for name in names} == {Outcome.PASSED}
+
+
+def test_bits_are_the_same_as_on_threads(client):
+    def program():
+        x = from_dask(da.random.default_rng(0).random((900, 600), np.float32, chunks=(300, 200)))
+        return [y.numpy().tobytes() for y in (x.T[::2].sum(axis=1), x.T @ x, tv.exp(x[::-1]).var())]
+
+    remote = program()
+    with dask.config.set(scheduler="threads"):
+        assert program() == remote
+
+
+def test_only_evaluate_leaves_values_on_the_cluster(cluster):
+    with Client(cluster) as client, dask.config.set({"array.chunk-size": "1MiB"}):
+        lazy, kept = [tv.arange(2**19, device="dask") * 2 for _ in range(2)]
+        tv.evaluate(kept)
+        assert sum(map(len, client.has_what().values())) >= 4
+        assert (kept - lazy).max().item() == 0
+        assert to_dask(kept + 1)[-1].compute() == 2**20 - 1
+    assert lazy[-1].item() == 2**20 - 2
+    with pytest.raises(tv.BackendError, match="cluster whose client is closed"):
+        kept.sum().item()
+
+
+def test_host_data_is_sent_once(client, monkeypatch):
+    sent, scatter = [], client.scatter
+    monkeypatch.setattr(
+        client, "scatter", lambda c, **how: sent.append(len(c)) or scatter(c, **how)
+    )
+    x = tv.asarray(np.ones(2**21), device="dask")
+    assert (x.sum().item(), x.max().item(), sent) == (2**21, 1, [16])
+
+
+def test_a_bad_index_is_refused_at_the_call(client):
+    x, indices = tv.zeros(2**18, device="dask"), tv.arange(2**18 + 1, device="dask")
+    with pytest.raises(IndexError, match="index 262144 is out of range for axis 0 of size 262144"):
+        x[indices] = 1
+    assert not tv.any(x)
