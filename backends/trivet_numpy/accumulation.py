@@ -28,6 +28,11 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 
+def greatest_as_unsigned(x: NDArray[np.int64]) -> int:
+    """One pass that finds both a number that is too large and one that is negative."""
+    return int(np.maximum.reduce(x.view(np.uint64)))
+
+
 def blocked_sum(x: NDArray[Any], axes: Axes, dtype: np.dtype[Any]) -> Any:
     """NumPy sums pairwise only along the axis that is fastest in memory; block the others."""
     if x.size <= _RUN or math.prod([x.shape[axis] for axis in axes]) <= _RUN:
@@ -75,20 +80,42 @@ def scatter_reduce(
     ufunc = _UFUNCS[reduce]
     is_double = x.dtype in (np.float64, np.complex128)
     needs_blocks = reduce == "add" and len(updates) > _MOST_REPEATS
-    if reduce in ("min", "max") or x.dtype.kind in "iu" or (is_double and not needs_blocks):
-        ufunc.at(x, key, updates)
+    is_short = x.itemsize > 2 and len(updates) <= _RUN
+    if (
+        reduce in ("min", "max")
+        or x.dtype.kind in "iu"
+        or is_short
+        or (is_double and not needs_blocks)
+    ):
+        _combine_at(ufunc, x, key, updates)
         return
     wide = np.result_type(x.dtype, np.float64 if reduce == "add" else np.float32)
     slots = np.ravel_multi_index(key, x.shape[: len(key)], mode="wrap")
     if is_double:
         slots, updates = _shorten_runs(slots, updates, math.prod(x.shape[: len(key)]))
-        np.add.at(x, np.unravel_index(slots, x.shape[: len(key)]), updates)
+        _combine_at(np.add, x, np.unravel_index(slots, x.shape[: len(key)]), updates)
         return
     touched, slots = _compact(slots, math.prod(x.shape[: len(key)]))
     key = np.unravel_index(touched, x.shape[: len(key)])
     totals = x[key].astype(wide)
-    ufunc.at(totals, slots, updates.astype(wide))
+    _combine_at(ufunc, totals, (slots,), updates)
     x[key] = totals
+
+
+def _combine_at(
+    ufunc: np.ufunc, x: NDArray[Any], key: tuple[NDArray[Any], ...], updates: NDArray[Any]
+) -> None:
+    """`ufunc.at`, which is fast only on single elements of a vector of the updates' dtype."""
+    if len(key) > 1 or not x.flags.c_contiguous:
+        ufunc.at(x, key, updates.astype(x.dtype, copy=False))
+        return
+    flat, width = x.reshape(-1), x.size // len(x)
+    columns, step = np.arange(width), max(1, _SLAB // width)
+    for start in range(0, len(updates), step):
+        places = key[0][start : start + step]
+        if width > 1:
+            places = np.add.outer(places * width, columns).ravel()
+        ufunc.at(flat, places, updates[start : start + step].astype(x.dtype, copy=False).ravel())
 
 
 def binned_sums(slots: NDArray[Any], weights: NDArray[Any], size: int) -> NDArray[Any]:
@@ -96,10 +123,14 @@ def binned_sums(slots: NDArray[Any], weights: NDArray[Any], size: int) -> NDArra
     blocks, rest = divmod(len(slots), _MOST_REPEATS)
     if not blocks or size > _MOST_BINS_IN_ROWS:
         return np.bincount(*_shorten_runs(slots, weights, size), size)
-    places = slots[rest:].reshape(blocks, -1) + np.arange(0, blocks * size, size)[:, None]
-    table = np.bincount(places.ravel(), weights[rest:], blocks * size).reshape(blocks, size)
-    table[0] += np.bincount(slots[:rest], weights[:rest], size)
-    totals: NDArray[Any] = blocked_sum(table, (0,), table.dtype)
+    starts = np.arange(0, _SLAB // _MOST_REPEATS * size, size).repeat(_MOST_REPEATS)
+    partial = [np.bincount(slots[:rest], weights[:rest], size).astype(weights.dtype, copy=False)]
+    for start in range(rest, len(slots), _SLAB):
+        places = slots[start : start + _SLAB]
+        table = np.zeros((len(places) // _MOST_REPEATS, size))
+        np.add.at(table.reshape(-1), places + starts[: len(places)], weights[start : start + _SLAB])
+        partial.append(np.add.reduce(table))
+    totals: NDArray[Any] = blocked_sum(np.array(partial), (0,), weights.dtype)
     return totals
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,10 +25,11 @@ from trivet.backend import (
     import_to_host,
     quiet,
 )
-from trivet_numpy import convolution, elementwise, fft, linalg, random, searching
+from trivet_numpy import convolution, creation, elementwise, fft, linalg, random, searching
 from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
 from trivet_numpy.erf import erf
-from trivet_numpy.silence import silent
+from trivet_numpy.searching import comparable
+from trivet_numpy.silence import silent, strict
 
 Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
 
@@ -52,17 +54,20 @@ def _floor_divide(a: Array, b: Array) -> Array:
     if _is_bfloat16(a):
         return _in_float32(_floor_divide, a, b)
     quotient = np.floor_divide(a, b)
-    if np.isinf(a).any() or np.isinf(b).any():
+    if np.count_nonzero(np.isinf(a)) or np.count_nonzero(np.isinf(b)):
         return np.where(np.isinf(a) | np.isinf(b), a / b, quotient)
     return quotient
 
 
 def _float_power(a: Array, b: Array) -> Array:
-    if not b.ndim and b == 0.5 and a.size and (least := float(a.min())) > -np.inf:
-        root = np.sqrt(a)
-        if least <= 0:
-            root += b.dtype.type(0)  # not -0
-        return root
+    if not b.ndim:
+        if b.item() != 0.5:
+            return np.power(a, b)
+        if a.size and (least := float(np.minimum.reduce(a, None))) > -np.inf:
+            root = np.sqrt(a)
+            if least <= 0:
+                root += b.dtype.type(0)  # not -0
+            return root
     power = np.power(a, b)
     # NumPy takes `sqrt` for an exponent of 0.5 that is broadcast, which is wrong for -inf and -0.
     if (b.size < power.size or b.size == 1 or 0 in b.strides) and (b == 0.5).any():
@@ -70,23 +75,20 @@ def _float_power(a: Array, b: Array) -> Array:
     return power
 
 
-def _comparable(x: Array) -> Array:
-    """ml_dtypes leaves NaN unordered in sorts and skips it in searches."""
-    return x.astype(np.float32) if _is_bfloat16(x) else x
-
-
-def _sort(x: Array, axis: int, descending: bool) -> Array:
-    if descending:
-        return np.flip(_sort(np.flip(x, axis), axis, False), axis)
-    # Stability shows only in the order of 0.0 and -0.0, and the unstable sort is many times faster.
-    needs_stable = x.dtype.kind not in "iu" and bool(np.signbit(x[x == 0]).any())
-    return np.sort(_comparable(x), axis=axis, stable=needs_stable).astype(x.dtype, copy=False)
-
-
 def _squared_deviations(x: Array, mean: Array) -> Array:
     deviations = x - mean
     deviations *= deviations
     return deviations
+
+
+def _matmul(a: Array, b: Array) -> Array:
+    if a.itemsize == 2 and a.dtype.kind in "fV":
+        return quiet().run(_in_float32, np.matmul, a, b)
+    return quiet().run(np.matmul, a, b)
+
+
+def _truth_over(x: Array, axes: Axes, is_any: bool) -> Array:
+    return quiet().run((np.logical_or if is_any else np.logical_and).reduce, x, axes, np.bool)
 
 
 def _write(x: Array, box: Any, value: Array) -> Array:
@@ -96,7 +98,7 @@ def _write(x: Array, box: Any, value: Array) -> Array:
 
 
 def _argmin(x: Array, axis: int) -> Array:
-    return _comparable(x).argmin(axis)
+    return comparable(x).argmin(axis)
 
 
 class NumPyBackend(LibraryBackend):
@@ -116,12 +118,14 @@ class NumPyBackend(LibraryBackend):
         },
         "write_broadcast": _write,
         "duplicate": np.copy,
-        "eye": lambda one, shape, k: np.eye(shape[0], shape[1], k, one.dtype),
+        **creation.OVERRIDES,
+        "truth_over": _truth_over,
+        "vector_matmul": lambda a, b: _matmul(a, b) if a.size and b.size else NotImplemented,
         "squared_deviations": silent(_squared_deviations),
         "tril": np.tril,
         "triu": np.triu,
         "argmin": _argmin,
-        "sort": silent(_sort),
+        "sort": searching.sort,
     }
 
     def native_dtype(self, dtype: DType) -> np.dtype[Any]:
@@ -165,6 +169,10 @@ class NumPyBackend(LibraryBackend):
 
     def cast(self, x: Array, dtype: DType) -> Array:
         if dtype.is_integer and x.dtype.kind in "fV" and x.size:
+            if dtype.category == "signed" and dtype.bits >= 32 and not _is_bfloat16(x):
+                # These casts are single instructions, which signal what they cannot convert.
+                with contextlib.suppress(FloatingPointError):
+                    return strict().run(x.astype, dtype.numpy)
             if x.itemsize == 2:  # the extremes of a half type are slow to find
                 x = x.astype(np.float32)
             least, greatest = dtype.limits
@@ -295,7 +303,7 @@ class NumPyBackend(LibraryBackend):
         return quiet().run((np.logical_and if x.dtype.kind == "b" else np.minimum).reduce, x, axes)
 
     def argmax(self, x: Array, axis: int) -> Array:
-        return _comparable(x).argmax(axis)
+        return comparable(x).argmax(axis)
 
     def cumsum(self, x: Array, axis: int) -> Array:
         return quiet().run(running_sum, x, axis)
@@ -304,12 +312,9 @@ class NumPyBackend(LibraryBackend):
         return quiet().run(np.multiply.accumulate, x, axis, x.dtype)
 
     def argsort(self, x: Array, axis: int) -> Array:
-        return _comparable(x).argsort(axis, kind="stable")
+        return comparable(x).argsort(axis, kind="stable")
 
-    def matmul(self, a: Array, b: Array) -> Array:
-        if a.dtype == np.float16 or _is_bfloat16(a):
-            return quiet().run(_in_float32, np.matmul, a, b)
-        return quiet().run(np.matmul, a, b)
+    matmul = staticmethod(_matmul)
 
 
 def _assign(x: Array, indices: Sequence[Array], updates: Array) -> None:

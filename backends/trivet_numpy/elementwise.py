@@ -41,11 +41,17 @@ def _nextafter(x: Any, y: Any) -> Any:
     return quiet().run(np.nextafter, x, y) if x.itemsize > 2 else NotImplemented
 
 
+def _has_zero(x: Any) -> bool:
+    return bool(np.count_nonzero(x) < x.size)
+
+
 def _clip(x: Any, least: Any, greatest: Any) -> Any:
     if x.dtype.kind in "fV":
         # Only one of NumPy's loops keeps `x` where it and a bound are both zero.
         keeps_zeros = x.itemsize > 2 and not least.ndim and not greatest.ndim
-        if x.dtype.kind == "V" or not (keeps_zeros or (least.all() and greatest.all())):
+        if x.dtype.kind == "V" or not (
+            keeps_zeros or not (_has_zero(least) or _has_zero(greatest))
+        ):
             return NotImplemented
     return quiet().run(x.clip, least, greatest)
 

@@ -35,7 +35,11 @@ def _eig(x: Array, vectors: bool) -> tuple[Array, ...]:
 
 def _column_turns(vectors: Array, nearly: float) -> Any:
     sizes = np.abs(vectors)
-    leads = (sizes >= sizes.max(-2, keepdims=True) * nearly).argmax(-2, keepdims=True)
+    leads = (sizes >= np.maximum.reduce(sizes, -2, keepdims=True) * nearly).argmax(
+        -2, keepdims=True
+    )
+    if vectors.ndim == 2:  # `take_along_axis` would take longer than all the rest
+        return np.sign(vectors[leads, np.arange(vectors.shape[1])]).conj()
     return np.sign(np.take_along_axis(vectors, leads, -2)).conj()
 
 
@@ -97,5 +101,6 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     "eigenvalue_order": lambda values: values.argsort(kind="stable"),
     "dot": silent(_dot),
     "euclidean_norm": silent(_euclidean_norm),
+    "trace": silent(lambda x, offset: x.trace(offset) if x.ndim == 2 else NotImplemented),
     "matrix_diagonal": lambda x, offset: x.diagonal(offset, -2, -1).copy(),
 }

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+
+from trivet.backend import DType, Shape
 
 Array = Any
 
@@ -59,15 +62,36 @@ def fill_blocks(blocks: Array, key0: int, key1: int, first: int) -> None:
         chunk[:, 0], chunk[:, 1] = a, b
 
 
-def random_words(key: Array, stream: int, count: int) -> Array:
+def random_words(key: Array, stream: int, count: int, first_block: int = 0) -> Array:
     key0, key1 = key.tolist()
     blocks = np.empty(((count + 1) // 2, 2), np.uint32)
-    if len(blocks) > _FEW:
-        fill_blocks(blocks, key0, key1, stream << 32)
+    if len(blocks) > _FEW or first_block:
+        fill_blocks(blocks, key0, key1, (stream << 32) + first_block)
     else:
         for low in range(len(blocks)):
             blocks[low] = _block(key0, key1, low, stream)
     return blocks.reshape(-1)[:count]
+
+
+def fixed_integers(
+    key: Array, streams: tuple[int, ...], low: int, high: int, shape: Shape, dtype: DType
+) -> Array:
+    if high - low >= 2**32:
+        return NotImplemented
+    result = np.empty(math.prod(shape), dtype.numpy)
+    for start in range(0, len(result), 2 * _CHUNK):
+        part = result[start : start + 2 * _CHUNK]
+        upper, lower = [
+            random_words(key, stream, len(part), start // 2).astype(np.uint64) for stream in streams
+        ]
+        lower *= high - low
+        lower >>= 32
+        upper *= high - low
+        upper += lower
+        upper >>= 32
+        upper += low % 2**64
+        part[:] = upper
+    return result.reshape(shape)
 
 
 def threefry(key0: Array, key1: Array, low: Array, high: Array, is_second: Array) -> Array:
@@ -77,4 +101,8 @@ def threefry(key0: Array, key1: Array, low: Array, high: Array, is_second: Array
     return block.take(is_second)
 
 
-OVERRIDES: dict[str, Callable[..., Any]] = {"random_words": random_words, "threefry": threefry}
+OVERRIDES: dict[str, Callable[..., Any]] = {
+    "fixed_integers": fixed_integers,
+    "random_words": random_words,
+    "threefry": threefry,
+}

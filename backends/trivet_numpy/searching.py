@@ -9,17 +9,36 @@ import numpy as np
 
 from trivet.backend import Axes, quiet
 from trivet_numpy import rearranging
-from trivet_numpy.accumulation import binned_sums
+from trivet_numpy.accumulation import binned_sums, greatest_as_unsigned
 
 Array = Any
 
 # Below this many elements, a selection costs more than the sort that it saves.
 _LEAST_TO_SELECT = 1024
+_SIGNED = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 
 
 def comparable(x: Array) -> Array:
     """ml_dtypes leaves NaN unordered in sorts and skips it in searches."""
     return x.astype(np.float32) if x.dtype.kind == "V" else x
+
+
+def _has_negative_zero(x: Array) -> bool:
+    if x.dtype.kind not in "fV" or not x.size:
+        return False
+    bits = x.view(_SIGNED[x.itemsize])  # of which -0.0 has the least
+    return bool(int(np.minimum.reduce(bits, None)) == -1 << 8 * x.itemsize - 1)
+
+
+def sort(x: Array, axis: int, descending: bool) -> Array:
+    # Stability shows only in the order of 0.0 and -0.0, and the unstable sort is many times faster.
+    needs_stable = _has_negative_zero(x)
+    backwards = (slice(None),) * axis + (slice(None, None, -1),)
+    result = comparable(x[backwards] if descending and needs_stable else x).copy("K")
+    result.sort(axis, stable=needs_stable)
+    if x.dtype.kind == "V":
+        result = quiet().run(result.astype, x.dtype)
+    return result[backwards] if descending else result
 
 
 def _count_nonzero(x: Array, axes: Axes) -> Array:
@@ -28,10 +47,19 @@ def _count_nonzero(x: Array, axes: Axes) -> Array:
     return np.int64(np.count_nonzero(x if x.dtype.kind in "biu" else x.astype(bool)))
 
 
-def _read_masked(x: Array, mask: Array, count: int) -> Array:
+def _counted_rows(x: Array, mask: Array) -> tuple[int, Array]:
     # NumPy copies run by run, which a lookup by positions beats unless the runs are long.
-    has_short_runs = mask.size > _LEAST_TO_SELECT and 0.1 < count / mask.size < 0.9
-    return NotImplemented if has_short_runs and x.flags.c_contiguous else x[mask]
+    is_large = mask.size > _LEAST_TO_SELECT and x.flags.c_contiguous
+    if is_large and np.count_nonzero(mask) < 0.9 * mask.size:
+        rows = x.reshape(mask.size, *x.shape[mask.ndim :]).take(mask.ravel().nonzero()[0], 0)
+    else:
+        rows = np.asarray(x)[mask]
+    return len(rows), rows
+
+
+def _counted_nonzero(mask: Array) -> tuple[Any, ...]:
+    coordinates = mask.nonzero()
+    return len(coordinates[0]), *coordinates
 
 
 def _write_masked_in_place(x: Array, mask: Array, values: Array) -> Array:
@@ -70,7 +98,7 @@ def _topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
 def _grouped(x: Array) -> Array:
     if x.dtype.kind == "c" or x.dtype.itemsize <= 2:  # narrow keys have a fast stable sort
         return NotImplemented
-    if x.dtype.kind == "f" and (np.isnan(x).any() or np.signbit(x[x == 0]).any()):
+    if x.dtype.kind == "f" and (np.isnan(x).any() or _has_negative_zero(x)):
         return NotImplemented
     order = x.argsort()
     return x.take(order), order
@@ -97,6 +125,24 @@ def _run_numbers(is_start: Array, order: Array) -> Array:
     return result
 
 
+def _counted_unique(x: Array, inverse: bool, counts: bool) -> Any:
+    if x.dtype.kind == "c" or not x.size:
+        return NotImplemented
+    vector = x.ravel()
+    grouped = _grouped(vector) if inverse else (sort(vector, 0, False), None)
+    if grouped is NotImplemented:
+        return NotImplemented
+    ascending, order = grouped
+    is_start = _run_starts(ascending)
+    starts = is_start.nonzero()[0]
+    results = [ascending.take(starts)]
+    if inverse:
+        results.append(_run_numbers(is_start, order).reshape(x.shape))
+    if counts:
+        results.append(_run_lengths(starts, x.size))
+    return len(starts), *results
+
+
 def _isin(x: Array, members: Array) -> Array:
     return np.isin(x, members) if x.dtype.kind in "biuf" else NotImplemented
 
@@ -105,8 +151,20 @@ def _bincount(x: Array, weights: Array | None, length: int) -> Array:
     if not x.size:
         return NotImplemented  # NumPy would give integers
     if weights is None:
-        return np.bincount(x, minlength=length)
+        if len(x) <= _LEAST_TO_SELECT:
+            return np.bincount(x, minlength=length)
+        bins = np.zeros(length, np.int64)
+        np.add.at(bins, x, 1)  # `bincount` would look for the extremes again
+        return bins
     return quiet().run(binned_sums, x, weights, length)
+
+
+def _counted_bins(x: Array, weights: Array | None, length: int) -> Any:
+    if x.dtype != np.int64 or not len(x):
+        return NotImplemented
+    # Never left to NumPy's `bincount`, whose length overflows at the greatest integer.
+    length = max(length, greatest_as_unsigned(x) + 1)
+    return (length, _bincount(x, weights, length)) if length < 2**48 else NotImplemented
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {
@@ -117,7 +175,10 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     "grouped": _grouped,
     "isin": _isin,
     "write_masked_in_place": _write_masked_in_place,
-    "read_masked": _read_masked,
+    "counted_bins": _counted_bins,
+    "counted_nonzero": _counted_nonzero,
+    "counted_rows": _counted_rows,
+    "counted_unique": _counted_unique,
     "run_lengths": _run_lengths,
     "run_numbers": _run_numbers,
     "run_starts": _run_starts,

@@ -1,9 +1,17 @@
 """NumPy calls that give no floating-point warnings."""
 
+import contextvars
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from trivet.backend import quiet
+
+_raising = contextvars.Context()
+_raising.run(np.seterr, all="ignore", invalid="raise")
+strict = _raising.copy
+"""Like `quiet`, but an invalid operation raises `FloatingPointError`."""
 
 
 def silent(function: Callable[..., Any]) -> Any:

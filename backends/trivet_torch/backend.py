@@ -14,6 +14,7 @@ from torch import Tensor
 from trivet.backend import DTYPES, Axes, Checks, DType, LibraryBackend, Reduce, Scalar
 from trivet_torch import (
     boxes,
+    creation,
     division,
     elementwise,
     fft,
@@ -73,12 +74,6 @@ def _filled(scalar: Tensor, device: torch.device) -> Tensor:
     return like(torch.full_like(signed(scalar), signed(scalar).item(), device=device), scalar.dtype)
 
 
-def _eye(one: Tensor, shape: tuple[int, int], k: int) -> Tensor:
-    matrix = signed(one).new_zeros(shape)
-    matrix.diagonal(k).fill_(1)
-    return like(matrix, one.dtype)
-
-
 def _square_root_as_power(x: Tensor) -> Tensor:
     root = x.sqrt().abs_()  # not -0
     return root if float(x.sum()) > -math.inf else root.masked_fill_(x == -math.inf, math.inf)
@@ -101,11 +96,12 @@ class TorchBackend(LibraryBackend):
         self.device = torch.device(device)
         self.on_host = self._is_cpu = self.device == HOST
         self.index_record = IndexRecord(self.device)
-        self.overrides = {
+        self.overrides: dict[str, Callable[..., Any]] = {
             **elementwise.overrides(self),
             **searching.overrides(self),
             **linalg.overrides(self),
             **fft.overrides(self),
+            **creation.overrides(self.device),
             **nn.OVERRIDES,
             **random.overrides(self),
             "tril": on_bits(on_matrices(torch.tril)),
@@ -118,7 +114,7 @@ class TorchBackend(LibraryBackend):
             "bitwise_or_in_place": _writing(Tensor.bitwise_or_),
             "bitwise_xor_in_place": _writing(Tensor.bitwise_xor_),
             "duplicate": torch.clone,
-            "eye": _eye,
+            "write_broadcast": _writing(boxes.write_broadcast),
             "squared_deviations": reductions.squared_deviations,
             "argmin": reductions.argmin,
             "sort": lambda x, axis, descending: sorting.sort(x, axis, descending, self.on_host),
@@ -126,6 +122,12 @@ class TorchBackend(LibraryBackend):
                 x, index, axis, check, self._record()
             ),
         }
+        if self._is_cpu:  # elsewhere they would only decline, and slow `compile` down
+            self.overrides |= {
+                "variance": reductions.variance,
+                "vector_matmul": products.vector_matmul,
+                **nn.CPU_OVERRIDES,
+            }
 
     @classmethod
     def devices(cls) -> Sequence[str]:

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Box
-from trivet_torch.unsigned import on_bits
+from trivet_torch.unsigned import on_bits, signed
 
 _flip = on_bits(torch.flip)
+_WHOLE, _BACKWARDS = slice(None), slice(None, None, -1)
 
 
 def read(x: Tensor, box: Box) -> Tensor:
@@ -25,6 +26,15 @@ def write(x: Tensor, box: Box, value: Tensor) -> Tensor:
     return x
 
 
+def write_broadcast(x: Tensor, box: Box, value: Tensor) -> Tensor:
+    view, backward = _forward_view(x, box)
+    if not value.ndim and value.is_cpu and not x.is_cpu:  # a copy would wait for the stream
+        signed(view).fill_(signed(value))
+    else:
+        view.copy_(_flip(value.expand_as(view), backward) if backward and value.ndim else value)
+    return x
+
+
 def _forward_view(x: Tensor, box: Box) -> tuple[Tensor, list[int]]:
     """The elements of the box in the order of `x`, and the axes that the box runs back along."""
     for entry in box:
@@ -32,6 +42,8 @@ def _forward_view(x: Tensor, box: Box) -> tuple[Tensor, list[int]]:
             break
     else:
         return x[box], []
+    if box.count(_WHOLE) + box.count(_BACKWARDS) == len(box):  # a flip
+        return x, [axis for axis, entry in enumerate(box) if entry == _BACKWARDS]
     forward, backward, axis = [], [], 0
     for entry, size in zip(box, x.shape):
         if isinstance(entry, slice):

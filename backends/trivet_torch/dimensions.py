@@ -9,6 +9,8 @@ from typing import Any
 from torch import Tensor
 
 MOST_DIMENSIONS = 16
+FEW = 2048
+"""Up to this many elements, a call costs more than its work."""
 
 
 def fold(x: Tensor, start: int, stop: int) -> Tensor:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Checks, IndexCheck
-from trivet_torch.dimensions import MOST_DIMENSIONS, fold
+from trivet_torch.dimensions import FEW, MOST_DIMENSIONS, fold
 from trivet_torch.index_record import IndexRecord
-from trivet_torch.indices import flat_positions, resolve
+from trivet_torch.indices import are_int64, flat_positions, resolve
 from trivet_torch.unsigned import SIGNED, signed
 
 Lookup = Callable[[Tensor, Sequence[Tensor], int], Tensor]
@@ -44,7 +44,7 @@ def _checked(
 ) -> Tensor:
     if x.dtype in SIGNED:
         return _checked(lookup, signed(x), indices, axis, checks, record).view(x.dtype)
-    if record is None and {index.dtype for index in indices} == {torch.int64}:
+    if record is None and are_int64(indices):
         # The CPU's kernels check as they go, though some refuse valid negative indices too.
         try:
             return lookup(x, indices, axis)
@@ -58,7 +58,7 @@ def _slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
     if first.ndim == 0:  # torch would read it on the host, and give a view
         return _slices(x, [index.reshape(1) for index in key], axis).squeeze(axis)
     # `index_select` is faster, but it may first copy all of a tensor that is not contiguous.
-    if len(key) == 1 and x.is_contiguous():
+    if len(key) == 1 and (x.is_contiguous() or x.numel() <= FEW):
         if first.ndim == 1:
             return _select(x, axis, first)
         shape = x.shape[:axis] + first.shape + x.shape[axis + 1 :]
@@ -72,7 +72,8 @@ def _slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
 
 
 def _select(x: Tensor, axis: int, index: Tensor) -> Tensor:
-    if axis and axis == x.ndim - 1 and x.is_cpu:  # `index_select` would use one thread here
+    if axis and axis == x.ndim - 1 and x.is_cpu and x.numel() > FEW:
+        # `index_select` would use one thread here.
         return x.gather(axis, index.expand(*x.shape[:-1], -1))
     return x.index_select(axis, index)
 
@@ -86,6 +87,9 @@ def _folded_slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
 
 def _elements(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:
     (index,) = key
-    shape = [n if own == 1 else own for own, n in zip(x.shape, index.shape)]
-    shape[axis] = -1
+    sizes, wanted = list(x.shape), list(index.shape)
+    sizes[axis] = wanted[axis] = -1
+    if sizes == wanted:
+        return torch.gather(x, axis, index)
+    shape = [n if own == 1 else own for own, n in zip(sizes, wanted)]
     return torch.gather(x.expand(shape), axis, index.expand(shape))

@@ -11,6 +11,13 @@ from trivet.backend import Checks, IndexCheck, check_host_indices
 from trivet_torch.index_record import IndexRecord
 
 
+def are_int64(indices: Sequence[Tensor]) -> bool:
+    for index in indices:  # noqa: SIM110
+        if index.dtype is not torch.int64:
+            return False
+    return True
+
+
 def resolve(
     indices: Sequence[Tensor], checks: Checks, record: IndexRecord | None
 ) -> tuple[list[Tensor], Tensor | None]:

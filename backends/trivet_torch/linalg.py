@@ -13,7 +13,8 @@ from torch import Tensor
 
 from trivet.backend import Axes
 from trivet_torch import precision
-from trivet_torch.dimensions import MOST_DIMENSIONS
+from trivet_torch.borrowing import from_numpy_backend
+from trivet_torch.dimensions import FEW, MOST_DIMENSIONS
 
 if TYPE_CHECKING:
     from trivet_torch.backend import TorchBackend
@@ -35,10 +36,14 @@ def _guarded(factorise: Factorisation) -> Factorisation:
 
     def guarded(x: Tensor, *args: Any) -> tuple[Tensor, ...]:
         try:
-            with precision.ON_CPU if x.is_cpu else precision.ON_CUDA[torch.float32]:
-                return tuple([result.resolve_conj() for result in factorise(x, *args)])
+            if x.is_cpu and precision.is_full_on_cpu():
+                results = factorise(x, *args)
+            else:
+                with precision.ON_CPU if x.is_cpu else precision.ON_CUDA[torch.float32]:
+                    results = factorise(x, *args)
         except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
             raise np.linalg.LinAlgError from error
+        return tuple(map(Tensor.resolve_conj, results))
 
     return guarded
 
@@ -65,6 +70,8 @@ def _svd(x: Tensor, mode: str) -> Any:
 
 
 def _column_turns(vectors: Tensor, nearly: float) -> Any:
+    if vectors.is_cpu and vectors.numel() <= FEW:  # NumPy's calls take half as long
+        return from_numpy_backend("column_turns", vectors, nearly)
     if vectors.ndim > MOST_DIMENSIONS:
         return NotImplemented
     sizes = vectors.abs()
@@ -74,6 +81,8 @@ def _column_turns(vectors: Tensor, nearly: float) -> Any:
 
 
 def _eigenvalue_order(values: Tensor) -> Any:
+    if values.is_cpu:  # NumPy sorts complex numbers in one call
+        return from_numpy_backend("eigenvalue_order", values)
     if values.ndim > MOST_DIMENSIONS:
         return NotImplemented
     order = values.imag.argsort(stable=True)
@@ -145,6 +154,7 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         "column_turns": _column_turns,
         "eigenvalue_order": _eigenvalue_order,
         "dot": _dot,
+        "trace": lambda x, offset: x.diagonal(offset, -2, -1).sum(-1),
         "euclidean_norm": functools.partial(_euclidean_norm, backend),
         "matrix_diagonal": functools.partial(_diagonal, backend),
     }

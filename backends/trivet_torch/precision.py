@@ -68,8 +68,24 @@ def _cudnn_flag(name: str, value: bool) -> Undo | None:
 
 
 _backends: Any = torch.backends
+_has_been_lowered = False
+_read_precision = torch._C._get_fp32_precision_getter
 
-ON_CPU = FullPrecision(functools.partial(_ieee_float32, _backends.mkldnn.matmul))
+
+def is_full_on_cpu() -> bool:
+    """Whether `ON_CPU` has nothing to do, found in a tenth of the time that entering it takes."""
+    global _has_been_lowered
+    if _read_precision("mkldnn", "matmul") not in ("none", "ieee"):
+        _has_been_lowered = True
+    # Once it has, another thread may be holding it up only for the time being.
+    return not _has_been_lowered
+
+
+def _ieee_on_cpu() -> Undo | None:
+    return None if is_full_on_cpu() else _ieee_float32(_backends.mkldnn.matmul)
+
+
+ON_CPU = FullPrecision(_ieee_on_cpu)
 ON_CUDA = {
     torch.float64: FullPrecision(),
     torch.float32: FullPrecision(functools.partial(_ieee_float32, _backends.cuda.matmul)),

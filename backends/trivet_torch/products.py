@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -9,12 +11,25 @@ from trivet_torch import precision
 from trivet_torch.transfer import HALVES
 from trivet_torch.unsigned import like, signed
 
+_PLAIN = frozenset({torch.float32, torch.float64, torch.complex64, torch.complex128})
+_is_autocasting = torch._C._is_any_autocast_enabled
 _LIMB_BITS = 16
 # This many products of two limbs add up exactly in a float64.
 _EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)
 
 
+def _is_plain(x: Tensor) -> bool:
+    """Whether torch's product of such tensors is right as it is."""
+    return x.dtype in _PLAIN and x.is_cpu and precision.is_full_on_cpu() and not _is_autocasting()
+
+
+def vector_matmul(a: Tensor, b: Tensor) -> Any:
+    return torch.matmul(a, b) if _is_plain(a) and a.numel() and b.numel() else NotImplemented
+
+
 def matmul(a: Tensor, b: Tensor, on_host: bool) -> Tensor:
+    if _is_plain(a):
+        return torch.matmul(a, b)
     if not (a.is_floating_point() or a.is_complex()):
         multiply = torch.matmul if on_host else _through_float64
         return like(multiply(signed(a), signed(b)), a.dtype)

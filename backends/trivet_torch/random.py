@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from trivet_numpy import random as on_numpy
+from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.unsigned import signed
 
 if TYPE_CHECKING:
@@ -63,16 +63,14 @@ def _threefry(key0: Tensor, key1: Tensor, low: Tensor, high: Tensor, is_second: 
 
 
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
-    def either(on_host: Callable[..., Any], on_device: Callable[..., Tensor]) -> Callable[..., Any]:
-        def override(*args: Any) -> Any:
-            if not backend.on_host:
-                return on_device(*args)
-            words = on_host(*[arg.numpy() if isinstance(arg, Tensor) else arg for arg in args])
-            return words if words is NotImplemented else torch.from_numpy(np.asarray(words))
+    def either(name: str, on_device: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args: (
+            from_numpy_backend(name, *args) if backend.on_host else on_device(*args)
+        )
 
-        return override
-
-    return {
-        "random_words": either(on_numpy.random_words, _random_words),
-        "threefry": either(on_numpy.threefry, _threefry),
+    on_device: dict[str, Callable[..., Any]] = {
+        "fixed_integers": lambda *_: NotImplemented,
+        "random_words": _random_words,
+        "threefry": _threefry,
     }
+    return {name: either(name, function) for name, function in on_device.items()}

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Scalar, Shape
+from trivet_numpy.rearranging import is_plain_repeat
 from trivet_torch.dimensions import MOST_DIMENSIONS
 from trivet_torch.unsigned import SIGNED, like, on_bits, signed
 
@@ -21,6 +22,15 @@ def _repeat(x: Tensor, counts: Tensor | int, axis: int, total: int) -> Any:
     if isinstance(counts, int):
         return like(signed(x).repeat_interleave(counts, axis), x.dtype)
     return like(signed(x).repeat_interleave(counts, axis, output_size=total), x.dtype)
+
+
+def counted_repeat(x: Tensor, counts: Tensor, axis: int) -> Any:
+    if counts.dtype is not torch.int64 or not is_plain_repeat(counts.numpy(), x.numel()):
+        return NotImplemented
+    if x.ndim >= MOST_DIMENSIONS:
+        return NotImplemented
+    result = like(signed(x).repeat_interleave(counts, axis), x.dtype)
+    return result.shape[axis], result
 
 
 def _tile(x: Tensor, counts: Shape, shape: Shape) -> Any:
@@ -46,8 +56,8 @@ def _pad(
     is_native = mode in _PAD_MODES and x.dtype in (torch.float32, torch.float64) and len(sizes) <= 3
     if not (is_native and is_short and x.is_cpu):
         return NotImplemented
-    padded = torch.nn.functional.pad(x.reshape(1, -1, *sizes), last_first, _PAD_MODES[mode])
-    return padded.reshape(x.shape[:first] + padded.shape[2:])
+    padded = torch.nn.functional.pad(x.reshape(-1, *sizes), last_first, _PAD_MODES[mode])
+    return padded.reshape(x.shape[:first] + padded.shape[1:])
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from trivet.backend import Axes
+from trivet_torch.dimensions import FEW
 from trivet_torch.unsigned import SIGNED, from_ordered, ordered, signed
 
 Reduction = Callable[..., Tensor]
@@ -17,9 +19,13 @@ def total(reduce: Reduction, x: Tensor, axes: Axes, dtype: torch.dtype) -> Tenso
     """`torch.sum` or `torch.prod`, in `dtype`."""
     if dtype in SIGNED:
         return total(reduce, signed(x) if x.dtype is dtype else x, axes, SIGNED[dtype]).view(dtype)
+    if len(axes) == x.ndim and x.numel() <= FEW:
+        return reduce(x, dtype=dtype)
     if len(axes) == 1:
         return reduce(x, axes[0], dtype=dtype)
     if axes[-1] - axes[0] == len(axes) - 1 and x.is_contiguous():
+        if len(axes) == x.ndim:
+            return reduce(x, dtype=dtype)
         return reduce(x.flatten(axes[0], axes[-1]), axes[0], dtype=dtype)
     # `prod` takes one axis, and `sum` on the CPU adds in blocks along one only.
     # The longest goes first, which leaves the least for the others.
@@ -44,6 +50,16 @@ def lies_within(x: Tensor, least: int, greatest: int) -> bool:
 def squared_deviations(x: Tensor, mean: Tensor) -> Tensor:
     deviations = x - mean
     return deviations.mul_(deviations)
+
+
+def variance(x: Tensor, axes: Axes, correction: float) -> Any:
+    if x.dtype not in (torch.float32, torch.float64) or not (axes and x.numel()):
+        return NotImplemented
+    if x.numel() > FEW and len(axes) < x.ndim:  # here the definition's passes are the faster
+        return NotImplemented
+    if not 0 <= correction < x.shape[axes[0]]:  # torch may warn, and give an infinity
+        return NotImplemented
+    return torch.var(x, axes, correction=correction)
 
 
 def argmax(x: Tensor, axis: int) -> Tensor:

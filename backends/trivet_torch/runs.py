@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 # How many floats may be added in a row. The rounding error grows with it.
-_RUN = 256
+RUN = 256
 # The same for the float64 weights of a histogram, where each block costs a row of all bins.
-_BLOCK = 1024
+BLOCK = 1024
 # A table over all slots beats sorting while it is at most this many times longer than the updates.
 _TABLE_RATIO = 16
 
@@ -55,11 +55,11 @@ def run_totals(
 
 def shorten_runs(slots: Tensor, updates: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Float updates with the same sums, and few enough for each slot to add in a row. CPU only."""
-    while len(slots) > _RUN and _most_repeats(slots, size) > _RUN:
+    while len(slots) > RUN and _most_repeats(slots, size) > RUN:
         ascending, order = slots.sort(stable=True)
         starts_block = torch.ones_like(ascending, dtype=torch.bool)
         torch.ne(ascending[1:], ascending[:-1], out=starts_block[1:])
-        starts_block[::_RUN] = True
+        starts_block[::RUN] = True
         blocks = torch.empty_like(order).scatter_(0, order, starts_block.cumsum(0) - 1)
         slots = ascending[starts_block]
         # Only -0.0 leaves the sign of every zero as it is.
@@ -71,8 +71,8 @@ def shorten_runs(slots: Tensor, updates: Tensor, size: int) -> tuple[Tensor, Ten
 
 def binned_sums(slots: Tensor, weights: Tensor, size: int) -> Tensor:
     """A weighted `bincount`. Where bins are few, each block of weights gets a row. CPU only."""
-    blocks, rest = divmod(len(slots), _BLOCK)
-    if not blocks or size > 4 * _BLOCK:
+    blocks, rest = divmod(len(slots), BLOCK)
+    if not blocks or size > 4 * BLOCK:
         return torch.bincount(*shorten_runs(slots, weights, size), size)
     table = weights.new_zeros(blocks, size)
     table.scatter_add_(1, slots[rest:].reshape(blocks, -1), weights[rest:].reshape(blocks, -1))

@@ -9,15 +9,18 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from trivet.backend import Checks, Reduce
+from trivet_numpy.accumulation import greatest_as_unsigned
 from trivet_torch import unsigned
+from trivet_torch.dimensions import FEW
 from trivet_torch.elementwise import as_real
 from trivet_torch.index_record import IndexRecord
-from trivet_torch.indices import flat_positions, resolve
-from trivet_torch.runs import as_rows, last_writers, run_totals, shorten_runs
+from trivet_torch.indices import are_int64, flat_positions, resolve
+from trivet_torch.runs import RUN, as_rows, last_writers, run_totals, shorten_runs
 from trivet_torch.transfer import HALVES
 
 _COMBINE: dict[Reduce, unsigned.Binary] = {
@@ -37,6 +40,11 @@ def scatter(
     checks: Checks,
     record: IndexRecord | None,
 ) -> None:
+    if record is None and updates.numel() <= FEW and are_int64(indices) and x.dtype not in HALVES:
+        if reduce is None and _assign_few(x, indices, updates):
+            return
+        if reduce == "add" and _add_few(x, indices, updates):
+            return
     key, refused = resolve(indices, checks, record)
     on_host = record is None
     is_reordered = x.dtype in unsigned.SIGNED and reduce in ("min", "max")
@@ -55,6 +63,27 @@ def scatter(
         x.index_add_(0, key[0], updates if refused is None else updates.masked_fill(refused, 0))
     else:
         _combine_sorted(x, key, updates, reduce, refused)
+
+
+def _assign_few(x: Tensor, indices: Sequence[Tensor], updates: Tensor) -> bool:
+    """NumPy checks before it writes and lets the last repeat win, all in one call."""
+    try:
+        x.numpy()[tuple(map(Tensor.numpy, indices))] = updates.numpy()
+    except IndexError:
+        return False
+    return True
+
+
+def _add_few(x: Tensor, indices: Sequence[Tensor], updates: Tensor) -> bool:
+    if len(indices) > 1 or not x.is_floating_point():
+        return False
+    slots = indices[0].numpy()
+    if greatest_as_unsigned(slots) >= x.shape[0]:
+        return False
+    if len(slots) > RUN and (x.shape[0] > FEW or np.maximum.reduce(np.bincount(slots)) > RUN):
+        return False
+    x.index_add_(0, indices[0], updates)
+    return True
 
 
 def _simplified(

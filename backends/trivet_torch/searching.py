@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -11,9 +12,10 @@ from torch import Tensor
 
 from trivet.backend import Axes
 from trivet_torch import rearranging, sorting
-from trivet_torch.dimensions import MOST_DIMENSIONS
-from trivet_torch.runs import binned_sums
-from trivet_torch.unsigned import from_ordered, ordered, signed
+from trivet_torch.borrowing import from_numpy_backend
+from trivet_torch.dimensions import FEW, MOST_DIMENSIONS
+from trivet_torch.runs import BLOCK, binned_sums
+from trivet_torch.unsigned import from_ordered, like, ordered, signed
 
 if TYPE_CHECKING:
     from trivet_torch.backend import TorchBackend
@@ -41,6 +43,43 @@ def _true_coordinates(mask: Tensor, count: int, on_host: bool) -> Any:
     return _true_rows(mask, count, on_host).unbind(1)
 
 
+def _counted_rows(x: Tensor, mask: Tensor) -> Any:
+    if x.ndim > MOST_DIMENSIONS or not mask.ndim:
+        return NotImplemented
+    if x.numel() <= FEW:
+        rows = signed(x)[mask]
+    else:
+        rows = signed(x).flatten(0, mask.ndim - 1).index_select(0, mask.reshape(-1).nonzero()[:, 0])
+    return rows.shape[0], like(rows, x.dtype)
+
+
+def _counted_nonzero(mask: Tensor) -> Any:
+    if mask.ndim > MOST_DIMENSIONS:
+        return NotImplemented
+    coordinates = mask.nonzero(as_tuple=True)
+    return coordinates[0].shape[0], *coordinates
+
+
+def _counted_unique(x: Tensor, inverse: bool, counts: bool) -> Any:
+    if x.dtype is torch.int64 and x.ndim and 0 < x.numel() <= FEW:
+        results = torch._unique2(x, True, inverse, counts)
+        return results[0].shape[0], *itertools.compress(results, (True, inverse, counts))
+    if x.dtype is torch.bfloat16:
+        return NotImplemented
+    return from_numpy_backend("counted_unique", x, inverse, counts)
+
+
+def _counted_bins(x: Tensor, weights: Tensor | None, length: int) -> Any:
+    size = x.shape[0]
+    if x.dtype is not torch.int64 or not size or (weights is not None and size > BLOCK):
+        return NotImplemented
+    try:
+        bins = x.bincount(weights, length)
+    except (RuntimeError, ValueError, TypeError):  # the definition says why
+        return NotImplemented
+    return bins.shape[0], bins
+
+
 def _write_masked_in_place(x: Tensor, mask: Tensor, values: Tensor, on_host: bool) -> Any:
     if x.ndim > MOST_DIMENSIONS:
         return NotImplemented
@@ -49,6 +88,8 @@ def _write_masked_in_place(x: Tensor, mask: Tensor, values: Tensor, on_host: boo
         target.masked_fill_(mask, values)
     elif not values.ndim:  # `masked_fill_` would read the value on the host
         torch.where(mask, values, target, out=target)
+    elif on_host and x.numel() <= FEW and x.ndim:
+        target.index_put_((mask,), values)
     else:
         if target.is_contiguous() or not x.ndim:
             target, mask = target.view(-1), mask.reshape(-1)
@@ -106,6 +147,13 @@ def _isin_table(x: Tensor, members: Tensor) -> Any:
 
 
 def _isin(x: Tensor, members: Tensor, on_host: bool) -> Any:
+    if (
+        on_host
+        and x.numel() <= FEW
+        and x.dtype is torch.int64
+        and members.shape[0] <= _MOST_TO_COMPARE
+    ):
+        return torch.isin(x, members)
     if len(members) > _MOST_TO_COMPARE:
         is_whole = not (x.is_floating_point() or x.is_complex())
         return _isin_table(signed(x), signed(members)) if on_host and is_whole else NotImplemented
@@ -127,8 +175,16 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
     def told_where(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *args: function(*args, backend.on_host)
 
+    def only_on_host(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args: function(*args) if backend.on_host else NotImplemented
+
     return {
         **rearranging.OVERRIDES,
+        "counted_bins": only_on_host(_counted_bins),
+        "counted_nonzero": only_on_host(_counted_nonzero),
+        "counted_repeat": only_on_host(rearranging.counted_repeat),
+        "counted_rows": only_on_host(_counted_rows),
+        "counted_unique": only_on_host(_counted_unique),
         "bincount": told_where(_bincount),
         "count_nonzero": _count_nonzero,
         "extremes": _extremes,

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import MOST_DIMENSIONS, along
 from trivet_torch.unsigned import from_ordered, ordered
 
@@ -19,6 +20,8 @@ def argsort(x: Tensor, axis: int, on_host: bool) -> Tensor:
 def sort(x: Tensor, axis: int, descending: bool, on_host: bool) -> Tensor:
     if x.dtype is torch.bool or not x.numel():
         return NotImplemented  # type: ignore[no-any-return]
+    if on_host and x.dtype is not torch.bfloat16:  # NumPy's is vectorised, and ten times as fast
+        return from_numpy_backend("sort", x, axis, descending)  # type: ignore[no-any-return]
     return along(_sorted, x, axis, descending, on_host)
 
 

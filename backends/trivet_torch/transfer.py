@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from trivet.backend import DTYPES, DType, from_numpy
+from trivet_torch.dimensions import FEW
 
 TO_TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in DTYPES}
 FROM_TORCH = {native: dtype for dtype, native in TO_TORCH.items()}
@@ -21,13 +22,16 @@ def upload(array: NDArray[Any], device: torch.device, donate: bool) -> Tensor:
     dtype = from_numpy(array.dtype)
     assert dtype is not None
     is_private = donate
-    if not (donate or device != HOST) or not _can_wrap(array):
+    # torch copies on all its threads, but NumPy is quicker to start.
+    if not _can_wrap(array) or (not donate and device == HOST and array.size <= FEW):
         array, is_private = np.array(array, dtype.numpy), True
     if dtype.name == "bfloat16":
         x = torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     else:
         x = torch.from_numpy(array.view(dtype.numpy))  # NumPy has two uint64s; torch knows one
-    return x if device == HOST else x.to(device, non_blocking=is_private)
+    if device == HOST:
+        return x if is_private else x.clone()
+    return x.to(device, non_blocking=is_private)
 
 
 def _can_wrap(array: NDArray[Any]) -> bool:
@@ -43,6 +47,8 @@ def _can_wrap(array: NDArray[Any]) -> bool:
 
 
 def download(x: Tensor) -> NDArray[Any]:
+    if x.is_cpu and x.numel() <= FEW and x.dtype is not torch.bfloat16:
+        return x.numpy().copy("K")
     x = x.to(HOST, copy=True)
     if x.dtype is torch.bfloat16:
         return x.view(torch.int16).numpy().view(FROM_TORCH[x.dtype].numpy)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trivet_torch.nn.kernels import in_float32
+from trivet_torch.nn.kernels import in_float32, kernel
 
 # Elements of logits to take at a time, so that no temporary is as large as they are.
 _CPU_BLOCK, _GPU_BLOCK = 2**19, 2**26
@@ -44,6 +44,27 @@ def _cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Any:
     return torch.cat([_losses(logits[rows], labels[rows]) for rows in _blocks(logits)])
 
 
+def _labelled_loss(
+    logits: Tensor,
+    labels: Tensor,
+    weight: Tensor | None,
+    _: object,
+    ignore_index: int,
+    smoothing: float,
+    reduction: str,
+) -> Any:
+    """The CPU's kernel checks the labels, and the definition words the error."""
+    is_plain = weight is None and not smoothing and labels.dtype is torch.int64
+    if not is_plain or logits.ndim != 2 or logits.numel() > _CPU_BLOCK or reduction == "none":
+        return NotImplemented
+    try:
+        return torch.nn.functional.cross_entropy(
+            logits, labels, ignore_index=ignore_index, reduction=reduction
+        )
+    except (IndexError, RuntimeError, ValueError):
+        return NotImplemented
+
+
 def _cross_entropy_backward(g: Tensor, logits: Tensor, labels: Tensor, axis: int) -> Any:
     if axis != 1 or not logits.numel():
         return NotImplemented
@@ -60,3 +81,4 @@ OVERRIDES = {
     "cross_entropy": _cross_entropy,
     "cross_entropy_backward": _cross_entropy_backward,
 }
+CPU_OVERRIDES = {"labelled_loss": kernel(_labelled_loss)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,10 @@ class Device:
         self.widest_float = dtypes.float64 if dtypes.float64 in self.dtypes else dtypes.float32
         self.default_int = dtypes.int64 if dtypes.int64 in self.dtypes else dtypes.int32
         self._kinds = {dtype: Kind(dtype, self) for dtype in self.dtypes}
+
+    @functools.cached_property
+    def index_kind(self) -> Kind:
+        return self.kind("astype", self.default_int)
 
     @property
     def default_float(self) -> DType:

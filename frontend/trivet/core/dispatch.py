@@ -27,6 +27,7 @@ from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.core.tracing import active_tracer, opaque
 
 P = ParamSpec("P")
+Types = Sequence[tuple[Shape, Kind]]
 
 VIEW_PRIMITIVES = frozenset({"reshape", "permute", "broadcast", "slice"})
 WRITE_PRIMITIVES = frozenset({"write_slice", "scatter"})
@@ -69,19 +70,24 @@ def call(
         if rehearsal := active_rehearsal.get():
             rehearsal.is_repeatable &= name != "from_host"
             function, profiles = functools.partial(rehearsal.call, function), ()
-    arrays = list(args)
-    for position, arg in enumerate(args):
-        if type(arg) is Tensor:
-            arrays[position] = arg._data if arg._view is None else unwrap(arg)
-        elif type(arg) is list:
-            arrays[position] = list(map(unwrap, arg))
-    try:
-        result = wrap(function(*arrays), shape, kind)
-    except Exception as error:
-        reraise(error, kind.device)
+    result = wrap(_run(function, args, kind), shape, kind)
     if profiles and not kind.backend.deferred and result._data is not NotImplemented:
         _record_library_call(name, args, result)
     return result
+
+
+def _run(function: Callable[..., Any], args: tuple[Any, ...], kind: Kind) -> Any:
+    arrays = []
+    for arg in args:
+        if type(arg) is Tensor:
+            arg = arg._data if arg._view is None else arg._view.current()._data
+        elif type(arg) is list:
+            arg = list(map(unwrap, arg))
+        arrays.append(arg)
+    try:
+        return function(*arrays)
+    except Exception as error:
+        reraise(error, kind.device)
 
 
 def reraise(error: Exception, device: Device) -> NoReturn:
@@ -145,9 +151,7 @@ def composite(
     return decorate
 
 
-def call_for_several(
-    name: str, types: Sequence[tuple[Shape, Kind]], *args: Any
-) -> tuple[Tensor, ...] | None:
+def call_for_several(name: str, types: Types, *args: Any) -> tuple[Tensor, ...] | None:
     """Run an override that has several results. None means that there is none, or it declined."""
     native = find_override(name, args[0]._kind)
     is_recorded = bool(open_tapes) and is_tracked(*args)
@@ -164,8 +168,37 @@ def call_for_several(
     return results
 
 
+def call_for_counted(name: str, types: Callable[[int], Types], *args: Any) -> list[Tensor] | None:
+    """`call_for_several` for results whose shapes depend on values, through one count.
+
+    The override gives that count before the arrays. None has a derivative, or can be traced.
+    """
+    native = find_override(name, args[0]._kind)
+    if native is None or (open_tapes and is_tracked(*args)):
+        return None
+    profiles = active_profiles.get()
+    if profiles and (active_tracer.get() or active_rehearsal.get()):
+        return None
+    counted = _run(native, args, args[0]._kind)
+    if counted is NotImplemented:
+        return None
+    results = []
+    for position, (shape, kind) in enumerate(types(counted[0]), 1):
+        results.append(wrap(counted[position], shape, kind))
+    if profiles and not args[0]._kind.backend.deferred:
+        _record_library_call(name, args, results[0])
+    return results
+
+
+def create(name: str, shape: Shape, kind: Kind, *args: Any) -> Tensor | None:
+    """Run an override that takes no tensor, and may decline only by its arguments."""
+    native = find_override(name, kind)
+    result = call(name, native, shape, kind, args) if native else None
+    return None if result is None or result._data is NotImplemented else result
+
+
 def composite_with_residuals(
-    result_types: Callable[..., Sequence[tuple[Shape, Kind]]],
+    result_types: Callable[..., Types],
 ) -> Callable[[Callable[..., tuple[Tensor, ...]]], Callable[..., tuple[Any, ...]]]:
     """A `composite` with a rule, whose result is followed by residuals that have no gradient.
 

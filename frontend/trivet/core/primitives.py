@@ -39,7 +39,7 @@ def kind_of(x: Tensor, dtype: DType) -> Kind:
 
 
 def index_kind(x: Tensor) -> Kind:
-    return kind_of(x, x._kind.device.default_int)
+    return x._kind.device.index_kind
 
 
 def from_host(array: NDArray[Any], kind: Kind, *, donate: bool) -> Tensor:

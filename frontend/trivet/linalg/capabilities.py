@@ -28,13 +28,14 @@ import numpy as np
 
 from trivet.core import primitives
 from trivet.core.device import Kind
+from trivet.core.dispatch import Types
 from trivet.core.errors import TrivetLinAlgError
 from trivet.core.layout import Axes, Shape, common_shape
 from trivet.core.tape import as_one_node, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.core.tracing import active_tracer, opaque
 from trivet.ops import reductions
-from trivet.ops.capabilities import Types, call_capability, complex_kind, real_kind
+from trivet.ops.capabilities import call_capability, complex_kind, real_kind
 from trivet.ops.creation import eye
 from trivet.ops.logic import where
 from trivet.ops.masks import tril

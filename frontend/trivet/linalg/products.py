@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from trivet.core import dtypes, primitives
+from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import box_along
 from trivet.core.routines import routine
@@ -58,10 +59,9 @@ def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     return primitives.cast(stack(parts, axis=axis), a.dtype)
 
 
-def _diagonal(operation: str, x: Tensor, offset: int) -> Tensor:
+def _as_offset(operation: str, x: Tensor, offset: int) -> int:
     check_ndim(operation, x, 2)
-    offset = as_int(operation, offset, "offset")
-    return matrix_diagonal(x, max(-x._shape[-2], min(offset, x._shape[-1])))
+    return max(-x._shape[-2], min(as_int(operation, offset, "offset"), x._shape[-1]))
 
 
 @routine
@@ -71,7 +71,7 @@ def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     >>> tv.linalg.diagonal(tv.asarray([[1, 2, 3], [4, 5, 6]]), offset=1).tolist()
     [2, 6]
     """
-    return _diagonal("diagonal", x, offset)
+    return matrix_diagonal(x, _as_offset("diagonal", x, offset))
 
 
 @routine
@@ -81,10 +81,17 @@ def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> T
     >>> tv.linalg.trace(tv.asarray([[1, 2], [3, 4]])).tolist()
     5
     """
-    elements = _diagonal("trace", x, offset)
+    offset = _as_offset("trace", x, offset)
+    if dtype is None and x.dtype is dtypes.widened(x.dtype) and x.dtype.is_inexact:
+        return _trace(x, offset)
     if dtype is not None:  # checked here so that the errors name this function
         dtype = x.device.kind("trace", as_dtype("trace", dtype, x.device)).dtype
         if dtype.is_bool:
             raise TrivetTypeError("trace: needs an integer or float dtype, got bool")
         check_cast("trace", x.dtype, dtype)
-    return reductions.sum(elements, axis=-1, dtype=dtype)
+    return reductions.sum(matrix_diagonal(x, offset), axis=-1, dtype=dtype)
+
+
+@composite(lambda x, offset: (x._shape[:-2], x._kind))
+def _trace(x: Tensor, offset: int) -> Tensor:
+    return reductions.sum(matrix_diagonal(x, offset), axis=-1)

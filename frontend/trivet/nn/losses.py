@@ -55,35 +55,51 @@ def cross_entropy(
     as_choice("cross_entropy", reduction, "reduction", ("mean", "sum", "none"))
     smoothing = as_fraction("cross_entropy", label_smoothing, "label_smoothing")
     weight = None if weight is None else wide(weight)
-    count: Tensor | int
     if soft is not None:
         check_shape("cross_entropy", "a target of probabilities", soft, logits._shape)
         losses = _expected_loss(
             logits, wide(soft) * (1 - smoothing) + smoothing / classes, weight, axis
         )
-        count = losses.size
-    else:
-        check = IndexCheck("cross_entropy", axis, classes)
-        labels = as_labels("cross_entropy", target, logits, check)
-        check_shape("cross_entropy", "target", labels, shape)
-        counts = labels != ignore_index
-        labels = checked_labels(where(counts, labels, 0), check)
-        losses = _cross_entropy(logits, labels, axis)
-        own_weight = 1 if weight is None else pick(weight, labels)
-        if weight is not None:
-            losses = losses * own_weight
-        if smoothing:
-            uniform = _expected_loss(logits, smoothing / classes, weight, axis)
-            losses = (1 - smoothing) * losses + uniform
-        losses = where(counts, losses, 0)
-        count = reductions.sum(
-            counts if weight is None else where(counts, own_weight, 0), dtype=losses.dtype
-        )
+        return _reduced(losses, losses.size, reduction, logits)
+    check = IndexCheck("cross_entropy", axis, classes)
+    labels = as_labels("cross_entropy", target, logits, check)
+    check_shape("cross_entropy", "target", labels, shape)
+    return _labelled_loss(logits, labels, weight, check, ignore_index, smoothing, reduction)
+
+
+def _reduced(losses: Tensor, count: Tensor | int, reduction: str, logits: Tensor) -> Tensor:
     if reduction != "none":
         losses = reductions.sum(losses)
     if reduction == "mean":
         losses = losses / count
     return primitives.cast(losses, logits.dtype)
+
+
+@composite(
+    lambda logits, labels, *rest: (labels._shape if rest[-1] == "none" else (), logits._kind)
+)
+def _labelled_loss(
+    logits: Tensor,
+    labels: Tensor,
+    weight: Tensor | None,
+    check: IndexCheck,
+    ignore_index: int,
+    smoothing: float,
+    reduction: str,
+) -> Tensor:
+    counts = labels != ignore_index
+    labels = checked_labels(where(counts, labels, 0), check)
+    losses = _cross_entropy(logits, labels, check.axis)
+    own_weight = 1 if weight is None else pick(weight, labels)
+    if weight is not None:
+        losses = losses * own_weight
+    if smoothing:
+        uniform = _expected_loss(logits, smoothing / check.size, weight, check.axis)
+        losses = (1 - smoothing) * losses + uniform
+    count = reductions.sum(
+        counts if weight is None else where(counts, own_weight, 0), dtype=losses.dtype
+    )
+    return _reduced(where(counts, losses, 0), count, reduction, logits)
 
 
 def _expected_loss(

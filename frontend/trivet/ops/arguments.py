@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable
@@ -22,6 +23,7 @@ from trivet.core.tensor import DeviceLike, Tensor
 
 P = ParamSpec("P")
 
+_INT = frozenset({int})
 _MAX_ELEMENTS = 2**60  # at 8 bytes each, the most that a signed 64-bit size can count
 
 
@@ -84,6 +86,8 @@ def as_int(operation: str, value: Any, name: str) -> int:
 
 def as_ints(operation: str, values: Any, name: str) -> tuple[int, ...]:
     """One integer or a sequence of them."""
+    if type(values) is tuple and _INT.issuperset(map(type, values)):
+        return values
     if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) == 1:
         return tuple([v if type(v) is int else as_int(operation, v, name) for v in values])
     return (as_int(operation, values, name),)
@@ -122,7 +126,11 @@ def as_axis(operation: str, axis: object, ndim: int) -> int:
 
 
 def as_ordered_axes(operation: str, axes: object, ndim: int) -> Axes:
-    given = as_ints(operation, axes, "axis")
+    return _distinct_axes(operation, as_ints(operation, axes, "axis"), ndim)
+
+
+@functools.lru_cache(maxsize=1024)
+def _distinct_axes(operation: str, given: Axes, ndim: int) -> Axes:
     result = tuple([as_axis(operation, axis, ndim) for axis in given])
     if len(set(result)) < len(result):
         raise TrivetValueError(f"{operation}: an axis is repeated in {given}")

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import call_for_several
+from trivet.core.dispatch import Types, call_for_several
 from trivet.core.dtypes import DType
 from trivet.core.errors import UnsupportedError
-from trivet.core.layout import Shape
 from trivet.core.tensor import Tensor
-
-Types = Sequence[tuple[Shape, Kind]]
 
 
 def inexact_dtype(x: Tensor) -> DType:

@@ -209,6 +209,8 @@ def beside(operation: str, value: object, x: Tensor, dtype: DType | None = None)
     """`value` as a tensor on the device of `x`. A tensor must be there already."""
     if isinstance(value, Tensor):
         check_same_device(operation, x, value)
+        if dtype is None or dtype is value._kind.dtype:
+            return value
     return convert(operation, value, x.device, dtype)
 
 

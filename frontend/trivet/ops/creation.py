@@ -8,7 +8,7 @@ import numpy as np
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Device, Kind
-from trivet.core.dispatch import composite
+from trivet.core.dispatch import create
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
@@ -200,19 +200,41 @@ def arange(
     if kind.dtype.is_integer:
         for end in (start, start + (count - 1) * step):
             exact_scalar("arange", end, kind.dtype)
-    values = primitives.iota(count, target.kind("arange", target.default_int))
-    if whole and kind.dtype.is_integer:
-        # Wrapping arithmetic is exact here, since every result is in range.
-        values = primitives.cast(values, kind.dtype)
-        least, greatest = kind.dtype.limits
-        step = (step - least) % (greatest - least + 1) + least
-    else:
-        values = primitives.cast(values, target.widest_float)
+    if not (whole and kind.dtype.is_integer):
+        return primitives.cast(
+            _ramp("arange", count, start or None, step, None, target), kind.dtype
+        )
+    if (native := create("arange", (count,), kind, count, start, step, kind.dtype)) is not None:
+        return native
+    values = primitives.cast(primitives.iota(count, target.index_kind), kind.dtype)
+    # Wrapping arithmetic is exact here, since every result is in range.
+    least, greatest = kind.dtype.limits
+    return _scaled(values, start or None, (step - least) % (greatest - least + 1) + least)
+
+
+def _scaled(values: Tensor, start: float | None, step: float) -> Tensor:
     if step != 1:
         values *= step
-    if start:
+    if start is not None:
         values += start
-    return primitives.cast(values, kind.dtype)
+    return values
+
+
+def _ramp(
+    operation: str, count: int, start: float | None, step: float, last: float | None, target: Device
+) -> Tensor:
+    """`i * step + start` in the widest float, but for the `last` value if that is given."""
+    kind = target.kind(operation, target.widest_float)
+    numbers = [n if n is None else exact_scalar(operation, n, kind.dtype) for n in (start, step)]
+    if (native := create("ramp", (count,), kind, count, *numbers, last)) is not None:
+        return native
+    counts = primitives.iota(count, target.index_kind)
+    values = _scaled(primitives.cast(counts, kind.dtype), start, step)
+    if last is not None:
+        if target.backend.deferred:  # a choice fuses, and a write does not
+            return where(counts == count - 1, last, values)
+        values[-1] = last
+    return values
 
 
 @creation_routine
@@ -249,16 +271,8 @@ def linspace(
 
 
 def _spaced(start: float, stop: float, num: int, endpoint: bool, target: Device) -> Tensor:
-    counts = primitives.iota(num, target.kind("linspace", target.default_int))
-    steps = max(num - 1 if endpoint else num, 1)
-    values = primitives.cast(counts, target.widest_float)
-    values *= (stop - start) / steps
-    values += start
-    if endpoint and num > 1:
-        if target.backend.deferred:  # a choice fuses, and a write does not
-            return where(counts == steps, stop, values)
-        values[-1] = stop
-    return values
+    step = (stop - start) / max(num - 1 if endpoint else num, 1)
+    return _ramp("linspace", num, start, step, stop if endpoint and num > 1 else None, target)
 
 
 @creation_routine
@@ -280,10 +294,7 @@ def eye(
     target = as_device(device)
     kind = _kind("eye", dtype, target, target.default_float)
     k = as_diagonal("eye", k, shape)
-    return _eye(primitives.full((), exact_scalar("eye", 1, kind.dtype), kind), shape, k)
-
-
-@composite(lambda one, shape, k: (shape, one._kind))
-def _eye(one: Tensor, shape: Shape, k: int) -> Tensor:
-    columns, diagonal = diagonal_positions("eye", shape, k, one.device)
-    return primitives.cast(columns == diagonal, one.dtype)
+    if (native := create("eye", shape, kind, shape, k, kind.dtype)) is not None:
+        return native
+    columns, diagonal = diagonal_positions("eye", shape, k, target)
+    return primitives.cast(columns == diagonal, kind.dtype)

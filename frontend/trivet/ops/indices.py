@@ -43,9 +43,9 @@ def as_index_array(
     """Integers, or with `masks` also bools, left on the host if they came from there."""
     if isinstance(indices, Tensor):
         check_same_device(operation, x, indices)
-        if indices.dtype.is_integer or (masks and indices.dtype.is_bool):
+        if (dtype := indices._kind.dtype).is_integer or (masks and dtype.is_bool):
             return indices
-        got = f"a tensor of {indices.dtype}"
+        got = f"a tensor of {dtype}"
     else:
         host = host_array(operation, indices)
         if host.size == 0 and not isinstance(indices, np.ndarray):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
 from trivet.core import aliasing, primitives
 from trivet.core.errors import TrivetValueError
-from trivet.core.layout import WHOLE, Shape, box_along, without
+from trivet.core.layout import WHOLE, Axes, Box, Layout, Shape, box_along, without
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, ShapeLike, Tensor
 from trivet.ops.arguments import (
@@ -49,7 +50,7 @@ def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tens
     [[0, 1, 2], [3, 4, 5]]
     """
     check_tensor("reshape", x)
-    sizes = _filled_in(x, as_ints("reshape", shape, "a size"))
+    sizes = _filled_in(x._shape, as_ints("reshape", shape, "a size"))
     view = None if copy else aliasing.reshaped(x, sizes)
     if view is not None:
         return view
@@ -58,13 +59,14 @@ def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tens
     return primitives.reshape(primitives.copy(x), sizes)
 
 
-def _filled_in(x: Tensor, given: Shape) -> Shape:
-    size, sizes = math.prod(x._shape), given
+@functools.lru_cache(maxsize=1024)
+def _filled_in(shape: Shape, given: Shape) -> Shape:
+    size, sizes = math.prod(shape), given
     if given.count(-1) == 1 and (known := -math.prod(given)) > 0:
         sizes = tuple([size // known if n == -1 else n for n in given])
     if math.prod(sizes) != size or min(sizes, default=0) < 0:
         raise TrivetValueError(
-            f"reshape: shape {x.shape} has {size} elements and cannot become {given}"
+            f"reshape: shape {shape} has {size} elements and cannot become {given}"
         )
     return possible_shape("reshape", sizes)
 
@@ -76,8 +78,8 @@ def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
     (4, 2, 3)
     """
     check_tensor("permute_dims", x)
-    order = as_ordered_axes("permute_dims", axes, x.ndim)
-    if len(order) != x.ndim:
+    order = as_ordered_axes("permute_dims", axes, len(x._shape))
+    if len(order) != len(x._shape):
         raise TrivetValueError(f"permute_dims: shape {x.shape} needs {x.ndim} axes, got {order}")
     return aliasing.permuted(x, order)
 
@@ -168,8 +170,14 @@ def flip(x: Tensor, /, *, axis: AxisLike = None) -> Tensor:
     [[2, 1], [4, 3]]
     """
     check_tensor("flip", x)
-    axes = as_axes("flip", axis, x.ndim)
-    return aliasing.sliced(x, tuple([_BACKWARDS if a in axes else WHOLE for a in range(x.ndim)]))
+    axes = as_axes("flip", axis, len(x._shape))
+    return aliasing.sliced(x, *_flipped(aliasing.layout_of(x), axes))
+
+
+@functools.lru_cache(maxsize=1024)
+def _flipped(layout: Layout, axes: Axes) -> tuple[Box, Layout]:
+    box = tuple([_BACKWARDS if axis in axes else WHOLE for axis in range(len(layout.shape))])
+    return box, layout.sliced(box)
 
 
 def broadcast_to(x: Tensor, /, shape: ShapeLike) -> Tensor:

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from trivet.core import aliasing, primitives
-from trivet.core.dispatch import composite, like_first
+from trivet.core.dispatch import call_for_counted, composite, like_first
 from trivet.core.tensor import Tensor
 from trivet.ops.arithmetic import maximum
 from trivet.ops.indices import counting_kind, pick
 from trivet.ops.logic import where
 from trivet.ops.manipulation import flattened
-from trivet.ops.searching import true_positions
+from trivet.ops.searching import count_true, true_positions
+
+
+def read_masked(x: Tensor, mask: Tensor) -> Tensor:
+    """`x[mask]`."""
+    row = x._shape[len(mask._shape) :]
+    native = call_for_counted("counted_rows", lambda count: [((count, *row), x._kind)], x, mask)
+    return native[0] if native else _read_masked(x, mask, count_true(mask))
 
 
 @composite(lambda x, mask, count: ((count, *x._shape[len(mask._shape) :]), x._kind))
-def read_masked(x: Tensor, mask: Tensor, count: int) -> Tensor:
-    """`x[mask]`, for a mask with `count` true elements."""
+def _read_masked(x: Tensor, mask: Tensor, count: int) -> Tensor:
     rows = primitives.reshape(x, (mask.size, *x._shape[mask.ndim :]))
     return pick(rows, true_positions(mask, count))
 

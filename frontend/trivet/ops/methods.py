@@ -62,9 +62,9 @@ def _reflected(function: Binary) -> Callable[[Tensor, Any], Tensor]:
 
 
 def _in_place_operand(name: str, x: Tensor, other: Any) -> Tensor | None:
-    """`other`, if it combines with `x` as it is, and sparing a new result is worth it."""
+    """`other`, if it combines with `x` as it is."""
     dtype = x._kind.dtype
-    if math.prod(x._shape) < _WORTH_IN_PLACE or dtype.category not in _IN_PLACE.get(name, ()):
+    if dtype.category not in _IN_PLACE.get(name, ()):
         return None
     if (type(other) is int and not dtype.is_bool) or (type(other) is float and dtype.is_float):
         return as_operand(name, other, x._kind)
@@ -77,11 +77,13 @@ def _in_place(function: Binary) -> Callable[[Tensor, Any], Tensor]:
     override = f"{name}_in_place"
 
     def method(x: Tensor, other: Any) -> Tensor:
-        aliasing.check_writable(name, x)
-        native = find_override(override, x._kind)
-        if native and not open_tapes and (operand := _in_place_operand(name, x, other)) is not None:
-            aliasing.update(x, override, native, operand)
-            return x
+        if x._view is not None:
+            aliasing.check_writable(name, x)
+        if math.prod(x._shape) >= _WORTH_IN_PLACE and not open_tapes:
+            native = find_override(override, x._kind)
+            if native and (operand := _in_place_operand(name, x, other)) is not None:
+                aliasing.update(x, override, native, operand)
+                return x
         result = function(x, other)
         if result._shape != x._shape:
             raise TrivetValueError(

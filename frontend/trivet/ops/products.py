@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from trivet.core import dtypes, primitives
+from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape, common_shape
 from trivet.core.routines import routine
@@ -29,15 +30,14 @@ def matmul(x1: Operand, x2: Operand, /) -> Tensor:
         a, b = settle("matmul", (x1, x2), first_tensor((x1, x2)))
     if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a._shape and b._shape):
         raise TrivetValueError("matmul: needs 1 or more dimensions in each operand; scale with *")
-    left, right, shape = _shapes(a._shape, b._shape)
+    is_of_matrices = _shapes(a._shape, b._shape)[:2] == (a._shape, b._shape)
     dtype = a._kind.dtype if a._kind is b._kind else promoted((a, b), a.device)
     # A float sum of ones can stall but never comes back to zero, as a wrapping integer's could.
     working = dtypes.float32 if dtype.is_bool else dtype
-    product = primitives.matmul(
-        primitives.reshape(primitives.cast(a, working), left),
-        primitives.reshape(primitives.cast(b, working), right),
+    multiply = primitives.matmul if is_of_matrices else _vector_matmul
+    return primitives.cast(
+        multiply(primitives.cast(a, working), primitives.cast(b, working)), dtype
     )
-    return primitives.cast(primitives.reshape(product, shape), dtype)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -56,3 +56,11 @@ def _shapes(a: Shape, b: Shape) -> tuple[Shape, Shape, Shape]:
             f"matmul: the batch dimensions of shapes {a} and {b} do not broadcast"
         )
     return left, right, possible_shape("matmul", batch + a[-2:-1] + b[1:][-1:])
+
+
+@composite(lambda a, b: (_shapes(a._shape, b._shape)[2], a._kind))
+def _vector_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """A product of which one operand, or each, is a vector."""
+    left, right, shape = _shapes(a._shape, b._shape)
+    product = primitives.matmul(primitives.reshape(a, left), primitives.reshape(b, right))
+    return primitives.reshape(product, shape)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import aliasing, primitives
-from trivet.core.dispatch import composite, like_first
+from trivet.core.dispatch import call_for_counted, composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, along, box_along
 from trivet.core.routines import routine
@@ -69,7 +69,6 @@ def _roll(x: Tensor, shifts: tuple[int, ...], axes: Axes) -> Tensor:
     return x
 
 
-@routine
 def repeat(x: Tensor, repeats: Indices, /, *, axis: int | None = None) -> Tensor:
     """Each slice along `axis`, or each element, `repeats` times: one count, or one for each.
 
@@ -80,6 +79,12 @@ def repeat(x: Tensor, repeats: Indices, /, *, axis: int | None = None) -> Tensor
     x, axis = (flattened(x), 0) if axis is None else (x, as_axis("repeat", axis, len(x._shape)))
     size = x._shape[axis]
     counts = repeats if type(repeats) is int else _as_counts(repeats, x, size)
+    if isinstance(counts, Tensor) and (
+        native := call_for_counted(
+            "counted_repeat", lambda n: [(resized(x._shape, axis, n), x._kind)], x, counts, axis
+        )
+    ):
+        return native[0]
     least, total = (counts, counts * size) if isinstance(counts, int) else _least_and_total(counts)
     if least < 0:
         raise TrivetValueError(f"repeat: repeats cannot be negative, got {least}")
@@ -93,13 +98,15 @@ def repeat(x: Tensor, repeats: Indices, /, *, axis: int | None = None) -> Tensor
 
 def _as_counts(repeats: Indices, x: Tensor, size: int) -> Tensor | int:
     counts = beside("repeat", repeats, x)
-    if counts.dtype.is_inexact and counts.size:
+    if counts._kind.dtype.is_inexact and counts.size:
         raise TrivetTypeError(f"repeat: repeats must be integers, got {counts.dtype}")
     if counts._shape not in ((), (1,), (size,)):
         raise TrivetValueError(
             f"repeat: repeats must have shape (), (1,) or ({size},), got {counts.shape}"
         )
-    return counts if counts.size > 1 else int(counts.item().real) if counts.size else 0
+    if size > 1 and counts._shape == (size,):
+        return counts
+    return int(counts.item().real) if counts.size else 0
 
 
 def _least_and_total(counts: Tensor) -> tuple[int, int]:

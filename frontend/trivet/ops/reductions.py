@@ -92,9 +92,13 @@ def _truth(name: Literal["any", "all"], x: Tensor, axis: AxisLike, keepdims: boo
         kind = primitives.kind_of(x, dtypes.bool)
         result = primitives.full(without(x._shape, axes), name == "all", kind)
     else:
-        flags = primitives.cast(x, dtypes.bool)
-        result = primitives.extreme("max" if name == "any" else "min", flags, axes)
+        result = _truth_over(x, axes, name == "any")
     return _keep(result, x, axes, keepdims)
+
+
+@composite(lambda x, axes, _: (without(x._shape, axes), primitives.kind_of(x, dtypes.bool)))
+def _truth_over(x: Tensor, axes: Axes, is_any: bool) -> Tensor:
+    return primitives.extreme("max" if is_any else "min", primitives.cast(x, dtypes.bool), axes)
 
 
 def _position(

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import call_for_several, composite
+from trivet.core.dispatch import call_for_counted, call_for_several, composite
 from trivet.core.errors import IndexCheck, TrivetValueError
 from trivet.core.layout import Axes, Shape, box_along, without
 from trivet.core.routines import routine
@@ -67,11 +67,15 @@ def true_positions(mask: Tensor, count: int) -> Tensor:
 
 def true_coordinates(mask: Tensor) -> tuple[Tensor, ...]:
     """For each axis of `mask`, the positions along it of the true elements."""
-    count, ndim = count_true(mask), len(mask._shape)
+    ndim, kind = len(mask._shape), primitives.index_kind(mask)
+    if ndim and (
+        counted := call_for_counted("counted_nonzero", lambda n: [((n,), kind)] * ndim, mask)
+    ):
+        return tuple(counted)
+    count = count_true(mask)
     if ndim < 2:
         return (true_positions(mask, count),)
-    types = [((count,), primitives.index_kind(mask))] * ndim
-    if native := call_for_several("true_coordinates", types, mask, count):
+    if native := call_for_several("true_coordinates", [((count,), kind)] * ndim, mask, count):
         return native
     rest, coordinates = true_positions(mask, count), []
     for size in reversed(mask._shape[1:]):

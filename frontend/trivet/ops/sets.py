@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import call_for_several, composite, like_first
+from trivet.core.dispatch import Types, call_for_counted, call_for_several, composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.routines import routine
@@ -107,10 +107,27 @@ def _grouped(x: Tensor) -> tuple[Tensor, ...]:
     return pick(x, order), order
 
 
-def _sorted_runs(operation: str, x: Tensor) -> _Runs:
+def _distinct(
+    operation: str, x: Tensor, *, inverse: bool = False, counts: bool = False
+) -> list[Tensor]:
+    """The distinct values, and then what else is asked for."""
     check_tensor(operation, x)
-    x = flattened(x)
-    return _Runs(pick(x, _stable_order(x)) if x.dtype.is_complex else sort(x))
+    shape, index = x._shape, primitives.index_kind(x)
+
+    def types(count: int) -> Types:
+        return [((count,), x._kind), *[(shape, index)] * inverse, *[((count,), index)] * counts]
+
+    if native := call_for_counted("counted_unique", types, x, inverse, counts):
+        return native
+    vector = flattened(x)
+    if inverse:
+        ascending, order = _grouped(vector)
+        runs = _Runs(ascending)
+        results = [runs.values(), runs.numbers(order, shape)]
+    else:
+        runs = _Runs(pick(vector, _stable_order(vector)) if x.dtype.is_complex else sort(vector))
+        results = [runs.values()]
+    return [*results, runs.lengths()] if counts else results
 
 
 def unique_values(x: Tensor, /) -> Tensor:
@@ -119,7 +136,7 @@ def unique_values(x: Tensor, /) -> Tensor:
     >>> tv.unique_values(tv.asarray([[3, 1], [3, 2]])).tolist()
     [1, 2, 3]
     """
-    return _sorted_runs("unique_values", x).values()
+    return _distinct("unique_values", x)[0]
 
 
 def unique_counts(x: Tensor, /) -> UniqueCounts:
@@ -128,8 +145,7 @@ def unique_counts(x: Tensor, /) -> UniqueCounts:
     >>> tv.unique_counts(tv.asarray([3, 1, 3])).counts.tolist()
     [1, 2]
     """
-    runs = _sorted_runs("unique_counts", x)
-    return UniqueCounts(runs.values(), runs.lengths())
+    return UniqueCounts(*_distinct("unique_counts", x, counts=True))
 
 
 def unique_inverse(x: Tensor, /) -> UniqueInverse:
@@ -138,10 +154,7 @@ def unique_inverse(x: Tensor, /) -> UniqueInverse:
     >>> tv.unique_inverse(tv.asarray([3, 1, 3])).inverse_indices.tolist()
     [1, 0, 1]
     """
-    check_tensor("unique_inverse", x)
-    ascending, order = _grouped(flattened(x))
-    runs = _Runs(ascending)
-    return UniqueInverse(runs.values(), runs.numbers(order, x._shape))
+    return UniqueInverse(*_distinct("unique_inverse", x, inverse=True))
 
 
 def unique_all(x: Tensor, /) -> UniqueAll:
@@ -210,6 +223,9 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
     if length < 0:
         raise TrivetValueError(f"bincount: minlength cannot be negative, got {length}")
     terms = None if weights is None else _as_weights(weights, x)
+    kind = primitives.index_kind(x) if terms is None else terms._kind
+    if native := call_for_counted("counted_bins", lambda n: [((n,), kind)], x, terms, length):
+        return native[0]
     if len(x):
         least, greatest = primitives.to_host(extremes(x)).tolist()
         if least < 0:

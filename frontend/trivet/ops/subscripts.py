@@ -78,7 +78,9 @@ def _entries(operation: str, x: Tensor, key: tuple[Any, ...]) -> tuple[list[Any]
 
 
 def _is_mask(entry: Any) -> bool:
-    return not isinstance(entry, int) and (entry.dtype is dtypes.bool or entry.dtype == np.bool)
+    if type(entry) is Tensor:
+        return entry._kind.dtype is dtypes.bool
+    return not isinstance(entry, int) and entry.dtype.kind == "b"
 
 
 def _as_slice(operation: str, entry: slice, size: int) -> tuple[slice, int]:
@@ -157,7 +159,8 @@ def _simplest(operation: str, x: Tensor, key: Any) -> Any:
     entry = as_index_array(operation, entry, x, masks=True)
     if not _is_mask(entry):
         return entry
-    if entry.shape != x._shape[: entry.ndim]:
+    shape = entry.shape
+    if shape != x._shape[: len(shape)]:
         return (entry,)  # an error, unless it is empty
     return entry if type(entry) is Tensor else beside(operation, entry, x)
 
@@ -279,7 +282,7 @@ def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
     if type(key) is Tensor and _is_mask(key):
         if not key._shape:
             possible_shape("getitem", (1, *x._shape))
-        return read_masked(x, key, count_true(key))
+        return read_masked(x, key)
     return _read(x, key)
 
 
@@ -331,21 +334,24 @@ def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
         ):
             updates = _as_written("setitem", value, x, key, shape, is_basic=True)
             aliasing.write(x, box, layout, updates)
-    elif is_plain and _are_apart(x, (*key, value) if type(key) is tuple else (key, value)):
-        _assign_apart(x, key, value)
+    elif is_plain and _suits_a_routine(x, key, value):
+        _assign_as_routine(x, key, value)
     else:
         _assign("setitem", x, key, value, None)
 
 
-def _are_apart(base: Tensor, operands: tuple[Any, ...]) -> bool:
-    for operand in operands:
+def _suits_a_routine(base: Tensor, key: Any, value: Operand) -> bool:
+    """Whether no operand overlaps `base`, and no mask is known to need counting."""
+    if type(key) is type(value) is Tensor and value._shape and _is_mask(key):
+        return False
+    for operand in (*key, value) if type(key) is tuple else (key, value):
         if type(operand) is Tensor and aliasing.base_of(operand) is base:
             return False
     return True
 
 
 @routine
-def _assign_apart(x: Tensor, key: Any, value: Operand) -> None:
+def _assign_as_routine(x: Tensor, key: Any, value: Operand) -> None:
     _assign("setitem", x, key, value, None)
 
 

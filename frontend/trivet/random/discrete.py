@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from trivet.core import dtypes, primitives
+from trivet.core.dispatch import composite
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.core.layout import Shape
@@ -25,7 +26,7 @@ from trivet.ops.logic import where
 from trivet.ops.mathematics import log, log1p
 from trivet.random.arguments import Parameter, as_parameter, check_key, draw_dtype, draw_shape
 from trivet.random.continuous import positive_fraction
-from trivet.random.generator import draw_words
+from trivet.random.generator import DRAWS, draw_words
 
 
 @routine
@@ -79,14 +80,31 @@ def integers(
         if not isinstance(bound, Tensor) and bound - past != dtype.limits[1]:
             exact_scalar("integers", bound, dtype)
 
+    if not isinstance(low, Tensor) and not isinstance(high, Tensor):
+        return _fixed_integers(key, DRAWS[:2], low, high, shape, dtype)
+    return _integers(key, low, high, shape, dtype)
+
+
+@composite(lambda key, streams, low, high, shape, dtype: (shape, primitives.kind_of(key, dtype)))
+def _fixed_integers(
+    key: Tensor, streams: tuple[int, ...], low: int, high: int, shape: Shape, dtype: DType
+) -> Tensor:
+    """For Python bounds. An override is told the `streams` of the upper and the lower words."""
+    return _integers(key, low, high, shape, dtype)
+
+
+def _integers(
+    key: Tensor, low: int | Tensor, high: int | Tensor, shape: Shape, dtype: DType
+) -> Tensor:
+    varies = isinstance(low, Tensor) or isinstance(high, Tensor)
     # Unsigned arithmetic wraps, so a size of 0 stands for the whole range.
     unsigned = dtypes.UNSIGNED[max(dtype.bits, 32)]
     start, stop = _wrapped(low, unsigned, key), _wrapped(high, unsigned, key)
-    may_be_wide = dtype.bits == 64 and (bool(own) or not 0 < high - low < 2**32)
+    may_be_wide = dtype.bits == 64 and (varies or not 0 < high - low < 2**32)
     below = _below_wide if may_be_wide else _below_narrow
     offsets = primitives.cast(below(key, shape, stop - start), unsigned)
     return primitives.cast(
-        where(low < high, offsets + start, start) if own else offsets + start, dtype
+        where(low < high, offsets + start, start) if varies else offsets + start, dtype
     )
 
 

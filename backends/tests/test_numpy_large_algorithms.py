@@ -1,0 +1,53 @@
+"""The NumPy backend's work in chunks, at sizes that take several, against the definitions."""
+
+import numpy as np
+import pytest
+
+import trivet as tv
+from trivet.backend import use_overrides
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(("low", "high", "dtype"), [(-7, 90, "int8"), (2**63, 2**63 + 9, "uint64")])
+def test_integers_have_the_definitions_bits(low, high, dtype):
+    def draw():
+        return tv.random.integers(tv.random.key(3), low, high, (7, 37_451), dtype=dtype).numpy()
+
+    with use_overrides(False):
+        expected = draw()
+    np.testing.assert_array_equal(draw(), expected, strict=True)
+
+
+@pytest.mark.parametrize("size", [1024, 70_001])
+def test_bincount(size):
+    x, weights = RANDOM.integers(50, size=size), RANDOM.integers(9, size=size) / 4
+    for given in (None, weights):
+        found = tv.bincount(tv.asarray(x), given).numpy()
+        np.testing.assert_array_equal(found, np.bincount(x, given), strict=True)
+
+
+@pytest.mark.parametrize("device", ["numpy", "torch:cpu"])
+def test_bincount_of_the_greatest_integer_is_refused(device):
+    with pytest.raises(ValueError, match="too many elements"):
+        tv.bincount(tv.asarray([1, 2**63 - 1], device=device))
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
+def test_rows_are_added_at_indices_of_either_sign(dtype):
+    expected, rows = np.zeros((40, 3, 11), dtype), RANDOM.integers(-40, 40, 2500)
+    updates = RANDOM.integers(9, size=(2500, 3, 11)).astype(dtype)
+    found = tv.scatter(tv.asarray(expected), tv.asarray(rows), updates, reduce="add")
+    np.add.at(expected, rows, updates)
+    np.testing.assert_array_equal(found.numpy(), expected)
+
+
+@pytest.mark.parametrize("source", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("target", [tv.int32, tv.int64])
+def test_one_bad_float_among_many_saturates(source, target):
+    least, greatest = target.limits
+    for value, expected in [(np.nan, 0), (np.inf, greatest), (-np.inf, least)]:
+        for position in (0, 500, -1):
+            x = tv.ones(1003, dtype=source)
+            x[position] = value
+            assert tv.astype(x, target)[position].item() == expected

@@ -1,0 +1,25 @@
+"""The NumPy backend's overrides on torch's host memory, for where they are the faster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trivet_numpy.backend import NumPyBackend
+
+
+def from_numpy_backend(name: str, *args: Any) -> Any:
+    """Its answer. No tensor may be bfloat16, which torch does not lend to NumPy."""
+    arrays = [arg.numpy() if type(arg) is Tensor else arg for arg in args]
+    result = NumPyBackend.overrides[name](*arrays)
+    return tuple(map(_as_tensor, result)) if type(result) is tuple else _as_tensor(result)
+
+
+def _as_tensor(result: Any) -> Any:
+    if not isinstance(result, np.ndarray | np.generic):
+        return result
+    array = np.asarray(result)
+    return torch.from_numpy(array.copy() if min(array.strides, default=0) < 0 else array)

@@ -1,0 +1,50 @@
+"""Native calls that make new tensors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trivet.backend import DType, Shape
+from trivet_numpy.creation import is_plain_range
+from trivet_torch.transfer import TO_TORCH
+from trivet_torch.unsigned import SIGNED, like
+
+
+def _arange(device: torch.device, count: int, start: int, step: int, dtype: DType) -> Any:
+    if not is_plain_range(count, start, step, dtype):
+        return NotImplemented
+    return torch.arange(start, start + count * step, step, dtype=TO_TORCH[dtype], device=device)
+
+
+def _ramp(
+    device: torch.device, count: int, start: float | None, step: float, last: float | None
+) -> Tensor:
+    """torch's `linspace` rounds otherwise."""
+    values = torch.arange(count, dtype=torch.float64, device=device)
+    if step != 1:
+        values.mul_(step)
+    if start is not None:
+        values.add_(start)
+    if last is not None:
+        values[-1].fill_(last)
+    return values
+
+
+def _eye(device: torch.device, shape: Shape, k: int, dtype: DType) -> Tensor:
+    own = TO_TORCH[dtype]
+    bits = SIGNED.get(own, own)
+    if k == 0:
+        return like(torch.eye(*shape, dtype=bits, device=device), own)
+    matrix = torch.zeros(shape, dtype=bits, device=device)
+    matrix.diagonal(k).fill_(1)
+    return like(matrix, own)
+
+
+def overrides(device: torch.device) -> dict[str, Callable[..., Any]]:
+    makers: dict[str, Callable[..., Any]] = {"arange": _arange, "eye": _eye, "ramp": _ramp}
+    return {name: functools.partial(make, device) for name, make in makers.items()}
