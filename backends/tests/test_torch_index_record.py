@@ -5,6 +5,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from trivet.backend import IndexCheck  # noqa: E402
+from trivet.nn.labels import _LabelCheck  # noqa: E402
 from trivet_torch.backend import TorchBackend  # noqa: E402
 from trivet_torch.index_record import IndexRecord  # noqa: E402
 
@@ -28,6 +29,13 @@ def test_a_bad_index_is_raised_once(record):
 def test_an_unsigned_slot_holds_bits(record):
     record.words[record.slot(CHECK, True)] = -1
     with pytest.raises(IndexError, match=f"index {2**64 - 1} "):
+        record.raise_if_bad()
+
+
+def test_a_label_and_an_index_with_equal_checks_keep_their_own_words(record):
+    record.slot(CHECK, False)
+    record.words[record.slot(_LabelCheck(*CHECK), False)] = -6
+    with pytest.raises(IndexError, match="index -1 "):
         record.raise_if_bad()
 
 

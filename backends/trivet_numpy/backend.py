@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,7 @@ class NumPyBackend(LibraryBackend):
     xp = np
     dtypes = DTYPES
 
-    overrides = {  # noqa: RUF012
+    overrides: Mapping[str, Callable[..., Any]] = {
         **elementwise.OVERRIDES,
         **searching.OVERRIDES,
         **linalg.OVERRIDES,

@@ -13,7 +13,7 @@ from trivet_numpy.backend import NumPyBackend
 
 def from_numpy_backend(name: str, *args: Any) -> Any:
     """Its answer. No tensor may be bfloat16, which torch does not lend to NumPy."""
-    arrays: list[Any] = [arg.numpy() if type(arg) is Tensor else arg for arg in args]
+    arrays = [arg.numpy() if type(arg) is Tensor else arg for arg in args]
     result = NumPyBackend.overrides[name](*arrays)
     return tuple(map(_as_tensor, result)) if type(result) is tuple else _as_tensor(result)
 

@@ -104,6 +104,7 @@ SPECS = [
                 "matmul: needs 1 or more dimensions in each operand; scale with *",
             ),
         },
+        composite="vector_matmul",
     ),
     _operator("matmul", _operands),
     _operator("rmatmul", _array_on_the_left),

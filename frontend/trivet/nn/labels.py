@@ -19,6 +19,13 @@ from trivet.ops.logic import where
 class _LabelCheck(IndexCheck):
     """Checks labels whose negative values were lowered by `size`, to put them out of range."""
 
+    # Backends keep tables by check, where a plain one with the same fields must not stand in.
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _LabelCheck and tuple(self) == tuple(other)
+
+    def __hash__(self) -> int:
+        return ~super().__hash__()
+
     def error(self, index: int) -> TrivetIndexError:
         return super().error(index + self.size if index < 0 else index)
 
