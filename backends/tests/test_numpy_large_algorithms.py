@@ -1,5 +1,7 @@
 """The NumPy backend's work in chunks, at sizes that take several, against the definitions."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -9,14 +11,27 @@ from trivet.backend import use_overrides
 RANDOM = np.random.default_rng(0)
 
 
-@pytest.mark.parametrize(("low", "high", "dtype"), [(-7, 90, "int8"), (2**63, 2**63 + 9, "uint64")])
-def test_integers_have_the_definitions_bits(low, high, dtype):
-    def draw():
-        return tv.random.integers(tv.random.key(3), low, high, (7, 37_451), dtype=dtype).numpy()
-
+@pytest.mark.parametrize(
+    "draw",
+    [
+        partial(tv.random.integers, low=-7, high=90, dtype="int8"),
+        partial(tv.random.integers, low=2**63, high=2**63 + 9, dtype="uint64"),
+        *[partial(tv.random.bernoulli, p=p) for p in (0.3, 1)],
+        *[partial(tv.random.uniform, dtype=dtype) for dtype in ("float32", "float64")],
+        *[partial(tv.random.normal, dtype=dtype) for dtype in ("float32", "float64")],
+    ],
+)
+def test_draws_have_the_definitions_bits(draw):
+    key, shape = tv.random.key(3), (7, 37_451)
     with use_overrides(False):
-        expected = draw()
-    np.testing.assert_array_equal(draw(), expected, strict=True)
+        expected = draw(key, shape=shape).numpy()
+    np.testing.assert_array_equal(draw(key, shape=shape).numpy(), expected, strict=True)
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 0.95])
+def test_masked_rows(share):
+    x, mask = RANDOM.random((300, 500, 2)), RANDOM.random((300, 500)) < share
+    np.testing.assert_array_equal(tv.asarray(x)[mask].numpy(), x[mask], strict=True)
 
 
 @pytest.mark.parametrize("size", [1024, 70_001])

@@ -43,8 +43,11 @@ _MOST_FUSED_PARTS = 8
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
 _BORROWED: tuple[str, ...] = ("complex_", "fft_", "linalg_", "conv2d", "sort", "searchsorted")
-_BORROWED += ("topk", "bincount", "isin", "grouped", "run_", "read_masked", "true_positions")
+_BORROWED += ("topk", "bincount", "isin", "grouped", "run_", "counted_", "true_positions")
 _BORROWED += ("repeat", "column_turns", "eigenvalue_order")
+# Those whose work is not the size of an operand, and which of their arguments gives it.
+_MAKERS = {"arange": 0, "ramp": 0, "eye": 0}
+_MAKERS |= {f"random_{name}": 2 for name in ("fractions", "normals", "flags", "integers")}
 
 
 def _threshold() -> int:
@@ -126,13 +129,15 @@ class NumbaBackend(BorrowingBackend):
         """Work on this many elements or more goes to kernels."""
         self._kernels = NumbaGenerator()
         self.start(self._kernels)
-        self.overrides = {
+        self.overrides: dict[str, Callable[..., Any]] = {
             name: functools.partial(
                 self.call_library if name.startswith(_BORROWED) else self._if_small, name, native
             )
             for name, native in _LIBRARY.overrides.items()
             if not name.endswith("_in_place")  # most of which may not decline
-        } | {
+        }
+        self.overrides |= {name: functools.partial(self._if_few, name) for name in _MAKERS}
+        self.overrides |= {
             "threefry": self._threefry,
             "random_words": self._random_words,
             "write_broadcast": self._write_broadcast,
@@ -167,8 +172,8 @@ class NumbaBackend(BorrowingBackend):
         return allocation.array_at((x.node.memory, x.node.layout), x.node.dtype)
 
     def take_over(self, array: Array) -> Array:
-        if array.size < self.threshold or _is_complex(array):
-            return array
+        if type(array) is int or array.size < self.threshold or _is_complex(array):
+            return array  # an integer is the count that some overrides give first
         array = np.require(array, requirements="A")
         return self.adopt(*allocation.place_of(array), _LIBRARY.dtype_of(array))
 
@@ -182,6 +187,13 @@ class NumbaBackend(BorrowingBackend):
         if not self.suits_library(arrays, _joint_size(arrays)):
             return NotImplemented
         return self.call_library(name, native, *args)
+
+    def _if_few(self, name: str, *args: Any) -> Any:
+        size = args[_MAKERS[name]]
+        arrays = list(filter(_is_array, args))
+        if not self.suits_library(arrays, size if type(size) is int else math.prod(size)):
+            return NotImplemented
+        return self.call_library(name, _LIBRARY.overrides[name], *args)
 
     def _write_masked_in_place(self, x: Array, *rest: Array) -> Any:
         name = "write_masked_in_place"

@@ -11,6 +11,7 @@ import numpy as np
 from trivet.backend import DType, Shape
 
 Array = Any
+Streams = tuple[int, ...]
 
 ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24)) * 2 + ((13, 15, 26, 6),)
 """For each of five steps of four rounds."""
@@ -73,25 +74,61 @@ def random_words(key: Array, stream: int, count: int, first_block: int = 0) -> A
     return blocks.reshape(-1)[:count]
 
 
-def fixed_integers(
-    key: Array, streams: tuple[int, ...], low: int, high: int, shape: Shape, dtype: DType
+def _in_chunks(
+    key: Array, streams: Streams, shape: Shape, dtype: Any, finish: Callable[..., Array]
 ) -> Array:
-    if high - low >= 2**32:
-        return NotImplemented
-    result = np.empty(math.prod(shape), dtype.numpy)
-    for start in range(0, len(result), 2 * _CHUNK):
-        part = result[start : start + 2 * _CHUNK]
-        upper, lower = [
-            random_words(key, stream, len(part), start // 2).astype(np.uint64) for stream in streams
-        ]
-        lower *= high - low
+    """A draw whose elements are `finish` of a word from each stream, while those are cached."""
+    count, step = math.prod(shape), 2 * _CHUNK
+    if count <= step:
+        words = [random_words(key, stream, count) for stream in streams]
+        return finish(*words).astype(dtype, copy=False).reshape(shape)
+    result = np.empty(count, dtype)
+    for start in range(0, count, step):
+        part = result[start : start + step]
+        part[:] = finish(*[random_words(key, stream, len(part), start // 2) for stream in streams])
+    return result.reshape(shape)
+
+
+def _fractions(key: Array, streams: Streams, shape: Shape, dtype: DType) -> Array:
+    def narrow(words: Array) -> Array:
+        return (words >> 8).view(np.int32).astype(np.float32) * 2.0**-24
+
+    def wide(upper: Array, lower: Array) -> Array:
+        return (upper + (lower & 0xFFFFF800) * 2.0**-32) * 2.0**-32
+
+    return _in_chunks(key, streams, shape, dtype.numpy, narrow if len(streams) == 1 else wide)
+
+
+def _normals(key: Array, streams: Streams, shape: Shape, dtype: DType) -> Array:
+    def finish(*words: Array) -> Array:
+        *digits, turns = words
+        fraction = digits.pop().astype(dtype.numpy) + 0.5
+        if digits:
+            fraction = digits[0] + fraction * 2.0**-32
+        angle = (turns.view(np.int32).astype(dtype.numpy) + 0.5) * (math.pi * 2.0**-32)
+        return np.sqrt(np.log(fraction * 2.0**-32) * -2) * np.sin(angle)
+
+    return _in_chunks(key, streams, shape, dtype.numpy, finish)
+
+
+def _flags(key: Array, streams: Streams, shape: Shape, _: DType, threshold: int) -> Array:
+    return _in_chunks(key, streams, shape, np.bool, lambda words: words < threshold)
+
+
+def _integers(
+    key: Array, streams: Streams, shape: Shape, dtype: DType, low: int, high: int
+) -> Array:
+    def finish(upper: Array, lower: Array) -> Array:
+        upper, lower = upper * np.uint64(high - low), lower * np.uint64(high - low)
         lower >>= 32
-        upper *= high - low
         upper += lower
         upper >>= 32
         upper += low % 2**64
-        part[:] = upper
-    return result.reshape(shape)
+        return upper
+
+    if high - low >= 2**32:
+        return NotImplemented
+    return _in_chunks(key, streams, shape, dtype.numpy, finish)
 
 
 def threefry(key0: Array, key1: Array, low: Array, high: Array, is_second: Array) -> Array:
@@ -102,7 +139,10 @@ def threefry(key0: Array, key1: Array, low: Array, high: Array, is_second: Array
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {
-    "fixed_integers": fixed_integers,
+    "random_flags": _flags,
+    "random_fractions": _fractions,
+    "random_integers": _integers,
+    "random_normals": _normals,
     "random_words": random_words,
     "threefry": threefry,
 }

@@ -15,6 +15,7 @@ Array = Any
 
 # Below this many elements, a selection costs more than the sort that it saves.
 _LEAST_TO_SELECT = 1024
+_FLAGS_AT_A_TIME = 1 << 16  # so that their positions stay in the cache
 _SIGNED = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 
 
@@ -50,11 +51,16 @@ def _count_nonzero(x: Array, axes: Axes) -> Array:
 def _counted_rows(x: Array, mask: Array) -> tuple[int, Array]:
     # NumPy copies run by run, which a lookup by positions beats unless the runs are long.
     is_large = mask.size > _LEAST_TO_SELECT and x.flags.c_contiguous
-    if is_large and np.count_nonzero(mask) < 0.9 * mask.size:
-        rows = x.reshape(mask.size, *x.shape[mask.ndim :]).take(mask.ravel().nonzero()[0], 0)
-    else:
+    if not is_large or (count := int(np.count_nonzero(mask))) > 0.9 * mask.size:
         rows = np.asarray(x)[mask]
-    return len(rows), rows
+        return len(rows), rows
+    source, flags = x.reshape(mask.size, *x.shape[mask.ndim :]), mask.ravel()
+    rows, done = np.empty((count, *source.shape[1:]), x.dtype), 0
+    for start in range(0, len(flags), _FLAGS_AT_A_TIME):
+        (places,) = flags[start : start + _FLAGS_AT_A_TIME].nonzero()
+        source[start:].take(places, 0, rows[done : done + len(places)], "clip")  # unbuffered
+        done += len(places)
+    return count, rows
 
 
 def _counted_nonzero(mask: Array) -> tuple[Any, ...]:
@@ -134,13 +140,12 @@ def _counted_unique(x: Array, inverse: bool, counts: bool) -> Any:
         return NotImplemented
     ascending, order = grouped
     is_start = _run_starts(ascending)
-    starts = is_start.nonzero()[0]
-    results = [ascending.take(starts)]
+    results = [_counted_rows(ascending, is_start)[1]]
     if inverse:
         results.append(_run_numbers(is_start, order).reshape(x.shape))
     if counts:
-        results.append(_run_lengths(starts, x.size))
-    return len(starts), *results
+        results.append(_run_lengths(is_start.nonzero()[0], x.size))
+    return len(results[0]), *results
 
 
 def _isin(x: Array, members: Array) -> Array:

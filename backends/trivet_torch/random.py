@@ -62,15 +62,15 @@ def _threefry(key0: Tensor, key1: Tensor, low: Tensor, high: Tensor, is_second: 
     return torch.where(is_second, b, a).view(torch.uint32)
 
 
+_ON_DEVICE: dict[str, Callable[..., Any]] = {"random_words": _random_words, "threefry": _threefry}
+
+
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
-    def either(name: str, on_device: Callable[..., Any]) -> Callable[..., Any]:
+    def either(name: str) -> Callable[..., Any]:
+        on_device: Any = _ON_DEVICE.get(name, lambda *_: NotImplemented)
         return lambda *args: (
             from_numpy_backend(name, *args) if backend.on_host else on_device(*args)
         )
 
-    on_device: dict[str, Callable[..., Any]] = {
-        "fixed_integers": lambda *_: NotImplemented,
-        "random_words": _random_words,
-        "threefry": _threefry,
-    }
-    return {name: either(name, function) for name, function in on_device.items()}
+    names = on_numpy.OVERRIDES if backend.on_host else _ON_DEVICE
+    return {name: either(name) for name in names}

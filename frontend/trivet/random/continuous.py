@@ -22,11 +22,16 @@ from trivet.ops.mathematics import log, sqrt
 from trivet.ops.real_formulas import is_infinite
 from trivet.ops.trigonometry import sin
 from trivet.random.arguments import as_parameter, check_key, draw_dtype, draw_shape
-from trivet.random.generator import draw_words
+from trivet.random.generator import DRAWS, Streams, draw, draw_words
 
 
 def _fraction(key: Tensor, shape: Shape, dtype: DType) -> Tensor:
     """Multiples of 2**-24 in float32 or of 2**-53 in float64, in [0, 1). Nothing rounds."""
+    return _random_fractions(key, DRAWS[: dtype.bits // 32], shape, dtype)
+
+
+@draw
+def _random_fractions(key: Tensor, _: Streams, shape: Shape, dtype: DType) -> Tensor:
     words = draw_words(key, shape)
     if dtype is dtypes.float32:
         return primitives.cast(words & 0xFFFFFF00, dtype) * 2.0**-32
@@ -115,7 +120,13 @@ def normal(key: Tensor, shape: ShapeLike = (), *, dtype: DTypeLike | None = None
     shape = as_shape("normal", shape)
     dtype = draw_dtype("normal", dtype, key.device.default_float, key)
     wide = dtypes.widened(dtype)
+    streams = (*DRAWS[: wide.bits // 32], DRAWS[2])
+    return primitives.cast(_random_normals(key, streams, shape, wide), dtype)
+
+
+@draw
+def _random_normals(key: Tensor, _: Streams, shape: Shape, dtype: DType) -> Tensor:
     # Box and Muller's method. Half a turn about zero has the sines of a whole one, more precisely.
-    radius = sqrt(log(positive_fraction(key, shape, wide)) * -2)
-    steps = primitives.cast(primitives.bitcast(draw_words(key, shape, 2), dtypes.int32), wide)
-    return primitives.cast(radius * sin((steps + 0.5) * (math.pi * 2.0**-32)), dtype)
+    radius = sqrt(log(positive_fraction(key, shape, dtype)) * -2)
+    steps = primitives.cast(primitives.bitcast(draw_words(key, shape, 2), dtypes.int32), dtype)
+    return radius * sin((steps + 0.5) * (math.pi * 2.0**-32))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 
 from trivet.core import dtypes, primitives
-from trivet.core.dispatch import composite
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.core.layout import Shape
@@ -26,7 +25,7 @@ from trivet.ops.logic import where
 from trivet.ops.mathematics import log, log1p
 from trivet.random.arguments import Parameter, as_parameter, check_key, draw_dtype, draw_shape
 from trivet.random.continuous import positive_fraction
-from trivet.random.generator import DRAWS, draw_words
+from trivet.random.generator import DRAWS, Streams, draw, draw_words
 
 
 @routine
@@ -46,7 +45,12 @@ def bernoulli(key: Tensor, p: Operand = 0.5, shape: ShapeLike | None = None) -> 
         return (draw_words(key, shape) < threshold) | (chance >= 1)
     if not 0 <= chance <= 1:
         raise TrivetValueError(f"bernoulli: p must be from 0 to 1, got {show_number(chance)}")
-    return draw_words(key, shape) < int(chance * 2**32)
+    return _random_flags(key, DRAWS[:1], shape, dtypes.bool, int(chance * 2**32))
+
+
+@draw
+def _random_flags(key: Tensor, _: Streams, shape: Shape, dtype: DType, threshold: int) -> Tensor:
+    return draw_words(key, shape) < threshold
 
 
 @routine
@@ -81,15 +85,14 @@ def integers(
             exact_scalar("integers", bound, dtype)
 
     if not isinstance(low, Tensor) and not isinstance(high, Tensor):
-        return _fixed_integers(key, DRAWS[:2], low, high, shape, dtype)
+        return _random_integers(key, DRAWS[:2], shape, dtype, low, high)
     return _integers(key, low, high, shape, dtype)
 
 
-@composite(lambda key, streams, low, high, shape, dtype: (shape, primitives.kind_of(key, dtype)))
-def _fixed_integers(
-    key: Tensor, streams: tuple[int, ...], low: int, high: int, shape: Shape, dtype: DType
+@draw
+def _random_integers(
+    key: Tensor, _: Streams, shape: Shape, dtype: DType, low: int, high: int
 ) -> Tensor:
-    """For Python bounds. An override is told the `streams` of the upper and the lower words."""
     return _integers(key, low, high, shape, dtype)
 
 

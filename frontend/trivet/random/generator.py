@@ -8,6 +8,7 @@ four bits name a stream, and the others count that stream's blocks.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
@@ -15,6 +16,8 @@ from trivet.core.dispatch import composite
 from trivet.core.layout import Shape, common_shape
 from trivet.core.tensor import Tensor
 from trivet.ops.logic import where
+
+Streams = tuple[int, ...]
 
 # The high word of each stream's first counter. A draw takes up to three words for an element, each
 # from a stream of its own.
@@ -78,6 +81,13 @@ def word(value: int, key: Tensor) -> Tensor:
 
 def words_of(key: Tensor) -> tuple[Tensor, Tensor]:
     return primitives.slice(key, (0,)), primitives.slice(key, (1,))
+
+
+def draw(definition: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """A composite of a key, the streams that it takes words from, a shape, a dtype, and numbers."""
+    return composite(lambda key, _, shape, dtype, *rest: (shape, primitives.kind_of(key, dtype)))(
+        definition
+    )
 
 
 def draw_words(key: Tensor, shape: Shape, number: int = 0) -> Tensor:
