@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
+from trivet.backend import use_overrides
 from trivet_conformance import Outcome, generate, run_case
 from trivet_dask import from_dask, movement, reductions, to_dask
 
@@ -129,6 +130,17 @@ def test_bits_do_not_depend_on_what_was_evaluated():
         return [y.numpy().tobytes() for y in (scaled.sum(axis=1), flipped @ x, flipped.var())]
 
     assert program(tv.evaluate) == program(lambda *_: None)
+
+
+def test_random_words_carry_into_the_high_word_inside_a_chunk():
+    def across_the_carry(device):
+        key = tv.random.key(5, device=device)
+        return tv.random.uniform(key, (2**33 + 12_345,), dtype=tv.float32)[2**33 - 3 : 2**33 + 3]
+
+    with dask.config.set({"array.chunk-size": "1MiB"}):
+        native = across_the_carry("dask").tolist()
+        with use_overrides(False):
+            assert across_the_carry("dask").tolist() == native
 
 
 def test_what_cannot_be_chunked_is_refused_at_once():

@@ -54,8 +54,9 @@ def _pieces(edges: Edges, entry: int | slice) -> list[Piece]:
 
 
 def _cut_out(box: Box, chunk: Any) -> Any:
-    """A copy, since a view would keep the whole chunk alive."""
-    return np.array(chunk[box], order="C")
+    """A small part is copied, since a view would keep the whole chunk alive."""
+    part = chunk[box]
+    return np.array(part, order="C", copy=None if 2 * part.size > chunk.size else True)
 
 
 def _part(x: Node, pieces: Sequence[Piece]) -> Part:

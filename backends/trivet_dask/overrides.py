@@ -10,7 +10,7 @@ import numpy as np
 
 import trivet as tv
 from trivet.backend import Axes, Shape
-from trivet_dask import lookups, reductions
+from trivet_dask import lookups, random, reductions
 from trivet_dask.chunks import chunk_bytes
 from trivet_dask.elementwise import apply, from_host
 from trivet_dask.evaluation import to_host
@@ -94,6 +94,8 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     **_each(_elementwise, "complex_", *_FOR_BOTH, *_FOR_COMPLEX),
     **_each(_transform, "fft_", "fftn", "ifftn", "rfftn", "irfftn"),
     **_each(_factorise, "linalg_", *_FACTORISATIONS),
+    "bincount": reductions.bincount,
+    "random_words": random.random_words,
     "read_masked": lookups.read_masked,
     "sort": _sort,
     "topk_indices": reductions.topk_indices,

@@ -62,6 +62,19 @@ def reduce(name: str, x: Node, axes: Axes, *dtype: DType) -> Node:
     return _reduced(name, x, axes, dtype[0] if dtype else x.dtype, lambda _: partial, combine)
 
 
+def bincount(x: Node, weights: Node | None, length: int) -> Any:
+    """Each chunk's own counts, as long as they are no larger than the chunk."""
+    if weights is not None or not 0 < length <= largest(x.cuts):
+        return NotImplemented
+    count = functools.partial(np.bincount, minlength=length)
+    combine, width = functools.partial(_fold, np.add), fan_in()
+
+    def recipe(_: Index) -> Part:
+        return tree(combine, [Step(count, (x, index)) for index in indices(x.cuts)], width)
+
+    return Node("bincount", ((0, length),), x.dtype, recipe, [x])
+
+
 def _best_in(axis: int, start: int, chunk: Any) -> tuple[Any, Any]:
     return NUMPY.max(chunk, (axis,)), NUMPY.argmax(chunk, axis) + start
 
