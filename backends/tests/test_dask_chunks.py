@@ -144,7 +144,7 @@ def test_random_words_carry_into_the_high_word_inside_a_chunk():
 
 
 def test_what_cannot_be_chunked_is_refused_at_once():
-    with pytest.raises(tv.UnsupportedError, match="sort: dask:cpu must join axis 0 into a chunk"):
+    with pytest.raises(MemoryError, match="sort: dask:cpu must join axis 0 into a chunk"):
         tv.sort(tv.ones(2**42))
     with dask.config.set({"array.chunk-size": 64}):
         assert tv.linalg.det(tv.eye(2)).item() == 1

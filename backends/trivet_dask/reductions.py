@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import trivet as tv
-from trivet.backend import Axes, DType
+from trivet.backend import Axes, DType, TrivetMemoryError
 from trivet_dask.chunks import Cuts, Index, bounded, chunk_bytes, fan_in, indices, largest, replaced
 from trivet_dask.elementwise import common_cuts, rank
 from trivet_dask.kernels import NUMPY, converted, doubled, on_numpy, row_major, widened
@@ -183,7 +183,7 @@ def _chunkwise(name: str, x: Node, cuts: Cuts, dtype: DType, function: Function)
 def _check_room(name: str, axis: int, needed: int) -> None:
     memory = min(Scheduler().memory)
     if needed * _WORKING_COPIES > memory:
-        raise tv.UnsupportedError(
+        raise TrivetMemoryError(
             f"{name}: dask:cpu must join axis {axis} into a chunk of {needed:,} bytes, and needs "
             f"{_WORKING_COPIES} times that of a worker's memory, which is {memory:,}"
         )

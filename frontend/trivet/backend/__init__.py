@@ -9,7 +9,13 @@ from trivet.backend.selection import register_backend
 from trivet.core.dispatch import use_overrides
 from trivet.core.dlpack import HostExport, import_to_host
 from trivet.core.dtypes import DTYPES, REAL_DTYPES, DType, from_numpy
-from trivet.core.errors import BackendError, IndexCheck, TrivetTypeError, TrivetValueError
+from trivet.core.errors import (
+    BackendError,
+    IndexCheck,
+    TrivetMemoryError,
+    TrivetTypeError,
+    TrivetValueError,
+)
 from trivet.core.layout import Axes, Box, Shape
 from trivet.core.primitives import Checks, Reduce, check_host_indices
 from trivet.core.profiling import KernelRecord, record_compile, record_kernel
@@ -18,8 +24,8 @@ from trivet.core.scalars import Scalar, quiet
 __all__ = [
     "DTYPES", "PRIMITIVES", "PROTOCOL_VERSION", "REAL_DTYPES", "Axes", "Backend", "BackendError",
     "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport", "IndexCheck",
-    "KernelRecord", "LibraryBackend", "Reduce", "Replay", "Scalar", "Shape", "TrivetTypeError",
-    "TrivetValueError", "array_of", "backend_statuses", "check_host_indices", "from_numpy",
-    "hookimpl", "import_to_host", "installed_names", "quiet", "record_compile", "record_kernel",
-    "register_backend", "tensor_of", "use_overrides",
+    "KernelRecord", "LibraryBackend", "Reduce", "Replay", "Scalar", "Shape", "TrivetMemoryError",
+    "TrivetTypeError", "TrivetValueError", "array_of", "backend_statuses", "check_host_indices",
+    "from_numpy", "hookimpl", "import_to_host", "installed_names", "quiet", "record_compile",
+    "record_kernel", "register_backend", "tensor_of", "use_overrides",
 ]  # fmt: skip
