@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,6 +61,9 @@ def table(
 
 
 def import_seconds() -> float:
-    """The time of `import trivet` in a new process that has imported NumPy."""
+    """The time of `import trivet`, from bytecode, in a new process that has imported NumPy."""
     command = [sys.executable, "-c", _IMPORT]
-    return statistics.median(float(subprocess.check_output(command)) for _ in range(5))
+    with tempfile.TemporaryDirectory() as cache:
+        caching = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        _, *times = [float(subprocess.check_output(command, env=caching)) for _ in range(6)]
+    return statistics.median(times)

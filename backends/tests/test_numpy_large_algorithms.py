@@ -34,6 +34,15 @@ def test_masked_rows(share):
     np.testing.assert_array_equal(tv.asarray(x)[mask].numpy(), x[mask], strict=True)
 
 
+def test_allclose_looks_at_every_piece():
+    x = tv.ones((300, 500))
+    y = x.T.copy().T
+    assert tv.allclose(x, y)
+    x[-1, -1] = y[-1, -1] = np.nan
+    assert tv.allclose(x, y, equal_nan=True)
+    assert not tv.allclose(x, y)
+
+
 @pytest.mark.parametrize("size", [1024, 70_001])
 def test_bincount(size):
     x, weights = RANDOM.integers(50, size=size), RANDOM.integers(9, size=size) / 4

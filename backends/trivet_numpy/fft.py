@@ -24,5 +24,6 @@ def _transform(name: str) -> Callable[[Array, Shape, Axes, str], tuple[Array]]:
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {
-    f"fft_{name}n": _transform(name) for name in ("fft", "ifft", "rfft", "irfft")
+    **{f"fft_{name}n": _transform(name) for name in ("fft", "ifft", "rfft", "irfft")},
+    "conj_in_place": lambda z: np.conjugate(z, z),
 }

@@ -10,12 +10,13 @@ import numpy as np
 from trivet.backend import Axes, quiet
 from trivet_numpy import rearranging
 from trivet_numpy.accumulation import binned_sums, greatest_as_unsigned
+from trivet_numpy.silence import silent
 
 Array = Any
 
 # Below this many elements, a selection costs more than the sort that it saves.
 _LEAST_TO_SELECT = 1024
-_FLAGS_AT_A_TIME = 1 << 16  # so that their positions stay in the cache
+_PIECE = 1 << 16  # elements whose temporaries fit the cache
 _SIGNED = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 
 
@@ -56,8 +57,8 @@ def _counted_rows(x: Array, mask: Array) -> tuple[int, Array]:
         return len(rows), rows
     source, flags = x.reshape(mask.size, *x.shape[mask.ndim :]), mask.ravel()
     rows, done = np.empty((count, *source.shape[1:]), x.dtype), 0
-    for start in range(0, len(flags), _FLAGS_AT_A_TIME):
-        (places,) = flags[start : start + _FLAGS_AT_A_TIME].nonzero()
+    for start in range(0, len(flags), _PIECE):
+        (places,) = flags[start : start + _PIECE].nonzero()
         source[start:].take(places, 0, rows[done : done + len(places)], "clip")  # unbuffered
         done += len(places)
     return count, rows
@@ -152,6 +153,14 @@ def _isin(x: Array, members: Array) -> Array:
     return np.isin(x, members) if x.dtype.kind in "biuf" else NotImplemented
 
 
+def _allclose(x: Array, y: Array, rtol: Array, atol: Array, equal_nan: bool) -> Array:
+    """In pieces, so that the temporaries stay in the cache."""
+    if x.size <= _PIECE or x.shape != y.shape or rtol.ndim or atol.ndim:
+        return NotImplemented
+    pieces = np.nditer([x, y], ["external_loop", "buffered"], buffersize=_PIECE)
+    return np.bool(all(np.allclose(a, b, rtol, atol, equal_nan) for a, b in pieces))
+
+
 def _bincount(x: Array, weights: Array | None, length: int) -> Array:
     if not x.size:
         return NotImplemented  # NumPy would give integers
@@ -174,6 +183,7 @@ def _counted_bins(x: Array, weights: Array | None, length: int) -> Any:
 
 OVERRIDES: dict[str, Callable[..., Any]] = {
     **rearranging.OVERRIDES,
+    "allclose": silent(_allclose),
     "bincount": _bincount,
     "count_nonzero": _count_nonzero,
     "extremes": lambda x: np.array((np.minimum.reduce(x), np.maximum.reduce(x))),

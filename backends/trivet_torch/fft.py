@@ -56,6 +56,7 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
     return {
         "fft_fftn": functools.partial(_complex, torch.fft.fftn),
         "fft_ifftn": functools.partial(_complex, torch.fft.ifftn),
+        "conj_in_place": Tensor.conj_physical_,
         "fft_rfftn": _from_real,
         "fft_irfftn": functools.partial(_to_real, backend),
     }

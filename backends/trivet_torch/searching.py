@@ -61,7 +61,8 @@ def _counted_nonzero(mask: Tensor) -> Any:
 
 
 def _counted_unique(x: Tensor, inverse: bool, counts: bool) -> Any:
-    if x.dtype is torch.int64 and x.ndim and 0 < x.numel() <= FEW:
+    # NumPy's sort is much the faster, but its `argsort` is not.
+    if x.dtype is torch.int64 and x.ndim and x.numel() and (inverse or x.numel() <= FEW):
         results = torch._unique2(x, True, inverse, counts)
         return results[0].shape[0], *itertools.compress(results, (True, inverse, counts))
     if x.dtype is torch.bfloat16:
@@ -164,6 +165,15 @@ def _isin(x: Tensor, members: Tensor, on_host: bool) -> Any:
     return found
 
 
+def _allclose(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor, equal_nan: bool) -> Any:
+    if x.is_complex() or rtol.ndim or atol.ndim:
+        return NotImplemented
+    relative, absolute = rtol.item(), atol.item()
+    if not (0 <= relative < 0.5 and 0 <= absolute < 1):  # torch differs where its bound overflows
+        return NotImplemented
+    return torch.isclose(x, y, relative, absolute, equal_nan).all()
+
+
 def _bincount(x: Tensor, weights: Tensor | None, length: int, on_host: bool) -> Any:
     # On a GPU torch waits to read the range again, and adds weights in no fixed order.
     if not (on_host and len(x)):
@@ -180,6 +190,7 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
 
     return {
         **rearranging.OVERRIDES,
+        "allclose": only_on_host(_allclose),
         "counted_bins": only_on_host(_counted_bins),
         "counted_nonzero": only_on_host(_counted_nonzero),
         "counted_repeat": only_on_host(rearranging.counted_repeat),

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import dtypes, primitives
+from trivet.core.dispatch import composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape
 from trivet.core.routines import routine
@@ -183,7 +184,14 @@ def ihfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "b
     >>> tv.real(tv.fft.ihfft(tv.asarray([4.0, 0.0, 4.0, -4.0]))).tolist()
     [1.0, 0.0, 3.0]
     """
-    return conj(_along_one("ihfft", "fft_rfftn", x, n, axis, _OPPOSITE[_as_norm("ihfft", norm)]))
+    opposite = _OPPOSITE[_as_norm("ihfft", norm)]
+    return _conj_in_place(_along_one("ihfft", "fft_rfftn", x, n, axis, opposite))
+
+
+@composite(like_first)
+def _conj_in_place(z: Tensor) -> Tensor:
+    """An override may consume `z`."""
+    return conj(z)
 
 
 @routine

@@ -211,6 +211,7 @@ SPECS = [
                 Call(0, 1, -1), ValueError, "linspace: sizes cannot be negative, got shape (-1,)"
             ),
         },
+        composite="ramp",
     ),
     Spec(
         "eye",

@@ -137,7 +137,8 @@ def _wide_mean(x: Tensor, axes: Axes, correction: float = 0) -> Tensor:
     if total.dtype.is_complex:  # by parts, or an infinite one would spoil the other
         real, imag = primitives.real(total), primitives.imag(total)
         return primitives.make_complex(real / divisor, imag / divisor)
-    return total / divisor
+    total /= divisor
+    return total
 
 
 @composite(like_first)

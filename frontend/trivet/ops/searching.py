@@ -207,11 +207,13 @@ def allclose(
     >>> tv.allclose(tv.asarray([1.0, 100.0]), tv.asarray([1.0, 100.0001]))
     True
     """
-    return bool(_all_close(a, b, rtol, atol, equal_nan))
+    return bool(_checked_allclose(a, b, rtol, atol, equal_nan))
 
 
 @routine
-def _all_close(a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: bool) -> Tensor:
+def _checked_allclose(
+    a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: bool
+) -> Tensor:
     anchor = first_tensor((a, b))
     operands = settle("allclose", (a, b, rtol, atol), anchor)
     assert anchor is not None
@@ -220,6 +222,11 @@ def _all_close(a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: 
     dtype = dtypes.widened(common) if common.is_inexact else anchor.device.widest_float
     x, y = [beside("allclose", operand, anchor, dtype) for operand in operands[:2]]
     relative, absolute = [beside("allclose", o, x, dtypes.part_of(dtype)) for o in operands[2:]]
+    return _allclose(x, y, relative, absolute, bool(equal_nan))
+
+
+@composite(lambda x, *_: ((), primitives.kind_of(x, dtypes.bool)))
+def _allclose(x: Tensor, y: Tensor, relative: Tensor, absolute: Tensor, equal_nan: bool) -> Tensor:
     close = (abs(x - y) <= absolute + relative * abs(y)) & isfinite(y) | (x == y)
     if equal_nan:
         close = close | isnan(x) & isnan(y)
