@@ -43,6 +43,17 @@ def test_allclose_looks_at_every_piece():
     assert not tv.allclose(x, y)
 
 
+@pytest.mark.parametrize("device", ["numpy", "torch:cpu"])
+@pytest.mark.parametrize(("shape", "axis"), [((2000,), 0), ((9, 300), 1), ((3, 200, 4), 1)])
+@pytest.mark.parametrize("distinct", [3, 150])
+@pytest.mark.parametrize("largest", [True, False])
+def test_topk_takes_the_first_of_ties_in_any_row(device, shape, axis, distinct, largest):
+    x = RANDOM.integers(distinct, size=shape).astype(np.float32)
+    expected = np.argsort(-x if largest else x, axis, stable=True).take(range(7), axis)
+    found = tv.topk(tv.asarray(x, device=device), 7, axis=axis, largest=largest).indices
+    np.testing.assert_array_equal(found.numpy(), expected)
+
+
 @pytest.mark.parametrize("size", [1024, 70_001])
 def test_bincount(size):
     x, weights = RANDOM.integers(50, size=size), RANDOM.integers(9, size=size) / 4

@@ -91,11 +91,13 @@ def _topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
     if np.isnan(threshold).any():
         return NotImplemented
     kept = ~(rows < threshold) if largest else rows <= threshold
-    if np.count_nonzero(kept) > k * threshold.size:
-        tied = rows == threshold
-        wanted = k - (kept & ~tied).sum(-1, keepdims=True)
-        kept &= ~tied | (tied.cumsum(-1) <= wanted)
-    picked = (np.flatnonzero(kept) % size).reshape(*rows.shape[:-1], k)
+    places = np.flatnonzero(kept)
+    if len(places) > k * threshold.size:  # each row drops its last ties, as many as it has too many
+        row, is_tied = places // size, (rows == threshold).ravel()[places]
+        counts, ties = np.bincount(row), is_tied.cumsum()
+        last_kept = ties[counts.cumsum() - 1] - (counts - k)
+        places = places[~is_tied | (ties <= last_kept[row])]
+    picked = (places % size).reshape(*rows.shape[:-1], k)
     step = -1 if largest else 1  # reversed before and after the sort, ties keep their order
     picked = picked[..., ::step]
     order = np.take_along_axis(rows, picked, -1).argsort(kind="stable")[..., ::step]

@@ -51,14 +51,17 @@ def topk_indices(x: Tensor, k: int, axis: int, largest: bool, on_host: bool) -> 
         picked = picked.narrow(axis, 0, k)
         if (better > worse if largest else better < worse).all():
             return picked.contiguous()
-        is_settled = not _same(better.select(axis, -1), worse.select(axis, -1)).any()
+        is_open = _same(better.select(axis, -1), worse.select(axis, -1))
     else:
-        picked, is_settled = x.topk(k, axis, largest, sorted=False).indices, False
+        picked = x.topk(k, axis, largest, sorted=False).indices
     picked = picked.sort(axis).values
     picked = picked.gather(axis, _order(x.gather(axis, picked), axis, largest, on_host))
-    if is_settled:
-        return picked
-    return _first_ties(x.movedim(axis, -1), picked.movedim(axis, -1)).movedim(-1, axis)
+    rows, places = x.movedim(axis, -1), picked.movedim(axis, -1)
+    if not on_host:
+        return _first_ties(rows, places).movedim(-1, axis)
+    if is_open.any():  # only the rows in which a tie was left out
+        places[is_open] = _first_ties(rows[is_open], places[is_open])
+    return picked
 
 
 def _same(a: Tensor, b: Tensor) -> Tensor:
