@@ -16,8 +16,7 @@ from trivet_numpy.backend import NumPyBackend as Right
 def trivet_backends():
     return [BackendPlugin("mine", "mine:Mine", PROTOCOL_VERSION)]
 
-class Mine(Right):
-{body}
+{source}
 """
 
 
@@ -35,9 +34,9 @@ def altered_numpy():
 def installed(tmp_path, monkeypatch):
     """Installs a backend `mine` for new processes: NumPy's, with more in the body of its class."""
 
-    def install(body):
-        source = _PLUGIN.format(body=textwrap.indent(textwrap.dedent(body), "    "))
-        (tmp_path / "mine.py").write_text(source)
+    def install(body="", *, source="class Mine(Right):\n"):
+        source += textwrap.indent(textwrap.dedent(body), "    ")
+        (tmp_path / "mine.py").write_text(_PLUGIN.format(source=source))
         (info := tmp_path / "mine-1.0.dist-info").mkdir()
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
         (info / "entry_points.txt").write_text("[trivet]\nmine = mine\n")

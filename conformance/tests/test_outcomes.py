@@ -1,7 +1,5 @@
-"""How results are compared, classified and shown, alone and under pytest."""
+"""How results are compared, classified and shown."""
 
-import subprocess
-import sys
 import textwrap
 from math import inf, nan
 
@@ -10,7 +8,18 @@ import pytest
 
 import trivet as tv
 from trivet.backend import DTYPES
-from trivet_conformance import Outcome, generate, run_case, tolerances
+from trivet_conformance import (
+    Call,
+    Outcome,
+    Spec,
+    Sweep,
+    counting,
+    generate,
+    gives,
+    run_case,
+    run_suite,
+    tolerances,
+)
 from trivet_conformance.comparison import Mismatch, compare
 from trivet_conformance.oracle import FLOAT32
 
@@ -98,30 +107,44 @@ def test_a_known_gap_must_fail(altered_numpy):
     assert "'*/remainder/*'" in mended.detail
 
 
-@pytest.mark.parametrize(
-    ("attributes", "summary"),
-    [
-        ("", "3 passed"),
-        ("abs=None", "1 failed, 2 passed"),
-        ("abs=None, known_gaps={'*/abs/*': 'not yet'}", "2 passed, 1 xfailed"),
-        ("dtypes=[tv.int32]", "1 failed, 2 skipped"),
-    ],
-)
-def test_an_outside_package_gets_ordinary_tests(tmp_path, attributes, summary):
-    source = f"""
-        import trivet as tv
-        from trivet_conformance import testgen
-        from trivet_conformance.inputs import Call, tensor
-        from trivet_conformance.spec import Spec, gives
-        from trivet_numpy.backend import NumPyBackend
+def test_a_failure_in_a_long_array_shows_the_inputs_at_the_worst_element(altered_numpy):
+    def wrong_in_the_middle(self, x):
+        return np.where(x == 500, x, -x)
 
-        backend = type("Mine", (NumPyBackend,), dict({attributes}))("cpu")
-        examples = dict(one=gives(Call(tensor(-1)), 1))
-        specs = dict(mine=[Spec(name, examples=examples) for name in ("abs", "negative")])
-        suite = testgen(tv.Device("mine", "cpu", backend), specs=specs)
-    """
-    (tmp_path / "test_mine.py").write_text(textwrap.dedent(source))
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True
+    example = gives(Call(counting(1000, dtype="int32")), -np.arange(1000), "int32")
+    specs = {"mine": [Spec("negative", examples={"long": example})]}
+    (device,) = run_suite(altered_numpy(negative=wrong_in_the_middle), specs=specs).devices
+    assert "worst at (500,): expected -500, got 500" in device.failures[0].detail
+    assert "argument 1 has 500 at (500,)" in device.failures[0].detail
+
+
+def test_a_wrong_gradient_shows_its_worst_element(altered_numpy):
+    def wrong_in_one_element(self, x):
+        result = np.array(np.cos(x))
+        result.flat[0] += 1
+        return result
+
+    device = altered_numpy(cos=wrong_in_one_element)
+    (report,) = run_suite(device, patterns=["/sin/gradient/floats/"]).devices
+    assert "worst at (" in report.failures[0].detail
+    assert "expected values of shape" in report.failures[0].detail
+
+
+def test_the_worst_error_is_measured_in_ulps():
+    three_ulps_off = tv.asarray([1, 1 + 3 * 2**-23, 1e9], dtype=tv.float32)
+    assert compare("it", three_ulps_off, tolerances.function([1, 1, 1e9], FLOAT32)) == 3
+    cancelled = tolerances.accumulated([1e-9, 1], FLOAT32, 1e-6)
+    assert compare("it", tv.asarray([2**-22, 1], dtype=tv.float32), cancelled) == pytest.approx(
+        2, 0.01
     )
-    assert done.stdout.splitlines()[-1].startswith(f"{summary} in")
+
+
+def test_a_faulty_spec_fails_its_case():
+    specs = {"mine": [Spec("abs", np.abs, [Sweep("any", lambda draw: 1 / 0, 1)], gradient=None)]}
+    (device,) = run_suite("numpy", specs=specs).devices
+    assert device.failures[0].detail.startswith("the spec is at fault")
+
+
+def test_only_an_installed_backend_can_go_to_a_worker(altered_numpy):
+    with pytest.raises(ValueError, match="pass jobs=0"):
+        run_suite(altered_numpy(), jobs=1)

@@ -31,7 +31,27 @@ def test_a_crash_or_hang_fails_one_case_and_the_run_goes_on(installed, statement
     installed(f"def remainder(self, a, b): {statement}")
     seen, detail = outcomes(timeout=2 if "sleep" in statement else 60)
     assert seen == ["passed", "failed", "passed"]
-    assert all(word in detail for word in words)
+    assert all(word in detail for word in [*words, "argument 2 = contiguous tensor"])
+
+
+@pytest.mark.parametrize(
+    ("primitive", "named"), [("remainder", "Backend.remainder"), ("to_host", "Backend.from_host")]
+)
+def test_a_primitive_that_crashes_costs_one_process(installed, primitive, named):
+    installed(f"def {primitive}(self, *args): os.abort()")
+    patterns = ["Backend.from_host/", "Backend.full/", "remainder/", "/Tensor.__mod__/"]
+    (device,) = run_suite("mine", patterns=patterns, jobs=2).devices
+    ((function, failures, blocked),) = device.faults
+    assert (function, len(failures)) == (named, 1)
+    assert f"in {primitive}" in failures[0].detail
+    assert blocked > 50
+
+
+def test_a_function_is_given_up_after_three_crashes(installed):
+    installed("overrides = {'tril': lambda x, k: os.abort()}")
+    (device,) = run_suite("mine", patterns=["/tril/any/"], jobs=1).devices
+    ((function, failures, blocked),) = device.faults
+    assert (function, len(failures), blocked) == ("tril", 3, len(device.planned) - 3)
 
 
 def test_a_crash_can_be_a_known_gap(installed):

@@ -10,7 +10,7 @@ import numpy as np
 from trivet_conformance import tolerances
 from trivet_conformance.expectations import Near
 from trivet_conformance.inputs import Call
-from trivet_conformance.oracle import FLOAT64, FLOATS, Array
+from trivet_conformance.oracle import DTYPES, FLOAT64, FLOATS, Array, holding
 from trivet_conformance.spec import Function
 
 # Not 2: the jumps of a fine staircase can halve with the step, and pass for a slope.
@@ -78,7 +78,8 @@ class Loss:
 
     def _results(self, moves: dict[int, Array]) -> dict[int, Array]:
         bases = [np.array(b + moves[at] if at in moves else b) for at, b in enumerate(self.bases)]
-        results = float_results(self._call.on_host(bases).ask(self._reference))
+        with holding(DTYPES):  # differences need float64, whatever the device has
+            results = float_results(self._call.on_host(bases).ask(self._reference))
         if any(y.dtype != FLOAT64 for y in results.values()):
             raise NotSmoothError("a result is not float64")
         values = {at: np.asarray(getattr(y, "values", y), FLOAT64) for at, y in results.items()}

@@ -11,8 +11,8 @@ import trivet as tv
 from trivet_conformance.draw import Draw, Traits, covering
 from trivet_conformance.gradient_sweeps import NARROW, gradient_sweeps
 from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
-from trivet_conformance.inputs import Call
-from trivet_conformance.oracle import FLOAT32, FLOAT64, DType
+from trivet_conformance.inputs import Call, own_dtype
+from trivet_conformance.oracle import DTYPES, FLOAT32, FLOAT64, DType
 from trivet_conformance.primitive_trial import PrimitiveTrial
 from trivet_conformance.spec import Example, Function, Spec, Sweep
 from trivet_conformance.specs import families
@@ -64,11 +64,12 @@ def generate(
     has a twin, with an id that ends in `/composed`, which runs without overrides.
     """
     backend = open_device(device).backend
-    overridden, widest = backend.overrides, FLOAT64 if tv.float64 in backend.dtypes else FLOAT32
+    overridden = backend.overrides
+    held = {dtype for dtype in DTYPES if own_dtype(dtype) in backend.dtypes}
     cases = []
     for family, members in (families() if specs is None else specs).items():
         for spec in members:
-            own = list(_expand(f"{family}/{spec.name}", spec, full, seed, widest))
+            own = list(_expand(f"{family}/{spec.name}", spec, full, seed, held))
             cases += own
             names = (spec.composite or spec.name).split()
             cases += [
@@ -84,7 +85,8 @@ def generate(
     return cases
 
 
-def _expand(prefix: str, spec: Spec, full: bool, seed: int, widest: DType) -> Iterator[Case]:
+def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) -> Iterator[Case]:
+    widest = FLOAT64 if FLOAT64 in held else FLOAT32
     sweeps: list[tuple[str, Sweep, Callable[..., AnyTrial]]] = [
         *[(f"{prefix}/{sweep.name}", sweep, _sampled) for sweep in spec.sweeps],
         *[
@@ -93,7 +95,12 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int, widest: DType) -> It
         ],
     ]
     for key, sweep, make in sweeps:
-        for number in range((sweep.count or len(sweep.dtypes)) * (_FULL_RUN_FACTOR if full else 1)):
+        count = (sweep.count or len(sweep.dtypes)) * (_FULL_RUN_FACTOR if full else 1)
+        # A short sweep goes on until it reaches a dtype that the device has.
+        usable = (n for n in range(len(sweep.dtypes)) if covering(sweep.dtypes, n, key) in held)
+        for number in range(
+            count if held.issuperset(sweep.dtypes) else max(count, next(usable, 0) + 1)
+        ):
             traits, label = _traits(sweep, key, number)
             trial = functools.partial(make, spec, sweep, traits, f"{key}/{seed}", number)
             yield Case(f"{key}/{label}", trial)

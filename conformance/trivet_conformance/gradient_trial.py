@@ -18,7 +18,7 @@ from trivet_conformance.oracle import FLOAT32, FLOAT64, FLOATS, Array, DType, fl
 from trivet_conformance.spec import Function, Sampler
 from trivet_conformance.trial import no_warnings
 
-_ATTEMPTS = 30
+_ATTEMPTS = 200
 _MOST_ELEMENTS_TO_DIFFERENCE = 64  # one at a time, to explain a failure
 # The sampler's own values, and then ranges within the domains of `asin`, and of `log` and `acosh`.
 _RANGES = (None, (-0.9, 0.9), (1.1, 3.0))
@@ -56,6 +56,10 @@ class GradientTrial:
     loss: Loss
     dtype: DType
     order: int
+
+    def dtypes(self) -> set[DType]:
+        """Those that the device must have. The call's floats were drawn in float64."""
+        return (self.call.stored_dtypes() - {FLOAT64}) | self.call.named_dtypes() | {self.dtype}
 
     def check(self) -> None:
         """Raise `Mismatch`, or whatever the backend raises, unless the gradients are right."""

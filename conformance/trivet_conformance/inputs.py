@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import trivet as tv
-from trivet_conformance.oracle import Array, DType
+from trivet_conformance.oracle import DTYPES, Array, DType
 
 SHOWN_IN_FULL = 64
 """The most elements of an array that a failure prints without gaps."""
@@ -117,9 +117,19 @@ class Call:
         named = [(f"argument {n}", value) for n, value in enumerate(self.args, 1)]
         return "\n".join(f"{name} = {value!r}" for name, value in [*named, *self.kwargs.items()])
 
-    def dtypes(self) -> set[DType]:
-        """Those that the arguments have or name."""
-        return set(_dtypes_in([*self.args, *self.kwargs.values()]))
+    def stored_dtypes(self) -> set[DType]:
+        """Those of the tensors and arrays among the arguments."""
+        arrays = self._all(Input | np.ndarray | np.generic)
+        return {dtype for x in arrays for dtype in DTYPES if dtype == x.dtype}
+
+    def named_dtypes(self) -> set[DType]:
+        names = {dtype.name for dtype in self._all(np.dtype | tv.DType)}
+        return {dtype for dtype in DTYPES if dtype.name in names} if names else set()
+
+    def _all(self, kind: Any) -> list[Any]:
+        return [
+            leaf for leaf in _leaves([*self.args, *self.kwargs.values()]) if isinstance(leaf, kind)
+        ]
 
     def on_host(self, bases: Iterable[Array] | None = None) -> Arguments:
         """`bases` take the place of the inputs' own storage."""
@@ -152,14 +162,9 @@ class Call:
         return Arguments(args, kwargs, list(bases.values()))
 
 
-def _dtypes_in(values: Iterable[Any]) -> Iterator[DType]:
+def _leaves(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
-        if isinstance(value, tuple | list):
-            yield from _dtypes_in(value)
-        elif isinstance(value, Input | np.ndarray | np.generic):
-            yield value.dtype
-        elif isinstance(value, np.dtype | tv.DType):
-            yield np.dtype(value.name)
+        yield from _leaves(value) if isinstance(value, tuple | list) else [value]
 
 
 def _in_turn(bases: Iterable[Any]) -> Callable[[Array], Any]:

@@ -35,9 +35,9 @@ _HALF_AS_WIDE = {INT64: INT32, UNSIGNED[3]: UNSIGNED[2], FLOAT64: FLOAT32, COMPL
 
 
 @contextlib.contextmanager
-def holding(names: Iterable[str]) -> Iterator[None]:
+def holding(dtypes: Iterable[DType]) -> Iterator[None]:
     """Answer for a device that has just these dtypes."""
-    token = _held.set(frozenset(map(np.dtype, names)))
+    token = _held.set(frozenset(dtypes))
     try:
         yield
     finally:
@@ -46,6 +46,11 @@ def holding(names: Iterable[str]) -> Iterator[None]:
 
 def holds(dtype: DType) -> bool:
     return dtype in _held.get()
+
+
+def have_room(*dtypes: DType) -> bool:
+    """Whether the device holds what integers promote to, which is never narrowed."""
+    return holds(np.result_type(BOOL, *[dtype for dtype in dtypes if dtype in INTEGERS]))
 
 
 def narrowed(dtype: DType) -> DType:
@@ -104,7 +109,7 @@ def stand_in(dtype: DType) -> DType:
 def _restored(dtype: DType, operands: tuple[Any, ...]) -> DType:
     """Undo `stand_in` on a promoted dtype, and narrow one that no operand asked for."""
     given = {x.dtype for x in operands if not is_python_number(x)}
-    if dtype in _HALF_AS_WIDE and dtype not in given:
+    if dtype not in given and dtype not in HALVES and (dtype in INEXACT or given <= {BOOL}):
         return narrowed(dtype)
     halves = given & set(HALVES)
     if dtype != FLOAT16 or not halves:

@@ -11,7 +11,7 @@ import trivet as tv
 from trivet_conformance.comparison import Mismatch, compare_arrays, compare_error
 from trivet_conformance.expectations import Raises
 from trivet_conformance.inputs import LAYOUTS, Arguments, Call, own_dtype
-from trivet_conformance.oracle import Array, holds
+from trivet_conformance.oracle import COMPLEX64, Array, DType
 from trivet_conformance.spec import Function
 from trivet_conformance.trial import MOST_ELEMENTS_TO_OVERWRITE, no_warnings
 
@@ -33,6 +33,11 @@ class PrimitiveTrial:
     reference: Function
     call: Call
 
+    def dtypes(self) -> set[DType]:
+        """Those that the device must have."""
+        made = {COMPLEX64} if self.name == "make_complex" else set()
+        return self.call.stored_dtypes() | self.call.named_dtypes() | made
+
     def check(self) -> float:
         """Raise `Mismatch`, or whatever the backend raises, unless the call is right."""
         host = self.call.on_host()
@@ -40,12 +45,8 @@ class PrimitiveTrial:
             tuple(a.value if type(a) is Operand else a for a in host.args), {}, host.bases
         )
         expected = host.ask(self.reference)
-        device = tv.get_backend()
-        for dtype in [*self.call.dtypes(), *filter(None, [getattr(expected, "dtype", None)])]:
-            if not holds(dtype):
-                raise tv.UnsupportedError(f"{self.name}: {device} does not support {dtype}")
         with no_warnings():
-            return self._check_on(device.backend, host, expected)
+            return self._check_on(tv.get_backend().backend, host, expected)
 
     def _check_on(self, backend: Any, host: Arguments, expected: Any) -> float:
         given = self.call.made(

@@ -16,7 +16,7 @@ from trivet.backend import use_overrides
 from trivet_conformance.comparison import Mismatch
 from trivet_conformance.generator import Case
 from trivet_conformance.inputs import SHOWN_IN_FULL, Call
-from trivet_conformance.oracle import INTEGERS, holding, holds
+from trivet_conformance.oracle import have_room, holding, holds
 from trivet_conformance.results import Outcome, Result
 
 _LACKS_64_BITS = re.compile(r"does not support (u?int64|float64)$")
@@ -35,18 +35,24 @@ def on_device(case: Case, device: tv.Device | str) -> Iterator[tv.Device]:
     with (
         tv.use_backend(device) as opened,
         use_overrides(case.overrides),
-        holding(dtype.name for dtype in opened.backend.dtypes),
+        holding(np.dtype(dtype.name) for dtype in opened.backend.dtypes),
         opened.backend.under_test(),
     ):
         yield opened
 
 
 def _attempt(case: Case) -> Result:
-    trial = case.trial()
+    try:
+        trial = case.trial()
+    except Exception:
+        return Result(case.id, Outcome.FAILED, f"the spec is at fault\n{traceback.format_exc()}")
+    dtypes = {*trial.dtypes(), *case.needs}
+    if lacking := sorted(dtype.name for dtype in dtypes if not holds(dtype)):
+        return Result(case.id, Outcome.UNSUPPORTED, f"the device does not have {lacking[0]}")
     try:
         return Result(case.id, Outcome.PASSED, ulps=trial.check())
     except tv.UnsupportedError as error:
-        if not _LACKS_64_BITS.search(str(error)) or _asks_for_more(case, trial.call):
+        if not _LACKS_64_BITS.search(str(error)) or not have_room(*dtypes):
             return Result(case.id, Outcome.UNSUPPORTED, str(error))
         problem, ulps = f"nothing in this call asks for 64 bits, yet it raised\n{error}", None
     except Mismatch as error:
@@ -57,13 +63,6 @@ def _attempt(case: Case) -> Result:
     with contextlib.suppress(Exception):
         tv.synchronize()
     return Result(case.id, Outcome.FAILED, f"{problem}\n{trial.call}".rstrip(), ulps=ulps)
-
-
-def _asks_for_more(case: Case, call: Call) -> bool:
-    """Whether the case names a dtype that the device lacks, or integers that promote to one."""
-    dtypes = {*call.dtypes(), *case.needs}
-    integers = dtypes.intersection(INTEGERS)
-    return not all(map(holds, [*dtypes, np.result_type(bool, *integers)]))
 
 
 def _inputs_at_the_worst(mismatch: Mismatch, call: Call) -> str:

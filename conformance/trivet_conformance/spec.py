@@ -70,7 +70,7 @@ class Example:
     heavy: bool = False
     """Whether only the full run has it."""
     needs: Sequence[DType] = ()
-    """Dtypes of 64 bits that the program asks for itself, beside those of its arguments."""
+    """Dtypes that the program needs, beside those of its arguments."""
 
 
 def gives(call: Call, values: Any, dtype: Any = "float32") -> Example:

@@ -14,7 +14,7 @@ import trivet as tv
 from trivet_conformance.comparison import Mismatch, compare, compare_error
 from trivet_conformance.expectations import Raises, on_a_narrow_device
 from trivet_conformance.inputs import Arguments, Call
-from trivet_conformance.oracle import holds
+from trivet_conformance.oracle import DType
 from trivet_conformance.spec import Function
 
 # Aliasing does not depend on size, and a write is one more kernel.
@@ -30,6 +30,10 @@ class Trial:
     call: Call
     aliasing: Aliasing
 
+    def dtypes(self) -> set[DType]:
+        """Those that the device must have."""
+        return self.call.stored_dtypes() | self.call.named_dtypes()
+
     def check(self) -> float:
         """Raise `Mismatch`, or whatever the backend raises, unless the call is right.
 
@@ -37,8 +41,7 @@ class Trial:
         """
         host = self.call.on_host()
         expected = host.ask(self.reference)
-        if all(map(holds, self.call.dtypes())):
-            expected = on_a_narrow_device(expected)
+        expected = on_a_narrow_device(expected)
         with no_warnings():
             device = self.call.on_device()
             if isinstance(expected, Raises):

@@ -13,6 +13,7 @@ from trivet_conformance import tolerances
 from trivet_conformance.expectations import Raises, out_of_range
 from trivet_conformance.inputs import Call, Input, counting, tensor
 from trivet_conformance.oracle import (
+    COMPLEX64,
     DTYPES,
     FLOATS,
     INEXACT,
@@ -20,7 +21,10 @@ from trivet_conformance.oracle import (
     Array,
     cast,
     common_dtype,
+    default_float,
     from_parts,
+    have_room,
+    holds,
     loop_dtypes,
     part_dtype,
     precise,
@@ -92,9 +96,17 @@ def _pow(base: Any, exponent: Any) -> Any:
 
 def _promotions(dtype: np.dtype[Any]) -> Example:
     """The dtype of a sum with each dtype and each kind of Python number."""
-    x, others = np.zeros(0, dtype), [*[np.zeros(0, other) for other in DTYPES], True, 1, 1.0, 1j]
-    expected = [common_dtype(x, other).name for other in others]
-    return scenario(lambda x: [(x + other).dtype.name for other in others], expected, Input(x))
+    x = np.zeros(0, dtype)
+
+    def others() -> list[Any]:
+        held = [other for other in DTYPES if holds(other) and have_room(dtype, other)]
+        return [*[np.zeros(0, other) for other in held], True, 1, 1.0, *[1j] * holds(COMPLEX64)]
+
+    return scenario(
+        lambda x: [(x + other).dtype.name for other in others()],
+        lambda: [common_dtype(x, other).name for other in others()],
+        Input(x),
+    )
 
 
 def _added_in_place(x: tv.Tensor, y: Any) -> tv.Tensor:
@@ -134,7 +146,10 @@ SPECS = [
             ),
             "in-place-keeps-its-kind": scenario(
                 operator.iadd,
-                Raises(TypeError, "add: a result of float64 cannot be written in place to int32"),
+                lambda: Raises(
+                    TypeError,
+                    f"add: a result of {default_float()} cannot be written in place to int32",
+                ),
                 counting(2, dtype="int32"),
                 0.5,
             ),
@@ -220,7 +235,10 @@ SPECS = [
     *unary("positive", like("positive", np.positive, on_complex=np.positive), symbol="pos"),
     *unary("abs", like("abs", np.abs, on_complex=_modulus), symbol="abs"),
     *unary("square", like("square", np.square, on_complex=_complex(np.square))),
-    *unary("reciprocal", lambda x: _reciprocal(1, x) if x.dtype in INEXACT else 1 / x),
+    *unary(
+        "reciprocal",
+        lambda x: _reciprocal(1, x if x.dtype in INEXACT else cast(x, default_float())),
+    ),
     *unary("sign", like("sign", np.sign, on_complex=_direction)),
     *unary("signbit", like("signbit", np.signbit)),
     *binary(

@@ -14,13 +14,13 @@ from trivet_conformance.expectations import Raises, out_of_range
 from trivet_conformance.inputs import Call, counting, tensor
 from trivet_conformance.oracle import (
     DTYPES,
-    FLOAT64,
     FLOATS,
     INTEGERS,
     Array,
     DType,
     Shape,
     cast,
+    default_float,
     integer_limits,
     precise,
 )
@@ -111,8 +111,8 @@ def _float_range(draw: Draw) -> Call:
 
 
 def _evenly_spaced(values: Array, dtype: DType) -> Any:
-    """A product and a sum in float64, and then one rounding."""
-    error = tolerances.drift(4, np.max(np.abs(values), initial=0), FLOAT64)
+    """A product and a sum in the widest float, and then one rounding."""
+    error = tolerances.drift(4, np.max(np.abs(values), initial=0), default_float())
     return tolerances.accumulated(values, dtype, error)
 
 
@@ -160,6 +160,7 @@ SPECS = [
             "float": gives(Call((), -0.0), -0.0, "float64"),
             "tensor": gives(Call(2, tensor(3, "int8")), [3, 3], "int8"),
             "numpy-scalar": gives(Call(2, np.float32(0.5)), [0.5, 0.5]),
+            "no-double": gives(Call(1, 2**53 + 1, dtype=tv.int64), [2**53 + 1], "int64"),
             "greatest-uint64": gives(Call(1, 2**64 - 1, dtype=tv.uint64), [2**64 - 1], "uint64"),
             "32-dimensions": gives(Call((1,) * 32, 1.0), np.ones((1,) * 32), "float64"),
             "too-large": Example(Call(2, 256, dtype=tv.uint8), out_of_range("full", 256, "uint8")),

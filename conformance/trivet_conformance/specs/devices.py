@@ -11,6 +11,7 @@ import numpy as np
 import trivet as tv
 from trivet_conformance.expectations import OnHost, Raises
 from trivet_conformance.inputs import Call, counting
+from trivet_conformance.oracle import default_float
 from trivet_conformance.spec import (
     Example,
     Function,
@@ -163,7 +164,9 @@ SPECS = [
         "default_dtype",
         examples={
             "float32": scenario(
-                _dtypes_under_float32, ["float32"] * 9 + ["float64"] * 2, counting(2, dtype="int32")
+                _dtypes_under_float32,
+                lambda: ["float32"] * 9 + [default_float().name] * 2,
+                counting(2, dtype="int32"),
             ),
             "integer": scenario(
                 lambda: tv.default_dtype(tv.int32).__enter__(),

@@ -145,7 +145,7 @@ def _into_one_bin(count: int, value: float, dtype: str = "float32") -> Callable[
 
 
 def _index(values: Any) -> Input:
-    return tensor(values, "int64")
+    return tensor(values, "int32")
 
 
 def _unpaired(name: str, dimension: int, x: Input, indices: Shape, **options: int) -> Example:
@@ -305,7 +305,9 @@ SPECS = [
             ),
             "long-sum": scenario(_into_one_bin(TENTHS, 0.1), SUM_OF_TENTHS),
             "long-sum-in-float64": scenario(
-                _into_one_bin(TENTHS, 0.1, "float64"), tolerances.long_sum(TENTHS * 0.1, FLOAT64)
+                _into_one_bin(TENTHS, 0.1, "float64"),
+                tolerances.long_sum(TENTHS * 0.1, FLOAT64),
+                needs=[FLOAT64],
             ),
             "twenty-million-ones": scenario(
                 _into_one_bin(20_000_000, 1), np.float32(2e7), heavy=True

@@ -11,7 +11,7 @@ import numpy as np
 import trivet as tv
 from trivet_conformance.expectations import Raises
 from trivet_conformance.inputs import Call, counting
-from trivet_conformance.oracle import DTYPES
+from trivet_conformance.oracle import COMPLEX64, DTYPES, have_room, holds, narrowed
 from trivet_conformance.spec import Example, Spec, refuses, scenario
 
 # NumPy has no rules for bfloat16.
@@ -47,11 +47,15 @@ def _integer_limits(xp: Any) -> list[Any]:
 
 
 def _promotions(xp: Any) -> list[str]:
-    numbers = itertools.product(_NAMES, (True, 1, 1.0, 1j))
-    return [
-        *[xp.result_type(_dtype(xp, a), _dtype(xp, b)).name for a, b in _PAIRS],
-        *[xp.result_type(_dtype(xp, name), number).name for name, number in numbers],
+    pairs = [pair for pair in _PAIRS if all(map(holds, map(np.dtype, pair)))]
+    names = [name for name in _NAMES if holds(np.dtype(name))]
+    numbers = itertools.product(names, (True, 1, 1.0, *[1j] * holds(COMPLEX64)))
+    operands = [
+        *[(_dtype(xp, a), _dtype(xp, b)) for a, b in pairs if have_room(np.dtype(a), np.dtype(b))],
+        *[(_dtype(xp, name), number) for name, number in numbers],
     ]
+    results = [xp.result_type(*pair) for pair in operands]
+    return [(narrowed(dtype) if xp is np else dtype).name for dtype in results]
 
 
 def _describes_the_device() -> list[bool]:

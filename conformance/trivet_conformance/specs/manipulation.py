@@ -312,7 +312,7 @@ SPECS = [
                 Call(_X, (3,)), ValueError, "broadcast_to: shape (2, 3) does not broadcast to (3,)"
             ),
             "past-2-to-the-31": scenario(
-                lambda x: tv.broadcast_to(x, (2**31, 2, 3))[-1] + 1, _X.base + 1, _X
+                lambda x: tv.broadcast_to(x, (2**31, 2, 3))[-1] + 1, _X.base + 1, _X, heavy=True
             ),
         },
         count=None,

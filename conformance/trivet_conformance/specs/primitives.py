@@ -14,7 +14,7 @@ from trivet_conformance import tolerances
 from trivet_conformance.comparison import compare_arrays
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import bad_index
-from trivet_conformance.inputs import LAYOUTS, Call, Input, counting, tensor
+from trivet_conformance.inputs import LAYOUTS, WRITABLE_LAYOUTS, Call, Input, counting, tensor
 from trivet_conformance.oracle import (
     BFLOAT16,
     BOOL,
@@ -74,6 +74,7 @@ _PUBLIC: dict[str, Any] = {
 }  # fmt: skip
 _BITS = (BOOL, *INTEGERS)
 _TOTALS = tuple(dtype for dtype in DTYPES if dtype not in (BOOL, *HALVES))
+_PARTS = (FLOAT32, FLOAT64)
 _DEGENERATE = ("0d", "empty", "one")
 
 
@@ -100,8 +101,7 @@ def _from_a_source_that_changes(backend: Any, source: Array) -> Any:
 
 
 def _filling(draw: Draw) -> Call:
-    values = edges(draw.dtype)
-    return Call(draw.shape(), values[draw.integer(0, len(values) - 1)].item(), draw.dtype)
+    return Call(draw.shape(), draw.array((1,)).item(), draw.dtype)
 
 
 def _full_after_a_read(backend: Any, *args: Any) -> Any:
@@ -296,7 +296,8 @@ def _bad_indices(call: Function) -> dict[str, Example]:
 
 def _axes(draw: Draw, shape: Shape) -> tuple[int, ...]:
     some = draw.permutation(len(shape))[: draw.integer(1, len(shape))]
-    return draw.pick(tuple(sorted(some)), (int(np.argmax(shape)),))
+    longest = (int(np.argmax(shape)),)
+    return longest if draw.traits.shape == "large" else draw.pick(tuple(sorted(some)), longest)
 
 
 def _operand(name: str, draw: Draw) -> Input:
@@ -306,10 +307,13 @@ def _operand(name: str, draw: Draw) -> Input:
 
 def _along_axes(name: str, sample: Sampler, dtypes: Sequence[DType]) -> list[Sweep]:
     values = SUMMABLE if name.endswith(("sum", "prod")) else tuple(VALUES)
+    long_values = ("ordinary",) if name.endswith("prod") else ("ties",)
     floats = [dtype for dtype in dtypes if dtype in FLOATS]
     return [
         Sweep("any", sample, None, dtypes, ("odd", "odd", "block", "one"), values=values),
         Sweep("floats", sample, 6, floats, values=("special", "ties")),
+        # A broadcast array would have one value all along the axis.
+        Sweep("split", sample, 2, (FLOAT32,), ("large",), WRITABLE_LAYOUTS, long_values),
     ]
 
 
@@ -338,7 +342,7 @@ def _extreme(name: str) -> Spec:
 def _along(name: str, public: str, dtypes: Sequence[DType], **examples: Example) -> Spec:
     def sample(draw: Draw) -> Call:
         x = _operand(name, draw)
-        return Call(x, draw.pick(int(np.argmax(x.shape)), draw.integer(0, len(x.shape) - 1)))
+        return Call(x, _axes(draw, x.shape)[-1])
 
     def reference(x: Array, axis: int) -> Any:
         if name.startswith("cum"):
@@ -360,7 +364,7 @@ def _tenths(*shape: int) -> Input:
 
 _LONG_SUMS = SUM_OF_TENTHS._replace(values=np.full(2, SUM_OF_TENTHS.values))
 _RUNNING_TENTHS = tolerances.long_sum(np.arange(1, 100_001) * float(np.float32(0.1)), FLOAT32)
-_FILLS = everywhere(_filling, layouts=("contiguous",), values=("ordinary",))
+_FILLS = everywhere(_filling, layouts=("contiguous",), values=("extreme", "special"))
 
 # Where one fault shows in several primitives alike, the first of them is named.
 SPECS = [
@@ -436,5 +440,12 @@ SPECS = [
     ),
     _primitive("real", lambda z: np.array(z.real), everywhere(one_tensor, 4, dtypes=COMPLEXES)),
     _primitive("imag", lambda z: np.array(z.imag), everywhere(one_tensor, 4, dtypes=COMPLEXES)),
-    _primitive("make_complex", from_parts, everywhere(two_tensors, 4, dtypes=(FLOAT32, FLOAT64))),
+    _primitive(
+        "make_complex",
+        from_parts,
+        [
+            *everywhere(two_tensors, 4, dtypes=_PARTS),
+            once("edges", each_pair_of_edges, dtypes=_PARTS),
+        ],
+    ),
 ]

@@ -27,6 +27,7 @@ from trivet_conformance.oracle import (
     Array,
     DType,
     cast,
+    default_float,
     from_parts,
     part_dtype,
     precise,
@@ -90,7 +91,7 @@ def _count(x: Array, axis: Any) -> int:
 
 
 def _moment_dtype(x: Array) -> DType:
-    return x.dtype if x.dtype in INEXACT else FLOAT64
+    return x.dtype if x.dtype in INEXACT else default_float()
 
 
 def _mean(x: Array, *, axis: Any = None, keepdims: bool = False) -> Any:

@@ -85,7 +85,7 @@ def _binned(draw: Draw) -> Call:
 
 def _weighted(draw: Draw) -> Call:
     size = draw.shape(1)[0]
-    return Call(Input(draw.rng.integers(0, 4, size)), draw.main(draw.array((size,))), 2)
+    return Call(Input(draw.rng.integers(0, 4, size, "int32")), draw.main(draw.array((size,))), 2)
 
 
 def _bincount(x: Array, weights: Array | None, minlength: int) -> Any:
@@ -138,6 +138,7 @@ SPECS = [
                 _one_full_bin,
                 tolerances.long_sum([3e5 * 0.1], FLOAT64),
                 heavy=True,
+                needs=[FLOAT64],
             ),
             "floats": refuses(
                 Call(counting(3)), TypeError, "bincount: needs integers, got float32"

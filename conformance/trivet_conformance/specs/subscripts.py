@@ -14,7 +14,7 @@ import trivet as tv
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import bad_index, out_of_range
 from trivet_conformance.inputs import WRITABLE_LAYOUTS, Call, Input, counting, tensor
-from trivet_conformance.oracle import Array, Shape
+from trivet_conformance.oracle import INT64, Array, Shape
 from trivet_conformance.spec import (
     Example,
     Spec,
@@ -139,6 +139,7 @@ SPECS = [
                 _past_2_to_the_31,
                 (np.array([1, 2, 1, 4, 4], "int8"), np.array([2, 1, 3], "int8")),
                 heavy=True,
+                needs=[INT64],
             ),
         },
         views=True,
