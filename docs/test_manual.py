@@ -7,13 +7,15 @@ from pathlib import Path
 
 import pytest
 
+import trivet as tv
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
-    if code.startswith("import trivet")
+    if code.startswith(("import trivet", "import numpy"))
 ]
 
 
@@ -23,6 +25,16 @@ def test_example_runs(code):
         pytest.importorskip("triton")
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_each_spelling_in_the_table_for_newcomers_works():
+    names = {"tv": tv, "data": [1], "key": tv.random.key(0), "x": tv.ones((2, 2)), "y": tv.eye(2)}
+    names |= {"rows": [1, 0], "columns": [[0, 1], [1, 1]]}
+    table = (ROOT / "docs/coming-from.md").read_text("utf-8").partition("## Behaviour")[0]
+    spellings = re.findall(r"^\| `(.*?)` \|", table, re.M)
+    assert len(spellings) > 10
+    for spelling in spellings:
+        exec(spelling.replace("torch:cuda", "numpy"), names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
