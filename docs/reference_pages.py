@@ -17,6 +17,8 @@ def heading(text, mark):
 
 
 def entry(name, item):
+    if item is tv.Device or item is tv.DType:  # their members serve backends and the frontend
+        return f".. autoclass:: {name}()\n"
     if inspect.isclass(item):
         hints = [
             own for own, member in vars(item).items() if type(member).__name__ == "MissingMethod"
