@@ -23,6 +23,12 @@ const withCode = (text) => text.split("`").map((part, n) => (n % 2 ? element("co
 const tally = (counts) => Object.entries(counts).map(([name, n]) => `${n.toLocaleString("en")} ${name}`).join(", ");
 const showUlps = (ulps) => (ulps >= 1e4 ? ulps.toExponential(0) : ulps.toFixed(ulps && ulps < 10 ? 1 : 0));
 
+// A failure such as a wrong NaN has no size, and must not read as an error of 0.
+function worstError(ulps, cases) {
+  const isExact = cases("passed") && !cases("failed") && !cases("blocked") && !cases("known gap");
+  return ulps || isExact ? showUlps(ulps) : "";
+}
+
 function showSummary() {
   const verdict = run.passed ? "passed" : "failed";
   Object.assign(byId("verdict"), { className: verdict, textContent: verdict });
@@ -69,6 +75,7 @@ function failure(device, fault, open) {
 
 function showFailures() {
   const faults = run.devices.flatMap((device) => device.faults.map((fault) => failure(device, fault, false)));
+  if (faults.length === 1) faults[0].open = true;
   byId("failures").hidden = !faults.length;
   byId("failures").append(...faults);
 }
@@ -88,7 +95,7 @@ function inspect(device, name) {
   const rows = run.columns.filter((column) => cells[column]).map((column) => {
     const { counts, ulps = 0, worst, notes = [] } = cells[column];
     const remarks = [worst && element("code", {}, `${worst}\n`), notes.join("\n")];
-    return [column, tally(counts), column === "gradient" ? "" : showUlps(ulps), remarks];
+    return [column, tally(counts), column === "gradient" ? "" : worstError(ulps, (name) => counts[name]), remarks];
   });
   byId("inspector").replaceChildren(
     element("form", { method: "dialog" }, element("button", {}, "Close")),
@@ -122,7 +129,7 @@ function matrixRow({ name, views }, columns) {
     const own = [
       element("td", { className: "kind", tabIndex: kind ? 0 : -1 }, kind),
       ...cells.map((cell, n) => mark(columns[n], cell)),
-      element("td", { className: "ulps" }, (ulps || cases("passed")) > 0 && showUlps(ulps)),
+      element("td", { className: "ulps" }, worstError(ulps, cases)),
     ];
     own[0].dataset.kind = kind;
     if (kind) {

@@ -19,6 +19,7 @@ from trivet_conformance.reports.text import TOLERANCES, printable
 from trivet_conformance.results import DeviceReport, Outcome, Report, Result, count
 
 _COLUMNS = [*[dtype.name for dtype in DTYPES], "gradient", "examples"]
+_MOSTLY = 2 / 3
 _FAILURES_IN_FULL = 5  # of each function
 
 
@@ -94,9 +95,9 @@ def _function(device: DeviceReport, name: str, results: Sequence[Result]) -> dic
     by_column = defaultdict(list)
     for result in results:
         by_column[_column(result.id)].append(result)
-    # Refusals of bad arguments pass even where the function itself is missing.
-    swept = [result for result in results if _column(result.id) != "examples"] or results
-    is_missing = all(result.outcome is Outcome.UNSUPPORTED for result in swept)
+    # Refusals, and answers for empty tensors, pass even where the function itself is missing.
+    swept = [r for dtype in device.dtypes for r in by_column.get(dtype, ())] or results
+    is_missing = count(swept).get(Outcome.UNSUPPORTED, 0) > len(swept) * _MOSTLY
     return {
         "kind": "unsupported" if is_missing else "native" if name in device.native else "composed",
         "cells": {column: _cell(own) for column, own in by_column.items()},
