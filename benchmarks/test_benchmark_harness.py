@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import trivet as tv
-from trivet.backend import backend_statuses
+from trivet_conformance import usable_devices
 
 from . import allowance, compiled_models, growth, models, overhead
 from .command import main
@@ -15,7 +15,7 @@ from .contenders import trivet_on
 from .families import FAMILIES, labelled
 from .workload import Draw
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 QUICK = ["--size", "tiny", "--seconds", "0"]
 
 

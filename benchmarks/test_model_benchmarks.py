@@ -3,12 +3,12 @@ import sys
 import pytest
 
 import trivet as tv
-from trivet.backend import backend_statuses
+from trivet_conformance import usable_devices
 
 from . import models
 from .command import main
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 QUICK = ["--size", "tiny", "--seconds", "0", "--peer", "torch"]
 
 

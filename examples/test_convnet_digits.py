@@ -7,9 +7,9 @@ import torch
 
 import trivet as tv
 from examples import convnet_digits as example
-from trivet.backend import backend_statuses
+from trivet_conformance import usable_devices
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 SLOW = ("triton:cpu", "dask:cpu")  # an interpreter, and a scheduler
 COMPILED = [device for device in DEVICES if device not in SLOW]
 

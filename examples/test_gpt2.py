@@ -13,9 +13,9 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 import trivet as tv
 from examples.gpt2 import FILES, GPT2
-from trivet.backend import backend_statuses
+from trivet_conformance import usable_devices
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 CASES = [("tiny", device) for device in DEVICES]
 CASES += [("real", device) for device in DEVICES if device != "triton:cpu"]  # an interpreter
 PROMPT = "Alan Turing theorized that computers would one day become"

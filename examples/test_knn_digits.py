@@ -4,9 +4,9 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.metrics import confusion_matrix
 
-from trivet.backend import backend_statuses
+from trivet_conformance import usable_devices
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 
 
 @pytest.mark.parametrize("k", [1, 5])

@@ -2,11 +2,11 @@
 
 import pytest
 
-from trivet.backend import backend_statuses
 from trivet.fusion import backend, lowering, recorder
+from trivet_conformance import usable_devices
 from trivet_conformance.fuzz import Fuzzer
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 
 
 def fuzz(device, seeds):

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.backend import REAL_DTYPES, backend_statuses, use_overrides
+from trivet.backend import REAL_DTYPES, use_overrides
 from trivet.random.generator import threefry
+from trivet_conformance import usable_devices
 from trivet_conformance.specs import random as oracle
 from trivet_numpy import random as on_numpy
 from trivet_numpy.backend import NumPyBackend
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 
 # Counter, key and block, from the known answers of Random123 (D. E. Shaw Research).
 PUBLISHED = [

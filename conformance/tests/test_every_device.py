@@ -1,8 +1,6 @@
 """The quick suite on every usable device."""
 
-from trivet.backend import backend_statuses
-from trivet_conformance import testgen
+from trivet_conformance import testgen, usable_devices
 
-for status in backend_statuses():
-    for device in status.devices:
-        globals()[f"Test_{device.replace(':', '_')}"] = testgen(device, isolated=False)
+for device in usable_devices():
+    globals()[f"Test_{device.replace(':', '_')}"] = testgen(device, isolated=False)

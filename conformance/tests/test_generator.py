@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import trivet as tv
-from trivet.backend import DTYPES, PRIMITIVES, backend_statuses
-from trivet_conformance import generate, oracle
+from trivet.backend import DTYPES, PRIMITIVES
+from trivet_conformance import generate, oracle, usable_devices
 from trivet_conformance.differences import float_results
 from trivet_conformance.generator import open_device
 from trivet_conformance.inputs import LAYOUTS
@@ -83,7 +83,7 @@ def test_the_oracle_knows_every_dtype():
     assert [dtype.name for dtype in oracle.DTYPES] == [dtype.name for dtype in DTYPES]
 
 
-@pytest.mark.parametrize("device", [d for status in backend_statuses() for d in status.devices])
+@pytest.mark.parametrize("device", usable_devices())
 def test_every_override_is_also_run_switched_off(device):
     composed = {case.id.split("/")[1] for case in generate(device) if not case.overrides}
     specs = [spec for spec in SPECS if spec.name in composed]

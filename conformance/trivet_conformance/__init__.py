@@ -8,7 +8,7 @@ from trivet_conformance.campaign import run_suite
 from trivet_conformance.comparison import Mismatch
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import Raises
-from trivet_conformance.generator import Case, generate
+from trivet_conformance.generator import Case, generate, usable_devices
 from trivet_conformance.inputs import Call, counting, tensor
 from trivet_conformance.pytest_tests import testgen
 from trivet_conformance.results import Outcome, Report, Result
@@ -29,4 +29,5 @@ __all__ = [
     "Call", "Case", "Draw", "Example", "Gradient", "Mismatch", "Outcome", "Raises", "Report",
     "Result", "Spec", "Suite", "Sweep", "counting", "everywhere", "generate", "gives", "oracle",
     "refuses", "run_case", "run_suite", "scenario", "tensor", "testgen", "tolerances",
+    "usable_devices",
 ]  # fmt: skip

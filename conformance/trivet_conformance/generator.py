@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import trivet as tv
+from trivet.backend import backend_statuses
 from trivet_conformance.draw import Draw, Traits, covering
 from trivet_conformance.gradient_sweeps import NARROW, gradient_sweeps
 from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
@@ -44,6 +45,11 @@ class Case:
     @property
     def is_gradient(self) -> bool:
         return "/gradient/" in self.id
+
+
+def usable_devices() -> list[str]:
+    """Every device of every backend that can run here. This imports each one's library."""
+    return [device for status in backend_statuses() for device in status.devices]
 
 
 def open_device(device: tv.Device | str) -> tv.Device:

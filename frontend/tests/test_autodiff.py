@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.backend import backend_statuses
 from trivet.core import tape
+from trivet_conformance import usable_devices
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 FUSING = [device for device in DEVICES if device.startswith("triton")]
 SIZE = 2**17
 NBYTES = 8 * SIZE

@@ -21,9 +21,9 @@ from sklearn.preprocessing import LabelEncoder, MinMaxScaler, PolynomialFeatures
 
 import trivet as tv
 import trivet.einops
-from trivet.backend import backend_statuses
+from trivet_conformance import usable_devices
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.arange(24) % 3

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import trivet as tv
-from trivet.backend import backend_statuses, use_overrides
+from trivet.backend import use_overrides
+from trivet_conformance import usable_devices
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 TRITON_DEVICES = [device for device in DEVICES if device.startswith("triton")]
 REFUSALS = (IndexError, TypeError, ValueError)
 

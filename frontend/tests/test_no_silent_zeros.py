@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.backend import backend_statuses
+from trivet_conformance import usable_devices
 
 
-@pytest.fixture(autouse=True, params=[d for status in backend_statuses() for d in status.devices])
+@pytest.fixture(autouse=True, params=usable_devices())
 def _device(request):
     with tv.use_backend(request.param):
         yield

@@ -13,10 +13,10 @@ import pytest
 import safetensors.numpy
 
 import trivet as tv
-from trivet.backend import backend_statuses
 from trivet.core.dtypes import REAL_DTYPES
+from trivet_conformance import usable_devices
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
 

@@ -5,9 +5,9 @@ import textwrap
 import pytest
 
 import trivet as tv
-from trivet.backend import backend_statuses
+from trivet_conformance import usable_devices
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 
 
 @pytest.fixture(autouse=True)

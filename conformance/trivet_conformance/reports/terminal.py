@@ -15,7 +15,7 @@ from rich.progress import (
     TextColumn,
     TimeElapsedColumn,
 )
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from trivet_conformance.reports.text import printable
@@ -69,7 +69,7 @@ def _headline(device: DeviceReport, fault: Fault) -> str:
 
 
 def _table(devices: list[DeviceReport]) -> Table:
-    table = Table("family", *[printable(device.name) for device in devices])
+    table = Table(Column("family", no_wrap=True), *[printable(device.name) for device in devices])
     for family in dict.fromkeys(result.family for d in devices for result in d.results):
         table.add_row(
             family, *[_counts(r for r in d.results if r.family == family) for d in devices]
