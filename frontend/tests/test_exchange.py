@@ -9,6 +9,7 @@ import torch
 
 import trivet as tv
 from trivet.backend import backend_statuses
+from trivet.core import dlpack
 
 DEVICES = [device for status in backend_statuses() for device in status.devices]
 SHARING = [device for device in DEVICES if device != "dask:cpu"]  # chunks are no one memory
@@ -49,6 +50,42 @@ def test_numpy_shares_only_when_asked(host):
     np.asarray(copied, copy=False)[1] = 6
     np.from_dlpack(copied)[2] = 7
     assert copied.tolist() == [0, 6, 7]
+
+
+class BeforeVersion1:
+    def __init__(self, source):
+        self.source, self.__dlpack_device__ = source, source.__dlpack_device__
+
+    def __dlpack__(self, stream=None):
+        return self.source.__dlpack__(stream=stream)
+
+
+def test_a_capsule_with_no_version_is_shared(host):
+    theirs = np.zeros((2, 3))
+    ours = tv.from_dlpack(BeforeVersion1(theirs.T[1:]))
+    ours[1, 0] = 7
+    assert theirs.tolist() == [[0, 0, 7], [0, 0, 0]]
+
+
+def test_a_capsule_of_a_later_version_is_not_read(device):
+    class Later(BeforeVersion1):
+        def __dlpack__(self, **options):
+            capsule = self.source.__dlpack__(max_version=(1, 0))
+            dlpack._versioned(capsule).version[0] = 2
+            return capsule
+
+    with pytest.raises(tv.TrivetError, match="it has DLPack 2"):
+        tv.from_dlpack(Later(np.zeros(3)))
+
+
+@pytest.mark.parametrize("device", SHARING, indirect=True)
+def test_a_capsule_says_whether_it_is_a_copy(device):
+    def flags(x, **options):
+        capsule = x.__dlpack__(max_version=(1, 0), **options)
+        return dlpack._versioned(capsule).flags
+
+    x = tv.arange(3)
+    assert (flags(x), flags(x, copy=True), flags(x[::-1])) == (0, 2, 2)
 
 
 def test_buffers(host):

@@ -17,7 +17,7 @@ HOST = (1, 0)
 _UNSIGNED, _BFLOAT = 1, 4
 _TYPE_NAMES = {0: "int", _UNSIGNED: "uint", 2: "float", _BFLOAT: "bfloat", 5: "complex"}
 _BOOL = 6
-_READ_ONLY = 1
+_READ_ONLY, _COPIED = 1, 2
 
 
 class _Tensor(ctypes.Structure):
@@ -52,13 +52,26 @@ _address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
+def _versioned(capsule: object) -> _Versioned | None:
+    if _name_of(capsule) == b"dltensor":
+        return None
+    versioned = _Versioned.from_address(_address_in(capsule, b"dltensor_versioned"))
+    if (major := versioned.version[0]) > 1:  # all that follows the deleter may have moved
+        raise BufferError(f"it has DLPack {major}, and trivet reads DLPack 1")
+    return versioned
+
+
 def _contents(capsule: object) -> tuple[_Tensor, int]:
     """The tensor and the flags in a capsule, valid while it lives."""
-    name = _name_of(capsule)
-    if name == b"dltensor":
-        return _Tensor.from_address(_address_in(capsule, name)), 0
-    versioned = _Versioned.from_address(_address_in(capsule, b"dltensor_versioned"))
-    return versioned.tensor, versioned.flags
+    if versioned := _versioned(capsule):
+        return versioned.tensor, versioned.flags
+    return _Tensor.from_address(_address_in(capsule, b"dltensor")), 0
+
+
+def mark_copied(capsule: object) -> None:
+    """Tell the consumer that the memory is its own, if the capsule has a place to."""
+    if versioned := _versioned(capsule):
+        versioned.flags |= _COPIED
 
 
 class Offer(NamedTuple):
@@ -114,14 +127,15 @@ class _Retyped:
 
     def __init__(self, source: Any, old: int | None, new: int) -> None:
         self.source, self.old, self.new = source, old, new
-        self.has_retyped = False
+        self.has_retyped = self.is_read_only = False
 
     def __dlpack_device__(self) -> Any:
         return self.source.__dlpack_device__()
 
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self.source.__dlpack__(**options)
-        tensor, _ = _contents(capsule)
+        tensor, flags = _contents(capsule)
+        self.is_read_only = bool(flags & _READ_ONLY)
         if tensor.code == self.old:
             tensor.code, self.has_retyped = self.new, True
         return capsule
@@ -136,9 +150,19 @@ class HostExport(_Retyped):
         super().__init__(bits, _UNSIGNED if is_bfloat16 else None, _BFLOAT)
 
 
+class _Writable:
+    """NumPy takes a capsule from before version 1 as read-only, and NumPy 2.1 every capsule."""
+
+    def __init__(self, owner: NDArray[Any]) -> None:
+        self.owner = owner
+        self.__array_interface__ = owner.__array_interface__ | {"data": (owner.ctypes.data, False)}
+
+
 def import_to_host(foreign: Any) -> NDArray[Any]:
     """A NumPy array on a foreign array's memory, or on its producer's copy from a device."""
     retyped: Any = _Retyped(foreign, _BFLOAT, _UNSIGNED)
     is_on_host = foreign.__dlpack_device__()[0] == HOST[0]
     array = np.from_dlpack(retyped, device=None if is_on_host else "cpu")
+    if not (array.flags.writeable or retyped.is_read_only):
+        array = np.asarray(_Writable(array))
     return array.view(dtypes.bfloat16.numpy) if retyped.has_retyped else array

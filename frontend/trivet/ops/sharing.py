@@ -69,16 +69,20 @@ def to_dlpack(
     if not is_here and dl_device != dlpack.HOST:
         raise TrivetBufferError(f"__dlpack__: cannot export from {x.device} to {dl_device}")
     producer = lend(x) if is_here and not copy else None
-    if producer is None and copy is False:
+    is_copy = producer is None
+    if is_copy and copy is False:
         raise TrivetBufferError("__dlpack__: copy=False, but this tensor can only give a copy")
-    if producer is None and is_here:
+    if is_copy and is_here:
         producer = lend(primitives.copy(x))
     if producer is None:
         producer, stream = dlpack.HostExport(primitives.to_host(x)), None
     try:
-        return producer.__dlpack__(stream=stream, max_version=max_version)
+        capsule = producer.__dlpack__(stream=stream, max_version=max_version)
     except (AssertionError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TrivetBufferError(
             f"__dlpack__: cannot export {describe(x)} with stream={stream} "
             f"and max_version={max_version}"
         ) from error
+    if is_copy:
+        dlpack.mark_copied(capsule)
+    return capsule
