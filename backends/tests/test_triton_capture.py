@@ -1,11 +1,16 @@
 """A compiled function's launches are repeated directly, from its third call on."""
 
+import copy
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
 
 import trivet as tv
 from trivet.fusion.plan import Runner
+from trivet_triton.programs import TritonProgram
 
 pytestmark = pytest.mark.usefixtures("triton_device")
 
@@ -159,3 +164,19 @@ def test_library_calls_that_could_decline_are_not_repeated_blindly(triton_device
 def test_complex_work_goes_through_the_recorder():
     f = warmed(lambda x, s: tv.abs(tv.fft.rfft(x) * s), tv.ones(2), 1.0)
     assert f(tv.asarray([3.0, 1.0]), 2.0).tolist() == [8, 4]
+
+
+def test_a_launch_keeps_its_program_loaded(monkeypatch):
+    bound, bind = [], TritonProgram.bind
+
+    def bind_a_twin(program, sizes):
+        twin = copy.copy(program)
+        twin.starter = program.starter
+        bound.append((weakref.ref(twin), bind(twin, sizes)))
+        return bound[-1][1]
+
+    monkeypatch.setattr(TritonProgram, "bind", bind_a_twin)
+    tv.evaluate(tv.floor(uniform(3, 1, 97)) - 1)
+    gc.collect()
+    assert bound
+    assert all(program() for program, _ in bound)

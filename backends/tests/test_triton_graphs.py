@@ -1,8 +1,11 @@
 """Compiled functions through graphs: CUDA's on a GPU, and a stand-in in the interpreter."""
 
+import contextlib
 import functools
 import gc
+import itertools
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import trivet as tv
+from trivet_torch.index_record import IndexRecord
 from trivet_triton import interpreter
 from trivet_triton.graphs import CudaGraphs
 
@@ -148,3 +152,41 @@ def test_a_graph_keeps_no_argument_alive(graphs):
     del x
     gc.collect()
     assert (graphs.captures, memory()) == (1, None)
+
+
+def test_a_graph_from_inference_mode_runs_outside_it(graphs):
+    step, plain = tv.compile(decoder()[0]), decoder()[0]
+    with torch.inference_mode():
+        assert decode(step, 8) == decode(plain, 8)
+    replays = graphs.replays
+    assert decode(step, 8) == decode(plain, 8)
+    assert graphs.replays > replays > 0
+
+
+def test_no_garbage_is_collected_during_a_capture(graphs):
+    states, x = [], torch.zeros(1, device=graphs._record.words.device)
+    assert graphs.freeze(lambda: states.append((gc.isenabled(), x.add_(1))), [])
+    assert (states[0][0], gc.isenabled()) == (False, True)
+
+
+def test_no_two_live_graphs_share_a_stream(monkeypatch):
+    class Graph:
+        def replay(self):
+            pass
+
+    pool, streams = itertools.cycle(range(32)), []
+    stand_ins = {
+        "CUDAGraph": Graph,
+        "Stream": lambda: SimpleNamespace(cuda_stream=next(pool)),
+        "device": contextlib.nullcontext,
+        "stream": contextlib.nullcontext,
+        "graph": lambda _, stream, **__: contextlib.nullcontext(streams.append(stream.cuda_stream)),
+    }
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    graphs = CudaGraphs(IndexRecord(torch.device("cpu")))
+    live = [graphs.capture(list) for _ in range(33)]
+    assert live.pop() is None
+    del live[5]
+    assert graphs.capture(list)
+    assert streams == [*range(32), 5]

@@ -21,6 +21,7 @@ from trivet_torch import (
     gathering,
     linalg,
     nn,
+    precision,
     products,
     random,
     reductions,
@@ -32,8 +33,9 @@ from trivet_torch import (
 )
 from trivet_torch.dimensions import on_matrices
 from trivet_torch.index_record import IndexRecord
-from trivet_torch.transfer import FROM_TORCH, HALVES, HOST, TO_TORCH, download, upload
+from trivet_torch.transfer import FROM_TORCH, HALVES, HOST, TO_TORCH, GpuExport, download, upload
 from trivet_torch.unsigned import SIGNED, binary, from_ordered, like, on_bits, ordered, signed
+from trivet_torch.waiting import wait_for
 
 _OUT_OF_MEMORY = (
     "DefaultCPUAllocator",
@@ -43,6 +45,12 @@ _OUT_OF_MEMORY = (
     "CUBLAS_STATUS_ALLOC_FAILED",
 )
 
+# CUDA's autocast gives float32 for half types in these. The CPU's leaves them alone.
+_AUTOCAST_PRIMITIVES = ("exp", "expm1", "log", "log1p", "pow", "atan2")
+_AUTOCAST_OVERRIDES = (
+    "acos", "asin", "cosh", "log10", "log2", "reciprocal", "sinh", "tan", "trace",
+)  # fmt: skip
+
 # The narrowest dtype in which the CPU's `erf` is not a polynomial that is wrong near zero.
 _CPU_ERF_DTYPE = torch.float32 if torch._C.has_mkl else torch.float64
 
@@ -51,13 +59,13 @@ def _direct(function: Any) -> Any:
     return staticmethod(function)
 
 
-def _writing(write: Callable[..., Any]) -> Any:
+def writing(write: Callable[..., Any]) -> Any:
     """torch refuses a write to a tensor made in its inference mode, except in that mode."""
     in_inference = torch.inference_mode()(write)
     return lambda x, *args: (in_inference if x.is_inference() else write)(x, *args)
 
 
-_scatter = _writing(scattering.scatter)
+_scatter = writing(scattering.scatter)
 
 
 def _by_order(function: unsigned.Binary) -> Any:
@@ -69,8 +77,8 @@ _multiply = binary(torch.mul)
 
 
 @functools.lru_cache(maxsize=256)
-def _filled(scalar: Tensor, device: torch.device) -> Tensor:
-    """A host scalar on a GPU. Unlike a copy, a fill does not wait for the stream."""
+def _filled(scalar: Tensor, device: torch.device, stream: int) -> Tensor:
+    """A host scalar on a GPU. A fill does not wait, so only its own stream may use the result."""
     return like(torch.full_like(signed(scalar), signed(scalar).item(), device=device), scalar.dtype)
 
 
@@ -106,15 +114,15 @@ class TorchBackend(LibraryBackend):
             **random.overrides(self),
             "tril": on_bits(on_matrices(torch.tril)),
             "triu": on_bits(on_matrices(torch.triu)),
-            "add_in_place": _writing(Tensor.add_),
-            "subtract_in_place": _writing(Tensor.sub_),
-            "multiply_in_place": _writing(Tensor.mul_),
-            "divide_in_place": _writing(lambda a, b: a.div_(self._resident(b))),
-            "bitwise_and_in_place": _writing(Tensor.bitwise_and_),
-            "bitwise_or_in_place": _writing(Tensor.bitwise_or_),
-            "bitwise_xor_in_place": _writing(Tensor.bitwise_xor_),
+            "add_in_place": writing(Tensor.add_),
+            "subtract_in_place": writing(Tensor.sub_),
+            "multiply_in_place": writing(Tensor.mul_),
+            "divide_in_place": writing(lambda a, b: a.div_(self._resident(b))),
+            "bitwise_and_in_place": writing(Tensor.bitwise_and_),
+            "bitwise_or_in_place": writing(Tensor.bitwise_or_),
+            "bitwise_xor_in_place": writing(Tensor.bitwise_xor_),
             "duplicate": torch.clone,
-            "write_broadcast": _writing(boxes.write_broadcast),
+            "write_broadcast": writing(boxes.write_broadcast),
             "squared_deviations": reductions.squared_deviations,
             "argmin": reductions.argmin,
             "sort": lambda x, axis, descending: sorting.sort(x, axis, descending, self.on_host),
@@ -128,6 +136,11 @@ class TorchBackend(LibraryBackend):
                 "vector_matmul": products.vector_matmul,
                 **nn.CPU_OVERRIDES,
             }
+        else:
+            for name in _AUTOCAST_PRIMITIVES:
+                setattr(self, name, precision.without_cuda_autocast(getattr(self, name)))
+            for name in _AUTOCAST_OVERRIDES:
+                self.overrides[name] = precision.without_cuda_autocast(self.overrides[name])
 
     @classmethod
     def devices(cls) -> Sequence[str]:
@@ -135,8 +148,7 @@ class TorchBackend(LibraryBackend):
         return (*[f"cuda:{number}" for number in range(count)], "cpu")
 
     def synchronize(self) -> None:
-        if not self._is_cpu:
-            torch.cuda.synchronize(self.device)
+        wait_for(self.device)
         self.index_record.raise_if_bad()
 
     def is_out_of_memory(self, error: Exception) -> bool:
@@ -150,7 +162,9 @@ class TorchBackend(LibraryBackend):
 
     def _resident(self, x: Tensor) -> Tensor:
         """An operand in device memory, for the kernels that mistreat a host scalar."""
-        return x if self._is_cpu or not x.is_cpu else _filled(x, self.device)
+        if self._is_cpu or not x.is_cpu:
+            return x
+        return _filled(x, self.device, torch._C._cuda_getCurrentRawStream(self.device.index))
 
     # Transfer and creation
 
@@ -172,13 +186,14 @@ class TorchBackend(LibraryBackend):
         return (1, 0) if self._is_cpu else (2, self.device.index)
 
     def from_dlpack(self, foreign: Any) -> Tensor:
-        return torch.utils.dlpack.from_dlpack(
-            foreign
-        )  # which has the producer wait on the current stream
+        # torch has the producer make the current stream wait for the data.
+        return torch.utils.dlpack.from_dlpack(foreign)
 
-    def export(self, x: Tensor, base: Tensor) -> Tensor | None:
+    def export(self, x: Tensor, base: Tensor) -> Tensor | GpuExport | None:
         self.index_record.raise_if_bad()
-        return x if x.untyped_storage().data_ptr() == base.untyped_storage().data_ptr() else None
+        if x.untyped_storage().data_ptr() != base.untyped_storage().data_ptr():
+            return None
+        return x if self._is_cpu else GpuExport(x)
 
     def scalar(self, value: Scalar, dtype: DType) -> Tensor:
         return torch.scalar_tensor(value, dtype=TO_TORCH[dtype], device=HOST)
@@ -292,7 +307,7 @@ class TorchBackend(LibraryBackend):
     broadcast = _direct(torch.broadcast_to)
     slice = _direct(boxes.read)
 
-    write_slice = _direct(_writing(boxes.write))
+    write_slice = _direct(writing(boxes.write))
 
     def scatter(
         self,

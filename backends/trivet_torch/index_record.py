@@ -8,6 +8,7 @@ from collections import OrderedDict
 import torch
 
 from trivet.backend import IndexCheck
+from trivet_torch.waiting import wait_for
 
 _WORDS = 1024
 _RECENT = 256  # slots that outlive a full table: one kernel takes several before it launches
@@ -55,8 +56,7 @@ class IndexRecord:
             raise found[0]
 
     def _collect(self) -> None:
-        if self.words.is_cuda:
-            torch.cuda.synchronize(self.words.device)  # every stream, not only this thread's
+        wait_for(self.words.device)
         words = self.words.cpu().numpy()
         if words.any():
             for (check, unsigned), slot in self._slots.items():

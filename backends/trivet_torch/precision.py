@@ -113,3 +113,15 @@ def of_products(x: torch.Tensor) -> FullPrecision:
 def of_convolutions(x: torch.Tensor) -> FullPrecision:
     """Needed beside `of_products`, since torch does some convolutions as matrix products."""
     return _CPU_CONVOLUTIONS if x.is_cpu else _CUDA_CONVOLUTIONS
+
+
+def without_cuda_autocast(function: Callable[..., Any]) -> Callable[..., Any]:
+    is_autocasting = torch._C._is_any_autocast_enabled
+
+    def guarded(*args: Any) -> Any:
+        if not is_autocasting():
+            return function(*args)
+        with torch.autocast("cuda", enabled=False):
+            return function(*args)
+
+    return guarded

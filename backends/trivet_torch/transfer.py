@@ -53,3 +53,14 @@ def download(x: Tensor) -> NDArray[Any]:
     if x.dtype is torch.bfloat16:
         return x.view(torch.int16).numpy().view(FROM_TORCH[x.dtype].numpy)
     return x.numpy()
+
+
+class GpuExport:
+    """A DLPack producer on any GPU. torch's own refuses unless that is the current device."""
+
+    def __init__(self, x: Tensor) -> None:
+        self._x, self.__dlpack_device__ = x, x.__dlpack_device__
+
+    def __dlpack__(self, **options: Any) -> Any:
+        with torch.cuda.device(self._x.device):
+            return self._x.__dlpack__(**options)

@@ -178,7 +178,7 @@ class TritonBackend(BorrowingBackend):
     def pin(self, x: Any) -> Any:
         return super().pin(x) if type(x) is Lazy else x
 
-    def export(self, x: Any, base: Any) -> torch.Tensor | None:
+    def export(self, x: Any, base: Any) -> Any:
         return self._library.export(*self.for_library([x, base]))
 
     def from_host(self, array: NDArray[Any], donate: bool) -> Any:

@@ -2,45 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import gc
+import threading
+import weakref
+from collections.abc import Callable, Iterator
 
 import torch
 
 from trivet.backend import DType, IndexCheck
 from trivet.fusion import Memory
+from trivet_torch.backend import writing
 from trivet_torch.index_record import IndexRecord
+from trivet_torch.waiting import no_waits
 from trivet_triton.programs import record_slots
+
+_STREAMS = 32  # for each device, which torch hands out in turn
+_one_capture = threading.Lock()  # is all that torch allows in a process
+_copy_into = writing(torch.Tensor.copy_)
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Garbage may hold graphs and kernels, and freeing one of those would ruin a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class CudaGraphs:
     def __init__(self, record: IndexRecord) -> None:
         self._record = record
+        self._by_stream = weakref.WeakValueDictionary[int, torch.cuda.CUDAGraph]()
+
+    def _unused_stream(self) -> torch.cuda.Stream | None:
+        """Graphs of one stream share cuBLAS's workspace, which torch frees with any of them."""
+        streams = (torch.cuda.Stream() for _ in range(_STREAMS))  # type: ignore[no-untyped-call]
+        return next((each for each in streams if each.cuda_stream not in self._by_stream), None)
 
     def capture(self, launches: Callable[[], object]) -> Callable[[], object] | None:
         """The part that needs a GPU."""
-        graph = torch.cuda.CUDAGraph()
         with torch.cuda.device(self._record.words.device):
-            if torch.cuda.is_current_stream_capturing():
-                return None  # the user is making a graph of their own
-            stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+            if (stream := self._unused_stream()) is None:
+                return None
+            graph = self._by_stream[stream.cuda_stream] = torch.cuda.CUDAGraph()
+            capturing = torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local")
             try:
-                with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                # After a failure, `capturing` does not put the thread's stream back.
+                with torch.cuda.stream(stream), capturing:
                     launches()
             except RuntimeError:
-                return None  # a library call waits for the device, which no graph can
+                return None  # such as memory running out, where plain launches may still do
         return graph.replay
 
     def freeze(
         self, launches: Callable[[], object], checks: list[tuple[IndexCheck, DType]]
     ) -> Callable[[], bool] | None:
         record, distinct = self._record, list(dict.fromkeys(checks))
-        with record.lock:
+        if self._is_in_users_capture():
+            return None
+        with record.lock, _one_capture, no_waits(record.words.device), _no_collection():
             slots = record_slots(record, distinct)
-            replay = self.capture(launches)
+            with torch.inference_mode(False):  # or torch's next capture must be in that mode too
+                replay = self.capture(launches)
         if replay is None:
             return None
 
         def run() -> bool:
+            if self._is_in_users_capture():
+                return False
             with record.lock:
                 # Asking again also tells the record that the next read must look at it.
                 is_current = record_slots(record, distinct) == slots
@@ -50,6 +84,10 @@ class CudaGraphs:
 
         return run
 
+    def _is_in_users_capture(self) -> bool:
+        """There a graph can be neither made nor run."""
+        return self._record.words.is_cuda and torch.cuda.is_current_stream_capturing()
+
     def copy(self, target: Memory, source: Memory) -> None:
         count = (target.nbytes // target.owner.itemsize,)
-        target.owner.as_strided(count, (1,)).copy_(source.owner.as_strided(count, (1,)))
+        _copy_into(target.owner.as_strided(count, (1,)), source.owner.as_strided(count, (1,)))

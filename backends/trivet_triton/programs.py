@@ -44,24 +44,25 @@ class TritonProgram(ABC):
         """A function of the run-time arguments that starts the work on `repeats` runs of rows."""
 
     def bind(self, sizes: Sequence[int]) -> Launch:
-        kernel, record = self.kernel, self.record
+        kernel, words = self.kernel, self.record.words
         parts = kernel.parts(sizes)
         count = sizes[kernel.kept_count.position]
         rows = sizes[kernel.kept[-1].position] if kernel.strips else count
         start = self.starter(rows, count // rows, parts)
         if kernel.flag is not None:
             start = _after_reset(self.starter(1, 1, 1), start)
-        first_word, word_size = record.words.data_ptr(), record.words.element_size()
+        first_word, word_size = words.data_ptr(), words.element_size()
 
         def launch(
             addresses: list[int], scalars: list[Scalar], checks: list[tuple[IndexCheck, DType]]
         ) -> None:
             if not checks:
                 return start(*addresses, *scalars, *sizes)
-            with record.lock:
-                slots = record_slots(record, checks)
-                words = [first_word + word_size * slot for slot in slots]
-                return start(*addresses, *scalars, *words, *sizes)
+            # Naming `self` also keeps the code loaded: Triton unloads a kernel that is dropped.
+            with self.record.lock:
+                slots = record_slots(self.record, checks)
+                reports = [first_word + word_size * slot for slot in slots]
+                return start(*addresses, *scalars, *reports, *sizes)
 
         return launch
 

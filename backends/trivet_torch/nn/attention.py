@@ -60,11 +60,11 @@ def _attention(
     # The kernels may scale scores that they have already set to -inf.
     if scale <= 0 or not value.numel():
         return NotImplemented
-    is_cpu = query.is_cpu
+    is_cpu, has_terms = query.is_cpu, bias is not None or mask_out is not None
     if (
         query.shape[3] != value.shape[3]
         if is_cpu
-        else not cuda_attention.takes(query, key, value, causal)
+        else not cuda_attention.takes(query, key, value, has_terms, causal)
     ):
         return NotImplemented
     if (terms := _added_terms(query, bias, mask_out)) is NotImplemented:

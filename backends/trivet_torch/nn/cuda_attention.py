@@ -1,7 +1,8 @@
 """torch's memory-efficient attention kernels, which take (batch, positions, heads, features).
 
 Unlike its flash kernels they take float32 and a bias, and their backward pass can be made
-repeatable for one call.
+repeatable for one call. A row that is fully masked gives 0, with a logsumexp of 0, so its weights
+are 0 in the backward pass too.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ _BIAS_ALIGNMENT = 16
 _LOGSUMEXP_ALIGNMENT = 32
 _MOST_BLOCKS = 65535  # batch and heads are axes of the launch grid
 _MOST_FEATURES = 256
-_MOST_ELEMENTS = 2**31 - 1
+_MOST_ELEMENTS = 2**31 - 1  # some offsets have 32 bits
 
 
 @functools.cache
@@ -34,7 +35,7 @@ def _has_kernels(device: torch.device) -> bool:
     )
 
 
-def takes(query: Tensor, key: Tensor, value: Tensor, causal: bool) -> bool:
+def takes(query: Tensor, key: Tensor, value: Tensor, has_terms: bool, causal: bool) -> bool:
     batch, heads, rows, features = query.shape
     columns, outputs = value.shape[2:]
     return (
@@ -43,6 +44,7 @@ def takes(query: Tensor, key: Tensor, value: Tensor, causal: bool) -> bool:
         and max(features, outputs) <= _MOST_FEATURES
         and max(batch, heads) <= _MOST_BLOCKS
         and batch * heads * max(rows, columns) * max(features, outputs) <= _MOST_ELEMENTS
+        and not (has_terms and rows * (columns + _BIAS_ALIGNMENT) > _MOST_ELEMENTS)
         and not (causal and rows > columns)
         and _has_kernels(query.device)
     )
@@ -54,7 +56,8 @@ def _operand(x: Tensor, heads: int) -> Tensor:
     x = x.transpose(1, 2)
     *outer, inner = x.stride()
     is_aligned = inner == 1 and all(stride and not stride % _ALIGNMENT for stride in outer)
-    if is_aligned and not x.data_ptr() % (_ALIGNMENT * x.itemsize):
+    is_near = max(x.shape[1] * x.stride(1), x.stride(2)) <= _MOST_ELEMENTS
+    if is_aligned and is_near and not x.data_ptr() % (_ALIGNMENT * x.itemsize):
         return x
     return x.clone(memory_format=torch.contiguous_format)
 

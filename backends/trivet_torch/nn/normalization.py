@@ -9,6 +9,9 @@ from torch import Tensor
 
 from trivet.backend import Axes
 from trivet_torch.nn.kernels import Shapes, aten, in_float32, kernel, only_wanted, output_mask
+from trivet_torch.transfer import HALVES
+
+_MOST_ROWS_IN_ONE_PASS = 2**16
 
 
 def _layer_norm(
@@ -28,6 +31,11 @@ def _layer_norm_backward(
     rstd: Tensor | None,
 ) -> Any:
     if mean is None or (weight is None and shapes[2] is not None):
+        return NotImplemented
+    # Over many rows, CUDA keeps the parameters' partial sums in the dtype of `x`, and takes their
+    # length from the last axis of the weight's cotangent. For any other it writes out of bounds.
+    in_parts = not x.is_cpu and mean.numel() > _MOST_ROWS_IN_ONE_PASS and any(shapes[1:])
+    if in_parts and (x.dtype in HALVES or len(axes) > 1 or shapes[1] is None):
         return NotImplemented
     bias = weight  # only its shape and dtype matter
     cotangents = aten.native_layer_norm_backward.default(

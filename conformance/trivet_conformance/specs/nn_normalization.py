@@ -22,6 +22,8 @@ from trivet_conformance.specs._networks import (
     spec,
 )
 
+_SIGNS = np.array([[1, -1], [-1, 1]], "float32")
+
 
 def _scaled(x: Array, mean: Any, var: Any, weight: Any, bias: Any, terms: int, offset: Any) -> Near:
     """Each statistic is a sum of `terms`, and the mean's have the size `offset`."""
@@ -82,6 +84,16 @@ def _running_statistics(x: tv.Tensor) -> tv.Tensor:
     return running
 
 
+def _gradients_over_many_rows(weight: tv.Tensor) -> tuple[tv.Tensor, ...]:
+    """Those of weight and bias, and of the bias alone. A GPU sums so many rows in parts."""
+    x = tv.broadcast_to(weight, (70_000, *weight.shape))
+
+    def total(weight: tv.Tensor, bias: tv.Tensor) -> tv.Tensor:
+        return tv.sum(tv.nn.layer_norm(x, weight.shape, weight, bias, eps=0))
+
+    return *tv.grad(total, (0, 1))(weight, weight), tv.grad(total, 1)(weight, weight)
+
+
 def _wrong_shapes(name: str) -> dict[str, Any]:
     return {
         "other-sizes": refuses(
@@ -114,6 +126,11 @@ SPECS = [
                 Call(tensor([-6e4, 6e4], "float16"), 2), [-1, 1], "float16"
             ),
             "wider-weight": gives(Call(tensor([1, 3], "float16"), 2, ones(2), eps=0), [-1, 1]),
+            "gradients-over-many-rows": scenario(
+                _gradients_over_many_rows,
+                (7e4 * _SIGNS, 7e4 * abs(_SIGNS), 7e4 * abs(_SIGNS)),
+                tensor(_SIGNS, "float32"),
+            ),
             **_wrong_shapes("layer_norm"),
         },
     ),
