@@ -80,6 +80,16 @@ def test_a_failure_counts_if_its_primitive_is_deselected_and_its_lines_reproduce
     assert f"Mismatch: {re.search('the result is wrong.*', out)[0]}" in done.stderr
 
 
+def test_a_backend_that_the_test_file_registers_reaches_the_worker(run_pytest):
+    registration = """
+    from trivet.backend import register_backend
+    from trivet_numpy.backend import NumPyBackend
+
+    register_backend("mine", type("Mine", (NumPyBackend,), {}))
+    """
+    assert run_pytest(registration + OWN_SPECS)[0] == {"passed": 10}
+
+
 def test_a_backend_that_a_worker_lacks_is_an_error_with_advice(run_pytest, tmp_path):
     (tmp_path / "conftest.py").write_text("import builtins; builtins.DEVICE = 'numpy'")
     source = WHOLE_SUITE.replace("'mine'", "DEVICE")

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from trivet_conformance import run_suite
+from trivet_conformance import hosts, run_suite
 
 CASES = ["arithmetic/add/no-tensor", "arithmetic/remainder/signs", "arithmetic/abs/not-a-tensor"]
 
@@ -74,6 +74,14 @@ def test_a_device_that_crashes_as_it_opens_leaves_the_others_running(installed):
     mine, numpy = report.devices
     assert "opening mine: the process crashed: Aborted" in mine.problem
     assert (len(numpy.results), numpy.failures, report.passed) == (3, [], False)
+
+
+def test_a_backend_that_crashes_on_import_is_left_out(installed, monkeypatch):
+    installed("devices = classmethod(lambda cls: os.abort())")
+    monkeypatch.setattr(hosts, "installed_names", lambda: ["mine", "numpy"])
+    report = run_suite(patterns=CASES, jobs=1)
+    assert [device.name for device in report.devices] == ["numpy:cpu"]
+    assert report.left_out[0].startswith("backend 'mine' cannot be used: the process crashed")
 
 
 def test_ctrl_c_gives_what_has_run(installed, tmp_path):

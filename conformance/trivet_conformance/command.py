@@ -152,17 +152,17 @@ def _conformance(options: argparse.Namespace) -> int:
             timeout=options.timeout,
             watch=watch,
         )
-    print_report(report, sys.stderr if "-" in files.values() else sys.stdout)
-    for problem in report.left_out:
-        print(f"Left out: {printable(problem)}", file=sys.stderr)
-    for fault in filter(None, [*[device.problem for device in report.devices], report.problem]):
-        _fail(options, fault)
     for name, file in files.items():
         text = _FORMATS[name][0](report)
         if file == "-":
             sys.stdout.write(text)
         else:
             Path(file).write_text(text, "utf-8")
+    print_report(report, sys.stderr if "-" in files.values() else sys.stdout)
+    for problem in report.left_out:
+        print(f"Left out: {printable(problem)}", file=sys.stderr)
+    for fault in filter(None, [*[device.problem for device in report.devices], report.problem]):
+        _fail(options, fault)
     return _INTERRUPTED if report.interrupted else int(not report.passed)
 
 

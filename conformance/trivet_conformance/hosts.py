@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 import trivet as tv
-from trivet.backend import BackendStatus, backend_statuses
+from trivet.backend import BackendStatus, backend_statuses, installed_names
 from trivet_conformance.blame import primitives_called
 from trivet_conformance.generator import open_device
 from trivet_conformance.processes import Worker, WorkerError
@@ -80,7 +80,14 @@ class IsolatedHost(Host):
         self._known_gaps: dict[Source, dict[str, str]] = {}
 
     def statuses(self) -> list[BackendStatus]:
-        return list(self._worker.stream(self._patience, backend_statuses))
+        return list(map(self._status, installed_names()))
+
+    def _status(self, name: str) -> BackendStatus:
+        try:
+            (status,) = self._worker.stream(self._patience, backend_statuses, name)
+        except WorkerError as error:
+            return BackendStatus(name, (), f"backend {name!r} cannot be used: {error}")
+        return status
 
     def describe(self, source: Source) -> DeviceReport:
         (device,) = self._worker.stream(self._patience, _describe, source)
