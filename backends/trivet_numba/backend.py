@@ -80,6 +80,12 @@ def _joint_size(arrays: Iterable[Array]) -> int:
     return math.prod(map(max, axes))
 
 
+def _counts_up(x: NDArray[Any]) -> bool:
+    """Whether it is an `iota` along one of its axes."""
+    is_likely = x.dtype == np.int64 and x.size == max(x.shape) > 1 and x.item(-1) == x.size - 1
+    return is_likely and np.array_equal(x.ravel(), np.arange(x.size))
+
+
 def _of_one(name: str) -> Any:
     """A primitive whose work is the size of its first argument, which is its only array."""
     fused, native = getattr(FusingBackend, name), getattr(_LIBRARY, name)
@@ -163,7 +169,10 @@ class NumbaBackend(BorrowingBackend):
         if not x.ndim:
             return super().scalar(x.item(), dtype)
         distinct = x[tuple([slice(None if stride else 1) for stride in x.strides])]
-        copy = self.adopt(*allocation.place_of(distinct.copy("K")), dtype)
+        if _counts_up(distinct):  # which the planner can reason about, as in a triangular mask
+            copy = super().reshape(super().iota(distinct.size, dtype), distinct.shape)
+        else:
+            copy = self.adopt(*allocation.place_of(distinct.copy("K")), dtype)
         return copy if distinct.shape == x.shape else super().broadcast(copy, x.shape)
 
     def library_view(self, x: Lazy) -> NDArray[Any]:

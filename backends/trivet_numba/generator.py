@@ -13,21 +13,19 @@ from trivet_numba.compiler import address_of, define
 from trivet_numba.lanes import packing
 from trivet_numba.render import render
 from trivet_numba.threads import Job
-from trivet_numba.tiling import rows_in_a_task, tiling, transposing
+from trivet_numba.tiling import adapted, rows_in_a_task, tiling, transposing
 
 
 class NumbaGenerator:
     atomic_dtypes: Collection[DType] = ()
     tiling = staticmethod(tiling)
     transposing = staticmethod(transposing)
+    adapted = staticmethod(adapted)
     allocate = staticmethod(allocation.allocate)
 
     def __init__(self) -> None:
         self.errors: dict[IndexCheck, Exception] = {}
         """For bad indices that kernels have met, and that nobody has been told of."""
-
-    def adapted(self, kernel: Kernel, sizes: Sequence[int]) -> Kernel:
-        return kernel
 
     def compile(self, kernel: Kernel) -> Program:
         return _Program(kernel, self.errors)

@@ -12,6 +12,9 @@ from collections.abc import Iterator, Sequence
 
 from trivet.fusion import Instruction, Kernel, Size, Stage, Writer, may_round, spell_number
 from trivet_numba.lanes import held_as
+from trivet_numba.passes import passes
+from trivet_numba.prefetching import prefetches
+from trivet_numba.tiling import LANES
 
 _OPERATORS = {
     "add": "{} + {}",
@@ -39,9 +42,13 @@ class _Renderer(Writer):
         self.instructions = kernel.instructions
         self.kept = range(len(kernel.kept))
         self.reduced = range(len(kernel.kept), len(kernel.kept + kernel.reduced))
-        self.is_along_rows = bool(kernel.reduced) and kernel.rows == 1
-        self.lane_axis = max(self.reduced if self.is_along_rows else self.kept, default=None)
-        self.fold = "whole" if self.is_along_rows else "by_lane"
+        is_along_rows = bool(kernel.reduced) and kernel.rows == 1
+        in_lanes = self.reduced if is_along_rows else self.kept if kernel.rows > 1 else ()
+        self.lane_axis = max(in_lanes, default=None)
+        self.lanes = max(kernel.rows, LANES)
+        self.fold = "whole" if is_along_rows else "by_lane"
+        self.stages, self.recalled = passes(kernel, keeps_rows=is_along_rows)
+        self.at_hand: set[int] = set()
         self.axes: list[set[int]] = []
         for position, (op, _, args, detail, _) in enumerate(self.instructions):
             if op == "coordinate":
@@ -55,7 +62,10 @@ class _Renderer(Writer):
     def source(self) -> str:
         kernel = self.kernel
         self.read_arguments()
-        stages = kernel._replace(loops=bool(kernel.reduced)).stages()
+        for position in sorted(set().union(*self.recalled.values())):
+            dtype = held_as(self.instructions[position].dtype)
+            self.line(f"{self.names[position]}_row = Row({dtype}, {kernel.columns})")
+        stages = list(self.stages)
         with contextlib.ExitStack() as blocks:
             *work, last = self.instructions
             if kernel.flag is not None and not any(i.op in ("store", "check") for i in work):
@@ -63,6 +73,8 @@ class _Renderer(Writer):
                 blocks.enter_context(self.block(f"with when({unsettled}):"))
             first = () if stages[0].loops else stages.pop(0).positions
             with self.walk(self.kept, kernel.kept, "begin", "end", first):
+                if not kernel.reduced:
+                    self.prefetch(first)
                 for stage in stages:
                     self.run(stage)
         header = f"def {kernel.name}_kernel(arguments, begin, end, part):"
@@ -70,6 +82,7 @@ class _Renderer(Writer):
 
     def read_arguments(self) -> None:
         kernel, index = self.kernel, self.kernel.index_dtype
+        self.line(f"use_lanes({self.lanes})")
         for n in range(kernel.reports):
             self.line(f"bad_index{n} = arguments.word()")
         for n, buffer in enumerate(kernel.buffers):
@@ -123,16 +136,31 @@ class _Renderer(Writer):
             self.line(f"{self.names[position]}_so_far = {make}({kind!r}, {dtypes})")
         span = ("0", spell_number(kernel.reduced_count))
         span = ("part_begin", "part_end") if kernel.part_length else span
+        loops = [each for each in self.stages if each.loops]
+        self.at_hand = self.recalled.get(stage, set())
         with self.walk(self.reduced, kernel.reduced, *span, stage.positions):
-            pass
+            for position in sorted(set().union(*self.recalled.values()) - self.at_hand):
+                if position in stage.positions:
+                    name = self.names[position]
+                    self.line(f"{name}_row.keep(axis{self.lane_axis}, {name})")
+            # A second pass leaves memory idle, so it is the time to fetch the next row.
+            if stage is loops[:2][-1]:
+                self.prefetch(loops[0].positions)
+        self.at_hand = set()
         for position in folds:
             if self.instructions[position].op == "reduce":
                 self.line(f"{self.names[position]} = {self.names[position]}_so_far.{self.fold}()")
 
+    def prefetch(self, positions: Sequence[int]) -> None:
+        for line in prefetches(self, self.axes, self.lane_axis, positions):
+            self.line(line)
+
     def write(self, position: int) -> None:
         instruction, name = self.instructions[position], self.names[position]
         operands = self.operands(instruction)
-        if instruction.op == "reduce":
+        if position in self.at_hand:
+            self.line(f"{name} = {name}_row.recall(axis{self.lane_axis})")
+        elif instruction.op == "reduce":
             self.line(f"{name}_so_far.add({', '.join(operands)})")
         elif instruction.op == "scan":
             self.line(f"{name} = {name}_so_far.{self.fold}({', '.join(operands)})")
@@ -157,7 +185,7 @@ class _Renderer(Writer):
             return f"buffer{detail}.load({', '.join(operands)})"
         if op == "edge":
             is_in_lanes: bool = self.instructions[args[0]].detail == self.lane_axis
-            return operands[0] + f".lane({'LANES - 1' if detail else 0})" * is_in_lanes
+            return operands[0] + f".lane({self.lanes - 1 if detail else 0})" * is_in_lanes
         if op == "check":
             word = "None" if detail[1] is None else f"bad_index{detail[1]}"
             operands[1:1] = spell_number(detail[0]), str(dtype), word

@@ -25,6 +25,7 @@ from trivet_numba.lanes import (
     maximum,
     minimum,
     reduction,
+    use_lanes,
     when,
 )
 from trivet_numba.threads import Job
@@ -41,6 +42,8 @@ def _kernel(
 ) -> None:
     keys, target, updates = (arguments.buffer(own) for own in (tv.int64, dtype, dtype))
     count, width, stride = (arguments.number(tv.int64) for _ in range(3))
+
+    use_lanes(32)
 
     def row_at(at: Value) -> Value:
         return keys.load(at) >> _HALF

@@ -1,7 +1,9 @@
 """Runs a kernel's tasks on the calling thread and on helpers.
 
-Whoever is free claims the next task. The caller starts at once and waits only for tasks that are
-under way, so a helper that wakes late, or never, costs nothing.
+The caller puts a job on a board. Each thread claims tasks from its own share, whose memory its
+cache may hold from the last job, and then from the others'. The caller waits only for tasks that
+are under way, so a helper that comes late, or never, costs nothing. It does all that in compiled
+code, where no exception can make it leave early.
 """
 
 from __future__ import annotations
@@ -19,56 +21,98 @@ import numba
 from llvmlite import ir
 
 import trivet as tv
-from trivet_numba import lanes
-from trivet_numba.compiler import SIGNATURE, address_of
-from trivet_numba.lanes import Arguments, Value, Variable
+from trivet_numba.compiler import SIGNATURE, Definition, address_of
+from trivet_numba.lanes import Arguments, Value, Variable, as_long_as, constant, each, minimum, when
+from trivet_numba.lanes.memory import Word
 from trivet_numba.lanes.values import Building
 
-_HEADER = "7q"  # what `_work` reads, before the kernel's own arguments
 _LEAST_SHARED_TASKS = 4
+_PATIENCE = 1 << 15  # looks at the board, a few hundred microseconds; waking a thread takes tens
+_LINE = 16  # words that lie in one cache line, on any processor
 
 
-def _atomically(operation: str, word: lanes.Buffer, operand: Value) -> Value:
-    """The word's earlier value."""
-    code = Building.builder.atomic_rmw(operation, word.address, operand.code, "seq_cst")
-    return Value(code, tv.int64)
+def _new_board(threads: int) -> Any:
+    return (ctypes.c_int64 * (_LINE * (threads + 2)))(threads)
 
 
-def _work(arguments: Arguments, is_caller: Value, *unused: Value) -> None:
-    next_task, finished = arguments.word(), arguments.word()
-    tasks, rows, rows_each, kernel, give_way = (arguments.number(tv.int64) for _ in range(5))
-    own_arguments, builder = arguments.word().address, Building.builder
-    zero, one = lanes.constant(0, tv.int64), lanes.constant(1, tv.int64)
-    # No task is on offer until the caller is in here, where no exception can make it leave.
-    with lanes.when(is_caller != 0):
-        _atomically("xchg", next_task, zero)
-    tasks_in_a_part = (rows + rows_each - 1) // rows_each
-    task, done = Variable(_atomically("add", next_task, one)), Variable(zero)
-    for _ in lanes.as_long_as(lambda: task.value < tasks):
-        begin, part = task.value % tasks_in_a_part * rows_each, task.value // tasks_in_a_part
-        span = begin.code, lanes.minimum(begin + rows_each, rows).code, part.code
-        builder.call(builder.inttoptr(kernel.code, SIGNATURE.as_pointer()), [own_arguments, *span])
-        task.value, done.value = _atomically("add", next_task, one), done.value + 1
-    _atomically("add", finished, done.value)
-    for _ in lanes.as_long_as(
-        lambda: (is_caller != 0) & (_atomically("or", finished, zero) < tasks)
-    ):
-        without_arguments = ir.FunctionType(ir.VoidType(), []).as_pointer()
-        builder.call(builder.inttoptr(give_way.code, without_arguments), [])
+class _Board:
+    """What `_new_board` makes, as compiled code sees it."""
+
+    def __init__(self, words: Arguments) -> None:
+        self.threads = words.number(tv.int64)
+        self.awake, self.job, self.jobs_so_far = (words.word() for _ in range(3))
+        self.finished = self.job.after(constant(_LINE, tv.int64))
+
+    def unclaimed(self, share: Value) -> Word:
+        return self.finished.after((share + 1) * _LINE)
+
+    def end_of(self, share: Value, tasks: Value) -> Value:
+        return (share + 1) * tasks // self.threads
+
+    def take_tasks(self, own_share: Value) -> None:
+        done = Variable(constant(0, tv.int64))
+        for turn in each(own_share, own_share + self.threads):
+            share = turn % self.threads
+            left = Variable(self.unclaimed(share).add(-1))
+            for _ in as_long_as(lambda: left.value > 0):  # noqa: B023
+                # Only now is the job sure to stay, since it waits for the claimed task.
+                header = Arguments.at(self.job.read())
+                tasks, rows, rows_each, kernel = (header.number(tv.int64) for _ in range(4))
+                task, in_a_part = (
+                    self.end_of(share, tasks) - left.value,
+                    (rows - 1) // rows_each + 1,
+                )
+                begin, part = task % in_a_part * rows_each, task // in_a_part
+                span = begin.code, minimum(begin + rows_each, rows).code, part.code
+                _call(kernel, SIGNATURE, header.word().address, *span)
+                left.value, done.value = self.unclaimed(share).add(-1), done.value + 1
+        self.finished.add(done.value)
+
+
+def _call(address: Value, signature: Any, *arguments: Any) -> None:
+    builder = Building.builder
+    builder.call(builder.inttoptr(address.code, signature.as_pointer()), arguments)
+
+
+def _lead(words: Arguments, job: Value, give_way: Value, _: Value) -> None:
+    board, tasks, zero = _Board(words), Arguments.at(job).number(tv.int64), constant(0, tv.int64)
+    board.job.write(job)
+    board.finished.write(zero)
+    for share in each(0, board.threads):
+        board.unclaimed(share).write(board.end_of(share, tasks) - board.end_of(share - 1, tasks))
+    board.jobs_so_far.add(1)
+    board.take_tasks(zero)
+    looks = Variable(zero)
+    for _turn in as_long_as(lambda: board.finished.read() < tasks):
+        looks.value += 1
+        with when(looks.value > _PATIENCE):  # a helper may be waiting for this very core
+            _call(give_way, ir.FunctionType(ir.VoidType(), []))
+
+
+def _help(words: Arguments, own_share: Value, *unused: Value) -> None:
+    board, zero = _Board(words), constant(0, tv.int64)
+    board.awake.add(1)
+    looks, seen = Variable(zero), Variable(zero)
+    for _ in as_long_as(lambda: looks.value < _PATIENCE):
+        looks.value += 1
+        with when((latest := board.jobs_so_far.read()) != seen.value):
+            board.take_tasks(own_share)
+            looks.value, seen.value = zero, latest
+    board.awake.add(-1)
 
 
 @functools.cache
-def _compiled_work() -> Callable[[Any, int], None]:
+def _compiled(definition: Definition) -> Callable[[Any, Any, Any], None]:
     """ctypes lets go of the interpreter's lock during a call."""
-    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(address_of(_work))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address_of(definition))
 
 
 @functools.cache
-def _give_way() -> int | None:
+def _give_way() -> Any:
     """The system's function that lets another thread have this core."""
     if os.name == "nt":
-        return ctypes.cast(ctypes.CDLL("kernel32").SwitchToThread, ctypes.c_void_p).value
-    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+        return ctypes.CDLL("kernel32").SwitchToThread
+    return ctypes.CDLL(None).sched_yield
 
 
 def thread_count() -> int:
@@ -79,46 +123,54 @@ def thread_count() -> int:
     return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
 
 
-class Helpers:
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for _ in range(count):
-            threading.Thread(target=self._serve, name="trivet-numba", daemon=True).start()
+class Team:
+    """The caller and its helpers, who watch the board for a while after a job and then sleep."""
 
-    def _serve(self) -> None:
+    def __init__(self, threads: int) -> None:
+        self._helpers = threads - 1
+        self._board, self._lock = _new_board(threads), threading.Lock()
+        self._calls: queue.SimpleQueue[None] = queue.SimpleQueue()
+        for share in range(1, threads):
+            work = _compiled(_help), share
+            threading.Thread(None, self._serve, "trivet-numba", work, daemon=True).start()
+
+    def _serve(self, help_out: Callable[[Any, Any, Any], None], share: int) -> None:
         while True:
-            _compiled_work()(self._jobs.get(), False)
+            self._calls.get()
+            help_out(self._board, share, None)
 
-    def invite(self, job: Any, most: int) -> None:
-        for _ in range(min(most, self.count - self._jobs.qsize())):
-            self._jobs.put(job)
+    def run(self, job: Any, tasks: int) -> None:
+        with self._lock:
+            coming = self._board[1] + self._calls.qsize()
+            for _ in range(min(self._helpers, tasks // 2) - coming):
+                self._calls.put(None)
+            _compiled(_lead)(self._board, job, _give_way())
 
 
 @functools.cache
-def _helpers() -> Helpers:
-    return Helpers(thread_count() - 1)
+def team() -> Team:
+    return Team(thread_count())
 
 
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=_helpers.cache_clear)
+    os.register_at_fork(after_in_child=team.cache_clear)
 
 
 class Job:
     """A kernel over `rows`, `rows_each` and one of `parts` in a task, on arguments so packed."""
 
     def __init__(self, kernel: int, packing: str, rows: int, rows_each: int, parts: int) -> None:
-        self._tasks = tasks = -(-rows // rows_each) * parts
-        self._header = tasks, 0, tasks, rows, rows_each, kernel, _give_way()
-        self._layout = struct.Struct(_HEADER + packing)
-        self._block = ctypes.c_int64 * (self._layout.size // 8)
-        self._work = _compiled_work()
+        self._tasks = -(-rows // rows_each) * parts
+        self._header = self._tasks, rows, rows_each, kernel
+        self._layout = struct.Struct("4q" + packing)
+        self._words = ctypes.c_int64 * (self._layout.size // 8)
 
     def run(self, *arguments: Any) -> Any:
-        """It gives all words when every task is done: the last ones are the arguments."""
-        block = self._block()
-        self._layout.pack_into(block, 0, *self._header, *arguments)
+        """It gives its words when every task is done. The last ones are the arguments."""
+        words = self._words()
+        self._layout.pack_into(words, 0, *self._header, *arguments)
         if self._tasks >= _LEAST_SHARED_TASKS:
-            _helpers().invite(block, self._tasks // 2)
-        self._work(block, True)
-        return block
+            team().run(words, self._tasks)
+        else:
+            _compiled(_lead)(_new_board(1), words, None)
+        return words

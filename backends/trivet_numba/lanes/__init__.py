@@ -1,4 +1,4 @@
-"""The language that kernels are written in: Python functions over vectors of 16 lanes.
+"""The language that kernels are written in: Python functions over vectors of lanes.
 
 Numba would vectorise a scalar loop only if it could prove that harmless, and so never one with a
 float sum, a bounds check or an `exp` in it. Here the vectors are explicit. A kernel is run once,
@@ -24,17 +24,57 @@ from trivet_numba.lanes.arithmetic import (
     threefry,
 )  # fmt: skip
 from trivet_numba.lanes.circular import atan2, cos, sin
-from trivet_numba.lanes.control import Variable, as_long_as, each, in_lanes, runs, when
+from trivet_numba.lanes.control import Variable, as_long_as, each, in_lanes, runs, use_lanes, when
 from trivet_numba.lanes.exponentials import erf, exp, expm1, log, log1p, pow, tanh
 from trivet_numba.lanes.folds import COMBINE, Scan, reduction
 from trivet_numba.lanes.halves import rounded
-from trivet_numba.lanes.memory import Arguments, Buffer, held_as, packing
-from trivet_numba.lanes.values import LANES, Value, constant, where
+from trivet_numba.lanes.memory import Arguments, Buffer, Row, held_as, packing
+from trivet_numba.lanes.values import Value, constant, where
 
 __all__ = [
-    "COMBINE", "LANES", "Arguments", "Buffer", "Scan", "Value", "Variable", "as_long_as", "atan2",
-    "bitcast", "bitwise_left_shift", "bitwise_right_shift", "cast", "checked", "constant", "cos",
-    "each", "erf", "exp", "expm1", "floor", "floor_divide", "held_as", "in_lanes", "in_range",
-    "log", "log1p", "maximum", "minimum", "modulo", "packing", "pow", "quotient", "random_word",
-    "reduction", "remainder", "rounded", "runs", "sin", "sqrt", "tanh", "threefry", "when", "where",
+    "COMBINE",
+    "Arguments",
+    "Buffer",
+    "Row",
+    "Scan",
+    "Value",
+    "Variable",
+    "as_long_as",
+    "atan2",
+    "bitcast",
+    "bitwise_left_shift",
+    "bitwise_right_shift",
+    "cast",
+    "checked",
+    "constant",
+    "cos",
+    "each",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "held_as",
+    "in_lanes",
+    "in_range",
+    "log",
+    "log1p",
+    "maximum",
+    "minimum",
+    "modulo",
+    "packing",
+    "pow",
+    "quotient",
+    "random_word",
+    "reduction",
+    "remainder",
+    "rounded",
+    "runs",
+    "sin",
+    "sqrt",
+    "tanh",
+    "threefry",
+    "use_lanes",
+    "when",
+    "where",
 ]  # fmt: skip

@@ -10,9 +10,9 @@ from collections.abc import Callable
 import trivet as tv
 from trivet.backend import DType
 from trivet_numba.lanes import halves
-from trivet_numba.lanes.control import Variable, as_long_as, each, outlined, when
+from trivet_numba.lanes.control import Variable, as_long_as, each, either, outlined, when
 from trivet_numba.lanes.memory import Buffer, held_as
-from trivet_numba.lanes.values import LANES, Building, Value, alike, constant, intrinsic, where
+from trivet_numba.lanes.values import Building, Value, alike, constant, intrinsic, where
 from trivet_numpy.random import PARITY, ROTATIONS
 
 
@@ -22,7 +22,7 @@ def lane_by_lane(function: Callable[..., Value], *operands: Value) -> Value:
     if values[0].is_uniform:
         return function(*values)
     result = Variable(values[0])
-    for lane in each(0, constant(LANES, tv.int32)):
+    for lane in each(0, constant(Building.lanes, tv.int32)):
         result.value = result.value.with_lane(lane, function(*[v.lane(lane) for v in values]))
     return result.value
 
@@ -163,21 +163,22 @@ def random_word(key0: Value, key1: Value, position: Value, stream: Value) -> Val
 def in_range(index: Value, size: Value) -> Value:
     if index.dtype.category != "signed":
         return index.to(tv.uint64) < size.to(tv.uint64)
-    wide = max(index.dtype, size.dtype, key=lambda dtype: dtype.bits)
-    return (index.to(wide) + size.to(wide)).view(_UNSIGNED[wide]) < size.to(_UNSIGNED[wide]) * 2
-
-
-_UNSIGNED = {tv.int32: tv.uint32, tv.int64: tv.uint64}
+    return (index.to(tv.int64) + size.to(tv.int64)).to(tv.uint64) < size.to(tv.uint64) * 2
 
 
 def checked(index: Value, size: Value, dtype: DType, word: Buffer | None, *guards: Value) -> Value:
     """The index counted from the start, or 0 if it is bad. A bad one, never 0, goes to `word`."""
-    inside = in_range(index, size)
-    if word is not None:
-        is_bad = functools.reduce(operator.and_, guards, ~inside)
-        if not is_bad.is_uniform and Building.active is not None:
-            is_bad &= Building.active
-        with when(is_bad, rarely=True):
-            word.store(constant(0, tv.int32), index.to(tv.int64), is_bad)
-    index = where(inside, index.to(dtype), 0)
-    return where(index < 0, index + size.to(dtype), index)
+
+    def with_care() -> Value:
+        inside = in_range(index, size)
+        if word is not None:
+            is_bad = functools.reduce(operator.and_, guards, ~inside)
+            if not is_bad.is_uniform and Building.active is not None:
+                is_bad &= Building.active
+            with when(is_bad, rarely=True):
+                word.store(constant(0, tv.int32), index.to(tv.int64), is_bad)
+        safe = where(inside, index.to(dtype), 0)
+        return where(safe < 0, safe + size.to(dtype), safe)
+
+    wide = tv.uint64 if 64 in (index.dtype.bits, size.dtype.bits) else tv.uint32
+    return either(index.to(wide) >= size.to(wide), with_care, lambda: index.to(dtype), rarely=True)

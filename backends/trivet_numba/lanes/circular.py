@@ -11,26 +11,23 @@ from trivet_numba.lanes.exponentials import nearest_whole
 from trivet_numba.lanes.polynomials import PI, Polynomial, in_parts, multiply_add, series
 from trivet_numba.lanes.values import SIGNED, Value, intrinsic, where
 
-# Below this, a count of right angles times a part of 33 bits is exact in float64.
-_FAR = 2.0**20
-_RIGHT_ANGLE_PARTS = {tv.float32: in_parts(PI / 2, 33), tv.float64: in_parts(PI / 2, 33, 33, 33)}
+_FAR = {tv.float32: 2.0**17, tv.float64: 2.0**40}  # up to here, three floats hold enough of pi
+_RIGHT_ANGLE_PARTS = {tv.float32: in_parts(PI / 2, 24, 24), tv.float64: in_parts(PI / 2, 53, 53)}
 
-_SIN_TAIL = Polynomial(series(lambda n: -((-1) ** n) * math.factorial(2 * n + 3)), 0, 0.62, (3, 6))
-_COS_TAIL = Polynomial(series(lambda n: -((-1) ** n) * math.factorial(2 * n + 2)), 0, 0.62, (4, 7))
+_SIN_TAIL = Polynomial(series(lambda n: -((-1) ** n) * math.factorial(2 * n + 3)), 0, 0.63, (3, 6))
+_COS_TAIL = Polynomial(series(lambda n: -((-1) ** n) * math.factorial(2 * n + 2)), 0, 0.63, (4, 7))
 _ATAN_TAIL = Polynomial(series(lambda n: -((-1) ** n) * (2 * n + 3)), 0, 0.172, (5, 11))
 
 
 def _sine(x: Value, right_angles: int) -> Value:
     """Of `x` plus so many right angles."""
-    rest = x.to(tv.float64)
-    whole, quadrant = nearest_whole(rest, 2 / math.pi)
+    whole, quadrant = nearest_whole(x, 2 / math.pi)
     for part in _RIGHT_ANGLE_PARTS[x.dtype]:
-        rest = multiply_add(whole, -part, rest)
-    rest, quadrant = rest.to(x.dtype), quadrant.to(SIGNED[x.dtype.bits]) + right_angles
-    square = rest * rest
-    sine = multiply_add(rest * square, _SIN_TAIL(square), rest)
+        x = intrinsic("fma", whole, -part, x)
+    quadrant, square = quadrant + right_angles, x * x
+    sine = multiply_add(x * square, _SIN_TAIL(square), x)
     size = where((quadrant & 1) == 0, sine, multiply_add(square, _COS_TAIL(square), 1))
-    return where((quadrant & 2) == 0, size, -size)
+    return (size.view(quadrant.dtype) ^ ((quadrant >> 1) << x.dtype.bits - 1)).view(x.dtype)
 
 
 @outlined
@@ -44,14 +41,14 @@ def _library_cos(x: Value) -> Value:
 
 
 def sin(x: Value) -> Value:
-    result, is_far = Variable(where(x == 0, x, _sine(x, 0))), abs(x) > _FAR
+    result, is_far = Variable(where(x == 0, x, _sine(x, 0))), abs(x) > _FAR[x.dtype]
     with when(is_far, rarely=True):
         result.value = where(is_far, _library_sin(x), result.value)
     return result.value
 
 
 def cos(x: Value) -> Value:
-    result, is_far = Variable(_sine(x, 1)), abs(x) > _FAR
+    result, is_far = Variable(_sine(x, 1)), abs(x) > _FAR[x.dtype]
     with when(is_far, rarely=True):
         result.value = where(is_far, _library_cos(x), result.value)
     return result.value

@@ -11,7 +11,6 @@ from typing import Any
 from llvmlite import ir
 
 from trivet_numba.lanes.values import (
-    LANES,
     Building,
     Operand,
     Ramp,
@@ -55,6 +54,11 @@ def outlined(definition: Callable[..., Value]) -> Callable[..., Value]:
     return call
 
 
+def use_lanes(count: int) -> None:
+    """16, 32 or 64, before a kernel makes its first vector."""
+    Building.lanes = count
+
+
 def on_stack(llvm_type: Any, count: int | None = None) -> Any:
     """Room that lasts as long as the function runs."""
     builder = Building.builder
@@ -90,10 +94,16 @@ def when(condition: Value, *, rarely: bool = False) -> Iterator[None]:
         yield
 
 
-def either(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+def either(
+    condition: Value,
+    then: Callable[[], Value],
+    otherwise: Callable[[], Value],
+    *,
+    rarely: bool = False,
+) -> Value:
     """Only one of two computations runs: the first if the condition holds in any lane."""
     builder, results = Building.builder, []
-    with builder.if_else(any_lane(condition).code) as branches:
+    with builder.if_else(any_lane(condition).code, False if rarely else None) as branches:
         for branch, compute in zip(branches, (then, otherwise)):
             with branch:
                 value = compute()
@@ -139,8 +149,8 @@ def each(first: Operand, last: Operand, step: int = 1) -> Iterator[Value]:
 def in_lanes(first: Operand, last: Operand) -> Iterator[Ramp]:
     """As `range`, with neighbours side by side in the lanes."""
     first, last = alike(first, last)
-    rest = last - ((last - first) & (LANES - 1))
-    for position in each(first, rest, LANES):
+    rest = last - ((last - first) & (Building.lanes - 1))
+    for position in each(first, rest, Building.lanes):
         yield Ramp(position)
     with when(rest < last):
         Building.active = Ramp(rest) < last

@@ -35,31 +35,62 @@ def _power_of_two(exponent: Value, like: Value) -> Value:
     return ((exponent + (limits.maxexp - 1)) << limits.nmant).view(like.dtype)
 
 
-def _reduced(x: Value, tail: Value | None = None) -> tuple[Value, Value]:
-    """`n` and `q` such that `exp(x + tail) == 2**n * (1 + q)`."""
-    greatest = (_LIMITS[x.dtype].maxexp + 0.25) * math.log(2)
-    rest = where(x > greatest, greatest, x)
-    whole, exponent = nearest_whole(rest, 1 / math.log(2))
+def _reduced(x: Value) -> tuple[Value, Value]:
+    """`n`, and a small `r` such that `exp(x) == 2**n * exp(r)`."""
+    whole, exponent = nearest_whole(x, 1 / math.log(2))
     for part in _LN2_PARTS[x.dtype]:
-        rest = multiply_add(whole, -part, rest)
-    if tail is not None:
-        rest += tail
-    return exponent, multiply_add(rest * rest, _EXP_TAIL(rest), rest)
+        x = multiply_add(whole, -part, x)
+    return exponent, x
 
 
-def exp(x: Value, tail: Value | None = None) -> Value:
+def _exp_near_zero(x: Value) -> Value:
+    return multiply_add(multiply_add(_EXP_TAIL(x), x, 1), x, 1)
+
+
+def _short_of_overflow(x: Value) -> Value:
+    """`x`, or if it is greater, one whose exponential is only just infinite."""
+    greatest = (_LIMITS[x.dtype].maxexp + 0.25) * math.log(2)
+    return where(x > greatest, greatest, x)
+
+
+def _vanishes(x: Value) -> Value:
     limits = _LIMITS[x.dtype]
-    # Going through the subnormals to reach zero is slow, and masked scores are all -inf.
-    vanishes = x < (limits.minexp - limits.nmant - 1) * math.log(2)
-    exponent, grown = _reduced(where(vanishes, 0, x), tail)
+    return x < float(limits.minexp - limits.nmant - 1) * math.log(2)
+
+
+def _exp_anywhere(x: Value, tail: Value | None = None) -> Value:
+    """Of `x` plus a `tail` that is too small to show in it."""
+    # Going through the subnormals to reach zero is slow.
+    exponent, rest = _reduced(where(_vanishes(x), 0, _short_of_overflow(x)))
     half = exponent >> 1  # the whole power may be no float
-    scale = _power_of_two(half, x)
-    return where(vanishes, 0, multiply_add(grown, scale, scale) * _power_of_two(exponent - half, x))
+    power = _exp_near_zero(rest if tail is None else rest + tail) * _power_of_two(half, x)
+    return where(_vanishes(x), 0, power * _power_of_two(exponent - half, x))
+
+
+_outlined_exp = outlined(_exp_anywhere)
+
+
+def exp(x: Value) -> Value:
+    """Both ways give the same bits, so no lane's result depends on its neighbours."""
+    limits = _LIMITS[x.dtype]
+
+    def with_normal_result() -> Value:
+        exponent, rest = _reduced(x)
+        return (_exp_near_zero(rest).view(exponent.dtype) + (exponent << limits.nmant)).view(
+            x.dtype
+        )
+
+    def otherwise() -> Value:
+        zero = alike(x, 0)[1]  # as for masked scores
+        return either(~_vanishes(x), lambda: _outlined_exp(x), lambda: zero, rarely=True)
+
+    is_normal = abs(x) < float(-1 - limits.minexp) * math.log(2)
+    return either(~is_normal, otherwise, with_normal_result)
 
 
 def expm1(x: Value) -> Value:
-    exponent, grown = _reduced(where(x < -40, -40, x))
-    half = _power_of_two(exponent - 1, x)
+    exponent, rest = _reduced(where(x < -40, -40, _short_of_overflow(x)))
+    grown, half = multiply_add(rest * rest, _EXP_TAIL(rest), rest), _power_of_two(exponent - 1, x)
     return where(abs(x) < 2.0**-60, x, multiply_add(grown, half, half - 0.5) * 2)
 
 
@@ -134,11 +165,11 @@ def _long_log(x: Value) -> tuple[Value, Value]:
 def _float_pow(x: Value, y: Value) -> Value:
     size = abs(x)
     if x.dtype is tv.float32:
-        power = exp(log(size.to(tv.float64)) * y.to(tv.float64)).to(tv.float32)
+        power = _exp_anywhere(log(size.to(tv.float64)) * y.to(tv.float64)).to(tv.float32)
     else:
         high, low = _long_log(size)
         product, lost = _exact_product(high, y)
-        power = exp(product, where(abs(product) < 746, multiply_add(low, y, lost), 0))
+        power = _exp_anywhere(product, where(abs(product) < 746, multiply_add(low, y, lost), 0))
     is_whole = floor(y) == y
     power = where(is_whole & (floor(y * 0.5) * 2 != y), copysign(power, x), power)
     power = where((x < 0) & (size < math.inf) & ~is_whole, math.nan, power)

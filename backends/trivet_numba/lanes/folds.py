@@ -18,7 +18,7 @@ from trivet.fusion import identity
 from trivet_numba.lanes.arithmetic import maximum, minimum
 from trivet_numba.lanes.control import Variable, when
 from trivet_numba.lanes.exponentials import exp
-from trivet_numba.lanes.values import LANES, Building, Value, any_lane, constant, where
+from trivet_numba.lanes.values import Building, Value, any_lane, constant, where
 
 COMBINE: dict[str, Callable[[Value, Value], Value]] = {
     "sum": operator.add,
@@ -27,7 +27,10 @@ COMBINE: dict[str, Callable[[Value, Value], Value]] = {
     "min": minimum,
 }
 _BLOCK = 256  # floats that are added in a row; the rounding error grows with it
-_DISTANCES = [1 << n for n in range(LANES.bit_length() - 1)]
+
+
+def _distances() -> list[int]:
+    return [1 << n for n in range(Building.lanes.bit_length() - 1)]
 
 
 def _neutral(kind: str, dtype: DType) -> Value:
@@ -39,13 +42,13 @@ def _if_active(x: Value, otherwise: Value | float) -> Value:
 
 
 def _partners(x: Value, distance: int) -> Value:
-    return x.shuffled(lane ^ distance for lane in range(LANES))
+    return x.shuffled(lane ^ distance for lane in range(Building.lanes))
 
 
 def _across_lanes(kind: str, x: Value) -> Value:
     if x.dtype.is_bool:
         return any_lane(x) if kind == "max" else ~any_lane(~x)
-    for distance in reversed(_DISTANCES):
+    for distance in reversed(_distances()):
         x = COMBINE[kind](x, _partners(x, distance))
     return x.lane(0)
 
@@ -176,8 +179,11 @@ class Scan:
 
     def whole(self, x: Value) -> Value:
         x, before = x.spread(), self.carry.value
-        for distance in _DISTANCES:
-            earlier = [lane - distance if lane >= distance else LANES for lane in range(LANES)]
+        for distance in _distances():
+            earlier = [
+                lane - distance if lane >= distance else Building.lanes
+                for lane in range(Building.lanes)
+            ]
             x = self.combine(x.shuffled(earlier, self.neutral), x)
-        self.carry.value = self.combine(before, x.lane(LANES - 1).to(self.wide))
+        self.carry.value = self.combine(before, x.lane(Building.lanes - 1).to(self.wide))
         return self.combine(before.lane(0).to(x.dtype), x)

@@ -13,9 +13,8 @@ from llvmlite import ir
 import trivet as tv
 from trivet.backend import DType
 from trivet_numba.lanes import halves
-from trivet_numba.lanes.control import either, when
+from trivet_numba.lanes.control import either, on_stack, when
 from trivet_numba.lanes.values import (
-    LANES,
     Building,
     Ramp,
     Value,
@@ -26,7 +25,7 @@ from trivet_numba.lanes.values import (
 )
 
 POINTER = ir.PointerType()
-_BACKWARDS = range(LANES - 1, -1, -1)
+_LINE = 64  # bytes
 
 
 def held_as(dtype: DType) -> DType:
@@ -44,7 +43,8 @@ def _direction(offset: Value) -> int:
 
 
 def _in_memory_order(value: Value, offset: Value) -> Value:
-    return value.spread().shuffled(_BACKWARDS) if _direction(offset) < 0 else value.spread()
+    value = value.spread()
+    return value.shuffled(reversed(range(Building.lanes))) if _direction(offset) < 0 else value
 
 
 class Buffer:
@@ -58,10 +58,10 @@ class Buffer:
     def at(self, offset: Value) -> Any:
         """The address of an element, of the lowest of neighbours, or of each lane's element."""
         if direction := _direction(offset):
-            offset = offset.lane(0 if direction > 0 else LANES - 1)
+            offset = offset.lane(0 if direction > 0 else Building.lanes - 1)
         element = register_type(self._stored)
         address = Building.builder.gep(self.address, [offset.code], source_etype=element)
-        address.type = POINTER if offset.is_uniform else ir.VectorType(POINTER, LANES)
+        address.type = POINTER if offset.is_uniform else ir.VectorType(POINTER, Building.lanes)
         return address
 
     def load(self, offset: Value, *guards: Value) -> Value:
@@ -101,11 +101,7 @@ class Buffer:
     def _load_all(self, offset: Value) -> Value:
         if _direction(offset):
             return _in_memory_order(self._read(offset, False), offset)
-        # Single loads beat the gather instructions.
-        result = constant(0, self._stored).spread()
-        for lane in range(LANES):
-            result = result.with_lane(lane, self._read(offset.lane(lane), True))
-        return result
+        return self._load_masked(offset, constant(True, tv.bool))
 
     def _load_masked(self, offset: Value, mask: Value) -> Value:
         address, zero = self.at(offset), constant(0, self._stored).spread().code
@@ -134,11 +130,49 @@ class Buffer:
         name = f"llvm.masked.{kind}.{suffix(code.type)}.{suffix(address.type)}"
         call(name, ir.VoidType(), code, address, self._alignment, mask.code)
 
-    def prefetch(self, offset: Value) -> None:
-        """Ask for an element that will be needed soon. The offset may be out of range."""
+    def prefetch(self, offset: Value, ahead: Value | int = 0) -> None:
+        """Ask for the elements so far `ahead` of these, which may be out of range."""
         to_read, into_all_caches, as_data = map(ir.IntType(32), (0, 3, 1))
-        first = offset if offset.is_uniform else offset.lane(0)
-        call("llvm.prefetch.p0", ir.VoidType(), self.at(first), to_read, into_all_caches, as_data)
+        spacing = _LINE // self.dtype.itemsize if _direction(offset) else 4
+        for lane in range(0, Building.lanes, spacing):
+            address = self.at(offset.lane(lane) + ahead)
+            call("llvm.prefetch.p0", ir.VoidType(), address, to_read, into_all_caches, as_data)
+
+
+class Row:
+    """Room on the stack for a row's floats, between two passes along it."""
+
+    def __init__(self, dtype: DType, length: int) -> None:
+        self._dtype, self._vector = dtype, register_type(dtype, False)
+        room = on_stack(self._vector, -(-length // Building.lanes))
+        self._elements = Buffer(room, dtype)
+
+    def keep(self, position: Value, value: Value) -> None:
+        Building.builder.store(value.spread().code, self._elements.at(position), _LINE)
+
+    def recall(self, position: Value) -> Value:
+        address = self._elements.at(position)
+        return Value(Building.builder.load(address, typ=self._vector, align=_LINE), self._dtype)
+
+
+class Word(Buffer):
+    """An integer that threads share."""
+
+    def after(self, words: Value) -> Word:
+        return Word(self.at(words), tv.int64)
+
+    def read(self) -> Value:
+        builder = Building.builder
+        builder.fence("seq_cst")  # which also keeps a waiting loop from hogging a shared core
+        return Value(builder.load_atomic(self.address, "seq_cst", 8, typ=ir.IntType(64)), tv.int64)
+
+    def write(self, value: Value) -> None:
+        Building.builder.atomic_rmw("xchg", self.address, value.code, "seq_cst")
+
+    def add(self, term: Value | int) -> Value:
+        """It gives the earlier value."""
+        code = (term if isinstance(term, Value) else constant(term, tv.int64)).code
+        return Value(Building.builder.atomic_rmw("add", self.address, code, "seq_cst"), tv.int64)
 
 
 class Arguments:
@@ -148,11 +182,14 @@ class Arguments:
         self._address = address
         self._read = 0
 
-    def word(self) -> Buffer:
+    @staticmethod
+    def at(address: Value) -> Arguments:
+        return Arguments(Building.builder.inttoptr(address.code, POINTER))
+
+    def word(self) -> Word:
         """The next argument's own place, for a kernel to leave a result in."""
         self._read += 1
-        words = Buffer(self._address, tv.int64)
-        return Buffer(words.at(constant(self._read - 1, tv.int32)), tv.int64)
+        return Word(self._address, tv.int64).after(constant(self._read - 1, tv.int32))
 
     def number(self, dtype: DType) -> Value:
         word = self.word().load(constant(0, tv.int32))

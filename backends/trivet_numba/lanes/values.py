@@ -12,9 +12,6 @@ from llvmlite import ir
 import trivet as tv
 from trivet.backend import DType
 
-LANES = 16
-"""The same on every processor, so that a sum adds in one order. LLVM splits what is too wide."""
-
 SIGNED = {dtype.bits: dtype for dtype in (tv.int8, tv.int16, tv.int32, tv.int64)}
 UNSIGNED = {dtype.bits: dtype for dtype in (tv.uint8, tv.uint16, tv.uint32, tv.uint64)}
 
@@ -33,6 +30,8 @@ class Building:
     """The function that is being built. The compiler's lock allows one at a time."""
 
     builder: Any = None
+    lanes = 1
+    """Of each vector. LLVM splits those that are too wide for the processor."""
     active: Value | None = None
     """In the last step of a loop, the lanes that lie before its end."""
 
@@ -43,7 +42,7 @@ def register_type(dtype: DType, is_uniform: bool = True) -> Any:
         element = ir.FloatType() if dtype.bits == 32 else ir.DoubleType()
     else:
         element = ir.IntType(1 if dtype.is_bool else dtype.bits)
-    return element if is_uniform else ir.VectorType(element, LANES)
+    return element if is_uniform else ir.VectorType(element, Building.lanes)
 
 
 def _arithmetic(on_floats: str, on_signed: str, on_unsigned: str = "") -> tuple[Any, Any]:
@@ -152,7 +151,7 @@ class Value:
         first = Building.builder.insert_element(
             ir.Constant(vector, ir.Undefined), self.code, ir.IntType(32)(0)
         )
-        return Value(first, self.dtype).shuffled([0] * LANES)
+        return Value(first, self.dtype).shuffled([0] * Building.lanes)
 
     def lane(self, number: Value | int) -> Value:
         at = number.code if isinstance(number, Value) else ir.IntType(32)(number)
@@ -163,7 +162,7 @@ class Value:
         return Value(Building.builder.insert_element(self.code, value.code, at), self.dtype)
 
     def shuffled(self, sources: Iterable[int], following: Value | None = None) -> Value:
-        """Lane `n` takes lane `sources[n]`. Those from `LANES` on are in `following`."""
+        """Lane `n` takes lane `sources[n]`. Past the last come those of `following`."""
         code = self.code
         second = code if following is None else following.spread().code
         picks = _numbered(tuple(sources), 32)
@@ -182,7 +181,7 @@ class Ramp(Value):
 
     @property
     def code(self) -> Any:
-        numbers = Value(_numbered(tuple(range(LANES)), self.dtype.bits), self.dtype)
+        numbers = Value(_numbered(tuple(range(Building.lanes)), self.dtype.bits), self.dtype)
         return (numbers * self.step + self.first).code
 
     def lane(self, number: Value | int) -> Value:
@@ -206,7 +205,7 @@ class Ramp(Value):
 
 @functools.cache
 def _numbered(numbers: tuple[int, ...], bits: int) -> Any:
-    return ir.Constant(ir.VectorType(ir.IntType(bits), LANES), list(numbers))
+    return ir.Constant(ir.VectorType(ir.IntType(bits), len(numbers)), list(numbers))
 
 
 def constant(number: float, dtype: DType) -> Value:
@@ -243,7 +242,7 @@ def call(name: str, result: Any, *arguments: Any) -> Any:
 def suffix(llvm_type: Any) -> str:
     """What tells an intrinsic for this type from its namesakes."""
     if isinstance(llvm_type, ir.VectorType):
-        return f"v{LANES}{suffix(llvm_type.element)}"
+        return f"v{llvm_type.count}{suffix(llvm_type.element)}"
     return str(llvm_type.intrinsic_name)
 
 
@@ -257,7 +256,8 @@ def intrinsic(name: str, *operands: Operand) -> Value:
 def any_lane(flags: Value) -> Value:
     if flags.is_uniform:
         return flags
-    return Value(Building.builder.bitcast(flags.code, ir.IntType(LANES)), UNSIGNED[LANES]) != 0
+    bits = UNSIGNED[Building.lanes]
+    return Value(Building.builder.bitcast(flags.code, register_type(bits)), bits) != 0
 
 
 def float_bits(number: float, dtype: DType) -> int:
