@@ -213,7 +213,10 @@ class NumbaBackend(BorrowingBackend):
     def _write_broadcast(self, x: Array, box: Box, value: Array) -> Array:
         if type(x) is not Lazy is not type(value):
             return _LIBRARY.overrides["write_broadcast"](x, box, value)
-        return self.write_slice(x, box, self.broadcast(value, _shape(self.slice(x, box))))
+        window = self.slice(x, box)
+        if type(x) is Lazy and self.suits_library((value,), math.prod(_shape(window))):
+            return self._write_at_once(x, box, value)
+        return self.write_slice(x, box, self.broadcast(value, _shape(window)))
 
     def _threefry(self, *operands: Array) -> Any:
         if self.suits_library(operands, _joint_size(operands)):
@@ -249,7 +252,17 @@ class NumbaBackend(BorrowingBackend):
         return _LIBRARY.to_host(array)
 
     def from_host(self, array: NDArray[Any], donate: bool) -> Array:
-        return self.take_over(_LIBRARY.from_host(array, donate))
+        if (
+            donate
+            or array.size < self.threshold
+            or _is_complex(array)
+            or not array.flags.c_contiguous
+        ):
+            return self.take_over(_LIBRARY.from_host(array, donate))
+        dtype = _LIBRARY.dtype_of(array)
+        place = self._recorder.allocate(array.shape, dtype)
+        np.copyto(allocation.array_at(place, dtype), array)
+        return self.adopt(*place, dtype)
 
     def from_dlpack(self, foreign: Any) -> Array:
         return self.take_over(_LIBRARY.from_dlpack(foreign))
@@ -334,6 +347,9 @@ class NumbaBackend(BorrowingBackend):
             )
         if not self.suits_library((value,), math.prod(_shape(value))):
             return super().write_slice(x, box, self.lazy(value))
+        return self._write_at_once(x, box, value)
+
+    def _write_at_once(self, x: Lazy, box: Box, value: Array) -> Lazy:
         with self._recorder.lock:
             x = self._recorder.writable(x)
             reported_call("write_slice", _LIBRARY.write_slice, self.for_library([x, box, value]))

@@ -66,6 +66,7 @@ def address_of(definition: Definition) -> int:
 
 def _compile(library: Any, text: str) -> None:
     library.enable_object_caching()
-    library.add_llvm_module(binding.parse_assembly(text))
+    # `add_llvm_module` would optimise it once more, for a third of the time and of the memory.
+    library._final_module.link_in(binding.parse_assembly(text))
     library.finalize()
     record_compile()

@@ -21,7 +21,7 @@ def prefetches(
     kernel, instructions = writer.kernel, writer.kernel.instructions
     rank = len(kernel.kept + kernel.reduced)
     for load in [instructions[at] for at in positions if instructions[at].op == "load"]:
-        at, *guards = load.args
+        at = load.args[0]
         offset = instructions[at]
         is_reused = rank > 1 and axes[at] == {lane_axis}
         if lane_axis not in axes[at] or is_reused:
@@ -47,8 +47,9 @@ def prefetches(
             name = spell_number(step)
             ahead = f"where(abs({name}) > {_LONG_STEP}, {ahead}, {name})"  # the next row
         elif len(terms) == 1 and lane_axis and axes[lookup := next(iter(terms))] == {lane_axis - 1}:
-            if isinstance(terms[lookup], Size) and (later := _in_a_later_row(writer, lookup)):
-                name = spell_number(terms[lookup])
+            later, step = _in_a_later_row(writer, lookup), terms[lookup]
+            if later and isinstance(step, Size):
+                name = spell_number(step)
                 change = f"({later} - {writer.names[lookup]}) * {name}"
                 ahead = f"where(abs({name}) > {_ALONG_A_RUN}, {ahead}, {change})"
         if ahead != "0":

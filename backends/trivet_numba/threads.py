@@ -28,6 +28,8 @@ from trivet_numba.lanes.values import Building
 
 _LEAST_SHARED_TASKS = 4
 _PATIENCE = 1 << 15  # looks at the board, a few hundred microseconds; waking a thread takes tens
+_LOOKS_IN_A_ROW = 256  # after which other work may have the core
+_WITHOUT_ARGUMENTS = ir.FunctionType(ir.VoidType(), [])
 _LINE = 16  # words that lie in one cache line, on any processor
 
 
@@ -86,15 +88,17 @@ def _lead(words: Arguments, job: Value, give_way: Value, _: Value) -> None:
     for _turn in as_long_as(lambda: board.finished.read() < tasks):
         looks.value += 1
         with when(looks.value > _PATIENCE):  # a helper may be waiting for this very core
-            _call(give_way, ir.FunctionType(ir.VoidType(), []))
+            _call(give_way, _WITHOUT_ARGUMENTS)
 
 
-def _help(words: Arguments, own_share: Value, *unused: Value) -> None:
+def _help(words: Arguments, own_share: Value, give_way: Value, _: Value) -> None:
     board, zero = _Board(words), constant(0, tv.int64)
     board.awake.add(1)
     looks, seen = Variable(zero), Variable(zero)
-    for _ in as_long_as(lambda: looks.value < _PATIENCE):
+    for _turn in as_long_as(lambda: looks.value < _PATIENCE):
         looks.value += 1
+        with when(looks.value % _LOOKS_IN_A_ROW == 0):
+            _call(give_way, _WITHOUT_ARGUMENTS)
         with when((latest := board.jobs_so_far.read()) != seen.value):
             board.take_tasks(own_share)
             looks.value, seen.value = zero, latest
@@ -137,7 +141,7 @@ class Team:
     def _serve(self, help_out: Callable[[Any, Any, Any], None], share: int) -> None:
         while True:
             self._calls.get()
-            help_out(self._board, share, None)
+            help_out(self._board, share, _give_way())
 
     def run(self, job: Any, tasks: int) -> None:
         with self._lock:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from trivet.fusion import Kernel, Tiling, axes_of
+from trivet.fusion import REDUCED, Kernel, Tiling, axes_of
 
 LANES = 16
 """The same on every processor, so that a sum adds in one order."""
@@ -20,7 +20,7 @@ _STRIP = 256  # steps down a column, after which the cache still has the next co
 _LEAST_WIDTH = 256  # of a task, where rows lie side by side: narrower ones waste what is fetched
 _MOST_PARTS = 1 << 16
 _SHORT_PICKS = 256  # in longer rows a gather waits for memory, and vectors ask for it sooner
-_MOVES = ("coordinate", "affine", "load", "check", "cast", "store")
+_MOVES = frozenset({"coordinate", "affine", "load", "check", "cast", "store"})
 
 
 def tiling(kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Tiling:
@@ -41,20 +41,39 @@ def transposing(rows: int, columns: int) -> Tiling:
 
 
 def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
-    """Pointwise work takes more lanes if it is on bytes, and none if it only picks elements."""
-    if kernel.reduced or not kernel.kept:
+    """The kernel with the lanes that suit its accesses. One row means none along the kept axes."""
+    if not kernel.kept:
         return kernel
-    if len(kernel.kept) == 1 and all(each.dtype.itemsize == 1 for each in kernel.buffers):
+    last = len(kernel.kept) - 1
+    length, axes = sizes[kernel.kept[-1].position], axes_of(kernel.instructions)
+    if kernel.reduced:
+        across = _scattered_accesses(kernel, axes, last)
+        along = _scattered_accesses(kernel, axes, last + len(kernel.reduced))
+        if along < across and sizes[kernel.reduced[-1].position] > _SHORT_ROW:
+            return kernel._replace(rows=1)
+        return kernel._replace(rows=2 * LANES) if across < along and length > LANES else kernel
+    if not last and all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers):
         return kernel._replace(rows=4 * LANES)
-    last, instructions = len(kernel.kept) - 1, kernel.instructions
-    picks = [
-        each.op == "check" and last in axes
-        for each, axes in zip(instructions, axes_of(instructions))
-    ]
-    is_short = last and sizes[kernel.kept[last].position] < _SHORT_PICKS
-    if is_short and any(picks) and all(each.op in _MOVES for each in instructions):
-        return kernel._replace(rows=1)
-    return kernel
+    # Single loads beat a vector's gather, where nothing else gains from vectors.
+    ops = [each.op for each in kernel.instructions]
+    picks = any(op == "check" and last in own for op, own in zip(ops, axes))
+    is_scalar = picks and last and length < _SHORT_PICKS and _MOVES.issuperset(ops)
+    return kernel._replace(rows=1) if is_scalar else kernel
+
+
+def _scattered_accesses(kernel: Kernel, axes: Sequence[frozenset[int]], lane_axis: int) -> int:
+    """How many in the innermost loop would not be to neighbours, with the lanes on this axis."""
+    instructions, count = kernel.instructions, 0
+    for op, _, args, _, varies in instructions:
+        if op in ("load", "store") and varies & REDUCED:
+            offset = instructions[args[0]]
+            terms = zip(offset.args, offset.detail[0]) if offset.op == "affine" else [(args[0], 1)]
+            count += any(
+                lane_axis in axes[at]
+                and (instructions[at].op != "coordinate" or step not in (1, -1))
+                for at, step in terms
+            )
+    return count
 
 
 def rows_in_a_task(tile_rows: int, row_length: int) -> int:

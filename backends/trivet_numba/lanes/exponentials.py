@@ -9,8 +9,8 @@ from fractions import Fraction
 import numpy as np
 
 import trivet as tv
-from trivet_numba.lanes.arithmetic import copysign, floor, integer_pow
-from trivet_numba.lanes.control import either, outlined
+from trivet_numba.lanes.arithmetic import copysign, floor, integer_pow, sqrt
+from trivet_numba.lanes.control import Variable, either, outlined, when
 from trivet_numba.lanes.polynomials import PI, Polynomial, in_parts, multiply_add, series
 from trivet_numba.lanes.values import SIGNED, Value, alike, float_bits, intrinsic, where
 
@@ -143,47 +143,50 @@ def _exact_product(a: Value, b: Value | float) -> tuple[Value, Value]:
 
 
 def _long_log(x: Value) -> tuple[Value, Value]:
-    """The logarithm of a float64 in two parts: a power multiplies its error by up to 700."""
+    """The logarithm of a float in two parts, since a power multiplies its error by up to 700."""
     whole, mantissa = _split(x)
     f, total = mantissa - 1, mantissa + 1
-    s = f / total
-    s_low = (intrinsic("fma", -s, total, f) - s * (mantissa - (total - 1))) / total
+    inverse = alike(x, 1)[1] / total
+    s = f * inverse
+    s_low = (intrinsic("fma", -s, total, f) - s * (mantissa - (total - 1))) * inverse
     square, square_low = _exact_product(s, s)
     cube, cube_low = _exact_product(square, s)
     cube_low += square_low * s + square * s_low * 3
-    third, third_low = in_parts(Fraction(1, 3), 53)
+    third, third_low = in_parts(Fraction(1, 3), _LIMITS[x.dtype].nmant + 1)
     term, low = _exact_product(cube, third)
     low += cube_low * third + cube * (third_low + square * _ATANH_LATER_TAIL(square))
     half, lost = _exact_sum(s, term)
     high, lost_later = _exact_sum(whole * _LN2_PARTS[x.dtype][0], half * 2)
     low = (lost + s_low + low) * 2 + (lost_later + whole * _LN2_PARTS[x.dtype][1])
-    high, low = _exact_sum(high, low)
-    return _unless_special(x, high), low
+    return _exact_sum(high, low)
 
 
 @outlined
 def _float_pow(x: Value, y: Value) -> Value:
     size = abs(x)
-    if x.dtype is tv.float32:
-        power = _exp_anywhere(log(size.to(tv.float64)) * y.to(tv.float64)).to(tv.float32)
-    else:
-        high, low = _long_log(size)
-        product, lost = _exact_product(high, y)
-        power = _exp_anywhere(product, where(abs(product) < 746, multiply_add(low, y, lost), 0))
-    is_whole = floor(y) == y
-    power = where(is_whole & (floor(y * 0.5) * 2 != y), copysign(power, x), power)
-    power = where((x < 0) & (size < math.inf) & ~is_whole, math.nan, power)
-    return where((y == 0) | (x == 1) | ((size == 1) & (abs(y) == math.inf)), 1, power)
+    high, low = _long_log(size)
+    product, lost = _exact_product(high, y)
+    tail = where(abs(product) < 1000, multiply_add(low, y, lost), 0)
+    result = Variable(_exp_anywhere(product, tail))
+    with when(~((x > 0) & (x < math.inf) & (abs(y) < math.inf))):
+        limit = _unless_special(size, high) * y  # infinite or NaN, where it is used
+        limit = where(limit < 0, 0, limit)
+        power = where((size > 0) & (size < math.inf), result.value, limit)
+        is_whole = floor(y) == y
+        power = where(is_whole & (floor(y * 0.5) * 2 != y), copysign(power, x), power)
+        power = where((x < 0) & (size < math.inf) & ~is_whole, math.nan, power)
+        is_one = (y == 0) | (x == 1) | ((size == 1) & (abs(y) == math.inf))
+        result.value = where(is_one, 1, power)
+    return result.value
 
 
 def pow(x: Value, y: Value) -> Value:
     if not x.dtype.is_float:
         return integer_pow(x, y)
-    base, _ = alike(x, y)
-    return (
-        either(y != 2, lambda: _float_pow(x, y), lambda: base * base)
-        if y.is_uniform
-        else _float_pow(x, y)
+    if not y.is_uniform:
+        return _float_pow(x, y)
+    return either(
+        y == 0.5, lambda: where(x == -math.inf, -x, sqrt(x) + 0), lambda: _float_pow(x, y)
     )
 
 

@@ -53,6 +53,18 @@ def _across_lanes(kind: str, x: Value) -> Value:
     return x.lane(0)
 
 
+def _extreme(kind: str, x: Value, best: Value) -> Value:
+    """It passes over a NaN in `x`, and so is one instruction."""
+    return where(x > best if kind == "max" else x < best, x, best)
+
+
+def _across_numbers(kind: str, x: Value) -> Value:
+    """The greatest or least lane, where none is NaN."""
+    for distance in reversed(_distances()):
+        x = _extreme(kind, x, _partners(x, distance))
+    return x.lane(0)
+
+
 class Fold:
     def __init__(self, kind: str, dtype: DType) -> None:
         self.kind, self.neutral = kind, _neutral(kind, dtype)
@@ -92,12 +104,18 @@ class _FloatExtreme(Fold):
         self.nans = Variable(self.neutral)
 
     def add(self, x: Value) -> None:
-        x, best = _if_active(x, self.neutral), self.running.value
-        self.running.value = where(x > best if self.kind == "max" else x < best, x, best)
+        x = _if_active(x, self.neutral)
+        self.running.value = _extreme(self.kind, x, self.running.value)
         self.nans.value = where(x != x, x, self.nans.value)
 
     def by_lane(self) -> Value:
         return COMBINE[self.kind](self.nans.value, self.running.value)
+
+    def whole(self) -> Value:
+        nans = self.nans.value
+        return where(
+            any_lane(nans != nans), math.nan, _across_numbers(self.kind, self.running.value)
+        )
 
 
 class _SumOfExponentials(_BlockedSum):
@@ -121,7 +139,7 @@ class _SumOfExponentials(_BlockedSum):
 
     def whole(self) -> Value:
         peaks = self.peak.value
-        scaled = super().by_lane() * exp(peaks - _across_lanes("max", peaks))
+        scaled = super().by_lane() * exp(peaks - _across_numbers("max", peaks))
         return self._unless_empty(_across_lanes("sum", scaled))
 
     @staticmethod
@@ -134,24 +152,28 @@ class _Argmax:
 
     def __init__(self, dtype: DType, position_dtype: DType) -> None:
         self.nowhere = _neutral("min", position_dtype)
-        self.best, self.position = Variable(_neutral("max", dtype)), Variable(self.nowhere)
+        self.best = Variable(_neutral("max", dtype))
+        self.best_at, self.first, self.first_nan = (Variable(self.nowhere) for _ in range(3))
 
     def add(self, x: Value, position: Value) -> None:
-        wins = _if_active(_beats(x, self.best.value) | (self.position.value == self.nowhere), False)
-        self.best.value = where(wins, x, self.best.value)
-        self.position.value = where(wins, position, self.position.value)
+        x, position = _if_active(x, _neutral("max", x.dtype)), _if_active(position, self.nowhere)
+        self.best_at.value = where(x > self.best.value, position, self.best_at.value)
+        self.best.value = _extreme("max", x, self.best.value)
+        self.first.value = minimum(self.first.value, position)
+        self.first_nan.value = minimum(self.first_nan.value, where(x != x, position, self.nowhere))
+
+    def _or_else(self, position: Value, other: Value) -> Value:
+        return where(position == identity("min", position.dtype).real, other, position)
 
     def by_lane(self) -> Value:
-        return self.position.value
+        # No element is greater than the start if all are the least there is.
+        at = self._or_else(self.best_at.value, self.first.value)
+        return self._or_else(self.first_nan.value, at)
 
     def whole(self) -> Value:
-        best = self.best.value
-        loses = _beats(_across_lanes("max", best), best)
-        return _across_lanes("min", where(loses, self.nowhere, self.position.value))
-
-
-def _beats(x: Value, best: Value) -> Value:
-    return ~(x <= best) & (best == best)
+        best, has_nan = self.best.value, self.first_nan.value != self.nowhere
+        wins = where(any_lane(has_nan), has_nan, best == _across_numbers("max", best))
+        return _across_numbers("min", where(wins, self.by_lane(), self.nowhere))
 
 
 def reduction(kind: str, *dtypes: DType) -> Fold | _Argmax:

@@ -10,8 +10,19 @@ _INFINITY = 0x7F800000
 _REBIAS = (127 - 15) << 23
 
 
+class _Half(Value):
+    """A float32 that remembers its narrow bits, so that a store need not round it again."""
+
+    def __init__(self, bits: Value, dtype: DType) -> None:
+        super().__init__(_widened(bits.to(tv.int32), dtype).code, tv.float32)
+        self.bits, self.narrow_dtype = bits, dtype
+
+
 def from_bits(bits: Value, dtype: DType) -> Value:
-    bits = bits.view(tv.uint16).to(tv.int32)
+    return _Half(bits.view(tv.uint16), dtype)
+
+
+def _widened(bits: Value, dtype: DType) -> Value:
     if dtype is tv.bfloat16:
         return (bits << 16).view(tv.float32)
     size = bits & 0x7FFF
@@ -23,6 +34,8 @@ def from_bits(bits: Value, dtype: DType) -> Value:
 
 def to_bits(x: Value, dtype: DType) -> Value:
     """Rounded to the nearest, ties to even."""
+    if isinstance(x, _Half) and x.narrow_dtype is dtype:
+        return x.bits
     bits = x.view(tv.int32)
     size = bits & 0x7FFFFFFF
     if dtype is tv.bfloat16:

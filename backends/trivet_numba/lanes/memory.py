@@ -88,10 +88,12 @@ class Buffer:
             )
         if (mask := _all_of(by_lane)) is None:
             return self._load_all(offset)
+
         # Many processors take a masked load one lane at a time.
-        return either(
-            ~mask, lambda: self._load_masked(offset, mask), lambda: self._load_all(offset)
-        )
+        def some() -> Value:
+            return either(mask, lambda: self._load_masked(offset, mask), zero.spread)
+
+        return either(~mask, some, lambda: self._load_all(offset))
 
     def _read(self, offset: Value, is_uniform: bool) -> Value:
         own_type = register_type(self._stored, is_uniform)

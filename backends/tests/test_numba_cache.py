@@ -1,0 +1,96 @@
+"""Kernels on disk: a later process compiles nothing, and no state of the folder does harm."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from trivet_numba import cache
+
+NAME, CODE = "trivet_00ab", (b"machine code", b"its description")
+
+PROGRAM = """
+import trivet as tv
+x = tv.arange({size}, dtype=tv.float32, device="numba")
+with tv.profile() as profile:
+    assert float(tv.max(tv.sqrt(x * x))) == {size} - 1
+print(profile.compiles)
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRIVET_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def start(size=200_000):
+    command = [sys.executable, "-c", PROGRAM.format(size=size)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def compiles(process):
+    printed, _ = process.communicate()
+    assert process.returncode == 0
+    return int(printed)
+
+
+def test_processes_share_kernels_for_all_lengths_and_replace_damaged_ones(folder):
+    assert sum(map(compiles, [start(), start()])) > 0
+    assert compiles(start(333_333)) == 0
+    files = list(folder.rglob("trivet_*"))
+    for file in files:
+        data = bytearray(file.read_bytes())
+        data[200:300] = bytes(100)
+        file.write_bytes(data)
+    assert compiles(start()) == len(files)
+    assert all(cache.read(file.name) for file in files)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda _: b"",
+        lambda data: data[:-1],
+        lambda data: data[:32] + b"\1" + data[33:],
+        bytes.upper,
+    ],
+)
+def test_a_damaged_file_is_not_read(folder, damage):
+    cache.write(NAME, CODE)
+    assert cache.read(NAME) == CODE
+    (file,) = folder.rglob(NAME)
+    file.write_bytes(damage(file.read_bytes()))
+    assert cache.read(NAME) is None
+
+
+def test_another_kernels_file_is_not_read(folder):
+    cache.write(NAME, CODE)
+    (file,) = folder.rglob(NAME)
+    file.rename(file.with_name("trivet_11ab"))
+    assert cache.read("trivet_11ab") is None
+
+
+@pytest.mark.skipif(os.name != "posix", reason="files have no owner's number here")
+def test_a_file_that_another_user_could_have_written_is_not_read(folder, monkeypatch):
+    cache.write(NAME, CODE)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "geteuid", lambda own=os.geteuid: own() + 1)
+        assert cache.read(NAME) is None
+    next(folder.rglob(NAME)).chmod(0o666)
+    assert cache.read(NAME) is None
+
+
+def test_a_folder_that_cannot_be_written_keeps_nothing(folder):
+    folder.write_text("not a folder")
+    cache.write(NAME, CODE)
+    assert cache.read(NAME) is None
+
+
+def test_the_oldest_files_make_room(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_FILES", 3)
+    for number in range(5):
+        cache.write(f"trivet_{number}ab", CODE)
+        os.utime(next(folder.rglob(f"trivet_{number}ab")), (number, number))
+    assert sorted(file.name[-3] for file in folder.rglob("trivet_*")) == ["2", "3", "4"]

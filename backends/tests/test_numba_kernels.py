@@ -1,0 +1,143 @@
+"""Kernels at every size, on memory that ends at a page which faults when it is touched."""
+
+import ctypes
+import mmap
+import os
+import zlib
+
+import numpy as np
+import pytest
+
+import trivet as tv
+from trivet.fusion import backend, lowering, recorder
+from trivet_conformance import Suite
+from trivet_conformance.fuzz import Fuzzer
+from trivet_numba import allocation, tiling
+from trivet_numba.backend import NumbaBackend
+from trivet_numba.generator import NumbaGenerator
+
+ONE_CASE_IN = 16
+
+
+def fenced(count, dtype):
+    nbytes = count * dtype.itemsize
+    length = -(-nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, length + mmap.PAGESIZE), np.uint8)
+    pages[:length] = 0xA5  # so that an element which is never stored shows
+    fence = ctypes.c_void_p(pages.ctypes.data + length)
+    assert ctypes.CDLL(None).mprotect(fence, mmap.PAGESIZE, 0) == 0
+    return allocation.place_of(pages[length - nbytes : length])[0]
+
+
+@pytest.fixture(autouse=os.name == "posix")
+def _fences(monkeypatch):
+    monkeypatch.setattr(NumbaGenerator, "allocate", staticmethod(fenced))
+
+
+@pytest.fixture(scope="module")
+def suite():
+    return Suite("numba")
+
+
+@pytest.mark.usefixtures("all_in_kernels")
+@pytest.mark.parametrize("share", range(8))
+def test_a_sample_of_the_conformance_suite(suite, share):
+    chosen = [
+        case for case in suite.cases if zlib.crc32(case.encode()) % (8 * ONE_CASE_IN) == share
+    ]
+    assert chosen
+    for case in chosen:
+        suite.check(case)
+
+
+def fuzz(threshold, seeds, monkeypatch):
+    monkeypatch.setenv("TRIVET_NUMBA_THRESHOLD", str(threshold))
+    device = tv.Device("numba", "cpu", NumbaBackend("cpu"))
+    for failure in filter(None, map(Fuzzer(device).run, seeds)):
+        pytest.fail(str(failure), pytrace=False)
+
+
+@pytest.mark.parametrize("threshold", [0, 12])
+def test_random_programs(threshold, monkeypatch):
+    fuzz(threshold, range(200 + threshold, 208 + threshold), monkeypatch)
+
+
+def test_random_programs_in_many_tasks_and_parts(monkeypatch):
+    for name, value in {"TASK": 8, "_LEAST_WIDTH": 1, "_CACHED_ROW": 16, "_PART": 16}.items():
+        monkeypatch.setattr(tiling, name, value)
+    monkeypatch.setattr(tiling, "_STRIP", 16)
+    monkeypatch.setattr(recorder, "_LARGE", 1)
+    monkeypatch.setattr(lowering, "_LEAST_TILE_SIDE", 2)
+    monkeypatch.setattr(backend, "_LEAST_SCAN_PARTS", 2)
+    fuzz(0, range(300, 308), monkeypatch)
+
+
+def whole_numbers(*shape):
+    return np.random.default_rng(0).integers(-9, 10, shape).astype(np.float32)
+
+
+# One long row, few and many rows, short ones, and two reduced axes.
+REDUCED = [
+    ((200_003,), 0), ((3, 140_001), 1), ((40, 5003), 1), ((301, 257), 1), ((9001, 3), 1),
+    ((9001, 37), 0), ((70_001, 3), 0), ((5, 1100, 19), 1), ((41, 7, 1700), (0, 2)),
+]  # fmt: skip
+
+
+@pytest.mark.usefixtures("all_in_kernels")
+@pytest.mark.parametrize(("shape", "axis"), REDUCED)
+def test_reductions_in_each_shape_of_loop(shape, axis):
+    a = whole_numbers(*shape)
+    x = tv.asarray(a)
+    np.testing.assert_array_equal(x.sum(axis=axis).numpy(), a.sum(axis))
+    if isinstance(axis, int):
+        np.testing.assert_array_equal(tv.cumulative_sum(x, axis=axis).numpy(), a.cumsum(axis))
+    a.flat[[5, -1]] = np.nan
+    a[..., :2] = -np.inf
+    x = tv.asarray(a)
+    np.testing.assert_array_equal(x.max(axis=axis).numpy(), a.max(axis))
+    if isinstance(axis, int):
+        np.testing.assert_array_equal(tv.argmax(x, axis=axis).numpy(), a.argmax(axis))
+
+
+@pytest.mark.usefixtures("all_in_kernels")
+@pytest.mark.parametrize(("shape", "axis"), [((40, 5003), 1), ((40, 301), 1), ((300, 37), 0)])
+@np.errstate(invalid="ignore")
+def test_softmax_with_rising_masked_and_infinite_rows(shape, axis):
+    a = whole_numbers(*shape) * 12
+    rows = np.moveaxis(a, axis, 1)
+    rows[0], rows[1], rows[2, :100] = np.arange(rows.shape[1]), -np.inf, -np.inf
+    rows[3, 7], rows[4, -1], rows[5] = np.inf, np.nan, np.finfo(np.float32).min
+    x = tv.asarray(a)
+    weights = tv.exp(x - x.max(axis=axis, keepdims=True))
+    expected = np.exp(a - a.max(axis, keepdims=True), dtype=np.float64)
+    expected /= expected.sum(axis, keepdims=True)
+    found = (weights / weights.sum(axis=axis, keepdims=True)).numpy()
+    np.testing.assert_allclose(found, expected, rtol=2e-6, atol=1e-44)
+
+
+def source_of(result):
+    with tv.profile() as profile:
+        tv.evaluate(result)
+    (kernel,) = profile.kernels
+    return kernel.source
+
+
+def test_a_row_that_fits_the_cache_is_read_once_and_its_exponentials_are_kept(numba_device):
+    source = source_of(tv.nn.softmax(tv.asarray(whole_numbers(300, 701)) * 0.5))
+    assert source.count(".load(") == source.count("= exp(") == 1
+
+
+def test_a_lookup_asks_for_later_rows_without_reading_past_its_indices(numba_device):
+    a, rows = whole_numbers(900, 100), np.random.default_rng(1).integers(-900, 900, 2**16)
+    total = tv.take(tv.asarray(a), tv.asarray(rows), axis=0).sum(axis=1)
+    assert ".prefetch(" in source_of(total)
+    np.testing.assert_array_equal(total.numpy(), a.sum(1)[rows])
+
+
+@pytest.mark.parametrize("name", ["exp", "sin", "erf"])
+def test_a_lane_does_not_depend_on_its_neighbours(all_in_kernels, name):
+    a = np.random.default_rng(0).uniform(-80, 80, 4000).astype(np.float32)
+    alone = getattr(tv, name)(tv.asarray(a)).numpy()
+    a[::7], a[::49] = -1e30, np.nan
+    mixed = getattr(tv, name)(tv.asarray(a)).numpy()
+    np.testing.assert_array_equal(np.delete(mixed, np.s_[::7]), np.delete(alone, np.s_[::7]))

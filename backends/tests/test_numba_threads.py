@@ -1,0 +1,115 @@
+"""The same bits from any number of threads, from several callers, and after a fork."""
+
+import concurrent.futures
+import multiprocessing
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+
+import trivet as tv
+from trivet_numba import threads
+
+pytestmark = pytest.mark.usefixtures("numba_device")
+
+
+def results(seed=0):
+    random = np.random.default_rng(seed)
+    x = tv.asarray(random.normal(size=(1500, 333)).astype(np.float32), device="numba")
+    rows = random.integers(9, size=1500)
+    tensors = [
+        x.sum(),
+        tv.exp(x).sum(axis=0),
+        tv.nn.softmax(x * 40),
+        tv.cumulative_sum(x.reshape(-1)),
+        tv.argmax(tv.round(x)),
+        tv.scatter(x[:9], rows, x, reduce="add"),
+    ]
+    return [tensor.numpy().tobytes() for tensor in tensors]
+
+
+@pytest.fixture(scope="module")
+def teams():
+    return {count: threads.Team(count) for count in (1, 2, 5)}
+
+
+@pytest.fixture
+def with_helpers(teams, monkeypatch):
+    monkeypatch.setattr(threads, "team", lambda: teams[5])
+
+
+def test_results_do_not_depend_on_the_number_of_threads(teams, monkeypatch):
+    found = []
+    for team in teams.values():
+        monkeypatch.setattr(threads, "team", lambda team=team: team)
+        found += [results() for _ in range(3)]
+    assert all(each == found[0] for each in found)
+
+
+@pytest.mark.usefixtures("with_helpers")
+def test_several_threads_can_compute_at_once():
+    expected = list(map(results, range(4)))
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(results, [*range(4)] * 3)) == expected * 3
+
+
+@pytest.mark.parametrize(
+    ("numba", "omp", "count"), [("3", "2", 3), ("", "2", 2), ("", "4,2", 4), ("", "many", None)]
+)
+def test_the_usual_settings_give_the_number_of_threads(numba, omp, count, monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", numba)
+    monkeypatch.setenv("OMP_NUM_THREADS", omp)
+    assert threads.thread_count() == (count or threads.numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+def in_a_child(expected):
+    os.environ["NUMBA_NUM_THREADS"] = "3"
+    assert results() == expected
+    assert threading.active_count() == 3
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_child_that_is_forked_while_another_thread_computes_has_helpers_of_its_own():
+    expected, stop = results(), threading.Event()
+
+    def compute():
+        while not stop.is_set():
+            assert results() == expected
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(compute)
+        try:
+            for _ in range(3):
+                child = multiprocessing.get_context("fork").Process(
+                    None, in_a_child, args=[expected]
+                )
+                child.start()
+                child.join(60)
+                child.kill()
+                assert child.exitcode == 0
+        finally:
+            stop.set()
+        busy.result()
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no timer signals here")
+@pytest.mark.usefixtures("with_helpers")
+def test_work_goes_on_after_an_exception_from_a_signal():
+    expected, x = results(), tv.ones(2**21)
+    tv.evaluate(tv.sin(x))
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+
+    def until_interrupted():
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)
+        for _ in range(10_000):
+            tv.evaluate(tv.sin(x).sum())
+
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            until_interrupted()
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
+    assert results() == expected
