@@ -35,6 +35,7 @@ from trivet_numpy.backend import NumPyBackend
 
 Array = Any
 
+_ARRAYS = Lazy, np.ndarray, np.generic
 _LIBRARY = NumPyBackend("cpu")  # type: ignore[abstract,unused-ignore]
 
 _THRESHOLD = "TRIVET_NUMBA_THRESHOLD"
@@ -42,12 +43,12 @@ _DEFAULT_THRESHOLD = 1 << 16  # elements; on fewer, NumPy is done before a kerne
 _MOST_FUSED_PARTS = 8
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
-_BORROWED: tuple[str, ...] = ("complex_", "fft_", "linalg_", "conv2d", "sort", "searchsorted")
-_BORROWED += ("topk", "bincount", "isin", "grouped", "run_", "counted_", "true_positions")
-_BORROWED += ("repeat", "column_turns", "eigenvalue_order")
-# Those whose work is not the size of an operand, and which of their arguments gives it.
-_MAKERS = {"arange": 0, "ramp": 0, "eye": 0}
-_MAKERS |= {f"random_{name}": 2 for name in ("fractions", "normals", "flags", "integers")}
+_BORROWED = (
+    "complex_", "fft_", "linalg_", "column_turns", "eigenvalue_order", "conv2d", "sort", "topk",
+    "searchsorted", "isin", "grouped", "run_", "true_positions", "bincount", "counted_", "repeat",
+)  # fmt: skip
+# For those that make much from little, which argument is the result's length or shape.
+_RESULT_SIZES = {"arange": 0, "ramp": 0, "eye": 0, "tile": 2, "random": 2}
 
 
 def _threshold() -> int:
@@ -55,10 +56,6 @@ def _threshold() -> int:
     if not text.isdecimal():
         raise BackendError(f"{_THRESHOLD} must be a number of elements, got {text!r}")
     return int(text)
-
-
-def _is_array(argument: object) -> bool:
-    return isinstance(argument, Lazy | np.ndarray | np.generic)
 
 
 def _is_pending(x: Array) -> bool:
@@ -76,8 +73,12 @@ def _shape(x: Array) -> Shape:
 
 def _joint_size(arrays: Iterable[Array]) -> int:
     """Of what they broadcast to."""
-    axes = itertools.zip_longest(*[_shape(x)[::-1] for x in arrays], fillvalue=1)
-    return math.prod(map(max, axes))
+    return _size_of_broadcast(*map(_shape, arrays))
+
+
+@functools.lru_cache(maxsize=1024)
+def _size_of_broadcast(*shapes: Shape) -> int:
+    return math.prod(map(max, itertools.zip_longest(*map(reversed, shapes), fillvalue=1)))
 
 
 def _counts_up(x: NDArray[Any]) -> bool:
@@ -135,15 +136,13 @@ class NumbaBackend(BorrowingBackend):
         """Work on this many elements or more goes to kernels."""
         self._kernels = NumbaGenerator()
         self.start(self._kernels)
-        self.overrides: dict[str, Callable[..., Any]] = {
+        self.overrides = {
             name: functools.partial(
                 self.call_library if name.startswith(_BORROWED) else self._if_small, name, native
             )
             for name, native in _LIBRARY.overrides.items()
             if not name.endswith("_in_place")  # most of which may not decline
-        }
-        self.overrides |= {name: functools.partial(self._if_few, name) for name in _MAKERS}
-        self.overrides |= {
+        } | {
             "threefry": self._threefry,
             "random_words": self._random_words,
             "write_broadcast": self._write_broadcast,
@@ -158,7 +157,8 @@ class NumbaBackend(BorrowingBackend):
 
     def suits_library(self, arrays: Sequence[Array], size: int) -> bool:
         """For work of this size on these operands."""
-        is_small = size < self.threshold and not any(map(_is_pending, arrays))
+        waits = Lazy in map(type, arrays) and any(map(_is_pending, arrays))
+        is_small = size < self.threshold and not waits
         return is_small or any(map(_is_complex, arrays))
 
     def lazy(self, x: Array) -> Lazy:
@@ -192,17 +192,14 @@ class NumbaBackend(BorrowingBackend):
         return self.from_library(reported_call(name, native, args))
 
     def _if_small(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
-        arrays = list(filter(_is_array, args))
-        if not self.suits_library(arrays, _joint_size(arrays)):
+        arrays = [argument for argument in args if isinstance(argument, _ARRAYS)]
+        if (position := _RESULT_SIZES.get(name.partition("_")[0])) is None:
+            size = _joint_size(arrays)
+        else:
+            size = made if type(made := args[position]) is int else math.prod(made)
+        if not self.suits_library(arrays, size):
             return NotImplemented
         return self.call_library(name, native, *args)
-
-    def _if_few(self, name: str, *args: Any) -> Any:
-        size = args[_MAKERS[name]]
-        arrays = list(filter(_is_array, args))
-        if not self.suits_library(arrays, size if type(size) is int else math.prod(size)):
-            return NotImplemented
-        return self.call_library(name, _LIBRARY.overrides[name], *args)
 
     def _write_masked_in_place(self, x: Array, *rest: Array) -> Any:
         name = "write_masked_in_place"
