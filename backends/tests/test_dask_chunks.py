@@ -1,5 +1,7 @@
 """Answers do not depend on how arrays are cut."""
 
+import tracemalloc
+
 import dask
 import dask.array as da
 import numpy as np
@@ -34,6 +36,9 @@ PROGRAMS = {
     "outer": lambda x, y, i: x[:, None, :, 0, None] * y[None, :, 0, None, :],
     "flatten": lambda x, y, i: x.reshape(-1),
     "regroup": lambda x, y, i: x.reshape(5, 1, 8, 6) + y.reshape(10, 24).reshape(5, 1, 8, 6),
+    "generated": lambda x, y, i: (
+        x + (tv.arange(240, device=x.device).reshape(8, 30) * 2).reshape(x.shape)
+    ),
     "transpose": lambda x, y, i: tv.permute_dims(x, (2, 0, 1)).reshape(2, 2, 60),
     "steps": lambda x, y, i: x[4::-3, 1::4, -1],
     "write": lambda x, y, i: written(x, np.s_[::-2, 3, 1:], y[:3, 0, :3]),
@@ -96,6 +101,27 @@ def test_the_suite_cuts_its_small_inputs(monkeypatch, module, name, faulty, case
 def test_chunks_stay_within_the_configured_size(make):
     with dask.config.set({"array.chunk-size": 1600}):
         assert np.prod(to_dask(make(tv.ones((100, 20)))).chunksize) <= 200
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda shape: tv.random.normal(tv.random.key(0), shape),
+        lambda shape: tv.arange(shape[0] * shape[1]).reshape(shape),
+        lambda shape: tv.tril_mask(shape),
+        lambda shape: tv.ones(shape) * 2,
+    ],
+)
+def test_what_is_generated_is_made_in_the_chunks_of_the_data(make):
+    """And not in chunks of the default size, which may not fit the workers."""
+    data = from_dask(da.zeros((2000, 500), chunks=(20, 500)))
+    (data + make(data.shape))[0].numpy()
+    tracemalloc.start()
+    total = (data + make(data.shape)).sum().item()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < data.nbytes / 3
+    assert total == pytest.approx(make(data.shape).sum().item())
 
 
 def test_tiny_chunks_do_not_pile_up():

@@ -25,9 +25,6 @@ from trivet_dask.kernels import NUMPY, primitive
 from trivet_dask.movement import empty, projection, rechunk, spread
 from trivet_dask.nodes import Node, Step, Stored
 
-# Cutting an expression anew makes it anew, which is worth it only for a short one.
-_DEEPEST_RECUT = 4
-
 
 def from_host(array: NDArray[Any], donate: bool) -> Node:
     dtype, cuts = from_numpy(array.dtype), natural(array.shape)
@@ -106,6 +103,6 @@ def _applied(
     node = Node(name, cuts, dtype, recipe, aligned)
     shaped = [operand for operand in operands if operand.cuts]
     node.is_pliant = all(operand.is_pliant for operand in shaped)
-    if cuts and node.depth <= _DEEPEST_RECUT and all(operand.recut for operand in shaped):
+    if cuts and all(operand.may_be_recut for operand in shaped):
         node.recut = functools.partial(_applied, name, function, dtype, operands)
     return node

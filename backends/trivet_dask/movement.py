@@ -83,7 +83,10 @@ def rechunk(x: Node, cuts: Cuts) -> Node:
     if cuts == x.cuts:
         return x
     if recut := x.recut:
-        return recut(cuts)
+        recent = x.recent
+        if recent is None or recent.cuts != cuts:
+            recent = x.recent = recut(cuts)
+        return recent
 
     def recipe(index: Index) -> Part:
         by_axis = list(map(_pieces, x.cuts, box_at(cuts, index)))

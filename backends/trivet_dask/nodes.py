@@ -17,6 +17,8 @@ from trivet.backend import DType
 from trivet_dask.chunks import Cuts, Index
 
 Chunk = tuple["Node", Index]
+# Cutting an expression anew makes it anew, by recursion.
+_DEEPEST_RECUT = 48
 _serials = itertools.count()
 
 
@@ -52,9 +54,22 @@ class Node:
     """One value. It never changes, though its recipe may give way to the chunks that it made."""
 
     __slots__ = (
-        "count", "cuts", "depth", "dtype", "held", "holder", "inputs", "is_pliant", "is_transposed",
+        "count",
+        "cuts",
+        "depth",
+        "dtype",
+        "held",
+        "holder",
+        "inputs",
+        "is_pliant",
+        "is_transposed",
         "name",
-        "nbytes", "recut", "serial", "shape", "source",
+        "nbytes",
+        "recent",
+        "recut",
+        "serial",
+        "shape",
+        "source",
     )  # fmt: skip
 
     def __init__(
@@ -81,6 +96,8 @@ class Node:
         """Whether its matrices most likely lie column by column in memory."""
         self.recut: Callable[[Cuts], Node] | None = None
         """Makes the same values with other cuts, without moving any."""
+        self.recent: Node | None = None
+        """What `recut` last made, so that an expression's shared parts stay shared."""
         depth = held = 0
         for node in inputs:
             depth, held = max(depth, node.depth + 1), held + node.held
@@ -93,7 +110,11 @@ class Node:
 
     def store(self, stored: Stored) -> None:
         self.source = stored
-        self.inputs, self.recut, self.depth, self.held = (), None, 0, 0
+        self.inputs, self.recut, self.recent, self.depth, self.held = (), None, None, 0, 0
+
+    @property
+    def may_be_recut(self) -> bool:
+        return self.recut is not None and self.depth < _DEEPEST_RECUT
 
     def array(self) -> Array:
         array = self.holder() if self.holder else None

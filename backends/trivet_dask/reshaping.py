@@ -7,6 +7,7 @@ those after it not at all. Then it can be flattened chunk by chunk, and a flat o
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -31,20 +32,36 @@ from trivet_dask.nodes import Node, Step
 def reshape(x: Node, shape: Shape) -> Node:
     if 0 in shape:
         return empty(shape, x.dtype)
-    if x.count == 1:
-        return _relabelled(x, uncut(shape))
+    node = _relabelled(x, uncut(shape)) if x.count == 1 else _through(x, *_plan(x.cuts, shape))
+    if x.may_be_recut:
+        node.recut = functools.partial(_reshaped_to, x)
+    return node
+
+
+def _reshaped_to(x: Node, cuts: Cuts) -> Node:
+    if all(len(edges) == 2 for edges in cuts):
+        return _relabelled(rechunk(x, uncut(x.shape)), cuts)
+    return rechunk(_through(x, *reversed(_plan(cuts, x.shape))), cuts)
+
+
+def _plan(cuts: Cuts, shape: Shape) -> tuple[Cuts, Cuts, Cuts, Cuts]:
+    """The way from `cuts` to `shape`: in runs, flat, flat for the new shape, and in that shape."""
     before: Cuts = ()
     after: Cuts = ()
     flat_before, flat_after = [], []
-    for old, new in _groups(x.shape, shape):
-        runs = _in_runs(x.cuts[old])
+    for old, new in _groups(tuple([edges[-1] for edges in cuts]), shape):
+        runs = _in_runs(cuts[old])
         flat_before.append(_flattened(runs))
         target = _unflattened(flat_before[-1], shape[new])
         flat_after.append(_flattened(target))
         before, after = before + runs, after + target
+    return before, tuple(flat_before), tuple(flat_after), after
+
+
+def _through(x: Node, before: Cuts, flat_before: Cuts, flat_after: Cuts, after: Cuts) -> Node:
     x = rechunk(x, before)
     if flat_before != flat_after:
-        x = rechunk(_relabelled(x, tuple(flat_before)), tuple(flat_after))
+        x = rechunk(_relabelled(x, flat_before), flat_after)
     return _relabelled(x, after)
 
 
