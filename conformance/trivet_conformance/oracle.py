@@ -55,7 +55,7 @@ def have_room(*dtypes: DType) -> bool:
 
 def narrowed(dtype: DType) -> DType:
     """What the device gives where NumPy, unasked, would choose a dtype of 64 bits."""
-    return dtype if holds(dtype) else _HALF_AS_WIDE.get(dtype, dtype)
+    return dtype if holds(part_dtype(dtype)) else _HALF_AS_WIDE.get(dtype, dtype)
 
 
 def default_int() -> DType:
