@@ -25,7 +25,7 @@ def test_the_tutorials_backend(steps, failing):
     first, *methods = re.findall(r"```python\n(.*?)```", text, re.S)[:steps]
     exec(first + textwrap.indent("".join(methods), "    "), module)
     device = tv.Device("abacus", "cpu", module["AbacusBackend"]("cpu"))
-    (report,) = run_suite(device, patterns=["reshape", "floor"]).devices
+    (report,) = run_suite(device, patterns=["reshape/", "floor/"]).devices
     failed = [result.id for result in report.results if result.outcome is Outcome.FAILED]
     assert report.problem is None
     assert bool(failed) == failing
