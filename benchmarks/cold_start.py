@@ -41,7 +41,9 @@ def _calls(label: str, contender: Contender, seed: int, size: str) -> list[Calla
 
 def _first_call(label: str, backend: str, name: str, seed: int, size: str) -> list[str]:
     with tempfile.TemporaryDirectory() as empty, tv.use_backend(backend) as device:
-        os.environ.update(TRITON_CACHE_DIR=empty, TORCHINDUCTOR_CACHE_DIR=empty)
+        os.environ.update(
+            TRITON_CACHE_DIR=empty, TRIVET_CACHE_DIR=empty, TORCHINDUCTOR_CACHE_DIR=empty
+        )
         contender = (trivet_on if name == "trivet" else PEERS[name])(device)
         calls = _calls(label, contender, seed, size)
         peak, start = peak_meter(device), time.perf_counter()
@@ -58,8 +60,9 @@ def table(
 ) -> Iterator[list[str]]:
     yield ["first call", *[f"{name} {unit}" for name in names for unit in ("ms", "MB")]]
     for label in labels:
-        row, unable = [label], () if label == LENGTHS else labelled()[label].not_for
+        row = [label]
         for name in names:
+            is_able = label == LENGTHS or labelled()[label].is_for(name)
             args = label, str(device), name, seed, size
-            row += ["-", "-"] if name in unable else in_new_process(_first_call, *args)
+            row += in_new_process(_first_call, *args) if is_able else ["-", "-"]
         yield row

@@ -29,7 +29,7 @@ def measure(
     expected = np.asarray(workload.numpy(np, *precise))
     on_host, others = inputs[: workload.host_inputs], inputs[workload.host_inputs :]
     entries = {}
-    for contender in [c for c in contenders if c.name not in workload.not_for]:
+    for contender in [c for c in contenders if workload.is_for(c.name)]:
         arrays = *on_host, *map(contender.upload, others)
         call = functools.partial(contender.prepare(workload), *arrays)
         result = call()

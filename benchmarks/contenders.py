@@ -53,6 +53,16 @@ def _numpy(_: tv.Device) -> Contender:
     )
 
 
+def _numexpr(device: tv.Device) -> Contender:
+    numexpr = importlib.import_module("numexpr")
+
+    def prepare(workload: Workload) -> Callable[..., Any]:
+        assert workload.numexpr is not None
+        return functools.partial(workload.numexpr, numexpr)
+
+    return _numpy(device)._replace(name="numexpr", library=numexpr, prepare=prepare)
+
+
 def _torch(device: tv.Device) -> Contender:
     torch = importlib.import_module("torch")
     return Contender(
@@ -96,6 +106,7 @@ PEERS: dict[str, Callable[[tv.Device], Contender]] = {
     "tv.compile": functools.partial(trivet_on, compiled=True),
     "torch.compile": _compiled_torch,
     "jax.jit": _jitted_jax,
+    "numexpr": _numexpr,
 }
 
 

@@ -26,7 +26,7 @@ def table(
     with tv.use_backend("triton:cpu") as device:
         contenders = [trivet_on(device), PEERS["tv.compile"](device)]
         for label, workload in workloads.items():
-            able = [contender for contender in contenders if contender.name not in workload.not_for]
+            able = [contender for contender in contenders if workload.is_for(contender.name)]
             measure(workload, able, Draw(seed, size, workload.name), 0)
             inputs = workload.inputs(Draw(seed, size, workload.name))
             cut = workload.host_inputs

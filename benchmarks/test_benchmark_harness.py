@@ -72,6 +72,15 @@ def test_a_peer_that_cannot_run_a_workload_is_left_out(monkeypatch, capsys):
     assert mean.replace(" ", "").endswith("|-|")
 
 
+def test_numexpr_runs_the_rows_that_it_can_spell(capsys):
+    main([*QUICK, "--peer", "numexpr", "-k", "compare: |index: |masks: |chains: |normalising: "])
+    rows = [
+        line.split("|") for line in capsys.readouterr().out.splitlines() if line.startswith("|")
+    ][2:-1]
+    timed = {row[1].strip() for row in rows if row[-2].strip() != "-"}
+    assert timed == {label for label, workload in labelled().items() if workload.numexpr}
+
+
 def test_the_chart_names_each_chosen_row_and_peer(tmp_path):
     chart = tmp_path / "speedups.svg"
     main([*QUICK, "-k", "compare: |masks: tril", "--peer", "torch", "--chart", str(chart)])

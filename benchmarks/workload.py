@@ -61,6 +61,18 @@ class Workload:
     """The peers that cannot run it."""
     host_inputs: int = 0
     """How many of the inputs, from the first, every library gets as NumPy arrays."""
+    numexpr: Spelling | None = None
+    """Where there is elementwise work for it. NumPy does the reductions, which it is slow at."""
+
+    def is_for(self, peer: str) -> bool:
+        return peer not in self.not_for and (peer != "numexpr" or self.numexpr is not None)
+
+
+def evaluated(numexpr: Any, expression: str, **operands: Any) -> Array:
+    """With Python floats in float32, or numexpr would do all the work in float64."""
+    narrow = {name: np.float32(x) if type(x) is float else x for name, x in operands.items()}
+    result: Array = numexpr.evaluate(expression, narrow)
+    return result
 
 
 def alike(

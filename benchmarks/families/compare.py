@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..workload import Array, Draw, Workload
+from ..workload import Array, Draw, alike, evaluated
 
 
 def _vector(draw: Draw) -> tuple[Array, ...]:
@@ -18,6 +18,16 @@ def _threshold(_: Any, x: Any) -> Any:
 
 
 WORKLOADS = [
-    Workload(name, _vector, trivet=spelling, numpy=spelling, torch=spelling, jax=spelling)
-    for name, spelling in [("range check", _out_of_range), ("x > 0.5", _threshold)]
+    alike(
+        "range check",
+        _vector,
+        _out_of_range,
+        numexpr=lambda ne, x: evaluated(ne, "(x < 0) | (x > 1)", x=x).any(),
+    ),
+    alike(
+        "x > 0.5",
+        _vector,
+        _threshold,
+        numexpr=lambda ne, x: evaluated(ne, "x > half", x=x, half=0.5),
+    ),
 ]

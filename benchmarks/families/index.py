@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..workload import Array, Draw, Workload
+from ..workload import Array, Draw, Workload, evaluated
 
 _ONE_ROUNDING = 2.0**-24
 
@@ -107,6 +107,7 @@ WORKLOADS = [
         numpy=lambda np, x: np.flip(x, (0, 2)) + 1.5,
         torch=lambda torch, x: x.flip(0, 2).add_(1.5),
         jax=lambda jax, x: jax.numpy.flip(x, (0, 2)) + 1.5,
+        numexpr=lambda ne, x: evaluated(ne, "x + term", x=np.flip(x, (0, 2)), term=1.5),
         rtol=_ONE_ROUNDING,
     ),
     Workload(

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from ..workload import Array, Draw, Workload
+import numpy as np
+
+from ..workload import Array, Draw, Workload, evaluated
 
 _SCALE = 0.125
 
@@ -27,6 +29,13 @@ def _numpy_softmax(np: Any, x: Any) -> Any:
     return scores
 
 
+def _numexpr_softmax(ne: Any, x: Any) -> Any:
+    past = np.tri(x.shape[-1], dtype=bool)
+    x = evaluated(ne, "where(past, x * scale, never)", past=past, x=x, scale=_SCALE, never=-np.inf)
+    x = evaluated(ne, "exp(x - peak)", x=x, peak=x.max(-1, keepdims=True))
+    return evaluated(ne, "x / total", x=x, total=x.sum(-1, keepdims=True))
+
+
 def _torch_softmax(torch: Any, x: Any) -> Any:
     future = torch.ones(x.shape[-2:], dtype=torch.bool, device=x.device).triu_(1)
     return torch.softmax((x * _SCALE).masked_fill_(future, -torch.inf), -1)
@@ -44,6 +53,9 @@ WORKLOADS = [
         numpy=lambda np, x: np.tril(x),
         torch=lambda torch, x: x.tril(),
         jax=lambda jax, x: jax.numpy.tril(x),
+        numexpr=lambda ne, x: evaluated(
+            ne, "where(past, x, 0)", past=np.tri(x.shape[-1], dtype=bool), x=x
+        ),
     ),
     Workload(
         "scaled causal softmax",
@@ -52,6 +64,7 @@ WORKLOADS = [
         numpy=_numpy_softmax,
         torch=_torch_softmax,
         jax=_jax_softmax,
+        numexpr=_numexpr_softmax,
         rtol=1e-5,
     ),
 ]
