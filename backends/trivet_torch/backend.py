@@ -90,7 +90,8 @@ def _square_root_as_power(x: Tensor) -> Tensor:
 class TorchBackend(LibraryBackend):
     """Arrays are torch tensors, none of which requires a gradient.
 
-    A scalar operand is a 0-d tensor on the host, which a CUDA kernel takes as an argument.
+    A scalar operand is a 0-d tensor on the host, which CUDA's arithmetic, comparisons, shifts,
+    `atan2`, `maximum` and `minimum` take as an argument on either side. Others get it `_resident`.
     """
 
     xp = torch

@@ -48,8 +48,9 @@ def test_numpy_shares_only_when_asked(host):
     for export in (np.asarray, tv.Tensor.numpy):
         export(copied)[0] = 5
     np.asarray(copied, copy=False)[1] = 6
-    np.from_dlpack(copied)[2] = 7
-    assert copied.tolist() == [0, 6, 7]
+    lent = np.from_dlpack(copied)  # read-only in older NumPy
+    copied[2] = 7
+    assert copied.tolist() == lent.tolist() == [0, 6, 7]
 
 
 class BeforeVersion1:
