@@ -7,7 +7,7 @@ import pytest
 
 import trivet as tv
 from trivet.backend import DTYPES, PRIMITIVES
-from trivet_conformance import generate, oracle, usable_devices
+from trivet_conformance import Call, Spec, generate, gives, oracle, usable_devices
 from trivet_conformance.differences import float_results
 from trivet_conformance.generator import open_device
 from trivet_conformance.inputs import LAYOUTS
@@ -97,6 +97,16 @@ def test_ids_are_unique_and_the_full_run_includes_the_quick_one():
     full = ids(full=True)
     assert len(set(full)) == len(full)
     assert set(ids()) < set(full)
+
+
+@pytest.mark.parametrize(
+    ("names", "complaint"),
+    [(["abs", "abs"], "2 cases have the id"), (["a/b"], "cannot have a '/'")],
+)
+def test_specs_whose_ids_would_be_ambiguous_are_refused(names, complaint):
+    specs = [Spec(name, examples={"one": gives(Call(), 1)}) for name in names]
+    with pytest.raises(ValueError, match=complaint):
+        generate("numpy", specs={"mine": specs})
 
 
 def test_a_sweep_covers_every_dtype_and_layout():

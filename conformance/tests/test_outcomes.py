@@ -139,6 +139,18 @@ def test_the_worst_error_is_measured_in_ulps():
     )
 
 
+def test_looking_into_a_failure_leaves_the_backend_its_own_state(altered_numpy):
+    def remainder(self, a, b):
+        self.calls += 1
+        return a
+
+    device = altered_numpy(calls=0, remainder=remainder)
+    (report,) = run_suite(device, patterns="remainder/signs").devices
+    assert "remainder" in report.failures[0].calls
+    assert device.backend.calls == 2
+    assert "remainder" not in vars(device.backend)
+
+
 def test_a_faulty_spec_fails_its_case():
     specs = {"mine": [Spec("abs", np.abs, [Sweep("any", lambda draw: 1 / 0, 1)], gradient=None)]}
     (device,) = run_suite("numpy", specs=specs).devices

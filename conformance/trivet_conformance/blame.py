@@ -6,7 +6,6 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
-from unittest import mock
 
 import trivet as tv
 from trivet.backend import PRIMITIVES
@@ -33,13 +32,18 @@ def primitives_called(case: Case, device: tv.Device, avoid: Collection[str] = ()
         return primitive(*args, **kwargs)
 
     backend, is_watching = device.backend, True
-    spies = {name: functools.partial(spy, name, getattr(backend, name)) for name in _WATCHED}
+    attributes = vars(backend)
+    shadowed = {name: attributes[name] for name in _WATCHED if name in attributes}
+    attributes |= {name: functools.partial(spy, name, getattr(backend, name)) for name in _WATCHED}
     try:
-        with mock.patch.dict(vars(backend), spies), contextlib.suppress(_Avoided):
+        with contextlib.suppress(_Avoided):
             # A new device, since the frontend remembers the methods of one that it has used.
             run_case(case, tv.Device(device.backend_name, device.name, backend))
     finally:
-        is_watching = False
+        is_watching = False  # for a spy that the backend has kept
+        for name in _WATCHED:
+            del attributes[name]
+        attributes |= shadowed
     return list(called)
 
 

@@ -47,7 +47,8 @@ def run_suite(
     """
     if jobs and (specs is not None or not all(isinstance(device, str) for device in devices)):
         raise ValueError("run_suite: a Device object or specs cannot go to a worker; pass jobs=0")
-    report = Report(seed, full, list(patterns), datetime.now(UTC).isoformat(timespec="seconds"))
+    patterns = [patterns] if isinstance(patterns, str) else list(patterns)
+    report = Report(seed, full, patterns, datetime.now(UTC).isoformat(timespec="seconds"))
     started = time.monotonic()
     plans: list[_Plan] = []
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import trivet as tv
@@ -75,6 +76,8 @@ def generate(
     cases = []
     for family, members in (families() if specs is None else specs).items():
         for spec in members:
+            if "/" in family + spec.name:
+                raise ValueError(f"{spec.name!r} of family {family!r}: a name cannot have a '/'")
             own = list(_expand(f"{family}/{spec.name}", spec, full, seed, held))
             cases += own
             names = (spec.composite or spec.name).split()
@@ -88,6 +91,9 @@ def generate(
                     for name in names
                 )
             ]
+    for case_id, times in Counter(case.id for case in cases).most_common(1):
+        if times > 1:
+            raise ValueError(f"{times} cases have the id {case_id!r}; rename a spec or a sweep")
     return cases
 
 
@@ -104,9 +110,7 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) ->
         count = (sweep.count or len(sweep.dtypes)) * (_FULL_RUN_FACTOR if full else 1)
         # A short sweep goes on until it reaches a dtype that the device has.
         usable = (n for n in range(len(sweep.dtypes)) if covering(sweep.dtypes, n, key) in held)
-        for number in range(
-            count if held.issuperset(sweep.dtypes) else max(count, next(usable, 0) + 1)
-        ):
+        for number in range(max(count, next(usable, 0) + 1)):
             traits, label = _traits(sweep, key, number)
             trial = functools.partial(make, spec, sweep, traits, f"{key}/{seed}", number)
             yield Case(f"{key}/{label}", trial)
