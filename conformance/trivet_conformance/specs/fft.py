@@ -91,8 +91,9 @@ def _transform(name: str) -> Spec:
         Sweep("any", sample, 10, dtypes, values=values),
         Sweep("degenerate", sample, 3, dtypes, ("empty", "empty", "one"), values=values),
     ]
+    composite = "conj_in_place" if name == "ihfft" else None
     # Complex numbers have no derivative rules.
-    return Spec(f"fft.{name}", reference, sweeps, examples, gradient=None)
+    return Spec(f"fft.{name}", reference, sweeps, examples, composite=composite, gradient=None)
 
 
 def _frequencies(name: str) -> Spec:

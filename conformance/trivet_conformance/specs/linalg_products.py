@@ -119,5 +119,6 @@ SPECS = [
                 "trace: needs an integer or float dtype, got bool",
             ),
         },
+        composite="trace",
     ),
 ]

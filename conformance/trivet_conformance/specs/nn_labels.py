@@ -182,5 +182,6 @@ SPECS = [
             **_bad_labels("cross_entropy", lambda labels: Call(ones(2, 5), labels), 1),
             **needs_floats("cross_entropy", 0, first="logits"),
         },
+        composite="cross_entropy labelled_loss",
     ),
 ]

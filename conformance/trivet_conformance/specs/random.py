@@ -274,7 +274,7 @@ _FLOATS = [
                 "uniform: shape (3,) does not broadcast to (2,)",
             ),
         },
-        composite="random_words",
+        composite="random_words random_fractions",
     ),
     Spec(
         "random.normal",
@@ -295,6 +295,7 @@ _FLOATS = [
                 Call(_KEY, dtype=_UINT32), TypeError, "normal: needs a real float dtype, got uint32"
             ),
         },
+        composite="random_normals",
     ),
 ]
 
@@ -382,6 +383,7 @@ _DISCRETE = [
                 Call(_KEY, 1.5), ValueError, "bernoulli: p must be from 0 to 1, got 1.5"
             ),
         },
+        composite="random_flags",
     ),
     Spec(
         "random.integers",
@@ -413,6 +415,7 @@ _DISCRETE = [
                 Call(_KEY, 0, 2.5), TypeError, "integers: high must be an integer, got float"
             ),
         },
+        composite="random_integers",
     ),
     Spec(
         "random.permutation",

@@ -170,6 +170,7 @@ SPECS = [
                 "repeat", Call(_VECTOR, _VECTOR), "repeats must be integers, got float32", TypeError
             ),
         },
+        composite="repeat counted_repeat",
     ),
     Spec(
         "repeat-by-counts",

@@ -62,6 +62,7 @@ def _unique(name: str, fields: tuple[str, ...], composite: str) -> Spec:
         ),
         "complex": written_down(_COMPLEX, [2, 0, 4, 1, 3], [1, 3, 0, 4, 2, 1], [1, 2, 1, 1, 1]),
     }
+    composite += " counted_unique"
     return Spec(name, reference, everywhere(one_tensor), examples, function, composite=composite)
 
 
@@ -164,5 +165,6 @@ SPECS = [
             ),
         },
         gradient=Gradient(_weighted),
+        composite="bincount counted_bins",
     ),
 ]
