@@ -39,11 +39,10 @@ def test_backends_lists_devices_and_problems(capsys):
 
 
 @pytest.mark.usefixtures("two_backends")
-def test_conformance_runs_where_it_can_and_ends_with_a_table(capsys):
+def test_conformance_runs_where_it_can_and_ends_with_the_counts(capsys):
     assert main(["conformance", "-j0", "-k", "remainder/signs", "-k", "tril/diag*1"]) == 0
     out, err = capsys.readouterr()
-    words = " ".join(word for word in out.split() if word.isascii() and word[0].isalnum())
-    assert words == "family numpy:cpu arithmetic 1 passed masks 4 passed total 5 passed"
+    assert out == "numpy:cpu  5 passed\n"
     assert STATUSES[1].problem in err
 
 

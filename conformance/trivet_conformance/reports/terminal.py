@@ -1,4 +1,4 @@
-"""A run in the terminal: progress bars, the failures, and a table of families by devices."""
+"""A run in the terminal: progress bars, the failures, and the counts for each device."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from rich.progress import (
     TextColumn,
     TimeElapsedColumn,
 )
-from rich.table import Column, Table
 from rich.text import Text
 
 from trivet_conformance.reports.text import printable
@@ -57,8 +56,9 @@ def print_report(report: Report, file: TextIO) -> None:
                 console.print(printable(fault.failures[0].explanation), end="\n\n", soft_wrap=True)
         if len(faults) > _FAULTS_IN_FULL:
             console.print("Pick a case with -k to see its details.")
-    if tested := [device for device in report.devices if device.results]:
-        console.print(_table(tested))
+    tested = {printable(d.name): d.results for d in report.devices if d.results}
+    for name, results in tested.items():
+        console.print(name.ljust(max(map(len, tested))), _counts(results), sep="  ", soft_wrap=True)
 
 
 def _headline(device: DeviceReport, fault: Fault) -> str:
@@ -66,17 +66,6 @@ def _headline(device: DeviceReport, fault: Fault) -> str:
     more = f", and {len(others)} more of {fault.function}" if others else ""
     blocked = f", which blocks {fault.blocked} other cases" if fault.blocked else ""
     return f"FAILED {device.name} {first.id}{more}{blocked}"
-
-
-def _table(devices: list[DeviceReport]) -> Table:
-    table = Table(Column("family", no_wrap=True), *[printable(device.name) for device in devices])
-    for family in dict.fromkeys(result.family for d in devices for result in d.results):
-        table.add_row(
-            family, *[_counts(r for r in d.results if r.family == family) for d in devices]
-        )
-    table.add_section()
-    table.add_row("total", *[_counts(device.results) for device in devices])
-    return table
 
 
 def _counts(results: Iterable[Result]) -> Text:
