@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import trivet as tv
-from trivet.backend import backend_statuses
 from trivet.core import dlpack
+from trivet_conformance import usable_devices
 
-DEVICES = [device for status in backend_statuses() for device in status.devices]
+DEVICES = usable_devices()
 SHARING = [device for device in DEVICES if device != "dask:cpu"]  # chunks are no one memory
 
 

@@ -113,8 +113,9 @@ def _column(case_id: str) -> str:
 
 def _cell(results: Sequence[Result]) -> dict[str, Any]:
     cell: dict[str, Any] = {"counts": _counts(results)}
-    worst = max(results, key=lambda result: result.ulps or 0)
-    if worst.ulps:
+    # A twin's error is that of a composite which this backend's users never run.
+    own = [result for result in results if result.ulps and not result.id.endswith("/composed")]
+    if worst := max(own, key=lambda result: result.ulps or 0, default=None):
         cell |= {"ulps": float(f"{worst.ulps:.3g}"), "worst": worst.id}
     others = [result for result in results if result.outcome is not Outcome.PASSED]
     if notes := Counter(
