@@ -90,7 +90,7 @@ def test_large_memory_is_shared_both_ways():
     x += 2
     assert (host == 3).all()
     np.testing.assert_array_equal(doubled.numpy(), before * 2)
-    np.from_dlpack(doubled)[0] = 5
+    np.asarray(doubled, copy=False)[0] = 5
     assert float(doubled[0].sum()) == 5 * LARGE[1]
 
 
