@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,6 +54,9 @@ _AUTOCAST_OVERRIDES = (
 
 # The narrowest dtype in which the CPU's `erf` is not a polynomial that is wrong near zero.
 _CPU_ERF_DTYPE = torch.float32 if torch._C.has_mkl else torch.float64
+
+if hasattr(os, "register_at_fork"):  # a child would wait forever for its parent's OpenMP threads
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def _direct(function: Any) -> Any:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from collections import OrderedDict
 
 import torch
 
-from trivet.backend import IndexCheck
+from trivet.backend import IndexCheck, fork_safe_lock
 from trivet_torch.waiting import wait_for
 
 _WORDS = 1024
@@ -24,7 +23,7 @@ class IndexRecord:
     def __init__(self, device: torch.device) -> None:
         with torch.inference_mode(False):  # or the words could be cleared in that mode only
             self.words = torch.zeros(_WORDS, dtype=torch.int64, device=device)
-        self.lock = threading.RLock()
+        self.lock = fork_safe_lock()
         self._slots: OrderedDict[tuple[IndexCheck, bool], int] = OrderedDict()  # oldest use first
         self._free = list(range(_WORDS))
         self._found: list[Exception] = []

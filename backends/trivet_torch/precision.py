@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from trivet.backend import fork_safe_lock
 
 Undo = Callable[[], None]
 
@@ -17,7 +18,7 @@ class FullPrecision:
 
     def __init__(self, *switch_off: Callable[[], Undo | None]) -> None:
         self._switch_off = switch_off
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self._inside = 0
         self._undo: list[Undo] = []
 

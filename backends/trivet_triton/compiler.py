@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import linecache
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -12,13 +11,13 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
-from trivet.backend import record_compile
+from trivet.backend import fork_safe_lock, record_compile
 from trivet.fusion import Kernel
 from trivet_triton import device_functions
 from trivet_triton.render import parameters
 
 # The interpreter patches Triton's language module, which the compiler reads.
-language_lock = threading.RLock()
+language_lock = fork_safe_lock()
 
 
 def load_function(source: str) -> Callable[..., None]:

@@ -16,6 +16,7 @@ from trivet.core.errors import (
     TrivetTypeError,
     TrivetValueError,
 )
+from trivet.core.forking import fork_safe_lock
 from trivet.core.layout import Axes, Box, Shape
 from trivet.core.primitives import Checks, Reduce, check_host_indices
 from trivet.core.profiling import KernelRecord, record_compile, record_kernel
@@ -26,6 +27,6 @@ __all__ = [
     "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport", "IndexCheck",
     "KernelRecord", "LibraryBackend", "Reduce", "Replay", "Scalar", "Shape", "TrivetMemoryError",
     "TrivetTypeError", "TrivetValueError", "array_of", "backend_statuses", "check_host_indices",
-    "from_numpy", "hookimpl", "import_to_host", "installed_names", "quiet", "record_compile",
-    "record_kernel", "register_backend", "tensor_of", "use_overrides",
+    "fork_safe_lock", "from_numpy", "hookimpl", "import_to_host", "installed_names", "quiet",
+    "record_compile", "record_kernel", "register_backend", "tensor_of", "use_overrides",
 ]  # fmt: skip

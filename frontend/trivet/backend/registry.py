@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import pkgutil
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,12 +14,13 @@ from trivet.backend.validation import name_problem, problem_of
 from trivet.core.device import Device
 from trivet.core.dispatch import clear_function_caches
 from trivet.core.errors import BackendError, TrivetTypeError, TrivetValueError
+from trivet.core.forking import fork_safe_lock
 from trivet.core.tensor import DeviceLike
 
 _plugins = functools.cache(discover)
 _registered: dict[str, Any] = {}  # a class or an instance, by name
 _devices: dict[str, Device] = {}  # under every spelling that has been asked for
-_opening = threading.RLock()
+_opening = fork_safe_lock()
 
 
 class BackendStatus(NamedTuple):

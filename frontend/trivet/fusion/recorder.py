@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from trivet.core.dtypes import DType
+from trivet.core.forking import fork_safe_lock
 from trivet.core.layout import Layout, Shape, row_major
 from trivet.fusion import graph
-from trivet.fusion.forking import fork_safe_lock
 from trivet.fusion.generator import Generator, Memory
 from trivet.fusion.graph import FREE, VIEWS, Node, postorder
 from trivet.fusion.plan import Plan, Runner, sources_of

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 import warnings
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -12,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 from trivet.backend.selection import get_backend
 from trivet.core.device import chosen_float
 from trivet.core.errors import TrivetTypeError
+from trivet.core.forking import fork_safe_lock
 from trivet.core.tape import open_tapes
 from trivet.core.tensor import Tensor
 from trivet.core.tracing import active_tracer
@@ -23,6 +23,7 @@ R = TypeVar("R")
 
 _TRACES_KEPT = 64
 _TRACES_BEFORE_WARNING = 8
+_adding = fork_safe_lock()
 
 Key = tuple[object, ...]
 
@@ -76,13 +77,12 @@ class _Cache:
         self.traces: dict[Key, list[Trace]] = {}
         self._function = function
         self._oldest_first: list[tuple[Key, Trace]] = []
-        self._lock = threading.Lock()
         self._misses = 0
         self._dropped_last = False
         self._last_miss: dict[str, tuple[object, ...]] = {}
 
     def add(self, key: Key, trace: Trace) -> None:
-        with self._lock:
+        with _adding:
             self._dropped_last = trace.is_stale()
             entries = [*self._oldest_first, (key, trace)]
             self._oldest_first = [e for e in entries if not e[1].is_stale()][-_TRACES_KEPT:]

@@ -12,6 +12,7 @@ _forking = threading.local()
 
 
 def fork_safe_lock() -> threading.RLock:
+    """A reentrant lock. A fork waits for it, so that the child never finds it taken."""
     lock = threading.RLock()
     _locks.add(lock)
     return lock
