@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +24,16 @@ from trivet_dask.tasks import Graph
 _SMALL_BYTES = 2**20
 # The part of all memory that one array may take before it is streamed rather than held.
 _ROOM = 1 / 8
+
+
+def _forget_threads() -> None:
+    """A forked child has dask's pools but none of their threads, and would wait forever."""
+    dask.threaded.default_pool, dask.threaded.pools_lock = None, threading.Lock()
+    dask.threaded.pools.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
 
 
 class Scheduler:

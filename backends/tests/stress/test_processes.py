@@ -17,14 +17,15 @@ def inherited(scale):
 def keep_busy():
     while not done.is_set():
         compiled(tv.ones(9)).item()
+        done.wait(0.0002)
 
 compiled, done = tv.compile(total), threading.Event()
 pending = tv.ones(400_000) + 1
 
 if __name__ == "__main__":
-    total(tv.ones(400_000)).item()  # starts any pool of threads
-    busy = threading.Thread(target=keep_busy)
-    busy.start()
+    if METHOD == "fork":
+        total(tv.ones(400_000)).item()  # starts any pool of threads
+        threading.Thread(target=keep_busy).start()
     try:
         with multiprocessing.get_context(METHOD).Pool(WORKERS) as pool:
             results = pool.map_async(inherited, [1, 2, 3, 4], 1).get(100)

@@ -84,9 +84,11 @@ def test_threads_write_their_own_rows_of_one_tensor(device):
     def work(number):
         for step in range(20):
             shared[number] = shared[number] + step
+            row = shared[number]
+            row += 1
 
     together(work)
-    assert shared.tolist() == [[190] * 3] * THREADS
+    assert shared.tolist() == [[210] * 3] * THREADS
 
 
 def test_tasks_keep_their_own_backend_and_default_dtype(devices):

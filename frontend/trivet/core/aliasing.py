@@ -249,7 +249,8 @@ def update(target: Tensor, name: str, native: Callable[..., Any], operand: Tenso
 def replace(target: Tensor, result: Tensor) -> None:
     """`target[...] = result`, for a result of the same shape and dtype that nothing else holds."""
     if target._view is not None:
-        _write_layout(target._view.base, target._view.layout, result)
+        with target._kind.device.write_lock:
+            _write_layout(target._view.base, target._view.layout, result)
     elif target._views is None and result._view is None and not active_tracer.get():
         target._data, target._trace = result._data, result._trace  # all that `_set` would do
     else:

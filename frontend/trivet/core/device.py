@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trivet.core import dtypes
 from trivet.core.dtypes import DType
 from trivet.core.errors import UnsupportedError
+from trivet.core.forking import fork_safe_lock
 from trivet.core.scalars import Scalar, exact_scalar
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ class Device:
         self.backend_name = backend_name
         self.name = name
         self.backend = backend
+        # A write to a part replaces the whole value, which could undo another thread's write.
+        self.write_lock = fork_safe_lock()
         self.dtypes = tuple(dtype for dtype in dtypes.DTYPES if dtype in backend.dtypes)
         self.widest_float = dtypes.float64 if dtypes.float64 in self.dtypes else dtypes.float32
         self.default_int = dtypes.int64 if dtypes.int64 in self.dtypes else dtypes.int32

@@ -327,17 +327,18 @@ _looked_up = routine(_read)
 def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
     if not (is_plain := aliasing.is_plain_target(x)):
         aliasing.check_writable("setitem", x)
-    if selected := _select("setitem", x, key):
-        box, shape, layout = selected
-        if not (
-            is_plain and shape == layout.shape and aliasing.write_plainly(x, box, shape, value)
-        ):
-            updates = _as_written("setitem", value, x, key, shape, is_basic=True)
-            aliasing.write(x, box, layout, updates)
-    elif is_plain and _suits_a_routine(x, key, value):
-        _assign_as_routine(x, key, value)
-    else:
-        _assign("setitem", x, key, value, None)
+    with x._kind.device.write_lock:
+        if selected := _select("setitem", x, key):
+            box, shape, layout = selected
+            if not (
+                is_plain and shape == layout.shape and aliasing.write_plainly(x, box, shape, value)
+            ):
+                updates = _as_written("setitem", value, x, key, shape, is_basic=True)
+                aliasing.write(x, box, layout, updates)
+        elif is_plain and _suits_a_routine(x, key, value):
+            _assign_as_routine(x, key, value)
+        else:
+            _assign("setitem", x, key, value, None)
 
 
 def _suits_a_routine(base: Tensor, key: Any, value: Operand) -> bool:
