@@ -46,6 +46,7 @@ _MOST_FUSED_PARTS = 8
 _BORROWED = (
     "complex_", "fft_", "linalg_", "column_turns", "eigenvalue_order", "conv2d", "sort", "topk",
     "searchsorted", "isin", "grouped", "run_", "true_positions", "bincount", "counted_", "repeat",
+    "pad",
 )  # fmt: skip
 # For those that make much from little, which argument is the result's length or shape.
 _RESULT_SIZES = {"arange": 0, "ramp": 0, "eye": 0, "tile": 2, "random": 2}
