@@ -11,7 +11,7 @@ from matplotlib.ticker import FixedLocator, NullLocator
 from .comparison import Speedups, with_means
 
 _MARKS = [("o", "#0072B2"), ("s", "#D55E00"), ("^", "#009E73"), ("D", "#CC79A7"), ("v", "#555555")]
-_TICKS = [1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 32, 64]
+_TICKS = [1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 32, 64, 128, 256]
 
 
 def draw(speedups: Speedups, title: str, path: Path) -> None:
@@ -35,7 +35,14 @@ def draw(speedups: Speedups, title: str, path: Path) -> None:
     axes.set_ylim(rows[mean] - 0.8, 0.8)
     axes.grid(color="#e6e6e6")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_title(title, fontsize=9)
-    figure.legend(loc="outside lower center", ncols=len(by_peer), frameon=False)
+    figure.suptitle(title, fontsize=9)
+    figure.legend(
+        loc="outside lower center",
+        ncols=len(by_peer),
+        frameon=False,
+        fontsize=9,
+        columnspacing=1,
+        handletextpad=0,
+    )
     with matplotlib.rc_context({"svg.fonttype": "none"}):  # text stays text, and the file small
         figure.savefig(path, metadata={"Date": None})
