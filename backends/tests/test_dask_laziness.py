@@ -1,5 +1,6 @@
 """What is read, how often, and how much of it is in memory at once."""
 
+import sys
 import threading
 import tracemalloc
 import weakref
@@ -206,6 +207,25 @@ def test_a_failed_read_can_be_repeated():
     with pytest.raises(OSError, match="unplugged"):
         total.item()
     assert total.item() == 4
+
+
+def test_threads_lose_no_write_through_views_or_indices():
+    shared = tv.zeros((3, 8))
+
+    def work(number):
+        column = shared[:, number]
+        for _ in range(30):
+            column += 1
+            shared[[0, 2], number] += 1
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(work, range(8)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert shared.tolist() == [[60] * 8, [30] * 8, [60] * 8]
 
 
 def test_threads_may_read_one_pending_tensor():
