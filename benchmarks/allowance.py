@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -70,9 +71,12 @@ def table(
     within = 0
     for label, workload in workloads.items():
         calls = allowances(workload, own, Draw(seed, size, workload.name))
+        # What trivet adds to calls shows only beside the same calls.
+        same_calls: dict[str, Any] = dict(workload.call_for_call)
+        judged = dataclasses.replace(workload, **same_calls)
         for _ in range(_TRIES):
             draw = Draw(seed, size, workload.name)
-            ours, theirs = measure(workload, [own, library], draw, seconds).values()
+            ours, theirs = measure(judged, [own, library], draw, seconds).values()
             allowed = max(sum(calls), _SHARE * theirs)
             if is_within := ours - theirs <= allowed:
                 break

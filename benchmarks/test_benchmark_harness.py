@@ -55,6 +55,17 @@ def test_each_call_into_trivet_has_an_allowance(row, microseconds, capsys):
     assert first_cells(capsys.readouterr().out)[2:] == [row, "within the limit"]
 
 
+@pytest.mark.parametrize("device", [d for d in DEVICES if d.startswith(("numpy", "torch"))])
+def test_a_program_is_judged_beside_the_same_calls(device, monkeypatch, capsys):
+    def unused(*_):
+        raise AssertionError("the best spelling was timed")
+
+    rows = [row for row in labelled().values() if "torch" in row.call_for_call]
+    monkeypatch.setitem(FAMILIES, "masks", [dataclasses.replace(row, torch=unused) for row in rows])
+    main([*QUICK, "--allowance", "--backend", device, "-k", "masks: "])
+    assert capsys.readouterr().out.rstrip(" |\n").endswith("of 3")
+
+
 def test_a_wrong_result_is_not_timed(monkeypatch):
     tril = FAMILIES["masks"][0]
     wrong = dataclasses.replace(tril, trivet=lambda tv, x: tv.triu(x))

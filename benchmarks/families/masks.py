@@ -20,6 +20,22 @@ def _trivet_softmax(tv: Any, x: Any) -> Any:
     return weights / tv.sum(weights, axis=-1, keepdims=True)
 
 
+def _numpy_calls(np: Any, x: Any) -> Any:
+    scores = np.where(~np.tri(x.shape[-1], dtype=bool), -np.inf, x * _SCALE)
+    weights = np.exp(scores - np.max(scores, axis=-1, keepdims=True))
+    return weights / np.sum(weights, axis=-1, keepdims=True)
+
+
+def _torch_calls(torch: Any, x: Any) -> Any:
+    scores = torch.where(_future(torch, x), -torch.inf, x * _SCALE)
+    weights = torch.exp(scores - torch.amax(scores, -1, keepdim=True))
+    return weights / torch.sum(weights, -1, keepdim=True)
+
+
+def _future(torch: Any, x: Any) -> Any:
+    return torch.ones(x.shape[-2:], dtype=torch.bool, device=x.device).triu_(1)
+
+
 def _numpy_softmax(np: Any, x: Any) -> Any:
     scores = x * _SCALE
     np.copyto(scores, -np.inf, where=~np.tri(x.shape[-1], dtype=bool))
@@ -37,8 +53,7 @@ def _numexpr_softmax(ne: Any, x: Any) -> Any:
 
 
 def _torch_softmax(torch: Any, x: Any) -> Any:
-    future = torch.ones(x.shape[-2:], dtype=torch.bool, device=x.device).triu_(1)
-    return torch.softmax((x * _SCALE).masked_fill_(future, -torch.inf), -1)
+    return torch.softmax((x * _SCALE).masked_fill_(_future(torch, x), -torch.inf), -1)
 
 
 def _jax_softmax(jax: Any, x: Any) -> Any:
@@ -66,5 +81,6 @@ WORKLOADS = [
         jax=_jax_softmax,
         numexpr=_numexpr_softmax,
         rtol=1e-5,
+        call_for_call={"numpy": _numpy_calls, "torch": _torch_calls},
     ),
 ]
