@@ -134,6 +134,14 @@ def test_a_lookup_asks_for_later_rows_without_reading_past_its_indices(numba_dev
     np.testing.assert_array_equal(total.numpy(), a.sum(1)[rows])
 
 
+def test_an_index_that_all_lanes_share_can_be_guarded_by_lane(all_in_kernels):
+    a, columns = whole_numbers(5, 40), np.arange(5)[:, None] * 7
+    x = tv.asarray(a)
+    picked = tv.broadcast_to(tv.take_along_axis(x, tv.asarray(columns), axis=1), (5, 20))
+    expected = np.hstack([np.take_along_axis(a, columns, 1).repeat(20, 1), a])
+    np.testing.assert_array_equal(tv.concat([picked, x], axis=1).numpy(), expected)
+
+
 @pytest.mark.parametrize("name", ["exp", "sin", "erf"])
 def test_a_lane_does_not_depend_on_its_neighbours(all_in_kernels, name):
     a = np.random.default_rng(0).uniform(-80, 80, 4000).astype(np.float32)

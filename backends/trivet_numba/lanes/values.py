@@ -154,6 +154,8 @@ class Value:
         return Value(first, self.dtype).shuffled([0] * Building.lanes)
 
     def lane(self, number: Value | int) -> Value:
+        if self.is_uniform:
+            return self
         at = number.code if isinstance(number, Value) else ir.IntType(32)(number)
         return Value(Building.builder.extract_element(self.code, at), self.dtype)
 
