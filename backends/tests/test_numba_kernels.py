@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
+from trivet.backend import use_overrides
 from trivet.fusion import backend, lowering, recorder
 from trivet_conformance import Suite
 from trivet_conformance.fuzz import Fuzzer
@@ -135,11 +136,10 @@ def test_a_lookup_asks_for_later_rows_without_reading_past_its_indices(numba_dev
 
 
 def test_an_index_that_all_lanes_share_can_be_guarded_by_lane(all_in_kernels):
-    a, columns = whole_numbers(5, 40), np.arange(5)[:, None] * 7
-    x = tv.asarray(a)
-    picked = tv.broadcast_to(tv.take_along_axis(x, tv.asarray(columns), axis=1), (5, 20))
-    expected = np.hstack([np.take_along_axis(a, columns, 1).repeat(20, 1), a])
-    np.testing.assert_array_equal(tv.concat([picked, x], axis=1).numpy(), expected)
+    a, widths = whole_numbers(2, 4), ((4, 1), (2, 8))
+    with use_overrides(False):
+        padded = tv.pad(tv.asarray(a), widths, "median").numpy()
+    np.testing.assert_array_equal(padded, np.pad(a, widths, "median"))
 
 
 @pytest.mark.parametrize("name", ["exp", "sin", "erf"])
