@@ -125,6 +125,8 @@ class Group:
         if value.op == "scan" and reduced != [use.index[axes[0]].variable]:
             return None
         if not reduced:
+            if any(self.atomics.values()):
+                return None  # the store would count again at each position on the new axes
             reduced = [Variable(size) for size in sizes]
         elif [variable.size for variable in reduced] != sizes:
             return None
