@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet_numba import threads
+from trivet_numba import compiler, threads
 
 pytestmark = pytest.mark.usefixtures("numba_device")
 
@@ -95,12 +95,35 @@ def test_a_child_that_is_forked_while_another_thread_computes_has_helpers_of_its
         busy.result()
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
+def test_ctrl_c_in_a_compile_comes_once_the_kernel_is_whole(tmp_path, monkeypatch):
+    def interrupted(*arguments, compile=compiler._compile):
+        signal.raise_signal(signal.SIGINT)
+        compile(*arguments)
+
+    x = tv.arange(2**17, dtype=tv.uint32)
+    tv.evaluate(x)
+    result = (x ^ 5) * x - (x & 3)
+    monkeypatch.setenv("TRIVET_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(compiler, "_compile", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tv.evaluate(result)
+    assert result.numpy()[7] == 11  # with no second compile, which would be interrupted too
+
+
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no timer signals here")
-@pytest.mark.usefixtures("with_helpers")
-def test_work_goes_on_after_an_exception_from_a_signal():
+@pytest.mark.usefixtures("with_helpers", "ctrl_c_raises")
+def test_work_goes_on_after_ctrl_c_in_a_kernel():
     expected, x = results(), tv.ones(2**21)
-    tv.evaluate(tv.sin(x))
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    tv.evaluate(tv.sin(x).sum())
+    previous = signal.signal(signal.SIGVTALRM, lambda *_: signal.raise_signal(signal.SIGINT))
 
     def until_interrupted():
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)

@@ -17,6 +17,7 @@ from numba.core.registry import cpu_target
 
 import trivet as tv
 from trivet.backend import REAL_DTYPES, record_compile
+from trivet.fusion import uninterrupted
 from trivet_numba import cache, lanes
 from trivet_numba.lanes.control import inside
 from trivet_numba.lanes.memory import POINTER
@@ -42,7 +43,8 @@ def define(source: str) -> Definition:
 
 def address_of(definition: Definition) -> int:
     """Where the machine code is, which has the `SIGNATURE`."""
-    with global_compiler_lock:
+    # LLVM hands over its code through a callback, in which Ctrl-C would be lost, and the code too.
+    with global_compiler_lock, uninterrupted():
         codegen = cpu_target.target_context.codegen()
         library = codegen.create_library(_PLACEHOLDER)
         module = library.create_ir_module(_PLACEHOLDER)

@@ -8,6 +8,7 @@ from trivet.core.layout import Layout
 from trivet.fusion.backend import FusingBackend
 from trivet.fusion.generator import Generator, Launch, Memory, Program
 from trivet.fusion.graph import COMBINERS, identity
+from trivet.fusion.interrupts import uninterrupted
 from trivet.fusion.kernel import (
     KEPT,
     REDUCED,
@@ -30,5 +31,5 @@ __all__ = [
     "COMBINERS", "KEPT", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend", "Generator",
     "Instruction", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
     "Recording", "Size", "Stage", "Tiling", "Writer", "axes_of", "identity", "may_round",
-    "reported_call", "spell_number",
+    "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip
