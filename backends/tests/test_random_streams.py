@@ -47,6 +47,16 @@ def test_numpy_carries_into_the_high_word_between_chunks():
     np.testing.assert_array_equal(blocks, expected)
 
 
+@pytest.mark.parametrize("key", [(1, 2), (2**32 - 1, 2**32 - 1)])
+@pytest.mark.parametrize("count", [0, 1, 7, 2 * on_numpy._FEW // 3, 2 * on_numpy._FEW + 1])
+@pytest.mark.parametrize("streams", [(15 << 28,), (0, 1 << 28, 2 << 28)])
+def test_numpy_gives_each_stream_its_own_words(key, count, streams):
+    words = on_numpy._words(np.array(key, np.uint32), streams, count)
+    for row, stream in zip(words, streams, strict=True):
+        blocks = oracle.threefry(key, np.arange(count), np.full(count, stream))
+        np.testing.assert_array_equal(row, blocks.reshape(-1)[:count])
+
+
 def test_torch_carries_into_the_high_word_between_chunks(monkeypatch):
     torch = pytest.importorskip("torch")
     monkeypatch.setattr("trivet_torch.random._CHUNK", 64)

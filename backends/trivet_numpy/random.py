@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+import struct
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ PARITY = 0x1BD11BDA
 
 _MASK = 2**32 - 1
 _CHUNK = 1 << 16  # blocks; a power of two, so that a chunk's counters share their high word
-_FEW = 10  # blocks that take Python as long as the hundred ufunc calls
+_FEW = 110  # blocks that take Python as long as the hundred ufunc calls
+_ONE = (1).to_bytes(8, "little")
 # NumPy takes a 0-d array sooner than a number.
 _COUNTS = [np.array(count, np.uint32) for count in range(32)]
 
@@ -31,95 +33,112 @@ def _steps(key0: int, key1: int) -> Iterator[tuple[tuple[int, ...], int, int]]:
         yield rotations, schedule[step % 3], (schedule[(step + 1) % 3] + step) & _MASK
 
 
-def _block(key0: int, key1: int, low: int, high: int) -> tuple[int, int]:
-    a, b = low + key0, (high + key1) & _MASK
+def _few_blocks(key0: int, key1: int, counters: Sequence[int]) -> Array:
+    """The blocks' words in a row. Each block is 64 bits of `a` and `b`, so no carry leaves it."""
+    packed = int.from_bytes(struct.pack(f"<{len(counters)}Q", *counters), "little")
+    ones = int.from_bytes(_ONE * len(counters), "little")
+    mask = _MASK * ones
+    a, b = (packed & mask) + key0 * ones, ((packed >> 32 & mask) + key1 * ones) & mask
     for rotations, for_a, for_b in _steps(key0, key1):
         for rotation in rotations:
             a += b
-            b = ((b << rotation | b >> 32 - rotation) ^ a) & _MASK
-        a, b = a + for_a, (b + for_b) & _MASK
-    return a & _MASK, b
+            b = ((b << rotation | b >> 32 - rotation) ^ a) & mask
+        a, b = a + for_a * ones, (b + for_b * ones) & mask
+    words = (a & mask | b << 32).to_bytes(8 * len(counters), "little")
+    return np.frombuffer(words, "<u4").astype(np.uint32)
+
+
+def _fill_runs(runs: Array, key0: int, key1: int, firsts: Sequence[int]) -> None:
+    """Fill a run of blocks from each first counter. No run may reach a new high word."""
+    scratch = np.empty((3, *runs.shape[:2]), np.uint32)
+    a, b, spare = scratch[0], scratch[1], scratch[2]
+    counting = np.arange(runs.shape[1], dtype=np.uint32)
+    for run, first in enumerate(firsts):
+        np.add(counting, (first + key0) & _MASK, a[run])
+        b[run] = ((first >> 32) + key1) & _MASK
+    for rotations, for_a, for_b in _steps(key0, key1):
+        for rotation in rotations:
+            a += b
+            np.right_shift(b, _COUNTS[32 - rotation], spare)
+            b <<= _COUNTS[rotation]
+            b |= spare
+            b ^= a
+        a += for_a
+        b += for_b
+    runs[..., 0], runs[..., 1] = a, b
 
 
 def fill_blocks(blocks: Array, key0: int, key1: int, first: int) -> None:
     """Fill rows of two words, for the counters from `first`, which is a multiple of a chunk."""
-    counting = np.arange(min(len(blocks), _CHUNK), dtype=np.uint32)
-    scratch = np.empty((3, len(counting)), np.uint32)
     for start in range(0, len(blocks), _CHUNK):
-        chunk = blocks[start : start + _CHUNK]
-        a, b, spare = scratch[:, : len(chunk)]
-        high, low = divmod(first + start, 2**32)
-        np.add(counting[: len(chunk)], (low + key0) & _MASK, a)
-        b.fill((high + key1) & _MASK)
-        for rotations, for_a, for_b in _steps(key0, key1):
-            for rotation in rotations:
-                a += b
-                np.right_shift(b, _COUNTS[32 - rotation], spare)
-                b <<= _COUNTS[rotation]
-                b |= spare
-                b ^= a
-            a += for_a
-            b += for_b
-        chunk[:, 0], chunk[:, 1] = a, b
+        _fill_runs(blocks[None, start : start + _CHUNK], key0, key1, [first + start])
 
 
-def random_words(key: Array, stream: int, count: int, first_block: int = 0) -> Array:
+def _words(key: Array, streams: Streams, count: int, first_block: int = 0) -> Array:
+    """A row of words from each stream, all in one pass. They must lie within a chunk."""
+    key0, key1 = key.tolist()
+    length, firsts = (count + 1) // 2, [(stream << 32) + first_block for stream in streams]
+    if length * len(streams) <= _FEW:
+        blocks = _few_blocks(key0, key1, [first + n for first in firsts for n in range(length)])
+    else:
+        blocks = np.empty((len(streams), length, 2), np.uint32)
+        _fill_runs(blocks, key0, key1, firsts)
+    return blocks.reshape(len(streams), 2 * length)[:, :count]
+
+
+def random_words(key: Array, stream: int, count: int) -> Array:
+    if count <= 2 * _CHUNK:
+        return _words(key, (stream,), count)[0]
     key0, key1 = key.tolist()
     blocks = np.empty(((count + 1) // 2, 2), np.uint32)
-    if len(blocks) > _FEW or first_block:
-        fill_blocks(blocks, key0, key1, (stream << 32) + first_block)
-    else:
-        for low in range(len(blocks)):
-            blocks[low] = _block(key0, key1, low, stream)
+    fill_blocks(blocks, key0, key1, stream << 32)
     return blocks.reshape(-1)[:count]
 
 
 def _in_chunks(
-    key: Array, streams: Streams, shape: Shape, dtype: Any, finish: Callable[..., Array]
+    key: Array, streams: Streams, shape: Shape, dtype: Any, finish: Callable[[Array], Array]
 ) -> Array:
     """A draw whose elements are `finish` of a word from each stream, while those are cached."""
-    count, step = math.prod(shape), 2 * _CHUNK
+    count, step = math.prod(shape), 4 * _CHUNK >> len(streams)
     if count <= step:
-        words = [random_words(key, stream, count) for stream in streams]
-        return finish(*words).astype(dtype, copy=False).reshape(shape)
+        return finish(_words(key, streams, count)).astype(dtype, copy=False).reshape(shape)
     result = np.empty(count, dtype)
     for start in range(0, count, step):
         part = result[start : start + step]
-        part[:] = finish(*[random_words(key, stream, len(part), start // 2) for stream in streams])
+        part[:] = finish(_words(key, streams, len(part), start // 2))
     return result.reshape(shape)
 
 
 def _fractions(key: Array, streams: Streams, shape: Shape, dtype: DType) -> Array:
     def narrow(words: Array) -> Array:
-        return (words >> 8).view(np.int32).astype(np.float32) * 2.0**-24
+        return (words[0] >> 8).view(np.int32).astype(np.float32) * 2.0**-24
 
-    def wide(upper: Array, lower: Array) -> Array:
-        return (upper + (lower & 0xFFFFF800) * 2.0**-32) * 2.0**-32
+    def wide(words: Array) -> Array:
+        return (words[0] + (words[1] & 0xFFFFF800) * 2.0**-32) * 2.0**-32
 
     return _in_chunks(key, streams, shape, dtype.numpy, narrow if len(streams) == 1 else wide)
 
 
 def _normals(key: Array, streams: Streams, shape: Shape, dtype: DType) -> Array:
-    def finish(*words: Array) -> Array:
-        *digits, turns = words
-        fraction = digits.pop().astype(dtype.numpy) + 0.5
-        if digits:
-            fraction = digits[0] + fraction * 2.0**-32
-        angle = (turns.view(np.int32).astype(dtype.numpy) + 0.5) * (math.pi * 2.0**-32)
+    def finish(words: Array) -> Array:
+        fraction = words[-2].astype(dtype.numpy) + 0.5
+        if len(words) > 2:
+            fraction = words[0] + fraction * 2.0**-32
+        angle = (words[-1].view(np.int32).astype(dtype.numpy) + 0.5) * (math.pi * 2.0**-32)
         return np.sqrt(np.log(fraction * 2.0**-32) * -2) * np.sin(angle)
 
     return _in_chunks(key, streams, shape, dtype.numpy, finish)
 
 
 def _flags(key: Array, streams: Streams, shape: Shape, _: DType, threshold: int) -> Array:
-    return _in_chunks(key, streams, shape, np.bool, lambda words: words < threshold)
+    return _in_chunks(key, streams, shape, np.bool, lambda words: words[0] < threshold)
 
 
 def _integers(
     key: Array, streams: Streams, shape: Shape, dtype: DType, low: int, high: int
 ) -> Array:
-    def finish(upper: Array, lower: Array) -> Array:
-        upper, lower = upper * np.uint64(high - low), lower * np.uint64(high - low)
+    def finish(words: Array) -> Array:
+        upper, lower = words[0] * np.uint64(high - low), words[1] * np.uint64(high - low)
         lower >>= 32
         upper += lower
         upper >>= 32
@@ -134,8 +153,7 @@ def _integers(
 def threefry(key0: Array, key1: Array, low: Array, high: Array, is_second: Array) -> Array:
     if low.ndim or high.ndim:
         return NotImplemented
-    block = np.array(_block(int(key0), int(key1), int(low), int(high)), np.uint32)
-    return block.take(is_second)
+    return _few_blocks(int(key0), int(key1), [int(high) << 32 | int(low)]).take(is_second)
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {
