@@ -142,7 +142,7 @@ class NumbaBackend(BorrowingBackend):
                 self.call_library if name.startswith(_BORROWED) else self._if_small, name, native
             )
             for name, native in _LIBRARY.overrides.items()
-            if not name.endswith("_in_place")  # most of which may not decline
+            if not name.endswith(("_in_place", "_casting"))  # most of which may not decline
         } | {
             "threefry": self._threefry,
             "random_words": self._random_words,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trivet.backend import quiet
+from trivet.backend import DType, quiet
 from trivet_numpy.silence import silent
 
 Native = Callable[..., Any]
@@ -21,6 +21,22 @@ _FOR_COMPLEX = (
     "add", "subtract", "multiply", "divide", "negative", "conj", "equal", "abs", "sqrt", "exp",
     "log", "sin", "cos",
 )  # fmt: skip
+
+_CASTING = (
+    "add", "subtract", "multiply", "divide", "remainder", "atan2", "maximum", "minimum", "equal",
+    "less", "less_equal", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift",
+    "bitwise_right_shift", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh",
+)  # fmt: skip
+
+
+def _casting(ufunc: np.ufunc) -> Native:
+    """NumPy casts a buffer's worth at a time."""
+
+    def casting(dtype: DType, *operands: Any) -> Any:
+        signature = (dtype.numpy,) * len(operands) + (None,)
+        return quiet().run(ufunc, *operands, signature=signature, casting="unsafe")
+
+    return casting
 
 
 def _if_finite(ufunc: np.ufunc) -> Native:
@@ -59,6 +75,7 @@ def _clip(x: Any, least: Any, greatest: Any) -> Any:
 OVERRIDES: dict[str, Native] = {
     **{name: silent(getattr(np, name)) for name in (*_FOR_BOTH, *_FOR_REAL)},
     **{f"complex_{name}": silent(getattr(np, name)) for name in (*_FOR_BOTH, *_FOR_COMPLEX)},
+    **{f"{name}_casting": _casting(getattr(np, name)) for name in _CASTING},
     "logical_not": np.logical_not,
     "bitwise_invert": np.invert,
     "round": silent(np.rint),

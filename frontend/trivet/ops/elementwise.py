@@ -167,8 +167,10 @@ class Function(NamedTuple):
         result_kind = kind.device.kind(name, dtypes.bool if self.gives_bool else result_dtype)
         own = self.on_bools if dtype.is_bool else self.on_complex if dtype.is_complex else None
         recipe = own or self.recipe
+        casting = None
         if isinstance(recipe, str):
-            native = getattr(kind.backend, recipe)
+            casting = _casting_override(recipe, operands, kind)
+            native = casting or getattr(kind.backend, recipe)
             native = _mirror(native) if self.mirrored else native
         else:
             native = find_override(f"complex_{name}" if dtype.is_complex else name, kind)
@@ -176,11 +178,13 @@ class Function(NamedTuple):
                 whole: Callable[..., Tensor] = _dispatcher(self, len(operands))
                 return opaque(whole, *operands)
         if native:
-            inputs = tuple([as_operand(name, operand, kind) for operand in operands])
+            inputs = tuple(
+                o if casting and type(o) is Tensor else as_operand(name, o, kind) for o in operands
+            )
             result = call(name, native, shape, result_kind, inputs)
             if result._data is not NotImplemented:
                 key = tuple([o._kind if type(o) is Tensor else type(o) for o in given])
-                if planned := native if _needs_no_cast(key, kind) else _casting(native, key, kind):
+                if planned := _planned(native, key, kind, casts_itself=casting is not None):
                     plans[key if len(key) > 1 else key[0]] = planned, kind, result_kind
                 return result
         assert not isinstance(recipe, str)
@@ -203,24 +207,40 @@ def _needs_no_cast(key: tuple[Any, ...], kind: Kind) -> bool:
     return kind in key and all(part is kind or part in scalars for part in key)
 
 
-def _casting(
-    native: Callable[..., Any], key: tuple[Any, ...], kind: Kind
+def _are_single_casts(given: Sequence[object], dtype: DType) -> bool:
+    """Whether these are all kinds that the `cast` primitive alone takes to `dtype`."""
+    return dtype is not dtypes.bfloat16 and all(
+        type(part) is Kind and (dtype.is_complex or not part.dtype.is_complex) for part in given
+    )
+
+
+def _casting_override(
+    primitive: str, operands: Sequence[Settled], kind: Kind
 ) -> Callable[..., Any] | None:
-    """`native` for one or two operands of these kinds, if each is a single cast from `kind`."""
+    """The backend's call that casts operands as it goes, and so makes no copy of them."""
+    if native := find_override(f"{primitive}_casting", kind):
+        given = [operand._kind for operand in operands if isinstance(operand, Tensor)]
+        if any(part is not kind for part in given) and _are_single_casts(given, kind.dtype):
+            return functools.partial(native, kind.dtype)
+    return None
+
+
+def _planned(
+    native: Callable[..., Any], key: tuple[Any, ...], kind: Kind, *, casts_itself: bool
+) -> Callable[..., Any] | None:
+    """`native` for operands of these kinds as they come, if it can be had."""
+    if _needs_no_cast(key, kind):
+        return native
     dtype, cast, chosen = kind.dtype, kind.backend.cast, chosen_float.get()
     given = [part for part in key if part not in _SCALAR_TYPES["complex"]]
-    if (
-        len(key) > 2
-        or dtype is dtypes.bfloat16
-        or not all(
-            type(part) is Kind and (dtype.is_complex or not part.dtype.is_complex) for part in given
-        )
-    ):
+    if len(key) > 2 or not _are_single_casts(given, dtype):
         return None
-    casts_first, casts_last = (part in given and part is not kind for part in (key[0], key[-1]))
+    casts_first, casts_last = (
+        part in given and part is not kind and not casts_itself for part in (key[0], key[-1])
+    )
 
     def on_one(x: Any) -> Any:
-        return native(cast(x, dtype))
+        return native(cast(x, dtype) if casts_first else x)
 
     def on_two(a: Any, b: Any) -> Any:
         if chosen_float.get() is not chosen:
@@ -330,9 +350,10 @@ def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
         if y_key is kind or z_key is kind:
             shape = broadcast_together(name, *[o._shape for o in (x, y, z) if type(o) is Tensor])
         try:
+            a = x._data if x._view is None else x._view.current()._data
             b = unwrap(y) if y_key is kind else kind.scalar(name, y)
             c = unwrap(z) if z_key is kind else kind.scalar(name, z)
-            data = native(unwrap(x), b, c)
+            data = native(a, b, c)
         except Exception as error:
             reraise(error, kind.device)
         if data is NotImplemented:
