@@ -25,7 +25,16 @@ from trivet.backend import (
     import_to_host,
     quiet,
 )
-from trivet_numpy import convolution, creation, elementwise, fft, linalg, random, searching
+from trivet_numpy import (
+    attention,
+    convolution,
+    creation,
+    elementwise,
+    fft,
+    linalg,
+    random,
+    searching,
+)
 from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
 from trivet_numpy.erf import erf
 from trivet_numpy.searching import comparable
@@ -111,6 +120,7 @@ class NumPyBackend(LibraryBackend):
         **linalg.OVERRIDES,
         **fft.OVERRIDES,
         **convolution.OVERRIDES,
+        **attention.OVERRIDES,
         **random.OVERRIDES,
         **{
             f"{ufunc.__name__}_in_place": silent(lambda a, b, ufunc=ufunc: ufunc(a, b, a))

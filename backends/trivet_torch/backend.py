@@ -187,6 +187,9 @@ class TorchBackend(LibraryBackend):
         self.index_record.raise_if_bad()
         return array
 
+    def item(self, x: Tensor) -> Any:
+        return x.item() if self.on_host else self.to_host(x).item()
+
     def dlpack_device(self) -> tuple[int, int]:
         return (1, 0) if self._is_cpu else (2, self.device.index)
 

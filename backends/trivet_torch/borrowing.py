@@ -19,7 +19,6 @@ def from_numpy_backend(name: str, *args: Any) -> Any:
 
 
 def _as_tensor(result: Any) -> Any:
-    if not isinstance(result, np.ndarray | np.generic):
-        return result
-    array = np.asarray(result)
-    return torch.from_numpy(array.copy() if min(array.strides, default=0) < 0 else array)
+    if type(result) is not np.ndarray:
+        return torch.from_numpy(np.asarray(result)) if isinstance(result, np.generic) else result
+    return torch.from_numpy(result.copy() if min((0, *result.strides)) < 0 else result)

@@ -11,7 +11,9 @@ from torch import Tensor
 
 from trivet.backend import DType, Shape
 from trivet_numpy.creation import is_plain_range
-from trivet_torch.transfer import TO_TORCH
+from trivet_torch.borrowing import from_numpy_backend
+from trivet_torch.dimensions import FEW
+from trivet_torch.transfer import HOST, TO_TORCH
 from trivet_torch.unsigned import SIGNED, like
 
 
@@ -25,6 +27,8 @@ def _ramp(
     device: torch.device, count: int, start: float | None, step: float, last: float | None
 ) -> Tensor:
     """torch's `linspace` rounds otherwise."""
+    if count <= FEW and device == HOST:
+        return from_numpy_backend("ramp", count, start, step, last)  # type: ignore[no-any-return]
     values = torch.arange(count, dtype=torch.float64, device=device)
     if step != 1:
         values.mul_(step)

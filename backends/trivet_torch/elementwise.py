@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from trivet_torch.reductions import has_zero
 from trivet_torch.unsigned import SIGNED, binary, on_bits
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ _FOR_COMPLEX_ON_CPU = (
     "sqrt", "exp", "log", "sin", "cos", "sinh", "cosh", "asin", "atan", "asinh", "acosh", "atanh",
 )  # fmt: skip
 _FOR_FINITE_COMPLEX_ON_CPU = ("log1p", "tan", "tanh", "pow")
+_NOT_CLAMPED = frozenset({*SIGNED, torch.bool})
 
 
 def as_real(x: Tensor) -> Tensor:
@@ -89,17 +91,17 @@ def _with_number(general: Native, sign: int) -> Native:
 
 
 def _sign(x: Tensor) -> Any:
-    if x.is_floating_point() and (not x.is_cpu or math.isnan(x.sum())):
+    if x.is_floating_point() and (not x.is_cpu or math.isnan(x.sum().item())):
         return x.sign().add_(x.clamp(0, 0))  # `sign` makes 0 of NaN, and `clamp` keeps it
     return NotImplemented if x.dtype in SIGNED else x.sign()
 
 
 def _may_be_zero(x: Tensor) -> bool:
-    return not x.is_cpu or int(x.count_nonzero()) < x.numel()
+    return not x.is_cpu or has_zero(x)
 
 
 def _clip(x: Tensor, least: Tensor, greatest: Tensor) -> Any:
-    if x.dtype in SIGNED or x.dtype is torch.bool:
+    if x.dtype in _NOT_CLAMPED:
         return NotImplemented
     if least.ndim or greatest.ndim or not (least.is_cpu and greatest.is_cpu):
         if x.is_floating_point() and (_may_be_zero(least) or _may_be_zero(greatest)):
@@ -108,7 +110,7 @@ def _clip(x: Tensor, least: Tensor, greatest: Tensor) -> Any:
             return x.clamp(least, greatest)
         return torch.minimum(torch.maximum(x, least), greatest)  # which take a host scalar
     low, high = least.item(), greatest.item()
-    if not x.is_cpu and x.is_floating_point() and not (low and high):
+    if not (low and high) and not x.is_cpu and x.is_floating_point():
         return NotImplemented
     return x.clamp(low, high)
 

@@ -48,10 +48,30 @@ def _guarded(factorise: Factorisation) -> Factorisation:
     return guarded
 
 
+def _direct_method(name: str) -> Factorisation:
+    """For one matrix on the CPU, reading the status takes less than torch's own look at it."""
+    raising, with_status = getattr(torch.linalg, name), getattr(torch.linalg, f"{name}_ex")
+
+    def method(x: Tensor, *others: Tensor) -> tuple[Tensor]:
+        if x.ndim > 2 or not x.is_cpu:
+            return (raising(x, *others),)
+        result, status = with_status(x, *others)
+        if status.item():
+            raise np.linalg.LinAlgError
+        return (result,)
+
+    return method
+
+
+def _lies_from(sizes: Tensor, least: float) -> bool:
+    """Whether all are finite and no less than `least`. It waits for the device."""
+    low, high = torch.aminmax(sizes) if sizes.ndim else (sizes, sizes)
+    return low.item() >= least and high.item() < math.inf
+
+
 def _det(x: Tensor) -> tuple[Tensor]:
     product = torch.linalg.det(x)
-    least, greatest = torch.aminmax(product.abs())
-    if not (float(least) > 0 and float(greatest) < math.inf):  # perhaps only along the way
+    if not _lies_from(product.abs(), math.ulp(0)):  # perhaps it left the range only along the way
         sign, logarithm = _slogdet(x)
         product = torch.where(product.isfinite() & (product != 0), product, sign * logarithm.exp())
     return (product,)
@@ -118,15 +138,18 @@ def _scaled_norm(x: Tensor, axes: Axes) -> Tensor:
 
 
 def _euclidean_norm(backend: TorchBackend, x: Tensor, axes: Axes) -> Any:
-    if not (axes and x.numel()) or x.ndim >= MOST_DIMENSIONS:
+    ndim, size = x.ndim, x.numel()
+    if not (axes and size) or ndim >= MOST_DIMENSIONS:
         return NotImplemented
     if not backend.on_host:  # scaling everything costs less than waiting to see if it is needed
         return _scaled_norm(x, axes)
-    if len(axes) == x.ndim and x.is_contiguous():
-        x, axes = x.view(-1), (0,)
-    norm = _norm_in_blocks(x, axes)
-    least, greatest = map(float, torch.aminmax(norm) if norm.ndim else (norm, norm))
-    return norm if least >= _LEAST_NORMS[norm.dtype] and greatest < math.inf else NotImplemented
+    if size <= _BLOCK:
+        norm = torch.linalg.vector_norm(x, 2, axes)
+    elif len(axes) == ndim and x.is_contiguous():
+        norm = _norm_in_blocks(x.view(-1), (0,))
+    else:
+        norm = _norm_in_blocks(x, axes)
+    return norm if _lies_from(norm, _LEAST_NORMS[norm.dtype]) else NotImplemented
 
 
 def _diagonal(backend: TorchBackend, x: Tensor, offset: int) -> Tensor:
@@ -134,11 +157,11 @@ def _diagonal(backend: TorchBackend, x: Tensor, offset: int) -> Tensor:
 
 
 _FACTORISATIONS: dict[str, Factorisation] = {
-    "linalg_solve": lambda a, b: (torch.linalg.solve(a, b),),
-    "linalg_inv": lambda x: (torch.linalg.inv(x),),
+    "linalg_solve": _direct_method("solve"),
+    "linalg_inv": _direct_method("inv"),
     "linalg_det": _det,
     "linalg_slogdet": _slogdet,
-    "linalg_cholesky": lambda x: (torch.linalg.cholesky(x),),
+    "linalg_cholesky": _direct_method("cholesky"),
     "linalg_qr": lambda x, complete: torch.linalg.qr(x, "complete" if complete else "reduced"),
     "linalg_svd": _svd,
     "linalg_eigh": lambda x, vectors: (

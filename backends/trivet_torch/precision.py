@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -69,24 +70,25 @@ def _cudnn_flag(name: str, value: bool) -> Undo | None:
 
 
 _backends: Any = torch.backends
-_has_been_lowered = False
+_ever_lowered: set[str] = set()
 _read_precision = torch._C._get_fp32_precision_getter
 
 
-def is_full_on_cpu() -> bool:
-    """Whether `ON_CPU` has nothing to do, found in a tenth of the time that entering it takes."""
-    global _has_been_lowered
-    if _read_precision("mkldnn", "matmul") not in ("none", "ieee"):
-        _has_been_lowered = True
-    # Once it has, another thread may be holding it up only for the time being.
-    return not _has_been_lowered
+def is_full_on_cpu(operation: str = "matmul") -> bool:
+    """Whether a switch needs no holding, found in a tenth of the time that holding it takes."""
+    if _read_precision("mkldnn", operation) not in ("none", "ieee"):
+        _ever_lowered.add(operation)
+    # Once it has been lowered, another thread may be holding it up only for the time being.
+    return operation not in _ever_lowered
 
 
-def _ieee_on_cpu() -> Undo | None:
-    return None if is_full_on_cpu() else _ieee_float32(_backends.mkldnn.matmul)
+def _ieee_on_cpu(operation: str) -> Undo | None:
+    flags = getattr(_backends.mkldnn, operation)
+    return None if is_full_on_cpu(operation) else _ieee_float32(flags)
 
 
-ON_CPU = FullPrecision(_ieee_on_cpu)
+_AS_IT_IS = contextlib.nullcontext()
+ON_CPU = FullPrecision(functools.partial(_ieee_on_cpu, "matmul"))
 ON_CUDA = {
     torch.float64: FullPrecision(),
     torch.float32: FullPrecision(functools.partial(_ieee_float32, _backends.cuda.matmul)),
@@ -98,7 +100,7 @@ ON_CUDA = {
         functools.partial(_float32_reductions, "allow_bf16_reduced_precision_reduction")
     ),
 }
-_CPU_CONVOLUTIONS = FullPrecision(functools.partial(_ieee_float32, _backends.mkldnn.conv))
+_CPU_CONVOLUTIONS = FullPrecision(functools.partial(_ieee_on_cpu, "conv"))
 _CUDA_CONVOLUTIONS = FullPrecision(
     functools.partial(_ieee_float32, _backends.cudnn.conv),
     functools.partial(_cudnn_flag, "deterministic", True),
@@ -106,14 +108,18 @@ _CUDA_CONVOLUTIONS = FullPrecision(
 )
 
 
-def of_products(x: torch.Tensor) -> FullPrecision:
+def of_products(x: torch.Tensor) -> contextlib.AbstractContextManager[None]:
     """For matrix products of floats like `x`."""
-    return ON_CPU if x.is_cpu else ON_CUDA[x.dtype]
+    if not x.is_cpu:
+        return ON_CUDA[x.dtype]
+    return _AS_IT_IS if is_full_on_cpu() else ON_CPU
 
 
-def of_convolutions(x: torch.Tensor) -> FullPrecision:
+def of_convolutions(x: torch.Tensor) -> contextlib.AbstractContextManager[None]:
     """Needed beside `of_products`, since torch does some convolutions as matrix products."""
-    return _CPU_CONVOLUTIONS if x.is_cpu else _CUDA_CONVOLUTIONS
+    if not x.is_cpu:
+        return _CUDA_CONVOLUTIONS
+    return _AS_IT_IS if is_full_on_cpu("conv") else _CPU_CONVOLUTIONS
 
 
 def without_cuda_autocast(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -70,3 +70,8 @@ def argmin(x: Tensor, axis: int) -> Tensor:
     if x.dtype is torch.bool or not x.numel():
         return NotImplemented  # type: ignore[no-any-return]
     return ordered(x).argmin(axis)
+
+
+def has_zero(x: Tensor) -> bool:
+    """For a tensor on the host."""
+    return x.count_nonzero().item() != x.numel()

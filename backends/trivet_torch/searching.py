@@ -90,7 +90,7 @@ def _write_masked_in_place(x: Tensor, mask: Tensor, values: Tensor, on_host: boo
     elif not values.ndim:  # `masked_fill_` would read the value on the host
         torch.where(mask, values, target, out=target)
     elif on_host and x.numel() <= FEW and x.ndim:
-        target.index_put_((mask,), values)
+        target.masked_scatter_(mask, values)
     else:
         if target.is_contiguous() or not x.ndim:
             target, mask = target.view(-1), mask.reshape(-1)
@@ -171,6 +171,11 @@ def _allclose(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor, equal_nan: bool)
     relative, absolute = rtol.item(), atol.item()
     if not (0 <= relative < 0.5 and 0 <= absolute < 1):  # torch differs where its bound overflows
         return NotImplemented
+    if x.numel() and y.numel():
+        bound = y.abs().mul_(rtol).add_(atol)
+        # The excess is NaN only where a NaN or an infinity needs the library's further passes.
+        if not math.isnan((excess := (x - y).abs_().sub_(bound).max()).item()):
+            return excess <= 0
     return torch.isclose(x, y, relative, absolute, equal_nan).all()
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import MOST_DIMENSIONS, along
+from trivet_torch.reductions import has_zero
 from trivet_torch.unsigned import from_ordered, ordered
 
 
@@ -47,10 +48,10 @@ def topk_indices(x: Tensor, k: int, axis: int, largest: bool, on_host: bool) -> 
     x = ordered(x)
     if on_host:
         values, picked = x.topk(k + 1, axis, largest)
+        picked = picked.narrow_copy(axis, 0, k)
         better, worse = values.narrow(axis, 0, k), values.narrow(axis, 1, k)
-        picked = picked.narrow(axis, 0, k)
-        if (better > worse if largest else better < worse).all():
-            return picked.contiguous()
+        if not has_zero(better > worse if largest else better < worse):
+            return picked
         is_open = _same(better.select(axis, -1), worse.select(axis, -1))
     else:
         picked = x.topk(k, axis, largest, sorted=False).indices

@@ -11,6 +11,7 @@ from torch import Tensor
 from trivet_torch import precision
 from trivet_torch.nn import cuda_attention
 from trivet_torch.nn.kernels import Shapes, aten, kernel, only_wanted
+from trivet_torch.reductions import has_zero
 
 
 def _unexpanded(x: Tensor) -> Tensor:
@@ -31,7 +32,7 @@ def _added_terms(query: Tensor, bias: Tensor | None, mask_out: Tensor | None) ->
 
 
 def _with_dense_rows(x: Tensor) -> Tensor:
-    *_, row_stride, stride = x.stride()
+    _, _, row_stride, stride = x.stride()
     is_dense = stride == 1 and row_stride >= x.shape[3]
     return x if is_dense else x.clone(memory_format=torch.contiguous_format)
 
@@ -72,12 +73,12 @@ def _attention(
     if not is_cpu:
         return cuda_attention.forward(query, key, value, terms, causal, scale)
     operands = _with_dense_rows(query), _with_dense_rows(key), _with_dense_rows(value)
-    with precision.ON_CPU:
+    with precision.of_products(query):
         out, logsumexp = torch._scaled_dot_product_flash_attention_for_cpu(
             *operands, **_cpu_options(query, key, terms, causal, scale)
         )
     # The kernel can take a row of NaN for one that is fully masked, which it marks with a 0.
-    if not logsumexp.all() and _may_score_nan(query, key, terms):
+    if has_zero(logsumexp) and _may_score_nan(query, key, terms):
         return NotImplemented
     return out, logsumexp
 
@@ -109,7 +110,7 @@ def _attention_backward(
             g, query, key, value, terms, causal, scale, out, logsumexp
         )
         return only_wanted(cotangents, shapes)
-    with precision.ON_CPU:
+    with precision.of_products(g):
         cotangents = aten._scaled_dot_product_flash_attention_for_cpu_backward.default(
             *map(_with_dense_rows, (g, query, key, value, out)),
             logsumexp,

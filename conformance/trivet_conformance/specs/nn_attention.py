@@ -127,5 +127,6 @@ SPECS = [
             ),
             **needs_floats("attention", _X, _X, first="query"),
         },
+        composite="attention visible_shares",
     ),
 ]

@@ -54,7 +54,9 @@ class Backend(Protocol[A]):
 
     Those that start with `fft_` or `linalg_` have no definition in primitives, and a device
     without one raises `UnsupportedError`. One with several results returns a tuple. Those such as
-    `add_in_place` consume their first argument, as the writes do.
+    `add_in_place` consume their first argument, as the writes do. Those such as `add_casting`
+    take a dtype, then an elementwise primitive's operands before their casts to it, and may not
+    decline.
     """
 
     known_gaps: Mapping[str, str] = MappingProxyType({})
@@ -82,6 +84,10 @@ class Backend(Protocol[A]):
     def scalar(self, value: Scalar, dtype: DType) -> A:
         """A Python number, for use only as an elementwise operand beside a real array."""
         return self.full((), value, dtype)
+
+    def item(self, x: A) -> Any:
+        """The only element as a Python number, with the wait and the errors of `to_host`."""
+        return self.to_host(x).item()
 
     def evaluate(self, arrays: Sequence[A]) -> None:
         """Start the work that the arrays wait for."""

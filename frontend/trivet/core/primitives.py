@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,8 @@ from trivet.core.tracing import active_tracer, opaque
 Reduce = Literal["add", "mul", "min", "max"]
 Checks = tuple[IndexCheck | None, ...]
 
+R = TypeVar("R")
+
 
 def kind_of(x: Tensor, dtype: DType) -> Kind:
     """The kind of a tensor of `dtype` on the device of `x`."""
@@ -47,24 +49,33 @@ def from_host(array: NDArray[Any], kind: Kind, *, donate: bool) -> Tensor:
 
 
 def to_host(x: Tensor) -> NDArray[Any]:
+    return _read(x, x._kind.backend.to_host)
+
+
+def item(x: Tensor) -> Scalar:
+    """The only element."""
+    return _read(x, x._kind.backend.item)  # type: ignore[no-any-return]
+
+
+def _read(x: Tensor, read: Callable[[Any], R]) -> R:
     if tracer := active_tracer.get():
         tracer.refuse_read()
     array = unwrap(x)
     if type(array) is Held:
         array.rehearsal.is_repeatable, array = False, array.array
     try:
-        return x._kind.backend.to_host(array)
+        return read(array)
     except Exception as error:
         reraise(error, x.device)
 
 
 def satisfies(x: Tensor, condition: Callable[[Any], bool]) -> bool:
-    """A condition on the only element, which a routine can check, unlike one on `to_host(x)`."""
+    """A condition on the only element, which a routine can check, unlike one on `item(x)`."""
     if type(held := unwrap(x)) is not Held:
-        return condition(to_host(x).item())
-    read = x._kind.backend.to_host
+        return condition(item(x))
+    read = x._kind.backend.item
     try:
-        return held.rehearsal.call(lambda array: condition(read(array).item()), held)  # type: ignore[no-any-return]
+        return held.rehearsal.call(lambda array: condition(read(array)), held)  # type: ignore[no-any-return]
     except Exception as error:
         reraise(error, x.device)
 

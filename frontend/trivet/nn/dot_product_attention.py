@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from trivet.core import aliasing, dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import backward_composite, composite_with_residuals
+from trivet.core.dispatch import backward_composite, composite, composite_with_residuals, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.core.layout import Shape, common_shape
 from trivet.core.routines import routine
@@ -145,14 +145,21 @@ def _weights_by_block(
         scores = primitives.reshape(scaled @ key.mT, shape)
         if bias is not None:
             scores = scores + wide(_rows(bias, block))
-        if mask_out is not None:
-            scores = where(_rows(mask_out, block), -math.inf, scores)
-        if causal:
-            row, column = [
-                primitives.positions(shape, a, primitives.index_kind(key)) for a in (2, 3)
-            ]
-            scores = where(column > row + (start + keys - queries), -math.inf, scores)
-        yield block, shares(scores, (3,)) if keys else scores
+        hidden = None if mask_out is None else _rows(mask_out, block)
+        diagonal = start + keys - queries if causal else None
+        yield block, _visible_shares(scores, hidden, diagonal) if keys else scores
+
+
+@composite(like_first)
+def _visible_shares(scores: Tensor, hidden: Tensor | None, diagonal: int | None) -> Tensor:
+    """The `shares` of each row's scores, without those that are hidden or above a diagonal."""
+    if hidden is not None:
+        scores = where(hidden, -math.inf, scores)
+    if diagonal is not None:
+        kind = primitives.index_kind(scores)
+        row, column = [primitives.positions(scores._shape, axis, kind) for axis in (2, 3)]
+        scores = where(column > row + diagonal, -math.inf, scores)
+    return shares(scores, (3,))
 
 
 def _mixed(weights: Tensor, x: Tensor) -> Tensor:

@@ -42,8 +42,7 @@ def item(x: Tensor) -> Scalar:
     """The only element, as a Python number."""
     if x.size != 1:
         raise TrivetValueError(f"item: needs exactly one element, got shape {x.shape}")
-    value: Scalar = primitives.to_host(x).item()
-    return value
+    return primitives.item(x)
 
 
 def to_bool(x: Tensor) -> bool:
@@ -51,13 +50,13 @@ def to_bool(x: Tensor) -> bool:
         raise TrivetValueError(
             f"bool: the truth of a tensor of shape {x.shape} is ambiguous; use any or all"
         )
-    return bool(item(x))
+    return bool(primitives.item(x))
 
 
 def _number(operation: str, x: Tensor) -> Scalar:
     if x.shape:
         raise TrivetTypeError(f"{operation}: needs a 0-d tensor, got shape {x.shape}")
-    return item(x)
+    return primitives.item(x)
 
 
 def _real_number(operation: str, x: Tensor) -> float:

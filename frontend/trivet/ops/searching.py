@@ -54,7 +54,7 @@ def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
 
 def count_true(mask: Tensor) -> int:
     """The one wait for the device that a result of data-dependent size needs."""
-    return int(primitives.to_host(_count_nonzero(mask, tuple(range(len(mask._shape))))))
+    return int(primitives.item(_count_nonzero(mask, tuple(range(len(mask._shape))))).real)
 
 
 @composite(lambda mask, count: ((count,), primitives.index_kind(mask)))
