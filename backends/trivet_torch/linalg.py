@@ -82,6 +82,10 @@ def _slogdet(x: Tensor) -> tuple[Tensor, Tensor]:
     return sign.add_(0.0), logarithm  # a singular matrix can have the sign -0.0
 
 
+def _qr(x: Tensor, complete: bool) -> Any:
+    return torch.linalg.qr(x, "complete" if complete else "reduced")
+
+
 def _svd(x: Tensor, mode: str) -> Any:
     driver = "gesvd" if x.is_cuda and max(x.shape[-2:]) > _LARGEST_FOR_JACOBI else None
     if mode == "values":
@@ -162,7 +166,7 @@ _FACTORISATIONS: dict[str, Factorisation] = {
     "linalg_det": _det,
     "linalg_slogdet": _slogdet,
     "linalg_cholesky": _direct_method("cholesky"),
-    "linalg_qr": lambda x, complete: torch.linalg.qr(x, "complete" if complete else "reduced"),
+    "linalg_qr": _qr,
     "linalg_svd": _svd,
     "linalg_eigh": lambda x, vectors: (
         torch.linalg.eigh(x) if vectors else (torch.linalg.eigvalsh(x),)
