@@ -54,6 +54,20 @@ def test_topk_takes_the_first_of_ties_in_any_row(device, shape, axis, distinct, 
     np.testing.assert_array_equal(found.numpy(), expected)
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((20_011,), 0), ((3, 9001), 1), ((2, 8000, 3), 1)])
+@pytest.mark.parametrize("distinct", [1, 3, 3000, 10**6])
+@pytest.mark.parametrize("nans", [0, 2, 200])
+@pytest.mark.parametrize("largest", [True, False])
+def test_topk_of_long_rows_looks_into_the_right_blocks(shape, axis, distinct, nans, largest):
+    x = RANDOM.integers(distinct, size=shape).astype(np.float32)
+    x.flat[RANDOM.integers(x.size, size=nans)] = np.nan
+    x.flat[-1] = distinct if largest else -1  # after the last whole block
+    ranks = np.nan_to_num(x, nan=np.inf)
+    expected = np.argsort(-ranks if largest else ranks, axis, stable=True).take(range(7), axis)
+    found = tv.topk(tv.asarray(x, device="numpy"), 7, axis=axis, largest=largest).indices
+    np.testing.assert_array_equal(found.numpy(), expected)
+
+
 @pytest.mark.parametrize("size", [1024, 70_001])
 def test_bincount(size):
     x, weights = RANDOM.integers(50, size=size), RANDOM.integers(9, size=size) / 4

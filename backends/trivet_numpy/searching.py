@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ Array = Any
 
 # Below this many elements, a selection costs more than the sort that it saves.
 _LEAST_TO_SELECT = 1024
+_SHORTEST_BLOCK = 32  # whose extreme is found sooner than it is partitioned
 _PIECE = 1 << 16  # elements whose temporaries fit the cache
 _SIGNED = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 
@@ -86,6 +88,31 @@ def _topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
     size = rows.shape[-1]
     if x.size < _LEAST_TO_SELECT or 2 * k > size:
         return NotImplemented
+    block = math.isqrt(size // k)
+    if block < _SHORTEST_BLOCK:
+        found = _selected(rows, k, largest)
+    else:
+        found = _selected_by_blocks(rows, k, largest, block)
+    return found if found is NotImplemented else found.swapaxes(axis, -1)
+
+
+def _selected_by_blocks(rows: Array, k: int, largest: bool, block: int) -> Array:
+    """The first `k` elements lie in the first `k` blocks by their extremes, or after all blocks."""
+    *batch, size = rows.shape
+    end = size - size % block
+    extreme = np.maximum if largest else np.fmin  # NaN is greatest
+    best = _selected(extreme.reduce(rows[..., :end].reshape(*batch, -1, block), -1), k, largest)
+    if best is NotImplemented:
+        return best
+    inside = (np.sort(best)[..., None] * block + np.arange(block)).reshape(*batch, -1)
+    after = np.broadcast_to(np.arange(end, size), (*batch, size - end))
+    places = np.concatenate([inside, after], -1)
+    found = _selected(np.take_along_axis(rows, places, -1), k, largest)
+    return found if found is NotImplemented else np.take_along_axis(places, found, -1)
+
+
+def _selected(rows: Array, k: int, largest: bool) -> Array:
+    size = rows.shape[-1]
     place = size - k if largest else k - 1
     threshold = np.partition(rows, place)[..., place, None]
     if np.isnan(threshold).any():
@@ -101,7 +128,7 @@ def _topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
     step = -1 if largest else 1  # reversed before and after the sort, ties keep their order
     picked = picked[..., ::step]
     order = np.take_along_axis(rows, picked, -1).argsort(kind="stable")[..., ::step]
-    return np.take_along_axis(picked, order, -1).swapaxes(axis, -1)
+    return np.take_along_axis(picked, order, -1)
 
 
 def _grouped(x: Array) -> Array:
