@@ -10,7 +10,7 @@ import pytest
 import trivet as tv
 from trivet.backend import use_overrides
 from trivet_conformance import Outcome, generate, run_case
-from trivet_dask import from_dask, movement, reductions, to_dask
+from trivet_dask import from_dask, movement, products, reductions, scans, to_dask
 
 
 @pytest.fixture(autouse=True)
@@ -74,9 +74,9 @@ def test_any_chunks_give_numpys_answer(name, chunk_size):
 @pytest.mark.parametrize(
     ("module", "name", "faulty", "cases"),
     [
-        (reductions, "_fold", lambda ufunc, *parts: parts[0], "reductions/sum/any/float32-odd"),
-        (reductions, "_fold", lambda ufunc, *parts: parts[0], "products/matmul/"),
-        (reductions, "_carried", lambda *given: given[3], "reductions/cumulative_sum/"),
+        (reductions, "fold", lambda ufunc, *parts: parts[0], "reductions/sum/any/float32-odd"),
+        (products, "fold", lambda ufunc, *parts: parts[0], "products/matmul/"),
+        (scans, "_carried", lambda *given: given[3], "reductions/cumulative_sum/"),
         (movement, "_assemble", lambda cuts, *parts: parts[0], "sorting/sort/"),
     ],
 )
@@ -158,6 +158,21 @@ def test_bits_do_not_depend_on_what_was_evaluated():
     assert program(tv.evaluate) == program(lambda *_: None)
 
 
+def test_bits_do_not_depend_on_where_a_chunk_lies():
+    """Workers get chunks as copies, and at any address."""
+
+    def bits(chunk, twin):
+        x, y = [
+            from_dask(da.from_delayed(dask.delayed(own), own.shape, own.dtype))
+            for own in (chunk, twin)
+        ]
+        return [z.numpy().tobytes() for z in (x.T @ y, x.sum(), x.var())]
+
+    values = np.random.default_rng(0).standard_normal((7001, 9), np.float32)
+    unaligned = np.frombuffer(b" " + values.tobytes(), np.float32, offset=1).reshape(values.shape)
+    assert bits(values, values) == bits(values, values.copy()) == bits(unaligned, unaligned)
+
+
 def test_random_words_carry_into_the_high_word_inside_a_chunk():
     def across_the_carry(device):
         key = tv.random.key(5, device=device)
@@ -167,6 +182,18 @@ def test_random_words_carry_into_the_high_word_inside_a_chunk():
         native = across_the_carry("dask").tolist()
         with use_overrides(False):
             assert across_the_carry("dask").tolist() == native
+
+
+@pytest.mark.parametrize("greatest", [9, 70_000])
+@pytest.mark.parametrize("minlength", [0, 20])
+def test_bincount_joins_chunks_with_different_ranges(greatest, minlength):
+    values, weights = np.array([1, 0, 1, greatest, 2, 3, 3], np.uint32), np.arange(7.0)
+    x, terms = from_dask(da.from_array(values, 3)), from_dask(da.from_array(weights, 2))
+    for ours, numpys in [(None, None), (terms, weights)]:
+        found = tv.bincount(x, weights=ours, minlength=minlength).numpy()
+        np.testing.assert_array_equal(found, np.bincount(values, numpys, minlength), strict=True)
+    with pytest.raises(ValueError, match="cannot be negative, got -1"):
+        tv.bincount(x.astype(tv.int32) - 1)
 
 
 def test_what_cannot_be_chunked_is_refused_at_once():

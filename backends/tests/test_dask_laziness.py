@@ -73,6 +73,31 @@ def test_neither_side_sees_the_others_later_writes():
     assert array.compute().tolist() == [0, 2, 0, 0]
 
 
+@pytest.mark.parametrize("settle", [tv.evaluate, tv.Tensor.tolist])
+@pytest.mark.parametrize(
+    "view", [lambda x: x, lambda x: x.T, lambda x: tv.concat([x, x]), lambda x: x[[1, 0]]]
+)
+def test_a_result_outlives_the_files_that_it_came_from(tmp_path, view, settle):
+    da.to_npy_stack(tmp_path, da.zeros((4, 3), chunks=2))
+    x = view(from_dask(da.from_npy_stack(tmp_path)))  # which maps them
+    settle(x)
+    da.to_npy_stack(tmp_path, da.ones((4, 3), chunks=2))
+    assert not x.numpy().any()
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "text"),
+    [
+        (lambda chunk: chunk[:1], ValueError, r"shape \(3,\), which came out as \(1,\)"),
+        (lambda chunk: np.ma.masked_less(chunk, 2), TypeError, "got a MaskedArray"),
+    ],
+)
+def test_a_chunk_that_is_not_as_declared_is_refused(change, kind, text):
+    x = from_dask(da.ones(6, chunks=3).map_blocks(change, meta=np.empty(0)))
+    with pytest.raises(kind, match=text):
+        x.mean().item()
+
+
 @pytest.mark.parametrize(
     "values", [np.float32(3), np.zeros((0, 2), "i2"), np.arange(3, dtype=">u2")]
 )
@@ -122,7 +147,7 @@ def slope(x):
         (lambda x: tv.any((x < 0) | (x > 1)), 1),
         (slope, 1),
         (lambda x: tv.topk(x, 2, axis=0).indices, 1),
-        (lambda x: tv.bincount((x.reshape(-1) * 5).astype(tv.int32)), 3),
+        (lambda x: tv.bincount((x.reshape(-1) * 5).astype(tv.int32)), 1),
         (lambda x: tv.abs((x - x.mean(axis=0)) / x.std(axis=0)).max(), 2),
         (lambda x: tv.nn.softmax(x, axis=0).max(), 3),
         (lambda x: tv.cumulative_sum(x, axis=0).mean(), 2),

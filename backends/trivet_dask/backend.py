@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 import trivet as tv
 from trivet.backend import DTYPES, Backend, DType
-from trivet_dask import elementwise, evaluation, lookups, movement, reductions, reshaping
+from trivet_dask import (
+    elementwise,
+    evaluation,
+    lookups,
+    movement,
+    products,
+    reductions,
+    reshaping,
+    scans,
+)
 from trivet_dask.chunks import fine_chunks
 from trivet_dask.kernels import COMPLEX_FOR, PART_OF, primitive
 from trivet_dask.nodes import Array, Node
@@ -28,8 +37,10 @@ def _on_arrays(function: Callable[..., Any], *first: Any) -> Any:
 
     def call(*arguments: Any) -> Any:
         result = function(*first, *map(_node, arguments))
-        if type(result) is not Node:
-            return result if result is NotImplemented else tuple(map(Node.array, result))
+        if result is NotImplemented:
+            return result
+        if type(result) is tuple:
+            return tuple([item.array() if type(item) is Node else item for item in result])
         evaluation.limit_chain(result)
         return result.array()
 
@@ -52,7 +63,7 @@ def _conversion(name: str, x: Node, dtype: DType) -> Node:
 
 
 def _argsort(x: Node, axis: int) -> Node:
-    return reductions.along("argsort", x, axis, x.shape[axis], tv.int64, primitive("argsort", axis))
+    return scans.along("argsort", x, axis, x.shape[axis], tv.int64, primitive("argsort", axis))
 
 
 class DaskBackend(Backend[Array]):
@@ -127,7 +138,7 @@ class DaskBackend(Backend[Array]):
     max = _on_arrays(reductions.reduce, "max")
     min = _on_arrays(reductions.reduce, "min")
     argmax = _on_arrays(reductions.argmax)
-    cumsum = _on_arrays(reductions.scan, "cumsum")
-    cumprod = _on_arrays(reductions.scan, "cumprod")
+    cumsum = _on_arrays(scans.scan, "cumsum")
+    cumprod = _on_arrays(scans.scan, "cumprod")
     argsort = _on_arrays(_argsort)
-    matmul = _on_arrays(reductions.matmul)
+    matmul = _on_arrays(products.matmul)

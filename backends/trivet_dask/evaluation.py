@@ -81,7 +81,7 @@ def _at_hand(node: Node) -> dict[Index, Any] | None:
 
 
 def _is_pending(node: Node) -> bool:
-    return not isinstance(node.source, Stored) or node.source.collection is not None
+    return not isinstance(node.source, Stored)
 
 
 def _keep(results: dict[Node, dict[Index, Any]]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -11,8 +12,16 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, TaskRef
 
 import trivet as tv
-from trivet.backend import TrivetTypeError, TrivetValueError, array_of, from_numpy, tensor_of
-from trivet_dask.chunks import edges_of, indices, lengths
+from trivet.backend import (
+    DType,
+    Shape,
+    TrivetTypeError,
+    TrivetValueError,
+    array_of,
+    from_numpy,
+    tensor_of,
+)
+from trivet_dask.chunks import Index, edges_of, indices, lengths, shape_at
 from trivet_dask.nodes import Node, Step, Stored
 from trivet_dask.tasks import Graph
 
@@ -40,17 +49,32 @@ def from_dask(array: da.Array, /) -> tv.Tensor:
     shape = tuple(map(int, array.shape))
     if 0 in shape:
         return tv.zeros(shape, dtype=dtype, device="dask")
-    # A chunk may have another byte order, or even another dtype than its array declares.
-    meta = np.empty((0,) * len(shape), dtype.numpy)
-    array = array.map_blocks(np.asarray, dtype.numpy, meta=meta)
     filled = [[k for k, length in enumerate(along) if length] for along in array.chunks]
     cuts = tuple([edges_of([int(n) for n in along if n]) for along in array.chunks])
     chunks = {
         index: TaskRef((array.name, *[places[k] for places, k in zip(filled, index)]))
         for index in indices(cuts)
     }
-    node = Node("from_dask", cuts, dtype, Stored(chunks, array))
+    source = Node("source", cuts, dtype, Stored(chunks, array.copy()))  # safe from `array[i] = v`
+
+    def recipe(index: Index) -> Step:
+        return Step(functools.partial(_admitted, shape_at(cuts, index), dtype), (source, index))
+
+    node = Node("from_dask", cuts, dtype, recipe, [source])
+    node.depth = 0  # no work to save, so it is not kept unasked
     return tensor_of("from_dask", node.array(), shape, dtype, "dask")
+
+
+def _admitted(shape: Shape, dtype: DType, chunk: Any) -> Any:
+    """dask never checks a chunk against its array. The view marks the memory as another's."""
+    if np.ma.isMaskedArray(chunk):
+        raise TrivetTypeError("from_dask: needs chunks that are NumPy arrays, got a MaskedArray")
+    if np.shape(chunk) != shape:
+        raise TrivetValueError(
+            f"from_dask: the array declares a chunk of shape {shape}, which came out as "
+            f"{np.shape(chunk)}; correct its chunks, or call compute_chunk_sizes() first"
+        )
+    return np.asarray(chunk, dtype.numpy).view()
 
 
 def to_dask(x: tv.Tensor, /) -> da.Array:

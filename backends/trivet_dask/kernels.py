@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 import trivet as tv
-from trivet.backend import DType
+from trivet.backend import DType, from_numpy, tensor_of
 from trivet_numpy.backend import NumPyBackend
+
+Function = Callable[..., Any]
 
 NUMPY: Any = NumPyBackend("cpu")
 COMPLEX_FOR = {tv.float32: tv.complex64, tv.float64: tv.complex128}
@@ -27,7 +29,10 @@ def _primitive(name: str, constants: tuple[Any, ...], *chunks: Any) -> Any:
 
 
 def on_numpy(chunk: Any) -> tv.Tensor:
-    return tv.asarray(chunk, device="numpy")
+    """A tensor on the chunk's own memory, to be read only."""
+    dtype = from_numpy(chunk.dtype)
+    assert dtype is not None
+    return tensor_of("dask", chunk, chunk.shape, dtype, "numpy")
 
 
 def elementwise_composite(name: str, *chunks: Any) -> Any:
@@ -39,8 +44,16 @@ def elementwise_composite(name: str, *chunks: Any) -> Any:
 
 
 def row_major(chunk: Any) -> Any:
-    """The order of a sum follows the order in memory, which a trip between workers may change."""
-    return np.asarray(chunk, order="C")
+    """A sum's order follows layout and alignment, which a trip between workers may change."""
+    return np.require(chunk, requirements="CA")
+
+
+def in_order(name: str, constants: tuple[Any, ...], chunk: Any) -> Any:
+    return getattr(NUMPY, name)(row_major(chunk), *constants)
+
+
+def fold(ufunc: np.ufunc, *parts: Any) -> Any:
+    return functools.reduce(ufunc, parts)
 
 
 def converted(chunk: Any, dtype: DType) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 import trivet as tv
 from trivet.backend import Axes, Shape
-from trivet_dask import lookups, random, reductions
+from trivet_dask import bins, lookups, random, reductions, scans
 from trivet_dask.chunks import chunk_bytes
 from trivet_dask.elementwise import apply, from_host
 from trivet_dask.evaluation import to_host
@@ -54,7 +54,7 @@ def _sort(x: Node, axis: int, descending: bool) -> Any:
     if not x.nbytes:
         return NotImplemented
     function = functools.partial(_sorted, axis, descending)
-    return reductions.along("sort", x, axis, x.shape[axis], x.dtype, function)
+    return scans.along("sort", x, axis, x.shape[axis], x.dtype, function)
 
 
 def _transformed(name: str, length: int, axis: int, norm: str, chunk: Any) -> Any:
@@ -69,7 +69,7 @@ def _transform(name: str, x: Node, lengths: Shape, axes: Axes, norm: str) -> tup
         size = length // 2 + 1 if kind == "fft_rfftn" else length
         dtype = (PART_OF if kind == "fft_irfftn" else COMPLEX_FOR).get(x.dtype, x.dtype)
         function = functools.partial(_transformed, kind, length, axis, norm)
-        x = reductions.along(kind.removeprefix("fft_"), x, axis, size, dtype, function)
+        x = scans.along(kind.removeprefix("fft_"), x, axis, size, dtype, function)
     return (x,)
 
 
@@ -94,7 +94,7 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     **_each(_elementwise, "complex_", *_FOR_BOTH, *_FOR_COMPLEX),
     **_each(_transform, "fft_", "fftn", "ifftn", "rfftn", "irfftn"),
     **_each(_factorise, "linalg_", *_FACTORISATIONS),
-    "bincount": reductions.bincount,
+    "counted_bins": bins.counted_bins,
     "random_words": random.random_words,
     "read_masked": lookups.read_masked,
     "sort": _sort,

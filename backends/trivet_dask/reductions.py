@@ -1,4 +1,4 @@
-"""Work along axes: each chunk gives a partial result, and these are combined."""
+"""Reductions: each chunk gives a partial result, and these are combined."""
 
 from __future__ import annotations
 
@@ -11,18 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import trivet as tv
-from trivet.backend import Axes, DType, TrivetMemoryError
-from trivet_dask.chunks import Cuts, Index, bounded, chunk_bytes, fan_in, indices, largest, replaced
-from trivet_dask.elementwise import common_cuts, rank
-from trivet_dask.kernels import NUMPY, converted, doubled, on_numpy, row_major, widened
-from trivet_dask.movement import joined, projection, rechunk, spread
+from trivet.backend import Axes, DType
+from trivet_dask.chunks import Index, fan_in, replaced
+from trivet_dask.kernels import (
+    NUMPY,
+    Function,
+    converted,
+    fold,
+    in_order,
+    on_numpy,
+    row_major,
+    widened,
+)
 from trivet_dask.nodes import Node, Part, Step, tree
-from trivet_dask.schedulers import Scheduler
 
-Function = Callable[..., Any]
-
-# The parts of a joined axis, the whole, the result, and a library's scratch space.
-_WORKING_COPIES = 4
 _COMBINERS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
@@ -48,31 +50,10 @@ def _reduced(
     return Node(name, tuple([x.cuts[axis] for axis in kept]), dtype, recipe, [x])
 
 
-def _in_order(name: str, constants: tuple[Any, ...], chunk: Any) -> Any:
-    return getattr(NUMPY, name)(row_major(chunk), *constants)
-
-
-def _fold(ufunc: np.ufunc, *parts: Any) -> Any:
-    return functools.reduce(ufunc, parts)
-
-
 def reduce(name: str, x: Node, axes: Axes, *dtype: DType) -> Node:
-    partial = functools.partial(_in_order, name, (axes, *dtype))
-    combine = functools.partial(_fold, _COMBINERS[name])
+    partial = functools.partial(in_order, name, (axes, *dtype))
+    combine = functools.partial(fold, _COMBINERS[name])
     return _reduced(name, x, axes, dtype[0] if dtype else x.dtype, lambda _: partial, combine)
-
-
-def bincount(x: Node, weights: Node | None, length: int) -> Any:
-    """Each chunk's own counts, as long as they are no larger than the chunk."""
-    if weights is not None or not 0 < length <= largest(x.cuts):
-        return NotImplemented
-    count = functools.partial(np.bincount, minlength=length)
-    combine, width = functools.partial(_fold, np.add), fan_in()
-
-    def recipe(_: Index) -> Part:
-        return tree(combine, [Step(count, (x, index)) for index in indices(x.cuts)], width)
-
-    return Node("bincount", ((0, length),), x.dtype, recipe, [x])
 
 
 def _best_in(axis: int, start: int, chunk: Any) -> tuple[Any, Any]:
@@ -174,87 +155,3 @@ def variance(x: Node, axes: Axes, correction: float) -> Any:
     partial = functools.partial(_moments_in, axes, dtype)
     finish = functools.partial(_variance, correction, dtype)
     return _reduced("variance", x, axes, dtype, lambda _: partial, _moments_of, finish)
-
-
-def _chunkwise(name: str, x: Node, cuts: Cuts, dtype: DType, function: Function) -> Node:
-    return Node(name, cuts, dtype, lambda index: Step(function, (x, index)), [x])
-
-
-def _check_room(name: str, axis: int, needed: int) -> None:
-    memory = min(Scheduler().memory)
-    if needed * _WORKING_COPIES > memory:
-        raise TrivetMemoryError(
-            f"{name}: dask:cpu must join axis {axis} into a chunk of {needed:,} bytes, and needs "
-            f"{_WORKING_COPIES} times that of a worker's memory, which is {memory:,}"
-        )
-
-
-def along(name: str, x: Node, axis: int, size: int, dtype: DType, function: Function) -> Node:
-    """For a function that needs all of an axis at once, and gives it a new size."""
-    if len(x.cuts[axis]) > 2 and (needed := x.shape[axis] * x.dtype.itemsize) > chunk_bytes():
-        _check_room(name, axis, needed)
-    x = joined(x, axis)
-    return _chunkwise(name, x, replaced(x.cuts, axis, (0, size)), dtype, function)
-
-
-def _last(axis: int, dtype: DType, chunk: Any) -> Any:
-    return converted(chunk.take([-1], axis), dtype)
-
-
-def _carried(ufunc: np.ufunc, axis: int, place: int, chunk: Any, carries: Any) -> Any:
-    return ufunc(carries.take([place], axis), chunk).astype(chunk.dtype, copy=False)
-
-
-def scan(name: str, x: Node, axis: int) -> Node:
-    """Each chunk's own scan, and then the scan of their totals carried into it."""
-    function = functools.partial(_in_order, name, (axis,))
-    local = _chunkwise(name, x, x.cuts, x.dtype, function)
-    count = len(x.cuts[axis]) - 1
-    if count == 1:
-        return local
-    wide, ufunc = doubled(x.dtype), np.add if name == "cumsum" else np.multiply
-    last = functools.partial(_last, axis, wide)
-    totals = _chunkwise("totals", local, replaced(x.cuts, axis, tuple(range(count))), wide, last)
-    totals = rechunk(totals, replaced(x.cuts, axis, (0, count - 1)))
-    carries = _chunkwise(name, totals, totals.cuts, wide, function)
-
-    def recipe(index: Index) -> Part:
-        if not index[axis]:
-            return local, index
-        carry = functools.partial(_carried, ufunc, axis, index[axis] - 1)
-        return Step(carry, (local, index), (carries, replaced(index, axis, 0)))
-
-    return Node(name, x.cuts, x.dtype, recipe, [local, carries])
-
-
-def _product(dtype: DType, transposed: tuple[bool, bool], *operands: Any) -> Any:
-    a, b = [
-        row_major(converted(chunk, dtype).mT).mT if flag else row_major(converted(chunk, dtype))
-        for chunk, flag in zip(operands, transposed)
-    ]
-    return NUMPY.matmul(a, b)
-
-
-def matmul(a: Node, b: Node) -> Node:
-    first, second = sorted([a, b], key=rank, reverse=True)
-    inner = a.cuts[-1] if first is a else b.cuts[-2]
-    batch = common_cuts([first.cuts[:-2], second.cuts[:-2]])
-    cuts = bounded((*batch, a.cuts[-2], b.cuts[-1]), allowed=max(largest(a.cuts), largest(b.cuts)))
-    dtype, width = a.dtype, fan_in()
-    product = functools.partial(_product, widened(dtype), (a.is_transposed, b.is_transposed))
-    left = rechunk(a, projection((*cuts[:-1], inner), a.shape))
-    right = rechunk(b, projection((*cuts[:-2], inner, cuts[-1]), b.shape))
-
-    def recipe(index: Index) -> Step:
-        parts = [
-            Step(
-                product,
-                (left, spread((*index[:-1], k), left)),
-                (right, spread((*index[:-2], k, index[-1]), right)),
-            )
-            for (k,) in indices((inner,))
-        ]
-        total = tree(functools.partial(_fold, np.add), parts, width)
-        return Step(functools.partial(converted, dtype=dtype), total)
-
-    return Node("matmul", cuts, dtype, recipe, [left, right])

@@ -10,6 +10,7 @@ from typing import Any
 
 import dask.local
 import dask.threaded
+import numpy as np
 from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import TaskRef
@@ -71,6 +72,7 @@ class Scheduler:
         graph = Graph(wanted, self._chunks_of, optional)
         tasks = graph.tasks
         if graph.borrowed:
+            graph.end_with(_owned)
             arrays, keys = zip(*graph.borrowed.values())
             merged = HighLevelGraph.merge(*[array.__dask_graph__() for array in arrays])
             # Together, so that what they have in common runs once.
@@ -98,6 +100,12 @@ class Scheduler:
                 stored.sent = self.client, dict(zip(stored.chunks, futures))
             return stored.sent[1]
         return stored.chunks
+
+
+def _owned(result: Any) -> Any:
+    """A result may be kept, so it must not be a view of a source, such as a mapped file."""
+    is_view = isinstance(result, np.ndarray) and result.base is not None
+    return np.array(result) if is_view else result
 
 
 def _first(stored: Stored) -> Any:

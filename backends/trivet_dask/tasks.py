@@ -105,6 +105,14 @@ class Graph:
             self._finish(draft)
         self.keys = {node: [v.reference.key for v in values] for node, values in results.items()}
 
+    def end_with(self, function: Callable[[Any], Any]) -> None:
+        """Pass each chunk of the results through `function`, in a task of its own."""
+        for node, keys in self.keys.items():
+            name = f"result-{self._token}{node.serial:x}"
+            self.keys[node] = [(name, number) for number in range(len(keys))]
+            for new, old in zip(self.keys[node], keys):
+                self.tasks[new] = Task(new, function, TaskRef(old))
+
     def _need_whole(self, node: Node) -> list[_Value]:
         return [self._need(node, index, None) for index in indices(node.cuts)]
 
