@@ -3,19 +3,19 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import trivet as tv
+from docs.code_blocks import PAGES, ROOT, blocks, fenced
+from docs.test_plugin_pages import FRAGMENTS
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Every block must run as a script, unless it is a part of a package that those tests put together.
 EXAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
-    if code.startswith(("import trivet", "import numpy"))
+    for number, code in enumerate(blocks(page))
+    if code not in FRAGMENTS
 ]
 
 
@@ -25,6 +25,13 @@ def test_example_runs(code):
         pytest.importorskip("triton")
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_no_code_escapes_under_another_label(page):
+    for language, code in fenced(page):
+        assert language in ("python", "sh", "json", "toml", "") or language.startswith("{")
+        assert language or not code.startswith(("import ", "from ", ">>>")), code
 
 
 def test_each_spelling_in_the_table_for_newcomers_works():

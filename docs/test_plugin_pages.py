@@ -1,15 +1,22 @@
-"""The protocol's reference is current, and the tutorial's backend does as the page says."""
+"""The protocol's reference is current, and the pages' plugins do as they say."""
 
-import re
+import subprocess
+import sys
 import textwrap
-from pathlib import Path
+import tomllib
 
 import pytest
 
 import trivet as tv
 from docs import protocol_page
+from docs.code_blocks import ROOT, blocks
 from trivet.backend import PRIMITIVES
 from trivet_conformance import Outcome, run_suite
+
+TUTORIAL = blocks(ROOT / "docs/new-backend.md")[:3]
+(OFFER,) = [code for code in blocks(ROOT / "docs/backends.md") if "@hookimpl" in code]
+(TEST_FILE,) = [code for code in blocks(ROOT / "docs/conformance.md") if "testgen(" in code]
+FRAGMENTS = [*TUTORIAL, OFFER, TEST_FILE]
 
 
 def test_the_reference_has_every_primitive_as_the_source_has_it():
@@ -20,9 +27,8 @@ def test_the_reference_has_every_primitive_as_the_source_has_it():
 
 @pytest.mark.parametrize(("steps", "failing"), [(1, False), (2, True), (3, False)])
 def test_the_tutorials_backend(steps, failing):
-    text = Path(__file__).with_name("new-backend.md").read_text("utf-8")
     module = {"__name__": "tutorial"}
-    first, *methods = re.findall(r"```python\n(.*?)```", text, re.S)[:steps]
+    first, *methods = TUTORIAL[:steps]
     exec(first + textwrap.indent("".join(methods), "    "), module)
     device = tv.Device("abacus", "cpu", module["AbacusBackend"]("cpu"))
     (report,) = run_suite(device, patterns=["reshape/", "floor/"]).devices
@@ -30,3 +36,22 @@ def test_the_tutorials_backend(steps, failing):
     assert report.problem is None
     assert bool(failed) == failing
     assert all("floor" in case for case in failed)
+
+
+def test_the_plugin_is_found_and_its_test_file_runs(tmp_path):
+    (project,) = blocks(ROOT / "docs/backends.md", "toml")
+    ((group, entries),) = tomllib.loads(project)["project"]["entry-points"].items()
+    files = {
+        "mine-1.dist-info/METADATA": "Name: mine\nVersion: 1",
+        "mine-1.dist-info/entry_points.txt": f"[{group}]\nmine = {entries['mine']}",
+        "trivet_mine/__init__.py": OFFER,
+        "trivet_mine/backend.py": "from trivet_numpy.backend import NumPyBackend as MyBackend",
+        "test_mine.py": TEST_FILE,
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    case = "test_mine.py::TestMine::test_case[arithmetic/remainder/signs]"
+    command = [sys.executable, "-m", "pytest", "-q", case]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout + done.stderr
