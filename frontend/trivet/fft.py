@@ -33,6 +33,7 @@ from trivet.ops.arguments import (
     check_tensor,
     creation_routine,
     possible_shape,
+    show,
 )
 from trivet.ops.capabilities import as_working, call_capability, complex_kind, real_kind
 from trivet.ops.complex_parts import conj
@@ -55,7 +56,7 @@ def _as_norm(operation: str, norm: Norm | None) -> Norm:
         return "backward"
     if not (isinstance(norm, str) and norm in _OPPOSITE):
         raise TrivetValueError(
-            f"{operation}: norm must be 'backward', 'ortho' or 'forward', got {norm!r}"
+            f"{operation}: norm must be 'backward', 'ortho' or 'forward', got {show(norm)}"
         )
     return norm
 
@@ -271,7 +272,11 @@ def _frequencies(
     *,
     half: bool,
 ) -> Tensor:
-    n, d, place = as_int(operation, n, "n"), as_number(operation, d, "d"), as_device(device)
+    n, d, place = (
+        as_int(operation, n, "n"),
+        as_number(operation, d, "d"),
+        as_device(operation, device),
+    )
     if n < 1 or d == 0:
         raise TrivetValueError(f"{operation}: needs n >= 1 and d != 0, got n={n} and d={d}")
     wanted = place.default_float if dtype is None else as_dtype(operation, dtype, place)

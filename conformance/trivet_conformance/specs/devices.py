@@ -100,7 +100,12 @@ _EVALUATED = scenario(
     ),
     counting(2),
 )
-_NOT_A_DEVICE = Raises(TypeError, "a device is a Device or a string such as 'numpy:cpu', got int")
+
+
+def _not_a_device(name: str) -> Raises:
+    text = f"{name}: a device is a Device or a string such as 'numpy:cpu', got int"
+    return Raises(TypeError, text)
+
 
 SPECS = [
     Spec(
@@ -117,7 +122,7 @@ SPECS = [
         "set_backend",
         examples={
             "outside-blocks": scenario(_made_after_set_backend, np.array([1, 1], "int8")),
-            "not-a-device": Example(Call(0), _NOT_A_DEVICE),
+            "not-a-device": Example(Call(0), _not_a_device("set_backend")),
         },
     ),
     Spec(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Iterator
 
 from trivet import linalg
 from trivet.autodiff.transforms import grad
-from trivet.core.errors import UnsupportedError
+from trivet.core.errors import TrivetLinAlgError, UnsupportedError
 from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.core.tracing import active_tracer, opaque
@@ -24,6 +26,14 @@ Cotangents = tuple[Tensor | None, ...]
 
 def _identity(like: Tensor) -> Tensor:
     return eye(like.shape[-1], dtype=like.dtype, device=like.device)
+
+
+@contextlib.contextmanager
+def _unless_singular(name: str) -> Iterator[None]:
+    try:
+        yield
+    except TrivetLinAlgError:
+        raise TrivetLinAlgError(f"grad: {name} has no derivative at a singular matrix") from None
 
 
 def _solve(g: Tensor, a: Tensor, out: Results, wanted: tuple[bool, ...]) -> list[Tensor | None]:
@@ -57,7 +67,8 @@ def _det(g: Tensor, x: Tensor, out: Results) -> Tensor:
 
 
 def _slogdet(g: Cotangents, x: Tensor) -> Tensor | None:
-    return None if g[1] is None else g[1][..., None, None] * linalg.inv(x).mT
+    with _unless_singular("slogdet"):
+        return None if g[1] is None else g[1][..., None, None] * linalg.inv(x).mT
 
 
 def _onto_lower(symmetric: Tensor) -> Tensor:
@@ -141,7 +152,8 @@ def _qr(g: Cotangents, x: Tensor, out: Results) -> Tensor:
     of_q = of_q + x[..., count:] @ of_r[..., count:].mT
     inner = r @ of_r[..., :count].mT - of_q.mT @ q
     mirrored = tril(inner) + tril(inner, k=-1).mT
-    square = linalg.solve(r, (of_q + q @ mirrored).mT).mT
+    with _unless_singular("qr"):
+        square = linalg.solve(r, (of_q + q @ mirrored).mT).mT
     return concat([square, q @ of_r[..., count:]], axis=-1)
 
 

@@ -16,7 +16,7 @@ from trivet.core import aliasing, primitives, tape
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.tape import Node, Source, Tape
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import as_ints, check_callable, describe
+from trivet.ops.arguments import as_flag, as_ints, check_callable, describe
 from trivet.ops.conversion import beside, convert
 
 
@@ -113,6 +113,7 @@ def grad(
 def _differentiated(
     operation: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
 ) -> Callable[..., Any]:
+    has_aux = as_flag(operation, has_aux, "has_aux")
     check_callable(operation, function)
     numbers = as_ints(operation, argnums, "argnums")
 
@@ -158,6 +159,7 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     >>> pullback(tv.asarray([1.0, 10.0]))[0].tolist()
     [2.0, 60.0]
     """
+    has_aux = as_flag("vjp", has_aux, "has_aux")
     check_callable("vjp", function)
     run = _Run("vjp", function, primals, has_aux)
     check_transparent("vjp", run.value)

@@ -11,7 +11,7 @@ from typing import Any
 from trivet.backend.protocol import Backend
 from trivet.backend.registry import register, resolve_device
 from trivet.core.device import Device
-from trivet.core.errors import TrivetError
+from trivet.core.errors import TrivetError, TrivetTypeError, TrivetValueError
 from trivet.core.tensor import DeviceLike
 
 _scoped: ContextVar[Device | None] = ContextVar("trivet.backend", default=None)
@@ -39,6 +39,14 @@ def _from_environment() -> Device:
         raise
 
 
+def device_for(operation: str, device: DeviceLike) -> Device:
+    """The device that a user's call names."""
+    try:
+        return resolve_device(device)
+    except (TrivetTypeError, TrivetValueError) as error:
+        raise type(error)(f"{operation}: {error}") from None
+
+
 def set_backend(device: DeviceLike, /) -> Device:
     """Make new tensors on `backend[:device]` in every thread, outside `use_backend` blocks.
 
@@ -46,7 +54,7 @@ def set_backend(device: DeviceLike, /) -> Device:
     Device('numpy:cpu')
     """
     global _process_wide
-    _process_wide = resolve_device(device)
+    _process_wide = device_for("set_backend", device)
     return _process_wide
 
 
@@ -58,7 +66,7 @@ def use_backend(device: DeviceLike, /) -> Iterator[Device]:
     ...     tv.zeros(3).device
     Device('numpy:cpu')
     """
-    resolved = resolve_device(device)
+    resolved = device_for("use_backend", device)
     token = _scoped.set(resolved)
     try:
         yield resolved

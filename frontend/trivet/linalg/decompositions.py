@@ -19,6 +19,7 @@ from trivet.linalg.matrices import (
     transposed,
 )
 from trivet.ops import reductions
+from trivet.ops.arguments import as_flag, show
 from trivet.ops.contractions import matrix_diagonal
 from trivet.ops.indexing import gather_along_axis
 from trivet.ops.logic import where
@@ -99,6 +100,7 @@ def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
     >>> tv.linalg.cholesky(tv.asarray([[4.0, 2.0], [2.0, 10.0]])).tolist()
     [[2.0, 0.0], [1.0, 3.0]]
     """
+    upper = as_flag("cholesky", upper, "upper")
     a = as_square("cholesky", x)
     lower = capabilities.cholesky("cholesky", transposed(a) if upper else a)
     return rounded_like(x, transposed(lower) if upper else lower)
@@ -115,7 +117,7 @@ def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRR
     """
     a = as_matrices("qr", x)
     if not isinstance(mode, str) or mode not in ("reduced", "complete"):
-        raise TrivetValueError(f"qr: mode must be 'reduced' or 'complete', got {mode!r}")
+        raise TrivetValueError(f"qr: mode must be 'reduced' or 'complete', got {show(mode)}")
     q, r = capabilities.qr("qr", a, mode == "complete")
     turns = _padded(as_row(_turns(matrix_diagonal(r, 0))), q._shape[-1])
     r = r * transposed(turns)
@@ -134,6 +136,7 @@ def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
     >>> s.tolist(), vh[0, 1].tolist(), u[1, 0].tolist()
     ([3.0, 2.0], 1.0, -1.0)
     """
+    full_matrices = as_flag("svd", full_matrices, "full_matrices")
     u, s, vh = capabilities.svd(
         "svd", as_matrices("svd", x), "full" if full_matrices else "reduced"
     )

@@ -160,6 +160,8 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     >>> tv.linalg.pinv(tv.asarray([[2.0, 0.0]])).tolist()
     [[0.5], [0.0]]
     """
+    if not (rtol is None or isinstance(rtol, Tensor)):
+        rtol = as_number("pinv", rtol, "rtol")
     return rounded_like(x, as_one_node("pinv", _pinv, as_matrices("pinv", x), rtol))
 
 

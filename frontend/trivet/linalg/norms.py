@@ -16,7 +16,7 @@ from trivet.core.tensor import AxisLike, Tensor
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import rounded_like
 from trivet.ops import reductions
-from trivet.ops.arguments import as_axes, as_number, check_ndim, check_tensor
+from trivet.ops.arguments import as_axes, as_flag, as_number, check_ndim, check_tensor, show
 from trivet.ops.capabilities import as_working, real_kind
 from trivet.ops.logic import where
 from trivet.ops.mathematics import sqrt
@@ -105,9 +105,10 @@ def vector_norm(
     >>> tv.linalg.vector_norm(tv.asarray([[3.0, 4.0], [0.0, 1e300]]), axis=1).tolist()
     [5.0, 1e+300]
     """
+    keepdims = as_flag("vector_norm", keepdims, "keepdims")
     check_tensor("vector_norm", x)
     axes = as_axes("vector_norm", axis, len(x._shape))
-    order = ord if type(ord) is int else as_number("vector_norm", ord, "ord")
+    order = as_number("vector_norm", ord, "ord")
     result = rounded_like(x, _norm(as_working(x), axes, order))
     return _kept(result, x, axes) if keepdims else result
 
@@ -125,6 +126,7 @@ def matrix_norm(
     >>> tv.linalg.matrix_norm(tv.asarray([[1.0, -2.0], [3.0, 4.0]]), ord=1).tolist()
     6.0
     """
+    keepdims = as_flag("matrix_norm", keepdims, "keepdims")
     check_ndim("matrix_norm", x, 2)
     a, rows, columns = as_working(x), x.ndim - 2, x.ndim - 1
     order = ord if ord is None or isinstance(ord, str) else as_number("matrix_norm", ord, "ord")
@@ -140,7 +142,7 @@ def matrix_norm(
         result = (_largest if order in (1, math.inf) else _smallest)(sums, (rows,))
     else:
         raise TrivetValueError(
-            f"matrix_norm: ord must be 'fro', 'nuc', 1, -1, 2, -2, inf or -inf, got {ord!r}"
+            f"matrix_norm: ord must be 'fro', 'nuc', 1, -1, 2, -2, inf or -inf, got {show(ord)}"
         )
     result = rounded_like(x, result)
     return _kept(result, x, (rows, columns)) if keepdims else result

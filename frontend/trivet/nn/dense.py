@@ -11,7 +11,7 @@ from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wide
-from trivet.ops.arguments import check_same_device
+from trivet.ops.arguments import as_flag, check_same_device
 from trivet.ops.logic import where
 from trivet.ops.manipulation import reshape
 from trivet.random import bernoulli
@@ -66,14 +66,15 @@ def dropout(x: Tensor, /, key: Tensor | None, p: float = 0.5, training: bool = T
     >>> sorted(set(tv.nn.dropout(tv.ones(100), tv.random.key(0)).tolist()))
     [0.0, 2.0]
     """
+    training = as_flag("dropout", training, "training")
     check_float("dropout", x)
     p = as_fraction("dropout", p, "p")
-    if not training:
+    if key is None and not training:
         return primitives.copy(x)
     check_key("dropout", key)
     assert key is not None
     check_same_device("dropout", x, key)
-    if p == 0:
+    if p == 0 or not training:
         return primitives.copy(x)
     scaled = primitives.cast(wide(x) * (1 / (1 - p)), x.dtype) if p < 1 else x
     return where(bernoulli(key, p, x._shape), 0, scaled)

@@ -17,7 +17,7 @@ from trivet.core.tensor import Tensor
 from trivet.nn.exponentials import shares, softmax_backward
 from trivet.nn.operands import as_floats, wanted_shapes, wide
 from trivet.ops import reductions
-from trivet.ops.arguments import as_number, check_same_device, check_tensor
+from trivet.ops.arguments import as_flag, as_number, check_same_device, check_tensor
 from trivet.ops.logic import where
 
 _NAMES = ("query", "key", "value", "bias")
@@ -48,6 +48,7 @@ def attention(
     >>> tv.round(tv.nn.attention(zeros[1:], zeros, values, causal=True)).tolist()
     [[3.0], [5.0]]
     """
+    causal = as_flag("attention", causal, "causal")
     query, key, value, bias = as_floats("attention", _NAMES, 3, query, key, value, bias)
     leading = _leading_shape(query._shape, key._shape, value._shape)
     queries, features = query._shape[-2:]
@@ -62,7 +63,7 @@ def attention(
             None if x is None else _four_axes(x, batch if math.prod(x._shape[:-3]) != 1 else None)
             for x in (mask_out, bias)
         ]
-    result = _attention(query, key, value, bias, mask_out, bool(causal) and queries > 1, scale)[0]
+    result = _attention(query, key, value, bias, mask_out, causal and queries > 1, scale)[0]
     return primitives.reshape(result, shape)
 
 

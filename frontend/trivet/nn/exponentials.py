@@ -12,7 +12,7 @@ from trivet.core.tape import alias, define_rule, is_tracked
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.nn.operands import check_float, wide
 from trivet.ops import reductions
-from trivet.ops.arguments import as_axes, as_axis
+from trivet.ops.arguments import as_axes, as_axis, as_flag
 from trivet.ops.logic import where
 from trivet.ops.mathematics import exp, log
 
@@ -94,6 +94,7 @@ def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Te
     >>> tv.nn.logsumexp(tv.asarray([[1000.0, -tv.inf], [-tv.inf, -tv.inf]]), axis=1).tolist()
     [1000.0, -inf]
     """
+    keepdims = as_flag("logsumexp", keepdims, "keepdims")
     check_float("logsumexp", x)
     axes = as_axes("logsumexp", axis, len(x._shape))
     result = _logsumexp(x, axes) if x.size else log(reductions.sum(x, axis=axes))

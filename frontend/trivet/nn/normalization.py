@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Sequence
 
-from trivet.core import dtypes, primitives
+from trivet.core import aliasing, dtypes, primitives
 from trivet.core.device import Kind
 from trivet.core.dispatch import (
     backward_composite,
@@ -21,7 +21,7 @@ from trivet.core.tape import define_rule
 from trivet.core.tensor import ShapeLike, Tensor
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wanted_shapes, wide
 from trivet.ops import reductions
-from trivet.ops.arguments import as_ints, as_number, check_ndim, check_same_device
+from trivet.ops.arguments import as_flag, as_ints, as_number, check_ndim, check_same_device
 from trivet.ops.mathematics import sqrt
 
 Shapes = tuple[Shape | None, ...]
@@ -42,7 +42,7 @@ def _as_eps(operation: str, eps: object) -> float:
 def _trailing_axes(
     operation: str, x: Tensor, given: ShapeLike, weight: Tensor | None, bias: Tensor | None
 ) -> Axes:
-    shape = (given,) if type(given) is int else as_ints(operation, given, "normalized_shape")
+    shape = as_ints(operation, given, "normalized_shape")
     if not shape or x._shape[-len(shape) :] != shape:
         raise TrivetValueError(
             f"{operation}: normalized_shape must be the last sizes of shape {x.shape}, got {shape}"
@@ -222,6 +222,7 @@ def batch_norm(
     >>> mean.tolist(), var.tolist()
     ([1.0], [1.5])
     """
+    training = as_flag("batch_norm", training, "training")
     x, weight, bias = as_floats("batch_norm", _NAMES, 1, x, weight, bias)
     check_ndim("batch_norm", x, 2)
     for name, running in (("running_mean", running_mean), ("running_var", running_var)):
@@ -244,6 +245,8 @@ def batch_norm(
         raise TrivetValueError(
             f"batch_norm: training needs more than one value for each channel, got shape {x.shape}"
         )
+    for running in given:
+        aliasing.check_writable("batch_norm", running)
     results: tuple[Tensor, ...] = _batch_norm(x, weight, bias, eps)
     for running, batch in zip(given, results[1:]):
         if x.size:

@@ -9,7 +9,7 @@ from trivet.core import dtypes, primitives
 from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.core.layout import Shape
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import as_number, check_same_device, check_tensor
+from trivet.ops.arguments import as_number, check_same_device, check_tensor, show
 
 
 def check_float(operation: str, x: Tensor, name: str = "x") -> None:
@@ -61,7 +61,7 @@ def as_fraction(operation: str, value: object, name: str) -> float:
 def as_choice(operation: str, value: object, name: str, options: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in options:
         listed = " or ".join(map(repr, options))
-        raise TrivetValueError(f"{operation}: {name} must be {listed}, got {value!r}")
+        raise TrivetValueError(f"{operation}: {name} must be {listed}, got {show(value)}")
     return value
 
 

@@ -17,6 +17,7 @@ from trivet.core.tape import alias, define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import check_float, wide
 from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
+from trivet.ops.arguments import as_flag
 from trivet.ops.arithmetic import maximum, minimum
 from trivet.ops.logic import where
 
@@ -44,7 +45,7 @@ def _as_settings(
             f"{operation}: padding must be at most half of kernel_size {size}, got {padding}"
         )
     dilation = as_sizes(operation, dilation, "dilation", 2, 1)
-    ceil_mode = bool(ceil_mode)
+    ceil_mode = as_flag(operation, ceil_mode, "ceil_mode")
     stride, dilation = fitted(operation, x._shape, size, stride, padding, dilation, ceil_mode)
     return size, stride, padding, dilation, ceil_mode
 
@@ -139,10 +140,11 @@ def avg_pool2d(
     >>> tv.nn.avg_pool2d(tv.asarray([[[1.0, 2.0, 0.0, 7.0], [4.0, 3.0, 5.0, 6.0]]]), 2).tolist()
     [[[2.5, 4.5]]]
     """
+    count_include_pad = as_flag("avg_pool2d", count_include_pad, "count_include_pad")
     settings = _as_settings("avg_pool2d", x, kernel_size, stride, padding, 1, ceil_mode)
     if divisor_override is not None:
         (divisor_override,) = as_sizes("avg_pool2d", divisor_override, "divisor_override", 1, 1)
-    return _avg_pool2d(x, settings, bool(count_include_pad), divisor_override)
+    return _avg_pool2d(x, settings, count_include_pad, divisor_override)
 
 
 def _counts(window: Window, counts_padding: bool, like: Tensor) -> Tensor | int:

@@ -10,12 +10,17 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from trivet.backend.registry import resolve_device
-from trivet.backend.selection import get_backend
+from trivet.backend.selection import device_for, get_backend
 from trivet.core import dtypes
 from trivet.core.device import Device
 from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetAxisError, TrivetTypeError, TrivetValueError
+from trivet.core.errors import (
+    TrivetAxisError,
+    TrivetOverflowError,
+    TrivetTypeError,
+    TrivetValueError,
+    show_number,
+)
 from trivet.core.layout import MAX_DIMENSIONS, Axes, Shape, common_shape
 from trivet.core.routines import routine
 from trivet.core.tape import refuse_tracked
@@ -23,7 +28,7 @@ from trivet.core.tensor import DeviceLike, Tensor
 
 P = ParamSpec("P")
 
-_INT = frozenset({int})
+_MAX_BITS = 1023  # a longer integer may be too much for a float, or for Python to print
 _MAX_ELEMENTS = 2**60  # at 8 bytes each, the most that a signed 64-bit size can count
 
 
@@ -31,6 +36,13 @@ def describe(value: object) -> str:
     if isinstance(value, Tensor):
         return f"a tensor of shape {value.shape} and dtype {value.dtype}"
     return value.__class__.__name__  # which is `float` for one that `compile` follows, too
+
+
+def show(value: object) -> str:
+    """A name or a number as it is written, and anything else by its type."""
+    if isinstance(value, str | type | np.dtype) or value is None:
+        return repr(value)
+    return show_number(value) if isinstance(value, int | float) else describe(value)
 
 
 def check_tensor(operation: str, x: object, name: str = "x") -> None:
@@ -63,7 +75,8 @@ def check_same_device(operation: str, x: Tensor, y: Tensor) -> None:
 
 def as_tensors(operation: str, tensors: object) -> list[Tensor]:
     """One or more tensors of one device."""
-    if not isinstance(tensors, Iterable) or isinstance(tensors, str):
+    is_scalar = type(tensors) in (Tensor, np.ndarray) and not tensors.ndim  # type: ignore[attr-defined]
+    if is_scalar or not isinstance(tensors, Iterable) or isinstance(tensors, str):
         raise TrivetTypeError(f"{operation}: needs a sequence of tensors, got {describe(tensors)}")
     result = list(tensors)
     if not result:
@@ -76,21 +89,46 @@ def as_tensors(operation: str, tensors: object) -> list[Tensor]:
 
 
 def as_int(operation: str, value: Any, name: str) -> int:
+    if type(value) is int and value.bit_length() <= _MAX_BITS:
+        return value
     try:
-        if not isinstance(value, bool):
-            return operator.index(value)
+        number = None if isinstance(value, bool) else operator.index(value)
     except TypeError:
-        pass
-    raise TrivetTypeError(f"{operation}: {name} must be an integer, got {describe(value)}")
+        number = None
+    if number is None:
+        raise TrivetTypeError(f"{operation}: {name} must be an integer, got {describe(value)}")
+    if number.bit_length() > _MAX_BITS:
+        raise TrivetOverflowError(f"{operation}: {name} is too large, got {show_number(number)}")
+    return number
 
 
 def as_ints(operation: str, values: Any, name: str) -> tuple[int, ...]:
     """One integer or a sequence of them."""
-    if type(values) is tuple and _INT.issuperset(map(type, values)):
-        return values
+    if type(values) is tuple:
+        for value in values:
+            if type(value) is not int or value.bit_length() > _MAX_BITS:
+                break
+        else:
+            return values
+    elif type(values) is int and values.bit_length() <= _MAX_BITS:
+        return (values,)
     if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) == 1:
-        return tuple([v if type(v) is int else as_int(operation, v, name) for v in values])
+        return tuple([as_int(operation, value, name) for value in values])
     return (as_int(operation, values, name),)
+
+
+def as_flag(operation: str, value: object, name: str) -> bool:
+    """A bool, from one of Python's or NumPy's, or from 0 or 1."""
+    if value is True or value is False:
+        return value
+    if isinstance(value, int | np.bool | np.integer) and value in (0, 1):
+        return bool(value)
+    raise TrivetTypeError(f"{operation}: {name} must be True or False, got {show(value)}")
+
+
+def as_copy(operation: str, copy: object) -> bool | None:
+    """The standard's `copy`, where None means only if need be."""
+    return None if copy is None else as_flag(operation, copy, "copy")
 
 
 def check_real(operation: str, x: Tensor) -> None:
@@ -111,9 +149,10 @@ def as_number(operation: str, value: object, name: str) -> float:
     if isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0:
         refuse_tracked(operation, value)
         value = value.item()
-    for number in (bool, int, float):
-        if isinstance(value, number):
-            return number(value)
+    if isinstance(value, int):
+        return value if isinstance(value, bool) else as_int(operation, value, name)
+    if isinstance(value, float):
+        return float(value)
     raise TrivetTypeError(f"{operation}: {name} must be a real number, got {describe(value)}")
 
 
@@ -121,7 +160,9 @@ def as_axis(operation: str, axis: object, ndim: int) -> int:
     if type(axis) is not int:
         axis = as_int(operation, axis, "axis")
     if not -ndim <= axis < ndim:
-        raise TrivetAxisError(f"{operation}: axis {axis} is out of range for {ndim} dimensions")
+        raise TrivetAxisError(
+            f"{operation}: axis {show_number(axis)} is out of range for {ndim} dimensions"
+        )
     return axis % ndim
 
 
@@ -191,8 +232,8 @@ def check_paired(operation: str, dimension: int, x: Shape, other: Shape, name: s
         )
 
 
-def as_device(device: DeviceLike | None, default: Device | None = None) -> Device:
-    return (default or get_backend()) if device is None else resolve_device(device)
+def as_device(operation: str, device: DeviceLike | None, default: Device | None = None) -> Device:
+    return (default or get_backend()) if device is None else device_for(operation, device)
 
 
 def creation_routine(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
@@ -213,6 +254,6 @@ def as_dtype(operation: str, dtype: Any, device: Device) -> DType:
         name = dtype.__name__
     if name not in dtypes.BY_NAME:
         raise TrivetTypeError(
-            f"{operation}: {dtype!r} is not a dtype; the dtypes are {', '.join(dtypes.BY_NAME)}"
+            f"{operation}: {show(dtype)} is not a dtype; the dtypes are {', '.join(dtypes.BY_NAME)}"
         )
     return dtypes.BY_NAME[name]

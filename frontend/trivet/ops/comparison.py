@@ -9,7 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from trivet.core import dtypes, primitives
+from trivet.core.scalars import exact_scalar
 from trivet.core.tensor import Operand, Tensor
+from trivet.ops.arguments import broadcast_together
 from trivet.ops.complex_formulas import by_parts
 from trivet.ops.elementwise import (
     Binary,
@@ -19,6 +21,8 @@ from trivet.ops.elementwise import (
     any_dtype,
     binary,
     bools_as_numbers,
+    first_tensor,
+    settle,
     unary,
 )
 from trivet.ops.logic import where
@@ -112,6 +116,18 @@ _greater_equal = _comparison("greater_equal", operator.ge, "less_equal", mirrore
 _isnan = unary(_float_test("isnan", lambda x: x != x, False))
 _isinf = unary(_float_test("isinf", is_infinite, False))
 _isfinite = unary(_float_test("isfinite", is_finite, True))
+
+
+def matches(operation: str, x1: Operand, x2: Operand) -> Tensor:
+    """`equal` as a part of another function, whose name its errors have."""
+    anchor = first_tensor((x1, x2))
+    operands = settle(operation, (x1, x2), anchor)
+    assert anchor is not None
+    broadcast_together(operation, *[o._shape for o in operands if isinstance(o, Tensor)])
+    for operand in operands:
+        if isinstance(operand, int) and anchor.dtype.is_inexact:
+            exact_scalar(operation, operand, anchor.dtype)
+    return _equal(*operands)
 
 
 def equal(x1: Operand, x2: Operand, /) -> Tensor:

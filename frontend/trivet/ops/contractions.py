@@ -7,7 +7,7 @@ import math
 import operator
 import string
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
@@ -25,6 +25,7 @@ from trivet.ops.arguments import (
     check_same_device,
     check_tensor,
     possible_shape,
+    show,
 )
 from trivet.ops.complex_parts import conj
 from trivet.ops.conversion import beside
@@ -135,7 +136,9 @@ def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> tuple[Axes, Axes]:
             )
         return tuple(range(a.ndim - count, a.ndim)), tuple(range(count))
     if len(axes) != 2:
-        raise TrivetValueError(f"tensordot: axes must be a count or two sequences, got {axes}")
+        raise TrivetValueError(
+            f"tensordot: axes must be a count or two sequences, got {len(axes)} items"
+        )
     return as_ordered_axes("tensordot", axes[0], a.ndim), as_ordered_axes(
         "tensordot", axes[1], b.ndim
     )
@@ -176,7 +179,7 @@ def einsum(
     /,
     *operands: Operand,
     dtype: DTypeLike | None = None,
-    optimize: object = False,
+    optimize: bool | Literal["greedy", "optimal"] = False,
 ) -> Tensor:
     """Products summed over the labels that the output lacks, with NumPy's subscripts.
 
@@ -188,6 +191,10 @@ def einsum(
     >>> tv.einsum("ij,jk->ki", x, x).tolist(), tv.einsum("ii", x).tolist()
     ([[7, 15], [10, 22]], 5)
     """
+    if not (isinstance(optimize, bool | str) and optimize in (False, True, "greedy", "optimal")):
+        raise TrivetValueError(
+            f"einsum: optimize must be a bool, 'greedy' or 'optimal', got {show(optimize)}"
+        )
     if not isinstance(subscripts, str):
         subscripts, operands = _from_lists(subscripts, *operands)
     tensors = _as_operands(operands)

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trivet.backend.registry import resolve_device
-from trivet.backend.selection import get_backend
+from trivet.backend.selection import device_for, get_backend
 from trivet.core import dlpack, dtypes, primitives
 from trivet.core.device import Device, chosen_float
 from trivet.core.dispatch import composite, like_first
@@ -28,8 +27,10 @@ from trivet.core.tape import TrackedExportError, as_one_node, is_tracked
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
 from trivet.core.tracing import active_tracer, opaque
 from trivet.ops.arguments import (
+    as_copy,
     as_device,
     as_dtype,
+    as_flag,
     check_cast,
     check_same_device,
     check_tensor,
@@ -57,11 +58,12 @@ def asarray(
     >>> tv.asarray([[1, 2], [3, 4]], dtype=tv.float32).tolist()
     [[1.0, 2.0], [3.0, 4.0]]
     """
-    target = as_device(device, obj.device if isinstance(obj, Tensor) else None)
+    copy = as_copy("asarray", copy)
+    target = as_device("asarray", device, obj.device if isinstance(obj, Tensor) else None)
     wanted = None if dtype is None else as_dtype("asarray", dtype, target)
     if isinstance(obj, Tensor) and obj.device is target and wanted in (None, obj.dtype):
         return _duplicate(obj) if copy else obj
-    if copy is None or copy:
+    if copy is not False:
         return convert("asarray", obj, target, wanted)
     shared = None
     if hasattr(obj, "__dlpack__") and not isinstance(obj, np.generic):
@@ -93,15 +95,16 @@ def from_dlpack(
     >>> array.tolist()
     [7.0, 0.0]
     """
+    copy = as_copy("from_dlpack", copy)
     if not hasattr(x, "__dlpack__"):
         raise TrivetAttributeError(
             f"from_dlpack: needs an array with __dlpack__, got {describe(x)}"
         )
-    target = as_device(device, x.device if isinstance(x, Tensor) else None)
+    target = as_device("from_dlpack", device, x.device if isinstance(x, Tensor) else None)
     if isinstance(x, Tensor) and x.device is target:
         return primitives.copy(x) if copy else x[...]
     shared = None if copy else borrow("from_dlpack", x, target)
-    if shared is None and copy is not None and not copy:
+    if shared is None and copy is False:
         raise TrivetBufferError(f"from_dlpack: copy=False, but {target} cannot share this memory")
     return convert("from_dlpack", x, target) if shared is None else shared
 
@@ -223,8 +226,9 @@ def astype(
     >>> tv.astype(tv.asarray([-1.9, 300.0, float("nan")]), tv.int8).tolist()
     [-1, 127, 0]
     """
+    copy = as_flag("astype", copy, "copy")
     check_tensor("astype", x)
-    target = as_device(device, x.device)
+    target = as_device("astype", device, x.device)
     result = convert("astype", x, target, as_dtype("astype", dtype, target))
     return _duplicate(x) if copy and result is x else result
 
@@ -233,7 +237,7 @@ def to_device(x: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tenso
     """A copy of the tensor on another device, or the tensor itself if it is there already."""
     if stream is not None:
         raise TrivetValueError(f"to_device: stream must be None, got {describe(stream)}")
-    return convert("to_device", x, resolve_device(device), x.dtype)
+    return convert("to_device", x, device_for("to_device", device), x.dtype)
 
 
 @contextlib.contextmanager

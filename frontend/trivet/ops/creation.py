@@ -18,11 +18,13 @@ from trivet.core.tensor import DeviceLike, DTypeLike, ShapeLike, Tensor
 from trivet.ops.arguments import (
     as_device,
     as_dtype,
+    as_flag,
     as_int,
     as_number,
     as_shape,
     check_broadcasts_to,
     check_cast,
+    check_same_device,
     check_tensor,
     creation_routine,
 )
@@ -57,8 +59,10 @@ def _fill_like(
     operation: str, x: Tensor, value: object, dtype: DTypeLike | None, device: DeviceLike | None
 ) -> Tensor:
     check_tensor(operation, x)
+    if device is None and isinstance(value, Tensor):
+        check_same_device(operation, x, value)
     dtype = x.dtype if dtype is None else dtype
-    return _fill(operation, x.shape, value, dtype, as_device(device, x.device))
+    return _fill(operation, x.shape, value, dtype, as_device(operation, device, x.device))
 
 
 @creation_routine
@@ -74,7 +78,7 @@ def full(
     >>> tv.full((2, 2), 7).tolist()
     [[7, 7], [7, 7]]
     """
-    return _fill("full", as_shape("full", shape), fill_value, dtype, as_device(device))
+    return _fill("full", as_shape("full", shape), fill_value, dtype, as_device("full", device))
 
 
 @routine
@@ -103,7 +107,7 @@ def zeros(
     >>> tv.zeros(2).tolist()
     [0.0, 0.0]
     """
-    return _fill("zeros", as_shape("zeros", shape), 0.0, dtype, as_device(device))
+    return _fill("zeros", as_shape("zeros", shape), 0.0, dtype, as_device("zeros", device))
 
 
 @routine
@@ -127,7 +131,7 @@ def ones(
     >>> tv.ones(2, dtype=tv.int8).tolist()
     [1, 1]
     """
-    return _fill("ones", as_shape("ones", shape), 1.0, dtype, as_device(device))
+    return _fill("ones", as_shape("ones", shape), 1.0, dtype, as_device("ones", device))
 
 
 @routine
@@ -151,7 +155,7 @@ def empty(
     >>> tv.empty((2, 3)).shape
     (2, 3)
     """
-    return _fill("empty", as_shape("empty", shape), 0.0, dtype, as_device(device))
+    return _fill("empty", as_shape("empty", shape), 0.0, dtype, as_device("empty", device))
 
 
 @routine
@@ -184,7 +188,7 @@ def arange(
     given = (0, start, step) if stop is None else (start, stop, step)
     start, stop, step = [as_number("arange", value, "a bound or step") for value in given]
     whole = all(isinstance(value, int) for value in (start, stop, step))
-    target = as_device(device)
+    target = as_device("arange", device)
     kind = _kind("arange", dtype, target, target.scalar_dtype(0 if whole else 0.0))
     if kind.dtype.is_bool:
         raise TrivetTypeError("arange: needs an integer or float dtype, got bool")
@@ -253,11 +257,12 @@ def linspace(
     >>> tv.linspace(0, 1, 5).tolist()
     [0.0, 0.25, 0.5, 0.75, 1.0]
     """
+    endpoint = as_flag("linspace", endpoint, "endpoint")
     bounds = [
         b if isinstance(b, complex) else as_number("linspace", b, "a bound") for b in (start, stop)
     ]
     (num,) = as_shape("linspace", as_int("linspace", num, "num"))
-    target = as_device(device)
+    target = as_device("linspace", device)
     own = target.scalar_dtype(0j if any(isinstance(bound, complex) for bound in bounds) else 0.0)
     kind = _kind("linspace", dtype, target, own)
     check_cast("linspace", own, kind.dtype)
@@ -291,7 +296,7 @@ def eye(
     [[0, 1, 0], [0, 0, 1]]
     """
     shape = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
-    target = as_device(device)
+    target = as_device("eye", device)
     kind = _kind("eye", dtype, target, target.default_float)
     k = as_diagonal("eye", k, shape)
     if (native := create("eye", shape, kind, shape, k, kind.dtype)) is not None:

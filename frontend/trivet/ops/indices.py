@@ -14,7 +14,7 @@ from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.primitives import Reduce
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import check_broadcasts_to, check_real, check_same_device, describe
+from trivet.ops.arguments import check_broadcasts_to, check_real, check_same_device, describe, show
 from trivet.ops.conversion import beside, host_array
 
 IndexArray = Tensor | NDArray[Any]
@@ -92,7 +92,7 @@ def as_reduce(operation: str, reduce: Any, x: Tensor) -> Reduce | None:
         return None
     if not isinstance(reduce, str) or reduce not in get_args(Reduce):
         raise TrivetValueError(
-            f"{operation}: reduce must be None, 'add', 'mul', 'min' or 'max', got {reduce!r}"
+            f"{operation}: reduce must be None, 'add', 'mul', 'min' or 'max', got {show(reduce)}"
         )
     if reduce in ("min", "max"):
         check_real(operation, x)

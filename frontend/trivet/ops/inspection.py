@@ -156,7 +156,7 @@ class NamespaceInfo:
         return tuple(map(resolve_device, status.devices))
 
     def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
-        target = as_device(device)
+        target = as_device("default_dtypes", device)
         return {
             "real floating": target.default_float,
             "complex floating": target.scalar_dtype(0j),
@@ -170,7 +170,7 @@ class NamespaceInfo:
         """The device's dtypes that the standard names, which leaves the half types out."""
         return {
             dtype.name: dtype
-            for dtype in as_device(device).dtypes
+            for dtype in as_device("dtypes", device).dtypes
             if not dtype.is_half and (kind is None or _is_of("dtypes", dtype, kind))
         }
 

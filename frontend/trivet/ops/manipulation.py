@@ -14,6 +14,7 @@ from trivet.core.tensor import AxisLike, ShapeLike, Tensor
 from trivet.ops.arguments import (
     as_axes,
     as_axis,
+    as_flag,
     as_ints,
     as_ordered_axes,
     as_shape,
@@ -49,12 +50,13 @@ def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tens
     >>> tv.reshape(tv.arange(6), (2, -1)).tolist()
     [[0, 1, 2], [3, 4, 5]]
     """
+    copy = None if copy is None else as_flag("reshape", copy, "copy")
     check_tensor("reshape", x)
     sizes = _filled_in(x._shape, as_ints("reshape", shape, "a size"))
     view = None if copy else aliasing.reshaped(x, sizes)
     if view is not None:
         return view
-    if copy is not None and not copy:
+    if copy is False:
         raise TrivetValueError(f"reshape: copy=False, but this view needs a copy to become {sizes}")
     return primitives.reshape(primitives.copy(x), sizes)
 
@@ -121,6 +123,12 @@ def matrix_transpose(x: Tensor, /) -> Tensor:
     (2, 4, 3)
     """
     check_ndim("matrix_transpose", x, 2)
+    return swapaxes(x, -2, -1)
+
+
+def last_two_swapped(x: Tensor) -> Tensor:
+    """A view with the last two axes swapped."""
+    check_ndim("mT", x, 2)
     return swapaxes(x, -2, -1)
 
 

@@ -43,7 +43,7 @@ def _mask(
     shape = as_shape(operation, shape)
     if len(shape) < 2:
         raise TrivetValueError(f"{operation}: needs 2 or more dimensions, got shape {shape}")
-    columns, diagonal = diagonal_positions(operation, shape, k, as_device(device))
+    columns, diagonal = diagonal_positions(operation, shape, k, as_device(operation, device))
     matrix = compare(columns, diagonal)
     return matrix if len(shape) == 2 else primitives.copy(primitives.broadcast(matrix, shape))
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from trivet.core import aliasing, dtypes, primitives
 from trivet.core.dispatch import find_override
 from trivet.core.errors import TrivetTypeError, TrivetValueError
@@ -29,6 +31,7 @@ from trivet.ops import (
     spellings,
     subscripts,
 )
+from trivet.ops.arguments import as_dtype, show
 from trivet.ops.elementwise import Binary, ForeignOperandError, as_operand
 
 _WORTH_IN_PLACE = 4096  # elements
@@ -55,6 +58,30 @@ def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]
 def _has_own(other: object, name: str) -> bool:
     """Whether a class outside Python's own, none of which knows tensors, defines this operator."""
     return any(name in vars(cls) for cls in type(other).__mro__ if cls.__module__ != "builtins")
+
+
+_power = _operator(arithmetic.pow, "__rpow__")
+
+
+def _power_without_modulus(x: Tensor, other: Any, modulus: None = None) -> Any:
+    if modulus is not None:
+        raise TrivetTypeError(f"pow: takes no modulus, got {show(modulus)}; write x ** y % modulus")
+    return _power(x, other)
+
+
+def _ufunc(x: Tensor, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Tensor:
+    """NumPy hands over `array + tensor` as a call of its ufunc. Any other call is refused."""
+    function = _BY_UFUNC.get(ufunc)
+    if function and method == "__call__" and not options and type(operands[0]) is not Tensor:
+        return function(*operands)
+    name = function.__name__ if function else ufunc.__name__
+    if "out" in options:
+        raise TrivetTypeError(
+            f"{name}: a NumPy array cannot be updated in place with a tensor; pass x.numpy()"
+        )
+    raise TrivetTypeError(
+        f"{name}: NumPy's ufuncs take no tensors; call trivet's function, or pass x.numpy()"
+    )
 
 
 def _reflected(function: Binary) -> Callable[[Tensor, Any], Tensor]:
@@ -103,16 +130,19 @@ def _in_place(function: Binary) -> Callable[[Tensor, Any], Tensor]:
 
 def _as_numpy_method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """With a positional `axis`, and the options that `np.mean(x)` and its kin pass on."""
-    takes_dtype = function.__name__ in ("sum", "prod")
+    name = function.__name__
+    takes_dtype = name in ("sum", "prod")
 
     @functools.wraps(function, updated=())
     def method(x: Tensor, axis: Any = None, *, out: None = None, **options: Any) -> Tensor:
         if out is not None:
-            raise TrivetTypeError(f"{function.__name__}: there is no `out`; assign the result")
+            raise TrivetTypeError(f"{name}: there is no `out`; assign the result")
         if options:
             if not takes_dtype and (dtype := options.pop("dtype", None)) is not None:
-                x = conversion.astype(x, dtype, copy=False)
+                x = conversion.convert(name, x, x.device, as_dtype(name, dtype, x.device))
             if "ddof" in options:
+                if "correction" in options:
+                    raise TrivetValueError(f"{name}: takes ddof or correction, got both")
                 options["correction"] = options.pop("ddof")
         return function(x, axis=axis, **options)
 
@@ -127,10 +157,10 @@ def _reshape(x: Tensor, *shape: ShapeLike, copy: bool | None = None) -> Tensor:
 
 def _namespace(x: Tensor, /, *, api_version: str | None = None) -> ModuleType:
     """The `trivet` module, on every backend."""
-    if api_version not in (None, *_API_VERSIONS):
+    if not isinstance(api_version, str | None) or api_version not in (None, *_API_VERSIONS):
         raise TrivetValueError(
             f"__array_namespace__: api_version must be None or one of {', '.join(_API_VERSIONS)}, "
-            f"got {api_version!r}"
+            f"got {show(api_version)}"
         )
     return sys.modules["trivet"]
 
@@ -141,7 +171,7 @@ def _copy(x: Tensor) -> Tensor:
 
 
 def _contains(x: Tensor, value: Operand) -> bool:
-    return bool(reductions.any(comparison.equal(x, value)))
+    return bool(reductions.any(comparison.matches("contains", x, value)))
 
 
 _ARITHMETIC: dict[str, Binary] = {
@@ -159,6 +189,19 @@ _ARITHMETIC: dict[str, Binary] = {
     "lshift": logic.bitwise_left_shift,
     "rshift": logic.bitwise_right_shift,
 }
+# Each with the operator that Python tries when the operands are swapped.
+_COMPARISONS: dict[str, tuple[Binary, str]] = {
+    "eq": (comparison.equal, "eq"),
+    "ne": (comparison.not_equal, "ne"),
+    "lt": (comparison.less, "gt"),
+    "le": (comparison.less_equal, "ge"),
+    "gt": (comparison.greater, "lt"),
+    "ge": (comparison.greater_equal, "le"),
+}
+_BY_UFUNC = {
+    getattr(np, f.__name__): f
+    for f in (*_ARITHMETIC.values(), *[f for f, _ in _COMPARISONS.values()])
+}
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _REDUCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "mean", "var", "std", "any", "all")
 
@@ -167,12 +210,8 @@ METHODS: dict[str, object] = {
     **{f"__r{name}__": _reflected(f) for name, f in _ARITHMETIC.items()},
     **{f"__i{name}__": _in_place(f) for name, f in _ARITHMETIC.items()},
     **{name: _as_numpy_method(getattr(reductions, name)) for name in _REDUCTIONS},
-    "__eq__": _operator(comparison.equal, "__eq__"),
-    "__ne__": _operator(comparison.not_equal, "__ne__"),
-    "__lt__": _operator(comparison.less, "__gt__"),
-    "__le__": _operator(comparison.less_equal, "__ge__"),
-    "__gt__": _operator(comparison.greater, "__lt__"),
-    "__ge__": _operator(comparison.greater_equal, "__le__"),
+    **{f"__{name}__": _operator(f, f"__{swap}__") for name, (f, swap) in _COMPARISONS.items()},
+    "__pow__": _power_without_modulus,
     "__neg__": arithmetic.negative,
     "__pos__": arithmetic.positive,
     "__abs__": arithmetic.abs,
@@ -187,6 +226,7 @@ METHODS: dict[str, object] = {
     "__index__": reading.to_index,
     "__array_namespace__": _namespace,
     "__array__": reading.to_array,
+    "__array_ufunc__": _ufunc,
     "__repr__": reading.to_text,
     "__format__": reading.to_format,
     "__dlpack__": sharing.to_dlpack,
@@ -195,7 +235,7 @@ METHODS: dict[str, object] = {
     "__copy__": _copy,
     "__deepcopy__": lambda x, memo: _copy(x),
     "T": property(manipulation.transpose),
-    "mT": property(manipulation.matrix_transpose),
+    "mT": property(manipulation.last_two_swapped),
     "numpy": reading.to_numpy,
     "tolist": reading.tolist,
     "item": reading.item,

@@ -10,19 +10,21 @@ import numpy as np
 from trivet.core import primitives
 from trivet.core.device import Kind
 from trivet.core.dispatch import composite
-from trivet.core.errors import TrivetValueError
+from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.routines import routine
 from trivet.core.scalars import Scalar, exact_scalar
-from trivet.core.tape import refuse_tracked
+from trivet.core.tape import TrackedExportError, refuse_tracked
 from trivet.core.tensor import Tensor
 from trivet.ops.arguments import (
     as_axis,
     as_int,
     as_number,
     check_real,
+    check_same_device,
     check_tensor,
     possible_shape,
+    show,
 )
 from trivet.ops.arithmetic import maximum, minimum
 from trivet.ops.indices import counting_kind, pick
@@ -64,11 +66,11 @@ def pad(
     check_tensor("pad", x)
     if not isinstance(mode, str) or mode not in _MODES:
         listed = ", ".join(map(repr, _MODES))
-        raise TrivetValueError(f"pad: mode must be one of {listed}, got {mode!r}")
+        raise TrivetValueError(f"pad: mode must be one of {listed}, got {show(mode)}")
     widths = _as_widths(pad_width, len(x._shape))
     border, values = _take_options(x, mode, options)
     for name, value in options.items():
-        raise TrivetValueError(f"pad: mode {mode!r} does not take {name}={value!r}")
+        raise TrivetValueError(f"pad: mode {mode!r} does not take {name}={show(value)}")
     possible_shape("pad", _padded_type(x, widths)[0])
     if not any(map(any, widths)):
         return primitives.copy(x)
@@ -96,7 +98,10 @@ def _take_options(
         lengths = _as_pairs("stat_length", options.pop("stat_length", None), x.ndim, _as_length)
         return STATISTICS[mode], lengths
     reflections = ("even",) if x.dtype.is_bool else ("even", "odd")
-    is_given = mode in ("reflect", "symmetric") and str(options.get("reflect_type")) in reflections
+    chosen = options.get("reflect_type")
+    is_given = (
+        mode in ("reflect", "symmetric") and isinstance(chosen, str) and chosen in reflections
+    )
     if is_given and options.pop("reflect_type") == "odd":
         return odd_reflection, ((mode == "reflect",) * 2,) * x.ndim
     return None, ()
@@ -137,6 +142,8 @@ def _as_width(given: object) -> int:
 
 
 def _as_value(given: Any, x: Tensor) -> Scalar:
+    if isinstance(given, Tensor):
+        check_same_device("pad", x, given)
     if isinstance(given, Tensor | np.ndarray | np.generic) and given.ndim == 0:
         refuse_tracked("pad", given)
         given = given.item()
@@ -153,6 +160,10 @@ def _as_pairs(name: str, given: Any, ndim: int, check: Callable[[Any], T]) -> Pa
     except ValueError:
         raise TrivetValueError(
             f"pad: {name} must be one value, one pair, or a pair for each of {ndim} axes"
+        ) from None
+    except TrackedExportError:
+        raise TrivetTypeError(
+            f"pad: a gradient cannot follow {name}; pass stop_gradient of it"
         ) from None
     return tuple([(check(before), check(after)) for before, after in pairs.tolist()])
 

@@ -13,7 +13,7 @@ from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import check_real
+from trivet.ops.arguments import as_copy, check_cast, check_real, show
 from trivet.ops.sharing import dlpack_device, lend
 
 
@@ -24,7 +24,14 @@ def to_numpy(x: Tensor) -> NDArray[Any]:
 
 
 def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    copy = as_copy("__array__", copy)
     refuse_tracked("__array__", x)
+    try:
+        dtype = None if dtype is None else np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise TrivetTypeError(f"__array__: needs a NumPy dtype, got {show(dtype)}") from None
+    if x.dtype.is_complex and dtype is not None and dtype.kind in "iuf":
+        check_cast("__array__", x.dtype, dtypes.from_numpy(dtype) or dtypes.float64)
     if copy is not False:
         return np.asarray(primitives.to_host(x), dtype=dtype)
     is_as_it_is = dlpack_device(x) == dlpack.HOST and (dtype is None or dtype == x.dtype.numpy)

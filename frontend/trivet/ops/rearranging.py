@@ -21,6 +21,7 @@ from trivet.ops.arguments import (
     broadcast_together,
     check_tensor,
     possible_shape,
+    show,
 )
 from trivet.ops.conversion import beside
 from trivet.ops.indices import counting_kind, extremes, pick
@@ -78,7 +79,11 @@ def repeat(x: Tensor, repeats: Indices, /, *, axis: int | None = None) -> Tensor
     check_tensor("repeat", x)
     x, axis = (flattened(x), 0) if axis is None else (x, as_axis("repeat", axis, len(x._shape)))
     size = x._shape[axis]
-    counts = repeats if type(repeats) is int else _as_counts(repeats, x, size)
+    counts = (
+        as_int("repeat", repeats, "repeats")
+        if type(repeats) is int
+        else _as_counts(repeats, x, size)
+    )
     if isinstance(counts, Tensor) and (
         native := call_for_counted(
             "counted_repeat", lambda n: [(resized(x._shape, axis, n), x._kind)], x, counts, axis
@@ -164,7 +169,7 @@ def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Ten
     [[[1, 2]], [[7, 7]]]
     """
     if not isinstance(indexing, str) or indexing not in ("xy", "ij"):
-        raise TrivetValueError(f"meshgrid: indexing must be 'xy' or 'ij', got {indexing!r}")
+        raise TrivetValueError(f"meshgrid: indexing must be 'xy' or 'ij', got {show(indexing)}")
     vectors = as_tensors("meshgrid", arrays) if arrays else []
     axes = list(range(len(vectors)))
     if indexing == "xy":
@@ -197,7 +202,7 @@ def split(
     size = x._shape[axis]
     given = indices_or_sections
     given = given.tolist() if isinstance(given, Tensor) else given
-    if isinstance(given, Sequence) or getattr(given, "ndim", 0) > 0:
+    if isinstance(given, Sequence) or getattr(given, "ndim", 0) == 1:
         cuts = as_ints("split", given, "a position")
     else:
         sections = as_int("split", given, "the number of sections")
@@ -205,6 +210,7 @@ def split(
             raise TrivetValueError(
                 f"split: axis {axis} of shape {x.shape} does not divide into {sections} equal parts"
             )
+        possible_shape("split", (sections,))  # any number divides an empty axis
         cuts = tuple([size // sections * number for number in range(1, sections)])
     runs = [range(size)[start:stop] for start, stop in itertools.pairwise((0, *cuts, size))]
     entries = [slice(run.start, run.stop, 1) if run else slice(0, 0, 1) for run in runs]

@@ -19,6 +19,7 @@ from trivet.ops.arguments import (
     as_axes,
     as_axis,
     as_dtype,
+    as_flag,
     as_number,
     as_only_axis,
     check_cast,
@@ -73,6 +74,7 @@ def _for_totals(operation: str, x: Tensor, dtype: DTypeLike | None) -> tuple[Ten
 def _total(
     name: Literal["sum", "prod"], x: Tensor, axis: AxisLike, dtype: DTypeLike | None, keepdims: bool
 ) -> Tensor:
+    keepdims = as_flag(name, keepdims, "keepdims")
     axes = _axes(name, x, axis)
     x, wanted = _for_totals(name, x, dtype)
     total = primitives.accumulate(name, x, axes, dtypes.widened(wanted))
@@ -80,6 +82,7 @@ def _total(
 
 
 def _extreme(name: Literal["max", "min"], x: Tensor, axis: AxisLike, keepdims: bool) -> Tensor:
+    keepdims = as_flag(name, keepdims, "keepdims")
     check_real(name, x)
     axes = _axes(name, x, axis)
     _check_filled(name, x, axes)
@@ -87,6 +90,7 @@ def _extreme(name: Literal["max", "min"], x: Tensor, axis: AxisLike, keepdims: b
 
 
 def _truth(name: Literal["any", "all"], x: Tensor, axis: AxisLike, keepdims: bool) -> Tensor:
+    keepdims = as_flag(name, keepdims, "keepdims")
     axes = _axes(name, x, axis)
     if 0 in x._shape:
         kind = primitives.kind_of(x, dtypes.bool)
@@ -104,6 +108,7 @@ def _truth_over(x: Tensor, axes: Axes, is_any: bool) -> Tensor:
 def _position(
     name: Literal["argmax", "argmin"], x: Tensor, axis: int | None, keepdims: bool
 ) -> Tensor:
+    keepdims = as_flag(name, keepdims, "keepdims")
     check_real(name, x)
     axes = tuple(range(x.ndim)) if axis is None else (as_axis(name, axis, x.ndim),)
     _check_filled(name, x, axes)
@@ -168,6 +173,7 @@ def _variance(x: Tensor, axes: Axes, correction: float) -> Tensor:
 def _spread(
     name: Literal["var", "std"], x: Tensor, axis: AxisLike, correction: float, keepdims: bool
 ) -> Tensor:
+    keepdims = as_flag(name, keepdims, "keepdims")
     axes = _axes(name, x, axis)
     variance = _variance(x, axes, as_number(name, correction, "correction"))
     result = as_one_node("root_of_squares", sqrt, variance) if name == "std" else variance
@@ -177,6 +183,7 @@ def _spread(
 def _running(
     operation: str, x: Tensor, axis: int | None, dtype: DTypeLike | None, include_initial: bool
 ) -> Tensor:
+    include_initial = as_flag(operation, include_initial, "include_initial")
     check_tensor(operation, x)
     x = x if x.ndim else primitives.reshape(x, (1,))
     axis = as_only_axis(operation, axis, x)
@@ -282,6 +289,7 @@ def mean(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tens
     >>> tv.mean(tv.asarray([[1, 2], [3, 4]]), axis=1).tolist()
     [1.5, 3.5]
     """
+    keepdims = as_flag("mean", keepdims, "keepdims")
     axes = _axes("mean", x, axis)
     return _keep(primitives.cast(_wide_mean(x, axes), _moment_dtype(x)), x, axes, keepdims)
 

@@ -14,11 +14,13 @@ from trivet.core.tensor import AxisLike, Indices, Operand, Tensor
 from trivet.ops.arguments import (
     as_axes,
     as_axis,
+    as_flag,
     as_int,
     broadcast_together,
     check_ndim,
     check_real,
     check_tensor,
+    show,
 )
 from trivet.ops.comparison import isfinite, isnan
 from trivet.ops.conversion import beside
@@ -39,6 +41,7 @@ def count_nonzero(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False
     >>> tv.count_nonzero(tv.asarray([[0, 1, 2], [0, 0, 3]]), axis=1).tolist()
     [2, 1]
     """
+    keepdims = as_flag("count_nonzero", keepdims, "keepdims")
     check_tensor("count_nonzero", x)
     axes = as_axes("count_nonzero", axis, len(x._shape))
     counts = _count_nonzero(x, axes)
@@ -114,7 +117,7 @@ def searchsorted(
     if len(x1._shape) != 1:
         raise TrivetValueError(f"searchsorted: x1 must be 1-D, got shape {x1.shape}")
     if not isinstance(side, str) or side not in ("left", "right"):
-        raise TrivetValueError(f"searchsorted: side must be 'left' or 'right', got {side!r}")
+        raise TrivetValueError(f"searchsorted: side must be 'left' or 'right', got {show(side)}")
     if sorter is not None:
         x1 = _arranged(x1, sorter)
     if type(x2) is not Tensor or x2._kind is not x1._kind:
@@ -175,6 +178,7 @@ def topk(x: Tensor, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
     >>> values.tolist(), indices.tolist()
     ([9, 9, 5], [1, 3, 2])
     """
+    largest = as_flag("topk", largest, "largest")
     check_real("topk", x)
     axis, k = as_axis("topk", axis, len(x._shape)), as_int("topk", k, "k")
     if not 0 <= k <= x._shape[axis]:
@@ -185,7 +189,7 @@ def topk(x: Tensor, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
     if k == 0 or 0 in x._shape:
         indices = primitives.zeros(*_topk_type(x, k, axis))
     else:
-        indices = _topk_indices(x, k, axis, bool(largest))
+        indices = _topk_indices(x, k, axis, largest)
     return TopK(gather_along_axis(x, indices, axis, None), indices)
 
 
@@ -214,6 +218,7 @@ def allclose(
 def _checked_allclose(
     a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: bool
 ) -> Tensor:
+    equal_nan = as_flag("allclose", equal_nan, "equal_nan")
     anchor = first_tensor((a, b))
     operands = settle("allclose", (a, b, rtol, atol), anchor)
     assert anchor is not None
@@ -222,7 +227,7 @@ def _checked_allclose(
     dtype = dtypes.widened(common) if common.is_inexact else anchor.device.widest_float
     x, y = [beside("allclose", operand, anchor, dtype) for operand in operands[:2]]
     relative, absolute = [beside("allclose", o, x, dtypes.part_of(dtype)) for o in operands[2:]]
-    return _allclose(x, y, relative, absolute, bool(equal_nan))
+    return _allclose(x, y, relative, absolute, equal_nan)
 
 
 @composite(lambda x, *_: ((), primitives.kind_of(x, dtypes.bool)))

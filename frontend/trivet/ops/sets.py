@@ -15,9 +15,9 @@ from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
 from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
-from trivet.ops.arguments import as_int, check_real, check_tensor, possible_shape
+from trivet.ops.arguments import as_flag, as_int, check_real, check_tensor, possible_shape
 from trivet.ops.arithmetic import minimum
-from trivet.ops.comparison import equal, isnan
+from trivet.ops.comparison import isnan, matches
 from trivet.ops.conversion import beside
 from trivet.ops.elementwise import first_tensor, promoted, settle
 from trivet.ops.indices import extremes, pick
@@ -178,11 +178,13 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
     >>> tv.isin(tv.asarray([1, 2, 3]), tv.asarray([3, 1])).tolist()
     [True, False, True]
     """
+    invert = as_flag("isin", invert, "invert")
     a, b = settle("isin", (x1, x2), first_tensor((x1, x2)))
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         found = _among(a, flattened(b))
     else:
-        found = equal(a, b) if isinstance(a, Tensor) else equal(a, b).any()
+        found = matches("isin", a, b)
+        found = found if isinstance(a, Tensor) else found.any()
     return ~found if invert else found
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from trivet.core import aliasing, dlpack, primitives
 from trivet.core.device import Device
-from trivet.core.errors import TrivetBufferError, TrivetError
+from trivet.core.errors import TrivetBufferError, TrivetError, TrivetTypeError
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.core.tracing import active_tracer
-from trivet.ops.arguments import describe, possible_shape
+from trivet.ops.arguments import as_copy, as_int, describe, possible_shape
 
 
 def borrow(operation: str, foreign: Any, device: Device) -> Tensor | None:
@@ -54,6 +54,16 @@ def dlpack_device(x: Tensor) -> tuple[int, int]:
     return x.device.backend.dlpack_device()
 
 
+def _as_pair(given: object, name: str) -> tuple[int, int] | None:
+    if given is None:
+        return None
+    if not (isinstance(given, tuple) and len(given) == 2):
+        raise TrivetTypeError(
+            f"__dlpack__: {name} must be a pair of integers, got {describe(given)}"
+        )
+    return as_int("__dlpack__", given[0], name), as_int("__dlpack__", given[1], name)
+
+
 def to_dlpack(
     x: Tensor,
     /,
@@ -64,7 +74,13 @@ def to_dlpack(
     copy: bool | None = None,
 ) -> Any:
     """A capsule on the tensor's memory; a reversed or broadcast view gives a copy."""
+    copy = as_copy("__dlpack__", copy)
     refuse_tracked("__dlpack__", x)
+    stream = None if stream is None else as_int("__dlpack__", stream, "stream")
+    max_version = _as_pair(max_version, "max_version")
+    dl_device = _as_pair(dl_device, "dl_device")
+    if stream is not None and dlpack_device(x) == dlpack.HOST:
+        raise TrivetBufferError(f"__dlpack__: stream must be None for host memory, got {stream}")
     is_here = dl_device is None or dl_device == dlpack_device(x)
     if not is_here and dl_device != dlpack.HOST:
         raise TrivetBufferError(f"__dlpack__: cannot export from {x.device} to {dl_device}")

@@ -7,7 +7,7 @@ from trivet.core.dispatch import composite, like_first
 from trivet.core.layout import box_along
 from trivet.core.routines import routine
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import as_axis, check_real
+from trivet.ops.arguments import as_axis, as_flag, check_real
 from trivet.ops.indexing import gather_along_axis
 
 __all__ = ["argsort", "sort"]
@@ -22,8 +22,10 @@ def argsort(
     >>> tv.argsort(tv.asarray([2, 9, 2, 5]), descending=True).tolist()
     [1, 3, 0, 2]
     """
+    descending = as_flag("argsort", descending, "descending")
+    as_flag("argsort", stable, "stable")
     check_real("argsort", x)
-    return sorting_order(x, as_axis("argsort", axis, x.ndim), bool(descending))
+    return sorting_order(x, as_axis("argsort", axis, x.ndim), descending)
 
 
 @routine
@@ -33,8 +35,10 @@ def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool
     >>> tv.sort(tv.asarray([2.0, math.nan, -1.0])).tolist()
     [-1.0, 2.0, nan]
     """
+    descending = as_flag("sort", descending, "descending")
+    as_flag("sort", stable, "stable")
     check_real("sort", x)
-    return _sort(x, as_axis("sort", axis, x.ndim), bool(descending))
+    return _sort(x, as_axis("sort", axis, x.ndim), descending)
 
 
 def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:

@@ -106,7 +106,7 @@ def load(path: FilePath, /, *, device: DeviceLike | None = None) -> Any:
     """
     from safetensors import safe_open
 
-    name, target = as_path("load", path), as_device(device)
+    name, target = as_path("load", path), as_device("load", device)
     with _reporting("load", name, "is not a whole safetensors file"):
         open(name, "rb").close()  # the library calls every failure to open a missing file
         with safe_open(name, framework="numpy") as file:

@@ -10,7 +10,7 @@ from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.core.layout import Shape
 from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar
-from trivet.core.tensor import DTypeLike, Operand, ShapeLike, Tensor
+from trivet.core.tensor import DTypeLike, Indices, Operand, ShapeLike, Tensor
 from trivet.ops.arguments import (
     as_axis,
     as_int,
@@ -56,8 +56,8 @@ def _random_flags(key: Tensor, _: Streams, shape: Shape, dtype: DType, threshold
 @routine
 def integers(
     key: Tensor,
-    low: int | Tensor,
-    high: int | Tensor,
+    low: Indices,
+    high: Indices,
     shape: ShapeLike | None = None,
     *,
     dtype: DTypeLike | None = None,

@@ -38,7 +38,9 @@ def key(seed: int, *, device: DeviceLike | None = None) -> Tensor:
     [7, 0]
     """
     words = np.array(_halves("key", seed, "seed"), np.uint32)
-    return primitives.from_host(words, as_device(device).kind("key", dtypes.uint32), donate=True)
+    return primitives.from_host(
+        words, as_device("key", device).kind("key", dtypes.uint32), donate=True
+    )
 
 
 @routine
