@@ -23,7 +23,7 @@ def run(*command: str | Path, fails: bool = False) -> str:
 
 def url_of(source: str) -> str:
     if source == "git":
-        return f"git+{ROOT.as_uri()}"
+        return f"git+{ROOT.as_uri()}".replace("://", "://localhost")  # older pips need a host
     run("git", "clone", ROOT, "clone")
     run(sys.executable, "-m", "build", f"--{source}", "--outdir", "dist", "clone")
     return next(Path("dist").resolve().iterdir()).as_uri()
