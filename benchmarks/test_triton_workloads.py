@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from unittest import mock
 
 import pytest
 
@@ -13,8 +14,9 @@ triton = pytest.importorskip("triton")
 
 from triton.backends.compiler import GPUTarget  # noqa: E402
 
-from trivet_triton.backend import TritonBackend, TritonGenerator  # noqa: E402
+from trivet_triton.backend import TritonBackend  # noqa: E402
 from trivet_triton.compiler import compile_for  # noqa: E402
+from trivet_triton.render import render  # noqa: E402
 
 WORKLOADS = {
     workload.name: workload
@@ -68,19 +70,13 @@ class AlignedDraw(Draw):
 
 
 @pytest.fixture
-def kernels(monkeypatch):
-    """The kernel behind each source, on a device that plans everything and launches nothing."""
-    found = {}
-
-    def compile_and_note(self, kernel, compile_plainly=TritonGenerator.compile):
-        program = compile_plainly(self, kernel)
-        found[program.source] = kernel
-        return program
-
-    monkeypatch.setattr(TritonGenerator, "compile", compile_and_note)
+def rendering(monkeypatch):
+    """A watch on the renderer, on a device that plans everything and launches nothing."""
+    watched = mock.Mock(wraps=render)
+    monkeypatch.setattr("trivet_triton.programs.render", watched)
     monkeypatch.setattr("trivet_triton.interpreter.run", lambda *_: None)
     with tv.use_backend(tv.Device("triton", "cpu", TritonBackend("cpu"))):
-        yield found
+        yield watched
 
 
 def stack_bytes(compiled, folder):
@@ -91,7 +87,7 @@ def stack_bytes(compiled, folder):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_launches_traffic_and_code(name, kernels, tmp_path):
+def test_launches_traffic_and_code(name, rendering, tmp_path):
     workload = WORKLOADS[name]
     inputs = [tv.asarray(array) for array in workload.inputs(AlignedDraw(1, "large", name))]
     with tv.profile() as p:
@@ -103,6 +99,7 @@ def test_launches_traffic_and_code(name, kernels, tmp_path):
     assert sum(k.bytes_read + k.bytes_written for k in p.kernels) <= 1.1 * necessary
 
     heaviest = max(p.kernels, key=lambda k: k.bytes_read).source
+    kernels = {render(kernel): kernel for (kernel,), _ in rendering.call_args_list}
     for source, kernel in kernels.items():
         compiled = compile_for(kernel, source, GPUTarget("cuda", 90, 32))
         allowed = TRIGONOMETRY_STACK if re.search(r"libdevice\.(sin|cos)", source) else 0

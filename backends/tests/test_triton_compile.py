@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from triton.backends.compiler import GPUTarget
 
 import trivet as tv
 import trivet_conformance
-from trivet_triton.backend import TritonBackend, TritonGenerator
+from trivet_triton.backend import TritonBackend
 from trivet_triton.compiler import compile_for
 from trivet_triton.render import render
 
@@ -21,17 +22,12 @@ SHARDS = 8
 
 def kernels_of(work):
     """The kernels that `work` needs, on a device whose caches start empty."""
-    kernels = []
-
-    def compile_and_note(self, kernel, compile_plainly=TritonGenerator.compile):
-        kernels.append(kernel)
-        return compile_plainly(self, kernel)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(TritonGenerator, "compile", compile_and_note)
-        with tv.use_backend(tv.Device("triton", "cpu", TritonBackend("cpu"))) as device:
-            work(device)
-    return kernels
+    with (
+        mock.patch("trivet_triton.programs.render", wraps=render) as rendering,
+        tv.use_backend(tv.Device("triton", "cpu", TritonBackend("cpu"))) as device,
+    ):
+        work(device)
+    return [call.args[0] for call in rendering.call_args_list]
 
 
 def ptx_of(kernel):

@@ -68,7 +68,7 @@ def without_launches(monkeypatch):
     """A device with empty caches whose kernels are planned and rendered, and never run."""
     monkeypatch.setattr("trivet_triton.interpreter.run", lambda *_: None)
     with tv.use_backend(tv.Device("triton", "cpu", TritonBackend("cpu"))) as device:
-        yield device.backend._recorder
+        yield device.backend._recorder._planner
 
 
 def pending_nodes():
@@ -79,16 +79,16 @@ def pending_nodes():
 def test_100_000_steps_stay_flat(loop, without_launches):
     running = loop(tv)
     advance(running, 600)
-    plans = without_launches.runner._plan.cache_info().misses
+    plans = without_launches._plan.cache_info().misses
     before = pending_nodes()
     with tv.profile() as early:
         advance(running, 2000)
     advance(running, 95_400)
     with tv.profile() as late:
         advance(running, 2000)
-    programs = without_launches.runner._program.cache_info().misses
+    programs = without_launches._program.cache_info().misses
     assert early.compiles == late.compiles == 0 < programs <= 12
-    assert without_launches.runner._plan.cache_info().misses <= plans + 2
+    assert without_launches._plan.cache_info().misses <= plans + 2
     assert pending_nodes() <= before + 1500
     assert len(late.kernels) <= 1.1 * len(early.kernels) + 10
     assert late.peak_bytes <= 1.1 * early.peak_bytes + 4 * 8 * SIZE * SIZE

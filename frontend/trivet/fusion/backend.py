@@ -56,7 +56,6 @@ class FusingBackend(Backend[Lazy]):
     """What lets a compiled function start all its launches at once, if the device can."""
 
     def start(self, generator: Generator) -> None:
-        self._generator = generator
         self._recorder = Recorder(generator)
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
@@ -231,7 +230,7 @@ class FusingBackend(Backend[Lazy]):
 
     def _scan(self, kind: str, x: Node, axis: int) -> Node:
         size, is_last = x.shape[axis], math.prod(x.shape[axis + 1 :]) == 1
-        tiling = self._generator.tiling(math.prod(x.shape) // size, size, is_last, False)
+        tiling = self._recorder.generator.tiling(math.prod(x.shape) // size, size, is_last, False)
         if tiling.parts < _LEAST_SCAN_PARTS:
             return graph.scan(kind, x, axis)
         return graph.blocked_scan(

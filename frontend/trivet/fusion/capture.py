@@ -189,7 +189,7 @@ class Capture:
             ]
         if isinstance(event, Allocation):
             made = [event.register]
-            allocate = self._recorder.runner.generator.allocate
+            allocate = self._recorder.generator.allocate
             call = f"{name(allocate)}({event.elements}, {name(event.dtype)})"
             line = f"m{event.register} = {call}"
         else:

@@ -121,7 +121,7 @@ class _Graphed:
         return True
 
     def _duplicate(self, node: Node) -> Lazy:
-        memory = self._recorder.runner.generator.allocate(node.reach, node.dtype)
+        memory = self._recorder.generator.allocate(node.reach, node.dtype)
         self._freezer.copy(memory, node.memory)
         return named_array(node.layout, node.dtype, memory, self._recorder.recorded())
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -84,6 +85,9 @@ def is_same_place(a: Node, b: Node) -> bool:
         return False
     steps = zip(a.shape, a.layout.strides, b.layout.strides)
     return all(size == 1 or mine == theirs for size, mine, theirs in steps)
+
+
+sources_of = operator.attrgetter("inputs")
 
 
 def postorder(roots: Iterable[T], sources: Callable[[T], Sequence[T]]) -> list[T]:

@@ -1,36 +1,24 @@
-"""Runs a graph through a plan that is cached by the graph's structure."""
+"""The launches that a graph takes, cached by the graph's structure."""
 
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from trivet.core.dtypes import DType
 from trivet.core.layout import Layout
-from trivet.core.profiling import (
-    KernelRecord,
-    active_profiles,
-    record_allocation,
-    record_kernel,
-)
 from trivet.fusion import graph
-from trivet.fusion.generator import Generator, Launch, Memory, Program
+from trivet.fusion.generator import Generator, Launch, Program
 from trivet.fusion.graph import Node
 from trivet.fusion.grouping import Grouping
-from trivet.fusion.interrupts import uninterrupted
 from trivet.fusion.kernel import Kernel
 from trivet.fusion.lowering import Lowering
-from trivet.fusion.recording import active_recording
-from trivet.fusion.traffic import bytes_moved
 from trivet.fusion.values import Entry, read_entries
 
 _PLANS_KEPT = 2048
 _PROGRAMS_KEPT = 1024
 _WIDE = 64  # fewer elements gain nothing from wide accesses
-
-sources_of = operator.attrgetter("inputs")
 
 
 class Step(NamedTuple):
@@ -68,28 +56,13 @@ class Plan:
         """Room for the values that the planner has added."""
 
 
-class Runner:
-    """Plans, compiles and launches for one generator."""
+class Planner:
+    """Plans and compiles for one generator."""
 
     def __init__(self, generator: Generator) -> None:
-        self.generator = generator
-        self.allocated_bytes = 0
+        self._generator = generator
         self._plan = functools.lru_cache(_PLANS_KEPT)(self._make_plan)
-        self._program = functools.lru_cache(_PROGRAMS_KEPT)(
-            lambda kernel: generator.compile(kernel)
-        )
-
-    def allocate(self, count: int, dtype: DType) -> Memory:
-        memory = self.generator.allocate(count, dtype)
-        if recording := active_recording.get():
-            recording.allocated(memory, count, dtype)
-        return memory
-
-    def count(self, memory: Memory) -> Memory:
-        self.allocated_bytes += memory.nbytes
-        if active_profiles.get():
-            record_allocation(memory, memory.nbytes)
-        return memory
+        self._program = functools.lru_cache(_PROGRAMS_KEPT)(generator.compile)
 
     def plan(self, nodes: list[Node], wanted: set[Node]) -> tuple[Plan, list[Any]]:
         """How to store the wanted ones among `nodes`, which is a whole graph, inputs first.
@@ -99,62 +72,12 @@ class Runner:
         key, held = _describe(nodes, wanted)
         return self._plan(key), held
 
-    def run(self, plan: Plan, slots: list[Any], spent: Collection[Node]) -> None:
-        """Nothing outside the graph needs the memory of the `spent` nodes, so results may take it.
-
-        The slots are emptied, so that intermediate results can be freed on the way.
-        """
-        for slot in plan.computed:
-            slots[slot].runs += 1
-        for slot in plan.unused:
-            slots[slot] = None
-        slots += plan.added
-        for step in plan.steps:
-            if spent and step.reusable:
-                pairs = step.reusable.items()
-                taken = {slot: slots[old].memory for slot, old in pairs if slots[old] in spent}
-                with uninterrupted():  # an input that is overwritten cannot be read a second time
-                    self._launch(step, slots, taken)
-            else:
-                self._launch(step, slots, {})
-            # A check may be computed again, but its last kernel here has reported for it.
-            for slot in step.checks:
-                if slot in step.finished and (node := slots[slot]).op == "check":
-                    node.detail = node.detail[0], False
-            for slot in step.finished:
-                slots[slot] = None
-
-    def _launch(self, step: Step, slots: list[Any], fresh: dict[int, Memory]) -> None:
-        for slot, _, dtype, count in step.outputs:
-            if slot not in fresh:
-                fresh[slot] = self.count(self.allocate(count, dtype))
-        arguments = (
-            [(fresh[slot] if slot in fresh else slots[slot]).address for slot in step.buffers],
-            [slots[slot] for slot in step.scalars],
-            [(slots[slot].detail[0], slots[slot].inputs[0].dtype) for slot in step.checks],
-        )
-        step.launch(*arguments)
-        # Nodes change only after the launch, so an interrupted plan leaves a working graph.
-        for slot, layout, dtype, _ in step.outputs:
-            if node := slots[slot]:
-                memory = node.store(fresh[slot], layout).memory
-                memory.named, memory.unread_at = node.named, 0
-            else:
-                slots[slot] = graph.stored(fresh[slot], layout, dtype)
-        if (recording := active_recording.get()) or active_profiles.get():
-            memories = [slots[slot].memory for slot in step.buffers]
-            moved = bytes_moved(step.kernel, step.sizes, memories)
-            report = KernelRecord(step.kernel.name, step.operations, step.program.source, *moved)
-            record_kernel(report)
-            if recording:
-                recording.launched(step.launch, memories, arguments, report)
-
     def _make_plan(self, key: Sequence[Entry]) -> Plan:
         steps = []
         needed_later: set[int] = set()
-        for group in Grouping(read_entries(key, self.generator)).groups:
-            lowered = Lowering(group, self.generator)
-            kernel = self.generator.adapted(lowered.kernel, lowered.sizes)
+        for group in Grouping(read_entries(key, self._generator)).groups:
+            lowered = Lowering(group, self._generator)
+            kernel = self._generator.adapted(lowered.kernel, lowered.sizes)
             program = self._program(kernel)
             results = [store.value for store in group.stores if store.value.op != "stored"]
             arguments = [

@@ -14,8 +14,9 @@ from trivet.core.forking import fork_safe_lock
 from trivet.core.layout import Layout, Shape, row_major
 from trivet.fusion import graph
 from trivet.fusion.generator import Generator, Memory
-from trivet.fusion.graph import FREE, VIEWS, Node, postorder
-from trivet.fusion.plan import Plan, Runner, sources_of
+from trivet.fusion.graph import FREE, VIEWS, Node, postorder, sources_of
+from trivet.fusion.plan import Plan, Planner
+from trivet.fusion.runner import Runner
 from trivet.fusion.shortcuts import Shortcuts
 
 _NODE_BUDGET = 256
@@ -83,7 +84,9 @@ def _is_abandoned(node: Node) -> bool:
 class Recorder:
     def __init__(self, generator: Generator) -> None:
         self.lock = fork_safe_lock()
+        self.generator = generator
         self.runner = Runner(generator)
+        self._planner = Planner(generator)
         self._shortcuts = Shortcuts()
         self._fuses = os.environ.get("TRIVET_FUSION") != "0"
         self._pending: list[Name] = []
@@ -171,7 +174,7 @@ class Recorder:
         wanted = {*targets, *_also_kept(nodes)}
         if sums := _sums_under_extremes(nodes):
             wanted.update(set(self._needed_later(wanted)).intersection(sums))
-        plan, held = self.runner.plan(nodes, wanted)
+        plan, held = self._planner.plan(nodes, wanted)
         if not sums:  # or the plan depends on more than its own graph
             self._shortcuts.learn(targets, plan, held)
         return plan, held

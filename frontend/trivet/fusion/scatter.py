@@ -58,7 +58,7 @@ def scatter(
     reduce: Reduce | None,
 ) -> Lazy:
     kind, values = _KINDS[reduce], updates.node
-    count, atomic_dtypes = values.shape[0], recorder.runner.generator.atomic_dtypes
+    count, atomic_dtypes = values.shape[0], recorder.generator.atomic_dtypes
     is_spread = count <= _MOST_UPDATES * places.count
     if kind:
         is_direct = kind != "prod" and values.dtype in atomic_dtypes and is_spread
