@@ -36,9 +36,11 @@ def _has_negative_zero(x: Array) -> bool:
 
 def sort(x: Array, axis: int, descending: bool) -> Array:
     # Stability shows only in the order of 0.0 and -0.0, and the unstable sort is many times faster.
-    needs_stable = _has_negative_zero(x)
+    result = comparable(x).copy("K")  # first, since a broadcast may be too large even to search
+    needs_stable = _has_negative_zero(result)
     backwards = (slice(None),) * axis + (slice(None, None, -1),)
-    result = comparable(x[backwards] if descending and needs_stable else x).copy("K")
+    if descending and needs_stable:
+        result = result[backwards].copy("K")
     result.sort(axis, stable=needs_stable)
     if x.dtype.kind == "V":
         result = quiet().run(result.astype, x.dtype)
