@@ -26,6 +26,7 @@ _CASTING = (
     "add", "subtract", "multiply", "divide", "remainder", "atan2", "maximum", "minimum", "equal",
     "less", "less_equal", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift",
     "bitwise_right_shift", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh",
+    *_FOR_BOTH, *_FOR_REAL,
 )  # fmt: skip
 
 

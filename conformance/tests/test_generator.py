@@ -90,7 +90,7 @@ def test_every_override_is_also_run_switched_off(device):
     tested = {name for spec in specs for name in (spec.composite or spec.name).split()}
     overrides = open_device(device).backend.overrides
     defined = [name for name in overrides if not name.startswith(("fft_", "linalg_"))]
-    defined = [name for name in defined if not name.endswith("_casting")]  # these are primitives
+    defined = [name for name in defined if not name.endswith("_casting")]  # it has its own test
     assert tested >= {name.removeprefix("complex_").removesuffix("_backward") for name in defined}
 
 

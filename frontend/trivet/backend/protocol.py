@@ -55,8 +55,8 @@ class Backend(Protocol[A]):
     Those that start with `fft_` or `linalg_` have no definition in primitives, and a device
     without one raises `UnsupportedError`. One with several results returns a tuple. Those such as
     `add_in_place` consume their first argument, as the writes do. Those such as `add_casting`
-    take a dtype, then an elementwise primitive's operands before their casts to it, and may not
-    decline.
+    take a dtype, then an elementwise function's operands before their casts to it. That of a
+    primitive may not decline.
     """
 
     known_gaps: Mapping[str, str] = MappingProxyType({})

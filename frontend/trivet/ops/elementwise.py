@@ -167,13 +167,15 @@ class Function(NamedTuple):
         result_kind = kind.device.kind(name, dtypes.bool if self.gives_bool else result_dtype)
         own = self.on_bools if dtype.is_bool else self.on_complex if dtype.is_complex else None
         recipe = own or self.recipe
-        casting = None
+        composite = f"complex_{name}" if dtype.is_complex else name
+        casting = _casting_override(
+            recipe if isinstance(recipe, str) else composite, operands, kind
+        )
         if isinstance(recipe, str):
-            casting = _casting_override(recipe, operands, kind)
             native = casting or getattr(kind.backend, recipe)
             native = _mirror(native) if self.mirrored else native
         else:
-            native = find_override(f"complex_{name}" if dtype.is_complex else name, kind)
+            native = casting or find_override(composite, kind)
             if native and active_tracer.get():  # other values may make it decline
                 whole: Callable[..., Tensor] = _dispatcher(self, len(operands))
                 return opaque(whole, *operands)
@@ -215,10 +217,10 @@ def _are_single_casts(given: Sequence[object], dtype: DType) -> bool:
 
 
 def _casting_override(
-    primitive: str, operands: Sequence[Settled], kind: Kind
+    name: str, operands: Sequence[Settled], kind: Kind
 ) -> Callable[..., Any] | None:
     """The backend's call that casts operands as it goes, and so makes no copy of them."""
-    if native := find_override(f"{primitive}_casting", kind):
+    if native := find_override(f"{name}_casting", kind):
         given = [operand._kind for operand in operands if isinstance(operand, Tensor)]
         if any(part is not kind for part in given) and _are_single_casts(given, kind.dtype):
             return functools.partial(native, kind.dtype)

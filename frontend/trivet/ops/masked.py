@@ -31,7 +31,8 @@ def write_masked(x: Tensor, mask: Tensor, values: Tensor) -> None:
         return
     aliasing.prepare_write(x)
     mask, values = aliasing.detached(mask, x), aliasing.detached(values, x)
-    mask = primitives.reshape(mask, mask._shape + (1,) * (len(x._shape) - len(mask._shape)))
+    if missing := len(x._shape) - len(mask._shape):
+        mask = primitives.reshape(mask, mask._shape + (1,) * missing)
     aliasing.replace(x, _write_masked_in_place(x, mask, values))
 
 

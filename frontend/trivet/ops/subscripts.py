@@ -396,7 +396,8 @@ def _for_full_mask(operation: str, values: Tensor, x: Tensor, mask: Tensor) -> T
             f"{operation}: a mask over every axis takes one value or a vector, "
             f"got shape {values.shape}"
         )
-    return as_updates(operation, values, x, (count_true(mask),))
+    shape = (count_true(mask),)
+    return values if values._shape == shape else as_updates(operation, values, x, shape)
 
 
 def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce | None) -> None:
