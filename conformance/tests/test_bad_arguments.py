@@ -440,15 +440,10 @@ def test_every_backend_refuses_alike(device, name):
     report(faults)
 
 
-def _add_in_place(array, x):
-    array += x
-
-
 @pytest.mark.parametrize(
     ("program", "text"),
     [
         (lambda x: pow(x, 2, 3), "pow: takes no modulus, got 3"),
-        (lambda x: _add_in_place(np.ones(2), x), "add: a NumPy array cannot be updated in place"),
         (np.exp, "exp: NumPy's ufuncs take no tensors"),
         (lambda x: np.add.outer(np.ones(2), x), "add: NumPy's ufuncs take no tensors"),
         (lambda x: x.sum(keepdims="no"), "sum: keepdims must be True or False, got 'no'"),

@@ -131,4 +131,20 @@ SPECS = [
             ),
         },
     ),
+    Spec(
+        "Tensor.__array_ufunc__",
+        examples={
+            "operator": scenario(
+                lambda x: np.ones(2, "float32") - x, np.array([1, 0], "float32"), counting(2)
+            ),
+            "in-place": scenario(
+                lambda x: np.ones(2, "float32").__iadd__(x),
+                Raises(
+                    TypeError,
+                    "add: a NumPy array cannot be updated in place with a tensor; pass x.numpy()",
+                ),
+                counting(2),
+            ),
+        },
+    ),
 ]

@@ -49,7 +49,6 @@ class Tensor:
     _views: Views | None
     _trace: Trace | None
 
-    __array_priority__ = 100  # makes masked and sparse arrays leave operators to the tensor
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, *args: object, **kwargs: object) -> None:
