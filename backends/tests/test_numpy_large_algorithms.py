@@ -100,3 +100,16 @@ def test_one_bad_float_among_many_saturates(source, target):
             x = tv.ones(1003, dtype=source)
             x[position] = value
             assert tv.astype(x, target)[position].item() == expected
+
+
+@pytest.mark.parametrize("device", ["numpy", "torch:cpu"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_long_runs_of_negative_halves_are_put_in_order(device, dtype):
+    host = np.repeat([-1.0, -2.0, -3.0], [1, 50_000, 1])
+    x = tv.asarray(host, dtype=dtype, device=device)
+    assert tv.sort(x).tolist() == sorted(host)
+    assert tv.sort(x, descending=True).tolist() == host.tolist()
+    assert tv.unique_values(x).tolist() == [-3, -2, -1]
+    for k in (1, 100):
+        assert tv.topk(x, k).values.tolist() == host[:k].tolist()
+        assert tv.topk(x, k, largest=False).values.tolist() == sorted(host)[:k]

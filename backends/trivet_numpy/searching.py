@@ -35,14 +35,17 @@ def _has_negative_zero(x: Array) -> bool:
 
 
 def sort(x: Array, axis: int, descending: bool) -> Array:
+    # NumPy's AVX-512 sort of float16 can leave long runs of negative numbers out of order.
+    is_half = x.itemsize == 2 and x.dtype.kind in "fV"
+    # The copy comes first, since a broadcast may be too large even to search.
+    result = x.astype(np.float32) if is_half else x.copy("K")
     # Stability shows only in the order of 0.0 and -0.0, and the unstable sort is many times faster.
-    result = comparable(x).copy("K")  # first, since a broadcast may be too large even to search
     needs_stable = _has_negative_zero(result)
     backwards = (slice(None),) * axis + (slice(None, None, -1),)
     if descending and needs_stable:
         result = result[backwards].copy("K")
     result.sort(axis, stable=needs_stable)
-    if x.dtype.kind == "V":
+    if is_half:
         result = quiet().run(result.astype, x.dtype)
     return result[backwards] if descending else result
 
