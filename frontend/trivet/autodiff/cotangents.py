@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from trivet.core import aliasing, primitives, tape
+from trivet.core import aliasing, primitives, tape, writes
 from trivet.core.device import Kind
 from trivet.core.layout import Box, Shape, without
 from trivet.core.primitives import Checks
@@ -39,7 +39,7 @@ class Picks(NamedTuple):
 
         values = primitives.permute(self.values, to_front(self.values.ndim, self.indices[0].ndim))
         axes = to_front(total.ndim, len(self.indices))
-        aliasing.write_at(total, axes, self.indices, values, "add", self.checks)
+        writes.write_at(total, axes, self.indices, values, "add", self.checks)
 
 
 class Viewed(NamedTuple):

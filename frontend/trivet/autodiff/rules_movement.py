@@ -6,7 +6,7 @@ import itertools
 import math
 
 from trivet.autodiff.cotangents import Patch, Picks
-from trivet.core import aliasing, primitives
+from trivet.core import aliasing, primitives, writes
 from trivet.core.device import Kind
 from trivet.core.errors import UnsupportedError
 from trivet.core.layout import Box, Shape, box_along, inverse
@@ -63,7 +63,7 @@ class _Places:
         updates = primitives.broadcast(
             updates, (len(self.indices[0]), *x.shape[len(self.indices) :])
         )
-        aliasing.write_at(x, tuple(range(x.ndim)), self.indices, updates, reduce, self.checks)
+        writes.write_at(x, tuple(range(x.ndim)), self.indices, updates, reduce, self.checks)
         return x
 
     def are_last(self, sizes: Shape, kind: Kind) -> Tensor:

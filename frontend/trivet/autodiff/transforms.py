@@ -12,7 +12,7 @@ import numpy as np
 from trivet.autodiff.backward import pull_back
 from trivet.autodiff.trees import check_transparent, map_leaves, tree_leaves, with_leaves
 from trivet.backend.selection import get_backend
-from trivet.core import aliasing, primitives, tape
+from trivet.core import primitives, tape, writes
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.tape import Node, Source, Tape
 from trivet.core.tensor import Tensor
@@ -73,7 +73,7 @@ class _Run:
         """Give each stand-in that outlives the call, in a result say, memory of its own."""
         for reference in self._stand_ins:
             if (stand_in := reference()) is not None:
-                aliasing.prepare_write(stand_in)
+                writes.prepare_write(stand_in)
 
 
 def value_and_grad(

@@ -144,6 +144,11 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
     return x if shape == x._shape else apply_to("reshape", shape, x._kind, x, shape)
 
 
+def flattened(x: Tensor) -> Tensor:
+    """The elements as a vector, to be read only: like `reshape`, it is no view."""
+    return x if len(x._shape) == 1 else reshape(x, (x.size,))
+
+
 def permute(x: Tensor, axes: Axes) -> Tensor:
     if is_identity(axes):
         return x

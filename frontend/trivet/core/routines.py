@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
-from trivet.core import aliasing
+from trivet.core import writes
 from trivet.core.device import Device, chosen_float
 from trivet.core.dispatch import function_caches
 from trivet.core.dtypes import DType
@@ -133,8 +133,8 @@ def _rehearse(
         if result is stand_in:
             return x, None  # type: ignore[return-value]
         if stand_in._data is not before[at]:
-            aliasing.rebind(x, stand_in._data.array, None)
-            rehearsal.note_write(at, aliasing.rebind, stand_in._data)
+            writes.rebind(x, stand_in._data.array, None)
+            rehearsal.note_write(at, writes.rebind, stand_in._data)
     build = _builder(result)
     code = rehearsal.finish(build, results) if rehearsal.is_repeatable else None
     assert all(type(x._data) is Held for x in results)

@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Sequence
 
-from trivet.core import aliasing, dtypes, primitives
+from trivet.core import dtypes, primitives, writes
 from trivet.core.device import Kind
 from trivet.core.dispatch import (
     backward_composite,
@@ -246,7 +246,7 @@ def batch_norm(
             f"batch_norm: training needs more than one value for each channel, got shape {x.shape}"
         )
     for running in given:
-        aliasing.check_writable("batch_norm", running)
+        writes.check_writable("batch_norm", running)
     results: tuple[Tensor, ...] = _batch_norm(x, weight, bias, eps)
     for running, batch in zip(given, results[1:]):
         if x.size:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from trivet.core import aliasing, primitives
+from trivet.core import primitives, writes
 from trivet.core.device import Kind
 from trivet.core.dispatch import composite
 from trivet.core.errors import IndexCheck, TrivetValueError
@@ -185,7 +185,7 @@ def scatter(
     values = primitives.permute(values, picked + without(tuple(range(values.ndim)), picked))
     result = primitives.copy(x)
     axes = (axis, *without(tuple(range(x.ndim)), (axis,)))
-    aliasing.write_at(result, axes, [index], values, reduce, (check,))
+    writes.write_at(result, axes, [index], values, reduce, (check,))
     return result
 
 
@@ -209,5 +209,5 @@ def scatter_along_axis(
     values = as_updates("scatter_along_axis", updates, x, _along_axis_type(x, index, axis)[0])
     every, checks = _every_axis(x, index, axis, check)
     result = primitives.copy(x)
-    aliasing.write_at(result, tuple(range(x.ndim)), every, values, reduce, checks)
+    writes.write_at(result, tuple(range(x.ndim)), every, values, reduce, checks)
     return result

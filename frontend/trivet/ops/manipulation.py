@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from trivet.core import aliasing, primitives
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import WHOLE, Axes, Box, Layout, Shape, box_along, without
+from trivet.core.primitives import flattened
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, ShapeLike, Tensor
 from trivet.ops.arguments import (
@@ -33,11 +34,6 @@ __all__ = [
 ]  # fmt: skip
 
 _BACKWARDS = slice(None, None, -1)
-
-
-def flattened(x: Tensor) -> Tensor:
-    """The elements as a vector, to be read only: like `primitives.reshape`, it is no view."""
-    return x if len(x._shape) == 1 else primitives.reshape(x, (x.size,))
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:

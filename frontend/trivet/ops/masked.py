@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from trivet.core import aliasing, primitives
+from trivet.core import primitives, writes
 from trivet.core.dispatch import call_for_counted, composite, like_first
+from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor
 from trivet.ops.arithmetic import maximum
 from trivet.ops.indices import counting_kind, pick
 from trivet.ops.logic import where
-from trivet.ops.manipulation import flattened
 from trivet.ops.searching import count_true, true_positions
 
 
@@ -29,11 +29,11 @@ def write_masked(x: Tensor, mask: Tensor, values: Tensor) -> None:
     """`x[mask] = values`, for one 0-d value, or a full mask and a value for each true element."""
     if 0 in x._shape or 0 in values._shape:
         return
-    aliasing.prepare_write(x)
-    mask, values = aliasing.detached(mask, x), aliasing.detached(values, x)
+    writes.prepare_write(x)
+    mask, values = writes.detached(mask, x), writes.detached(values, x)
     if missing := len(x._shape) - len(mask._shape):
         mask = primitives.reshape(mask, mask._shape + (1,) * missing)
-    aliasing.replace(x, _write_masked_in_place(x, mask, values))
+    writes.replace(x, _write_masked_in_place(x, mask, values))
 
 
 @composite(like_first)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from trivet.core import aliasing, dtypes, primitives
+from trivet.core import dtypes, primitives, writes
 from trivet.core.dispatch import find_override
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import common_shape
@@ -105,11 +105,11 @@ def _in_place(function: Binary) -> Callable[[Tensor, Any], Tensor]:
 
     def method(x: Tensor, other: Any) -> Tensor:
         if x._view is not None:
-            aliasing.check_writable(name, x)
+            writes.check_writable(name, x)
         if math.prod(x._shape) >= _WORTH_IN_PLACE and not open_tapes:
             native = find_override(override, x._kind)
             if native and (operand := _in_place_operand(name, x, other)) is not None:
-                aliasing.update(x, override, native, operand)
+                writes.update(x, override, native, operand)
                 return x
         result = function(x, other)
         if result._shape != x._shape:
@@ -122,7 +122,7 @@ def _in_place(function: Binary) -> Callable[[Tensor, Any], Tensor]:
                     f"{name}: a result of {result.dtype} cannot be written in place to {x.dtype}"
                 )
             result = primitives.cast(result, x.dtype)
-        aliasing.replace(x, result)
+        writes.replace(x, result)
         return x
 
     return method

@@ -10,6 +10,7 @@ from trivet.core import aliasing, primitives
 from trivet.core.dispatch import call_for_counted, composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, along, box_along
+from trivet.core.primitives import flattened
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Indices, ShapeLike, Tensor
 from trivet.ops.arguments import (
@@ -26,7 +27,7 @@ from trivet.ops.arguments import (
 from trivet.ops.conversion import beside
 from trivet.ops.indices import counting_kind, extremes, pick
 from trivet.ops.logic import where
-from trivet.ops.manipulation import flattened, resized
+from trivet.ops.manipulation import resized
 from trivet.ops.padding import pad
 from trivet.ops.searching import insertion_points
 

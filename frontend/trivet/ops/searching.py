@@ -9,6 +9,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import call_for_counted, call_for_several, composite
 from trivet.core.errors import IndexCheck, TrivetValueError
 from trivet.core.layout import Axes, Shape, box_along, without
+from trivet.core.primitives import flattened
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Indices, Operand, Tensor
 from trivet.ops.arguments import (
@@ -28,7 +29,7 @@ from trivet.ops.elementwise import first_tensor, promoted, settle
 from trivet.ops.indexing import gather_along_axis
 from trivet.ops.indices import as_index_array, counting_kind, on_device, pick
 from trivet.ops.logic import where
-from trivet.ops.manipulation import flattened, resized
+from trivet.ops.manipulation import resized
 from trivet.ops.sorting import sorting_order
 
 __all__ = ["allclose", "count_nonzero", "nonzero", "searchsorted", "topk"]

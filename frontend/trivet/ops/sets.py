@@ -13,6 +13,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import Types, call_for_counted, call_for_several, composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.primitives import flattened
 from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import as_flag, as_int, check_real, check_tensor, possible_shape
@@ -21,7 +22,6 @@ from trivet.ops.comparison import isnan, matches
 from trivet.ops.conversion import beside
 from trivet.ops.elementwise import first_tensor, promoted, settle
 from trivet.ops.indices import extremes, pick
-from trivet.ops.manipulation import flattened
 from trivet.ops.searching import count_true, insertion_points, true_positions
 from trivet.ops.sorting import sort
 from trivet.ops.statistics import diff

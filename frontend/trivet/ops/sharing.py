@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trivet.core import aliasing, dlpack, primitives
+from trivet.core import aliasing, dlpack, primitives, writes
 from trivet.core.device import Device
 from trivet.core.errors import TrivetBufferError, TrivetError, TrivetTypeError
 from trivet.core.tape import refuse_tracked
@@ -34,7 +34,7 @@ def borrow(operation: str, foreign: Any, device: Device) -> Tensor | None:
     if offer.dtype not in device.dtypes or (data := backend.from_dlpack(foreign)) is None:
         return None
     result = wrap(data, offer.shape, device.kind(operation, offer.dtype))
-    aliasing.mark_shared(result)
+    writes.mark_shared(result)
     return result
 
 
@@ -46,7 +46,7 @@ def lend(x: Tensor) -> Any:
     if not dlpack.is_forward_and_distinct(shape, strides):
         return None
     base = aliasing.base_of(x)
-    aliasing.mark_shared(base)
+    writes.mark_shared(base)
     return x.device.backend.export(unwrap(x), unwrap(base))
 
 

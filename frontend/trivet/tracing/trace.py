@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from trivet.backend.protocol import Replay
-from trivet.core import aliasing, primitives
+from trivet.core import aliasing, primitives, writes
 from trivet.core.device import Device
 from trivet.core.dispatch import reraise
 from trivet.core.dtypes import DType
@@ -42,7 +42,7 @@ def run_and_trace(
     for reference in stand_ins:
         # One that the function has kept must not see, or make, writes to the argument's memory.
         if (kept := reference()) is not None and not aliasing.is_shared(kept):
-            aliasing.replace(kept, primitives.copy(kept))
+            writes.replace(kept, primitives.copy(kept))
     return result, trace
 
 
@@ -204,7 +204,7 @@ class Trace:
             for x in self._inputs
         ]
         for at in self._written:
-            aliasing.prepare_write(inputs[at])
+            writes.prepare_write(inputs[at])
         state = [x._data if x._view is None else unwrap(x) for x in inputs]
         try:
             arrays = (self._reporting() if active_profiles.get() else self._replay)(state, varying)
@@ -217,6 +217,6 @@ class Trace:
             raise
         finally:
             for at in self._written:
-                aliasing.rebind(inputs[at], state[at], None)
+                writes.rebind(inputs[at], state[at], None)
         made = [wrap(array, shape, kind) for array, (shape, kind) in zip(arrays, self._types)]
         return self.build((made, tensors, varying))

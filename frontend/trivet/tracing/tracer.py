@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from trivet.core import aliasing, dispatch
+from trivet.core import aliasing, dispatch, writes
 from trivet.core.aliasing import View, Views
 from trivet.core.device import Device, Kind, chosen_float
 from trivet.core.errors import TrivetError
@@ -195,7 +195,7 @@ class Tracer:
         self.operand(base)
         if (twin := self._twins.get(id(base))) is not None:
             storage_of(value)
-            aliasing.rebind(twin, value._data, value._trace)
+            writes.rebind(twin, value._data, value._trace)
             real, base = (twin, base) if id(base) in self._stand_ins else (base, twin)
             self.operand(base)
             if self._lookup(real) is not None:
