@@ -33,6 +33,7 @@ from trivet_numpy import (
     fft,
     linalg,
     random,
+    rearranging,
     searching,
 )
 from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
@@ -116,6 +117,7 @@ class NumPyBackend(LibraryBackend):
 
     overrides: Mapping[str, Callable[..., Any]] = {
         **elementwise.OVERRIDES,
+        **rearranging.OVERRIDES,
         **searching.OVERRIDES,
         **linalg.OVERRIDES,
         **fft.OVERRIDES,

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from trivet.backend import Axes, quiet
-from trivet_numpy import rearranging
 from trivet_numpy.accumulation import binned_sums, greatest_as_unsigned
 from trivet_numpy.silence import silent
 
@@ -216,7 +215,6 @@ def _counted_bins(x: Array, weights: Array | None, length: int) -> Any:
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {
-    **rearranging.OVERRIDES,
     "allclose": silent(_allclose),
     "bincount": _bincount,
     "count_nonzero": _count_nonzero,

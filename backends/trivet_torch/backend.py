@@ -25,6 +25,7 @@ from trivet_torch import (
     precision,
     products,
     random,
+    rearranging,
     reductions,
     scans,
     scattering,
@@ -111,6 +112,7 @@ class TorchBackend(LibraryBackend):
         self.index_record = IndexRecord(self.device)
         self.overrides: dict[str, Callable[..., Any]] = {
             **elementwise.overrides(self),
+            **rearranging.OVERRIDES,
             **searching.overrides(self),
             **linalg.overrides(self),
             **fft.overrides(self),

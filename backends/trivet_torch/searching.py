@@ -194,7 +194,6 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         return lambda *args: function(*args) if backend.on_host else NotImplemented
 
     return {
-        **rearranging.OVERRIDES,
         "allclose": only_on_host(_allclose),
         "counted_bins": only_on_host(_counted_bins),
         "counted_nonzero": only_on_host(_counted_nonzero),

@@ -30,6 +30,7 @@ _KEPT = 512  # for each function
 _LONGEST_SEQUENCE = 32
 # No value of one of these types equals one of another.
 _PLAIN = frozenset({int, str, type(None), type(...), DType, Device})
+_WRITTEN = object()  # what code gives for a function's None, since its own None means giving way
 
 
 def routine(
@@ -75,9 +76,6 @@ def routine(
         return function(*args, **kwargs)
 
     return run
-
-
-_WRITTEN = object()
 
 
 def _describe(values: Iterable[Any], parts: list[Any], tensors: list[Tensor]) -> bool:

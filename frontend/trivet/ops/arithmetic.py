@@ -17,13 +17,12 @@ from trivet.ops.elementwise import (
     bools_as_numbers,
     floats,
     numbers,
-    promoted,
     quotients,
-    settle,
     ternary,
     unary,
 )
 from trivet.ops.logic import where
+from trivet.ops.operands import promoted, settle
 
 __all__ = [
     "abs", "add", "clip", "copysign", "divide", "floor_divide", "maximum", "minimum", "multiply",

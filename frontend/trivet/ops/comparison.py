@@ -17,15 +17,13 @@ from trivet.ops.elementwise import (
     Binary,
     Function,
     Recipe,
-    Settled,
     any_dtype,
     binary,
     bools_as_numbers,
-    first_tensor,
-    settle,
     unary,
 )
 from trivet.ops.logic import where
+from trivet.ops.operands import Settled, first_tensor, settle
 from trivet.ops.real_formulas import is_finite, is_infinite
 
 __all__ = [

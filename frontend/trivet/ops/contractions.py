@@ -29,7 +29,7 @@ from trivet.ops.arguments import (
 )
 from trivet.ops.complex_parts import conj
 from trivet.ops.conversion import beside
-from trivet.ops.elementwise import first_tensor, promoted, settle
+from trivet.ops.operands import first_tensor, promoted, settle
 from trivet.ops.products import matmul
 
 __all__ = ["einsum", "tensordot", "vecdot"]

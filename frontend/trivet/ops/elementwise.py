@@ -1,4 +1,4 @@
-"""What all elementwise functions share: operands, promotion, broadcasting and a fast path.
+"""What all elementwise functions share: their checks, broadcasting and a fast path.
 
 The checks of a call depend only on its operands' kinds. When they end in one direct call of the
 backend, that call is remembered by kinds, and the next such operands go straight to it.
@@ -10,34 +10,33 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from trivet.core import dtypes, primitives
 from trivet.core.device import Device, Kind, chosen_float
 from trivet.core.dispatch import apply, call, find_override, function_caches, reraise
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetOverflowError, TrivetTypeError
 from trivet.core.profiling import active_profiles
-from trivet.core.scalars import Scalar, exact_scalar
+from trivet.core.scalars import exact_scalar
 from trivet.core.tape import alias, is_tracked, open_tapes, record
 from trivet.core.tensor import Operand, Tensor, unwrap, wrap
 from trivet.core.tracing import active_tracer, opaque
 from trivet.ops.arguments import broadcast_together, describe
 from trivet.ops.conversion import beside
-from trivet.ops.promotion import promote_all
+from trivet.ops.operands import (
+    Settled,
+    as_operand,
+    first_tensor,
+    promoted,
+    settle,
+)
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Operand, Operand], Tensor]
-Settled = Tensor | Scalar
 
 # The dtype to compute in, given the promoted one; None refuses it.
 Domain = Callable[[DType], DType | None]
 # The name of a primitive, or a composite's definition.
 Recipe = str | Callable[..., Tensor]
-
-
-class ForeignOperandError(TrivetTypeError):
-    """An operand of a type that trivet does not know, which may have its own operators."""
 
 
 def any_dtype(dtype: DType) -> DType:
@@ -69,43 +68,6 @@ def quotients(dtype: DType) -> DType:
 
 
 floats = dtypes.smallest_float
-
-
-def settle(operation: str, operands: Sequence[object], anchor: Tensor | None) -> list[Settled]:
-    """The operands as Python numbers and as tensors on the device of `anchor`."""
-    if anchor is None:
-        got = " and ".join(map(describe, operands))
-        raise TrivetTypeError(f"{operation}: needs a Tensor, got {got}; convert with asarray")
-    settled: list[Settled] = []
-    for operand in operands:
-        if isinstance(operand, Tensor | np.ndarray | np.generic | list | tuple | range):
-            settled.append(beside(operation, operand, anchor))
-        elif isinstance(operand, int | float | complex):
-            settled.append(operand)
-        else:
-            raise ForeignOperandError(
-                f"{operation}: an operand must be a tensor, an array or a number, "
-                f"got {describe(operand)}"
-            )
-    return settled
-
-
-def first_tensor(operands: Sequence[object]) -> Tensor | None:
-    return next((operand for operand in operands if isinstance(operand, Tensor)), None)
-
-
-def promoted(operands: Sequence[Settled], device: Device) -> DType:
-    given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
-    return promote_all(given, [o for o in operands if not isinstance(o, Tensor)], device)
-
-
-def as_operand(operation: str, operand: Settled, kind: Kind) -> Tensor:
-    """An operand for an elementwise primitive, and for nothing else."""
-    if isinstance(operand, Tensor):
-        return primitives.cast(operand, kind.dtype)
-    if tracer := active_tracer.get():
-        return tracer.scalar(operation, operand, kind)
-    return wrap(kind.scalar(operation, operand), (), kind)
 
 
 class Function(NamedTuple):

@@ -15,7 +15,7 @@ from trivet.core.layout import MAX_DIMENSIONS
 from trivet.core.scalars import Scalar
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
 from trivet.ops.arguments import as_device, as_dtype
-from trivet.ops.elementwise import first_tensor
+from trivet.ops.operands import first_tensor
 from trivet.ops.promotion import promote_all
 
 __all__ = ["__array_namespace_info__", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]

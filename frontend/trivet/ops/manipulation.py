@@ -26,7 +26,7 @@ from trivet.ops.arguments import (
     check_tensor,
     possible_shape,
 )
-from trivet.ops.elementwise import promoted
+from trivet.ops.operands import promoted
 
 __all__ = [
     "broadcast_arrays", "broadcast_to", "concat", "expand_dims", "flip", "matrix_transpose",

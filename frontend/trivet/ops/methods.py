@@ -32,7 +32,8 @@ from trivet.ops import (
     subscripts,
 )
 from trivet.ops.arguments import as_dtype, show
-from trivet.ops.elementwise import Binary, ForeignOperandError, as_operand
+from trivet.ops.elementwise import Binary
+from trivet.ops.operands import ForeignOperandError, as_operand
 
 _WORTH_IN_PLACE = 4096  # elements
 # The categories of dtype that a backend's in-place calls get.

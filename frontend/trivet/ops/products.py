@@ -11,7 +11,7 @@ from trivet.core.layout import Shape, common_shape
 from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import possible_shape
-from trivet.ops.elementwise import first_tensor, promoted, settle
+from trivet.ops.operands import first_tensor, promoted, settle
 
 __all__ = ["matmul"]
 

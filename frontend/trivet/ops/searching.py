@@ -25,11 +25,11 @@ from trivet.ops.arguments import (
 )
 from trivet.ops.comparison import isfinite, isnan
 from trivet.ops.conversion import beside
-from trivet.ops.elementwise import first_tensor, promoted, settle
 from trivet.ops.indexing import gather_along_axis
 from trivet.ops.indices import as_index_array, counting_kind, on_device, pick
 from trivet.ops.logic import where
 from trivet.ops.manipulation import resized
+from trivet.ops.operands import first_tensor, promoted, settle
 from trivet.ops.sorting import sorting_order
 
 __all__ = ["allclose", "count_nonzero", "nonzero", "searchsorted", "topk"]

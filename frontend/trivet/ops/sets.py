@@ -20,8 +20,8 @@ from trivet.ops.arguments import as_flag, as_int, check_real, check_tensor, poss
 from trivet.ops.arithmetic import minimum
 from trivet.ops.comparison import isnan, matches
 from trivet.ops.conversion import beside
-from trivet.ops.elementwise import first_tensor, promoted, settle
 from trivet.ops.indices import extremes, pick
+from trivet.ops.operands import first_tensor, promoted, settle
 from trivet.ops.searching import count_true, insertion_points, true_positions
 from trivet.ops.sorting import sort
 from trivet.ops.statistics import diff

@@ -9,8 +9,8 @@ from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import as_axis, as_int, check_ndim
 from trivet.ops.conversion import beside
-from trivet.ops.elementwise import promoted, settle
 from trivet.ops.manipulation import resized
+from trivet.ops.operands import promoted, settle
 
 __all__ = ["diff"]
 
