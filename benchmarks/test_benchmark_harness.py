@@ -63,7 +63,7 @@ def test_a_program_is_judged_beside_the_same_calls(device, monkeypatch, capsys):
     rows = [row for row in labelled().values() if "torch" in row.call_for_call]
     monkeypatch.setitem(FAMILIES, "masks", [dataclasses.replace(row, torch=unused) for row in rows])
     main([*QUICK, "--allowance", "--backend", device, "-k", "masks: "])
-    assert capsys.readouterr().out.rstrip(" |\n").endswith("of 3")
+    assert capsys.readouterr().out.rstrip(" |\n").endswith(f"of {len(rows)}")
 
 
 def test_a_wrong_result_is_not_timed(monkeypatch):
