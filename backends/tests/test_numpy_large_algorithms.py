@@ -58,7 +58,10 @@ def test_topk_takes_the_first_of_ties_in_any_row(device, shape, axis, distinct, 
 @pytest.mark.parametrize("distinct", [1, 3, 3000, 10**6])
 @pytest.mark.parametrize("nans", [0, 2, 200])
 @pytest.mark.parametrize("largest", [True, False])
-def test_topk_of_long_rows_looks_into_the_right_blocks(shape, axis, distinct, nans, largest):
+def test_topk_of_long_rows_looks_into_the_right_blocks(
+    shape, axis, distinct, nans, largest, monkeypatch
+):
+    monkeypatch.setattr("trivet_numpy.searching._SHORTEST_BLOCK", 32)
     x = RANDOM.integers(distinct, size=shape).astype(np.float32)
     x.flat[RANDOM.integers(x.size, size=nans)] = np.nan
     x.flat[-1] = distinct if largest else -1  # after the last whole block

@@ -16,7 +16,7 @@ Array = Any
 
 # Below this many elements, a selection costs more than the sort that it saves.
 _LEAST_TO_SELECT = 1024
-_SHORTEST_BLOCK = 32  # whose extreme is found sooner than it is partitioned
+_SHORTEST_BLOCK = 96  # whose extreme is found sooner than it is partitioned
 _PIECE = 1 << 16  # elements whose temporaries fit the cache
 _SIGNED = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 
@@ -105,7 +105,8 @@ def _selected_by_blocks(rows: Array, k: int, largest: bool, block: int) -> Array
     *batch, size = rows.shape
     end = size - size % block
     extreme = np.maximum if largest else np.fmin  # NaN is greatest
-    best = _selected(extreme.reduce(rows[..., :end].reshape(*batch, -1, block), -1), k, largest)
+    # `reduceat` takes much less for each block than `reduce` does.
+    best = _selected(extreme.reduceat(rows[..., :end], np.arange(0, end, block), -1), k, largest)
     if best is NotImplemented:
         return best
     inside = (np.sort(best)[..., None] * block + np.arange(block)).reshape(*batch, -1)
