@@ -45,7 +45,7 @@ def elementwise_composite(name: str, *chunks: Any) -> Any:
 
 def row_major(chunk: Any) -> Any:
     """A sum's order follows layout and alignment, which a trip between workers may change."""
-    return np.require(chunk, requirements="CA")
+    return np.require(chunk, requirements=["C", "A"])
 
 
 def in_order(name: str, constants: tuple[Any, ...], chunk: Any) -> Any:

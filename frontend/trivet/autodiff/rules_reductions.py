@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from trivet.core import dtypes, primitives
-from trivet.core.layout import Axes, Shape, box_along, inverse, without
+from trivet.core.layout import Axes, Shape, box_along, inverse, with_ones, without
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.ops import reductions
@@ -14,7 +14,7 @@ from trivet.ops.manipulation import broadcast_to, concat, flip, permute_dims, re
 
 
 def _kept(x: Tensor, shape: Shape, axes: Axes) -> Tensor:
-    return reshape(x, [1 if axis in axes else size for axis, size in enumerate(shape)])
+    return reshape(x, with_ones(shape, axes))
 
 
 define_rule(

@@ -75,6 +75,11 @@ def without(shape: Shape, axes: Axes) -> Shape:
     return tuple([size for axis, size in enumerate(shape) if axis not in axes])
 
 
+def with_ones(shape: Shape, axes: Axes) -> Shape:
+    """The shape of a reduction that keeps its axes."""
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
 def along(axis: int, ndim: int, size: int) -> Shape:
     """The shape of a vector that lies along `axis` and broadcasts over the other axes."""
     return (1,) * axis + (size,) + (1,) * (ndim - axis - 1)

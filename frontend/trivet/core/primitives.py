@@ -112,6 +112,11 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     return apply_to("cast", x._shape, kind_of(x, dtype), x, dtype)
 
 
+def wide(x: Tensor) -> Tensor:
+    """`x`, in float32 if it has a half type."""
+    return cast(x, dtypes.float32) if x._kind.dtype.is_half else x
+
+
 def _rounded_to_odd(x: Tensor) -> Tensor:
     """Integers as float32s that round again as they would have rounded directly."""
     nearest = cast(x, dtypes.float32)

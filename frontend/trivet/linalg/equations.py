@@ -114,10 +114,7 @@ def matrix_power(x: Tensor, n: int, /) -> Tensor:
         return capabilities.identity(x._shape, x._kind)
     if n == 1:
         return primitives.copy(x)
-    if n < 0:
-        base = capabilities.inv("matrix_power", as_working(x))
-    else:
-        base = primitives.cast(x, dtypes.widened(x.dtype))
+    base = capabilities.inv("matrix_power", as_working(x)) if n < 0 else primitives.wide(x)
     power = base
     for bit in f"{abs(n):b}"[1:]:
         power = matmul(power, power)

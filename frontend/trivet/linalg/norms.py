@@ -10,7 +10,7 @@ from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
-from trivet.core.layout import Axes, Shape, without
+from trivet.core.layout import Axes, Shape, with_ones, without
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.linalg import capabilities
@@ -27,9 +27,7 @@ _SQUARING_RANGES = {dtypes.float32: (2.0**44, 2.0**88), dtypes.float64: (2.0**40
 
 
 def _kept(result: Tensor, x: Tensor, axes: Axes) -> Tensor:
-    return primitives.reshape(
-        result, tuple([1 if a in axes else n for a, n in enumerate(x._shape)])
-    )
+    return primitives.reshape(result, with_ones(x._shape, axes))
 
 
 def _largest(sizes: Tensor, axes: Axes) -> Tensor:

@@ -34,7 +34,7 @@ def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
 
 
 def _components(x: Tensor) -> list[Tensor]:
-    wide = primitives.cast(x, dtypes.widened(x.dtype))
+    wide = primitives.wide(x)
     return [primitives.slice(wide, box_along(x.ndim - 1, x.ndim, k)) for k in range(3)]
 
 

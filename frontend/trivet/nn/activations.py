@@ -7,10 +7,11 @@ from typing import Literal
 
 from trivet.core import primitives
 from trivet.core.dispatch import composite, like_first
+from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
-from trivet.nn.operands import as_choice, check_float, wide
+from trivet.nn.operands import as_choice, check_float
 from trivet.ops.arithmetic import maximum
 from trivet.ops.logic import where
 from trivet.ops.mathematics import erf, exp

@@ -11,10 +11,11 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import backward_composite, composite
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
-from trivet.nn.operands import as_choice, as_floats, check_shape, wanted_shapes, wide
+from trivet.nn.operands import as_choice, as_floats, check_shape, wanted_shapes
 from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
 from trivet.ops import reductions
 from trivet.ops.arguments import as_int, possible_shape

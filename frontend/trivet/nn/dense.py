@@ -7,10 +7,11 @@ import math
 from trivet.core import primitives
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
+from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
-from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wide
+from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape
 from trivet.ops.arguments import as_flag, check_same_device
 from trivet.ops.logic import where
 from trivet.ops.manipulation import reshape

@@ -11,11 +11,12 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import backward_composite, composite, composite_with_residuals, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.core.layout import Shape, common_shape
+from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.exponentials import shares, softmax_backward
-from trivet.nn.operands import as_floats, wanted_shapes, wide
+from trivet.nn.operands import as_floats, wanted_shapes
 from trivet.ops import reductions
 from trivet.ops.arguments import as_flag, as_number, check_same_device, check_tensor
 from trivet.ops.logic import where

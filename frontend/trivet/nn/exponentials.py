@@ -6,11 +6,12 @@ import math
 
 from trivet.core import primitives
 from trivet.core.dispatch import composite, like_first
-from trivet.core.layout import Axes, Shape, without
+from trivet.core.layout import Axes, with_ones, without
+from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import alias, define_rule, is_tracked
 from trivet.core.tensor import AxisLike, Tensor
-from trivet.nn.operands import check_float, wide
+from trivet.nn.operands import check_float
 from trivet.ops import reductions
 from trivet.ops.arguments import as_axes, as_axis, as_flag
 from trivet.ops.logic import where
@@ -98,11 +99,7 @@ def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Te
     check_float("logsumexp", x)
     axes = as_axes("logsumexp", axis, len(x._shape))
     result = _logsumexp(x, axes) if x.size else log(reductions.sum(x, axis=axes))
-    return primitives.reshape(result, _with_ones(x._shape, axes)) if keepdims else result
-
-
-def _with_ones(shape: Shape, axes: Axes) -> Shape:
-    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+    return primitives.reshape(result, with_ones(x._shape, axes)) if keepdims else result
 
 
 @composite(lambda x, axes: (without(x._shape, axes), x._kind))
@@ -124,7 +121,7 @@ def shares(x: Tensor, axes: Axes) -> Tensor:
 
 @composite(lambda g, x, axes: like_first(x))
 def _logsumexp_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
-    flow = primitives.reshape(wide(g), _with_ones(x._shape, axes))
+    flow = primitives.reshape(wide(g), with_ones(x._shape, axes))
     return primitives.cast(flow * shares(wide(x), axes), x.dtype)
 
 

@@ -9,12 +9,13 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import composite, like_first
 from trivet.core.errors import IndexCheck, TrivetValueError
 from trivet.core.layout import Shape, along, without
+from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Indices, Tensor
 from trivet.nn.exponentials import log_softmax, shifted_and_log_total, softmax
 from trivet.nn.labels import as_labels, checked_labels
-from trivet.nn.operands import as_choice, as_floats, as_fraction, check_shape, wide
+from trivet.nn.operands import as_choice, as_floats, as_fraction, check_shape
 from trivet.ops import reductions
 from trivet.ops.arguments import as_int, check_ndim
 from trivet.ops.indexing import gather_along_axis

@@ -16,10 +16,11 @@ from trivet.core.dispatch import (
 )
 from trivet.core.errors import TrivetValueError, show_number
 from trivet.core.layout import Axes, Shape, along
+from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import ShapeLike, Tensor
-from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wanted_shapes, wide
+from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wanted_shapes
 from trivet.ops import reductions
 from trivet.ops.arguments import as_flag, as_ints, as_number, check_ndim, check_same_device
 from trivet.ops.mathematics import sqrt

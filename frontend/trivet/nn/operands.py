@@ -65,11 +65,6 @@ def as_choice(operation: str, value: object, name: str, options: tuple[str, ...]
     return value
 
 
-def wide(x: Tensor) -> Tensor:
-    """`x`, in float32 if it has a half type."""
-    return primitives.cast(x, dtypes.float32) if x._kind.dtype.is_half else x
-
-
 def wanted_shapes(wanted: tuple[bool, ...], *shapes: Shape | None) -> tuple[Shape | None, ...]:
     """What a `backward_composite` is asked for."""
     return tuple([shape if is_wanted else None for is_wanted, shape in zip(wanted, shapes)])

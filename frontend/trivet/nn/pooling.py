@@ -12,10 +12,11 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import composite, composite_with_residuals, like_first
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape, along
+from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import alias, define_rule
 from trivet.core.tensor import Tensor
-from trivet.nn.operands import check_float, wide
+from trivet.nn.operands import check_float
 from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
 from trivet.ops.arguments import as_flag
 from trivet.ops.arithmetic import maximum, minimum

@@ -9,11 +9,12 @@ import string
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from trivet.core import dtypes, primitives
+from trivet.core import primitives
 from trivet.core.device import Kind
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, common_shape, reorder, without
+from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Operand, Tensor
 from trivet.ops import einsum_plan, reductions
@@ -62,10 +63,6 @@ def check_vectors_broadcast(operation: str, x1: Tensor, x2: Tensor, a: Tensor, b
         )
 
 
-def _widened(x: Tensor) -> Tensor:
-    return primitives.cast(x, dtypes.widened(x._kind.dtype))
-
-
 def _sum(x: Tensor, axes: Axes) -> Tensor:
     """In the dtype of `x`: integers wrap, and bools give whether any is true."""
     return primitives.cast(reductions.sum(x, axis=axes), x._kind.dtype)
@@ -80,7 +77,7 @@ def _dot_type(a: Tensor, b: Tensor) -> tuple[Shape, Kind]:
 @composite(_dot_type)
 def _dot(a: Tensor, b: Tensor) -> Tensor:
     """Along the last axis, without conjugation. Unlike a matrix product, it fuses."""
-    return primitives.cast(_sum(_widened(a) * _widened(b), (-1,)), a.dtype)
+    return primitives.cast(_sum(wide(a) * wide(b), (-1,)), a.dtype)
 
 
 def _diagonal_type(x: Tensor, offset: int) -> tuple[Shape, Kind]:
@@ -254,4 +251,4 @@ def _prepared(x: Tensor, preparation: einsum_plan.Preparation) -> Tensor:
     x = primitives.reshape(x, preparation.shape)
     for axes in preparation.diagonals:
         x = matrix_diagonal(primitives.permute(x, axes), 0)
-    return _sum(_widened(x), preparation.summed) if preparation.summed else _widened(x)
+    return _sum(wide(x), preparation.summed) if preparation.summed else wide(x)

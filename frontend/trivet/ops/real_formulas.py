@@ -36,9 +36,7 @@ _LOG10_2 = (1233 / 4096, 4.605038981195214e-06)
 
 def in_float32(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """`formula` with half types widened, so that only its result is rounded to them."""
-    return lambda *operands: formula(
-        *[primitives.cast(x, dtypes.widened(x.dtype)) for x in operands]
-    )
+    return lambda *operands: formula(*[primitives.wide(x) for x in operands])
 
 
 def constant(value: float, like: Tensor) -> Tensor:

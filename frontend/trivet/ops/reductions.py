@@ -10,7 +10,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import composite, like_first
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
-from trivet.core.layout import Axes, Shape, without
+from trivet.core.layout import Axes, Shape, with_ones, without
 from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar
 from trivet.core.tape import as_one_node
@@ -48,11 +48,7 @@ def _check_filled(operation: str, x: Tensor, axes: Axes) -> None:
 
 
 def _keep(result: Tensor, x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
-    if not keepdims:
-        return result
-    return primitives.reshape(
-        result, tuple([1 if a in axes else n for a, n in enumerate(x._shape)])
-    )
+    return primitives.reshape(result, with_ones(x._shape, axes)) if keepdims else result
 
 
 def _for_totals(operation: str, x: Tensor, dtype: DTypeLike | None) -> tuple[Tensor, DType]:

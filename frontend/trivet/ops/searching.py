@@ -8,7 +8,7 @@ from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
 from trivet.core.dispatch import call_for_counted, call_for_several, composite
 from trivet.core.errors import IndexCheck, TrivetValueError
-from trivet.core.layout import Axes, Shape, box_along, without
+from trivet.core.layout import Axes, Shape, box_along, with_ones, without
 from trivet.core.primitives import flattened
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Indices, Operand, Tensor
@@ -48,7 +48,7 @@ def count_nonzero(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False
     counts = _count_nonzero(x, axes)
     if not keepdims:
         return counts
-    return primitives.reshape(counts, tuple(1 if a in axes else n for a, n in enumerate(x._shape)))
+    return primitives.reshape(counts, with_ones(x._shape, axes))
 
 
 @composite(lambda x, axes: (without(x._shape, axes), primitives.index_kind(x)))
