@@ -12,6 +12,7 @@ from trivet_conformance import (
     Call,
     Outcome,
     Spec,
+    Suite,
     Sweep,
     counting,
     generate,
@@ -85,6 +86,18 @@ def test_a_failure_shows_inputs_expected_actual_and_the_worst_element(altered_nu
         [ 11, -11,  11, -11, -12, 127]
         argument 2 = contiguous tensor of shape (6,) and dtype int8:
         [   4,    4,   -4,   -4,    4, -100]""")
+
+
+def test_a_lost_sign_of_zero_is_called_that(altered_numpy):
+    device = altered_numpy(floor=lambda self, x: np.floor(x) + 0)
+    (fault,) = run_suite(device, patterns=["Backend.floor/*float32"]).devices[0].faults
+    assert "expected -0.0, got 0.0, where the sign of a zero counts" in fault.failures[0].detail
+
+
+def test_no_narrow_gradient_is_asked_for_that_cancellation_has_destroyed():
+    """The first draw normalises seven equal rows, whose gradients are large and sum to zero."""
+    case = "nn_normalization/nn.batch_norm/gradient/narrow/bfloat16-broadcast-3"
+    Suite("numpy", seed=5, full=True).check(case)
 
 
 def test_a_backend_s_own_exception_fails_with_its_traceback(altered_numpy):

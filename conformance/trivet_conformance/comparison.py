@@ -138,10 +138,12 @@ def _mismatch(what: str, actual: Array, expected: Array, wrong: Array, allowed: 
     unit = ulp(precise(expected), actual.dtype) if actual.dtype in INEXACT else precise(1)
     badness = np.where(wrong, np.nan_to_num(distance / unit, nan=np.inf), -1)
     worst = tuple(map(int, np.unravel_index(np.argmax(badness), wrong.shape)))
+    gap = f"off by {float(distance[worst]):.3g} where {float(abs(allowed[worst])):.3g} is allowed"
+    if actual.dtype in INEXACT and actual[worst] == expected[worst]:
+        gap = "where the sign of a zero counts"
     mismatch = Mismatch(
         f"{what} is wrong in {np.count_nonzero(wrong)} of {wrong.size} elements\n"
-        f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}, "
-        f"off by {float(distance[worst]):.3g} where {float(abs(allowed[worst])):.3g} is allowed\n"
+        f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}, {gap}\n"
         f"expected values {show(expected.astype(actual.dtype))}\n"
         f"actual values {show(actual)}"
     )

@@ -9,13 +9,15 @@ import numpy as np
 
 from trivet_conformance import tolerances
 from trivet_conformance.expectations import Near
-from trivet_conformance.inputs import Call
+from trivet_conformance.inputs import Call, Input
 from trivet_conformance.oracle import DTYPES, FLOAT64, FLOATS, Array, holding
 from trivet_conformance.spec import Function
 
 # Not 2: the jumps of a fine staircase can halve with the step, and pass for a slope.
 _RATIO = 2.1
 _STEPS = [0.01 / _RATIO**n for n in range(10)]
+_NUDGE = 1e-6
+_MOST_CANCELLATION = 16
 
 
 class NotSmoothError(Exception):
@@ -38,6 +40,10 @@ def float_results(answer: Any) -> dict[int, Any]:
         for place, item in enumerate(items)
         if isinstance(item, Near | np.ndarray | np.generic) and item.dtype in FLOATS
     }
+
+
+def _plain_view(x: Input, base: Array) -> Any:
+    return x.view(np, base)
 
 
 class Slopes(NamedTuple):
@@ -76,10 +82,33 @@ class Loss:
             for at in self.varied
         }
 
-    def _results(self, moves: dict[int, Array]) -> dict[int, Array]:
-        bases = [np.array(b + moves[at] if at in moves else b) for at, b in enumerate(self.bases)]
+    def cancels(self, rng: np.random.Generator) -> bool:
+        """Whether the copies in a broadcast input have large gradients that sum to a small one.
+
+        So it is for a batch of equal rows that is normalised. Narrow floats keep no digit of it.
+        """
+
+        def nudged(x: Input, base: Array) -> Any:
+            view = x.view(np, base)
+            is_repeated = base.dtype == FLOAT64 and base.size < view.size
+            return view + rng.uniform(-_NUDGE, _NUDGE, x.shape) if is_repeated else view
+
+        def change(results: dict[int, Array]) -> float:
+            gaps = [results[at] - y for at, y in still.items() if results[at].shape == y.shape]
+            return float(max([np.abs(gap).max(initial=0) for gap in gaps], default=0))
+
+        still = self._results({})
+        together = self._results({at: bend * _NUDGE for at, bend in self.bend.items()})
+        apart = self._results({}, nudged)
+        return change(apart) > _MOST_CANCELLATION * (_NUDGE + change(together))
+
+    def _results(
+        self, moves: dict[int, Array], view: Callable[[Input, Array], Any] = _plain_view
+    ) -> dict[int, Array]:
+        bases = (np.array(b + moves[at] if at in moves else b) for at, b in enumerate(self.bases))
         with holding(DTYPES):  # differences need float64, whatever the device has
-            results = float_results(self._call.on_host(bases).ask(self._reference))
+            arguments = self._call.made(lambda _: next(bases), view, lambda dtype: dtype)
+            results = float_results(arguments.ask(self._reference))
         if any(y.dtype != FLOAT64 for y in results.values()):
             raise NotSmoothError("a result is not float64")
         values = {at: np.asarray(getattr(y, "values", y), FLOAT64) for at, y in results.items()}

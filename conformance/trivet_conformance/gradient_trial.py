@@ -40,6 +40,8 @@ def smooth_loss(
                     bases[at] = np.asarray(values).astype(dtype).astype(FLOAT64)
             try:
                 loss = Loss(reference, call, bases, choices.rng)
+                if dtype != FLOAT64 and loss.cancels(choices.rng):
+                    raise NotSmoothError("its gradient is lost to cancellation")
             except NotSmoothError as error:
                 problems.add(str(error))
                 continue
