@@ -106,6 +106,17 @@ def test_a_bad_index_in_a_kernel_is_raised_once(bad, axis):
     tv.synchronize()
 
 
+@pytest.mark.parametrize(
+    "sized",
+    [tv.nonzero, tv.unique_values, tv.bincount, lambda x: x[x > 0], lambda x: tv.repeat(x, x)],
+)
+def test_no_size_is_given_that_depends_on_a_bad_index(sized):
+    picked = tv.ones(5, dtype=tv.int64)[tv.arange(100_000) % 6]
+    with pytest.raises(IndexError, match="index 5 is out of range"):
+        sized(picked)
+    tv.synchronize()
+
+
 @pytest.mark.parametrize("reduce", [None, "add", "mul", "min", "max"])
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])
 def test_rows_are_scattered_in_their_own_order(reduce, dtype):

@@ -45,8 +45,7 @@ _MOST_FUSED_PARTS = 8
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
 _BORROWED = (
     "complex_", "fft_", "linalg_", "column_turns", "eigenvalue_order", "conv2d", "sort", "topk",
-    "searchsorted", "isin", "grouped", "run_", "true_positions", "bincount", "counted_", "repeat",
-    "pad",
+    "searchsorted", "isin", "grouped", "run_", "true_positions", "bincount", "repeat", "pad",
 )  # fmt: skip
 # For those that make much from little, which argument is the result's length or shape.
 _RESULT_SIZES = {"arange": 0, "ramp": 0, "eye": 0, "tile": 2, "random": 2}
@@ -144,6 +143,11 @@ class NumbaBackend(BorrowingBackend):
             for name, native in _LIBRARY.overrides.items()
             if not name.endswith(("_in_place", "_casting"))  # most of which may not decline
         } | {
+            **{
+                name: functools.partial(self._counted, name, native)
+                for name, native in _LIBRARY.overrides.items()
+                if name.startswith("counted_")
+            },
             "threefry": self._threefry,
             "random_words": self._random_words,
             "write_broadcast": self._write_broadcast,
@@ -201,6 +205,13 @@ class NumbaBackend(BorrowingBackend):
         if not self.suits_library(arrays, size):
             return NotImplemented
         return self.call_library(name, native, *args)
+
+    def _counted(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
+        """Its result's size is a read of the values."""
+        results = self.call_library(name, native, *args)
+        if self._kernels.errors:
+            self._raise_if_bad()
+        return results
 
     def _write_masked_in_place(self, x: Array, *rest: Array) -> Any:
         name = "write_masked_in_place"
