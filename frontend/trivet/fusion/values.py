@@ -15,7 +15,7 @@ from trivet.fusion.kernel import Tiling
 _COSTS = {
     **dict.fromkeys(("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), 8),
     **dict.fromkeys(("atan2", "pow", "floor_divide", "remainder"), 8),
-    **dict.fromkeys(("divide", "check"), 5),
+    "divide": 5,
     **dict.fromkeys(("threefry", "random_word"), 70),
 }
 
