@@ -30,7 +30,7 @@ class GPT2:
             keys, values = cache[:, :, :, : start + length]
             keys[:, :, start:], values[:, :, start:] = k, v
             k, v = keys, values
-        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=length > 1)
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=bool(length > 1))
         return self.dense(f"{name}.c_proj", mixed.transpose(1, 2).reshape(x.shape))
 
     def features(self, tokens: Tensor, start: int = 0, caches: Tensor | None = None) -> Tensor:

@@ -48,8 +48,7 @@ def row_scatter(reads_of_updates):
 
 # The first pattern that matches gives the launches, and the bytes that the work must move.
 EXPECTED = [
-    ("index_select", 2, lookup),  # the first checks the indices
-    ("take_along_axis", 1, lookup),
+    ("index_select|take_along_axis", 1, lookup),
     ("row scatter-add", 16, row_scatter(2)),
     ("row scatter", 4, row_scatter(1)),
     ("cross entropy", 2, one_pass),

@@ -27,3 +27,18 @@ def test_each_integer_update_is_added_once(operands):
     target = tv.zeros(expected.shape, dtype=tv.int64)
     result = tv.scatter(target, *OPERANDS[operands](tv, tv.asarray(DATA)), reduce="add")
     np.testing.assert_array_equal(result.numpy(), expected)
+
+
+@pytest.mark.parametrize("reduce", ["add", "max"])
+def test_a_repeated_scatter_sees_new_operands_and_bad_indices(reduce):
+    random = np.random.default_rng(0)
+    expected = np.zeros((9, 200))
+    x = tv.asarray(expected)
+    for _ in range(4):
+        rows, updates = random.integers(9, size=70), random.integers(-9, 9, (70, 200)) * 1.0
+        before, old = x + 0, expected.copy()
+        x = tv.scatter(x, tv.asarray(rows), tv.asarray(updates), reduce=reduce)
+        {"add": np.add, "max": np.maximum}[reduce].at(expected, rows, updates)
+        assert (x.tolist(), before.tolist()) == (expected.tolist(), old.tolist())
+    with pytest.raises(IndexError, match="scatter: index 9 is out of range"):
+        tv.scatter(x, tv.asarray(np.full(70, 9)), tv.asarray(updates), reduce=reduce).numpy()

@@ -104,6 +104,11 @@ def _column_turns(vectors: Tensor, nearly: float) -> Any:
     return vectors.gather(-2, leads).sgn_().conj_physical_()
 
 
+def _eig(x: Tensor, vectors: bool) -> Any:
+    x = x if x.is_cpu else x.clone()  # CUDA works in place on a matrix that lies by columns
+    return torch.linalg.eig(x) if vectors else (torch.linalg.eigvals(x),)
+
+
 def _eigenvalue_order(values: Tensor) -> Any:
     if values.is_cpu:  # NumPy sorts complex numbers in one call
         return from_numpy_backend("eigenvalue_order", values)
@@ -171,7 +176,7 @@ _FACTORISATIONS: dict[str, Factorisation] = {
     "linalg_eigh": lambda x, vectors: (
         torch.linalg.eigh(x) if vectors else (torch.linalg.eigvalsh(x),)
     ),
-    "linalg_eig": lambda x, vectors: torch.linalg.eig(x) if vectors else (torch.linalg.eigvals(x),),
+    "linalg_eig": _eig,
 }
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from trivet_torch import precision
+from trivet_torch.alignment import gains_by_padding, padded_product
 from trivet_torch.transfer import HALVES
 from trivet_torch.unsigned import like, signed
 
@@ -38,9 +39,15 @@ def matmul(a: Tensor, b: Tensor, on_host: bool) -> Tensor:
     device_type = "cpu" if a.is_cpu else "cuda"
     with precision.ON_CPU if a.is_cpu else precision.ON_CUDA[a.dtype.to_real()]:
         if not torch.is_autocast_enabled(device_type):
-            return torch.matmul(a, b)
+            return _product(a, b)
         with torch.autocast(device_type, enabled=False):
-            return torch.matmul(a, b)
+            return _product(a, b)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    if b.ndim == 2 and gains_by_padding(a, *b.shape):
+        return padded_product(torch.matmul, b.shape[1], a, b)
+    return torch.matmul(a, b)
 
 
 def _through_float64(a: Tensor, b: Tensor) -> Tensor:

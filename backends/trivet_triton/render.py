@@ -303,6 +303,11 @@ class _Renderer(Writer):
         if instruction.op == "reduce":
             for name, (value, dtype) in zip(self.accumulators(position), self.identities(position)):
                 self.line(f"{name} = tl.full({self.shape(self.tile)}, {value}, {dtype})")
+        elif instruction.op == "scan" and instruction.args[1:]:
+            for role, arg, first in zip(("carry", "key"), instruction.args, (0, -1)):
+                own = self.kernel.instructions[arg]
+                shape, dtype = self.shape(self.tile), register_type(own.dtype)
+                self.line(f"{self.names[position]}_{role} = tl.full({shape}, {first}, {dtype})")
         elif instruction.op == "scan":
             value, dtype = self.identities(position)[0]
             # A float32 total would stop growing long before a long row ends.
@@ -349,6 +354,11 @@ class _Renderer(Writer):
         instruction, name = self.kernel.instructions[position], self.names[position]
         values, *keys = [self.spread(arg, self.tile) for arg in instruction.args]
         combiner = self.combiner(position)
+        if keys and self.kernel.loops:  # over single columns; no key is negative
+            state = f"{name}_carry, {name}_key"
+            self.line(f"{state} = {combiner}_in_run({state}, {values}, {keys[0]})")
+            self.line(f"{name} = {name}_carry")
+            return
         if keys:
             self.line(
                 f"{name} = tl.associative_scan(({values}, {keys[0]}), 1, {combiner}_in_run)[0]"

@@ -11,6 +11,8 @@ _TILE = 4096  # elements that a program holds at once in a reduction
 _SHORT_ROWS_TILE = 2048
 _ROWS_ACROSS = 128  # kept elements side by side, where those are the ones adjacent in memory
 _CROSSED_ROWS = 512
+_WALKED_ROWS = 128
+_MOST_WALKED = 32
 _LEAST_STRIP = 32
 _STRIPS_IN_A_ROW = 3  # with fewer, the last one wastes too many lanes
 _PROGRAMS = 1024  # enough to fill the largest GPUs several times over
@@ -49,7 +51,17 @@ def transposing(rows: int, columns: int) -> Tiling:
 def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
     if _is_crossed(kernel, sizes):
         return kernel._replace(rows=_CROSSED_ROWS, columns=1, loops=True)
-    return kernel._replace(strips=_suits_strips(kernel, sizes))
+    kernel = kernel._replace(strips=_suits_strips(kernel, sizes))
+    if kernel.strips and _walks_rows(kernel, sizes):
+        return kernel._replace(rows=_WALKED_ROWS, columns=1, loops=True)
+    return kernel
+
+
+def _walks_rows(kernel: Kernel, sizes: Sequence[int]) -> bool:
+    """Whether strips combine a few long rows, which each thread had best take one by one."""
+    reduced = sizes[kernel.reduced_count.position]
+    folds = [each for each in kernel.instructions if each.op in ("reduce", "scan")]
+    return len(folds) == 1 and reduced <= _MOST_WALKED and not kernel.loops
 
 
 def _is_crossed(kernel: Kernel, sizes: Sequence[int]) -> bool:

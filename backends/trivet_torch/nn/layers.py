@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from trivet_torch import precision
+from trivet_torch.alignment import gains_by_padding, padded_product
 from trivet_torch.nn.kernels import Shapes, aten, kernel, only_wanted, output_mask
 
 
@@ -15,6 +16,9 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
     if not weight.numel():
         return NotImplemented
     with precision.of_products(x):
+        if gains_by_padding(x, x.shape[-1], len(weight)):
+            operands = (x, weight) if bias is None else (x, weight, bias)
+            return padded_product(torch.nn.functional.linear, len(weight), *operands)
         if (
             x.ndim == 2
             or bias is None

@@ -51,6 +51,8 @@ def _per_channel(vector: Tensor | None) -> Any:
 def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
     if not eps:
         return NotImplemented  # torch would take 0 / 0 for 0
+    if x.dtype in HALVES and not x.is_cpu:
+        x = x.contiguous()  # for most other strides, CUDA rounds the statistics to that dtype
     # With a momentum of 1, the running statistics become the batch's.
     mean, var = [in_float32(x.new_zeros(x.shape[1])) for _ in range(2)]
     weight, bias = _per_channel(weight), _per_channel(bias)

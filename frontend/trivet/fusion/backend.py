@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from trivet.fusion.recorder import Lazy, Recorder
 from trivet.fusion.recording import Place, Recording, active_recording
 from trivet.fusion.scatter import Places, scatter
 
+_SCATTERS_KEPT = 64
 _MAX_INLINE_PARTS = 8
 _LEAST_SCAN_PARTS = 16  # fewer do not repay a second pass
 
@@ -57,6 +59,7 @@ class FusingBackend(Backend[Lazy]):
 
     def start(self, generator: Generator) -> None:
         self._recorder = Recorder(generator)
+        self._captured_scatter = functools.lru_cache(_SCATTERS_KEPT)(self._capture_scatter)
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
         return Capture(self._recorder, replay, written, self.freezer).run
@@ -207,11 +210,27 @@ class FusingBackend(Backend[Lazy]):
     def scatter(
         self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
     ) -> Lazy:
+        state = [x, updates, *indices]
         with self._recorder.lock:
-            places = Places(
-                x.node.shape, indices, checks, list(map(self._checked, indices, checks))
-            )
-            return scatter(self._recorder, self.argsort, x, places, updates, reduce)
+            # One that combines takes a dozen launches, so it is replayed as if it were compiled.
+            if reduce and not self.recording and all(a.node.op == "stored" for a in state[1:]):
+                types = tuple([(a.node.shape, a.node.dtype) for a in state])
+                self._captured_scatter(types, reduce, tuple(checks))(state, [])
+            else:
+                self._scatter_into(reduce, checks, state, [])
+        return state[0]
+
+    def _scatter_into(
+        self, reduce: Reduce | None, checks: Checks, state: list[Lazy], _: list[Any]
+    ) -> list[Any]:
+        x, updates, *indices = state
+        places = Places(x.node.shape, indices, checks, list(map(self._checked, indices, checks)))
+        state[0] = scatter(self._recorder, self.argsort, x, places, updates, reduce)
+        return []
+
+    def _capture_scatter(self, _: object, reduce: Reduce, checks: Checks) -> Replay:
+        replay = functools.partial(self._scatter_into, reduce, checks)
+        return Capture(self._recorder, replay, [0], None).run
 
     def sum(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
         return self._recorder.record(graph.reduce("sum", graph.cast(x.node, dtype), axes))
