@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -49,6 +50,7 @@ def allowances(workload: Workload, own: Contender, draw: Draw) -> list[float]:
             found.append(_allowed_for(frame))
 
     previous = sys.getprofile()
+    gc.collect()  # or the finalizers of earlier work could count as calls
     sys.setprofile(watch)
     try:
         workload.trivet(tv, *operands)

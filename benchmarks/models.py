@@ -161,7 +161,8 @@ def table(
         ours, theirs = (
             in_new_process(_peak_bytes, row, str(device), which, seed, size) for which in (0, 1)
         )
-        if ours and theirs:
-            yield [*cells, f"{ours / 1e6:,.0f}", f"{theirs / 1e6:,.0f}", f"{ours / theirs:.2f}x"]
+        if ours is not None and theirs is not None:
+            ratio = ours / max(theirs, 1)
+            yield [*cells, f"{ours / 1e6:,.0f}", f"{theirs / 1e6:,.0f}", f"{ratio:.2f}x"]
         else:
             yield [*cells, "-", "-", "-"]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DEVICES = {"torch": "torch:cpu", "triton": "triton:cpu", "numba": "numba:cpu", "dask": "dask:cpu"}
-BRINGS = {"triton": {"torch", "triton"}, "all": {*DEVICES, "conformance"}}
+BRINGS = {"examples": {"dask"}, "triton": {"torch", "triton"}, "all": {*DEVICES, "conformance"}}
 
 
 def run(*command: str | Path, fails: bool = False) -> str:

@@ -32,6 +32,8 @@ def load_function(source: str) -> Callable[..., None]:
 def warps(kernel: Kernel) -> int:
     """Enough to give each thread eight elements of the tile, or sixteen if all are bytes."""
     each = 16 if all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers) else 8
+    if not (kernel.kept or kernel.part_length):  # a lone program, which more threads end sooner
+        each //= 2
     return max(2, min(kernel.rows * kernel.columns // (32 * each), 16))
 
 

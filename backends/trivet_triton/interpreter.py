@@ -29,6 +29,7 @@ from trivet_triton.compiler import language_lock
 
 _builder = interpreter.interpreter_builder
 _plain_cast = _builder.cast_impl
+_plain_atomic = _builder.create_atomic_rmw
 
 
 def run(
@@ -84,6 +85,7 @@ def _replacements() -> list[tuple[Any, str, Any]]:
         (tl, "reduce", _reduce),
         (tl, "associative_scan", _scan),
         (_builder, "cast_impl", _cast),
+        (_builder, "create_atomic_rmw", _atomic),
         (_builder, "options", dataclasses.replace(_builder.options, sanitize_overflow=False)),
     ]
 
@@ -138,6 +140,17 @@ def _cast(source: Any, target: Any) -> Any:
             source.data.astype(tv.bfloat16.numpy).view("H"), tl.bfloat16
         )
     return _plain_cast(source, target)
+
+
+def _atomic(kind: Any, pointers: Any, values: Any, mask: Any, *options: Any) -> Any:
+    """Triton 3.6 reads the memory of a broadcast operand as if it were dense."""
+    dense = [
+        interpreter.TensorHandle(np.ascontiguousarray(data), handle.dtype)
+        for handle, data in zip(
+            (pointers, values, mask), np.broadcast_arrays(pointers.data, values.data, mask.data)
+        )
+    ]
+    return _plain_atomic(kind, *dense, *options)
 
 
 def _report(word: Any, index: Any, is_bad: Any) -> None:
