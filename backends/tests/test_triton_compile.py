@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -112,7 +113,7 @@ def test_contiguous_data_is_read_16_bytes_at_a_time(shape, compute):
     assert re.search(r"ld\.global[.\w]*\.(v4\.b32|v2\.b64)", ptx_of(first_to_run))
 
 
-def test_a_second_process_compiles_nothing(tmp_path):
+def test_two_processes_fill_one_cache_and_a_third_compiles_nothing(tmp_path):
     code = f"""
 import runpy, trivet as tv
 tests = runpy.run_path({__file__!r})
@@ -129,8 +130,18 @@ print(p.compiles)
         environment = os.environ | {"TRITON_CACHE_DIR": str(tmp_path), "PYTHONHASHSEED": hash_seed}
         return int(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
-    assert compiles("1") > 0
-    assert compiles("2") == 0
+    with ThreadPoolExecutor(2) as pool:
+        assert sum(pool.map(compiles, "12")) > 0
+    assert compiles("3") == 0
+
+
+def test_ctrl_c_in_a_compile_leaves_the_cache_usable(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    (kernel,) = kernels_of(lambda _: tv.evaluate(tv.asarray([1.0, 2.0]) * 3))
+    last_stage = "triton.backends.nvidia.compiler.CUDABackend.make_cubin"
+    with mock.patch(last_stage, side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        ptx_of(kernel)
+    assert "mul.rn.f64" in ptx_of(kernel)
 
 
 def test_forty_lengths_need_few_kernels():
