@@ -34,7 +34,9 @@ def warps(kernel: Kernel) -> int:
     each = 16 if all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers) else 8
     if not (kernel.kept or kernel.part_length):  # a lone program, which more threads end sooner
         each //= 2
-    return max(2, min(kernel.rows * kernel.columns // (32 * each), 16))
+    # Two warps at least, unless that would leave a thread less than one 16-byte access.
+    least = 1 if kernel.strips and kernel.sizes[kernel.kept[-1].position] >= 4 else 2
+    return max(least, min(kernel.rows * kernel.columns // (32 * each), 16))
 
 
 def _count_compile(*, cache_hit: bool, **_: object) -> None:
