@@ -12,7 +12,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DEVICES = {"torch": "torch:cpu", "triton": "triton:cpu", "numba": "numba:cpu", "dask": "dask:cpu"}
-BRINGS = {"examples": {"dask"}, "triton": {"torch", "triton"}, "all": {*DEVICES, "conformance"}}
+BRINGS = {
+    "examples": {"dask", "conformance"},
+    "triton": {"torch", "triton"},
+    "all": {*DEVICES, "conformance"},
+}
 
 
 def run(*command: str | Path, fails: bool = False) -> str:
