@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import gc
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -29,7 +28,7 @@ def _allowed_for(frame: FrameType) -> float:
     module = frame.f_globals["__name__"]
     if module == "trivet.core.tensor":  # `x.shape` and its like
         return 0
-    if module == "trivet.ops.methods" and "function" in frame.f_locals:
+    if module in ("trivet.ops.methods", "trivet.ops.in_place") and "function" in frame.f_locals:
         module = frame.f_locals["function"].__module__
     return _ELEMENTWISE_CALL if module in _ELEMENTWISE else _OTHER_CALL
 
@@ -50,7 +49,6 @@ def allowances(workload: Workload, own: Contender, draw: Draw) -> list[float]:
             found.append(_allowed_for(frame))
 
     previous = sys.getprofile()
-    gc.collect()  # or the finalizers of earlier work could count as calls
     sys.setprofile(watch)
     try:
         workload.trivet(tv, *operands)

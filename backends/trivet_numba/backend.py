@@ -47,8 +47,10 @@ _BORROWED = (
     "complex_", "fft_", "linalg_", "column_turns", "eigenvalue_order", "conv2d", "sort", "topk",
     "searchsorted", "isin", "grouped", "run_", "true_positions", "bincount", "repeat", "pad",
 )  # fmt: skip
+# Those that may not decline, or that write.
+_NOT_WRAPPED = ("_in_place", "_casting", "write_converted")
 # For those that make much from little, which argument is the result's length or shape.
-_RESULT_SIZES = {"arange": 0, "ramp": 0, "eye": 0, "tile": 2, "random": 2}
+_RESULT_SIZES = {"arange": 0, "ramp": 0, "eye": 0, "frequencies": 0, "tile": 2, "random": 2}
 
 
 def _threshold() -> int:
@@ -141,7 +143,7 @@ class NumbaBackend(BorrowingBackend):
                 self.call_library if name.startswith(_BORROWED) else self._if_small, name, native
             )
             for name, native in _LIBRARY.overrides.items()
-            if not name.endswith(("_in_place", "_casting"))  # most of which may not decline
+            if not name.endswith(_NOT_WRAPPED)
         } | {
             **{
                 name: functools.partial(self._counted, name, native)
@@ -186,8 +188,8 @@ class NumbaBackend(BorrowingBackend):
         return allocation.array_at((x.node.memory, x.node.layout), x.node.dtype)
 
     def take_over(self, array: Array) -> Array:
-        if type(array) is int or array.size < self.threshold or _is_complex(array):
-            return array  # an integer is the count that some overrides give first
+        if isinstance(array, int) or array.size < self.threshold or _is_complex(array):
+            return array  # some overrides give a count or a truth value
         array = np.require(array, requirements="A")
         return self.adopt(*allocation.place_of(array), _LIBRARY.dtype_of(array))
 

@@ -28,11 +28,6 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 
-def greatest_as_unsigned(x: NDArray[np.int64]) -> int:
-    """One pass that finds both a number that is too large and one that is negative."""
-    return int(np.maximum.reduce(x.view(np.uint64)))
-
-
 def blocked_sum(x: NDArray[Any], axes: Axes, dtype: np.dtype[Any]) -> Any:
     """NumPy sums pairwise only along the axis that is fastest in memory; block the others."""
     if x.size <= _RUN or math.prod([x.shape[axis] for axis in axes]) <= _RUN:
@@ -62,15 +57,36 @@ def running_sum(x: NDArray[Any], axis: int) -> NDArray[Any]:
         return np.add.accumulate(x, axis, x.dtype)
     if x.flags.f_contiguous and not x.flags.c_contiguous:
         return running_sum(x.T, x.ndim - 1 - axis).T
-    wide, result = np.result_type(x.dtype, np.float64), np.empty_like(x)
-    step, carried = max(1, _SLAB * len(x) // x.size), None
+    result, carried = np.empty_like(x), None
+    step = max(2, 2 * _SLAB * len(x) // x.size)
     for start in range(0, len(x), step):
-        slab = x[start : start + step].astype(wide)
-        if axis == 0 and start:
-            slab[0] += carried
-        result[start : start + step] = np.add.accumulate(slab, axis, out=slab)
-        carried = slab[-1]
+        rows = slice(start, start + step)
+        carried = _accumulate_wide(x[rows], axis, carried if axis == 0 else None, result[rows])
     return result
+
+
+def _accumulate_wide(x: NDArray[Any], axis: int, carried: Any, out: NDArray[Any]) -> Any:
+    """Running sums in double precision, from `carried`. It returns their last row.
+
+    Each addition waits for the one before, so the two halves of `x` go as one complex array.
+    """
+    if x.dtype.kind == "c" or len(x) == 1:
+        sums = x.astype(np.result_type(x.dtype, np.float64))
+        if carried is not None:
+            sums[0] += carried
+        out[...] = np.add.accumulate(sums, axis, out=sums)
+        return sums[-1]
+    half = (len(x) + 1) // 2  # an odd row is in both
+    pairs = np.empty((half, *x.shape[1:]), np.complex128)
+    earlier, later = pairs.real, pairs.imag
+    earlier[...], later[...] = x[:half], x[-half:]
+    if carried is not None:
+        earlier[0] += carried
+    np.add.accumulate(pairs, axis, out=pairs)
+    if axis == 0:
+        later += earlier[len(x) - half - 1].copy()
+    out[:half], out[-half:] = earlier, later
+    return later[-1]
 
 
 def scatter_reduce(
@@ -90,6 +106,11 @@ def scatter_reduce(
         _combine_at(ufunc, x, key, updates)
         return
     wide = np.result_type(x.dtype, np.float64 if reduce == "add" else np.float32)
+    if not is_double and len(key) == 1 and len(x) <= len(updates):
+        totals = x.astype(wide, "C")
+        _combine_at(ufunc, totals, key, updates)
+        x[...] = totals
+        return
     slots = np.ravel_multi_index(key, x.shape[: len(key)], mode="wrap")
     if is_double:
         slots, updates = _shorten_runs(slots, updates, math.prod(x.shape[: len(key)]))
@@ -121,7 +142,9 @@ def _combine_at(
 def binned_sums(slots: NDArray[Any], weights: NDArray[Any], size: int) -> NDArray[Any]:
     """A weighted `bincount`. Where bins are few, each block of weights gets a row of its own."""
     blocks, rest = divmod(len(slots), _MOST_REPEATS)
-    if not blocks or size > _MOST_BINS_IN_ROWS:
+    if not blocks:
+        return np.bincount(slots, weights, size)
+    if size > _MOST_BINS_IN_ROWS:
         return np.bincount(*_shorten_runs(slots, weights, size), size)
     starts = np.arange(0, _SLAB // _MOST_REPEATS * size, size).repeat(_MOST_REPEATS)
     partial = [np.bincount(slots[:rest], weights[:rest], size).astype(weights.dtype, copy=False)]

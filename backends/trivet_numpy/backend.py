@@ -31,58 +31,23 @@ from trivet_numpy import (
     creation,
     elementwise,
     fft,
+    in_place,
     linalg,
+    losses,
     random,
     rearranging,
     searching,
 )
 from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
+from trivet_numpy.arithmetic import floor_divide, in_float32, is_bfloat16, power
 from trivet_numpy.erf import erf
+from trivet_numpy.probes import greatest, least
 from trivet_numpy.searching import comparable
 from trivet_numpy.silence import silent, strict
 
 Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
 
 _UINT64 = np.dtype(np.uint64)
-
-_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
-
-
-def _is_bfloat16(x: Array) -> bool:
-    return bool(x.dtype.kind == "V")
-
-
-def _in_float32(function: Callable[..., Array], *operands: Array) -> Array:
-    """Half types through float32, for what NumPy or ml_dtypes does slowly or wrongly in them."""
-    result = function(*[operand.astype(np.float32) for operand in operands])
-    return result.astype(operands[0].dtype)
-
-
-def _floor_divide(a: Array, b: Array) -> Array:
-    if a.dtype.kind in "iu":
-        return np.floor_divide(a, b)
-    if _is_bfloat16(a):
-        return _in_float32(_floor_divide, a, b)
-    quotient = np.floor_divide(a, b)
-    if np.count_nonzero(np.isinf(a)) or np.count_nonzero(np.isinf(b)):
-        return np.where(np.isinf(a) | np.isinf(b), a / b, quotient)
-    return quotient
-
-
-def _float_power(a: Array, b: Array) -> Array:
-    if not b.ndim:
-        if b.item() != 0.5:
-            return np.power(a, b)
-        if a.size and (least := float(np.minimum.reduce(a, None))) > -np.inf:
-            root = np.sqrt(a)
-            if least <= 0:
-                root += b.dtype.type(0)  # not -0
-            return root
-    power = np.power(a, b)
-    # NumPy takes `sqrt` for an exponent of 0.5 that is broadcast, which is wrong for -inf and -0.
-    if (b.size < power.size or b.size == 1 or 0 in b.strides) and (b == 0.5).any():
-        return np.where(b == 0.5, np.where(a == -np.inf, -a, power + b.dtype.type(0)), power)
-    return power
 
 
 def _squared_deviations(x: Array, mean: Array) -> Array:
@@ -93,7 +58,7 @@ def _squared_deviations(x: Array, mean: Array) -> Array:
 
 def _matmul(a: Array, b: Array) -> Array:
     if a.itemsize == 2 and a.dtype.kind in "fV":
-        return quiet().run(_in_float32, np.matmul, a, b)
+        return quiet().run(in_float32, np.matmul, a, b)
     return quiet().run(np.matmul, a, b)
 
 
@@ -105,6 +70,10 @@ def _write(x: Array, box: Any, value: Array) -> Array:
     x = np.asarray(x)
     x[box] = value
     return x
+
+
+def _concat_casting(dtype: DType, parts: Sequence[Array], axis: int) -> Array:
+    return quiet().run(np.concatenate, parts, axis, dtype=dtype.numpy, casting="unsafe")
 
 
 def _argmin(x: Array, axis: int) -> Array:
@@ -123,12 +92,12 @@ class NumPyBackend(LibraryBackend):
         **fft.OVERRIDES,
         **convolution.OVERRIDES,
         **attention.OVERRIDES,
+        **losses.OVERRIDES,
         **random.OVERRIDES,
-        **{
-            f"{ufunc.__name__}_in_place": silent(lambda a, b, ufunc=ufunc: ufunc(a, b, a))
-            for ufunc in (np.add, np.subtract, np.multiply, np.divide, *_BITWISE)
-        },
+        **in_place.OVERRIDES,
         "write_broadcast": _write,
+        "write_converted": silent(_write),
+        "concat_casting": _concat_casting,
         "duplicate": np.copy,
         **creation.OVERRIDES,
         "truth_over": _truth_over,
@@ -153,6 +122,9 @@ class NumPyBackend(LibraryBackend):
 
     def to_host(self, x: Array) -> NDArray[Any]:
         return np.array(x)
+
+    def item(self, x: Array) -> Any:
+        return x.item()
 
     def from_dlpack(self, foreign: Any) -> Array:
         return import_to_host(foreign)
@@ -181,14 +153,14 @@ class NumPyBackend(LibraryBackend):
 
     def cast(self, x: Array, dtype: DType) -> Array:
         if dtype.is_integer and x.dtype.kind in "fV" and x.size:
-            if dtype.category == "signed" and dtype.bits >= 32 and not _is_bfloat16(x):
+            if dtype.category == "signed" and dtype.bits >= 32 and not is_bfloat16(x):
                 # These casts are single instructions, which signal what they cannot convert.
                 with contextlib.suppress(FloatingPointError):
                     return strict().run(x.astype, dtype.numpy)
             if x.itemsize == 2:  # the extremes of a half type are slow to find
                 x = x.astype(np.float32)
-            least, greatest = dtype.limits
-            if not least <= float(self.min(x, None)) <= float(self.max(x, None)) <= greatest:
+            low, high = dtype.limits
+            if not low <= least(x) <= greatest(x) <= high:
                 return quiet().run(super().cast, x, dtype)
         return self.convert(x, dtype)
 
@@ -217,7 +189,8 @@ class NumPyBackend(LibraryBackend):
     subtract = silent(np.subtract)
     multiply = silent(np.multiply)
     divide = silent(np.divide)
-    floor_divide = silent(_floor_divide)
+    floor_divide = silent(floor_divide)
+    pow = silent(power)
     remainder = silent(np.remainder)
     atan2 = silent(np.arctan2)
     maximum = silent(np.maximum)
@@ -231,11 +204,6 @@ class NumPyBackend(LibraryBackend):
     bitwise_xor = silent(np.bitwise_xor)
     bitwise_left_shift = silent(np.left_shift)
     bitwise_right_shift = silent(np.right_shift)
-
-    def pow(self, a: Array, b: Array) -> Array:
-        if a.dtype.kind not in "iu":
-            return quiet().run(_float_power, a, b)
-        return super().pow(a, b) if b.size and b.min() < 0 else np.power(a, b)
 
     def reshape(self, x: Array, shape: Shape) -> Array:
         return x.reshape(shape)

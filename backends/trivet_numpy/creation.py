@@ -34,8 +34,15 @@ def _ramp(count: int, start: float | None, step: float, last: float | None) -> A
     return values
 
 
+def _frequencies(n: int, d: float, is_half: bool, dtype: DType) -> Any:
+    if dtype.bits < 64:
+        return NotImplemented
+    return (np.fft.rfftfreq if is_half else np.fft.fftfreq)(n, d)
+
+
 OVERRIDES: dict[str, Callable[..., Any]] = {
     "arange": _arange,
     "eye": lambda shape, k, dtype: np.eye(shape[0], shape[1], k, dtype.numpy),
+    "frequencies": silent(_frequencies),
     "ramp": silent(_ramp),
 }

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trivet.backend import Axes
+from trivet_numpy.probes import surely_finite
 from trivet_numpy.silence import silent
 
 Array = NDArray[Any]
@@ -97,6 +98,7 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
         lambda x, vectors: np.linalg.eigh(x) if vectors else (np.linalg.eigvalsh(x),)
     ),
     "linalg_eig": silent(_eig),
+    "surely_finite": surely_finite,
     "column_turns": silent(_column_turns),
     "eigenvalue_order": lambda values: values.argsort(kind="stable"),
     "dot": silent(_dot),

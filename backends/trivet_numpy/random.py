@@ -21,6 +21,7 @@ PARITY = 0x1BD11BDA
 _MASK = 2**32 - 1
 _CHUNK = 1 << 16  # blocks; a power of two, so that a chunk's counters share their high word
 _FEW = 110  # blocks that take Python as long as the hundred ufunc calls
+_SHORT_SPAN = 1 << 20  # integers, among which few enough need a second word
 _ONE = (1).to_bytes(8, "little")
 # NumPy takes a 0-d array sooner than a number.
 _COUNTS = [np.array(count, np.uint32) for count in range(32)]
@@ -48,10 +49,18 @@ def _few_blocks(key0: int, key1: int, counters: Sequence[int]) -> Array:
     return np.frombuffer(words, "<u4").astype(np.uint32)
 
 
+def _scratch(shape: Shape) -> Array:
+    """Three arrays of words. Large ones start on a cache line, which saves a quarter of the time."""
+    size = 3 * math.prod(shape)
+    if size < _CHUNK:
+        return np.empty((3, *shape), np.uint32)
+    words = np.empty(size + 16, np.uint32)
+    return words[-words.ctypes.data % 64 // 4 :][:size].reshape(3, *shape)
+
+
 def _fill_runs(runs: Array, key0: int, key1: int, firsts: Sequence[int]) -> None:
     """Fill a run of blocks from each first counter. No run may reach a new high word."""
-    scratch = np.empty((3, *runs.shape[:2]), np.uint32)
-    a, b, spare = scratch[0], scratch[1], scratch[2]
+    a, b, spare = _scratch(runs.shape[:2])
     counting = np.arange(runs.shape[1], dtype=np.uint32)
     for run, first in enumerate(firsts):
         np.add(counting, (first + key0) & _MASK, a[run])
@@ -96,31 +105,37 @@ def random_words(key: Array, stream: int, count: int) -> Array:
 
 
 def _in_chunks(
-    key: Array, streams: Streams, shape: Shape, dtype: Any, finish: Callable[[Array], Array]
+    key: Array, streams: Streams, shape: Shape, dtype: Any, finish: Callable[[Array, int], Array]
 ) -> Array:
-    """A draw whose elements are `finish` of a word from each stream, while those are cached."""
+    """A draw whose elements are `finish` of a word from each stream, while those are cached.
+
+    `finish` also gets the position of its first element.
+    """
     count, step = math.prod(shape), 4 * _CHUNK >> len(streams)
     if count <= step:
-        return finish(_words(key, streams, count)).astype(dtype, copy=False).reshape(shape)
+        return finish(_words(key, streams, count), 0).astype(dtype, copy=False).reshape(shape)
     result = np.empty(count, dtype)
     for start in range(0, count, step):
         part = result[start : start + step]
-        part[:] = finish(_words(key, streams, len(part), start // 2))
+        part[:] = finish(_words(key, streams, len(part), start // 2), start)
     return result.reshape(shape)
 
 
 def _fractions(key: Array, streams: Streams, shape: Shape, dtype: DType) -> Array:
-    def narrow(words: Array) -> Array:
-        return (words[0] >> 8).view(np.int32).astype(np.float32) * 2.0**-24
+    def narrow(words: Array, _: int) -> Array:
+        words >>= _COUNTS[8]
+        fractions = words[0].view(np.int32).astype(np.float32)
+        fractions *= 2.0**-24
+        return fractions
 
-    def wide(words: Array) -> Array:
+    def wide(words: Array, _: int) -> Array:
         return (words[0] + (words[1] & 0xFFFFF800) * 2.0**-32) * 2.0**-32
 
     return _in_chunks(key, streams, shape, dtype.numpy, narrow if len(streams) == 1 else wide)
 
 
 def _normals(key: Array, streams: Streams, shape: Shape, dtype: DType) -> Array:
-    def finish(words: Array) -> Array:
+    def finish(words: Array, _: int) -> Array:
         fraction = words[-2].astype(dtype.numpy) + 0.5
         if len(words) > 2:
             fraction = words[0] + fraction * 2.0**-32
@@ -131,23 +146,32 @@ def _normals(key: Array, streams: Streams, shape: Shape, dtype: DType) -> Array:
 
 
 def _flags(key: Array, streams: Streams, shape: Shape, _: DType, threshold: int) -> Array:
-    return _in_chunks(key, streams, shape, np.bool, lambda words: words[0] < threshold)
+    return _in_chunks(key, streams, shape, np.bool, lambda words, _: words[0] < threshold)
 
 
 def _integers(
     key: Array, streams: Streams, shape: Shape, dtype: DType, low: int, high: int
 ) -> Array:
-    def finish(words: Array) -> Array:
-        upper, lower = words[0] * np.uint64(high - low), words[1] * np.uint64(high - low)
-        lower >>= 32
-        upper += lower
+    span = high - low
+
+    def finish(words: Array, start: int) -> Array:
+        upper = words[0] * np.uint64(span)
+        if len(words) > 1:
+            upper += words[1] * np.uint64(span) >> 32
+        else:
+            # The second word adds less than `span`, and so counts only where that may carry.
+            for at in np.flatnonzero(words[0] * np.uint32(span) > _MASK - span).tolist():
+                block, half = divmod(start + at, 2)
+                upper[at] += int(_words(key, streams[1:], 2, block)[0, half]) * span >> 32
         upper >>= 32
         upper += low % 2**64
         return upper
 
-    if high - low >= 2**32:
+    if span >= 2**32:
         return NotImplemented
-    return _in_chunks(key, streams, shape, dtype.numpy, finish)
+    return _in_chunks(
+        key, streams[:1] if span < _SHORT_SPAN else streams, shape, dtype.numpy, finish
+    )
 
 
 def threefry(key0: Array, key1: Array, low: Array, high: Array, is_second: Array) -> Array:

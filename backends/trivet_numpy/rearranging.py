@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trivet.backend import Axes, Scalar
-from trivet_numpy.accumulation import greatest_as_unsigned
+from trivet_numpy.probes import greatest_as_unsigned
 
 Array = Any
 

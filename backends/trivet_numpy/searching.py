@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from trivet.backend import Axes, quiet
-from trivet_numpy.accumulation import binned_sums, greatest_as_unsigned
+from trivet_numpy.accumulation import binned_sums
+from trivet_numpy.pieces import PIECE
+from trivet_numpy.probes import greatest, greatest_as_unsigned, least
 from trivet_numpy.silence import silent
 
 Array = Any
@@ -17,7 +19,6 @@ Array = Any
 # Below this many elements, a selection costs more than the sort that it saves.
 _LEAST_TO_SELECT = 1024
 _SHORTEST_BLOCK = 96  # whose extreme is found sooner than it is partitioned
-_PIECE = 1 << 16  # elements whose temporaries fit the cache
 _SIGNED = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 
 
@@ -30,7 +31,7 @@ def _has_negative_zero(x: Array) -> bool:
     if x.dtype.kind not in "fV" or not x.size:
         return False
     bits = x.view(_SIGNED[x.itemsize])  # of which -0.0 has the least
-    return bool(int(np.minimum.reduce(bits, None)) == -1 << 8 * x.itemsize - 1)
+    return bool(least(bits) == -1 << 8 * x.itemsize - 1)
 
 
 def sort(x: Array, axis: int, descending: bool) -> Array:
@@ -63,8 +64,8 @@ def _counted_rows(x: Array, mask: Array) -> tuple[int, Array]:
         return len(rows), rows
     source, flags = x.reshape(mask.size, *x.shape[mask.ndim :]), mask.ravel()
     rows, done = np.empty((count, *source.shape[1:]), x.dtype), 0
-    for start in range(0, len(flags), _PIECE):
-        (places,) = flags[start : start + _PIECE].nonzero()
+    for start in range(0, len(flags), PIECE):
+        (places,) = flags[start : start + PIECE].nonzero()
         source[start:].take(places, 0, rows[done : done + len(places)], "clip")  # unbuffered
         done += len(places)
     return count, rows
@@ -189,9 +190,9 @@ def _isin(x: Array, members: Array) -> Array:
 
 def _allclose(x: Array, y: Array, rtol: Array, atol: Array, equal_nan: bool) -> Array:
     """In pieces, so that the temporaries stay in the cache."""
-    if x.size <= _PIECE or x.shape != y.shape or rtol.ndim or atol.ndim:
+    if x.size <= PIECE or x.shape != y.shape or rtol.ndim or atol.ndim:
         return NotImplemented
-    pieces = np.nditer([x, y], ["external_loop", "buffered"], buffersize=_PIECE)
+    pieces = np.nditer([x, y], ["external_loop", "buffered"], buffersize=PIECE)
     return np.bool(all(np.allclose(a, b, rtol, atol, equal_nan) for a, b in pieces))
 
 
@@ -219,7 +220,7 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     "allclose": silent(_allclose),
     "bincount": _bincount,
     "count_nonzero": _count_nonzero,
-    "extremes": lambda x: np.array((np.minimum.reduce(x), np.maximum.reduce(x))),
+    "extremes": lambda x: np.array((least(x), greatest(x)), x.dtype),
     "grouped": _grouped,
     "isin": _isin,
     "write_masked_in_place": _write_masked_in_place,

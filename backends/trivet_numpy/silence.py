@@ -9,9 +9,9 @@ import numpy as np
 from trivet.backend import quiet
 
 _raising = contextvars.Context()
-_raising.run(np.seterr, all="ignore", invalid="raise")
+_raising.run(np.seterr, all="ignore", invalid="raise", under="raise")
 strict = _raising.copy
-"""Like `quiet`, but an invalid operation raises `FloatingPointError`."""
+"""Like `quiet`, but an invalid operation or an underflow raises `FloatingPointError`."""
 
 
 def silent(function: Callable[..., Any]) -> Any:

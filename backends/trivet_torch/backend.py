@@ -15,11 +15,13 @@ from torch import Tensor
 from trivet.backend import DTYPES, Axes, Checks, DType, LibraryBackend, Reduce, Scalar
 from trivet_torch import (
     boxes,
+    casting,
     creation,
     division,
     elementwise,
     fft,
     gathering,
+    in_place,
     linalg,
     nn,
     precision,
@@ -34,7 +36,9 @@ from trivet_torch import (
     unsigned,
 )
 from trivet_torch.dimensions import on_matrices
+from trivet_torch.in_place import writing
 from trivet_torch.index_record import IndexRecord
+from trivet_torch.probes import lies_within
 from trivet_torch.transfer import FROM_TORCH, HALVES, HOST, TO_TORCH, GpuExport, download, upload
 from trivet_torch.unsigned import SIGNED, binary, from_ordered, like, on_bits, ordered, signed
 from trivet_torch.waiting import wait_for
@@ -62,12 +66,6 @@ if hasattr(os, "register_at_fork"):  # a child would wait forever for its parent
 
 def _direct(function: Any) -> Any:
     return staticmethod(function)
-
-
-def writing(write: Callable[..., Any]) -> Any:
-    """torch refuses a write to a tensor made in its inference mode, except in that mode."""
-    in_inference = torch.inference_mode()(write)
-    return lambda x, *args: (in_inference if x.is_inference() else write)(x, *args)
 
 
 _scatter = writing(scattering.scatter)
@@ -112,6 +110,8 @@ class TorchBackend(LibraryBackend):
         self.index_record = IndexRecord(self.device)
         self.overrides: dict[str, Callable[..., Any]] = {
             **elementwise.overrides(self),
+            **casting.overrides(self),
+            **in_place.overrides(self),
             **rearranging.OVERRIDES,
             **searching.overrides(self),
             **linalg.overrides(self),
@@ -121,15 +121,9 @@ class TorchBackend(LibraryBackend):
             **random.overrides(self),
             "tril": on_bits(on_matrices(torch.tril)),
             "triu": on_bits(on_matrices(torch.triu)),
-            "add_in_place": writing(Tensor.add_),
-            "subtract_in_place": writing(Tensor.sub_),
-            "multiply_in_place": writing(Tensor.mul_),
-            "divide_in_place": writing(lambda a, b: a.div_(self._resident(b))),
-            "bitwise_and_in_place": writing(Tensor.bitwise_and_),
-            "bitwise_or_in_place": writing(Tensor.bitwise_or_),
-            "bitwise_xor_in_place": writing(Tensor.bitwise_xor_),
             "duplicate": torch.clone,
             "write_broadcast": writing(boxes.write_broadcast),
+            "write_converted": writing(boxes.write_broadcast),
             "squared_deviations": reductions.squared_deviations,
             "argmin": reductions.argmin,
             "sort": lambda x, axis, descending: sorting.sort(x, axis, descending, self.on_host),
@@ -217,7 +211,7 @@ class TorchBackend(LibraryBackend):
     def cast(self, x: Tensor, dtype: DType) -> Any:
         if dtype.is_integer and x.is_floating_point() and x.numel():
             least, greatest = dtype.limits
-            if not (self.on_host and reductions.lies_within(x, least, greatest)):
+            if not (self.on_host and lies_within(x, least, greatest)):
                 return super().cast(x, dtype)
         return self.convert(x, dtype)
 
@@ -266,8 +260,8 @@ class TorchBackend(LibraryBackend):
         return torch.div(a, self._resident(b))  # CUDA would multiply by the reciprocal
 
     def floor_divide(self, a: Tensor, b: Tensor) -> Any:
-        if self._is_plain_divisor(b):
-            return torch.floor_divide(a, b)
+        if (quotient := division.of_integers(torch.floor_divide, a, b)) is not None:
+            return quotient
         a, b = self._resident(a), self._resident(b)
         if a.is_floating_point():
             return division.floor_divide(a, b)
@@ -276,8 +270,8 @@ class TorchBackend(LibraryBackend):
         return super().floor_divide(a, b)
 
     def remainder(self, a: Tensor, b: Tensor) -> Any:
-        if self._is_plain_divisor(b):
-            return torch.remainder(a, b)
+        if (rest := division.of_integers(torch.remainder, a, b)) is not None:
+            return rest
         a, b = self._resident(a), self._resident(b)
         if a.is_floating_point():
             return division.remainder(a, b)
@@ -285,21 +279,16 @@ class TorchBackend(LibraryBackend):
             return unsigned.remainder(signed(a), signed(b)).view(a.dtype)
         return super().remainder(a, b)
 
-    def _is_plain_divisor(self, b: Tensor) -> bool:
-        """Whether `b` is known, without a wait, to hold only positive integers that torch takes."""
-        if not b.is_cpu or b.is_floating_point() or b.dtype in SIGNED:
-            return False
-        return b.numel() > 0 and int(b.amin() if b.ndim else b) > 0
-
     def pow(self, a: Tensor, b: Tensor) -> Tensor:
         exponent = b.item() if b.is_cpu and b.ndim == 0 else None
         if exponent == 2:
             return _multiply(a, a)
         if a.dtype in (torch.float32, torch.float64):
-            if exponent == 3:
-                return torch.pow(a, 3)
-            if exponent == 0.5 and self.on_host:
-                return _square_root_as_power(a)
+            if exponent in (0, 1, 3):  # a number takes a quicker kernel
+                return torch.pow(a, exponent)
+            if exponent in (0.5, -0.5) and self.on_host:
+                root = _square_root_as_power(a)
+                return root if exponent > 0 else root.reciprocal_()
         # CUDA would take `sqrt` for a host scalar of 0.5, which is wrong for -inf and -0.
         return _power(self._resident(a), self._resident(b))
 

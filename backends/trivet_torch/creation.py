@@ -49,6 +49,18 @@ def _eye(device: torch.device, shape: Shape, k: int, dtype: DType) -> Tensor:
     return like(matrix, own)
 
 
+def _frequencies(device: torch.device, n: int, d: float, is_half: bool, dtype: DType) -> Any:
+    if dtype.is_half or (dtype.bits == 32 and n > 2**24):  # torch counts in the dtype
+        return NotImplemented
+    make = torch.fft.rfftfreq if is_half else torch.fft.fftfreq
+    return make(n, d, dtype=TO_TORCH[dtype], device=device)
+
+
 def overrides(device: torch.device) -> dict[str, Callable[..., Any]]:
-    makers: dict[str, Callable[..., Any]] = {"arange": _arange, "eye": _eye, "ramp": _ramp}
+    makers: dict[str, Callable[..., Any]] = {
+        "arange": _arange,
+        "eye": _eye,
+        "frequencies": _frequencies,
+        "ramp": _ramp,
+    }
     return {name: functools.partial(make, device) for name, make in makers.items()}

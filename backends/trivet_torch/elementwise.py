@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from trivet_torch.reductions import has_zero
+from trivet_torch.probes import has_zero, may_have_nan, surely_finite
 from trivet_torch.unsigned import SIGNED, binary, on_bits
 
 if TYPE_CHECKING:
@@ -53,9 +53,7 @@ def _if_finite(function: Native) -> Native:
     def checked(*operands: Tensor) -> Any:
         result = function(*operands)
         suspects = (result, *operands) if result.is_complex() else (result,)
-        # A sum is the fastest search for what is not finite.
-        is_finite = all(cmath.isfinite(x.sum().item()) for x in suspects)
-        return result if is_finite else NotImplemented
+        return result if all(map(surely_finite, suspects)) else NotImplemented
 
     return checked
 
@@ -77,21 +75,21 @@ def _log_to_base(base: int) -> Native:
     return logarithm
 
 
-def _with_number(general: Native, sign: int) -> Native:
+def with_number(general: Native, sign: int, plus: Native = torch.add) -> Native:
     """`a + sign * b`. Beside one number, a loop over the two parts would be slow."""
 
     def add(a: Tensor, b: Tensor) -> Any:
         if b.ndim == 0 and b.is_cpu:
             term = complex(b.item()) if sign > 0 else -complex(b.item())
             if cmath.isfinite(term) and repr(complex(1) * term) == repr(term):
-                return torch.add(a, term)
+                return plus(a, term)
         return general(a, b)
 
     return add
 
 
 def _sign(x: Tensor) -> Any:
-    if x.is_floating_point() and (not x.is_cpu or math.isnan(x.sum().item())):
+    if x.is_floating_point() and (not x.is_cpu or may_have_nan(x)):
         return x.sign().add_(x.clamp(0, 0))  # `sign` makes 0 of NaN, and `clamp` keeps it
     return NotImplemented if x.dtype in SIGNED else x.sign()
 
@@ -103,16 +101,15 @@ def _may_be_zero(x: Tensor) -> bool:
 def _clip(x: Tensor, least: Tensor, greatest: Tensor) -> Any:
     if x.dtype in _NOT_CLAMPED:
         return NotImplemented
-    if least.ndim or greatest.ndim or not (least.is_cpu and greatest.is_cpu):
-        if x.is_floating_point() and (_may_be_zero(least) or _may_be_zero(greatest)):
-            return NotImplemented  # these kernels may swap one zero for the other
-        if x.is_cpu:
-            return x.clamp(least, greatest)
-        return torch.minimum(torch.maximum(x, least), greatest)  # which take a host scalar
-    low, high = least.item(), greatest.item()
-    if not (low and high) and not x.is_cpu and x.is_floating_point():
-        return NotImplemented
-    return x.clamp(low, high)
+    if x.is_cpu and not (least.ndim or greatest.ndim):
+        return x.clamp(least.item(), greatest.item())
+    if x.is_floating_point() and (_may_be_zero(least) or _may_be_zero(greatest)):
+        return NotImplemented  # these kernels may swap one zero for the other
+    if x.is_cpu:
+        return x.clamp(least, greatest)
+    if least.is_cpu and greatest.is_cpu:
+        return x.clamp(least.item(), greatest.item())
+    return torch.minimum(torch.maximum(x, least), greatest)  # which take a host scalar
 
 
 def overrides(backend: TorchBackend) -> dict[str, Native]:
@@ -147,8 +144,8 @@ def overrides(backend: TorchBackend) -> dict[str, Native]:
         "nextafter": on_device(torch.nextafter),
         "hypot": on_device(torch.hypot),
         "logaddexp": on_device(torch.logaddexp),
-        "complex_add": _with_number(_on_parts(torch.add, resident), 1),
-        "complex_subtract": _with_number(_on_parts(torch.sub, resident), -1),
+        "complex_add": with_number(_on_parts(torch.add, resident), 1),
+        "complex_subtract": with_number(_on_parts(torch.sub, resident), -1),
         "complex_negative": _on_parts(torch.neg, resident),
         "complex_round": _on_parts(torch.round, resident),
         "complex_multiply": torch.mul,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,9 @@ from trivet.backend import Axes
 from trivet_torch import precision
 from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import FEW, MOST_DIMENSIONS
+from trivet_torch.probes import lies_within
+from trivet_torch.transfer import HALVES
+from trivet_torch.unsigned import SIGNED
 
 if TYPE_CHECKING:
     from trivet_torch.backend import TorchBackend
@@ -27,6 +31,7 @@ _BLOCK = 1024
 _LANES = 4
 # Below these norms, squares that underflowed could have mattered.
 _LEAST_NORMS = {torch.float32: 2.0**-40, torch.float64: 2.0**-450}
+_LARGEST = sys.float_info.max
 # cuSOLVER's default method is fast on batches up to this size, and inaccurate on large matrices.
 _LARGEST_FOR_JACOBI = 32
 
@@ -63,15 +68,10 @@ def _direct_method(name: str) -> Factorisation:
     return method
 
 
-def _lies_from(sizes: Tensor, least: float) -> bool:
-    """Whether all are finite and no less than `least`. It waits for the device."""
-    low, high = torch.aminmax(sizes) if sizes.ndim else (sizes, sizes)
-    return low.item() >= least and high.item() < math.inf
-
-
 def _det(x: Tensor) -> tuple[Tensor]:
     product = torch.linalg.det(x)
-    if not _lies_from(product.abs(), math.ulp(0)):  # perhaps it left the range only along the way
+    if not lies_within(product.abs(), math.ulp(0), _LARGEST):
+        # Perhaps it left the range only along the way.
         sign, logarithm = _slogdet(x)
         product = torch.where(product.isfinite() & (product != 0), product, sign * logarithm.exp())
     return (product,)
@@ -124,6 +124,14 @@ def _dot(a: Tensor, b: Tensor) -> Any:
     return (a * b).sum(-1)
 
 
+def _cross(a: Tensor, b: Tensor, axis: int) -> Any:
+    is_plain = not (a.dtype in HALVES or a.dtype in SIGNED or a.is_complex())
+    if not (is_plain and a.ndim == b.ndim <= MOST_DIMENSIONS):
+        return NotImplemented
+    product = torch.linalg.cross(a, b)
+    return product if axis == -1 else product.movedim(-1, axis)
+
+
 def _norm_in_blocks(x: Tensor, axes: Axes) -> Tensor:
     for axis in reversed(axes):
         block = _BLOCK * _LANES if x.stride(axis) == 1 and not x.is_complex() else _BLOCK
@@ -158,7 +166,7 @@ def _euclidean_norm(backend: TorchBackend, x: Tensor, axes: Axes) -> Any:
         norm = _norm_in_blocks(x.view(-1), (0,))
     else:
         norm = _norm_in_blocks(x, axes)
-    return norm if _lies_from(norm, _LEAST_NORMS[norm.dtype]) else NotImplemented
+    return norm if lies_within(norm, _LEAST_NORMS[norm.dtype], _LARGEST) else NotImplemented
 
 
 def _diagonal(backend: TorchBackend, x: Tensor, offset: int) -> Tensor:
@@ -185,6 +193,7 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         **{name: _guarded(factorise) for name, factorise in _FACTORISATIONS.items()},
         "column_turns": _column_turns,
         "eigenvalue_order": _eigenvalue_order,
+        "cross": _cross,
         "dot": _dot,
         "trace": lambda x, offset: x.diagonal(offset, -2, -1).sum(-1),
         "euclidean_norm": functools.partial(_euclidean_norm, backend),

@@ -41,12 +41,6 @@ def extreme(reduce: Reduction, x: Tensor, axes: Axes) -> Tensor:
     return from_ordered(reduce(ordered(x), axes), x.dtype)
 
 
-def lies_within(x: Tensor, least: int, greatest: int) -> bool:
-    """Whether all floats do, none being NaN. It waits for the device."""
-    low, high = x.aminmax() if x.is_contiguous() else (x.amin(), x.amax())  # `aminmax` would copy
-    return least <= float(low) <= float(high) <= greatest
-
-
 def squared_deviations(x: Tensor, mean: Tensor) -> Tensor:
     deviations = x - mean
     return deviations.mul_(deviations)
@@ -70,8 +64,3 @@ def argmin(x: Tensor, axis: int) -> Tensor:
     if x.dtype is torch.bool or not x.numel():
         return NotImplemented  # type: ignore[no-any-return]
     return ordered(x).argmin(axis)
-
-
-def has_zero(x: Tensor) -> bool:
-    """For a tensor on the host."""
-    return x.count_nonzero().item() != x.numel()

@@ -150,9 +150,8 @@ def _isin_table(x: Tensor, members: Tensor) -> Any:
 def _isin(x: Tensor, members: Tensor, on_host: bool) -> Any:
     if (
         on_host
-        and x.numel() <= FEW
         and x.dtype is torch.int64
-        and members.shape[0] <= _MOST_TO_COMPARE
+        and x.numel() * members.shape[0] <= _MOST_TO_COMPARE * FEW
     ):
         return torch.isin(x, members)
     if len(members) > _MOST_TO_COMPARE:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import MOST_DIMENSIONS, along
-from trivet_torch.reductions import has_zero
+from trivet_torch.probes import has_zero
 from trivet_torch.unsigned import from_ordered, ordered
 
 

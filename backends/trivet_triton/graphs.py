@@ -12,7 +12,7 @@ import torch
 
 from trivet.backend import DType, IndexCheck
 from trivet.fusion import Memory
-from trivet_torch.backend import writing
+from trivet_torch.in_place import writing
 from trivet_torch.index_record import IndexRecord
 from trivet_torch.waiting import no_waits
 from trivet_triton.programs import record_slots

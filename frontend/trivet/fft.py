@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import dtypes, primitives
-from trivet.core.dispatch import composite, like_first
+from trivet.core.dispatch import composite, create, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape
 from trivet.core.routines import routine
@@ -283,6 +283,9 @@ def _frequencies(
     if not place.kind(operation, wanted).dtype.is_float:
         raise TrivetTypeError(f"{operation}: needs a real float dtype, got {wanted}")
     (count,) = possible_shape(operation, (n // 2 + 1 if half else n,))
+    kind = place.kind(operation, wanted)
+    if (native := create("frequencies", (count,), kind, n, d, half, wanted)) is not None:
+        return native
     cycles = primitives.iota(count, place.kind(operation, place.default_int))
     if not half:
         cycles = where(cycles < (n + 1) // 2, cycles, cycles - n)

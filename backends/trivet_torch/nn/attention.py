@@ -11,7 +11,7 @@ from torch import Tensor
 from trivet_torch import precision
 from trivet_torch.nn import cuda_attention
 from trivet_torch.nn.kernels import Shapes, aten, kernel, only_wanted
-from trivet_torch.reductions import has_zero
+from trivet_torch.probes import has_zero
 
 
 def _unexpanded(x: Tensor) -> Tensor:

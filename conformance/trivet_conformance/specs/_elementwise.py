@@ -259,7 +259,8 @@ def _large_into_first(draw: Draw) -> Call:
 
 
 _IN_PLACE = {
-    **dict.fromkeys(("add", "subtract", "multiply"), (*FLOATS, *INTEGERS)),
+    **dict.fromkeys(("add", "subtract"), (*INEXACT, *INTEGERS)),
+    "multiply": (*FLOATS, *INTEGERS),
     **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), (BOOL, *INTEGERS)),
     "divide": FLOATS,
 }
@@ -273,7 +274,6 @@ def in_place(name: str, reference: Function, symbol: str, sweep: Sweep) -> Spec:
         "broadcast-target": Example(Call(Input(x.base, "broadcast"), x), read_only(name)),
         "result-grows": refuses(Call(x, stack), ValueError, grows),
     }
-    # Only a large tensor is worth a backend's in-place call.
     large = Sweep(
         "large", _large_into_first, None, _IN_PLACE.get(name, ()), ("odd",), WRITABLE_LAYOUTS
     )

@@ -115,6 +115,23 @@ def _added_in_place(x: tv.Tensor, y: Any) -> tv.Tensor:
     return x
 
 
+def _exact_powers(exponent: float, powers: list[float]) -> Example:
+    """Libraries have a formula of its own for such an exponent, in place too."""
+    return scenario(
+        lambda x: (x**exponent, operator.ipow(x.copy(), exponent)),
+        (np.array(powers, "float32"),) * 2,
+        tensor([-inf, -4, -0.0, 0.0, 0.25, inf, nan]),
+    )
+
+
+_SHORTCUTS = {
+    -1: [-0.0, -0.25, -inf, inf, 4, 0.0, nan],
+    -0.5: [0.0, nan, inf, inf, 2, 0.0, nan],
+    0: [1.0] * 7,
+    0.5: [inf, nan, 0.0, 0.0, 0.5, inf, nan],
+    1: [-inf, -4, -0.0, 0.0, 0.25, inf, nan],
+    2: [inf, 16, 0.0, 0.0, 0.0625, inf, nan],
+}
 _ZERO = complex(-0.0, -0.0)
 _PARTS = np.array([_ZERO, 0, complex(1, inf), complex(nan, 2)] * 5, "complex64")
 _DIVIDENDS = tensor([11, -11, 11, -11, -12, 127], "int8")
@@ -227,6 +244,10 @@ SPECS = [
                 Call(tensor([2], "int32"), -1), _pow(np.array([2], "int32"), -1)
             ),
             "half-is-no-square-root": gives(Call(tensor([-inf, -0.0]), 0.5), [inf, 0.0]),
+            **{
+                f"shortcut-{exponent}": _exact_powers(exponent, powers)
+                for exponent, powers in _SHORTCUTS.items()
+            },
         },
     ),
     *binary("maximum", like("maximum", np.maximum, tolerance=tolerances.either_zero)),

@@ -108,7 +108,8 @@ def _frequencies(name: str) -> Spec:
         f"fft.{name}",
         reference,
         [once("any", sample, 8, FLOATS)],
-        {
+        composite="frequencies",
+        examples={
             "default-dtype": Example(Call(4), reference(4)),
             "no-samples": refuses(
                 Call(0), ValueError, f"{name}: needs n >= 1 and d != 0, got n=0 and d=1.0"

@@ -162,7 +162,7 @@ SPECS = [
             ),
         },
         _factors.eigh,
-        "column_turns",
+        "column_turns surely_finite",
     ),
     matrix_spec(
         "eigvalsh",

@@ -96,6 +96,7 @@ SPECS = [
                 "cross: axis -1 must have size 3, got shapes (2,) and (3,)",
             ),
         },
+        composite="cross",
     ),
     Spec(
         "linalg.diagonal",

@@ -176,7 +176,7 @@ SPECS = [
             ),
         },
         function=_setitem,
-        composite="write_broadcast",
+        composite="write_broadcast write_converted",
         views=True,
     ),
     Spec(

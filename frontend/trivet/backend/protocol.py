@@ -54,9 +54,9 @@ class Backend(Protocol[A]):
 
     Those that start with `fft_` or `linalg_` have no definition in primitives, and a device
     without one raises `UnsupportedError`. One with several results returns a tuple. Those such as
-    `add_in_place` consume their first argument, as the writes do. Those such as `add_casting`
-    take a dtype, then an elementwise function's operands before their casts to it. That of a
-    primitive may not decline.
+    `add_in_place` consume their first argument, as the writes do, and may not decline. Those such
+    as `add_casting` and `add_in_place_casting` take a dtype, then the operands before their casts
+    to it; that of a primitive may not decline.
     """
 
     known_gaps: Mapping[str, str] = MappingProxyType({})

@@ -8,17 +8,20 @@ read. So backends need no aliasing of their own.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator
 
 from trivet.core import primitives
 from trivet.core.device import Kind
 from trivet.core.dispatch import apply_to
 from trivet.core.layout import (
+    WHOLE,
     Axes,
     Box,
     Layout,
     Shape,
     find_window,
     row_major,
+    without,
 )
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor, wrap
@@ -124,6 +127,16 @@ def view_of(base: Tensor, layout: Layout, kind: Kind, writable: bool) -> Tensor:
 def sliced(x: Tensor, box: Box, layout: Layout | None = None) -> Tensor:
     """`x[box]`, whose layout the caller may know already."""
     return _view(x, layout or layout_of(x).sliced(box), "slice", box)
+
+
+def slices_along(x: Tensor, axis: int) -> Iterator[Tensor]:
+    """The views at each position of `axis`."""
+    sizes, strides, start = layout_of(x)
+    before, after = (WHOLE,) * axis, (WHOLE,) * (len(sizes) - axis - 1)
+    shape, steps = without(sizes, (axis,)), without(strides, (axis,))
+    for position in range(sizes[axis]):
+        layout = tuple.__new__(Layout, (shape, steps, start + position * strides[axis]))
+        yield _view(x, layout, "slice", (*before, position, *after))
 
 
 def permuted(x: Tensor, axes: Axes) -> Tensor:

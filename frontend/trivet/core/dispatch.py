@@ -68,7 +68,7 @@ def call(
         if tracer := active_tracer.get():
             return tracer.call(name, function, shape, kind, args)
         if rehearsal := active_rehearsal.get():
-            rehearsal.is_repeatable &= name != "from_host"
+            args = rehearsal.kept_upload(*args) if name == "from_host" else args
             function, profiles = functools.partial(rehearsal.call, function), ()
     result = wrap(_run(function, args, kind), shape, kind)
     if profiles and not kind.backend.deferred and result._data is not NotImplemented:
@@ -188,6 +188,16 @@ def call_for_counted(name: str, types: Callable[[int], Types], *args: Any) -> li
     if profiles and not args[0]._kind.backend.deferred:
         _record_library_call(name, args, results[0])
     return results
+
+
+def ask(name: str, x: Tensor) -> bool | None:
+    """Run an override that answers yes or no. None means that there is none, or it declined."""
+    if (native := find_override(name, x._kind)) is None:
+        return None
+    if rehearsal := active_rehearsal.get():
+        native = functools.partial(rehearsal.call, native)
+    answer = _run(native, (x,), x._kind)
+    return None if answer is NotImplemented else answer
 
 
 def create(name: str, shape: Shape, kind: Kind, *args: Any) -> Tensor | None:

@@ -11,6 +11,8 @@ from trivet.core.tensor import Tensor, wrap
 
 active_rehearsal: ContextVar[Rehearsal | None] = ContextVar("trivet.rehearsal", default=None)
 
+_LARGEST_UPLOAD = 256  # elements
+
 
 class Held(NamedTuple):
     """What a tensor has in place of its array during a rehearsal."""
@@ -30,7 +32,7 @@ class Rehearsal:
 
     def __init__(self, name: str, operands: int) -> None:
         self.is_repeatable = True
-        """False once values have passed between the host and the backend."""
+        """False once the host has read values, or sent more than are worth keeping."""
         self._source = Source(name, ", ".join(f"x{at}" for at in range(operands)))
         self._lines: list[_Line] = []
         self._operands: dict[str, str] = {}
@@ -75,6 +77,11 @@ class Rehearsal:
         names = ", ".join([part.variable for part in parts])
         self._lines.append(_Line(f"[{names}] = {whole.variable}", [whole.variable]))
         return parts
+
+    def kept_upload(self, array: Any, donate: bool) -> tuple[Any, bool]:
+        """The arguments for `from_host`, with which it can be called again."""
+        self.is_repeatable &= array.size <= _LARGEST_UPLOAD
+        return (array.copy(), False) if self.is_repeatable else (array, donate)
 
     def note_write(self, position: int, rebind: Callable[..., None], value: Held) -> None:
         line = f"{self._source.name(rebind)}(x{position}, {value.variable}, None)"

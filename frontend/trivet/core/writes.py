@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
-from trivet.core import primitives
+from trivet.core import dtypes, primitives
 from trivet.core.aliasing import (
     Views,
     base_of,
@@ -15,6 +16,7 @@ from trivet.core.aliasing import (
     is_shared,
     layout_of,
 )
+from trivet.core.device import Kind
 from trivet.core.dispatch import call, find_override, reraise
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import (
@@ -22,7 +24,6 @@ from trivet.core.layout import (
     Axes,
     Box,
     Layout,
-    Shape,
     common_shape,
     find_window,
     inverse,
@@ -82,11 +83,40 @@ def detached(value: Tensor, target: Tensor) -> Tensor:
     return primitives.copy(value) if may_overlap else value
 
 
-def update(target: Tensor, name: str, native: Callable[..., Any], operand: Tensor) -> None:
+def update(name: str, target: Tensor, native: Callable[..., Any], operand: Tensor) -> None:
     """Run a backend's in-place arithmetic, which consumes its first argument as a write does."""
     prepare_write(target)
-    operands = target, detached(operand, target)
+    operands = target, operand if operand is target else detached(operand, target)
     replace(target, call(name, native, target._shape, target._kind, operands))
+
+
+def update_plainly(name: str, target: Tensor, native: Callable[..., Any], operand: Any) -> bool:
+    """`update`, if the target is a plain one or a slice of one, and the operand lies elsewhere."""
+    view, kind = target._view, target._kind
+    base = target if view is None else view.base
+    if not is_plain_target(base):
+        return False
+    try:
+        if type(operand) is not Tensor:
+            array = kind.scalar(name, operand)
+        elif operand._view is None and (operand is not base or view is None):
+            array = operand._data
+        elif base_of(operand) is base:
+            return False
+        else:
+            array = unwrap(operand)
+        if view is None:
+            rebind(base, native(base._data, array), None)
+        elif (step := view.step) and step[0] is base and step[1] == "slice":
+            backend, box = kind.backend, cast(Box, step[2])
+            with kind.device.write_lock:
+                part = native(backend.slice(base._data, box), array)
+                rebind(base, backend.write_slice(base._data, box, part), None)
+        else:
+            return False
+    except Exception as error:
+        reraise(error, kind.device)
+    return True
 
 
 def replace(target: Tensor, result: Tensor) -> None:
@@ -107,24 +137,34 @@ def is_plain_target(x: Tensor) -> bool:
     return x._views is None or not x._views.is_shared
 
 
-def write_plainly(x: Tensor, box: Box, shape: Shape, value: object) -> bool:
+@functools.cache
+def _casts_plainly(source: Kind, target: Kind) -> bool:
+    """Whether libraries agree on this cast: it neither saturates nor drops an imaginary part."""
+    is_known = dtypes.bfloat16 not in (source.dtype, target.dtype)
+    fits = is_known and dtypes.can_hold_kind(target.dtype, source.dtype)
+    return fits and source.device is target.device
+
+
+def write_plainly(x: Tensor, box: Box, layout: Layout, value: object) -> bool:
     """`x[box] = value` for a plain target, if it takes just one call of the backend."""
-    kind = x._kind
+    kind, shape = x._kind, layout.shape
     if type(value) is Tensor:
         view = value._view
-        if value._kind is not kind or (value if view is None else view.base) is x:
+        if view is not None and view.base is x:
+            return view.layout == layout  # Python ends `x[box] += 1` by assigning it to itself
+        if value is x or (value._kind is not kind and not _casts_plainly(value._kind, kind)):
             return False
-        own = value._shape
+        own, source = value._shape, value._kind
     elif type(value) in (float, int, bool):
-        own = None
+        own, source = None, kind
     else:
         return False
-    if own == shape:
+    if own == shape and source is kind:
         native: Any = kind.backend.write_slice
-    elif own and common_shape(own, shape) != shape:
+    elif own and own != shape and common_shape(own, shape) != shape:
         return False
     else:
-        native = find_override("write_broadcast", kind)
+        native = find_override("write_broadcast" if source is kind else "write_converted", kind)
     if native is None or 0 in shape:
         return False
     try:
@@ -139,7 +179,7 @@ def write(target: Tensor, box: Box, layout: Layout, value: Tensor) -> None:
     """`target[box] = value`, for a value of the target's dtype and, unit axes apart, its shape."""
     base = base_of(target)
     if base_of(value) is base and layout_of(value) == layout:
-        return  # Python ends `x[box] += 1` by assigning the view to itself
+        return
     value = detached(value, target)
     if target is not base:
         _write_layout(base, layout, value)

@@ -28,7 +28,7 @@ import numpy as np
 
 from trivet.core import primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import Types
+from trivet.core.dispatch import Types, ask
 from trivet.core.errors import TrivetLinAlgError
 from trivet.core.layout import Axes, Shape, common_shape
 from trivet.core.tape import as_one_node, is_tracked
@@ -65,9 +65,11 @@ def _zeros(types: Types) -> tuple[Tensor, ...]:
 
 
 def _is_surely_finite(x: Tensor) -> bool:
-    """One pass, which is wrong only in doubting numbers whose sum overflows."""
+    """One pass, which may doubt large numbers but never trusts others wrongly."""
     if active_tracer.get():
         return False
+    if (answer := ask("surely_finite", x)) is not None:
+        return answer
     total = primitives.accumulate("sum", x, tuple(range(len(x._shape))), x._kind.dtype)
     return primitives.satisfies(total, cmath.isfinite)
 

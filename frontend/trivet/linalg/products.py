@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from trivet.core import dtypes, primitives
+from trivet.core.device import Kind
 from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetTypeError, TrivetValueError
-from trivet.core.layout import box_along
+from trivet.core.layout import Shape, box_along
 from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Tensor
 from trivet.linalg.matrices import as_column
 from trivet.ops import reductions
-from trivet.ops.arguments import as_dtype, as_int, check_cast, check_ndim
+from trivet.ops.arguments import as_dtype, as_int, broadcast_together, check_cast, check_ndim
 from trivet.ops.contractions import (
     check_vectors_broadcast,
     in_common_dtype,
@@ -54,6 +55,18 @@ def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
             f"cross: axis {axis} must have size 3, got shapes {x1.shape} and {x2.shape}"
         )
     check_vectors_broadcast("cross", x1, x2, a, b)
+    return _cross(a, b, axis)
+
+
+def _cross_type(a: Tensor, b: Tensor, axis: int) -> tuple[Shape, Kind]:
+    shape = list(broadcast_together("cross", a._shape[:-1], b._shape[:-1]))
+    shape.insert(axis % (len(shape) + 1), 3)
+    return tuple(shape), a._kind
+
+
+@composite(_cross_type)
+def _cross(a: Tensor, b: Tensor, axis: int) -> Tensor:
+    """Of vectors along the last axes. The result has them along `axis`."""
     u, v = _components(a), _components(b)
     parts = [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return primitives.cast(stack(parts, axis=axis), a.dtype)

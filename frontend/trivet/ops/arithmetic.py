@@ -9,6 +9,7 @@ from trivet.core.errors import TrivetValueError
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops import complex_formulas, real_formulas
 from trivet.ops.arguments import check_tensor
+from trivet.ops.casting import SCALAR_TYPES
 from trivet.ops.complex_formulas import by_parts
 from trivet.ops.elementwise import (
     Function,
@@ -71,7 +72,7 @@ _clip = ternary(Function("clip", any_dtype, _clipped))
 _negative = unary(
     Function("negative", numbers, "negative", on_complex=by_parts(lambda a, b: (-a, -b)))
 )
-_positive = unary(Function("positive", numbers, "copy", on_complex=primitives.copy))
+_positive = unary(Function("positive", numbers, "copy", on_complex="copy"))
 _abs = unary(
     Function(
         "abs", any_dtype, "abs", "copy", on_complex=by_parts(real_formulas.hypot), gives_real=True
@@ -148,10 +149,13 @@ def pow(x1: Operand, x2: Operand, /) -> Tensor:
     [8, 27]
     """
     if type(x1) is Tensor and isinstance(x2, int | float):
-        if x1._kind.dtype.is_inexact:
-            if x2 == 2 and type(x2) in (int, float):
-                return _multiply(x1, x1)  # exact, as NumPy's is, and far cheaper than a power
-        elif isinstance(x2, int) and x2 < 0:
+        dtype, own = x1._kind.dtype, type(x2)
+        # These two are exact, as NumPy's are, and far cheaper than a power.
+        if own in SCALAR_TYPES[dtype.category] and x2 == 2:
+            return _multiply(x1, x1)
+        if dtype.is_float and own in (int, float) and x2 == -1:
+            return _divide(1, x1)
+        if not dtype.is_inexact and isinstance(x2, int) and x2 < 0:
             raise TrivetValueError(
                 f"pow: {x1.dtype} cannot be raised to the negative power {x2}; cast it to a float"
             )

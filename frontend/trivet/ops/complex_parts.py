@@ -14,8 +14,8 @@ def _zeros(x: Tensor) -> Tensor:
     return primitives.zeros(x._shape, x._kind)
 
 
-_real = unary(Function("real", any_dtype, "copy", on_complex=primitives.real, gives_real=True))
-_imag = unary(Function("imag", any_dtype, _zeros, on_complex=primitives.imag, gives_real=True))
+_real = unary(Function("real", any_dtype, "copy", on_complex="real", gives_real=True))
+_imag = unary(Function("imag", any_dtype, _zeros, on_complex="imag", gives_real=True))
 _conj = unary(Function("conj", any_dtype, "copy", on_complex=by_parts(lambda a, b: (a, -b))))
 
 

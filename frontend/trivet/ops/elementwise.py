@@ -12,16 +12,17 @@ from typing import Any, NamedTuple
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Device, Kind, chosen_float
-from trivet.core.dispatch import apply, call, find_override, function_caches, reraise
+from trivet.core.dispatch import call, find_override, function_caches, reraise
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetOverflowError, TrivetTypeError
 from trivet.core.profiling import active_profiles
+from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar
 from trivet.core.tape import alias, is_tracked, open_tapes, record
 from trivet.core.tensor import Operand, Tensor, unwrap, wrap
 from trivet.core.tracing import active_tracer, opaque
 from trivet.ops.arguments import broadcast_together, describe
-from trivet.ops.conversion import beside
+from trivet.ops.casting import SCALAR_TYPES, are_single_casts, casting_override
 from trivet.ops.operands import (
     Settled,
     as_operand,
@@ -83,8 +84,8 @@ class Function(NamedTuple):
     """Whether the primitive takes the operands in reverse."""
     special: Callable[..., Tensor | None] | None = None
     """Answers for operands that promotion would get wrong."""
-    on_complex: Callable[..., Tensor] | None = None
-    """The definition for complex operands; without one they are refused."""
+    on_complex: Recipe | None = None
+    """The recipe for complex operands; without one they are refused."""
     gives_real: bool = False
     """Whether complex operands give the dtype of their parts."""
 
@@ -130,9 +131,7 @@ class Function(NamedTuple):
         own = self.on_bools if dtype.is_bool else self.on_complex if dtype.is_complex else None
         recipe = own or self.recipe
         composite = f"complex_{name}" if dtype.is_complex else name
-        casting = _casting_override(
-            recipe if isinstance(recipe, str) else composite, operands, kind
-        )
+        casting = casting_override(recipe if isinstance(recipe, str) else composite, operands, kind)
         if isinstance(recipe, str):
             native = casting or getattr(kind.backend, recipe)
             native = _mirror(native) if self.mirrored else native
@@ -156,37 +155,10 @@ class Function(NamedTuple):
         return primitives.cast(recipe(*inputs), result_kind.dtype)
 
 
-_SCALAR_TYPES: dict[str, tuple[type, ...]] = {
-    "bool": (bool,),
-    "signed": (bool, int),
-    "unsigned": (bool, int),
-    "float": (bool, int, float),
-    "complex": (bool, int, float, complex),
-}
-
-
 def _needs_no_cast(key: tuple[Any, ...], kind: Kind) -> bool:
     """Whether operands of these kinds and Python types always compute in `kind` as they are."""
-    scalars = _SCALAR_TYPES[kind.dtype.category]
+    scalars = SCALAR_TYPES[kind.dtype.category]
     return kind in key and all(part is kind or part in scalars for part in key)
-
-
-def _are_single_casts(given: Sequence[object], dtype: DType) -> bool:
-    """Whether these are all kinds that the `cast` primitive alone takes to `dtype`."""
-    return dtype is not dtypes.bfloat16 and all(
-        type(part) is Kind and (dtype.is_complex or not part.dtype.is_complex) for part in given
-    )
-
-
-def _casting_override(
-    name: str, operands: Sequence[Settled], kind: Kind
-) -> Callable[..., Any] | None:
-    """The backend's call that casts operands as it goes, and so makes no copy of them."""
-    if native := find_override(f"{name}_casting", kind):
-        given = [operand._kind for operand in operands if isinstance(operand, Tensor)]
-        if any(part is not kind for part in given) and _are_single_casts(given, kind.dtype):
-            return functools.partial(native, kind.dtype)
-    return None
 
 
 def _planned(
@@ -196,12 +168,11 @@ def _planned(
     if _needs_no_cast(key, kind):
         return native
     dtype, cast, chosen = kind.dtype, kind.backend.cast, chosen_float.get()
-    given = [part for part in key if part not in _SCALAR_TYPES["complex"]]
-    if len(key) > 2 or not _are_single_casts(given, dtype):
+    given = [part for part in key if part not in SCALAR_TYPES["complex"]]
+    if not are_single_casts(given, dtype):
         return None
-    casts_first, casts_last = (
-        part in given and part is not kind and not casts_itself for part in (key[0], key[-1])
-    )
+    casts = [part in given and part is not kind and not casts_itself for part in key]
+    casts_first, casts_last = casts[0], casts[-1]
 
     def on_one(x: Any) -> Any:
         return native(cast(x, dtype) if casts_first else x)
@@ -211,7 +182,14 @@ def _planned(
             return NotImplemented  # a Python number may promote otherwise now
         return native(cast(a, dtype) if casts_first else a, cast(b, dtype) if casts_last else b)
 
-    return on_one if len(key) == 1 else on_two
+    def on_three(a: Any, b: Any, c: Any) -> Any:
+        if chosen_float.get() is not chosen:
+            return NotImplemented
+        if casts_itself:
+            return native(a, b, c)
+        return native(*[cast(x, dtype) if needs else x for x, needs in zip((a, b, c), casts)])
+
+    return (on_one, on_two, on_three)[len(key) - 1]
 
 
 def _mirror(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -224,9 +202,15 @@ def _as_tensor(operation: str, operand: Settled, kind: Kind) -> Tensor:
     return primitives.full((), exact_scalar(operation, operand, kind.dtype), kind)
 
 
-def _new_plans() -> dict[Any, Any]:
-    function_caches.append({})
-    return function_caches[-1]
+def _paths(function: Function) -> tuple[dict[Any, Any], Callable[..., Tensor]]:
+    """The plans, and the general path, which is a routine for the sake of what gets no plan."""
+    plans: dict[Any, Any] = {}
+    function_caches.append(plans)
+
+    def general(*operands: object) -> Tensor:
+        return function.run(operands, plans)
+
+    return plans, routine(general)
 
 
 def _record_planned(name: str, operands: list[Tensor], kind: Kind, result: Tensor) -> None:
@@ -238,7 +222,7 @@ def _record_planned(name: str, operands: list[Tensor], kind: Kind, result: Tenso
 
 
 def unary(function: Function) -> Unary:
-    plans = _new_plans()
+    plans, general = _paths(function)
     profiling = active_profiles.get
 
     def dispatch(x: Tensor) -> Tensor:
@@ -253,13 +237,13 @@ def unary(function: Function) -> Unary:
                 if open_tapes:
                     _record_planned(function.name, [x], kind, result)
                 return result
-        return function.run((x,), plans)
+        return general(x)
 
     return dispatch
 
 
 def binary(function: Function) -> Binary:
-    plans = _new_plans()
+    plans, general = _paths(function)
     profiling = active_profiles.get
     name = function.name
 
@@ -269,7 +253,7 @@ def binary(function: Function) -> Binary:
             (x._kind if x_type is Tensor else x_type, y._kind if y_type is Tensor else y_type)
         )
         if plan is None or profiling():
-            return function.run((x, y), plans)
+            return general(x, y)
         native, kind, result_kind = plan
         try:
             if x_type is not Tensor:
@@ -288,7 +272,7 @@ def binary(function: Function) -> Binary:
         except Exception as error:
             reraise(error, kind.device)
         if data is NotImplemented:
-            return function.run((x, y), plans)
+            return general(x, y)
         result = wrap(data, shape, result_kind)
         if open_tapes:
             x = x if x_type is Tensor else wrap(a, (), kind)
@@ -300,28 +284,30 @@ def binary(function: Function) -> Binary:
 
 
 def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
-    plans = _new_plans()
+    plans, general = _paths(function)
     name = function.name
 
     def dispatch(x: Tensor, y: Any, z: Any) -> Tensor:
-        y_key = y._kind if type(y) is Tensor else type(y)
-        z_key = z._kind if type(z) is Tensor else type(z)
-        plan = plans.get((x._kind, y_key, z_key))
+        y_is_tensor, z_is_tensor = type(y) is Tensor, type(z) is Tensor
+        plan = plans.get(
+            (x._kind, y._kind if y_is_tensor else type(y), z._kind if z_is_tensor else type(z))
+        )
         if plan is None or active_profiles.get() or open_tapes:
-            return function.run((x, y, z), plans)
+            return general(x, y, z)
         native, kind, result_kind = plan
         shape = x._shape
-        if y_key is kind or z_key is kind:
-            shape = broadcast_together(name, *[o._shape for o in (x, y, z) if type(o) is Tensor])
+        if y_is_tensor or z_is_tensor:
+            y_shape, z_shape = y._shape if y_is_tensor else (), z._shape if z_is_tensor else ()
+            shape = broadcast_together(name, shape, y_shape, z_shape)
         try:
             a = x._data if x._view is None else x._view.current()._data
-            b = unwrap(y) if y_key is kind else kind.scalar(name, y)
-            c = unwrap(z) if z_key is kind else kind.scalar(name, z)
+            b = unwrap(y) if y_is_tensor else kind.scalar(name, y)
+            c = unwrap(z) if z_is_tensor else kind.scalar(name, z)
             data = native(a, b, c)
         except Exception as error:
             reraise(error, kind.device)
         if data is NotImplemented:
-            return function.run((x, y, z), plans)
+            return general(x, y, z)
         return wrap(data, shape, result_kind)
 
     return dispatch
@@ -330,42 +316,3 @@ def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
 @functools.cache
 def _dispatcher(function: Function, arity: int) -> Callable[..., Tensor]:
     return unary(function) if arity == 1 else binary(function) if arity == 2 else ternary(function)
-
-
-_choice_plans: dict[Any, Kind] = {}
-
-
-def choose(condition: Any, x: Any, y: Any) -> Tensor:
-    """`where`, whose condition stays out of promotion."""
-    key = (
-        condition._kind if type(condition) is Tensor else None,
-        x._kind if type(x) is Tensor else type(x),
-        y._kind if type(y) is Tensor else type(y),
-    )
-    kind = _choice_plans.get(key)
-    if kind is None or active_profiles.get() or open_tapes:
-        return _choose_in_general(condition, x, y, key)
-    shape = condition._shape
-    x_shape = x._shape if key[1] is kind else ()
-    y_shape = y._shape if key[2] is kind else ()
-    if (x_shape and x_shape != shape) or (y_shape and y_shape != shape):
-        shape = broadcast_together("where", shape, x_shape, y_shape)
-    try:
-        a = unwrap(x) if key[1] is kind else kind.scalar("where", x)
-        b = unwrap(y) if key[2] is kind else kind.scalar("where", y)
-        return wrap(kind.backend.where(unwrap(condition), a, b), shape, kind)
-    except Exception as error:
-        reraise(error, kind.device)
-
-
-def _choose_in_general(condition: object, x: object, y: object, key: tuple[Any, ...]) -> Tensor:
-    anchor = first_tensor((condition, x, y))
-    condition, *choices = settle("where", (condition, x, y), anchor)
-    assert anchor is not None
-    flags = primitives.cast(beside("where", condition, anchor), dtypes.bool)
-    kind = anchor.device.kind("where", promoted(choices, anchor.device))
-    a, b = [as_operand("where", choice, kind) for choice in choices]
-    shape = broadcast_together("where", flags._shape, a._shape, b._shape)
-    if key[0] is flags._kind and _needs_no_cast(key[1:], kind):
-        _choice_plans[key] = kind
-    return apply("where", shape, kind, flags, a, b)

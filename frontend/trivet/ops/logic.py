@@ -6,11 +6,11 @@ from typing import Any, overload
 
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import check_ndim
+from trivet.ops.choice import choose
 from trivet.ops.elementwise import (
     Function,
     binary,
     bits,
-    choose,
     integers,
     truth,
     unary,

@@ -7,10 +7,12 @@ import math
 from collections.abc import Sequence
 
 from trivet.core import aliasing, primitives
+from trivet.core.dispatch import call
 from trivet.core.errors import TrivetValueError
-from trivet.core.layout import WHOLE, Axes, Box, Layout, Shape, box_along, without
+from trivet.core.layout import WHOLE, Axes, Box, Layout, Shape, without
 from trivet.core.primitives import flattened
 from trivet.core.routines import routine
+from trivet.core.tape import is_tracked
 from trivet.core.tensor import AxisLike, ShapeLike, Tensor
 from trivet.ops.arguments import (
     as_axes,
@@ -26,6 +28,7 @@ from trivet.ops.arguments import (
     check_tensor,
     possible_shape,
 )
+from trivet.ops.casting import casting_override
 from trivet.ops.operands import promoted
 
 __all__ = [
@@ -245,7 +248,7 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """
     check_tensor("unstack", x)
     axis = as_axis("unstack", axis, x.ndim)
-    return tuple(x[box_along(axis, x.ndim, position)] for position in range(x._shape[axis]))
+    return tuple(aliasing.slices_along(x, axis) if x.ndim > 1 else x)
 
 
 def _check_alike(operation: str, parts: list[Tensor], free_axis: int | None) -> None:
@@ -266,6 +269,9 @@ def _join(operation: str, parts: list[Tensor], axis: int) -> Tensor:
     shape[axis] = sum([part._shape[axis] for part in parts])
     possible_shape(operation, tuple(shape))
     if len({part._kind for part in parts}) > 1:
-        dtype = promoted(parts, parts[0].device)
-        parts = [primitives.cast(part, dtype) for part in parts]
+        kind = primitives.kind_of(parts[0], promoted(parts, parts[0].device))
+        casting = None if is_tracked(*parts) else casting_override("concat", parts, kind)
+        if casting and 0 not in shape:
+            return call("concat", casting, tuple(shape), kind, (parts, axis))
+        parts = [primitives.cast(part, kind.dtype) for part in parts]
     return primitives.concat(parts, axis)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -11,11 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from trivet.core import dtypes, primitives, writes
-from trivet.core.dispatch import find_override
+from trivet.core import primitives
 from trivet.core.errors import TrivetTypeError, TrivetValueError
-from trivet.core.layout import common_shape
-from trivet.core.tape import open_tapes
 from trivet.core.tensor import Operand, ShapeLike, Tensor
 from trivet.ops import (
     arithmetic,
@@ -33,15 +29,8 @@ from trivet.ops import (
 )
 from trivet.ops.arguments import as_dtype, show
 from trivet.ops.elementwise import Binary
-from trivet.ops.operands import ForeignOperandError, as_operand
-
-_WORTH_IN_PLACE = 4096  # elements
-# The categories of dtype that a backend's in-place calls get.
-_IN_PLACE = {
-    **dict.fromkeys(("add", "subtract", "multiply"), ("float", "signed")),
-    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), ("bool", "signed")),
-    "divide": ("float",),
-}
+from trivet.ops.in_place import augmented
+from trivet.ops.operands import ForeignOperandError
 
 
 def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]:
@@ -87,46 +76,6 @@ def _ufunc(x: Tensor, ufunc: np.ufunc, method: str, *operands: Any, **options: A
 
 def _reflected(function: Binary) -> Callable[[Tensor, Any], Tensor]:
     return lambda x, other: function(other, x)
-
-
-def _in_place_operand(name: str, x: Tensor, other: Any) -> Tensor | None:
-    """`other`, if it combines with `x` as it is."""
-    dtype = x._kind.dtype
-    if dtype.category not in _IN_PLACE.get(name, ()):
-        return None
-    if (type(other) is int and not dtype.is_bool) or (type(other) is float and dtype.is_float):
-        return as_operand(name, other, x._kind)
-    fits = type(other) is Tensor and other._kind is x._kind
-    return other if fits and common_shape(x._shape, other._shape) == x._shape else None
-
-
-def _in_place(function: Binary) -> Callable[[Tensor, Any], Tensor]:
-    name = function.__name__
-    override = f"{name}_in_place"
-
-    def method(x: Tensor, other: Any) -> Tensor:
-        if x._view is not None:
-            writes.check_writable(name, x)
-        if math.prod(x._shape) >= _WORTH_IN_PLACE and not open_tapes:
-            native = find_override(override, x._kind)
-            if native and (operand := _in_place_operand(name, x, other)) is not None:
-                writes.update(x, override, native, operand)
-                return x
-        result = function(x, other)
-        if result._shape != x._shape:
-            raise TrivetValueError(
-                f"{name}: a result of shape {result.shape} cannot be written in place to {x.shape}"
-            )
-        if result._kind is not x._kind:
-            if not dtypes.can_hold_kind(x.dtype, result.dtype):
-                raise TrivetTypeError(
-                    f"{name}: a result of {result.dtype} cannot be written in place to {x.dtype}"
-                )
-            result = primitives.cast(result, x.dtype)
-        writes.replace(x, result)
-        return x
-
-    return method
 
 
 def _as_numpy_method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -209,7 +158,7 @@ _REDUCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "mean", "var", "
 METHODS: dict[str, object] = {
     **{f"__{name}__": _operator(f, f"__r{name}__") for name, f in _ARITHMETIC.items()},
     **{f"__r{name}__": _reflected(f) for name, f in _ARITHMETIC.items()},
-    **{f"__i{name}__": _in_place(f) for name, f in _ARITHMETIC.items()},
+    **{f"__i{name}__": augmented(f) for name, f in _ARITHMETIC.items()},
     **{name: _as_numpy_method(getattr(reductions, name)) for name in _REDUCTIONS},
     **{f"__{name}__": _operator(f, f"__{swap}__") for name, (f, swap) in _COMPARISONS.items()},
     "__pow__": _power_without_modulus,

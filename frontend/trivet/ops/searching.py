@@ -58,7 +58,16 @@ def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
 
 def count_true(mask: Tensor) -> int:
     """The one wait for the device that a result of data-dependent size needs."""
-    return int(primitives.item(_count_nonzero(mask, tuple(range(len(mask._shape))))).real)
+    return int(primitives.item(_total_count(mask)).real)
+
+
+def has_count(mask: Tensor, count: int) -> bool:
+    """`count_true(mask) == count`, in a form that a routine can repeat."""
+    return primitives.satisfies(_total_count(mask), lambda found: found == count)
+
+
+def _total_count(mask: Tensor) -> Tensor:
+    return _count_nonzero(mask, tuple(range(len(mask._shape))))
 
 
 @composite(lambda mask, count: ((count,), primitives.index_kind(mask)))

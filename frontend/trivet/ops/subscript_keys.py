@@ -241,12 +241,15 @@ def has_ellipsis(key: Any) -> bool:
     return key is ... or (type(key) is tuple and any(entry is ... for entry in key))
 
 
-def has_index_tensors(key: Any) -> bool:
-    """Whether a tuple has tensors of integers, and no mask."""
+def has_index_arrays(key: Any) -> bool:
+    """Whether a key has tensors or lists of integers, and no mask."""
     found = False
-    for entry in key if type(key) is tuple else ():
-        if type(entry) is Tensor and entry._kind.dtype.is_integer:
+    for entry in key if type(key) is tuple else (key,):
+        own = type(entry)
+        if (own is Tensor and entry._kind.dtype.is_integer) or (
+            own is list and entry and type(entry[0]) is int
+        ):
             found = True
-        elif type(entry) in _MASK_TYPES:
+        elif own in _MASK_TYPES:
             return False
     return found

@@ -21,11 +21,11 @@ from trivet.ops.conversion import beside
 from trivet.ops.indexing import take_slices
 from trivet.ops.indices import as_reduce, as_updates
 from trivet.ops.masked import read_masked, write_masked
-from trivet.ops.searching import count_true
+from trivet.ops.searching import count_true, has_count
 from trivet.ops.subscript_keys import (
     basic_selection,
     has_ellipsis,
-    has_index_tensors,
+    has_index_arrays,
     is_mask,
     parse,
     result_shape,
@@ -61,7 +61,7 @@ def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
             return _rows(x, key)
     elif selected := basic_selection("getitem", x, key):
         return _basic_read(x, key, *selected)
-    elif has_index_tensors(key) and (x._view is None or x._view.is_at_hand("slice")):
+    elif has_index_arrays(key) and (x._view is None or x._view.is_at_hand("slice")):
         return _looked_up(x, key)
     key = simplest("getitem", x, key)
     if type(key) is Tensor and is_mask(key):
@@ -105,20 +105,18 @@ def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
         if selected := basic_selection("setitem", x, key):
             box, shape, layout = selected
             if not (
-                is_plain and shape == layout.shape and writes.write_plainly(x, box, shape, value)
+                is_plain and shape == layout.shape and writes.write_plainly(x, box, layout, value)
             ):
                 updates = _as_written("setitem", value, x, key, shape, is_basic=True)
                 writes.write(x, box, layout, updates)
-        elif is_plain and _suits_a_routine(x, key, value):
+        elif is_plain and _are_apart(x, key, value):
             _assign_as_routine(x, key, value)
         else:
             _assign("setitem", x, key, value, None)
 
 
-def _suits_a_routine(base: Tensor, key: Any, value: Operand) -> bool:
-    """Whether no operand overlaps `base`, and no mask is known to need counting."""
-    if type(key) is type(value) is Tensor and value._shape and is_mask(key):
-        return False
+def _are_apart(base: Tensor, key: Any, value: Operand) -> bool:
+    """Whether no operand overlaps `base`."""
     for operand in (*key, value) if type(key) is tuple else (key, value):
         if type(operand) is Tensor and aliasing.base_of(operand) is base:
             return False
@@ -170,8 +168,9 @@ def _for_full_mask(operation: str, values: Tensor, x: Tensor, mask: Tensor) -> T
             f"{operation}: a mask over every axis takes one value or a vector, "
             f"got shape {values.shape}"
         )
-    shape = (count_true(mask),)
-    return values if values._shape == shape else as_updates(operation, values, x, shape)
+    if has_count(mask, values._shape[0]):
+        return values
+    return as_updates(operation, values, x, (count_true(mask),))
 
 
 def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce | None) -> None:

@@ -1,0 +1,32 @@
+"""Quick looks at all of a host tensor's values, which decide whether torch's answer is trivet's."""
+
+from __future__ import annotations
+
+import cmath
+import math
+
+from torch import Tensor
+
+from trivet_torch.dimensions import FEW
+
+
+def has_zero(x: Tensor) -> bool:
+    return x.count_nonzero().item() != x.numel() if x.ndim else not x.item()
+
+
+def may_have_nan(x: Tensor) -> bool:
+    """It may also doubt a tensor that has both infinities."""
+    return not x.equal(x) if x.numel() <= FEW else math.isnan(x.sum().item())
+
+
+def surely_finite(x: Tensor) -> bool:
+    """One pass, which is wrong only in doubting numbers whose sum overflows."""
+    return cmath.isfinite((x.sum() if x.ndim else x).item())
+
+
+def lies_within(x: Tensor, least: float, greatest: float) -> bool:
+    """Whether all floats do, none being NaN. On a GPU it waits."""
+    if not x.ndim:
+        return least <= x.item() <= greatest
+    low, high = x.aminmax() if x.is_contiguous() else (x.amin(), x.amax())  # `aminmax` would copy
+    return least <= low.item() <= high.item() <= greatest

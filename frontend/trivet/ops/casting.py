@@ -1,0 +1,40 @@
+"""Which operands can go to a backend as they are, for it to cast them as it works."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from trivet.core import dtypes
+from trivet.core.device import Kind
+from trivet.core.dispatch import find_override
+from trivet.core.dtypes import DType
+from trivet.core.tensor import Tensor
+
+# By category of dtype, the Python numbers that take it.
+SCALAR_TYPES: dict[str, tuple[type, ...]] = {
+    "bool": (bool,),
+    "signed": (bool, int),
+    "unsigned": (bool, int),
+    "float": (bool, int, float),
+    "complex": (bool, int, float, complex),
+}
+
+
+def are_single_casts(given: Sequence[object], dtype: DType) -> bool:
+    """Whether these are all kinds that the `cast` primitive alone takes to `dtype`."""
+    return dtype is not dtypes.bfloat16 and all(
+        type(part) is Kind and (dtype.is_complex or not part.dtype.is_complex) for part in given
+    )
+
+
+def casting_override(
+    name: str, operands: Sequence[object], kind: Kind
+) -> Callable[..., Any] | None:
+    """The backend's call that casts operands as it goes, and so makes no copy of them."""
+    if native := find_override(f"{name}_casting", kind):
+        given = [operand._kind for operand in operands if isinstance(operand, Tensor)]
+        if any(part is not kind for part in given) and are_single_casts(given, kind.dtype):
+            return functools.partial(native, kind.dtype)
+    return None
