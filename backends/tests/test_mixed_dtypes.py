@@ -36,6 +36,8 @@ PROGRAMS = {
     "where, a number": lambda x, y: tv.where(y != 0, x, 0.1),
     "clip": lambda x, y: tv.clip(x, y, 50),
     "clip, numbers": lambda x, _: tv.clip(x, -0.0, 20.5),
+    "cumulative_sum": lambda x, y: tv.cumulative_sum(tv.astype(x != 7, x.dtype), dtype=y.dtype),
+    "sum": lambda x, y: tv.sum(tv.astype(x != 7, x.dtype), dtype=y.dtype),
     "concat": lambda x, y: tv.concat([x, y[:0], y]),
 }
 

@@ -12,7 +12,9 @@ from trivet.backend import Axes, Reduce
 
 # How many floats may be added in a row. The rounding error grows with it.
 _RUN = 256
-# The same for the float64 terms of one slot, where blocks cost a sort.
+# Where it casts adjacent elements, NumPy sums at least this many at a time, pairwise.
+_BUFFER = 1024
+# How many float64 terms of one slot may be added in a row, where blocks cost a sort.
 _MOST_REPEATS = 1024
 _MOST_BINS_IN_ROWS = 4 * _MOST_REPEATS
 # A table over all slots beats sorting while it is at most this many times longer than the updates.
@@ -32,19 +34,22 @@ def blocked_sum(x: NDArray[Any], axes: Axes, dtype: np.dtype[Any]) -> Any:
     """NumPy sums pairwise only along the axis that is fastest in memory; block the others."""
     if x.size <= _RUN or math.prod([x.shape[axis] for axis in axes]) <= _RUN:
         return np.add.reduce(x, axes, dtype)
-    if x.dtype == dtype and x.flags.c_contiguous and axes[0] == x.ndim - len(axes):
-        return np.add.reduce(x, axes)
+    if x.flags.c_contiguous and axes[0] == x.ndim - len(axes):
+        if x.dtype == dtype:
+            return np.add.reduce(x, axes)
+        rows = x.reshape(*x.shape[: axes[0]], -1)
+        return _sum_keeping(rows, axes[0], dtype, _RUN * _BUFFER)[..., 0]
     # The longest axis first, which leaves the least for the others.
     for axis in sorted(axes, key=lambda axis: -x.shape[axis]):
-        x = _sum_keeping(x, axis, dtype)
+        x = _sum_keeping(x, axis, dtype, _RUN)
     return x.squeeze(axes)
 
 
-def _sum_keeping(x: NDArray[Any], axis: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    while x.shape[axis] > _RUN and not (x.dtype == dtype and x.strides[axis] == x.itemsize):
-        blocks, rest = divmod(x.shape[axis], _RUN)
-        whole, tail = np.split(x, [blocks * _RUN], axis)
-        whole = whole.reshape(*x.shape[:axis], blocks, _RUN, *x.shape[axis + 1 :])
+def _sum_keeping(x: NDArray[Any], axis: int, dtype: np.dtype[Any], run: int) -> NDArray[Any]:
+    while x.shape[axis] > run and not (x.dtype == dtype and x.strides[axis] == x.itemsize):
+        blocks, rest = divmod(x.shape[axis], run)
+        whole, tail = np.split(x, [blocks * run], axis)
+        whole = whole.reshape(*x.shape[:axis], blocks, run, *x.shape[axis + 1 :])
         x = np.add.reduce(whole, axis + 1, dtype)
         if rest:
             x = np.concatenate([x, np.add.reduce(tail, axis, dtype, keepdims=True)], axis)
@@ -57,6 +62,8 @@ def running_sum(x: NDArray[Any], axis: int) -> NDArray[Any]:
         return np.add.accumulate(x, axis, x.dtype)
     if x.flags.f_contiguous and not x.flags.c_contiguous:
         return running_sum(x.T, x.ndim - 1 - axis).T
+    if x.size <= _SLAB:
+        return np.add.accumulate(x, axis, np.promote_types(x.dtype, np.float64)).astype(x.dtype)
     result, carried = np.empty_like(x), None
     step = max(2, 2 * _SLAB * len(x) // x.size)
     for start in range(0, len(x), step):
@@ -140,20 +147,22 @@ def _combine_at(
 
 
 def binned_sums(slots: NDArray[Any], weights: NDArray[Any], size: int) -> NDArray[Any]:
-    """A weighted `bincount`. Where bins are few, each block of weights gets a row of its own."""
+    """A weighted `bincount`, in float64. Where bins are few, each block gets a row of its own."""
     blocks, rest = divmod(len(slots), _MOST_REPEATS)
     if not blocks:
         return np.bincount(slots, weights, size)
     if size > _MOST_BINS_IN_ROWS:
-        return np.bincount(*_shorten_runs(slots, weights, size), size)
+        terms = weights.astype(np.float64, copy=False)
+        return np.bincount(*_shorten_runs(slots, terms, size), size)
     starts = np.arange(0, _SLAB // _MOST_REPEATS * size, size).repeat(_MOST_REPEATS)
-    partial = [np.bincount(slots[:rest], weights[:rest], size).astype(weights.dtype, copy=False)]
+    partial = [np.bincount(slots[:rest], weights[:rest], size).astype(np.float64, copy=False)]
     for start in range(rest, len(slots), _SLAB):
         places = slots[start : start + _SLAB]
         table = np.zeros((len(places) // _MOST_REPEATS, size))
-        np.add.at(table.reshape(-1), places + starts[: len(places)], weights[start : start + _SLAB])
+        terms = weights[start : start + _SLAB].astype(np.float64, copy=False)
+        np.add.at(table.reshape(-1), places + starts[: len(places)], terms)
         partial.append(np.add.reduce(table))
-    totals: NDArray[Any] = blocked_sum(np.array(partial), (0,), weights.dtype)
+    totals: NDArray[Any] = blocked_sum(np.array(partial), (0,), np.dtype(np.float64))
     return totals
 
 

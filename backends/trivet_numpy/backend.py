@@ -76,6 +76,11 @@ def _concat_casting(dtype: DType, parts: Sequence[Array], axis: int) -> Array:
     return quiet().run(np.concatenate, parts, axis, dtype=dtype.numpy, casting="unsafe")
 
 
+def _cumsum_casting(dtype: DType, x: Array, axis: int) -> Array:
+    sums = x.astype(dtype.numpy)
+    return np.add.accumulate(sums, axis, sums.dtype, sums)
+
+
 def _argmin(x: Array, axis: int) -> Array:
     return comparable(x).argmin(axis)
 
@@ -98,6 +103,7 @@ class NumPyBackend(LibraryBackend):
         "write_broadcast": _write,
         "write_converted": silent(_write),
         "concat_casting": _concat_casting,
+        "cumsum_casting": _cumsum_casting,
         "duplicate": np.copy,
         **creation.OVERRIDES,
         "truth_over": _truth_over,
@@ -216,7 +222,8 @@ class NumPyBackend(LibraryBackend):
             return np.broadcast_to(x, shape)
         # The same, without the microseconds that NumPy spends in Python.
         strides = [0] * (len(shape) - x.ndim)
-        strides += [0 if size == 1 else stride for size, stride in zip(x.shape, x.strides)]
+        for size, stride in zip(x.shape, x.strides):
+            strides.append(0 if size == 1 else stride)
         view = np.ndarray(shape, x.dtype, np.asarray(x), 0, strides)
         view.setflags(write=False)
         return view

@@ -50,7 +50,7 @@ def _few_blocks(key0: int, key1: int, counters: Sequence[int]) -> Array:
 
 
 def _scratch(shape: Shape) -> Array:
-    """Three arrays of words. Large ones start on a cache line, which saves a quarter of the time."""
+    """Three arrays of words. Large ones start on a cache line, where passes are faster."""
     size = 3 * math.prod(shape)
     if size < _CHUNK:
         return np.empty((3, *shape), np.uint32)
@@ -169,9 +169,8 @@ def _integers(
 
     if span >= 2**32:
         return NotImplemented
-    return _in_chunks(
-        key, streams[:1] if span < _SHORT_SPAN else streams, shape, dtype.numpy, finish
-    )
+    needed = streams[:1] if span < _SHORT_SPAN else streams
+    return _in_chunks(key, needed, shape, dtype.numpy, finish)
 
 
 def threefry(key0: Array, key1: Array, low: Array, high: Array, is_second: Array) -> Array:

@@ -95,6 +95,7 @@ class TorchBackend(LibraryBackend):
 
     A scalar operand is a 0-d tensor on the host, which CUDA's arithmetic, comparisons, shifts,
     `atan2`, `maximum` and `minimum` take as an argument on either side. Others get it `_resident`.
+    It keeps its Python value as `number`.
     """
 
     xp = torch
@@ -200,13 +201,15 @@ class TorchBackend(LibraryBackend):
         return x if self._is_cpu else GpuExport(x)
 
     def scalar(self, value: Scalar, dtype: DType) -> Tensor:
-        return torch.scalar_tensor(value, dtype=TO_TORCH[dtype], device=HOST)
+        operand = torch.scalar_tensor(value, dtype=TO_TORCH[dtype], device=HOST)
+        operand.number = value  # type: ignore[attr-defined]
+        return operand
 
     def copy(self, x: Tensor) -> Tensor:
         return x.clone(memory_format=torch.contiguous_format)
 
     def convert(self, x: Tensor, dtype: DType) -> Tensor:
-        return x.to(TO_TORCH[dtype], copy=True)
+        return x.to(dtype=TO_TORCH[dtype], copy=True)
 
     def cast(self, x: Tensor, dtype: DType) -> Any:
         if dtype.is_integer and x.is_floating_point() and x.numel():

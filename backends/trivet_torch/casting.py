@@ -12,7 +12,7 @@ from torch import Tensor
 
 from trivet.backend import DType
 from trivet_torch.transfer import TO_TORCH
-from trivet_torch.unsigned import SIGNED
+from trivet_torch.unsigned import SIGNED, Binary, signed
 
 if TYPE_CHECKING:
     from trivet_torch.backend import TorchBackend
@@ -29,23 +29,69 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "less_equal": torch.le,
     "where": torch.where,
 }
-_PLAIN = [own for own in TO_TORCH.values() if own not in SIGNED and not own.is_complex]
-_COMMON = {(a, b): torch.promote_types(a, b) for a, b in itertools.permutations(_PLAIN, 2)}
+_LOGICAL: dict[str, Binary] = {
+    "bitwise_and": torch.logical_and,
+    "bitwise_or": torch.logical_or,
+    "bitwise_xor": torch.logical_xor,
+}
+_IN_PLACE: dict[str, Binary] = {
+    "add": Tensor.add_,
+    "subtract": Tensor.sub_,
+    "multiply": Tensor.mul_,
+    "divide": Tensor.div_,
+}
+_PLAIN = frozenset(own for own in TO_TORCH.values() if own not in SIGNED and not own.is_complex)
+
+
+def _common_dtypes(name: str) -> dict[tuple[torch.dtype, torch.dtype], torch.dtype]:
+    """torch's own, for the pairs that its function takes."""
+    taken = _PLAIN - {torch.bool} if name == "subtract" else _PLAIN
+    return {pair: torch.promote_types(*pair) for pair in itertools.permutations(taken, 2)}
+
+
+def _cumsum(dtype: DType, x: Tensor, axis: int) -> Tensor:
+    """Of integers or bools."""
+    sums = x.to(dtype=TO_TORCH[dtype])
+    signed(sums).cumsum_(axis)
+    return sums
 
 
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
     def casting(name: str, function: Callable[..., Tensor]) -> Callable[..., Any]:
-        refused = torch.bool if name == "subtract" else None
-        common = {pair: own for pair, own in _COMMON.items() if refused not in pair}
+        common = _common_dtypes(name)
 
         def call(dtype: DType, *operands: Tensor) -> Any:
             a, b, wanted = operands[-2], operands[-1], TO_TORCH[dtype]
             # torch would let a tensor with no axes count for less.
             if common.get((a.dtype, b.dtype)) is wanted and a.ndim and b.ndim:
                 return function(*operands)
-            a, b = [x if x.dtype is wanted else x.to(wanted) for x in (a, b)]
+            a = a if a.dtype is wanted else a.to(dtype=wanted)
+            b = b if b.dtype is wanted else b.to(dtype=wanted)
             return getattr(backend, name)(*operands[:-2], a, b)
 
         return call
 
-    return {f"{name}_casting": casting(name, function) for name, function in _FUNCTIONS.items()}
+    def logical(name: str, function: Binary) -> Callable[..., Any]:
+        def call(dtype: DType, a: Tensor, b: Tensor) -> Any:
+            if dtype.is_bool and a.ndim and b.ndim and a.dtype in _PLAIN and b.dtype in _PLAIN:
+                return function(a, b)
+            return getattr(backend, name)(a.to(TO_TORCH[dtype]), b.to(TO_TORCH[dtype]))
+
+        return call
+
+    def in_place(name: str, write: Binary) -> Callable[..., Any]:
+        common = _common_dtypes(name)
+
+        def call(dtype: DType, a: Tensor, b: Tensor) -> Any:
+            if common.get((a.dtype, b.dtype)) is a.dtype and b.ndim and not a.is_inference():
+                return write(a, b)
+            return backend.overrides[f"{name}_in_place"](a, b.to(a.dtype))
+
+        return call
+
+    return {
+        "cumsum_casting": _cumsum,
+        **{f"{name}_casting": casting(name, f) for name, f in _FUNCTIONS.items()},
+        **{f"{name}_casting": logical(name, f) for name, f in _LOGICAL.items()},
+        **{f"{name}_in_place_casting": in_place(name, f) for name, f in _IN_PLACE.items()},
+    }

@@ -101,14 +101,16 @@ def _may_be_zero(x: Tensor) -> bool:
 def _clip(x: Tensor, least: Tensor, greatest: Tensor) -> Any:
     if x.dtype in _NOT_CLAMPED:
         return NotImplemented
-    if x.is_cpu and not (least.ndim or greatest.ndim):
-        return x.clamp(least.item(), greatest.item())
+    low, high = getattr(least, "number", None), getattr(greatest, "number", None)
+    are_numbers = low is not None and high is not None
+    if are_numbers and x.is_cpu:
+        return x.clamp(low, high)
     if x.is_floating_point() and (_may_be_zero(least) or _may_be_zero(greatest)):
         return NotImplemented  # these kernels may swap one zero for the other
+    if are_numbers:
+        return x.clamp(low, high)
     if x.is_cpu:
         return x.clamp(least, greatest)
-    if least.is_cpu and greatest.is_cpu:
-        return x.clamp(least.item(), greatest.item())
     return torch.minimum(torch.maximum(x, least), greatest)  # which take a host scalar
 
 

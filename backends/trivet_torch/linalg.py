@@ -16,7 +16,7 @@ from trivet.backend import Axes
 from trivet_torch import precision
 from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import FEW, MOST_DIMENSIONS
-from trivet_torch.probes import lies_within
+from trivet_torch.probes import lies_within, surely_finite
 from trivet_torch.transfer import HALVES
 from trivet_torch.unsigned import SIGNED
 
@@ -29,6 +29,8 @@ Factorisation = Callable[..., tuple[Tensor, ...]]
 _BLOCK = 1024
 # Over adjacent real elements it keeps several running sums, each of which may take a block.
 _LANES = 4
+# Squares are made this many at a time, if their sums are then a small part of that.
+_PIECE, _LEAST_STEP = 1 << 19, 16
 # Below these norms, squares that underflowed could have mattered.
 _LEAST_NORMS = {torch.float32: 2.0**-40, torch.float64: 2.0**-450}
 _LARGEST = sys.float_info.max
@@ -145,6 +147,17 @@ def _norm_in_blocks(x: Tensor, axes: Axes) -> Tensor:
     return x
 
 
+def _long_norm(x: Tensor, axes: Axes) -> Tensor:
+    if len(axes) == x.ndim and x.is_contiguous():
+        return _norm_in_blocks(x.view(-1), (0,))
+    axis, step = axes[0], _PIECE * x.shape[axes[0]] // x.numel()
+    if len(axes) > 1 or x.stride(axis) == 1 or x.is_complex() or step < _LEAST_STEP:
+        return _norm_in_blocks(x, axes)
+    # torch's norm is vectorised only along adjacent elements, and its sum is in any direction.
+    sums = [(part * part).sum(axis) for part in torch.split(x, step, axis)]
+    return torch.stack(sums).sum(0).sqrt_()
+
+
 def _scaled_norm(x: Tensor, axes: Axes) -> Tensor:
     x = x.abs() if x.is_complex() else x
     largest = torch.linalg.vector_norm(x, math.inf, axes, keepdim=True)
@@ -160,12 +173,7 @@ def _euclidean_norm(backend: TorchBackend, x: Tensor, axes: Axes) -> Any:
         return NotImplemented
     if not backend.on_host:  # scaling everything costs less than waiting to see if it is needed
         return _scaled_norm(x, axes)
-    if size <= _BLOCK:
-        norm = torch.linalg.vector_norm(x, 2, axes)
-    elif len(axes) == ndim and x.is_contiguous():
-        norm = _norm_in_blocks(x.view(-1), (0,))
-    else:
-        norm = _norm_in_blocks(x, axes)
+    norm = torch.linalg.vector_norm(x, 2, axes) if size <= _BLOCK else _long_norm(x, axes)
     return norm if lies_within(norm, _LEAST_NORMS[norm.dtype], _LARGEST) else NotImplemented
 
 
@@ -193,6 +201,7 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         **{name: _guarded(factorise) for name, factorise in _FACTORISATIONS.items()},
         "column_turns": _column_turns,
         "eigenvalue_order": _eigenvalue_order,
+        "surely_finite": lambda x: surely_finite(x) if backend.on_host else NotImplemented,
         "cross": _cross,
         "dot": _dot,
         "trace": lambda x, offset: x.diagonal(offset, -2, -1).sum(-1),

@@ -7,7 +7,9 @@ import math
 
 from torch import Tensor
 
+from trivet_numpy import probes as on_numpy
 from trivet_torch.dimensions import FEW
+from trivet_torch.transfer import HALVES
 
 
 def has_zero(x: Tensor) -> bool:
@@ -28,5 +30,8 @@ def lies_within(x: Tensor, least: float, greatest: float) -> bool:
     """Whether all floats do, none being NaN. On a GPU it waits."""
     if not x.ndim:
         return least <= x.item() <= greatest
+    if x.is_cpu and x.numel() <= FEW and x.dtype not in HALVES:  # NumPy starts sooner
+        values = x.numpy()
+        return least <= on_numpy.least(values) <= on_numpy.greatest(values) <= greatest  # type: ignore[no-any-return]
     low, high = x.aminmax() if x.is_contiguous() else (x.amin(), x.amax())  # `aminmax` would copy
     return least <= low.item() <= high.item() <= greatest

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,11 +14,23 @@ RUN = 256
 BLOCK = 1024
 # A table over all slots beats sorting while it is at most this many times longer than the updates.
 _TABLE_RATIO = 16
+# The elements of a row, and the updates of a slot, from which `embedding_bag` is worth its while.
+_WIDE, _SHARED = 16, 4
 
 
 def as_rows(vector: Tensor, rows: Tensor) -> Tensor:
     """`vector` in a shape that gives one element to each of `rows`."""
     return vector.reshape((-1,) + (1,) * (rows.ndim - 1))
+
+
+def are_distinct(slots: Tensor, size: int) -> bool:
+    """For slots on the host that lie in `range(size)`."""
+    if size > _TABLE_RATIO * 8 * len(slots):
+        ascending = np.sort(slots.numpy())
+        return not (ascending[1:] == ascending[:-1]).any()
+    is_taken = np.zeros(size, bool)
+    is_taken[slots.numpy()] = True
+    return bool(np.count_nonzero(is_taken) == len(slots))
 
 
 def last_writers(slots: Tensor, size: int) -> Tensor:
@@ -55,18 +68,33 @@ def run_totals(
 
 def shorten_runs(slots: Tensor, updates: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Float updates with the same sums, and few enough for each slot to add in a row. CPU only."""
-    while len(slots) > RUN and _most_repeats(slots, size) > RUN:
-        ascending, order = slots.sort(stable=True)
-        starts_block = torch.ones_like(ascending, dtype=torch.bool)
-        torch.ne(ascending[1:], ascending[:-1], out=starts_block[1:])
+    is_wide = updates.dtype is torch.float32 and updates.numel() >= _WIDE * len(updates)
+    # Where slots are shared, bags are so much faster than `index_add_` that they repay the sort.
+    most = _SHARED * size if is_wide else len(slots)
+    while len(slots) > RUN and (len(slots) > most or _most_repeats(slots, size) > RUN):
+        keys = slots.numpy()
+        if size <= 2**16:  # narrow keys sort by radix
+            order = torch.from_numpy(keys.astype(np.uint16).argsort(stable=True))
+        else:
+            order = slots.argsort(stable=True)
+        ascending = keys[order.numpy()]
+        starts_block = np.empty(len(keys), bool)
+        np.not_equal(ascending[1:], ascending[:-1], starts_block[1:])
         starts_block[::RUN] = True
-        blocks = torch.empty_like(order).scatter_(0, order, starts_block.cumsum(0) - 1)
-        slots = ascending[starts_block]
-        # Only -0.0 leaves the sign of every zero as it is.
-        updates = updates.new_full((len(slots), *updates.shape[1:]), -0.0).index_add_(
-            0, blocks, updates
-        )
+        slots = torch.from_numpy(ascending[starts_block])
+        updates = _block_sums(updates, order, torch.from_numpy(starts_block), is_wide)
     return slots, updates
+
+
+def _block_sums(updates: Tensor, order: Tensor, starts_block: Tensor, is_wide: bool) -> Tensor:
+    starts = starts_block.nonzero().view(-1)
+    if is_wide:
+        rows = updates.reshape(len(updates), -1)
+        sums = torch.nn.functional.embedding_bag(order, rows, starts, mode="sum")
+        return sums.view(-1, *updates.shape[1:])
+    blocks = torch.empty_like(order).scatter_(0, order, starts_block.cumsum(0) - 1)
+    # Only -0.0 leaves the sign of every zero as it is.
+    return updates.new_full((len(starts), *updates.shape[1:]), -0.0).index_add_(0, blocks, updates)
 
 
 def binned_sums(slots: Tensor, weights: Tensor, size: int) -> Tensor:
@@ -82,5 +110,5 @@ def binned_sums(slots: Tensor, weights: Tensor, size: int) -> Tensor:
 
 def _most_repeats(slots: Tensor, size: int) -> int:
     if size <= _TABLE_RATIO * len(slots):
-        return int(slots.bincount().max())
+        return int(np.bincount(slots.numpy()).max())
     return int(torch.unique(slots, return_counts=True)[1].max())

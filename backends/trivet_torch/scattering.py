@@ -14,13 +14,13 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Checks, Reduce
-from trivet_numpy.probes import greatest_as_unsigned
+from trivet_numpy.probes import greatest, greatest_as_unsigned
 from trivet_torch import unsigned
 from trivet_torch.dimensions import FEW
 from trivet_torch.elementwise import as_real
 from trivet_torch.index_record import IndexRecord
 from trivet_torch.indices import are_int64, flat_positions, resolve
-from trivet_torch.runs import RUN, as_rows, last_writers, run_totals, shorten_runs
+from trivet_torch.runs import RUN, are_distinct, as_rows, last_writers, run_totals, shorten_runs
 from trivet_torch.transfer import HALVES
 
 _COMBINE: dict[Reduce, unsigned.Binary] = {
@@ -80,7 +80,7 @@ def _add_few(x: Tensor, indices: Sequence[Tensor], updates: Tensor) -> bool:
     slots = indices[0].numpy()
     if greatest_as_unsigned(slots) >= x.shape[0]:
         return False
-    if len(slots) > RUN and (x.shape[0] > FEW or np.maximum.reduce(np.bincount(slots)) > RUN):
+    if len(slots) > RUN and (x.shape[0] > FEW or greatest(np.bincount(slots)) > RUN):
         return False
     x.index_add_(0, indices[0], updates)
     return True
@@ -104,16 +104,19 @@ def _assign(
     x: Tensor, key: list[Tensor], updates: Tensor, refused: Tensor | None, on_host: bool
 ) -> None:
     if len(updates) > 1 and updates.stride(0):  # equal updates need no winner
-        winners = last_writers(flat_positions(key, x.shape), math.prod(x.shape[: len(key)]))
-        if not (on_host and torch.equal(winners, torch.arange(len(winners), device=x.device))):
-            updates = updates.index_select(0, winners)
+        slots, size = flat_positions(key, x.shape), math.prod(x.shape[: len(key)])
+        if not (on_host and are_distinct(slots, size)):
+            updates = updates.index_select(0, last_writers(slots, size))
     _store(x, key, updates, refused)
 
 
 def _store(x: Tensor, key: list[Tensor], values: Tensor, refused: Tensor | None) -> None:
     if refused is not None:
         values = torch.where(refused, x[tuple(key)], values)
-    x.index_put_(tuple(key), values)
+    if len(key) == 1 and x.is_cpu:
+        x.index_copy_(0, key[0], values)  # which is a tenth faster
+    else:
+        x.index_put_(tuple(key), values)
 
 
 def _combine_in_order(x: Tensor, slots: Tensor, updates: Tensor, reduce: Reduce) -> None:

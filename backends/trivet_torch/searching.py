@@ -75,7 +75,7 @@ def _counted_bins(x: Tensor, weights: Tensor | None, length: int) -> Any:
     if x.dtype is not torch.int64 or not size or (weights is not None and size > BLOCK):
         return NotImplemented
     try:
-        bins = x.bincount(weights, length)
+        bins = x.bincount(weights if weights is None else weights.double(), length)
     except (RuntimeError, ValueError, TypeError):  # the definition says why
         return NotImplemented
     return bins.shape[0], bins

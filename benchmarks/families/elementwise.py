@@ -38,10 +38,13 @@ WORKLOADS = [
     _operator("x // y, int32", operator.floordiv, "int32"),
     _operator("x += y, int32", operator.iadd, "int32"),
     _operator("x ^= y, int32", operator.ixor, "int32"),
+    _operator("x += y, uint8", operator.iadd, "uint8"),
     alike("x + row", _with_row, lambda _, x, row: x + row, _CLOSE),
     alike("x * 2.5", operands(1), lambda _, x: x * 2.5, _CLOSE),
     alike("x ** 2", operands(1), lambda _, x: x**2, _CLOSE),
     alike("x ** 0.5", operands(1), lambda _, x: x**0.5, _CLOSE),
+    alike("x ** -1", operands(1), lambda _, x: x**-1, _CLOSE),
+    alike("x ** 2, int32", operands(1, "int32"), lambda _, x: x**2),
     alike("x ** 3", operands(1), lambda _, x: x**3, _CLOSE),
     Workload(
         "x[:, 1:] += 1.5",

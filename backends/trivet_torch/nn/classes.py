@@ -55,12 +55,18 @@ def _labelled_loss(
 ) -> Any:
     """The CPU's kernel checks the labels, and the definition words the error."""
     is_plain = weight is None and not smoothing and labels.dtype is torch.int64
-    if not is_plain or logits.ndim != 2 or logits.numel() > _CPU_BLOCK or reduction == "none":
+    if not is_plain or logits.ndim != 2 or reduction == "none":
         return NotImplemented
+    loss = torch.nn.functional.cross_entropy
     try:
-        return torch.nn.functional.cross_entropy(
-            logits, labels, ignore_index=ignore_index, reduction=reduction
-        )
+        if logits.numel() <= _CPU_BLOCK:
+            return loss(logits, labels, ignore_index=ignore_index, reduction=reduction)
+        sums = [
+            loss(logits[rows], labels[rows], ignore_index=ignore_index, reduction="sum")
+            for rows in _blocks(logits)
+        ]
+        total = torch.stack(sums).sum()
+        return total / (labels != ignore_index).sum() if reduction == "mean" else total
     except (IndexError, RuntimeError, ValueError):
         return NotImplemented
 

@@ -31,6 +31,8 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
 
 
 def _conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, settings: tuple[Any, ...]) -> Tensor:
+    if x.is_cpu and precision.is_full_on_cpu() and precision.is_full_on_cpu("conv"):
+        return torch.conv2d(x, weight, bias, *settings)
     with precision.of_products(x), precision.of_convolutions(x):
         return torch.conv2d(x, weight, bias, *settings)
 

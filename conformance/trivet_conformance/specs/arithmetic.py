@@ -118,7 +118,7 @@ def _added_in_place(x: tv.Tensor, y: Any) -> tv.Tensor:
 def _exact_powers(exponent: float, powers: list[float]) -> Example:
     """Libraries have a formula of its own for such an exponent, in place too."""
     return scenario(
-        lambda x: (x**exponent, operator.ipow(x.copy(), exponent)),
+        lambda x: (x**exponent, x.copy().__ipow__(exponent)),
         (np.array(powers, "float32"),) * 2,
         tensor([-inf, -4, -0.0, 0.0, 0.25, inf, nan]),
     )

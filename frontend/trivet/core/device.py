@@ -82,7 +82,8 @@ class Kind:
 
     def scalar(self, operation: str, value: Scalar) -> Any:
         """The backend's operand for a Python number."""
-        key = value if value and type(value) is not complex else repr(value)  # -0.0 equals 0.0
+        own = type(value)  # -0.0 equals 0.0, as a part too
+        key = value if own is int or (value and own is not complex) else repr(value)
         operand = self.scalars.get(key)
         if operand is None:
             if len(self.scalars) >= _SCALARS_KEPT:

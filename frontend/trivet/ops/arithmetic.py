@@ -31,6 +31,8 @@ __all__ = [
     "square", "subtract",
 ]  # fmt: skip
 
+_WHOLE_BOUNDS = (int, type(None))
+
 
 def _squared(x: Tensor) -> Tensor:
     return x * x
@@ -269,11 +271,14 @@ def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -
     >>> tv.clip(tv.asarray([-5, 2, 9]), 0, 4).tolist()
     [0, 2, 4]
     """
-    check_tensor("clip", x)
-    if x._kind.dtype.is_inexact:
+    if type(x) is Tensor and x._kind.dtype.is_inexact:
         return _clip(x, -math.inf if min is None else min, math.inf if max is None else max)
+    check_tensor("clip", x)
     dtype = x._kind.dtype
-    if others := [bound for bound in (min, max) if bound is not None and type(bound) is not int]:
+    if type(min) is type(max) is float:
+        return _clip(x, min, max)
+    if type(min) not in _WHOLE_BOUNDS or type(max) not in _WHOLE_BOUNDS:
+        others = [bound for bound in (min, max) if type(bound) not in _WHOLE_BOUNDS]
         dtype = promoted(settle("clip", [x, *others], x), x.device)
     least, greatest = (-math.inf, math.inf) if dtype.is_inexact else dtype.limits
     if dtype.is_bool:

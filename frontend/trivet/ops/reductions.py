@@ -7,7 +7,7 @@ from typing import Literal
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite, like_first
+from trivet.core.dispatch import call, composite, like_first
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, with_ones, without
@@ -26,6 +26,7 @@ from trivet.ops.arguments import (
     check_real,
     check_tensor,
 )
+from trivet.ops.casting import casting_override
 from trivet.ops.mathematics import sqrt
 
 __all__ = [
@@ -185,8 +186,13 @@ def _running(
     axis = as_only_axis(operation, axis, x)
     x, wanted = _for_totals(operation, x, dtype)
     is_sum = operation == "cumulative_sum"
-    wide = primitives.cast(x, dtypes.widened(wanted))
-    result = primitives.cast(primitives.scan("cumsum" if is_sum else "cumprod", wide, axis), wanted)
+    kind = primitives.kind_of(x, wanted)
+    if is_sum and wanted.is_integer and (casting := casting_override("cumsum", [x], kind)):
+        result = call("cumsum", casting, x._shape, kind, (x, axis))
+    else:
+        wide = primitives.cast(x, dtypes.widened(wanted))
+        scanned = primitives.scan("cumsum" if is_sum else "cumprod", wide, axis)
+        result = primitives.cast(scanned, wanted)
     if not include_initial:
         return result
     initial = exact_scalar(operation, 0 if is_sum else 1, wanted)

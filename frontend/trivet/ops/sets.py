@@ -225,7 +225,9 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
     if length < 0:
         raise TrivetValueError(f"bincount: minlength cannot be negative, got {length}")
     terms = None if weights is None else _as_weights(weights, x)
-    kind = primitives.index_kind(x) if terms is None else terms._kind
+    device = x._kind.device
+    kind = device.index_kind if terms is None else device.kind("bincount", device.widest_float)
+    # The override gets the weights before their cast.
     if native := call_for_counted("counted_bins", lambda n: [((n,), kind)], x, terms, length):
         return native[0]
     if len(x):
@@ -234,6 +236,7 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
             raise TrivetValueError(f"bincount: x cannot be negative, got {least}")
         length = max(length, int(greatest) + 1)
     possible_shape("bincount", (length,))
+    terms = None if terms is None else primitives.cast(terms, kind.dtype)
     return _bincount(primitives.cast(x, x.device.default_int), terms, length)
 
 
@@ -242,7 +245,7 @@ def _as_weights(weights: Operand, x: Tensor) -> Tensor:
     check_real("bincount", terms)
     if terms._shape != x._shape:
         raise TrivetValueError(f"bincount: weights must have shape {x.shape}, got {terms.shape}")
-    return primitives.cast(terms, x.device.widest_float)
+    return terms
 
 
 @composite(lambda x, weights, length: ((length,), (x if weights is None else weights)._kind))

@@ -102,7 +102,7 @@ def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
     if not (is_plain := writes.is_plain_target(x)):
         writes.check_writable("setitem", x)
     with x._kind.device.write_lock:
-        if selected := basic_selection("setitem", x, key):
+        if type(key) is not Tensor and (selected := basic_selection("setitem", x, key)):
             box, shape, layout = selected
             if not (
                 is_plain and shape == layout.shape and writes.write_plainly(x, box, layout, value)
@@ -118,7 +118,7 @@ def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
 def _are_apart(base: Tensor, key: Any, value: Operand) -> bool:
     """Whether no operand overlaps `base`."""
     for operand in (*key, value) if type(key) is tuple else (key, value):
-        if type(operand) is Tensor and aliasing.base_of(operand) is base:
+        if type(operand) is Tensor and (operand._view.base if operand._view else operand) is base:
             return False
     return True
 
