@@ -1,6 +1,5 @@
 """Operands of two dtypes, none of which should be copied for its cast."""
 
-import operator
 from typing import Any
 
 from ..workload import Array, Draw, Workload, alike
@@ -16,6 +15,11 @@ def _with(dtype: str) -> Any:
     return inputs
 
 
+def _multiply_into(_: Any, x: Any, mask: Any) -> Any:
+    x *= mask
+    return x
+
+
 def _assign(_: Any, x: Any, y: Any) -> Any:
     x[...] = y
     return x
@@ -23,7 +27,7 @@ def _assign(_: Any, x: Any, y: Any) -> Any:
 
 WORKLOADS = [
     alike("x * mask", _with("bool"), lambda _, x, mask: x * mask),
-    alike("x *= mask", _with("bool"), lambda _, x, mask: operator.imul(x, mask)),
+    alike("x *= mask", _with("bool"), _multiply_into),
     alike("x ** bytes", _with("uint8"), lambda _, x, y: x**y, _CLOSE),
     alike("where", _with("int16"), lambda xp, x, y: xp.where(x < 1.5, x, y)),
     alike("where, two numbers", _with("bool"), lambda xp, _, mask: xp.where(mask, 2, -1)),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
+from trivet.core.dispatch import clear_function_caches
 from trivet_conformance.command import main
 from trivet_conformance.fuzz import Fuzzer, Program, check, random_program
 from trivet_conformance.fuzz.inputs import Input
@@ -34,6 +35,7 @@ def test_a_fault_shrinks_to_a_short_script_that_fails_until_it_is_fixed(monkeypa
         failure = first_failure("numpy")
         with pytest.raises(AssertionError, match="are wrong"):
             exec(str(failure), {})
+    clear_function_caches()  # a warm call would keep the faulty method
     exec(str(failure), {})
     assert "cumulative_sum" in str(failure.program)
     assert len(failure.program.steps) <= 3
