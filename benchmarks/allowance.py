@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 import trivet as tv
+from trivet.backend import array_of
 
 from .comparison import measure
 from .contenders import Contender
@@ -68,6 +69,8 @@ def table(
     """A row is over its limit only if it is so each time, since noise alone can exceed 5%."""
     times = [f"{own.name} us", f"{library.name} us"]
     yield ["workload", "calls", *times, "added us", "allowed us", "verdict"]
+    # Where an input lies in memory can change a time by a tenth, so both work on the same.
+    lend = None if tv.get_backend().backend.deferred else lambda x: array_of("lend", x, x.device)
     within = 0
     for label, workload in workloads.items():
         calls = allowances(workload, own, Draw(seed, size, workload.name))
@@ -76,7 +79,7 @@ def table(
         judged = dataclasses.replace(workload, **same_calls)
         for _ in range(_TRIES):
             draw = Draw(seed, size, workload.name)
-            ours, theirs = measure(judged, [own, library], draw, seconds).values()
+            ours, theirs = measure(judged, [own, library], draw, seconds, lend).values()
             allowed = max(sum(calls), _SHARE * theirs)
             if is_within := ours - theirs <= allowed:
                 break

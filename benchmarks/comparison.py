@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,17 +22,25 @@ class WrongResultError(Exception):
 
 
 def measure(
-    workload: Workload, contenders: Sequence[Contender], draw: Draw, seconds: float
+    workload: Workload,
+    contenders: Sequence[Contender],
+    draw: Draw,
+    seconds: float,
+    lend: Callable[[Any], Any] | None = None,
 ) -> dict[str, float]:
-    """Seconds for a call by each contender that can run it, once its result proves right."""
+    """Seconds for a call by each contender that can run it, once its result proves right.
+
+    With `lend`, the others are timed on the memory of the first one's inputs, which it gives them.
+    """
     inputs = workload.inputs(draw)
     precise = [x.astype(np.float64) if x.dtype.kind == "f" else x.copy() for x in inputs]
     expected = np.asarray(workload.numpy(np, *precise))
     on_host, others = inputs[: workload.host_inputs], inputs[workload.host_inputs :]
-    entries = {}
+    entries: dict[str, Timed] = {}
     for contender in [c for c in contenders if workload.is_for(c.name)]:
         arrays = *on_host, *map(contender.upload, others)
-        call = functools.partial(contender.prepare(workload), *arrays)
+        spelling = contender.prepare(workload)
+        call = functools.partial(spelling, *arrays)
         result = call()
         several = isinstance(result, tuple)
         found = (
@@ -39,6 +48,10 @@ def measure(
         )
         if not _agrees(found, expected, workload.rtol):
             raise WrongResultError(f"{workload.name}: {contender.name} gives a wrong result")
+        if not entries:
+            first = arrays[len(on_host) :]
+        elif lend:
+            call = functools.partial(spelling, *on_host, *map(lend, first))
         entries[contender.name] = Timed(call, contender.wait)
     return dict(zip(entries, seconds_per_call(list(entries.values()), seconds)))
 

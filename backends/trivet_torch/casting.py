@@ -3,6 +3,7 @@ does so inside the kernel."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -56,6 +57,13 @@ def _cumsum(dtype: DType, x: Tensor, axis: int) -> Tensor:
     return sums
 
 
+def _concat(backend: TorchBackend, dtype: DType, parts: list[Tensor], axis: int) -> Tensor:
+    wanted, given = TO_TORCH[dtype], [part.dtype for part in parts]
+    if _PLAIN.issuperset(given) and functools.reduce(torch.promote_types, given) is wanted:
+        return torch.cat(parts, axis)
+    return backend.concat([part.to(dtype=wanted) for part in parts], axis)
+
+
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
     def casting(name: str, function: Callable[..., Tensor]) -> Callable[..., Any]:
         common = _common_dtypes(name)
@@ -90,6 +98,7 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         return call
 
     return {
+        "concat_casting": functools.partial(_concat, backend),
         "cumsum_casting": _cumsum,
         **{f"{name}_casting": casting(name, f) for name, f in _FUNCTIONS.items()},
         **{f"{name}_casting": logical(name, f) for name, f in _LOGICAL.items()},
