@@ -154,7 +154,11 @@ def _long_norm(x: Tensor, axes: Axes) -> Tensor:
     if len(axes) > 1 or x.stride(axis) == 1 or x.is_complex() or step < _LEAST_STEP:
         return _norm_in_blocks(x, axes)
     # torch's norm is vectorised only along adjacent elements, and its sum is in any direction.
-    sums = [(part * part).sum(axis) for part in torch.split(x, step, axis)]
+    parts = torch.split(x, step, axis)
+    buffer, sums = torch.empty_like(parts[0]), []
+    for part in parts:
+        squares = torch.mul(part, part, out=buffer.narrow(axis, 0, part.shape[axis]))
+        sums.append(squares.sum(axis))
     return torch.stack(sums).sum(0).sqrt_()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -32,16 +33,26 @@ def _blocks(logits: Tensor) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(logits), step)]
 
 
-def _losses(logits: Tensor, labels: Tensor) -> Tensor:
-    return 0 - torch.log_softmax(in_float32(logits), 1).gather(1, labels.unsqueeze(1)).squeeze(1)
+def _log_chances(logits: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Block by block in one buffer: the C allocator would find new memory for each."""
+    blocks = _blocks(logits)
+    first = logits[blocks[0]]
+    buffer = first.new_empty(first.shape, dtype=torch.promote_types(first.dtype, torch.float32))
+    for rows in blocks:
+        block = in_float32(logits[rows])
+        yield rows, torch.log_softmax(block, 1, out=buffer[: len(block)])
+
+
+def _losses(log_chances: Tensor, labels: Tensor) -> Tensor:
+    return 0 - log_chances.gather(1, labels.unsqueeze(1)).squeeze(1)
 
 
 def _cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Any:
     if axis != 1 or not logits.numel():
         return NotImplemented
     if logits.numel() <= _CPU_BLOCK:
-        return _losses(logits, labels)
-    return torch.cat([_losses(logits[rows], labels[rows]) for rows in _blocks(logits)])
+        return _losses(torch.log_softmax(in_float32(logits), 1), labels)
+    return torch.cat([_losses(block, labels[rows]) for rows, block in _log_chances(logits)])
 
 
 def _labelled_loss(
@@ -57,13 +68,15 @@ def _labelled_loss(
     is_plain = weight is None and not smoothing and labels.dtype is torch.int64
     if not is_plain or logits.ndim != 2 or reduction == "none":
         return NotImplemented
-    loss = torch.nn.functional.cross_entropy
+    functional = torch.nn.functional
     try:
         if logits.numel() <= _CPU_BLOCK:
-            return loss(logits, labels, ignore_index=ignore_index, reduction=reduction)
+            return functional.cross_entropy(
+                logits, labels, ignore_index=ignore_index, reduction=reduction
+            )
         sums = [
-            loss(logits[rows], labels[rows], ignore_index=ignore_index, reduction="sum")
-            for rows in _blocks(logits)
+            functional.nll_loss(block, labels[rows], ignore_index=ignore_index, reduction="sum")
+            for rows, block in _log_chances(logits)
         ]
         total = torch.stack(sums).sum()
         return total / (labels != ignore_index).sum() if reduction == "mean" else total
