@@ -50,6 +50,14 @@ def _casting_in_pieces(function: Native) -> Native:
     return lambda dtype, *operands: quiet().run(in_pieces, function, dtype.numpy, *operands)
 
 
+_POWER, _POWER_IN_PIECES = _casting(np.power), _casting_in_pieces(power)
+
+
+def _pow_casting(dtype: DType, a: Any, b: Any) -> Any:
+    is_plain = dtype.is_float and b.dtype.kind in "biu"  # no square root, and nothing truncated
+    return (_POWER if is_plain else _POWER_IN_PIECES)(dtype, a, b)
+
+
 def _where_casting(dtype: DType, condition: Any, a: Any, b: Any) -> Any:
     if "V" in (a.dtype.kind, b.dtype.kind) or np.promote_types(a.dtype, b.dtype) != dtype.numpy:
         a, b = quiet().run(a.astype, dtype.numpy), quiet().run(b.astype, dtype.numpy)
@@ -104,7 +112,7 @@ OVERRIDES: dict[str, Native] = {
     "where_casting": _where_casting,
     "clip_casting": _casting_in_pieces(_clip),
     "floor_divide_casting": _casting_in_pieces(floor_divide),
-    "pow_casting": _casting_in_pieces(power),
+    "pow_casting": _pow_casting,
     "logical_not": np.logical_not,
     "bitwise_invert": np.invert,
     "round": silent(np.rint),

@@ -15,6 +15,7 @@ from trivet.backend import fork_safe_lock, record_compile
 from trivet.fusion import Kernel
 from trivet_triton import device_functions
 from trivet_triton.render import parameters
+from trivet_triton.tiling import warps
 
 # The interpreter patches Triton's language module, which the compiler reads.
 language_lock = fork_safe_lock()
@@ -27,16 +28,6 @@ def load_function(source: str) -> Callable[..., None]:
     exec(compile(source, filename, "exec"), scope, defined)
     (function,) = defined.values()
     return function
-
-
-def warps(kernel: Kernel) -> int:
-    """Enough to give each thread eight elements of the tile, or sixteen if all are bytes."""
-    each = 16 if all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers) else 8
-    if not (kernel.kept or kernel.part_length):  # a lone program, which more threads end sooner
-        each //= 2
-    # Two warps at least, unless that would leave a thread less than one 16-byte access.
-    least = 1 if kernel.strips and kernel.sizes[kernel.kept[-1].position] >= 4 else 2
-    return max(least, min(kernel.rows * kernel.columns // (32 * each), 16))
 
 
 def _count_compile(*, cache_hit: bool, **_: object) -> None:

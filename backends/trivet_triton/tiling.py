@@ -57,6 +57,16 @@ def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
     return kernel
 
 
+def warps(kernel: Kernel) -> int:
+    """Enough to give each thread eight elements of the tile, or sixteen if all are bytes."""
+    each = 16 if all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers) else 8
+    if not (kernel.kept or kernel.part_length):  # a lone program, which more threads end sooner
+        each //= 2
+    # Two warps at least, unless that would leave a thread less than one 16-byte access.
+    least = 1 if kernel.strips and kernel.sizes[kernel.kept[-1].position] >= 4 else 2
+    return max(least, min(kernel.rows * kernel.columns // (32 * each), 16))
+
+
 def _walks_rows(kernel: Kernel, sizes: Sequence[int]) -> bool:
     """Whether strips combine a few long rows, which each thread had best take one by one."""
     reduced = sizes[kernel.reduced_count.position]

@@ -21,7 +21,7 @@ import pytest
 
 import trivet as tv
 from trivet.backend import selection
-from trivet.core.dispatch import clear_function_caches
+from trivet.core.overrides import clear_function_caches
 from trivet.ops.methods import METHODS
 from trivet_conformance.draw import Draw, Traits
 from trivet_conformance.expectations import Raises

@@ -15,9 +15,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import dtypes, primitives
-from trivet.core.dispatch import composite, create, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape
+from trivet.core.overrides import composite, create, like_first
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, DeviceLike, DTypeLike, Tensor
 from trivet.ops.arguments import (

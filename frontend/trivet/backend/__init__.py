@@ -6,7 +6,6 @@ from trivet.backend.plugins import BackendPlugin, hookimpl
 from trivet.backend.protocol import PRIMITIVES, PROTOCOL_VERSION, Backend, Replay
 from trivet.backend.registry import BackendStatus, backend_statuses, installed_names
 from trivet.backend.selection import register_backend
-from trivet.core.dispatch import use_overrides
 from trivet.core.dlpack import HostExport, import_to_host
 from trivet.core.dtypes import DTYPES, REAL_DTYPES, DType, from_numpy
 from trivet.core.errors import (
@@ -18,6 +17,7 @@ from trivet.core.errors import (
 )
 from trivet.core.forking import fork_safe_lock
 from trivet.core.layout import Axes, Box, Shape
+from trivet.core.overrides import use_overrides
 from trivet.core.primitives import Checks, Reduce, check_host_indices
 from trivet.core.profiling import KernelRecord, record_compile, record_kernel
 from trivet.core.scalars import Scalar, quiet

@@ -12,9 +12,9 @@ from trivet.backend.plugins import discover
 from trivet.backend.protocol import Backend
 from trivet.backend.validation import name_problem, problem_of
 from trivet.core.device import Device
-from trivet.core.dispatch import clear_function_caches
 from trivet.core.errors import BackendError, TrivetTypeError, TrivetValueError
 from trivet.core.forking import fork_safe_lock
+from trivet.core.overrides import clear_function_caches
 from trivet.core.tensor import DeviceLike
 
 _plugins = functools.cache(discover)

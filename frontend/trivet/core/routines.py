@@ -13,9 +13,9 @@ from typing import Any, ParamSpec, TypeVar
 
 from trivet.core import writes
 from trivet.core.device import Device, chosen_float
-from trivet.core.dispatch import function_caches
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetError
+from trivet.core.overrides import function_caches
 from trivet.core.profiling import active_profiles, profile
 from trivet.core.rehearsal import Held, Rehearsal, active_rehearsal
 from trivet.core.scopes import call_with

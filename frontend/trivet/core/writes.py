@@ -17,7 +17,7 @@ from trivet.core.aliasing import (
     layout_of,
 )
 from trivet.core.device import Kind
-from trivet.core.dispatch import call, find_override, reraise
+from trivet.core.dispatch import call, reraise
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import (
     WHOLE,
@@ -29,6 +29,7 @@ from trivet.core.layout import (
     inverse,
     reorder,
 )
+from trivet.core.overrides import find_override
 from trivet.core.primitives import Checks, Reduce, flattened
 from trivet.core.profiling import active_profiles
 from trivet.core.tape import Trace, open_tapes, value_of

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -21,9 +20,8 @@ from trivet.fusion.generator import Generator, Memory
 from trivet.fusion.graph import Node
 from trivet.fusion.recorder import Lazy, Recorder
 from trivet.fusion.recording import Place, Recording, active_recording
-from trivet.fusion.scatter import Places, scatter
+from trivet.fusion.scatter import Scatters
 
-_SCATTERS_KEPT = 64
 _MAX_INLINE_PARTS = 8
 _LEAST_SCAN_PARTS = 16  # fewer do not repay a second pass
 
@@ -59,7 +57,7 @@ class FusingBackend(Backend[Lazy]):
 
     def start(self, generator: Generator) -> None:
         self._recorder = Recorder(generator)
-        self._captured_scatter = functools.lru_cache(_SCATTERS_KEPT)(self._capture_scatter)
+        self._scatters = Scatters(self._recorder, self.argsort, self._checked)
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
         return Capture(self._recorder, replay, written, self.freezer).run
@@ -210,27 +208,7 @@ class FusingBackend(Backend[Lazy]):
     def scatter(
         self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
     ) -> Lazy:
-        state = [x, updates, *indices]
-        with self._recorder.lock:
-            # One that combines takes a dozen launches, so it is replayed as if it were compiled.
-            if reduce and not self.recording and all(a.node.op == "stored" for a in state[1:]):
-                types = tuple([(a.node.shape, a.node.dtype) for a in state])
-                self._captured_scatter(types, reduce, tuple(checks))(state, [])
-            else:
-                self._scatter_into(reduce, checks, state, [])
-        return state[0]
-
-    def _scatter_into(
-        self, reduce: Reduce | None, checks: Checks, state: list[Lazy], _: list[Any]
-    ) -> list[Any]:
-        x, updates, *indices = state
-        places = Places(x.node.shape, indices, checks, list(map(self._checked, indices, checks)))
-        state[0] = scatter(self._recorder, self.argsort, x, places, updates, reduce)
-        return []
-
-    def _capture_scatter(self, _: object, reduce: Reduce, checks: Checks) -> Replay:
-        replay = functools.partial(self._scatter_into, reduce, checks)
-        return Capture(self._recorder, replay, [0], None).run
+        return self._scatters.run(x, indices, updates, reduce, checks)
 
     def sum(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
         return self._recorder.record(graph.reduce("sum", graph.cast(x.node, dtype), axes))

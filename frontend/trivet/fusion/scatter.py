@@ -5,15 +5,21 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from trivet.backend.protocol import Replay
 from trivet.core import dtypes
+from trivet.core.errors import IndexCheck
 from trivet.core.layout import Shape, row_major
 from trivet.core.primitives import Checks, Reduce
 from trivet.fusion import graph
+from trivet.fusion.capture import Capture
 from trivet.fusion.graph import VIEWS, Node, elementwise, gather
 from trivet.fusion.recorder import Lazy, Recorder
+from trivet.fusion.recording import active_recording
 from trivet.fusion.sorted_scatter import sorted_put
 
+_CAPTURES_KEPT = 64
 _KINDS = {None: None, "add": "sum", "mul": "prod", "min": "min", "max": "max"}
 _MOST_PLACES = 16  # for each update; a longer table over all places costs more than a sort
 _MOST_UPDATES = 4096  # for each place; more would queue up for their atomics
@@ -49,7 +55,45 @@ class Places:
         return elementwise("where", self._are_valid, keys, self.count) if self._are_valid else keys
 
 
-def scatter(
+class Scatters:
+    """A backend's scatters. One that combines takes a dozen launches, so it is replayed."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        argsort: Callable[[Lazy, int], Lazy],
+        checked: Callable[[Lazy, IndexCheck | None], Node],
+    ) -> None:
+        self._recorder, self._argsort, self._checked = recorder, argsort, checked
+        self._captured = functools.lru_cache(_CAPTURES_KEPT)(self._capture)
+
+    def run(
+        self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
+    ) -> Lazy:
+        state = [x, updates, *indices]
+        with self._recorder.lock:
+            are_stored = all(array.node.op == "stored" for array in state[1:])
+            if reduce and are_stored and not active_recording.get():
+                types = tuple([(array.node.shape, array.node.dtype) for array in state])
+                self._captured(types, reduce, tuple(checks))(state, [])
+            else:
+                self._write(reduce, checks, state, [])
+        return state[0]
+
+    def _write(
+        self, reduce: Reduce | None, checks: Checks, state: list[Lazy], _: list[Any]
+    ) -> list[Any]:
+        x, updates, *indices = state
+        places = Places(x.node.shape, indices, checks, list(map(self._checked, indices, checks)))
+        state[0] = _scatter(self._recorder, self._argsort, x, places, updates, reduce)
+        return []
+
+    def _capture(self, _: object, reduce: Reduce, checks: Checks) -> Replay:
+        replay = functools.partial(self._write, reduce, checks)
+        return Capture(self._recorder, replay, [0], None).run
+
+
+def _scatter(
     recorder: Recorder,
     argsort: Callable[[Lazy, int], Lazy],
     x: Lazy,

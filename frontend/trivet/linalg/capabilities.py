@@ -28,9 +28,9 @@ import numpy as np
 
 from trivet.core import primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import Types, ask
 from trivet.core.errors import TrivetLinAlgError
 from trivet.core.layout import Axes, Shape, common_shape
+from trivet.core.overrides import Types, ask
 from trivet.core.tape import as_one_node, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.core.tracing import active_tracer, opaque

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from trivet.core import primitives
-from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
+from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.tensor import Tensor
 from trivet.linalg import capabilities

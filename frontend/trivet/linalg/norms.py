@@ -8,9 +8,9 @@ from typing import Literal
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Axes, Shape, with_ones, without
+from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.linalg import capabilities

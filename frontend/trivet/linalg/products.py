@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape, box_along
+from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Tensor
 from trivet.linalg.matrices import as_column

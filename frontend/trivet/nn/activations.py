@@ -6,7 +6,7 @@ import math
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.dispatch import composite, like_first
+from trivet.core.overrides import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule

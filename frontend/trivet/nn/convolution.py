@@ -8,9 +8,9 @@ from typing import Literal
 
 from trivet.core import primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import backward_composite, composite
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.overrides import backward_composite, composite
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from trivet.core import primitives
-from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
+from trivet.core.overrides import composite
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule

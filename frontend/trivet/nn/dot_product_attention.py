@@ -8,9 +8,14 @@ from collections.abc import Iterator, Sequence
 
 from trivet.core import aliasing, dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import backward_composite, composite, composite_with_residuals, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.core.layout import Shape, common_shape
+from trivet.core.overrides import (
+    backward_composite,
+    composite,
+    composite_with_residuals,
+    like_first,
+)
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule

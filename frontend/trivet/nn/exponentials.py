@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from trivet.core import primitives
-from trivet.core.dispatch import composite, like_first
 from trivet.core.layout import Axes, with_ones, without
+from trivet.core.overrides import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import alias, define_rule, is_tracked

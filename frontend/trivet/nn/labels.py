@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from trivet.autodiff.cotangents import Picks
 from trivet.core import primitives
-from trivet.core.dispatch import composite
 from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetValueError
+from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Indices, Tensor

@@ -6,9 +6,9 @@ from typing import Literal
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite, like_first
 from trivet.core.errors import IndexCheck, TrivetValueError
 from trivet.core.layout import Shape, along, without
+from trivet.core.overrides import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 from trivet.core import dtypes, primitives, writes
 from trivet.core.device import Kind
-from trivet.core.dispatch import (
+from trivet.core.errors import TrivetValueError, show_number
+from trivet.core.layout import Axes, Shape, along
+from trivet.core.overrides import (
     backward_composite,
     composite,
     composite_with_residuals,
     like_first,
 )
-from trivet.core.errors import TrivetValueError, show_number
-from trivet.core.layout import Axes, Shape, along
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite, composite_with_residuals, like_first
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape, along
+from trivet.core.overrides import composite, composite_with_residuals, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import alias, define_rule

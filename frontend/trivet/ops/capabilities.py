@@ -6,9 +6,9 @@ from typing import Any
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import Types, call_for_several
 from trivet.core.dtypes import DType
 from trivet.core.errors import UnsupportedError
+from trivet.core.overrides import Types, call_for_several
 from trivet.core.tensor import Tensor
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from trivet.core import dtypes
 from trivet.core.device import Kind
-from trivet.core.dispatch import find_override
 from trivet.core.dtypes import DType
+from trivet.core.overrides import find_override
 from trivet.core.tensor import Tensor
 
 # By category of dtype, the Python numbers that take it.

@@ -7,7 +7,8 @@ from typing import Any
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind, chosen_float
-from trivet.core.dispatch import apply, call, function_caches, reraise
+from trivet.core.dispatch import apply, call, reraise
+from trivet.core.overrides import function_caches
 from trivet.core.profiling import active_profiles
 from trivet.core.tape import is_tracked, open_tapes
 from trivet.core.tensor import Tensor, unwrap, wrap

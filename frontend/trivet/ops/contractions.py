@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 from trivet.core import primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, common_shape, reorder, without
+from trivet.core.overrides import composite
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Operand, Tensor

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from trivet.backend.selection import device_for, get_backend
 from trivet.core import dlpack, dtypes, primitives
 from trivet.core.device import Device, chosen_float
-from trivet.core.dispatch import composite, like_first
 from trivet.core.dtypes import DType
 from trivet.core.errors import (
     TrivetAttributeError,
@@ -21,6 +20,7 @@ from trivet.core.errors import (
     TrivetTypeError,
     TrivetValueError,
 )
+from trivet.core.overrides import composite, like_first
 from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar, quiet
 from trivet.core.tape import TrackedExportError, as_one_node, is_tracked

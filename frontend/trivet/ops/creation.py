@@ -8,10 +8,10 @@ import numpy as np
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Device, Kind
-from trivet.core.dispatch import create
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.overrides import create
 from trivet.core.routines import routine
 from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tensor import DeviceLike, DTypeLike, ShapeLike, Tensor

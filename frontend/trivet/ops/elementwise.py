@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Device, Kind, chosen_float
-from trivet.core.dispatch import call, find_override, function_caches, reraise
+from trivet.core.dispatch import call, reraise
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetOverflowError, TrivetTypeError
+from trivet.core.overrides import find_override, function_caches
 from trivet.core.profiling import active_profiles
 from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar

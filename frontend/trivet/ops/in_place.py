@@ -8,9 +8,9 @@ from typing import Any
 
 from trivet.core import dtypes, primitives, writes
 from trivet.core.device import Kind
-from trivet.core.dispatch import find_override, function_caches
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import common_shape
+from trivet.core.overrides import find_override, function_caches
 from trivet.core.tape import open_tapes
 from trivet.core.tensor import Tensor
 from trivet.ops.casting import SCALAR_TYPES, are_single_casts

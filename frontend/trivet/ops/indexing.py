@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from trivet.core import primitives, writes
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite
 from trivet.core.errors import IndexCheck, TrivetValueError
 from trivet.core.layout import Shape, without
+from trivet.core.overrides import composite
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.routines import routine
 from trivet.core.tensor import Indices, Operand, Tensor

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from trivet.core import aliasing, dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite
 from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.overrides import composite
 from trivet.core.primitives import Reduce
 from trivet.core.tensor import Tensor
 from trivet.ops.arguments import check_broadcasts_to, check_real, check_same_device, describe, show

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from trivet.core import primitives, writes
-from trivet.core.dispatch import call_for_counted, composite, like_first
+from trivet.core.overrides import call_for_counted, composite, like_first
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor
 from trivet.ops.arithmetic import maximum

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from trivet.core import primitives
 from trivet.core.device import Device
-from trivet.core.dispatch import composite, like_first
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.overrides import composite, like_first
 from trivet.core.routines import routine
 from trivet.core.tensor import DeviceLike, ShapeLike, Tensor
 from trivet.ops.arguments import as_device, as_int, as_shape, check_ndim, creation_routine

@@ -9,9 +9,9 @@ import numpy as np
 
 from trivet.core import primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tape import TrackedExportError, refuse_tracked

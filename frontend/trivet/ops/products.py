@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 
 from trivet.core import dtypes, primitives
-from trivet.core.dispatch import composite
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Shape, common_shape
+from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.arguments import possible_shape

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import aliasing, primitives
-from trivet.core.dispatch import call_for_counted, composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, along, box_along
+from trivet.core.overrides import call_for_counted, composite, like_first
 from trivet.core.primitives import flattened
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Indices, ShapeLike, Tensor

@@ -7,10 +7,11 @@ from typing import Literal
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import call, composite, like_first
+from trivet.core.dispatch import call
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Axes, Shape, with_ones, without
+from trivet.core.overrides import composite, like_first
 from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar
 from trivet.core.tape import as_one_node

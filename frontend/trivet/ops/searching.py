@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import call_for_counted, call_for_several, composite
 from trivet.core.errors import IndexCheck, TrivetValueError
 from trivet.core.layout import Axes, Shape, box_along, with_ones, without
+from trivet.core.overrides import call_for_counted, call_for_several, composite
 from trivet.core.primitives import flattened
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Indices, Operand, Tensor

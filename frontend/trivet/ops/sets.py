@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import Types, call_for_counted, call_for_several, composite, like_first
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.layout import Shape
+from trivet.core.overrides import Types, call_for_counted, call_for_several, composite, like_first
 from trivet.core.primitives import flattened
 from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor

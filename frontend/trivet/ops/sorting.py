@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from trivet.core import primitives
-from trivet.core.dispatch import composite, like_first
 from trivet.core.layout import box_along
+from trivet.core.overrides import composite, like_first
 from trivet.core.routines import routine
 from trivet.core.tensor import Tensor
 from trivet.ops.arguments import as_axis, as_flag, check_real

@@ -12,8 +12,8 @@ from collections.abc import Callable
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Kind
-from trivet.core.dispatch import composite
 from trivet.core.layout import Shape, common_shape
+from trivet.core.overrides import composite
 from trivet.core.tensor import Tensor
 from trivet.ops.logic import where
 
