@@ -16,6 +16,8 @@ RANDOM = np.random.default_rng(0)
     [
         partial(tv.random.integers, low=-7, high=90, dtype="int8"),
         partial(tv.random.integers, low=2**63, high=2**63 + 9, dtype="uint64"),
+        partial(tv.random.integers, low=0, high=2**20 - 3),  # some need their second word
+        partial(tv.random.integers, low=0, high=2**31 + 5),
         *[partial(tv.random.bernoulli, p=p) for p in (0.3, 1)],
         *[partial(tv.random.uniform, dtype=dtype) for dtype in ("float32", "float64")],
         *[partial(tv.random.normal, dtype=dtype) for dtype in ("float32", "float64")],
@@ -116,3 +118,21 @@ def test_long_runs_of_negative_halves_are_put_in_order(device, dtype):
     for k in (1, 100):
         assert tv.topk(x, k).values.tolist() == host[:k].tolist()
         assert tv.topk(x, k, largest=False).values.tolist() == sorted(host)[:k]
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((200_001,), 0), ((65_537,), 0), ((77, 3001), 1), ((301, 1001), 0), ((3, 40_000, 2), 1)],
+)
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize("order", "CF")
+def test_running_sums_in_slabs(shape, axis, dtype, order):
+    x = RANDOM.integers(-9, 99, shape).astype(dtype, order)
+    x.flat[-700], x.flat[-5] = np.inf, np.nan  # which must reach no other row
+    expected = x.astype(np.promote_types(dtype, "float64")).cumsum(axis).astype(dtype)
+    np.testing.assert_array_equal(tv.cumulative_sum(tv.asarray(x), axis=axis).numpy(), expected)
+
+
+def test_a_long_sum_that_casts_stays_accurate():
+    total = tv.sum(tv.full((3, 7_000_001), 0.1, dtype=tv.float16), dtype=tv.float32)
+    assert total.item() == pytest.approx(21_000_003 * float(np.float16(0.1)), rel=1e-6)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -50,6 +51,12 @@ def _heads(draw: Draw) -> tuple[Array, ...]:
     return draw.floats(heads, length, width), draw.floats(heads, length, width)
 
 
+def _torch_norm(torch: Any, x: Any) -> Any:
+    """In one call, torch's CPU sum of many more squares is wrong by over a thousandth."""
+    norm = torch.linalg.vector_norm
+    return norm(norm(x, dim=1) if x.is_cpu and x.numel() > 10**7 else x)
+
+
 def _row(name: str, inputs: Inputs, spelling: Spelling, torch: Spelling | None = None) -> Workload:
     """For a function that the libraries spell alike."""
     return Workload(
@@ -76,7 +83,7 @@ WORKLOADS = [
     _row("eigvals", _general, lambda xp, x: abs(xp.linalg.eigvals(x)).max()),
     _row("pinv", _definite, lambda xp, x: xp.linalg.pinv(x).max()),
     _row("matrix_power", _definite, lambda xp, x: xp.linalg.matrix_power(x, 5)),
-    _row("vector_norm", _matrix, lambda xp, x: xp.linalg.vector_norm(x)),
+    _row("vector_norm", _matrix, lambda xp, x: xp.linalg.vector_norm(x), _torch_norm),
     _row("vector_norm of rows", _matrix, lambda xp, x: xp.linalg.vector_norm(x, axis=1)),
     _row("vector_norm of columns", _matrix, lambda xp, x: xp.linalg.vector_norm(x, axis=0)),
     _row("trace", _matrix, lambda xp, x: xp.linalg.trace(x), lambda torch, x: x.trace()),

@@ -134,3 +134,21 @@ def test_subscripts_of_one_pattern_differ_by_integer_and_by_view():
         x[0][4, ::2] = 0
     with pytest.raises(TypeError, match="a slice takes integers"):
         x[0][0, None, 1.0:]
+
+
+def test_a_warm_list_of_indices_gives_fresh_results():
+    for step in range(WARM):
+        x = tv.arange(4) * step
+        picked = x[[3, -4]]
+        assert picked.tolist() == [3 * step, 0]
+        picked += 1
+        x[[1, 2]] = [7, 8]
+        assert x.tolist() == [0, 7, 8, 3 * step]
+
+
+def test_a_warm_masked_write_counts_its_mask():
+    x, values = tv.zeros(3), tv.asarray([1.0, 2.0])
+    warm(x.__setitem__, tv.asarray([True, False, True]), values)
+    with pytest.raises(ValueError, match=r"shape \(2,\) does not broadcast to \(3,\)"):
+        x[tv.ones(3, dtype=tv.bool)] = values * 5
+    assert x.tolist() == [1, 0, 2]

@@ -1,5 +1,6 @@
 """A write costs what it writes, and leaves nothing old alive."""
 
+import operator
 import tracemalloc
 
 import numpy as np
@@ -43,3 +44,25 @@ def test_large_updates_happen_in_place(device):
         x -= 1
     assert p.peak_bytes <= x.nbytes
     assert x.tolist() == [1] + [3] * 9999
+
+
+@pytest.mark.parametrize(
+    ("update", "dtype"),
+    [
+        (operator.iadd, "uint8"),
+        (operator.imul, "complex64"),
+        (operator.ipow, "float32"),
+        (operator.imod, "float64"),
+        (operator.ifloordiv, "int32"),
+        (operator.ilshift, "uint64"),
+    ],
+)
+def test_an_update_makes_no_temporary(update, dtype):
+    x = tv.ones((1000, 1000), dtype=dtype)
+    tracemalloc.start()
+    update(x, 3)
+    x[1:] = update(x[1:], 3)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 4
+    assert x[:2, 0].tolist() == [update(1, 3), update(update(1, 3), 3)]
