@@ -25,11 +25,17 @@ def assigned(x, y):
     return x
 
 
+def element_assigned(x, y):
+    x[0] = y[0] * 100
+    return x
+
+
 PROGRAMS = {
     **{f.__name__: f for f in (tv.subtract, tv.multiply, tv.divide, tv.floor_divide, tv.maximum)},
     **{f.__name__: f for f in (tv.greater, tv.not_equal, tv.logical_and, tv.atan2)},
     **{f.__name__: into_copy(f) for f in (operator.iadd, operator.imul, operator.imod)},
     **{f.__name__: into_copy(f) for f in (operator.ixor, operator.irshift, assigned)},
+    "an element": into_copy(element_assigned),
     "0-d": lambda x, y: x + y[0],
     "pow": lambda x, y: x ** tv.astype(y != 0, y.dtype),
     "where": lambda x, y: tv.where(x != y, x, y),

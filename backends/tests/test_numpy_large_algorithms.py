@@ -136,3 +136,9 @@ def test_running_sums_in_slabs(shape, axis, dtype, order):
 def test_a_long_sum_that_casts_stays_accurate():
     total = tv.sum(tv.full((3, 7_000_001), 0.1, dtype=tv.float16), dtype=tv.float32)
     assert total.item() == pytest.approx(21_000_003 * float(np.float16(0.1)), rel=1e-6)
+
+
+def test_a_running_sum_keeps_the_terms_after_a_cancellation():
+    x = tv.ones(100_000, dtype=tv.float32)
+    x[0], x[50_000] = 1e30, -1e30
+    assert tv.cumulative_sum(x)[-1].item() == 49_999

@@ -70,3 +70,8 @@ def test_cross_entropy_in_blocks(reduction):
     expected = {"mean": losses.sum() / 258, "sum": losses.sum(), "none": losses}[reduction]
     found = tv.nn.cross_entropy(*on_torch(logits, labels), reduction=reduction)
     np.testing.assert_allclose(found.numpy(), expected, rtol=1e-12)
+
+
+def test_scattered_negative_zeros_keep_their_sign():
+    x, updates = np.full((2, 16), -0.0, "float32"), np.full((600, 16), -0.0, "float32")
+    assert tv.all(tv.signbit(tv.scatter(*on_torch(x, np.arange(600) % 2, updates), reduce="add")))

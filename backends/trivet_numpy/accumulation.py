@@ -64,36 +64,28 @@ def running_sum(x: NDArray[Any], axis: int) -> NDArray[Any]:
         return running_sum(x.T, x.ndim - 1 - axis).T
     if x.size <= _SLAB:
         return np.add.accumulate(x, axis, np.promote_types(x.dtype, np.float64)).astype(x.dtype)
-    result, carried = np.empty_like(x), None
-    step = max(2, 2 * _SLAB * len(x) // x.size)
+    wide, result = np.promote_types(x.dtype, np.float64), np.empty_like(x)
+    step, carried = max(1, _SLAB * len(x) // x.size), None
+    if axis and x.dtype == np.float32 and len(x) > 1:
+        for start in range(0, len(x), 2 * step):
+            _sum_in_pairs(x[start : start + 2 * step], axis, result[start : start + 2 * step])
+        return result
     for start in range(0, len(x), step):
-        rows = slice(start, start + step)
-        carried = _accumulate_wide(x[rows], axis, carried if axis == 0 else None, result[rows])
+        slab = x[start : start + step].astype(wide)
+        if axis == 0 and start:
+            slab[0] += carried
+        result[start : start + step] = np.add.accumulate(slab, axis, out=slab)
+        carried = slab[-1]
     return result
 
 
-def _accumulate_wide(x: NDArray[Any], axis: int, carried: Any, out: NDArray[Any]) -> Any:
-    """Running sums in double precision, from `carried`. It returns their last row.
-
-    Each addition waits for the one before, so the two halves of `x` go as one complex array.
-    """
-    if x.dtype.kind == "c" or len(x) == 1:
-        sums = x.astype(np.result_type(x.dtype, np.float64))
-        if carried is not None:
-            sums[0] += carried
-        out[...] = np.add.accumulate(sums, axis, out=sums)
-        return sums[-1]
-    half = (len(x) + 1) // 2  # an odd row is in both
+def _sum_in_pairs(x: NDArray[Any], axis: int, out: NDArray[Any]) -> None:
+    """Each addition waits for the one before, so two rows go at once, as one complex row."""
+    half = (len(x) + 1) // 2  # an odd row is in both halves
     pairs = np.empty((half, *x.shape[1:]), np.complex128)
-    earlier, later = pairs.real, pairs.imag
-    earlier[...], later[...] = x[:half], x[-half:]
-    if carried is not None:
-        earlier[0] += carried
+    pairs.real, pairs.imag = x[:half], x[-half:]
     np.add.accumulate(pairs, axis, out=pairs)
-    if axis == 0:
-        later += earlier[len(x) - half - 1].copy()
-    out[:half], out[-half:] = earlier, later
-    return later[-1]
+    out[:half], out[-half:] = pairs.real, pairs.imag
 
 
 def scatter_reduce(

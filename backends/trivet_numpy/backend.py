@@ -72,6 +72,10 @@ def _write(x: Array, box: Any, value: Array) -> Array:
     return x
 
 
+def _write_converted(x: Array, box: Any, value: Array) -> Array:
+    return quiet().run(_write, x, box, np.asarray(value))  # a NumPy scalar would not wrap
+
+
 def _concat_casting(dtype: DType, parts: Sequence[Array], axis: int) -> Array:
     return quiet().run(np.concatenate, parts, axis, dtype=dtype.numpy, casting="unsafe")
 
@@ -101,7 +105,7 @@ class NumPyBackend(LibraryBackend):
         **random.OVERRIDES,
         **in_place.OVERRIDES,
         "write_broadcast": _write,
-        "write_converted": silent(_write),
+        "write_converted": _write_converted,
         "concat_casting": _concat_casting,
         "cumsum_casting": _cumsum_casting,
         "duplicate": np.copy,

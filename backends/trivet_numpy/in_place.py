@@ -1,4 +1,4 @@
-"""Augmented assignments, which write over their first operand."""
+"""Augmented assignments. One that must look at its first operand again gives a new array."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _floor_divide(a: Array, b: Array) -> Array:
 
 def _pow(a: Array, b: Array) -> Array:
     if b.ndim or (exponent := b.item()) == 0.5:
-        return float_power(a, b)  # which may look at `a` again
+        return float_power(a, b)
     if exponent == 2:
         return np.multiply(a, a, a)
     return np.reciprocal(a, a) if exponent == -1 else np.power(a, b, a)

@@ -20,6 +20,8 @@ _BLOCK = 1024
 _LANES = 16
 # Below these, squares that underflowed could have mattered to their sum.
 _LEAST_SQUARES = {"f": 2.0**-80, "d": 2.0**-900}
+# The components in the six products of a cross product.
+_LEFT, _RIGHT = np.array([[1, 2, 0, 2, 0, 1], [2, 0, 1, 1, 2, 0]])
 
 
 def _svd(x: Array, mode: str) -> tuple[Array, ...]:
@@ -69,6 +71,13 @@ def _dot(a: Array, b: Array) -> Any:
     return (total + dot(a[..., count * block :], b[..., count * block :])).astype(a.dtype)
 
 
+def _cross(a: Array, b: Array, axis: int) -> Any:
+    if a.itemsize == 2 or a.dtype.kind == "c" or max(a.size, b.size) > _BLOCK or axis != -1:
+        return NotImplemented
+    products = a.take(_LEFT, -1) * b.take(_RIGHT, -1)
+    return products[..., :3] - products[..., 3:]
+
+
 def _euclidean_norm(x: Array, axes: Axes) -> Any:
     """Without scaling, and so it declines where the squares left their range."""
     if not x.size:
@@ -98,6 +107,7 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
         lambda x, vectors: np.linalg.eigh(x) if vectors else (np.linalg.eigvalsh(x),)
     ),
     "linalg_eig": silent(_eig),
+    "cross": silent(_cross),
     "surely_finite": surely_finite,
     "column_turns": silent(_column_turns),
     "eigenvalue_order": lambda values: values.argsort(kind="stable"),

@@ -17,8 +17,6 @@ from trivet_torch import precision
 from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import FEW, MOST_DIMENSIONS
 from trivet_torch.probes import lies_within, surely_finite
-from trivet_torch.transfer import HALVES
-from trivet_torch.unsigned import SIGNED
 
 if TYPE_CHECKING:
     from trivet_torch.backend import TorchBackend
@@ -33,6 +31,7 @@ _LANES = 4
 _PIECE, _LEAST_STEP = 1 << 19, 16
 # Below these norms, squares that underflowed could have mattered.
 _LEAST_NORMS = {torch.float32: 2.0**-40, torch.float64: 2.0**-450}
+_ZERO = torch.zeros((), dtype=torch.float32, device="cpu")  # taken sooner than a number
 _LARGEST = sys.float_info.max
 # cuSOLVER's default method is fast on batches up to this size, and inaccurate on large matrices.
 _LARGEST_FOR_JACOBI = 32
@@ -50,7 +49,7 @@ def _guarded(factorise: Factorisation) -> Factorisation:
                     results = factorise(x, *args)
         except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
             raise np.linalg.LinAlgError from error
-        return tuple(map(Tensor.resolve_conj, results))
+        return tuple(map(Tensor.resolve_conj, results)) if x.is_complex() else results
 
     return guarded
 
@@ -81,7 +80,7 @@ def _det(x: Tensor) -> tuple[Tensor]:
 
 def _slogdet(x: Tensor) -> tuple[Tensor, Tensor]:
     sign, logarithm = torch.linalg.slogdet(x)
-    return sign.add_(0.0), logarithm  # a singular matrix can have the sign -0.0
+    return sign.add_(_ZERO), logarithm  # a singular matrix can have the sign -0.0
 
 
 def _qr(x: Tensor, complete: bool) -> Any:
@@ -93,6 +92,16 @@ def _svd(x: Tensor, mode: str) -> Any:
     if mode == "values":
         return (torch.linalg.svdvals(x, driver=driver),)
     return torch.linalg.svd(x, mode == "full", driver=driver)
+
+
+_pseudoinverse = _guarded(lambda x, rtol: (torch.linalg.pinv(x, rtol=rtol),))
+
+
+def _pinv(x: Tensor, rtol: float) -> Any:
+    try:
+        return _pseudoinverse(x, rtol) if 0 <= rtol < 1 and surely_finite(x) else NotImplemented
+    except np.linalg.LinAlgError:  # the definition words it, and what is not finite
+        return NotImplemented
 
 
 def _column_turns(vectors: Tensor, nearly: float) -> Any:
@@ -127,11 +136,10 @@ def _dot(a: Tensor, b: Tensor) -> Any:
 
 
 def _cross(a: Tensor, b: Tensor, axis: int) -> Any:
-    is_plain = not (a.dtype in HALVES or a.dtype in SIGNED or a.is_complex())
-    if not (is_plain and a.ndim == b.ndim <= MOST_DIMENSIONS):
+    """torch's own fuses a product into the subtraction, and so `cross(a, a)` is not zero."""
+    if not a.is_cpu or a.dtype is torch.bfloat16:
         return NotImplemented
-    product = torch.linalg.cross(a, b)
-    return product if axis == -1 else product.movedim(-1, axis)
+    return from_numpy_backend("cross", a, b, axis)
 
 
 def _norm_in_blocks(x: Tensor, axes: Axes) -> Tensor:
@@ -205,7 +213,8 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         **{name: _guarded(factorise) for name, factorise in _FACTORISATIONS.items()},
         "column_turns": _column_turns,
         "eigenvalue_order": _eigenvalue_order,
-        "surely_finite": lambda x: surely_finite(x) if backend.on_host else NotImplemented,
+        # A GPU must wait in `to_host`, which raises index errors, and needs `_svd`'s method.
+        **({"surely_finite": surely_finite, "pinv": _pinv} if backend.on_host else {}),
         "cross": _cross,
         "dot": _dot,
         "trace": lambda x, offset: x.diagonal(offset, -2, -1).sum(-1),

@@ -1,4 +1,4 @@
-"""Quick looks at all of a host tensor's values, which decide whether torch's answer is trivet's."""
+"""Quick looks at a tensor's values, to see if torch's answer is trivet's. On a GPU they wait."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def surely_finite(x: Tensor) -> bool:
 
 
 def lies_within(x: Tensor, least: float, greatest: float) -> bool:
-    """Whether all floats do, none being NaN. On a GPU it waits."""
+    """Whether all floats do, none being NaN."""
     if not x.ndim:
         return least <= x.item() <= greatest
     if x.is_cpu and x.numel() <= FEW and x.dtype not in HALVES:  # NumPy starts sooner

@@ -70,8 +70,9 @@ def shorten_runs(slots: Tensor, updates: Tensor, size: int) -> tuple[Tensor, Ten
     """Float updates with the same sums, and few enough for each slot to add in a row. CPU only."""
     is_wide = updates.dtype is torch.float32 and updates.numel() >= _WIDE * len(updates)
     # Where slots are shared, bags are so much faster than `index_add_` that they repay the sort.
-    most = _SHARED * size if is_wide else len(slots)
-    while len(slots) > RUN and (len(slots) > most or _most_repeats(slots, size) > RUN):
+    while len(slots) > RUN and (
+        (is_wide and len(slots) > _SHARED * size) or _most_repeats(slots, size) > RUN
+    ):
         keys = slots.numpy()
         if size <= 2**16:  # narrow keys sort by radix
             order = torch.from_numpy(keys.astype(np.uint16).argsort(stable=True))
@@ -88,7 +89,8 @@ def shorten_runs(slots: Tensor, updates: Tensor, size: int) -> tuple[Tensor, Ten
 
 def _block_sums(updates: Tensor, order: Tensor, starts_block: Tensor, is_wide: bool) -> Tensor:
     starts = starts_block.nonzero().view(-1)
-    if is_wide:
+    # A bag starts from 0.0, which shows only if all its terms, and so the first, are -0.0.
+    if is_wide and updates.index_select(0, order[starts]).view(torch.int32).amin() > -(2**31):
         rows = updates.reshape(len(updates), -1)
         sums = torch.nn.functional.embedding_bag(order, rows, starts, mode="sum")
         return sums.view(-1, *updates.shape[1:])

@@ -280,10 +280,10 @@ def _frequencies(
     if n < 1 or d == 0:
         raise TrivetValueError(f"{operation}: needs n >= 1 and d != 0, got n={n} and d={d}")
     wanted = place.default_float if dtype is None else as_dtype(operation, dtype, place)
-    if not place.kind(operation, wanted).dtype.is_float:
+    kind = place.kind(operation, wanted)
+    if not wanted.is_float:
         raise TrivetTypeError(f"{operation}: needs a real float dtype, got {wanted}")
     (count,) = possible_shape(operation, (n // 2 + 1 if half else n,))
-    kind = place.kind(operation, wanted)
     if (native := create("frequencies", (count,), kind, n, d, half, wanted)) is not None:
         return native
     cycles = primitives.iota(count, place.kind(operation, place.default_int))

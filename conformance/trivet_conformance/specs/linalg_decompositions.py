@@ -201,6 +201,7 @@ SPECS = [
             "zeros": about(Call(tensor(np.zeros((2, 3)))), np.zeros((3, 2))),
             "default-cutoff": about(Call(tensor(np.diag([2, 1e-7]))), np.diag([0.5, 0])),
         },
+        composite="pinv",
     ),
     matrix_spec(
         "matrix_rank",

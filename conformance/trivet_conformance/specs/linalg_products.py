@@ -87,6 +87,9 @@ SPECS = [
         _of_small_integers(np.linalg.cross),
         [Sweep("any", _cross_call, None, [dtype for dtype in DTYPES if dtype != BOOL], **_TIES)],
         {
+            "parallel-vectors-give-zero": gives(
+                Call(*[tensor([[0.1, 0.7, 0.3]] * 9)] * 2), [[0.0] * 3] * 9
+            ),
             "bools": refuses(
                 Call(*[tensor([1, 0, 0], bool)] * 2), TypeError, "cross: needs numbers, got bool"
             ),

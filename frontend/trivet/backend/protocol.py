@@ -56,7 +56,8 @@ class Backend(Protocol[A]):
     without one raises `UnsupportedError`. One with several results returns a tuple. Those such as
     `add_in_place` consume their first argument, as the writes do, and may not decline. Those such
     as `add_casting` and `add_in_place_casting` take a dtype, then the operands before their casts
-    to it; that of a primitive may not decline.
+    to it; that of a primitive may not decline. `write_broadcast` and `write_converted` are
+    `write_slice` for a value that is yet to be broadcast, or also cast within its kind or upward.
     """
 
     known_gaps: Mapping[str, str] = MappingProxyType({})

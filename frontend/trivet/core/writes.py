@@ -92,7 +92,7 @@ def update(name: str, target: Tensor, native: Callable[..., Any], operand: Tenso
 
 
 def update_plainly(name: str, target: Tensor, native: Callable[..., Any], operand: Any) -> bool:
-    """`update`, if the target is a plain one or a slice of one, and the operand lies elsewhere."""
+    """`update`, for a plain target or a slice of one, unless the operand overlaps it in part."""
     view, kind = target._view, target._kind
     base = target if view is None else view.base
     if not is_plain_target(base):
@@ -152,7 +152,7 @@ def write_plainly(x: Tensor, box: Box, layout: Layout, value: object) -> bool:
     if type(value) is Tensor:
         view = value._view
         if view is not None and view.base is x:
-            return view.layout == layout  # Python ends `x[box] += 1` by assigning it to itself
+            return view.layout == layout  # the end of `x[box] += 1`, which has nothing to write
         if value is x or (value._kind is not kind and not _casts_plainly(value._kind, kind)):
             return False
         own, source = value._shape, value._kind
@@ -180,7 +180,7 @@ def write(target: Tensor, box: Box, layout: Layout, value: Tensor) -> None:
     """`target[box] = value`, for a value of the target's dtype and, unit axes apart, its shape."""
     base = base_of(target)
     if base_of(value) is base and layout_of(value) == layout:
-        return
+        return  # Python ends `x[box] += 1` by assigning the view to itself
     value = detached(value, target)
     if target is not base:
         _write_layout(base, layout, value)

@@ -9,9 +9,11 @@ import numpy as np
 from trivet.core import aliasing, dtypes, primitives
 from trivet.core.errors import TrivetValueError
 from trivet.core.layout import common_shape
+from trivet.core.overrides import call_for_several, find_override
 from trivet.core.routines import routine
 from trivet.core.tape import as_one_node
 from trivet.core.tensor import Tensor
+from trivet.core.tracing import active_tracer, opaque
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import (
     as_column,
@@ -123,10 +125,14 @@ def matrix_power(x: Tensor, n: int, /) -> Tensor:
     return rounded_like(x, power)
 
 
+def _default_rtol(x: Tensor) -> float:
+    return max(x._shape[-2:]) * float(np.finfo(dtypes.widened(inexact_dtype(x)).numpy).eps)
+
+
 def _significant(operation: str, x: Tensor, s: Tensor, rtol: float | Tensor | None) -> Tensor:
     """Which of the singular values `s` of `x` count as other than zero."""
     if rtol is None:
-        rtol = max(x._shape[-2:]) * float(np.finfo(s.dtype.numpy).eps)
+        rtol = _default_rtol(x)
     elif isinstance(rtol, Tensor):
         check_real(operation, rtol)
         check_same_device(operation, x, rtol)
@@ -163,6 +169,13 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
 
 
 def _pinv(x: Tensor, rtol: float | Tensor | None) -> Tensor:
+    rtol = _default_rtol(x) if rtol is None else rtol
+    if not isinstance(rtol, Tensor) and 0 not in x._shape and find_override("pinv", x._kind):
+        if active_tracer.get():
+            return opaque(_pinv, x, rtol, may_raise=True)
+        types = [((*x._shape[:-2], x._shape[-1], x._shape[-2]), x._kind)]
+        if native := call_for_several("pinv", types, x, rtol):
+            return native[0]
     u, s, vh = capabilities.svd("pinv", x, "reduced")
     kept = _significant("pinv", x, s, rtol) & (s > 0)
     reciprocals = where(kept, 1 / where(kept, s, 1), 0)

@@ -298,9 +298,7 @@ def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
         native, kind, result_kind = plan
         shape = x._shape
         if y_is_tensor or z_is_tensor:
-            last = z if z_is_tensor else y
-            shapes = (y._shape, z._shape) if y_is_tensor and z_is_tensor else (last._shape,)
-            shape = broadcast_together(name, shape, *shapes)
+            shape = broadcast_together(name, *[o._shape for o in (x, y, z) if type(o) is Tensor])
         try:
             a = x._data if x._view is None else x._view.current()._data
             b = unwrap(y) if y_is_tensor else kind.scalar(name, y)
