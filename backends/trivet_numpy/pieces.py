@@ -14,8 +14,13 @@ PIECE = 1 << 16  # elements whose temporaries fit the cache
 
 def in_pieces(function: Callable[..., Array], dtype: np.dtype[Any], *operands: Array) -> Array:
     """`function` of operands that are cast to `dtype`, as its result is. It may decline."""
-    if max([x.size for x in operands]) <= PIECE:
-        return function(*[x.astype(dtype, copy=False) for x in operands])
+    given = []
+    for x in operands:
+        if x.size > PIECE:
+            break
+        given.append(x if x.dtype is dtype else x.astype(dtype))
+    else:
+        return function(*given)
     given = [x if x.ndim else x.astype(dtype) for x in operands]
     varying = [at for at, x in enumerate(operands) if x.ndim]
     with np.nditer(

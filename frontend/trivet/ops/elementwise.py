@@ -172,6 +172,8 @@ def _planned(
     given = [part for part in key if part not in SCALAR_TYPES["complex"]]
     if not are_single_casts(given, dtype):
         return None
+    if casts_itself and len(given) == len(key):
+        return native
     casts = [part in given and part is not kind and not casts_itself for part in key]
     casts_first, casts_last = casts[0], casts[-1]
 
@@ -286,6 +288,7 @@ def binary(function: Function) -> Binary:
 
 def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
     plans, general = _paths(function)
+    profiling = active_profiles.get
     name = function.name
 
     def dispatch(x: Tensor, y: Any, z: Any) -> Tensor:
@@ -293,7 +296,7 @@ def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
         plan = plans.get(
             (x._kind, y._kind if y_is_tensor else type(y), z._kind if z_is_tensor else type(z))
         )
-        if plan is None or active_profiles.get() or open_tapes:
+        if plan is None or profiling() or open_tapes:
             return general(x, y, z)
         native, kind, result_kind = plan
         shape = x._shape
