@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,12 +14,20 @@ from trivet_numpy.silence import silent
 Array = Any
 
 _LEAST_AND_ONE = {code: (np.finfo(code).min, np.ones((), code)) for code in "fd"}
+_MOST_KEPT = 4096  # flags of a mask, which take longer to start on than to compute
+
+
+def _later(rows: int, columns: int, diagonal: int) -> Array:
+    return np.arange(columns) > np.arange(diagonal, diagonal + rows)[:, None]
+
+
+_kept_later = functools.lru_cache(maxsize=64)(_later)
 
 
 def _visible_shares(scores: Array, hidden: Array | None, diagonal: int | None) -> Array:
     if diagonal is not None:
         rows, columns = scores.shape[2:]
-        later = np.arange(columns) > np.arange(diagonal, diagonal + rows)[:, None]
+        later = (_kept_later if rows * columns <= _MOST_KEPT else _later)(rows, columns, diagonal)
         hidden = later if hidden is None else hidden | later
     if hidden is not None:
         scores = np.where(hidden, -np.inf, scores)

@@ -56,13 +56,18 @@ def _count_nonzero(x: Array, axes: Axes) -> Array:
     return np.int64(np.count_nonzero(x if x.dtype.kind in "biu" else x.astype(bool)))
 
 
+def _is_mostly_true(flags: Array) -> bool:
+    sample = flags[:: len(flags) // _LEAST_TO_SELECT | 1]
+    return bool(np.count_nonzero(sample) > 0.9 * len(sample))
+
+
 def _counted_rows(x: Array, mask: Array) -> tuple[int, Array]:
     # NumPy copies run by run, which a lookup by positions beats unless the runs are long.
     is_large = mask.size > _LEAST_TO_SELECT and x.flags.c_contiguous
-    if not is_large or (count := int(np.count_nonzero(mask))) > 0.9 * mask.size:
+    if not is_large or _is_mostly_true(flags := mask.ravel()):
         rows = np.asarray(x)[mask]
         return len(rows), rows
-    source, flags = x.reshape(mask.size, *x.shape[mask.ndim :]), mask.ravel()
+    source, count = x.reshape(mask.size, *x.shape[mask.ndim :]), int(np.count_nonzero(flags))
     rows, done = np.empty((count, *source.shape[1:]), x.dtype), 0
     for start in range(0, len(flags), PIECE):
         (places,) = flags[start : start + PIECE].nonzero()
