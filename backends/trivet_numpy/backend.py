@@ -229,7 +229,7 @@ class NumPyBackend(LibraryBackend):
         for size, stride in zip(x.shape, x.strides):
             strides.append(0 if size == 1 else stride)
         view = np.ndarray(shape, x.dtype, np.asarray(x), 0, strides)
-        view.setflags(False)  # read-only
+        view.setflags(write=False)
         return view
 
     def slice(self, x: Array, box: Any) -> Array:

@@ -144,8 +144,9 @@ def _cross(a: Tensor, b: Tensor, axis: int) -> Any:
 
 def _norm_in_blocks(x: Tensor, axes: Axes) -> Tensor:
     for axis in reversed(axes):
-        block = _BLOCK * _LANES if x.stride(axis) == 1 and not x.is_complex() else _BLOCK
-        while (length := x.shape[axis]) > block:
+        most = _BLOCK * _LANES if x.stride(axis) == 1 and not x.is_complex() else _BLOCK
+        while (length := x.shape[axis]) > most:
+            block = length // -(-length // most)  # a long rest would be a second walk over memory
             blocks, rest = x.tensor_split([length - length % block], axis)
             norms = torch.linalg.vector_norm(
                 torch.unflatten(blocks, axis, (-1, block)), 2, axis + 1
