@@ -100,6 +100,14 @@ def test_a_program_with_no_exact_answer_is_refused():
         check(lambda xp, read, x: read(xp.sum(x / 3)), [((50,), "float32")], "numpy")
 
 
+def test_a_write_to_an_empty_part_of_a_broadcast_is_no_valid_program():
+    def program(xp, read, x):
+        xp.broadcast_to(x, (3, 2))[3:][:] = 1
+
+    with pytest.raises(ValueError, match="assignment destination is read-only"):
+        check(program, [((2,), "int8")], "numpy")
+
+
 def test_a_device_without_64_bit_types_is_fuzzed_too(altered_numpy):
     wide = {tv.int64, tv.uint64, tv.float64, tv.complex128}
     fuzzer = Fuzzer(altered_numpy(dtypes=frozenset(NumPyBackend.dtypes) - wide))

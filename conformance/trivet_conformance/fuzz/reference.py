@@ -43,7 +43,9 @@ class Host(np.ndarray[Any, Any]):
 
     def __getitem__(self, key: Any) -> Any:
         result = _plain(self)[_plain(key)]
-        return result.view(Host) if np.may_share_memory(result, _plain(self)) else _fresh(result)
+        # An empty view shares no memory, but may be read-only.
+        is_view = not result.size or np.may_share_memory(result, _plain(self))
+        return result.view(Host) if is_view else _fresh(result)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         _plain(self)[_plain(key)] = np.array(_as_element(_plain(value), self.dtype))
