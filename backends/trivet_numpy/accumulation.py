@@ -62,9 +62,10 @@ def running_sum(x: NDArray[Any], axis: int) -> NDArray[Any]:
         return np.add.accumulate(x, axis, x.dtype)
     if x.flags.f_contiguous and not x.flags.c_contiguous:
         return running_sum(x.T, x.ndim - 1 - axis).T
+    wide = np.promote_types(x.dtype, np.float64)
     if x.size <= _SLAB:
-        return np.add.accumulate(x, axis, np.promote_types(x.dtype, np.float64)).astype(x.dtype)
-    wide, result = np.promote_types(x.dtype, np.float64), np.empty_like(x)
+        return np.add.accumulate(x, axis, wide).astype(x.dtype)
+    result = np.empty_like(x)
     step, carried = max(1, _SLAB * len(x) // x.size), None
     if axis and x.dtype == np.float32 and len(x) > 1:
         for start in range(0, len(x), 2 * step):

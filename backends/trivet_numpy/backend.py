@@ -287,10 +287,10 @@ class NumPyBackend(LibraryBackend):
     def prod(self, x: Array, axes: Axes, dtype: DType) -> Array:
         return quiet().run(np.multiply.reduce, x, axes, dtype.numpy)
 
-    def max(self, x: Array, axes: Axes | None) -> Array:
+    def max(self, x: Array, axes: Axes) -> Array:
         return quiet().run((np.logical_or if x.dtype.kind == "b" else np.maximum).reduce, x, axes)
 
-    def min(self, x: Array, axes: Axes | None) -> Array:
+    def min(self, x: Array, axes: Axes) -> Array:
         return quiet().run((np.logical_and if x.dtype.kind == "b" else np.minimum).reduce, x, axes)
 
     def argmax(self, x: Array, axis: int) -> Array:

@@ -151,7 +151,7 @@ def _grouped(x: Array) -> Array:
     return x.take(order), order
 
 
-def _run_starts(ascending: Array) -> Array:
+def run_starts(ascending: Array) -> Array:
     is_start = np.empty(len(ascending), bool)
     is_start[:1] = True
     quiet().run(np.not_equal, ascending[1:], ascending[:-1], is_start[1:])
@@ -180,7 +180,7 @@ def _counted_unique(x: Array, inverse: bool, counts: bool) -> Any:
     if grouped is NotImplemented:
         return NotImplemented
     ascending, order = grouped
-    is_start = _run_starts(ascending)
+    is_start = run_starts(ascending)
     results = [_counted_rows(ascending, is_start)[1]]
     if inverse:
         results.append(_run_numbers(is_start, order).reshape(x.shape))
@@ -235,7 +235,7 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     "counted_unique": _counted_unique,
     "run_lengths": _run_lengths,
     "run_numbers": _run_numbers,
-    "run_starts": _run_starts,
+    "run_starts": run_starts,
     "searchsorted": _searchsorted,
     "topk_indices": _topk_indices,
     "true_positions": lambda mask, count: mask.ravel().nonzero()[0],

@@ -42,12 +42,9 @@ _IN_PLACE: dict[str, Binary] = {
     "divide": Tensor.div_,
 }
 _PLAIN = frozenset(own for own in TO_TORCH.values() if own not in SIGNED and not own.is_complex)
-
-
-def _common_dtypes(name: str) -> dict[tuple[torch.dtype, torch.dtype], torch.dtype]:
-    """torch's own, for the pairs that its function takes."""
-    taken = _PLAIN - {torch.bool} if name == "subtract" else _PLAIN
-    return {pair: torch.promote_types(*pair) for pair in itertools.permutations(taken, 2)}
+# torch's common dtypes, for the pairs that its functions take.
+_COMMON = {pair: torch.promote_types(*pair) for pair in itertools.permutations(_PLAIN, 2)}
+_SUBTRACTED = {pair: dtype for pair, dtype in _COMMON.items() if torch.bool not in pair}
 
 
 def _cumsum(dtype: DType, x: Tensor, axis: int) -> Tensor:
@@ -66,7 +63,7 @@ def _concat(backend: TorchBackend, dtype: DType, parts: list[Tensor], axis: int)
 
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
     def casting(name: str, function: Callable[..., Tensor]) -> Callable[..., Any]:
-        common = _common_dtypes(name)
+        common = _SUBTRACTED if name == "subtract" else _COMMON
 
         def call(dtype: DType, *operands: Tensor) -> Any:
             a, b, wanted = operands[-2], operands[-1], TO_TORCH[dtype]
@@ -88,7 +85,7 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         return call
 
     def in_place(name: str, write: Binary) -> Callable[..., Any]:
-        common = _common_dtypes(name)
+        common = _SUBTRACTED if name == "subtract" else _COMMON
 
         def call(dtype: DType, a: Tensor, b: Tensor) -> Any:
             if common.get((a.dtype, b.dtype)) is a.dtype and b.ndim and not a.is_inference():

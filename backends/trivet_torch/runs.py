@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trivet_numpy.searching import run_starts
+
 # How many floats may be added in a row. The rounding error grows with it.
 RUN = 256
 # The same for the float64 weights of a histogram, where each block costs a row of all bins.
@@ -26,8 +28,7 @@ def as_rows(vector: Tensor, rows: Tensor) -> Tensor:
 def are_distinct(slots: Tensor, size: int) -> bool:
     """For slots on the host that lie in `range(size)`."""
     if size > _TABLE_RATIO * 8 * len(slots):
-        ascending = np.sort(slots.numpy())
-        return not (ascending[1:] == ascending[:-1]).any()
+        return bool(run_starts(np.sort(slots.numpy())).all())
     is_taken = np.zeros(size, bool)
     is_taken[slots.numpy()] = True
     return bool(np.count_nonzero(is_taken) == len(slots))
@@ -79,8 +80,7 @@ def shorten_runs(slots: Tensor, updates: Tensor, size: int) -> tuple[Tensor, Ten
         else:
             order = slots.argsort(stable=True)
         ascending = keys[order.numpy()]
-        starts_block = np.empty(len(keys), bool)
-        np.not_equal(ascending[1:], ascending[:-1], starts_block[1:])
+        starts_block = run_starts(ascending)
         starts_block[::RUN] = True
         slots = torch.from_numpy(ascending[starts_block])
         updates = _block_sums(updates, order, torch.from_numpy(starts_block), is_wide)

@@ -73,13 +73,10 @@ def _attention(
     if not is_cpu:
         return cuda_attention.forward(query, key, value, terms, causal, scale)
     operands = _with_dense_rows(query), _with_dense_rows(key), _with_dense_rows(value)
-    options = _cpu_options(query, key, terms, causal, scale)
-    attend = torch._scaled_dot_product_flash_attention_for_cpu
-    if precision.is_full_on_cpu():
-        out, logsumexp = attend(*operands, **options)
-    else:
-        with precision.ON_CPU:
-            out, logsumexp = attend(*operands, **options)
+    with precision.of_products(query):
+        out, logsumexp = torch._scaled_dot_product_flash_attention_for_cpu(
+            *operands, **_cpu_options(query, key, terms, causal, scale)
+        )
     # The kernel can take a row of NaN for one that is fully masked, which it marks with a 0.
     if has_zero(logsumexp) and _may_score_nan(query, key, terms):
         return NotImplemented

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,6 +28,24 @@ def are_single_casts(given: Sequence[object], dtype: DType) -> bool:
     return dtype is not dtypes.bfloat16 and all(
         type(part) is Kind and (dtype.is_complex or not part.dtype.is_complex) for part in given
     )
+
+
+def with_casts(
+    native: Callable[..., Any], key: Sequence[object], kind: Kind, *, casts_itself: bool
+) -> Callable[..., Any] | None:
+    """`native` for operands of these kinds and Python types as they come, if it can be had."""
+    dtype, cast = kind.dtype, kind.backend.cast
+    casts = [part is not kind and part not in SCALAR_TYPES["complex"] for part in key]
+    if any(casts) and not are_single_casts(list(itertools.compress(key, casts)), dtype):
+        return None
+    if casts_itself or not any(casts):
+        return native
+    if len(key) == 1:
+        return lambda x: native(cast(x, dtype))
+    if len(key) == 2:
+        first, last = casts
+        return lambda a, b: native(cast(a, dtype) if first else a, cast(b, dtype) if last else b)
+    return lambda *given: native(*[cast(x, dtype) if c else x for x, c in zip(given, casts)])
 
 
 def casting_override(

@@ -13,7 +13,7 @@ from trivet.core.profiling import active_profiles
 from trivet.core.tape import is_tracked, open_tapes
 from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.ops.arguments import broadcast_together
-from trivet.ops.casting import SCALAR_TYPES, are_single_casts, casting_override
+from trivet.ops.casting import casting_override, with_casts
 from trivet.ops.conversion import beside
 from trivet.ops.operands import as_operand, first_tensor, promoted, settle
 
@@ -55,22 +55,10 @@ def _choose_in_general(condition: object, x: object, y: object, key: tuple[Any, 
     casting = None if is_tracked(*choices) else casting_override("where", choices, kind)
     a, b = [o if casting and type(o) is Tensor else as_operand("where", o, kind) for o in choices]
     shape = broadcast_together("where", flags._shape, a._shape, b._shape)
-    if key[1] is flags._kind and (native := _planned(key[2:], kind, casting)):
-        _plans[key] = native, kind
+    if key[1] is flags._kind:
+        native, given = casting or kind.backend.where, (kind, *key[2:])  # the flags get no cast
+        if planned := with_casts(native, given, kind, casts_itself=casting is not None):
+            _plans[key] = planned, kind
     if casting:
         return call("where", casting, shape, kind, (flags, a, b))
     return apply("where", shape, kind, flags, a, b)
-
-
-def _planned(key: tuple[Any, ...], kind: Kind, casting: Any) -> Callable[..., Any] | None:
-    where, cast, dtype = kind.backend.where, kind.backend.cast, kind.dtype
-    casts = [part is not kind and part not in SCALAR_TYPES["complex"] for part in key]
-    if not any(casts):
-        return where
-    if not are_single_casts([part for part, needs in zip(key, casts) if needs], dtype):
-        return None
-    return casting or (
-        lambda flags, a, b: where(
-            flags, cast(a, dtype) if casts[0] else a, cast(b, dtype) if casts[1] else b
-        )
-    )

@@ -23,7 +23,7 @@ from trivet.core.tape import alias, is_tracked, open_tapes, record
 from trivet.core.tensor import Operand, Tensor, unwrap, wrap
 from trivet.core.tracing import active_tracer, opaque
 from trivet.ops.arguments import broadcast_together, describe
-from trivet.ops.casting import SCALAR_TYPES, are_single_casts, casting_override
+from trivet.ops.casting import SCALAR_TYPES, casting_override, with_casts
 from trivet.ops.operands import (
     Settled,
     as_operand,
@@ -168,31 +168,12 @@ def _planned(
     """`native` for operands of these kinds as they come, if it can be had."""
     if _needs_no_cast(key, kind):
         return native
-    dtype, cast, chosen = kind.dtype, kind.backend.cast, chosen_float.get()
-    given = [part for part in key if part not in SCALAR_TYPES["complex"]]
-    if not are_single_casts(given, dtype):
-        return None
-    if casts_itself and len(given) == len(key):
-        return native
-    casts = [part in given and part is not kind and not casts_itself for part in key]
-    casts_first, casts_last = casts[0], casts[-1]
-
-    def on_one(x: Any) -> Any:
-        return native(cast(x, dtype) if casts_first else x)
-
-    def on_two(a: Any, b: Any) -> Any:
-        if chosen_float.get() is not chosen:
-            return NotImplemented  # a Python number may promote otherwise now
-        return native(cast(a, dtype) if casts_first else a, cast(b, dtype) if casts_last else b)
-
-    def on_three(a: Any, b: Any, c: Any) -> Any:
-        if chosen_float.get() is not chosen:
-            return NotImplemented
-        if casts_itself:
-            return native(a, b, c)
-        return native(*[cast(x, dtype) if needs else x for x, needs in zip((a, b, c), casts)])
-
-    return (on_one, on_two, on_three)[len(key) - 1]
+    planned = with_casts(native, key, kind, casts_itself=casts_itself)
+    if planned is None or all(type(part) is Kind for part in key):
+        return planned
+    # Under another default, a Python number may promote otherwise.
+    chosen = chosen_float.get()
+    return lambda *given: planned(*given) if chosen_float.get() is chosen else NotImplemented
 
 
 def _mirror(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

@@ -17,7 +17,7 @@ from trivet.core.tensor import AxisLike, ShapeLike, Tensor
 from trivet.ops.arguments import (
     as_axes,
     as_axis,
-    as_flag,
+    as_copy,
     as_ints,
     as_ordered_axes,
     as_shape,
@@ -49,7 +49,7 @@ def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tens
     >>> tv.reshape(tv.arange(6), (2, -1)).tolist()
     [[0, 1, 2], [3, 4, 5]]
     """
-    copy = None if copy is None else as_flag("reshape", copy, "copy")
+    copy = as_copy("reshape", copy)
     check_tensor("reshape", x)
     sizes = _filled_in(x._shape, as_ints("reshape", shape, "a size"))
     view = None if copy else aliasing.reshaped(x, sizes)

@@ -118,7 +118,7 @@ def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
 def _are_apart(base: Tensor, key: Any, value: Operand) -> bool:
     """Whether no operand overlaps `base`."""
     for operand in (*key, value) if type(key) is tuple else (key, value):
-        if type(operand) is Tensor and (operand._view.base if operand._view else operand) is base:
+        if type(operand) is Tensor and aliasing.base_of(operand) is base:
             return False
     return True
 
@@ -168,7 +168,7 @@ def _for_full_mask(operation: str, values: Tensor, x: Tensor, mask: Tensor) -> T
             f"{operation}: a mask over every axis takes one value or a vector, "
             f"got shape {values.shape}"
         )
-    if has_count(mask, values._shape[0]):
+    if values._shape != (1,) and has_count(mask, values._shape[0]):  # one value broadcasts
         return values
     return as_updates(operation, values, x, (count_true(mask),))
 
