@@ -1,5 +1,7 @@
 """The quick suite must catch each of these backends, and in the function that is at fault."""
 
+import collections
+import dataclasses
 import functools
 import warnings
 
@@ -8,7 +10,7 @@ import pytest
 
 import trivet as tv
 from trivet.core import tape
-from trivet_conformance import Outcome, generate, run_case, run_suite
+from trivet_conformance import Mismatch, Outcome, Suite, generate, run_case, run_suite
 from trivet_conformance.specs import families
 from trivet_numpy.backend import NumPyBackend
 
@@ -557,6 +559,51 @@ def reads_after_a_later_write():
 )
 def test_a_fault_between_calls_is_caught(altered_numpy, methods, function):
     assert_caught(altered_numpy(**methods()), function, methods.__name__)
+
+
+# Each of these is right until it has met one shape and dtype often, as a cache or a JIT may be.
+
+
+def once_warm(calls, warm):
+    """A `negative` that after so many calls leaves the answer to `warm`, with the last result."""
+    counts, kept = collections.Counter(), {}
+
+    def negative(self, x):
+        kind = x.shape, x.dtype
+        counts[kind] += 1
+        if counts[kind] <= calls:
+            kept[kind] = np.array(right.negative(x))
+            return kept[kind].copy()
+        return warm(x, kept[kind])
+
+    return negative
+
+
+def repeats_a_stale_result(x, kept):
+    return kept.copy()
+
+
+def reuses_its_buffer(x, kept):
+    kept[...] = right.negative(x)
+    return kept
+
+
+@pytest.mark.parametrize("calls", [15, 16])
+@pytest.mark.parametrize("warm", [repeats_a_stale_result, reuses_its_buffer])
+@pytest.mark.parametrize("function", ["Backend.negative", "negative"])
+def test_a_fault_that_shows_only_when_warm_is_caught(altered_numpy, function, warm, calls):
+    device = altered_numpy(negative=once_warm(calls, warm))
+    first, *_ = failures(device, function)
+    assert "of one kind, and the first was right" in first.detail
+    assert not first.detail.startswith("Traceback")
+
+    specs = {name: [s for s in own if s.name == function] for name, own in families().items()}
+    with pytest.raises(Mismatch):
+        Suite(altered_numpy(negative=once_warm(calls, warm)), specs=specs).check(first.id)
+
+    device = altered_numpy(negative=once_warm(calls, warm))
+    cold = [dataclasses.replace(case, warm=False) for case in generate(device, specs=specs)]
+    assert Outcome.FAILED not in {run_case(case, device).outcome for case in cold}
 
 
 @pytest.mark.parametrize(

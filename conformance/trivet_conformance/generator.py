@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -14,15 +15,15 @@ from trivet_conformance.draw import Draw, Traits, covering
 from trivet_conformance.gradient_sweeps import NARROW, gradient_sweeps
 from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
 from trivet_conformance.inputs import Call, own_dtype
-from trivet_conformance.oracle import DTYPES, FLOAT32, FLOAT64, DType
+from trivet_conformance.oracle import DTYPES, FLOAT32, FLOAT64, FLOATS, DType
 from trivet_conformance.primitive_trial import PrimitiveTrial
 from trivet_conformance.spec import Example, Function, Spec, Sweep
 from trivet_conformance.specs import families
 from trivet_conformance.trial import Aliasing, Trial
+from trivet_conformance.warming import AnyTrial, check_warm
 
 _FULL_RUN_FACTOR = 5
-
-AnyTrial = Trial | GradientTrial | PrimitiveTrial
+_GRADIENTS_APART = 8  # the quick run warms the gradient of one function in this many
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +35,15 @@ class Case:
     trial: Callable[[], AnyTrial]
     overrides: bool = True
     needs: Sequence[DType] = ()
+    warm: bool = False
+    """Whether the call is then repeated."""
+
+    def check(self, trial: AnyTrial) -> float | None:
+        """Raise unless the case's trial is right. It returns the cold call's worst error."""
+        ulps = trial.check()
+        if self.warm:
+            check_warm(trial)
+        return ulps
 
     @property
     def family(self) -> str:
@@ -106,18 +116,37 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) ->
             for sweep in gradient_sweeps(spec, widest)
         ],
     ]
-    for key, sweep, make in sweeps:
+    for position, (key, sweep, make) in enumerate(sweeps):
         count = (sweep.count or len(sweep.dtypes)) * (_FULL_RUN_FACTOR if full else 1)
         # A short sweep goes on until it reaches a dtype that the device has.
         usable = (n for n in range(len(sweep.dtypes)) if covering(sweep.dtypes, n, key) in held)
+        warmed = None
+        if position == 0 or (full and sweep.smooth) or _is_warmed_gradient(key):
+            warmed = _typical_case(sweep, key, held)
         for number in range(max(count, next(usable, 0) + 1)):
             traits, label = _traits(sweep, key, number)
             trial = functools.partial(make, spec, sweep, traits, f"{key}/{seed}", number)
-            yield Case(f"{key}/{label}", trial)
-    for name, example in spec.examples.items():
+            yield Case(f"{key}/{label}", trial, warm=number == warmed)
+    for position, (name, example) in enumerate(spec.examples.items(), len(sweeps)):
         if full or not example.heavy:
             trial = functools.partial(_written_down, spec, example)
-            yield Case(f"{prefix}/{name}", trial, needs=example.needs)
+            is_warmed = (position == 0 or full) and not (example.program or example.heavy)
+            yield Case(f"{prefix}/{name}", trial, needs=example.needs, warm=is_warmed)
+
+
+def _typical_case(sweep: Sweep, key: str, held: set[DType]) -> int:
+    """The number of a quick case that is cheap to repeat, and unlikely to be refused."""
+
+    def rank(number: int) -> tuple[bool, ...]:
+        traits, _ = _traits(sweep, key, number)
+        has_variety = traits.layout != "broadcast"
+        return traits.dtype in held, traits.shape == "odd", has_variety, traits.dtype in FLOATS
+
+    return max(range(sweep.count or len(sweep.dtypes)), key=rank)
+
+
+def _is_warmed_gradient(key: str) -> bool:
+    return key.endswith(f"/gradient/{NARROW}") and zlib.crc32(key.encode()) % _GRADIENTS_APART == 0
 
 
 def _traits(sweep: Sweep, key: str, number: int) -> tuple[Traits, str]:

@@ -13,10 +13,10 @@ from trivet_conformance import tolerances
 from trivet_conformance.comparison import Mismatch, compare, compare_form
 from trivet_conformance.differences import Loss, NotSmoothError, flattened
 from trivet_conformance.draw import Draw
-from trivet_conformance.inputs import Call, show
+from trivet_conformance.inputs import Call, show, uploaded
 from trivet_conformance.oracle import FLOAT32, FLOAT64, FLOATS, Array, DType, float_limits
 from trivet_conformance.spec import Function, Sampler
-from trivet_conformance.trial import no_warnings
+from trivet_conformance.trial import Reader, no_warnings, reader_of
 
 _ATTEMPTS = 200
 _MOST_ELEMENTS_TO_DIFFERENCE = 64  # one at a time, to explain a failure
@@ -66,9 +66,9 @@ class GradientTrial:
     def check(self) -> None:
         """Raise `Mismatch`, or whatever the backend raises, unless the gradients are right."""
         varied = self.loss.varied
-        host = [b.astype(self.dtype) if at in varied else b for at, b in enumerate(self.loss.bases)]
+        host = self._point()
         with no_warnings():
-            bases = [tv.asarray(base, dtype=base.dtype.name) for base in host]
+            bases = list(map(uploaded, host))
             try:
                 orders = self._gradients(bases)
             except tv.UnsupportedError as error:
@@ -81,6 +81,14 @@ class GradientTrial:
                     self._compare(order, at, gradients[at], host[at])
             for number, pair in enumerate(zip(bases, host), 1):
                 compare(f"the storage of tensor {number} after the gradient", *pair)
+
+    def run_on_other_values(self) -> Reader:
+        """Take the same derivatives elsewhere, and give a function that reads them."""
+        return reader_of(self._gradients([uploaded(np.roll(base, 1)) for base in self._point()]))
+
+    def _point(self) -> list[Array]:
+        bases, varied = enumerate(self.loss.bases), self.loss.varied
+        return [base.astype(self.dtype) if at in varied else base for at, base in bases]
 
     def _constant(self, values: Array) -> tv.Tensor:
         return tv.asarray(values, dtype=(FLOAT64 if self.dtype == FLOAT64 else FLOAT32).name)

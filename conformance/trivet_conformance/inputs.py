@@ -131,14 +131,18 @@ class Call:
             leaf for leaf in _leaves([*self.args, *self.kwargs.values()]) if isinstance(leaf, kind)
         ]
 
+    def other_bases(self) -> list[Array]:
+        """The inputs' storage with every element moved on by one, which keeps indices in range."""
+        return [np.roll(base, 1) for base in self.on_host().bases]
+
     def on_host(self, bases: Iterable[Array] | None = None) -> Arguments:
         """`bases` take the place of the inputs' own storage."""
-        make_base = np.copy if bases is None else _in_turn(bases)
+        make_base = np.copy if bases is None else in_turn(bases)
         return self.made(make_base, lambda x, base: x.view(np, base), lambda dtype: dtype)
 
     def on_device(self, bases: Iterable[tv.Tensor] | None = None) -> Arguments:
         """With tensors on the current backend."""
-        make_base = _uploaded if bases is None else _in_turn(bases)
+        make_base = uploaded if bases is None else in_turn(bases)
         return self.made(make_base, lambda x, base: x.view(tv, base), own_dtype)
 
     def made(
@@ -167,12 +171,12 @@ def _leaves(values: Iterable[Any]) -> Iterator[Any]:
         yield from _leaves(value) if isinstance(value, tuple | list) else [value]
 
 
-def _in_turn(bases: Iterable[Any]) -> Callable[[Array], Any]:
+def in_turn(bases: Iterable[Any]) -> Callable[[Array], Any]:
     supply = iter(bases)
     return lambda _: next(supply)
 
 
-def _uploaded(base: Array) -> tv.Tensor:
+def uploaded(base: Array) -> tv.Tensor:
     return tv.asarray(base, dtype=own_dtype(base.dtype))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,10 +11,10 @@ import numpy as np
 import trivet as tv
 from trivet_conformance.comparison import Mismatch, compare_arrays, compare_error
 from trivet_conformance.expectations import Raises
-from trivet_conformance.inputs import LAYOUTS, Arguments, Call, own_dtype
+from trivet_conformance.inputs import LAYOUTS, Arguments, Call, in_turn, own_dtype
 from trivet_conformance.oracle import COMPLEX64, Array, DType
 from trivet_conformance.spec import Function
-from trivet_conformance.trial import MOST_ELEMENTS_TO_OVERWRITE, no_warnings
+from trivet_conformance.trial import MOST_ELEMENTS_TO_OVERWRITE, Reader, no_warnings
 
 _VIEWS = ("reshape", "permute", "broadcast", "slice")
 _WRITES = ("write_slice", "scatter")
@@ -48,18 +49,27 @@ class PrimitiveTrial:
         with no_warnings():
             return self._check_on(tv.get_backend().backend, host, expected)
 
-    def _check_on(self, backend: Any, host: Arguments, expected: Any) -> float:
-        given = self.call.made(
-            lambda base: backend.from_host(base, False),
+    def run_on_other_values(self) -> Reader:
+        """Make a call of the same kind, and give a function that reads its result."""
+        backend = tv.get_backend().backend
+        result = self._run(backend, self._arguments(backend, in_turn(self.call.other_bases())))
+        return lambda: [backend.to_host(result)]
+
+    def _arguments(self, backend: Any, values_for: Callable[[Array], Array]) -> Arguments:
+        return self.call.made(
+            lambda base: backend.from_host(values_for(base), False),
             lambda x, base: LAYOUTS[x.layout].primitive(backend, base, x.shape),
             own_dtype,
         )
-        args = [_operand(backend, arg) if type(arg) is Operand else arg for arg in given.args]
 
-        def run() -> Any:
-            if self.function:
-                return self.function(backend, *args)
-            return getattr(backend, self.name)(*args)
+    def _run(self, backend: Any, given: Arguments) -> Any:
+        args = [_operand(backend, arg) if type(arg) is Operand else arg for arg in given.args]
+        if self.function:
+            return self.function(backend, *args)
+        return getattr(backend, self.name)(*args)
+
+    def _check_on(self, backend: Any, host: Arguments, expected: Any) -> float:
+        given = self._arguments(backend, lambda base: base)
 
         def compare_inputs(when: str) -> None:
             for number, (base, values) in enumerate(zip(given.bases, host.bases), 1):
@@ -69,14 +79,14 @@ class PrimitiveTrial:
 
         if isinstance(expected, Raises):
             try:
-                backend.to_host(run())
+                backend.to_host(self._run(backend, given))
             except tv.UnsupportedError:
                 raise
             except Exception as error:
                 compare_error(error, expected)
                 return 0.0
             raise Mismatch(f"expected {expected.kind.__name__}: {expected.text}\ngot no error")
-        result = run()
+        result = self._run(backend, given)
         values = backend.to_host(result)
         ulps = compare_arrays("the result", values, expected)
         compare_inputs("after the call")

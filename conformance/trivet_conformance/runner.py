@@ -50,13 +50,14 @@ def _attempt(case: Case) -> Result:
     if lacking := sorted(dtype.name for dtype in dtypes if not holds(dtype)):
         return Result(case.id, Outcome.UNSUPPORTED, f"the device does not have {lacking[0]}")
     try:
-        return Result(case.id, Outcome.PASSED, ulps=trial.check())
+        return Result(case.id, Outcome.PASSED, ulps=case.check(trial))
     except tv.UnsupportedError as error:
         if not _LACKS_64_BITS.search(str(error)) or not have_room(*dtypes):
             return Result(case.id, Outcome.UNSUPPORTED, str(error))
         problem, ulps = f"nothing in this call asks for 64 bits, yet it raised\n{error}", None
     except Mismatch as error:
-        problem, ulps = f"{error}{_inputs_at_the_worst(error, trial.call)}", error.ulps
+        problem = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        problem, ulps = problem + _inputs_at_the_worst(error, trial.call), error.ulps
     except Exception:
         problem, ulps = traceback.format_exc().rstrip(), None
     # An index error that is still waiting on the device would fail the next case too.

@@ -40,7 +40,7 @@ class Suite:
             hint = "" if self.full else "; some need full=True"
             raise ValueError(f"{self.device} has no case {case_id!r}{hint}")
         with on_device(case := self.cases[case_id], self.device):
-            case.trial().check()
+            case.check(case.trial())
 
     def script(self, case_id: str) -> str:
         """Lines that call `check`. They expect a suite's own specs in a variable `specs`."""

@@ -11,6 +11,7 @@ from trivet_conformance.oracle import (
     COMPLEXES,
     FLOAT32,
     HALVES,
+    INEXACT,
     Array,
     DType,
     float_limits,
@@ -152,6 +153,19 @@ def sizes(x: Any) -> Array:
 def long_sum(values: Any, dtype: DType) -> Near:
     """For a sum of positive terms that is too long to be added one at a time."""
     return accumulated(values, dtype, drift(BLOCKED_SUM_STEPS, values, dtype))
+
+
+def repeated(values: Array) -> Near | Array:
+    """For a call beside an earlier one like it, whose condition no reference tells.
+
+    Half the digits of the largest value must agree, since a warm call may round in another way.
+    """
+    if values.dtype not in INEXACT:
+        return values
+    wide = precise(values)
+    largest = np.abs(np.nan_to_num(wide, posinf=0, neginf=0) / 2).max(initial=0)
+    allowed = largest * (2 * float(float_limits(values.dtype).eps) ** 0.5)
+    return Near(wide, values.dtype, allowed, False)
 
 
 def slope(terms: Array, dtype: DType) -> float:

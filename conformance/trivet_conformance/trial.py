@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,14 +13,15 @@ import numpy as np
 import trivet as tv
 from trivet_conformance.comparison import Mismatch, compare, compare_error
 from trivet_conformance.expectations import Raises, on_a_narrow_device
-from trivet_conformance.inputs import Arguments, Call
-from trivet_conformance.oracle import DType
+from trivet_conformance.inputs import Arguments, Call, uploaded
+from trivet_conformance.oracle import Array, DType
 from trivet_conformance.spec import Function
 
 # Aliasing does not depend on size, and a write is one more kernel.
 MOST_ELEMENTS_TO_OVERWRITE = 64
 
 Aliasing = Literal["none", "as-reference", "unchecked"]
+Reader = Callable[[], list[Array]]
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class Trial:
                 _compare_inputs("after a write to the result", device, host)
             return ulps
 
+    def run_on_other_values(self) -> Reader:
+        """Make a call of the same kind, and give a function that reads its results."""
+        device = self.call.on_device(map(uploaded, self.call.other_bases()))
+        return reader_of(device.pass_to(self.function), device.bases)
+
     def _check_refusal(self, device: Arguments, expected: Raises) -> None:
         try:
             result = device.pass_to(self.function)
@@ -84,6 +90,10 @@ class Trial:
             expected[...] = new
         result[...] = new
         return True
+
+
+def reader_of(*results: Any) -> Reader:
+    return lambda: [x.numpy() for x in tv.tree_leaves(results) if isinstance(x, tv.Tensor)]
 
 
 def _compare_inputs(when: str, device: Arguments, host: Arguments) -> None:
