@@ -31,7 +31,7 @@ def test_the_tutorials_backend(steps, failing):
     first, *methods = TUTORIAL[:steps]
     exec(first + textwrap.indent("".join(methods), "    "), module)
     device = tv.Device("abacus", "cpu", module["AbacusBackend"]("cpu"))
-    (report,) = run_suite(device, patterns=["reshape/", "floor/"]).devices
+    (report,) = run_suite(device, patterns=["reshape/", "floor/", "/sum/any/"]).devices
     failed = [result.id for result in report.results if result.outcome is Outcome.FAILED]
     assert report.problem is None
     assert bool(failed) == failing

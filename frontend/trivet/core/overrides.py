@@ -12,7 +12,7 @@ from trivet.core.device import Kind
 from trivet.core.dispatch import call, record_library_call, run
 from trivet.core.layout import Shape
 from trivet.core.profiling import active_profiles
-from trivet.core.rehearsal import active_rehearsal
+from trivet.core.rehearsal import Held, active_rehearsal
 from trivet.core.tape import (
     RULES,
     alias,
@@ -86,6 +86,8 @@ def call_for_several(name: str, types: Types, *args: Any) -> tuple[Tensor, ...] 
     elif (arrays := call(name, native, *types[0], args)._data) is NotImplemented:
         results = None
     else:
+        if type(arrays) is Held:
+            arrays = arrays.rehearsal.unpack(arrays)
         results = tuple([wrap(array, *own_type) for array, own_type in zip(arrays, types)])
     if is_recorded and results is not None:
         record(name, args, results)
@@ -119,7 +121,7 @@ def ask(name: str, x: Tensor) -> bool | None:
     if (native := find_override(name, x._kind)) is None:
         return None
     if rehearsal := active_rehearsal.get():
-        native = functools.partial(rehearsal.call, native)
+        native = functools.partial(rehearsal.ask, native)
     answer = run(native, (x,), x._kind)
     return None if answer is NotImplemented else answer
 

@@ -52,7 +52,7 @@ class Rehearsal:
         if type(item) is Held:
             reads.append(item.variable)
             return item.variable
-        if type(item) is list:
+        if _is_list_of_held(item):
             return f"[{', '.join([self.spell(part, reads) for part in item])}]"
         return self._source.name(item)
 
@@ -62,18 +62,28 @@ class Rehearsal:
         return _Line(f"{self._source.name(function)}({spelled})", reads)
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Run a backend's function, which gives arrays, a bool, or `NotImplemented`."""
+        """Run a backend's function, which may decline. Its result is held whole, and unseen."""
         result = function(*map(_arrays, args))
         code, reads = self._spell_call(function, args)
         if result is NotImplemented or type(result) is bool:
             self._lines.append(_Line(f"if {code} is not {result}: return", reads))
             return result
-        whole = self._hold(result)
-        line = f"if ({whole.variable} := {code}) is NotImplemented: return"
-        self._lines.append(_Line(line, reads))
-        if not isinstance(result, tuple):
-            return whole
-        parts = tuple(map(self._hold, result))
+        held = self._hold(result)
+        self._lines.append(
+            _Line(f"if ({held.variable} := {code}) is NotImplemented: return", reads)
+        )
+        return held
+
+    def ask(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Run a function whose answer, a bool or `NotImplemented`, decides what happens next."""
+        answer = function(*map(_arrays, args))
+        code, reads = self._spell_call(function, args)
+        self._lines.append(_Line(f"if {code} != {self._source.name(answer)}: return", reads))
+        return answer
+
+    def unpack(self, whole: Held) -> list[Held]:
+        """The arrays of a function that is known to have several results."""
+        parts = list(map(self._hold, whole.array))
         names = ", ".join([part.variable for part in parts])
         self._lines.append(_Line(f"[{names}] = {whole.variable}", [whole.variable]))
         return parts
@@ -89,13 +99,10 @@ class Rehearsal:
 
     def finish(self, build: Callable[..., Any] | None, results: Sequence[Tensor]) -> Any:
         """The function. It returns `build(*results)`, or without `build` the one result."""
-        reads: list[str] = []
-        made = [
-            f"{self._source.name(wrap)}({self.spell([x._data, x._shape, x._kind], reads)[1:-1]})"
-            for x in results
-        ]
+        calls = [self._spell_call(wrap, (x._data, x._shape, x._kind)) for x in results]
+        made = [call.code for call in calls]
         value = made[0] if build is None else f"{self._source.name(build)}({', '.join(made)})"
-        backwards, needed = [f"return {value}"], set(reads)
+        backwards, needed = [f"return {value}"], {name for call in calls for name in call.reads}
         for line in reversed(self._lines):
             # An array is let go after its last use, which keeps the peak of memory low.
             backwards += [f"del {name}" for name in sorted(set(line.reads) - needed)]
@@ -106,7 +113,12 @@ class Rehearsal:
         return self._source.function()
 
 
+def _is_list_of_held(item: Any) -> bool:
+    """Any other list is a constant, such as a backend's own operand for a Python number."""
+    return type(item) is list and Held in map(type, item)
+
+
 def _arrays(item: Any) -> Any:
-    if type(item) is list:
+    if _is_list_of_held(item):
         return list(map(_arrays, item))
     return item.array if type(item) is Held else item
