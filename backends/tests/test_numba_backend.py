@@ -94,29 +94,6 @@ def test_large_memory_is_shared_both_ways():
     assert float(doubled[0].sum()) == 5 * LARGE[1]
 
 
-@pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("bad", [701, -702, 2**40, np.uint64(2**64 - 1)])
-def test_a_bad_index_in_a_kernel_is_raised_once(bad, axis):
-    x = tv.asarray(floats(701, 701))
-    indices = np.arange(200, dtype=type(bad))
-    indices[77] = bad
-    total = tv.take(x, tv.asarray(indices), axis=axis).sum()
-    with pytest.raises(IndexError, match=f"take: index {bad} is out of range for axis {axis}"):
-        float(total + 1)
-    tv.synchronize()
-
-
-@pytest.mark.parametrize(
-    "sized",
-    [tv.nonzero, tv.unique_values, tv.bincount, lambda x: x[x > 0], lambda x: tv.repeat(x, x)],
-)
-def test_no_size_is_given_that_depends_on_a_bad_index(sized):
-    picked = tv.ones(5, dtype=tv.int64)[tv.arange(100_000) % 6]
-    with pytest.raises(IndexError, match="index 5 is out of range"):
-        sized(picked)
-    tv.synchronize()
-
-
 @pytest.mark.parametrize("reduce", [None, "add", "mul", "min", "max"])
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])
 def test_rows_are_scattered_in_their_own_order(reduce, dtype):

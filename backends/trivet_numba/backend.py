@@ -28,7 +28,7 @@ from trivet.backend import (
     Scalar,
     Shape,
 )
-from trivet.fusion import BorrowingBackend, FusingBackend, Lazy, reported_call
+from trivet.fusion import BorrowingBackend, FusingBackend, Lazy, note_bounds, reported_call
 from trivet_numba import allocation, scatter
 from trivet_numba.generator import NumbaGenerator
 from trivet_numpy.backend import NumPyBackend
@@ -46,6 +46,7 @@ _MOST_FUSED_PARTS = 8
 _BORROWED = (
     "complex_", "fft_", "linalg_", "column_turns", "eigenvalue_order", "conv2d", "sort", "topk",
     "searchsorted", "isin", "grouped", "run_", "true_positions", "bincount", "repeat", "pad",
+    "counted_",
 )  # fmt: skip
 # Those that may not decline, or that write.
 _NOT_WRAPPED = ("_in_place", "_casting", "write_converted")
@@ -136,8 +137,7 @@ class NumbaBackend(BorrowingBackend):
     def __init__(self, device: str) -> None:
         self.threshold = _threshold()
         """Work on this many elements or more goes to kernels."""
-        self._kernels = NumbaGenerator()
-        self.start(self._kernels)
+        self.start(NumbaGenerator())
         self.overrides = {
             name: functools.partial(
                 self.call_library if name.startswith(_BORROWED) else self._if_small, name, native
@@ -145,11 +145,6 @@ class NumbaBackend(BorrowingBackend):
             for name, native in _LIBRARY.overrides.items()
             if not name.endswith(_NOT_WRAPPED)
         } | {
-            **{
-                name: functools.partial(self._counted, name, native)
-                for name, native in _LIBRARY.overrides.items()
-                if name.startswith("counted_")
-            },
             "threefry": self._threefry,
             "random_words": self._random_words,
             "write_broadcast": self._write_broadcast,
@@ -208,13 +203,6 @@ class NumbaBackend(BorrowingBackend):
             return NotImplemented
         return self.call_library(name, native, *args)
 
-    def _counted(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
-        """Its result's size is a read of the values."""
-        results = self.call_library(name, native, *args)
-        if self._kernels.errors:
-            self._raise_if_bad()
-        return results
-
     def _write_masked_in_place(self, x: Array, *rest: Array) -> Any:
         name = "write_masked_in_place"
         if type(x) is Lazy:
@@ -242,25 +230,8 @@ class NumbaBackend(BorrowingBackend):
 
     # Reading and sharing
 
-    def _raise_if_bad(self) -> None:
-        """Raise, once, for a bad index that a kernel has met."""
-        with self._recorder.lock:
-            found = list(self._kernels.errors.values())
-            self._kernels.errors.clear()
-        for other in found[1:]:
-            found[0].add_note(f"Also: {other}")
-        if found:
-            raise found[0]
-
-    def synchronize(self) -> None:
-        super().synchronize()
-        self._raise_if_bad()
-
     def to_host(self, x: Array) -> NDArray[Any]:
-        array = self.for_library(x)
-        if self._kernels.errors:
-            self._raise_if_bad()
-        return _LIBRARY.to_host(array)
+        return _LIBRARY.to_host(self.for_library(x))
 
     def from_host(self, array: NDArray[Any], donate: bool) -> Array:
         if (
@@ -282,9 +253,7 @@ class NumbaBackend(BorrowingBackend):
         return super().pin(x) if type(x) is Lazy else _LIBRARY.pin(x)
 
     def export(self, x: Array, base: Array) -> Any:
-        arrays = self.for_library([x, base])
-        self._raise_if_bad()
-        return _LIBRARY.export(*arrays)
+        return _LIBRARY.export(*self.for_library([x, base]))
 
     def is_out_of_memory(self, error: Exception) -> bool:
         if isinstance(error, MemoryError):
@@ -350,6 +319,12 @@ class NumbaBackend(BorrowingBackend):
         if self.suits_library((x, *indices), size):
             return self.call_library("gather", _LIBRARY.gather, x, list(indices), axis, checks)
         return super().gather(self.lazy(x), list(map(self.lazy, indices)), axis, checks)
+
+    def argsort(self, x: Array, axis: int) -> Array:
+        order = self.call_library("argsort", _LIBRARY.argsort, x, axis)
+        if type(order) is Lazy:
+            note_bounds(order.node, (0, order.node.shape[axis] - 1))
+        return order
 
     def write_slice(self, x: Array, box: Box, value: Array) -> Array:
         if type(x) is not Lazy:
@@ -434,7 +409,6 @@ class NumbaBackend(BorrowingBackend):
     broadcast = _view("broadcast")
     slice = _view("slice")
     matmul = _in_library("matmul")
-    argsort = _in_library("argsort")
     real = _in_library("real")
     imag = _in_library("imag")
     make_complex = _in_library("make_complex")

@@ -6,7 +6,7 @@ import ctypes
 import functools
 from collections.abc import Collection, Sequence
 
-from trivet.backend import DType, IndexCheck, Scalar
+from trivet.backend import DType, Scalar
 from trivet.fusion import Kernel, Launch, Program
 from trivet_numba import allocation
 from trivet_numba.compiler import address_of, define
@@ -23,12 +23,8 @@ class NumbaGenerator:
     adapted = staticmethod(adapted)
     allocate = staticmethod(allocation.allocate)
 
-    def __init__(self) -> None:
-        self.errors: dict[IndexCheck, Exception] = {}
-        """For bad indices that kernels have met, and that nobody has been told of."""
-
     def compile(self, kernel: Kernel) -> Program:
-        return _Program(kernel, self.errors)
+        return _Program(kernel)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -38,30 +34,23 @@ def _address(source: str) -> int:
 
 
 class _Program:
-    def __init__(self, kernel: Kernel, errors: dict[IndexCheck, Exception]) -> None:
-        self.kernel, self.errors = kernel, errors
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
         self.source = render(kernel)
         self.address = _address(self.source)
 
     def bind(self, sizes: Sequence[int]) -> Launch:
-        kernel, errors = self.kernel, self.errors
+        kernel = self.kernel
         rows = sizes[kernel.kept_count.position]
         part_length = sizes[(kernel.part_length or kernel.reduced_count).position]
-        clean_words = [0] * kernel.reports
-        formats = "q" * len(clean_words) + "Q" * len(kernel.buffers)
+        formats = "Q" * len(kernel.buffers)
         formats += "".join(map(packing, kernel.scalars)) + "q" * len(sizes)
         rows_each = rows_in_a_task(kernel.rows, part_length)
         job = Job(self.address, formats, rows, rows_each, kernel.parts(sizes))
 
-        def launch(
-            addresses: list[int], scalars: list[Scalar], checks: list[tuple[IndexCheck, DType]]
-        ) -> None:
+        def launch(addresses: list[int], scalars: list[Scalar], _: object) -> None:
             if kernel.flag is not None:
                 ctypes.memset(addresses[kernel.instructions[-1].detail], kernel.flag, 1)
-            words = job.run(*clean_words, *addresses, *scalars, *sizes)
-            for at, (check, dtype) in enumerate(checks, -len(formats)):
-                if index := words[at]:
-                    is_unsigned = dtype.category == "unsigned"
-                    errors[check] = check.error(index % 2**64 if is_unsigned else index)
+            job.run(*addresses, *scalars, *sizes)
 
         return launch

@@ -14,9 +14,11 @@ from torch import Tensor
 
 from trivet.backend import DTYPES, Axes, Checks, DType, LibraryBackend, Reduce, Scalar
 from trivet_torch import (
+    autocast,
     boxes,
     casting,
     creation,
+    devices,
     division,
     elementwise,
     fft,
@@ -24,7 +26,6 @@ from trivet_torch import (
     in_place,
     linalg,
     nn,
-    precision,
     products,
     random,
     rearranging,
@@ -50,12 +51,6 @@ _OUT_OF_MEMORY = (
     "out of memory",
     "CUBLAS_STATUS_ALLOC_FAILED",
 )
-
-# CUDA's autocast gives float32 for half types in these. The CPU's leaves them alone.
-_AUTOCAST_PRIMITIVES = ("exp", "expm1", "log", "log1p", "pow", "atan2")
-_AUTOCAST_OVERRIDES = (
-    "acos", "asin", "cosh", "log10", "log2", "reciprocal", "sinh", "tan", "trace",
-)  # fmt: skip
 
 # The narrowest dtype in which the CPU's `erf` is not a polynomial that is wrong near zero.
 _CPU_ERF_DTYPE = torch.float32 if torch._C.has_mkl else torch.float64
@@ -138,16 +133,20 @@ class TorchBackend(LibraryBackend):
                 "vector_matmul": products.vector_matmul,
                 **nn.CPU_OVERRIDES,
             }
-        else:
-            for name in _AUTOCAST_PRIMITIVES:
-                setattr(self, name, precision.without_cuda_autocast(getattr(self, name)))
-            for name in _AUTOCAST_OVERRIDES:
-                self.overrides[name] = precision.without_cuda_autocast(self.overrides[name])
+        autocast.shield(self)
 
     @classmethod
     def devices(cls) -> Sequence[str]:
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         return (*[f"cuda:{number}" for number in range(count)], "cpu")
+
+    @classmethod
+    def current_device_number(cls, kind: str) -> int | None:
+        return devices.current_gpu()
+
+    @property
+    def defers_index_errors(self) -> bool:  # type: ignore[override]
+        return not self.on_host
 
     def synchronize(self) -> None:
         wait_for(self.device)
@@ -188,7 +187,7 @@ class TorchBackend(LibraryBackend):
         return x.item() if self.on_host else self.to_host(x).item()
 
     def dlpack_device(self) -> tuple[int, int]:
-        return (1, 0) if self._is_cpu else (2, self.device.index)
+        return devices.dlpack_device(self.device)
 
     def from_dlpack(self, foreign: Any) -> Tensor:
         # torch has the producer make the current stream wait for the data.

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from trivet.backend import DTYPES, BackendError, DType, Replay
+from trivet.backend import DTYPES, BackendError, DType
 from trivet.fusion import (
     BorrowingBackend,
     FusingBackend,
@@ -89,6 +89,7 @@ def _fused_if_real(name: str) -> Any:
 
 class TritonBackend(BorrowingBackend):
     dtypes = DTYPES
+    defers_index_errors = True
 
     def __init__(self, device: str) -> None:
         self._library = TorchBackend(device)
@@ -104,6 +105,10 @@ class TritonBackend(BorrowingBackend):
     @classmethod
     def devices(cls) -> Sequence[str]:
         return TorchBackend.devices()
+
+    @classmethod
+    def current_device_number(cls, kind: str) -> int | None:
+        return TorchBackend.current_device_number(kind)
 
     @classmethod
     def default_device(cls) -> str:
@@ -163,11 +168,6 @@ class TritonBackend(BorrowingBackend):
         elif result is not NotImplemented:
             recording.is_spoilt = True
         return result
-
-    def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
-        # Under autocast, library calls that were recorded would decline.
-        direct, is_autocasting = super().capture(replay, written), torch._C._is_any_autocast_enabled
-        return lambda state, numbers: (replay if is_autocasting() else direct)(state, numbers)
 
     def dlpack_device(self) -> tuple[int, int]:
         return self._library.dlpack_device()

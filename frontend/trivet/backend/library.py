@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trivet.backend.protocol import Backend
-from trivet.core.dtypes import DType, float32, int32, int64
+from trivet.core.dtypes import DType, default_int, float32
 from trivet.core.errors import IndexCheck
 from trivet.core.layout import WHOLE, Axes, Box, Shape
 from trivet.core.primitives import Checks, check_host_indices
@@ -164,7 +164,12 @@ class LibraryBackend(Backend[Any]):
 
     @property
     def _index_dtype(self) -> DType:
-        return int64 if int64 in self.dtypes else int32
+        return default_int(self.dtypes)
+
+    def _as_positions(self, x: Any) -> Any:
+        """A library may count in a wider integer than its device declares."""
+        is_default = x.dtype == self.native_dtype(self._index_dtype)
+        return x if is_default else self.convert(x, self._index_dtype)
 
     def checked_index(self, index: Any, check: IndexCheck | None) -> Any:
         """`index` in the default integer and in `range(check.size)`; it raises for a bad one."""
@@ -217,7 +222,7 @@ class LibraryBackend(Backend[Any]):
         return (self.xp.all if self.dtype_of(x).is_bool else self.xp.min)(x, axis=axes)
 
     def argmax(self, x: Any, axis: int) -> Any:
-        return self.xp.argmax(x, axis=axis)
+        return self._as_positions(self.xp.argmax(x, axis=axis))
 
     def cumsum(self, x: Any, axis: int) -> Any:
         xp, shape = self.xp, tuple(x.shape)
@@ -235,4 +240,4 @@ class LibraryBackend(Backend[Any]):
         return self.xp.cumulative_prod(x, axis=axis, dtype=x.dtype)
 
     def argsort(self, x: Any, axis: int) -> Any:
-        return self.xp.argsort(x, axis=axis, stable=True)
+        return self._as_positions(self.xp.argsort(x, axis=axis, stable=True))

@@ -66,6 +66,12 @@ class Backend(Protocol[A]):
     deferred: bool = False
     """Whether primitives only record work. Such a backend reports its own launches to `profile`."""
 
+    defers_index_errors: bool = False
+    """Whether a lookup may return before its indices are checked, to spare a wait for the device.
+
+    Then every read of an array that derives from a bad lookup must raise its error.
+    """
+
     # Optional: devices and execution
 
     def __init__(self, device: str) -> None:
@@ -74,13 +80,24 @@ class Backend(Protocol[A]):
 
     @classmethod
     def devices(cls) -> Sequence[str]:
-        """The devices on this machine, best first. A user's `gpu` means the first `gpu:N`."""
+        """The devices on this machine, best first.
+
+        A user's `gpu` means the current `gpu:N`, or else the first.
+        """
         return ("cpu",)
 
     @classmethod
     def default_device(cls) -> str:
         """The device that the backend's name alone means. It may raise `BackendError`."""
         return cls.devices()[0]
+
+    @classmethod
+    def current_device_number(cls, kind: str) -> int | None:
+        """The `N` of `gpu:N` that is current in this thread, if the library has such a setting.
+
+        A user's `gpu` then means that device, and so does the backend's name if its default is one.
+        """
+        return None
 
     def scalar(self, value: Scalar, dtype: DType) -> A:
         """A Python number, for use only as an elementwise operand beside a real array."""
@@ -367,7 +384,7 @@ class Backend(Protocol[A]):
 
         The indices have any integer dtypes and one rank, and broadcast together. One whose check
         is None lies in `range(size)`. Others may be negative, or bad: raise `check.error(index)`,
-        now or from the next `to_host` or `synchronize`.
+        at once unless the backend `defers_index_errors`.
         """
 
     # Along axes. A reduction removes the axes that it is given, and gets at least one.

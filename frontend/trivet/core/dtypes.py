@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import importlib
+from collections.abc import Collection
 from typing import Any, Literal
 
 import numpy as np
@@ -97,6 +98,11 @@ def part_of(dtype: DType) -> DType:
 def complex_for(dtype: DType) -> DType:
     """The smallest complex dtype that holds this one."""
     return complex128 if part_of(smallest_float(dtype)) is float64 else complex64
+
+
+def default_int(held: Collection[DType]) -> DType:
+    """The default integer of a device that holds these dtypes."""
+    return int64 if int64 in held else int32
 
 
 def widened(dtype: DType) -> DType:

@@ -6,6 +6,7 @@ into kernels and describes each as a `Kernel`. A `Generator` renders and launche
 
 from trivet.core.layout import Layout
 from trivet.fusion.backend import FusingBackend
+from trivet.fusion.bounds import note_bounds
 from trivet.fusion.generator import Generator, Launch, Memory, Program
 from trivet.fusion.graph import COMBINERS, identity
 from trivet.fusion.interrupts import uninterrupted
@@ -31,5 +32,5 @@ __all__ = [
     "COMBINERS", "KEPT", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend", "Generator",
     "Instruction", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
     "Recording", "Size", "Stage", "Tiling", "Writer", "axes_of", "identity", "may_round",
-    "reported_call", "spell_number", "uninterrupted",
+    "note_bounds", "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip

@@ -8,7 +8,7 @@ from typing import Any
 
 from trivet.backend.protocol import Backend, Replay
 from trivet.core import dtypes
-from trivet.core.dtypes import DType
+from trivet.core.dtypes import DType, default_int
 from trivet.core.errors import IndexCheck
 from trivet.core.layout import Axes, Box, Layout, Shape, box_along
 from trivet.core.primitives import Checks, Reduce
@@ -18,6 +18,7 @@ from trivet.fusion.capture import Capture
 from trivet.fusion.freezing import Freezer
 from trivet.fusion.generator import Generator, Memory
 from trivet.fusion.graph import Node
+from trivet.fusion.index_checks import IndexChecker
 from trivet.fusion.recorder import Lazy, Recorder
 from trivet.fusion.recording import Place, Recording, active_recording
 from trivet.fusion.scatter import Scatters
@@ -56,7 +57,8 @@ class FusingBackend(Backend[Lazy]):
     """What lets a compiled function start all its launches at once, if the device can."""
 
     def start(self, generator: Generator) -> None:
-        self._recorder = Recorder(generator)
+        self._recorder = Recorder(generator, keeps_bounds=not self.defers_index_errors)
+        self._index_checker = IndexChecker(self._recorder, self.to_host)
         self._scatters = Scatters(self._recorder, self.argsort, self._checked)
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
@@ -199,7 +201,14 @@ class FusingBackend(Backend[Lazy]):
         return result
 
     def _checked(self, index: Lazy, check: IndexCheck | None) -> Node:
-        return self._recorder.watch(graph.checked(index.node, check)) if check else index.node
+        if check is None:
+            return index.node
+        if self.defers_index_errors:
+            return self._recorder.watch(graph.checked(index.node, check, reports=True))
+        if recording := self.recording:
+            recording.is_spoilt = True  # its launches would not check the next call's indices
+        self._index_checker.check(index.node, check)
+        return graph.checked(index.node, check, reports=False)
 
     def gather(self, x: Lazy, indices: Sequence[Lazy], axis: int, checks: Checks) -> Lazy:
         safe = list(map(self._checked, indices, checks))
@@ -223,7 +232,9 @@ class FusingBackend(Backend[Lazy]):
         return self._recorder.record(graph.reduce("min", x.node, axes))
 
     def argmax(self, x: Lazy, axis: int) -> Lazy:
-        return self._recorder.record(graph.cast(graph.argmax(x.node, axis), dtypes.int64))
+        return self._recorder.record(
+            graph.cast(graph.argmax(x.node, axis), default_int(self.dtypes))
+        )
 
     def _scan(self, kind: str, x: Node, axis: int) -> Node:
         size, is_last = x.shape[axis], math.prod(x.shape[axis + 1 :]) == 1

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Protocol
 
 from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
+from trivet.core.layout import Layout
 from trivet.core.scalars import Scalar
 from trivet.fusion.kernel import Kernel, Tiling
 
 Launch = Callable[[list[int], list[Scalar], list[tuple[IndexCheck, DType]]], None]
+Bounds = tuple[int, int]  # the least and the greatest
+
+NO_BOUNDS: Mapping[Layout | None, Bounds] = MappingProxyType({})
 
 
 class Memory:
     """One allocation on the device. `owner` keeps it alive, and is the generator's own business."""
 
-    __slots__ = ("__weakref__", "address", "is_shared", "named", "nbytes", "owner", "unread_at")
+    __slots__ = (
+        "__weakref__", "address", "bounds", "is_shared", "named", "nbytes", "owner", "unread_at",
+    )  # fmt: skip
 
     def __init__(self, owner: Any, address: int, nbytes: int) -> None:
         self.owner = owner
@@ -25,6 +32,7 @@ class Memory:
         self.named: Callable[[], object] | None = None
         self.is_shared = False  # with another library, which may write to it at any time
         self.unread_at = 0  # none of the first so many recorded values still reads it
+        self.bounds = NO_BOUNDS  # of its integers at some layouts, or under None of them all
 
 
 class Program(Protocol):

@@ -23,7 +23,7 @@ from trivet.core.layout import (
     without,
 )
 from trivet.core.scalars import Scalar
-from trivet.fusion.generator import Memory
+from trivet.fusion.generator import Bounds, Memory
 
 T = TypeVar("T")
 
@@ -37,8 +37,8 @@ class Node:
     """A value: in memory if its op is `stored`, and otherwise a recipe over its inputs."""
 
     __slots__ = (
-        "__weakref__", "address", "depth", "detail", "dtype", "inputs", "layout", "memory", "named",
-        "op", "reach", "runs", "shape",
+        "__weakref__", "address", "bounds", "depth", "detail", "dtype", "inputs", "layout",
+        "memory", "named", "op", "reach", "runs", "shape",
     )  # fmt: skip
 
     layout: Layout
@@ -55,6 +55,7 @@ class Node:
         self.detail = detail
         self.named: Callable[[], object] | None = None  # a weak reference to its Lazy
         self.runs = 0  # how often it has been computed without being stored
+        self.bounds: Bounds | None = None  # if its integers have been measured
         reach = depth = 0
         for source in inputs:
             if source.reach > reach:
@@ -208,9 +209,9 @@ def concat(parts: Sequence[Node], axis: int) -> Node:
     return Node("concat", tuple(shape), parts[0].dtype, tuple(parts), axis)
 
 
-def checked(index: Node, check: IndexCheck) -> Node:
+def checked(index: Node, check: IndexCheck, *, reports: bool) -> Node:
     """Indices that are safe to follow. The flag turns false once a kernel has reported on them."""
-    return Node("check", index.shape, index_dtype(check.size), (index,), (check, True))
+    return Node("check", index.shape, index_dtype(check.size), (index,), (check, reports))
 
 
 def in_range(index: Node, check: IndexCheck) -> Node:

@@ -13,7 +13,7 @@ from trivet.core.dtypes import DType
 from trivet.core.forking import fork_safe_lock
 from trivet.core.layout import Layout, Shape, row_major
 from trivet.fusion import graph
-from trivet.fusion.generator import Generator, Memory
+from trivet.fusion.generator import NO_BOUNDS, Generator, Memory
 from trivet.fusion.graph import FREE, VIEWS, Node, postorder, sources_of
 from trivet.fusion.plan import Plan, Planner
 from trivet.fusion.runner import Runner
@@ -82,10 +82,10 @@ def _is_abandoned(node: Node) -> bool:
 
 
 class Recorder:
-    def __init__(self, generator: Generator) -> None:
+    def __init__(self, generator: Generator, keeps_bounds: bool) -> None:
         self.lock = fork_safe_lock()
         self.generator = generator
-        self.runner = Runner(generator)
+        self.runner = Runner(generator, keeps_bounds)
         self._planner = Planner(generator)
         self._shortcuts = Shortcuts()
         self._fuses = os.environ.get("TRIVET_FUSION") != "0"
@@ -197,12 +197,13 @@ class Recorder:
     def writable(self, x: Lazy) -> Lazy:
         """`x` in memory that no pending work reads: its own, or a copy if that is the less work."""
         self.evaluate([x.node])
+        recorded = self.recorded()  # other threads may record readers from here on
         readers = self._readers({x.node.memory})
         if sum(math.prod(node.shape) for node in readers) > 2 * x.node.reach + _SMALL:
             x = self.record(graph.copy(x.node))
             readers = [x.node]
         self.evaluate(readers)
-        x.node.memory.unread_at = self.recorded()
+        x.node.memory.unread_at, x.node.memory.bounds = recorded, NO_BOUNDS
         return x
 
     def pin(self, x: Lazy) -> None:
@@ -210,6 +211,7 @@ class Recorder:
             self.evaluate([x.node])
             self.evaluate(self._readers({x.node.memory}))
             self._has_shared = x.node.memory.is_shared = True
+            x.node.memory.bounds = NO_BOUNDS
 
     def _readers(self, memories: set[Memory]) -> list[Node]:
         """The named pending values that read any of these."""

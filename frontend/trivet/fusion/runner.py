@@ -8,7 +8,8 @@ from typing import Any
 from trivet.core.dtypes import DType
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
 from trivet.fusion import graph
-from trivet.fusion.generator import Generator, Memory
+from trivet.fusion.bounds import known_bounds, note_bounds
+from trivet.fusion.generator import NO_BOUNDS, Bounds, Generator, Memory
 from trivet.fusion.graph import Node
 from trivet.fusion.interrupts import uninterrupted
 from trivet.fusion.plan import Plan, Step
@@ -17,7 +18,8 @@ from trivet.fusion.traffic import bytes_moved
 
 
 class Runner:
-    def __init__(self, generator: Generator) -> None:
+    def __init__(self, generator: Generator, keeps_bounds: bool) -> None:
+        self._keeps_bounds = keeps_bounds
         self._generator = generator
         self.allocated_bytes = 0
 
@@ -58,6 +60,11 @@ class Runner:
             for slot in step.finished:
                 slots[slot] = None
 
+    def _bounds_of_outputs(self, step: Step, slots: list[Any]) -> list[tuple[Node, Bounds]]:
+        """What the recipes of integers tell, for a later check of them as indices."""
+        nodes = [slots[slot] for slot, _, dtype, _ in step.outputs if dtype.is_integer]
+        return [(n, known) for n in nodes if n and (known := known_bounds(n)) != n.dtype.limits]
+
     def _launch(self, step: Step, slots: list[Any], fresh: dict[int, Memory]) -> None:
         for slot, _, dtype, count in step.outputs:
             if slot not in fresh:
@@ -67,14 +74,17 @@ class Runner:
             [slots[slot] for slot in step.scalars],
             [(slots[slot].detail[0], slots[slot].inputs[0].dtype) for slot in step.checks],
         )
+        bounds = self._bounds_of_outputs(step, slots) if self._keeps_bounds else ()
         step.launch(*arguments)
         # Nodes change only after the launch, so an interrupted plan leaves a working graph.
         for slot, layout, dtype, _ in step.outputs:
             if node := slots[slot]:
                 memory = node.store(fresh[slot], layout).memory
-                memory.named, memory.unread_at = node.named, 0
+                memory.named, memory.unread_at, memory.bounds = node.named, 0, NO_BOUNDS
             else:
                 slots[slot] = graph.stored(fresh[slot], layout, dtype)
+        for node, known in bounds:
+            note_bounds(node, known)
         if (recording := active_recording.get()) or active_profiles.get():
             memories = [slots[slot].memory for slot in step.buffers]
             moved = bytes_moved(step.kernel, step.sizes, memories)

@@ -43,6 +43,8 @@ def _inverted(x: Tensor) -> Tensor:
 
 
 def _clipped(x: Tensor, least: Tensor, greatest: Tensor) -> Tensor:
+    if x.dtype.is_integer:  # in a form whose range a lookup can tell
+        return minimum(maximum(x, least), greatest)
     x = where((x < least) | (least != least), least, x)
     return where((x > greatest) | (greatest != greatest), greatest, x)
 
