@@ -75,7 +75,7 @@ def satisfies(x: Tensor, condition: Callable[[Any], bool]) -> bool:
         return condition(item(x))
     read = x._kind.backend.item
     try:
-        return held.rehearsal.call(lambda array: condition(read(array)), held)  # type: ignore[no-any-return]
+        return held.rehearsal.ask(lambda array: condition(read(array)), held)
     except Exception as error:
         reraise(error, x.device)
 
