@@ -13,7 +13,7 @@ import pytest
 import safetensors.numpy
 
 import trivet as tv
-from trivet.core.dtypes import REAL_DTYPES
+from trivet.backend import DTYPES
 from trivet_conformance import usable_devices
 
 DEVICES = usable_devices()
@@ -52,7 +52,8 @@ def test_every_dtype_and_layout_loads_on_every_device(path, source):
     def views(x):
         return [x, x.T, x[::-1, ::2], x[1, 2, ...], x[:0]]
 
-    hosts = {d.name: (np.arange(12).reshape(3, 4) % 5).astype(d.numpy) for d in REAL_DTYPES}
+    values = np.arange(12).reshape(3, 4) % 5
+    hosts = {d.name: (values * (1 - 2j if d.is_complex else 1)).astype(d.numpy) for d in DTYPES}
     tv.save(path, {name: views(tv.asarray(host, device=source)) for name, host in hosts.items()})
     for target in DEVICES:
         loaded = tv.load(path, device=target)
@@ -97,6 +98,70 @@ def test_files_pass_to_and_from_other_tools(path):
     assert safetensors.numpy.load_file(path)["layers.0.w"].tolist() == [[0, 2], [1, 3]]
     safetensors.numpy.save_file({"a.b": np.ones(1, np.float16)}, path, metadata={"format": "pt"})
     assert plain(tv.load(path)) == (dict, [("a.b", ("float16", (1,), [1.0]))])
+
+
+def metadata_of(path):
+    with safetensors.safe_open(path, "numpy") as file:
+        return file.metadata()
+
+
+def test_a_file_has_the_format_that_accelerate_demands(path):
+    tv.save(path, {"w": tv.ones(1)})
+    assert metadata_of(path)["format"] == "pt"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "version", "stored"), [(tv.complex64, 1, [1 - 2j]), (tv.complex128, 2, [[1, -2]])]
+)
+def test_complex_numbers_as_other_tools_see_them(path, dtype, version, stored):
+    tv.save(path, {"z": tv.asarray([1 - 2j], dtype=dtype)})
+    assert safetensors.numpy.load_file(path)["z"].tolist() == stored
+    assert json.loads(metadata_of(path)["trivet"])["version"] == version
+
+
+def test_complex128_keeps_its_bits_and_all_its_dimensions(path):
+    values = np.array([complex(np.inf, -0.0), complex(-0.0, np.nan), 0.1 + 1e300j])
+    tv.save(path, tv.asarray(values.reshape((1,) * 31 + (3,))))
+    loaded = tv.load(path)
+    assert (loaded.ndim, loaded.numpy().tobytes()) == (32, values.tobytes())
+
+
+def test_any_byte_but_zero_is_true(path):
+    write_raw(path, "BOOL", [3], b"\0\2\xff")
+    assert tv.load(path)["x"].numpy().tobytes() == b"\0\1\1"
+
+
+def test_a_load_that_meets_a_save_gets_one_whole_file(path, monkeypatch):
+    safe_open, unsaved = safetensors.safe_open, [{"new": tv.ones(2, dtype=tv.int8)}]
+
+    def save_then_open(*args, **options):
+        if unsaved:
+            tv.save(path, unsaved.pop())
+        return safe_open(*args, **options)
+
+    tv.save(path, {"old": tv.zeros(9)})
+    monkeypatch.setattr(safetensors, "safe_open", save_then_open)
+    assert plain(tv.load(path)) == (dict, [("new", ("int8", (2,), [1, 1]))])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on memory")
+@pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_work_goes_on_after_a_load_ran_out_of_memory(path, limit):
+    size, small = 2**34, path.with_name("small")
+    header = json.dumps({"x": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}).encode()
+    path.write_bytes(struct.pack("<Q", len(header)) + header)
+    os.truncate(path, path.stat().st_size + size)  # which takes no room on the disk
+    tv.save(small, tv.arange(3))
+    code = (
+        "import resource, sys, trivet as tv\n"
+        f"resource.setrlimit(resource.{limit}, ({size // 2}, {size // 2}))\n"
+        "try: tv.load(sys.argv[1], device='numpy')\n"
+        "except MemoryError as error: print(isinstance(error, tv.TrivetError), error)\n"
+        "print(tv.load(sys.argv[2], device='numpy').tolist())"
+    )
+    done = subprocess.run([sys.executable, "-c", code, path, small], capture_output=True, text=True)
+    path.unlink()
+    assert (done.stdout, done.stderr) == (f"True load: {path}: out of memory\n[0, 1, 2]\n", "")
 
 
 def test_bfloat16_loads_in_a_fresh_process_without_torch(path):
@@ -178,7 +243,8 @@ def test_truncated_and_foreign_files_are_named(path):
 @pytest.mark.parametrize(
     ("outline", "text"),
     [
-        ('{"version": 2}', "format version 2.*upgrade"),
+        ('{"version": 3}', "format version 3.*upgrade"),
+        ('{"version": 2, "tree": {"complex": "x"}}', "damaged"),
         ("{", "damaged"),
         ("[]", "damaged"),
         ('{"version": 1, "tree": "y"}', "damaged"),
@@ -201,7 +267,6 @@ def test_what_no_tensor_can_hold_is_refused(path):
 def test_a_bad_tree_is_refused_before_anything_is_written(path):
     refusal(TypeError, "'a.0' must be a Tensor.*got float", tv.save, path, {"a": [1.0]})
     refusal(TypeError, "string or integer keys, got tuple", tv.save, path, {(): tv.ones(1)})
-    refusal(TypeError, "the tree is complex64", tv.save, path, tv.ones(1, dtype=tv.complex64))
     loop = []
     loop.append(loop)
     refusal(ValueError, "contains itself", tv.save, path, loop)
@@ -215,10 +280,8 @@ def test_an_empty_place_round_trips(tmp_path):
 
 def test_a_tensor_that_another_tool_added_is_not_dropped(tmp_path):
     outline = '{"version": 1, "tree": "a"}'
-    tv.save(tmp_path / "x", tv.ones(1))
-    with safetensors.safe_open(tmp_path / "x", "numpy") as file:
-        (key,) = file.metadata()
-    safetensors.numpy.save_file({"a": np.ones(1), "b": np.ones(1)}, tmp_path / "x", {key: outline})
+    arrays = {"a": np.ones(1), "b": np.ones(1)}
+    safetensors.numpy.save_file(arrays, tmp_path / "x", {"trivet": outline})
     with pytest.raises(ValueError, match="holds 'b', which the description of its tree leaves out"):
         tv.load(tmp_path / "x")
 

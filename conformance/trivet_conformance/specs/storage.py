@@ -9,7 +9,6 @@ import numpy as np
 
 import trivet as tv
 from trivet_conformance.inputs import Call, tensor
-from trivet_conformance.oracle import REAL_DTYPES
 from trivet_conformance.spec import Spec, everywhere, one_tensor, refuses
 
 
@@ -36,7 +35,7 @@ SPECS = [
     Spec(
         "load",
         np.copy,
-        everywhere(one_tensor, dtypes=REAL_DTYPES),
+        everywhere(one_tensor),
         function=_round_trip,
         gradient=None,
     ),

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from trivet.core.errors import TrivetError, TrivetTypeError, TrivetValueError
 from trivet.ops.arguments import describe
+from trivet.ops.permissions import copy_permissions
 
 FilePath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -73,15 +74,14 @@ def replacing(path: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix=".trivet-", dir=os.path.dirname(target)) as folder:
         draft = os.path.join(folder, "draft")
         open(draft, "xb").close()  # to learn the permissions of a new file
-        wanted = old or os.stat(draft)
+        fresh = os.stat(draft)
         yield draft
         with open(draft, "r+b") as written:
             os.fsync(written.fileno())
-        if old and hasattr(os, "chown"):
-            for owner in ((-1, old.st_gid), (old.st_uid, -1)):
-                with contextlib.suppress(OSError):  # only as far as this user may
-                    os.chown(draft, *owner)
-        os.chmod(draft, stat.S_IMODE(wanted.st_mode))
+        if old:
+            copy_permissions(target, old, draft)
+        else:
+            os.chmod(draft, stat.S_IMODE(fresh.st_mode))
         os.replace(draft, target)
 
 

@@ -6,10 +6,11 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trivet.core import dtypes, primitives
 from trivet.core.device import Device
@@ -18,28 +19,21 @@ from trivet.core.errors import (
     TrivetMemoryError,
     TrivetTypeError,
     TrivetValueError,
-    UnsupportedError,
 )
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import DeviceLike, Tensor
 from trivet.ops.arguments import as_device, describe, possible_shape
 from trivet.ops.conversion import convert
 from trivet.ops.files import FilePath, as_path, os_error, replacing
+from trivet.ops.safetensors_file import Entry, SafetensorsFile, open_safetensors
 
 __all__ = ["load", "save"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA_KEY = "trivet"
 _RESERVED_NAME = "__metadata__"
-_DTYPES = {
-    "BOOL": dtypes.bool,
-    **{f"I{bits}": dtype for bits, dtype in dtypes.SIGNED.items()},
-    **{f"U{bits}": dtype for bits, dtype in dtypes.UNSIGNED.items()},
-    "F16": dtypes.float16,
-    "BF16": dtypes.bfloat16,
-    "F32": dtypes.float32,
-    "F64": dtypes.float64,
-}
+# accelerate loads a file only if it claims to be PyTorch's, whose layout is the same.
+_FOR_OTHER_TOOLS = {"format": "pt"}
 
 
 def save(path: FilePath, tree: Any, /) -> None:
@@ -58,14 +52,25 @@ def save(path: FilePath, tree: Any, /) -> None:
     name = as_path("save", path)
     tensors: dict[str, Tensor] = {}
     try:
-        outline = json.dumps({"version": FORMAT_VERSION, "tree": _outline(tree, (), name, tensors)})
+        root = _outline(tree, (), name, tensors)
+        # A file has the oldest version that can hold it, so that more releases can read it.
+        version = 2 if any(x.dtype is dtypes.complex128 for x in tensors.values()) else 1
+        outline = json.dumps({"version": version, "tree": root})
     except RecursionError:
         raise TrivetValueError(f"save: {name}: the tree contains itself, or is too deep") from None
     refuse_tracked("save", *tensors.values())
+    with _reporting("save", name, "cannot be written"):
+        arrays = {key: _as_stored(x) for key, x in tensors.items()}
+        with replacing(name) as draft:
+            save_file(arrays, draft, metadata={_METADATA_KEY: outline, **_FOR_OTHER_TOOLS})
+
+
+def _as_stored(x: Tensor) -> NDArray[Any]:
     # The library writes an array's memory as it lies, whatever its strides.
-    arrays = {key: np.asarray(primitives.to_host(x), order="C") for key, x in tensors.items()}
-    with _reporting("save", name, "cannot be written"), replacing(name) as draft:
-        save_file(arrays, draft, metadata={_METADATA_KEY: outline})
+    array = np.asarray(primitives.to_host(x), order="C")
+    if x.dtype is dtypes.complex128:  # which the format lacks
+        return array.reshape(-1).view(np.float64).reshape(*x.shape, 2)
+    return array
 
 
 def _outline(node: object, route: tuple[object, ...], file: str, tensors: dict[str, Tensor]) -> Any:
@@ -76,14 +81,12 @@ def _outline(node: object, route: tuple[object, ...], file: str, tensors: dict[s
     if node is None:
         return None
     if isinstance(node, Tensor):
-        if node.dtype not in _DTYPES.values():
-            raise TrivetTypeError(f"{place} is {node.dtype}; save its real and imag apart")
         name, number = dotted if route else "tensor", 1
         while name in tensors or name == _RESERVED_NAME:
             number += 1
             name = f"{dotted}#{number}"
         tensors[name] = node
-        return name
+        return {"complex": name} if node.dtype is dtypes.complex128 else name
     if isinstance(node, Mapping):
         for key in node:
             if isinstance(key, bool) or not isinstance(key, str | int):
@@ -104,44 +107,45 @@ def load(path: FilePath, /, *, device: DeviceLike | None = None) -> Any:
     ...     tv.load(f"{folder}/x.safetensors", device="numpy").tolist()
     [0, 1, 2]
     """
-    from safetensors import safe_open
-
     name, target = as_path("load", path), as_device("load", device)
-    with _reporting("load", name, "is not a whole safetensors file"):
-        open(name, "rb").close()  # the library calls every failure to open a missing file
-        with safe_open(name, framework="numpy") as file:
-            keys, outline = file.keys(), (file.metadata() or {}).get(_METADATA_KEY)
-            if outline is None:
-                return {key: _read(file, key, name, target) for key in keys}
-            return _rebuilt(outline, name, set(keys), lambda key: _read(file, key, name, target))
+    with (
+        _reporting("load", name, "is not a whole safetensors file"),
+        open_safetensors(f"load: {name}", name) as file,
+    ):
+        if (outline := file.metadata.get(_METADATA_KEY)) is None:
+            return {key: _read(file, key, target) for key in sorted(file.entries)}
+        return _rebuilt(outline, file, target)
 
 
-def _read(file: Any, key: str, name: str, device: Device) -> Tensor:
-    entry, place = file.get_slice(key), f"load: {name}: {key!r}"
-    dtype = _DTYPES.get(entry.get_dtype())
-    if dtype is None:
-        raise UnsupportedError(f"{place} has dtype {entry.get_dtype()}, which trivet cannot load")
-    shape = possible_shape(place, tuple(entry.get_shape()))
-    host_dtype = dtype.numpy  # asking for bfloat16 teaches NumPy the name that the library uses
-    array = np.zeros(shape, host_dtype) if 0 in shape else file.get_tensor(key)
-    if dtype.is_bool:
-        array = np.asarray(array.view(np.uint8) != 0)  # backends rely on bytes of 0 and 1
+def _read(file: SafetensorsFile, key: str, device: Device, *, as_pairs: bool = False) -> Tensor:
+    place, (dtype, shape, _) = f"{file.place}: {key!r}", file.entries[key]
+    if as_pairs:
+        dtype, shape = dtypes.complex128, shape[:-1]
+    possible_shape(place, shape)
+    array = file.read(key).view(dtype.numpy).reshape(shape)
     if dtype not in device.dtypes:
         return convert(place, array, device)
     return primitives.from_host(array, device.kind(place, dtype), donate=True)
 
 
-def _rebuilt(outline: str, name: str, keys: set[str], read: Callable[[str], Tensor]) -> Any:
-    damaged = TrivetValueError(f"load: {name}: the description of its tree is damaged")
-    unread = set(keys)
+def _holds_pairs(entry: Entry) -> bool:
+    return entry.dtype is dtypes.float64 and entry.shape[-1:] == (2,)
+
+
+def _rebuilt(outline: str, file: SafetensorsFile, device: Device) -> Any:
+    damaged = TrivetValueError(f"{file.place}: the description of its tree is damaged")
+    entries, unread = file.entries, set(file.entries)
 
     def build(node: object) -> Any:
         match node:
             case None:
                 return None
-            case str() if node in keys:
-                unread.discard(node)
-                return read(node)
+            case str(key) if key in entries:
+                unread.discard(key)
+                return _read(file, key, device)
+            case {"complex": str(key)} if key in entries and _holds_pairs(entries[key]):
+                unread.discard(key)
+                return _read(file, key, device, as_pairs=True)
             case {"list": list(items)}:
                 return list(map(build, items))
             case {"tuple": list(items)}:
@@ -160,14 +164,14 @@ def _rebuilt(outline: str, name: str, keys: set[str], read: Callable[[str], Tens
         match json.loads(outline):
             case {"version": int(version)} if version > FORMAT_VERSION:
                 raise TrivetValueError(
-                    f"load: {name} has format version {version}, and this trivet reads up to "
+                    f"{file.place} has format version {version}, and this trivet reads up to "
                     f"{FORMAT_VERSION}; upgrade trivet"
                 )
-            case {"version": 1, "tree": tree}:
+            case {"version": 1 | 2, "tree": tree}:
                 result = build(tree)
                 if unread:
                     raise TrivetValueError(
-                        f"load: {name} holds {min(unread)!r}, which the description of its tree "
+                        f"{file.place} holds {min(unread)!r}, which the description of its tree "
                         "leaves out; another tool has changed the file"
                     )
                 return result
