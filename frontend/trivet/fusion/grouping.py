@@ -30,6 +30,10 @@ from trivet.fusion.kernel import Tiling
 from trivet.fusion.values import Value
 
 _MAX_USES = 160  # in one kernel; past this, compile time and registers cost more than a pass
+# Of reductions that each wait for the one before. A pass along a row repeats the work of all the
+# earlier ones, so a kernel's code and its time grow with the square of this.
+_MAX_PASSES = 8
+_MAX_GUARDS = 16  # of concats inside each other; each load under them tests them all
 _MAX_NESTING = 6  # of divisions in an index
 _MAX_UNROLLED = 256  # instructions
 _HUGE = 1 << 23  # elements, beside which a further small kernel costs nothing
@@ -58,12 +62,21 @@ class Use:
         """Whether the kernel visits every element of the value."""
         self.share = 1.0
         """What part of the value's work it does: less than all in an unrolled reduction."""
+        self.passes = 0
+        """The longest chain of reductions in its kernel that wait for it."""
         self.op = value.op
         self.operands: list[Use] = []
         self.offset: Affine | None = None
         """For a load or a store, the element in the value's memory."""
         self.choices: list[Guard] = []
         """For a concat, where each operand but the last applies."""
+
+    @property
+    def has_room(self) -> bool:
+        """Whether its kernel can take on the value's work, rather than load the result."""
+        is_too_deep = self.passes >= _MAX_PASSES and self.value.is_from_rows
+        is_too_nested = len(self.guards) >= _MAX_GUARDS and self.op == "concat"
+        return not (self.group.is_full or is_too_deep or is_too_nested)
 
 
 class Group:
@@ -185,7 +198,7 @@ class Grouping:
     def _compute(self, use: Use) -> bool:
         """Compute the whole value at this use, if its kernel can."""
         group, value = use.group, use.value
-        if group.is_full or (value.op in VIEWS and use.index is not group.index):
+        if not use.has_room or (value.op in VIEWS and use.index is not group.index):
             return False
         index = group.adopt(value, use) if value.tiling else None
         if index is None and (value.tiling or not group.covers_once(use)):
@@ -314,8 +327,10 @@ class Grouping:
             uses[key] = Use(group, value, index, guards)
             uses[key].share = consumer.share
             group.load += consumer.share
-        uses[key].is_whole |= whole and consumer.is_whole
-        return uses[key]
+        use = uses[key]
+        use.is_whole |= whole and consumer.is_whole
+        use.passes = max(use.passes, consumer.passes + (consumer.op == "reduce"))
+        return use
 
 
 def _through(view: Value, index: Index) -> Index:
@@ -338,7 +353,7 @@ def _worth_repeating(value: Value, uses: list[Use]) -> bool:
     """Whether each use should compute the value for itself."""
     if value.op in ("constant", "iota"):
         return True
-    if value.tiling or value.op in VIEWS or any(use.group.is_full for use in uses):
+    if value.tiling or value.op in VIEWS or not all(use.has_room for use in uses):
         return False
     if value.op == "check" and value.detail[1] and not any(use.is_whole for use in uses):
         return False  # a bad index must be found wherever it stands
