@@ -187,7 +187,8 @@ class Ramp(Value):
         return (numbers * self.step + self.first).code
 
     def lane(self, number: Value | int) -> Value:
-        return self.first + self.step * number
+        lanes_before = number.to(self.dtype) if isinstance(number, Value) else number
+        return self.first + self.step * lanes_before
 
     def __add__(self, other: Operand) -> Value:
         if isinstance(other, Ramp):
