@@ -1,4 +1,5 @@
-"""Kernels on disk: a later process compiles nothing, and no state of the folder does harm."""
+"""Kernels on disk and in memory: a later process compiles nothing, no state of the folder does
+harm, and code that nothing can run is unloaded."""
 
 import os
 import subprocess
@@ -6,9 +7,12 @@ import sys
 
 import pytest
 
-from trivet_numba import cache
+import trivet as tv
+from trivet.fusion import plan
+from trivet_numba import cache, generator
+from trivet_numba.backend import NumbaBackend
 
-NAME, CODE = "trivet_00ab", (b"machine code", b"its description")
+NAME, CODE = "trivet_00ab", b"machine code"
 
 PROGRAM = """
 import trivet as tv
@@ -94,3 +98,29 @@ def test_the_oldest_files_make_room(folder, monkeypatch):
         cache.write(f"trivet_{number}ab", CODE)
         os.utime(next(folder.rglob(f"trivet_{number}ab")), (number, number))
     assert sorted(file.name[-3] for file in folder.rglob("trivet_*")) == ["2", "3", "4"]
+
+
+def nth_kernel(x, number):
+    """Each number below 32 takes a kernel of its own, which adds the number's bits."""
+    for bit in range(5):
+        x = x + 1 if number >> bit & 1 else x - 0
+    return x
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts Linux's memory mappings")
+def test_kernels_are_unloaded_but_not_while_a_plan_can_run_them(monkeypatch):
+    def pieces_of_code():
+        with open("/proc/self/maps") as mappings:
+            return sum(line.split()[1:6:3] == ["r-xp", "0"] for line in mappings)
+
+    monkeypatch.setattr(plan, "_PROGRAMS_KEPT", 1)
+    monkeypatch.setattr(plan, "_PROGRAMS_IN_PLANS", 4)
+    x = tv.zeros(2**17, dtype=tv.int8, device=tv.Device("numba", "cpu", NumbaBackend("cpu")))
+    tv.evaluate(x)
+    counts = []
+    for number in range(32):
+        generator._address.cache_clear()
+        assert nth_kernel(x, number).numpy()[-1] == number.bit_count()
+        assert nth_kernel(x, 31).numpy()[-1] == 5
+        counts.append(pieces_of_code())
+    assert 0 < counts[-1] <= min(counts) + 8

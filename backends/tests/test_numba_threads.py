@@ -1,11 +1,14 @@
 """The same bits from any number of threads, from several callers, and after a fork."""
 
+import builtins
 import concurrent.futures
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 
+import joblib
 import numpy as np
 import pytest
 
@@ -61,7 +64,37 @@ def test_several_threads_can_compute_at_once():
 def test_the_usual_settings_give_the_number_of_threads(numba, omp, count, monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", numba)
     monkeypatch.setenv("OMP_NUM_THREADS", omp)
-    assert threads.thread_count() == (count or threads.numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    assert threads.thread_count() == (count or joblib.cpu_count())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
+@pytest.mark.parametrize(
+    ("files", "count"),
+    [
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_threads_keep_to_a_containers_quota(files, count, tmp_path, monkeypatch):
+    def redirected(function):
+        return lambda path, *rest, **options: function(
+            str(path).replace("/sys/fs/cgroup", str(tmp_path)), *rest, **options
+        )
+
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with monkeypatch.context() as patch:
+        for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
+            patch.delenv(name, raising=False)
+        patch.setattr(os, "cpu_count", lambda: 64)
+        patch.setattr(os, "sched_getaffinity", lambda _: range(64))
+        patch.setattr(os.path, "exists", redirected(os.path.exists))
+        patch.setattr(builtins, "open", redirected(open))
+        found = threads.thread_count()
+    assert found == count
 
 
 def in_a_child(expected):
@@ -106,7 +139,7 @@ def ctrl_c_raises():
 def test_ctrl_c_in_a_compile_comes_once_the_kernel_is_whole(tmp_path, monkeypatch):
     def interrupted(*arguments, compile=compiler._compile):
         signal.raise_signal(signal.SIGINT)
-        compile(*arguments)
+        return compile(*arguments)
 
     x = tv.arange(2**17, dtype=tv.uint32)
     tv.evaluate(x)

@@ -5,15 +5,12 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import struct
 import tempfile
 from pathlib import Path
 
 import platformdirs
 
-Code = tuple[bytes, bytes]
-
-_HEADER = struct.Struct("<32sQ")  # a digest of all the rest, and the length of the first piece
+_DIGEST_BYTES = 32  # at the start of a file, of its name and all the rest
 _MOST_FILES = 128  # in each of 256 folders
 
 
@@ -22,9 +19,8 @@ def _path(name: str) -> Path:
     return Path(root, "numba", name[-2:], name)
 
 
-def _packed(name: str, code: Code) -> bytes:
-    digest = hashlib.sha256(b"%s %d %s%s" % (name.encode(), len(code[0]), *code)).digest()
-    return _HEADER.pack(digest, len(code[0])) + b"".join(code)
+def _packed(name: str, code: bytes) -> bytes:
+    return hashlib.sha256(b"%s %s" % (name.encode(), code)).digest() + code
 
 
 def _is_mine(status: os.stat_result) -> bool:
@@ -32,17 +28,16 @@ def _is_mine(status: os.stat_result) -> bool:
     return os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
 
 
-def read(name: str) -> Code | None:
-    with contextlib.suppress(OSError, struct.error), _path(name).open("rb") as file:
+def read(name: str) -> bytes | None:
+    with contextlib.suppress(OSError), _path(name).open("rb") as file:
         if _is_mine(os.fstat(file.fileno())):
             data = file.read()
-            middle = _HEADER.size + _HEADER.unpack_from(data)[1]
-            code = data[_HEADER.size : middle], data[middle:]
+            code = data[_DIGEST_BYTES:]
             return code if _packed(name, code) == data else None
     return None
 
 
-def write(name: str, code: Code) -> None:
+def write(name: str, code: bytes) -> None:
     """A reader sees all of a file or none of it. The oldest files make room."""
     path = _path(name)
     with contextlib.suppress(OSError):

@@ -1,17 +1,21 @@
 """From a function in the language of `lanes` to machine code, by way of the cache on disk.
 
 This is the one module that uses Numba's code generator, which is not a public interface. Going in
-below Numba's bytecode and type inference passes makes a compile several times shorter.
+below Numba's bytecode and type inference passes makes a compile several times shorter. The code is
+loaded apart from Numba's own, which can never be unloaded.
 """
 
 from __future__ import annotations
 
+import collections
+import functools
 import hashlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 from llvmlite import binding, ir
+from llvmlite.binding.newpassmanagers import NewPassManager
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
@@ -27,11 +31,24 @@ Definition = Callable[[lanes.Arguments, lanes.Value, lanes.Value, lanes.Value], 
 
 SIGNATURE = ir.FunctionType(ir.VoidType(), [POINTER, *[ir.IntType(64)] * 3])
 
-_PLACEHOLDER = "trivet_kernel"
+_NAME = "trivet_kernel"
 _SCOPE = {name: getattr(lanes, name) for name in lanes.__all__} | {
     dtype.name: dtype for dtype in REAL_DTYPES
 }
-_addresses: dict[str, int] = {}  # Numba never unloads code, so none is loaded twice
+
+
+class Address(int):
+    """Where machine code lies. The code stays loaded while this very object lives.
+
+    Each piece of code takes two memory mappings, of the 65,530 that Linux allows a process.
+    """
+
+    engines: ClassVar[dict[int, Any]] = {}
+    abandoned: ClassVar[collections.deque[int]] = collections.deque()
+    """Code for the next load to free. A finaliser runs anywhere, so it may not take LLVM's lock."""
+
+    def __del__(self) -> None:
+        self.abandoned.append(int(self))
 
 
 def define(source: str) -> Definition:
@@ -41,34 +58,62 @@ def define(source: str) -> Definition:
     return function
 
 
-def address_of(definition: Definition) -> int:
+def address_of(definition: Definition) -> Address:
     """Where the machine code is, which has the `SIGNATURE`."""
-    # LLVM hands over its code through a callback, in which Ctrl-C would be lost, and the code too.
+    # Ctrl-C between two calls to LLVM would lose a compile, or leave its objects half owned.
     with global_compiler_lock, uninterrupted():
         codegen = cpu_target.target_context.codegen()
-        library = codegen.create_library(_PLACEHOLDER)
-        module = library.create_ir_module(_PLACEHOLDER)
-        function = ir.Function(module, SIGNATURE, _PLACEHOLDER)
+        module = codegen.create_library(_NAME).create_ir_module(_NAME)
+        function = ir.Function(module, SIGNATURE, _NAME)
         with inside(function) as builder:
             arguments, *numbers = function.args
             definition(lanes.Arguments(arguments), *[lanes.Value(n, tv.int64) for n in numbers])
             builder.ret_void()
         text = str(module)
-        identity = text, numba.__version__, codegen.magic_tuple(), int(numba.config.OPT)
+        versions = numba.__version__, binding.llvm_version_info
+        identity = text, versions, codegen.magic_tuple(), int(numba.config.OPT)
         name = f"trivet_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
-        if name not in _addresses:
-            if stored := cache.read(name):
-                library = codegen.unserialize_library((name, "object", stored))
-            else:
-                _compile(library, text.replace(_PLACEHOLDER, name))
-                cache.write(name, library.serialize_using_object_code()[2])
-            _addresses[name] = library.get_pointer_to_function(name)
-        return _addresses[name]
+        if (code := cache.read(name)) is None:
+            code = _compile(text)
+            cache.write(name, code)
+        return _load(code)
 
 
-def _compile(library: Any, text: str) -> None:
-    library.enable_object_caching()
-    # `add_llvm_module` would optimise it once more, for a third of the time and of the memory.
-    library._final_module.link_in(binding.parse_assembly(text))
-    library.finalize()
+def _new_machine() -> Any:
+    """LLVM's description of this processor, with Numba's settings."""
+    options = {"opt": numba.config.OPT}
+    cpu_target.target_context.codegen()._customize_tm_options(options)
+    return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(**options)
+
+
+_compiling_machine = functools.cache(_new_machine)
+
+
+def _compile(text: str) -> bytes:
+    """An object file. A context of its own frees the constants that LLVM would keep for ever."""
+    machine = _compiling_machine()
+    tuning = binding.create_pipeline_tuning_options(speed_level=int(numba.config.OPT))
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        module.verify()
+        with binding.create_pass_builder(machine, tuning) as builder:
+            passes = builder.getModulePassManager()
+            passes.run(module, builder)
+            NewPassManager._dispose(passes)  # its own `close` frees nothing, which leaks 100 kB
+            passes.detach()
+        code: bytes = machine.emit_object(module)
     record_compile()
+    return code
+
+
+def _load(code: bytes) -> Address:
+    """In an engine of its own, since LLVM frees code only with its engine."""
+    while Address.abandoned:
+        Address.engines.pop(Address.abandoned.pop()).close()
+    engine = binding.create_mcjit_compiler(
+        binding.parse_assembly(""), _new_machine(), numba.config.USE_LLVMLITE_MEMORY_MANAGER
+    )
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    address = engine.get_function_address(_NAME)
+    Address.engines[address] = engine
+    return Address(address)

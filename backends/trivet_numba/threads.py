@@ -17,7 +17,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import ir
 
 import trivet as tv
@@ -106,9 +105,12 @@ def _help(words: Arguments, own_share: Value, give_way: Value, _: Value) -> None
 
 
 @functools.cache
-def _compiled(definition: Definition) -> Callable[[Any, Any, Any], None]:
+def _compiled(definition: Definition) -> Any:
     """ctypes lets go of the interpreter's lock during a call."""
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address_of(definition))
+    address = address_of(definition)
+    function: Any = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address)
+    function.address = address  # which keeps the code loaded
+    return function
 
 
 @functools.cache
@@ -124,7 +126,9 @@ def thread_count() -> int:
         first = os.environ.get(name, "").partition(",")[0].strip()
         if first.isdecimal() and int(first):
             return int(first)
-    return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    import joblib  # slow to import, and small kernels never need it
+
+    return int(joblib.cpu_count())  # which heeds the affinity and a container's quota
 
 
 class Team:
@@ -165,7 +169,7 @@ class Job:
 
     def __init__(self, kernel: int, packing: str, rows: int, rows_each: int, parts: int) -> None:
         self._tasks = -(-rows // rows_each) * parts
-        self._header = self._tasks, rows, rows_each, kernel
+        self._header = self._tasks, rows, rows_each, kernel  # the address keeps its code loaded
         self._layout = struct.Struct("4q" + packing)
         self._words = ctypes.c_int64 * (self._layout.size // 8)
 
