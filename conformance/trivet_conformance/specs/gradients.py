@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import cmath
+import math
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -182,7 +184,7 @@ def _with_aux(x: Tensor) -> tuple[Any, ...]:
 
 
 def _reads_values(x: Tensor) -> Any:
-    return x * (x[0].item() + float(x[1]) + x.tolist()[1] + bool(x[0]) + ("2." in repr(x)))
+    return x * (x[0].item() + int(x[1]) + x.tolist()[1] + bool(x[0]) + ("2." in repr(x)))
 
 
 def _there_and_back(x: Tensor) -> Tensor:
@@ -227,6 +229,16 @@ _CALLS = {
     "inner-writes": curve_of(_write_after_it_was_saved, [2, 3], [2, 2]),
 }
 
+
+def _cannot_be_a_number(operation: str, loss: Function) -> Example:
+    return refused(
+        loss,
+        TypeError,
+        f"{operation}: a gradient cannot follow this tensor into a Python number; use trivet's "
+        "functions, such as tv.exp for math.exp, or x.item() if it is meant as a constant",
+    )
+
+
 _NEEDS_A_LOSS = "grad: the function must return a 0-d float tensor, got {}; sum it, or use vjp"
 _NEEDS_FLOATS = "grad: can only differentiate with respect to real floats, got {}"
 
@@ -262,6 +274,9 @@ _REFUSALS = {
         Raises(TypeError, "grad: with has_aux the function must return a pair, got list"),
         tensor(1),
     ),
+    "float": _cannot_be_a_number("float", lambda x: x[0] * float(x[1])),
+    "math-module": _cannot_be_a_number("float", lambda x: x[0] * math.exp(x[1])),
+    "cmath-module": _cannot_be_a_number("complex", lambda x: x[0] * cmath.exp(x[1]).real),
     "export-by-numpy": _cannot_leave("numpy", lambda x: (x * 2)[:1].numpy()),
     "export-by-asarray": _cannot_leave("__array__", np.asarray),
     "export-by-dlpack": _cannot_leave("__dlpack__", lambda x: x.__dlpack__()),

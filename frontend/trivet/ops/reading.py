@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from trivet.core import dlpack, dtypes, primitives
 from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.scalars import Scalar, exact_scalar
-from trivet.core.tape import refuse_tracked
+from trivet.core.tape import TrackedExportError, is_tracked, refuse_tracked
 from trivet.core.tensor import Tensor
 from trivet.ops.arguments import as_copy, check_cast, check_real, show
 from trivet.ops.sharing import dlpack_device, lend
@@ -71,11 +71,22 @@ def _real_number(operation: str, x: Tensor) -> float:
     return _number(operation, x).real
 
 
+def _check_untracked(operation: str, x: Tensor) -> None:
+    """Python converts without being asked, as in `math.exp(x)`, and the result is a constant."""
+    if is_tracked(x):
+        raise TrackedExportError(
+            f"{operation}: a gradient cannot follow this tensor into a Python number; use trivet's "
+            "functions, such as tv.exp for math.exp, or x.item() if it is meant as a constant"
+        )
+
+
 def to_complex(x: Tensor) -> complex:
+    _check_untracked("complex", x)
     return complex(_number("complex", x))
 
 
 def to_float(x: Tensor) -> float:
+    _check_untracked("float", x)
     return float(_real_number("float", x))
 
 
