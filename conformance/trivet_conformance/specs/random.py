@@ -263,10 +263,16 @@ _FLOATS = [
             ),
             "bounds-have-slopes": scenario(_slopes_of_bounds, True, _KEY),
             "span-overflows": _fits(_whole_range, "uniform"),
-            "equal-once-rounded": refuses(
-                Call(_KEY, low=1, high=1.0001, dtype=np.dtype("float16")),
+            "equal-once-rounded": gives(
+                Call(_KEY, (2,), low=1, high=1.0001, dtype=np.dtype("float16")), [1, 1], "float16"
+            ),
+            "equal-bounds": gives(
+                Call(_KEY, (2,), low=-0.0, high=0.0, dtype=np.dtype("float32")), [-0.0] * 2
+            ),
+            "bounds-in-reverse": refuses(
+                Call(_KEY, low=2, high=1, dtype=np.dtype("float16")),
                 ValueError,
-                "uniform: needs finite bounds with low < high in float16, got 1.0 and 1.0",
+                "uniform: needs finite bounds with low <= high in float16, got 2.0 and 1.0",
             ),
             "bounds-outgrow-shape": refuses(
                 Call(_KEY, (2,), low=counting(3)),
@@ -447,6 +453,8 @@ _DISCRETE = [
             "masked": gives(
                 Call(_KEY, tensor([-math.inf, -3e38, -math.inf]), (50,)), [1] * 50, _INT64
             ),
+            "nan": gives(Call(_KEY, tensor([-math.inf, 0, math.nan]), (8,)), [2] * 8, _INT64),
+            "infinite-logits": _counts_fit(_classes([math.inf] * 2, tv.float32), [0.5, 0.5]),
             "no-rows": gives(Call(_KEY, counting(0, 3)), [], _INT64),
             "no-classes": refuses(
                 Call(_KEY, counting(2, 0)),

@@ -59,7 +59,8 @@ def uniform(
 ) -> Tensor:
     """Floats from `low` up to but never including `high`, both first rounded to `dtype`.
 
-    Bounds that are tensors broadcast, and give the default shape and float dtype.
+    Equal bounds give `low`. Bounds that are tensors broadcast, and give the default shape and
+    float dtype.
 
     >>> x = tv.random.uniform(tv.random.key(0), (1000,), low=-1, high=1, dtype=tv.float16)
     >>> bool(tv.all((x >= -1) & (x < 1)))
@@ -76,10 +77,12 @@ def uniform(
         start, stop = [
             exact_scalar("uniform", bound, dtype).real for bound in (bounds[0], bounds[1])
         ]
-        if not -math.inf < start < stop < math.inf:
+        if not -math.inf < start <= stop < math.inf:
             raise TrivetValueError(
-                f"uniform: needs finite bounds with low < high in {dtype}, got {start} and {stop}"
+                f"uniform: needs finite bounds with low <= high in {dtype}, got {start} and {stop}"
             )
+        if start == stop:
+            return primitives.full(shape, start, primitives.kind_of(key, dtype))
         if (start, stop, dtype) == (0, 1, wide):
             return _fraction(key, shape, wide)
         span = exact_scalar("uniform", stop - start, wide).real

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 
 from trivet.core import dtypes, primitives
 from trivet.core.dtypes import DType
@@ -202,7 +203,8 @@ def categorical(
 ) -> Tensor:
     """Positions along `axis`, with probabilities `softmax(logits)`. One at -inf is never drawn.
 
-    The other axes of `logits` broadcast to `shape`, and are the default.
+    Logits that hold NaN give the position of the first. The other axes of `logits` broadcast to
+    `shape`, and are the default.
 
     >>> tv.random.categorical(tv.random.key(0), tv.asarray([-math.inf, 0.0]), (3,)).tolist()
     [1, 1, 1]
@@ -223,5 +225,7 @@ def categorical(
     # Gumbel's method. A fraction of 1 would give infinite noise, and large logits would absorb it.
     fraction = positive_fraction(key, possible_shape("categorical", (*shape, classes)), wide)
     fraction = minimum(fraction, 1 - 2.0 ** (-24 if wide is dtypes.float32 else -53))
-    centred = logits - primitives.reshape(greatest, (*greatest.shape, 1))
+    # A NaN must stay in its place, where `argmax` finds it. Those at +inf draw among themselves.
+    greatest = primitives.reshape(where(greatest == greatest, greatest, 0), (*greatest.shape, 1))
+    centred = where(logits == math.inf, 0, logits - greatest)
     return primitives.argmax(centred - log(-log1p(-fraction)), len(shape))
