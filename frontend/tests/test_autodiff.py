@@ -45,7 +45,7 @@ def repeated(step, count):
         (lambda x: -(x + 1) * 2 / 3, 0),
         (lambda x: tv.flip(tv.cumulative_sum(x)).copy(), 0),
         (lambda x: tv.concat([x[1:], x[:1]]), 0),
-        (lambda x: tv.tanh(x + 1), 1),
+        (lambda x: tv.sqrt(x + 1), 1),
         (lambda x: tv.sin(x + 1), 1),
         (lambda x: (tv.sin(x + 1), x + 1)[1], 0),
     ],
@@ -80,7 +80,7 @@ def test_results_that_outlive_a_gradient_keep_nothing_else(held):
 
 
 def test_saved_values_go_with_the_pullback(held):
-    y, pullback = tv.vjp(repeated(tv.tanh, 10), tv.ones(SIZE))
+    y, pullback = tv.vjp(repeated(tv.sqrt, 10), tv.ones(SIZE))
     assert held() == 10
     del pullback
     assert held() == 1

@@ -1,6 +1,12 @@
 """Reverse-mode differentiation, in the frontend, so that every backend has it."""
 
-from trivet.autodiff import rules_elementwise, rules_linalg, rules_movement, rules_reductions
+from trivet.autodiff import (
+    rules_elementwise,
+    rules_linalg,
+    rules_movement,
+    rules_reductions,
+    rules_spectra,
+)
 from trivet.autodiff.custom import custom_vjp, stop_gradient
 from trivet.autodiff.transforms import grad, value_and_grad, vjp
 from trivet.autodiff.trees import tree_leaves, tree_map
@@ -9,4 +15,4 @@ __all__ = [
     "custom_vjp", "grad", "stop_gradient", "tree_leaves", "tree_map", "value_and_grad", "vjp",
 ]  # fmt: skip
 
-_REGISTERED = rules_elementwise, rules_linalg, rules_movement, rules_reductions
+_REGISTERED = rules_elementwise, rules_linalg, rules_movement, rules_reductions, rules_spectra

@@ -8,13 +8,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from trivet.autodiff.cotangents import Cotangent
+from trivet.autodiff.cotangents import Cotangent, Reaching
 from trivet.core import aliasing, primitives
 from trivet.core.errors import UnsupportedError
 from trivet.core.tape import RULES, Node, Source
 from trivet.core.tensor import Tensor
 
 _VIEWS: dict[str, Callable[..., Tensor]] = {"slice": aliasing.sliced, "permute": aliasing.permuted}
+# These rules only move a cotangent, whose sum goes on afterwards. So they get it unrounded.
+_MOVES = frozenset({"reshape", "permute", "write_slice", "scatter"})
+# These get it as a `Reaching`.
+_NEED_REACH = frozenset({"eigh", "svd"})
 
 
 class _Frontier:
@@ -70,9 +74,13 @@ def _pass_on(node: Node, frontier: _Frontier) -> None:
         for viewed in sparse:
             frontier.add(node.parents[0].source, viewed, False)
         return
-    consumes = rule is not None and rule.consumes
-    given = {number: total.total(own=consumes) for number, total in totals.items()}
-    cotangent = given[0] if len(node.types) == 1 else tuple(map(given.get, range(len(node.types))))
+    consumes, rounded = rule is not None and rule.consumes, node.name not in _MOVES
+    numbers = range(len(node.types))
+    reaches = {n: total.reach() for n, total in totals.items()} if node.name in _NEED_REACH else {}
+    given = {n: total.total(own=consumes, rounded=rounded) for n, total in totals.items()}
+    cotangent: Any = given[0] if len(numbers) == 1 else tuple(map(given.get, numbers))
+    if reaches:
+        cotangent = Reaching(cotangent, tuple(map(reaches.get, numbers)))
     by_position: dict[int, Any] = {}
     for position, function, kept in node.pulls:
         result = function(cotangent, **kept)

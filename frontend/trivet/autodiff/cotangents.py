@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from trivet.core import aliasing, primitives, tape, writes
+from trivet.core import aliasing, dtypes, primitives, tape, writes
 from trivet.core.device import Kind
+from trivet.core.dtypes import DType
 from trivet.core.layout import Box, Shape, without
 from trivet.core.primitives import Checks
 from trivet.core.tensor import Tensor
@@ -37,7 +38,8 @@ class Picks(NamedTuple):
             moved = tuple(range(self.axis, self.axis + count))
             return moved + without(tuple(range(ndim)), moved)
 
-        values = primitives.permute(self.values, to_front(self.values.ndim, self.indices[0].ndim))
+        values = primitives.cast(self.values, total.dtype)
+        values = primitives.permute(values, to_front(values.ndim, self.indices[0].ndim))
         axes = to_front(total.ndim, len(self.indices))
         writes.write_at(total, axes, self.indices, values, "add", self.checks)
 
@@ -60,6 +62,15 @@ class Viewed(NamedTuple):
 
 
 Sparse = Patch | Picks | Viewed
+
+
+class Reaching(NamedTuple):
+    """The cotangents of several results, for a rule that tells unused elements from zeros."""
+
+    totals: tuple[Tensor | None, ...]
+    reaches: tuple[Tensor | None, ...]
+    """See `Cotangent.reach`."""
+
 
 # Beyond this many parts, or views of views, one dense cotangent is cheaper than passing each on.
 _MOST_PASSED_ON = 4
@@ -87,38 +98,70 @@ def _tiling(parts: list[Sparse], shape: Shape) -> tuple[list[Tensor], int] | Non
 
 
 class Cotangent:
-    """Sparse parts wait until they are needed, so a lookup never costs a whole table."""
+    """Sparse parts wait until they are needed, so a lookup never costs a whole table.
+
+    The parts of a half type add up in float32. Its second part waits too, since a sum of only two
+    rounds once in any case, and needs no casts.
+    """
 
     def __init__(self, shape: Shape, kind: Kind) -> None:
         self.shape, self.kind = shape, kind
         self.dense: Tensor | None = None
         self.is_owned = False
         """Whether nothing else has the memory of `dense`, so that it may be written to."""
+        self._second: Tensor | None = None
         self._sparse: list[Sparse] = []
 
     def add(self, part: Tensor | Sparse, is_owned: bool) -> None:
         if not isinstance(part, Tensor):
-            if self.dense is not None and self.is_owned:
+            if self.dense is not None and self.is_owned and not self.dense.dtype.is_half:
                 part.add_to(self.dense)
             else:
                 self._sparse.append(part)
             return
         fitted = self._fit(part)
-        is_owned = is_owned or fitted is not part
         if self.dense is None:
-            self.dense, self.is_owned = fitted, is_owned
-        elif self.is_owned:
-            self.dense += fitted
+            self.dense, self.is_owned = fitted, is_owned or fitted is not part
+        elif self.dense.dtype.is_half and fitted.dtype.is_half and self._second is None:
+            self._second = fitted
         else:
-            self.dense, self.is_owned = self.dense + fitted, True
+            self._cast(dtypes.widened(self.kind.dtype))
+            self._add_dense(fitted)
 
     def _fit(self, part: Tensor) -> Tensor:
-        """Undo the broadcast and the cast that the value went through."""
+        """Undo the broadcast and the cast that the value went through, but round to no half."""
         if part._shape != self.shape:
             added = part.ndim - len(self.shape)
             axes = [a for a, n in enumerate(part._shape) if a < added or self.shape[a - added] != n]
-            part = primitives.reshape(reductions.sum(part, axis=axes), self.shape)
-        return primitives.cast(part, self.kind.dtype)
+            total = reductions.sum(part, axis=axes, dtype=dtypes.widened(part.dtype))
+            part = primitives.reshape(total, self.shape)
+        dtype = self.kind.dtype
+        return part if part.dtype is dtype else primitives.cast(part, dtypes.widened(dtype))
+
+    def _add_dense(self, part: Tensor) -> None:
+        assert self.dense is not None
+        if self.is_owned:
+            self.dense += part
+        else:
+            self.dense, self.is_owned = self.dense + part, True
+
+    def _cast(self, dtype: DType) -> None:
+        """Give `dense` this dtype, and add the second part in it."""
+        assert self.dense is not None
+        if self.dense.dtype is not dtype:
+            self.dense, self.is_owned = primitives.cast(self.dense, dtype), True
+        if self._second is not None:
+            self._add_dense(self._second)
+            self._second = None
+
+    def reach(self) -> Tensor | None:
+        """Where any part falls, even one that is zero. None stands for everywhere."""
+        if self.dense is not None:
+            return None
+        counts = primitives.zeros(self.shape, self.kind)
+        for part in self._sparse:
+            _with_ones(part).add_to(counts)
+        return counts != 0
 
     def through(self, view: Callable[[Tensor], Tensor | None]) -> list[Viewed]:
         """The same for the value that this one is a `view` of, if it is worth keeping sparse."""
@@ -132,19 +175,37 @@ class Cotangent:
         ]
         return parts if all(part.depth <= _MOST_PASSED_ON for part in parts) else []
 
-    def total(self, *, own: bool) -> Tensor:
-        """The sum so far; with `own`, as a base tensor that shares nothing."""
+    def total(self, *, own: bool, rounded: bool = True) -> Tensor:
+        """The sum so far; with `own`, as a base tensor that shares nothing.
+
+        Unless it is to be `rounded`, the sum of several parts of a half type stays in float32.
+        """
         if self.dense is None and (tiling := _tiling(self._sparse, self.shape)):
-            self.dense, self._sparse = primitives.concat(*tiling), []
-        elif self.dense is None:
-            self.dense = primitives.zeros(self.shape, self.kind)
-        elif not (own or self._sparse):
-            return self.dense
-        elif not self.is_owned:
-            self.dense = primitives.copy(self.dense)
+            self.dense, self.is_owned, self._sparse = primitives.concat(*tiling), True, []
+        parts = (self.dense is not None) + (self._second is not None) + len(self._sparse)
+        dtype = self.kind.dtype if self.dense is None else self.dense.dtype
+        if parts > (2 if rounded else 1):
+            dtype = dtypes.widened(dtype)
+        if self.dense is None:
+            kind = self.kind.device.kind("grad", dtype)
+            self.dense, self.is_owned = primitives.zeros(self.shape, kind), True
+        self._cast(dtype)
+        while self._sparse:
+            self._sparse.pop().add_to(self._owned())
+        if rounded:
+            self._cast(self.kind.dtype)
+        return self._owned() if own else self.dense
+
+    def _owned(self) -> Tensor:
+        assert self.dense is not None
+        if not self.is_owned:
+            self.dense, self.is_owned = primitives.copy(self.dense), True
         elif self.dense._view is not None:
             self.dense = tape.alias(self.dense, below=float("inf"))
-        self.is_owned = True
-        while self._sparse:
-            self._sparse.pop().add_to(self.dense)
         return self.dense
+
+
+def _with_ones(part: Sparse) -> Sparse:
+    if isinstance(part, Viewed):
+        return part._replace(part=_with_ones(part.part))
+    return part._replace(values=primitives.full(part.values._shape, 1.0, part.values._kind))

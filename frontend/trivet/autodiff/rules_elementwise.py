@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 
-from trivet.core.tape import define_rule, is_tracked
+from trivet.core.primitives import wide
+from trivet.core.tape import as_one_node, define_rule, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.ops.arithmetic import copysign, maximum, sign
 from trivet.ops.logic import where
 from trivet.ops.mathematics import exp, log, sqrt
-from trivet.ops.trigonometry import cos, cosh, hypot, sin, sinh
+from trivet.ops.real_formulas import squaring_scale
+from trivet.ops.scaling import untracked
+from trivet.ops.trigonometry import cos, cosh, hypot, sin, sinh, tanh
+
+
+def _in_float32(pull: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For a formula whose steps could leave a half type's range, or lose its few digits."""
+    return functools.wraps(pull)(lambda g, **kept: pull(g, **{n: wide(x) for n, x in kept.items()}))
+
+
+def _define_wide_rule(name: str, parameters: str, **pulls: Callable[..., Tensor]) -> None:
+    widened = {argument: _in_float32(pull) for argument, pull in pulls.items()}
+    define_rule(name, parameters, consumes=False, **widened)
+
 
 for _name in ("copy", "cast", "positive", "real", "conj"):
     define_rule(_name, "x", x=lambda g: g)
@@ -22,30 +38,46 @@ define_rule("square", "x", x=lambda g, x: g * (2 * x))
 define_rule("reciprocal", "x", x=lambda g, out: -g * out * out)
 define_rule("sqrt", "x", x=lambda g, out: g / (2 * out))
 define_rule("exp", "x", x=lambda g, out: g * out)
-define_rule("expm1", "x", x=lambda g, x: g * exp(x))
+_define_wide_rule("expm1", "x", x=lambda g, x: g * exp(x))
 define_rule("log", "x", x=lambda g, x: g / x)
 define_rule("log1p", "x", x=lambda g, x: g / (1 + x))
-define_rule("log2", "x", x=lambda g, x: g / (x * math.log(2)))
-define_rule("log10", "x", x=lambda g, x: g / math.log(10) / x)
-define_rule("erf", "x", x=lambda g, x: g * (2 / math.sqrt(math.pi)) * exp(-x * x))
+_define_wide_rule("log2", "x", x=lambda g, x: g / (x * math.log(2)))
+_define_wide_rule("log10", "x", x=lambda g, x: g / x / math.log(10))
+_define_wide_rule("erf", "x", x=lambda g, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)))
 define_rule("sin", "x", x=lambda g, x: g * cos(x))
 define_rule("cos", "x", x=lambda g, x: -g * sin(x))
-define_rule("tan", "x", x=lambda g, out: g * (1 + out * out))
+_define_wide_rule("tan", "x", x=lambda g, out: g * (1 + out * out))
 define_rule("sinh", "x", x=lambda g, x: g * cosh(x))
 define_rule("cosh", "x", x=lambda g, x: g * sinh(x))
-define_rule("tanh", "x", x=lambda g, out: g * (1 - out * out))
 define_rule("asin", "x", x=lambda g, x: g / sqrt((1 - x) * (1 + x)))
 define_rule("acos", "x", x=lambda g, x: -g / sqrt((1 - x) * (1 + x)))
-define_rule("atan", "x", x=lambda g, x: g / (1 + x * x))
 define_rule("asinh", "x", x=lambda g, x: g / hypot(x, 1))
 define_rule("acosh", "x", x=lambda g, x: g / (sqrt(x - 1) * sqrt(x + 1)))
 define_rule("atanh", "x", x=lambda g, x: g / ((1 - x) * (1 + x)))
 
+
+def _over_square(g: Tensor, x: Tensor) -> Tensor:
+    return g / x / x
+
+
+def _tanh_backward(g: Tensor, x: Tensor) -> Tensor:
+    """From `x`, since `1 - tanh(x) ** 2` cancels to 0 long before the slope leaves the range."""
+    return as_one_node("tanh_backward", lambda g, x: _over_square(g, cosh(x)), g, x)
+
+
+_define_wide_rule("atan", "x", x=lambda g, x: _over_square(g, hypot(x, 1)))
+_define_wide_rule("tanh", "x", x=_tanh_backward)
+# Through `cosh`, which overflows, a further derivative would be NaN.
+define_rule(
+    "tanh_backward", "flow x", flow=_tanh_backward, x=lambda g, x, out: g * out * (-2 * tanh(x))
+)
+
 define_rule("add", "a b", a=lambda g: g, b=lambda g: g)
 define_rule("subtract", "a b", a=lambda g: g, b=lambda g: -g)
 define_rule("multiply", "a b", a=lambda g, b: g * b, b=lambda g, a: g * a)
-define_rule("divide", "a b", a=lambda g, b: g / b, b=lambda g, b, out: -g * (out / b))
-define_rule("remainder", "a b", a=lambda g: g, b=lambda g, a, b: -g * (a // b))
+# `g * out` is of the size of the loss, and so in range where the slope `out / b` may not be.
+define_rule("divide", "a b", a=lambda g, b: g / b, b=lambda g, b, out: g * wide(out) / -b)
+define_rule("remainder", "a b", a=lambda g: g, b=_in_float32(lambda g, a, b: -g * (a // b)))
 define_rule("nextafter", "a b", a=lambda g: g)
 define_rule("copysign", "a b", a=lambda g, a, out: g * (sign(a) * copysign(1, out)))
 define_rule(
@@ -84,10 +116,12 @@ define_rule(
 def _of_base(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
     # 0 * 0 ** -1 would be NaN. If `b` varies too, its derivative needs the true power elsewhere.
     is_flat = (b == 0) & (a == 0) if is_tracked(b) else b == 0
-    return g * (b * a ** where(is_flat, 0, b - 1))
+    # A negative power's slope underflows before the power does, so there the division comes last.
+    falls = b < 0
+    return g * (b * a ** where(is_flat, 0, where(falls, b, b - 1))) / where(falls, a, 1)
 
 
-define_rule("pow", "a b", a=_of_base, b=lambda g, a, out: g * (out * log(where(a == 0, 1, a))))
+_define_wide_rule("pow", "a b", a=_of_base, b=lambda g, a, out: g * out * log(where(a == 0, 1, a)))
 
 
 def _over(part: Tensor, length: Tensor) -> Tensor:
@@ -95,20 +129,21 @@ def _over(part: Tensor, length: Tensor) -> Tensor:
     return part / where(length == 0, 1, length)
 
 
-def _over_squared_length(part: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    length = hypot(a, b)
-    return _over(_over(part, length), length)
+def _cosine(along: Tensor, across: Tensor) -> Tensor:
+    """`along / hypot(along, across)`, also where that length would overflow or be subnormal."""
+    scale = squaring_scale(untracked(along), untracked(across))
+    along = along * scale
+    return _over(along, hypot(along, across * scale))
 
 
-define_rule("root_of_squares", "x", x=lambda g, out: where(out == 0, 0, _over(g, out) / 2))
-define_rule(
-    "hypot", "a b", a=lambda g, a, out: g * _over(a, out), b=lambda g, b, out: g * _over(b, out)
+_define_wide_rule(
+    "hypot", "a b", a=lambda g, a, b: g * _cosine(a, b), b=lambda g, a, b: g * _cosine(b, a)
 )
-define_rule(
+_define_wide_rule(
     "atan2",
     "a b",
-    a=lambda g, a, b: g * _over_squared_length(b, a, b),
-    b=lambda g, a, b: -g * _over_squared_length(a, a, b),
+    a=lambda g, a, b: _over(g * _cosine(b, a), hypot(a, b)),
+    b=lambda g, a, b: _over(-g * _cosine(a, b), hypot(a, b)),
 )
 
 
@@ -120,6 +155,6 @@ def _weight(own: Tensor, other: Tensor) -> Tensor:
     return where(gap < 0, small, 1) / (1 + small)
 
 
-define_rule(
+_define_wide_rule(
     "logaddexp", "a b", a=lambda g, a, b: g * _weight(a, b), b=lambda g, a, b: g * _weight(b, a)
 )

@@ -1,4 +1,4 @@
-"""Derivatives of the factorisations, as the backends give them: before signs are settled."""
+"""Derivatives of linear systems and of the triangular factorisations."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import math
 from collections.abc import Iterator
 
 from trivet import linalg
+from trivet.autodiff.refusals import refuse_where
 from trivet.autodiff.transforms import grad
-from trivet.core.errors import TrivetLinAlgError, UnsupportedError
+from trivet.core.errors import TrivetLinAlgError
 from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.core.tracing import active_tracer, opaque
@@ -19,12 +20,13 @@ from trivet.ops.inspection import finfo
 from trivet.ops.logic import where
 from trivet.ops.manipulation import concat
 from trivet.ops.masks import tril
+from trivet.ops.scaling import untracked
 
 Results = tuple[Tensor, ...]
 Cotangents = tuple[Tensor | None, ...]
 
 
-def _identity(like: Tensor) -> Tensor:
+def identity_like(like: Tensor) -> Tensor:
     return eye(like.shape[-1], dtype=like.dtype, device=like.device)
 
 
@@ -53,7 +55,9 @@ def _det(g: Tensor, x: Tensor, out: Results) -> Tensor:
     if active_tracer.get() and not is_tracked(g, x):
         return opaque(_det, g, x, out)
     size, limits = abs(out[0]), finfo(x)
-    if not reductions.any((size < limits.smallest_normal) | (size > limits.max)):
+    if not (
+        active_tracer.get() or reductions.any((size < limits.smallest_normal) | (size > limits.max))
+    ):
         return (g * out[0])[..., None, None] * linalg.inv(x).mT
     # The cofactors exist also where the inverse does not, or the determinant leaves the range.
     if is_tracked(x):  # singular vectors have no derivative where their values repeat
@@ -71,82 +75,30 @@ def _slogdet(g: Cotangents, x: Tensor) -> Tensor | None:
         return None if g[1] is None else g[1][..., None, None] * linalg.inv(x).mT
 
 
-def _onto_lower(symmetric: Tensor) -> Tensor:
+def onto_lower(symmetric: Tensor) -> Tensor:
     """The gradient for a function that reads the lower triangle and mirrors it."""
     return tril(symmetric) + tril(symmetric.mT, k=-1)
 
 
 def _cholesky(g: Tensor, out: Results) -> Tensor:
     (lower,) = out
-    inner = tril(lower.mT @ tril(g)) * (1 - _identity(lower) / 2)
-    return _onto_lower(linalg.solve(lower.mT, linalg.solve(lower.mT, inner).mT))
+    inner = tril(lower.mT @ tril(g)) * (1 - identity_like(lower) / 2)
+    return onto_lower(linalg.solve(lower.mT, linalg.solve(lower.mT, inner).mT))
 
 
-def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
-    """`x[i, j] / (values[j] - values[i])` off the diagonal. Equal values matter only if used."""
-    gaps = values[..., None, :] - values[..., :, None]
-    is_unused = (_identity(x) == 1) | ((gaps == 0) & (x == 0))
-    return where(is_unused, 0, x / where(is_unused, 1, gaps))
-
-
-def _check_distinct(name: str, x: Tensor, values: Tensor) -> None:
-    """A further derivative goes through the vectors, which have none where values repeat."""
-    if is_tracked(x) and reductions.any(values[..., 1:] == values[..., :-1]):
-        raise UnsupportedError(f"grad: {name} has no second derivative where its values repeat")
-
-
-def _eigh(g: Cotangents | Tensor, x: Tensor, out: Results) -> Tensor:
-    of_values, of_vectors = (g, None) if isinstance(g, Tensor) else g
-    values, vectors = out if len(out) > 1 else linalg.eigh(x)
-    _check_distinct("eigh", x, values)
-    inner = zeros_like(vectors)
-    if of_values is not None:
-        inner = _identity(vectors) * of_values[..., None, :]
-    if of_vectors is not None:
-        turn = vectors.mT @ of_vectors
-        inner = inner + _over_gaps((turn - turn.mT) / 2, values)
-    return _onto_lower(vectors @ inner @ vectors.mT)
-
-
-def _leading(name: str, g: Tensor | None, like: Tensor, count: int) -> Tensor:
+def leading_columns(name: str, g: Tensor | None, like: Tensor, count: int) -> Tensor:
     """The cotangent of the first columns. The rest only complete a basis, in any of many ways."""
     if g is None:
         return zeros_like(like)
-    if g.shape[-1] > count and reductions.any(g[..., count:] != 0):
-        raise UnsupportedError(f"grad: {name} has no derivative for the vectors past the rank")
+    if g.shape[-1] > count:
+        refuse_where(g[..., count:] != 0, f"{name} has no derivative for the vectors past the rank")
     return g[..., :count]
-
-
-def _svd(g: Cotangents | Tensor, x: Tensor, out: Results) -> Tensor:
-    of_u, of_s, of_vh = (None, g, None) if isinstance(g, Tensor) else g
-    u, s, vh = out if len(out) > 1 else linalg.svd(x, full_matrices=False)
-    _check_distinct("svd", x, s)
-    count, row = s.shape[-1], s[..., None, :]
-    u, v = u[..., :count], vh.mT[..., :count]
-    inner = _identity(s) * (zeros_like(s) if of_s is None else of_s)[..., None, :]
-    if of_u is None and of_vh is None:
-        return u @ inner @ v.mT
-    of_u = _leading("svd", of_u, u, count)
-    of_v = _leading("svd", None if of_vh is None else of_vh.mT, v, count)
-    left, right = u.mT @ of_u, v.mT @ of_v
-    sums = where(row + row.mT == 0, 1, row + row.mT)  # not `s * s`, which could leave the range
-    turns = (left - left.mT) * (row / sums) + (row.mT / sums) * (right - right.mT)
-    inner = inner + _over_gaps(turns, s)
-
-    def outside(of_vectors: Tensor, vectors: Tensor, turn: Tensor) -> Tensor:
-        rest = of_vectors - vectors @ turn
-        return rest / where((row == 0) & (rest == 0), 1, row)
-
-    total = u @ inner @ v.mT
-    if u.shape[-2] > count:
-        return total + outside(of_u, u, left) @ v.mT
-    return total + u @ outside(of_v, v, right).mT if v.shape[-2] > count else total
 
 
 def _qr(g: Cotangents, x: Tensor, out: Results) -> Tensor:
     count = min(x.shape[-2:])
     q, r = out[0][..., :count], out[1][..., :count, :count]
-    of_q = _leading("qr", g[0], q, count)
+    of_q = leading_columns("qr", g[0], q, count)
     of_r = zeros_like(out[1][..., :count, :]) if g[1] is None else g[1][..., :count, :]
     # The columns of a wide matrix past the square are just `q @ r` there.
     of_q = of_q + x[..., count:] @ of_r[..., count:].mT
@@ -157,10 +109,44 @@ def _qr(g: Cotangents, x: Tensor, out: Results) -> Tensor:
     return concat([square, q @ of_r[..., count:]], axis=-1)
 
 
-def _pinv(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+def _largest_entry(x: Tensor) -> Tensor:
+    return reductions.max(abs(untracked(x)), axis=(-2, -1), keepdims=True)
+
+
+def _pinv(g: Tensor, x: Tensor, rtol: object, out: Tensor) -> Tensor:
     """For a constant rank. Going through `svd` would fail wherever singular values repeat."""
+    if not x.size:
+        return g.mT
+    # Products of three inverses would leave the range long before the result does.
+    scale = _largest_entry(out)
+    scale = where(scale == 0, 1, scale)
+    x, out = x * scale, out / scale
     left, right = out.mT @ out @ g.mT, g.mT @ out @ out.mT
-    return left - left @ out @ x + right - x @ (out @ right) - out.mT @ g @ out.mT
+    total = left - left @ out @ x + right - x @ (out @ right) - out.mT @ g @ out.mT
+    if rtol is not None and _may_drop_values(x, out):
+        total = total + _through_dropped_values(g, x, out)
+    return total * scale * scale
+
+
+def _may_drop_values(x: Tensor, inverse: Tensor) -> bool:
+    """Whether the cutoff may have removed more than rounding errors."""
+    if active_tracer.get():
+        return True
+    rest = x - (x @ (inverse @ x) if x.shape[-2] > x.shape[-1] else x @ inverse @ x)
+    return bool(reductions.any(abs(rest) > _largest_entry(x) * (max(x.shape[-2:]) * finfo(x).eps)))
+
+
+def _through_dropped_values(g: Tensor, x: Tensor, inverse: Tensor) -> Tensor:
+    """What singular values below the cutoff add, by turning the vectors of those above it."""
+    u, s, vh = linalg.svd(x, full_matrices=False)
+    is_kept = linalg.diagonal(vh @ inverse @ u) * s > 0.5
+    is_pair = is_kept[..., :, None] & ~is_kept[..., None, :]
+    kept = where(is_pair, s[..., :, None], 1)
+    ratio = where(is_pair, s[..., None, :], 0) / kept
+    weight = ratio / ((1 - ratio) * (1 + ratio)) / kept / kept
+    flow = u.mT @ g.mT @ vh.mT
+    inner = weight * (ratio * flow + flow.mT) + (weight * (ratio * flow.mT + flow)).mT
+    return u @ inner @ vh
 
 
 define_rule("linalg_solve", "a b", _solve)
@@ -168,7 +154,5 @@ define_rule("linalg_inv", "x", x=lambda g, out: -out[0].mT @ g @ out[0].mT)
 define_rule("linalg_det", "x", x=_det)
 define_rule("linalg_slogdet", "x", x=_slogdet)
 define_rule("linalg_cholesky", "x", x=_cholesky)
-define_rule("linalg_eigh", "x", x=_eigh)
-define_rule("linalg_svd", "x", x=_svd)
 define_rule("linalg_qr", "x", x=_qr)
-define_rule("pinv", "x", x=_pinv)
+define_rule("pinv", "x rtol", x=_pinv)

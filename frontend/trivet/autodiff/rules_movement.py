@@ -6,9 +6,9 @@ import itertools
 import math
 
 from trivet.autodiff.cotangents import Patch, Picks
+from trivet.autodiff.refusals import refuse_where
 from trivet.core import aliasing, primitives, writes
 from trivet.core.device import Kind
-from trivet.core.errors import UnsupportedError
 from trivet.core.layout import Box, Shape, box_along, inverse
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.tape import define_rule, sources_of
@@ -16,6 +16,10 @@ from trivet.core.tensor import Tensor
 from trivet.ops import reductions
 from trivet.ops.logic import where
 from trivet.ops.manipulation import permute_dims, reshape
+from trivet.ops.scaling import frexp, ldexp, magnitude, nearest_whole
+
+# Factors of a scatter are scaled in steps of this many binary places, so ordinary ones are not.
+_EXPONENT_STEP = 16
 
 define_rule("reshape", "x", x=lambda g, x_shape: reshape(g, x_shape))
 define_rule("permute", "x axes", x=lambda g, axes: permute_dims(g, inverse(axes)))
@@ -108,7 +112,7 @@ def _scatter_extreme(
     new_wins = (updates == places.read(out)) | (updates != updates)
     kind = primitives.index_kind(g)
     winners = primitives.cast(old_wins, kind.dtype)
-    share = g / places.write(winners, primitives.cast(new_wins, kind.dtype), "add")
+    share = primitives.wide(g) / places.write(winners, primitives.cast(new_wins, kind.dtype), "add")
     return [where(old_wins, share, 0), None, where(new_wins, places.read(share), 0)]
 
 
@@ -118,24 +122,28 @@ def _scatter_product(
     """Each factor gets the product of the others, so zeros are kept out of the division."""
     places, counter = _Places(indices, checks), primitives.index_kind(g).dtype
 
-    def split(factors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def split(factors: Tensor) -> tuple[Tensor, ...]:
+        factors = primitives.wide(factors)
         is_zero = factors == 0
         counts = primitives.cast(is_zero, counter)
-        return where(is_zero, 1, factors), counts, where(is_zero, factors, 0)
+        exponents = nearest_whole(magnitude(factors) / _EXPONENT_STEP) * _EXPONENT_STEP
+        mantissas = ldexp(where(is_zero, 1, factors), -exponents)
+        return mantissas, counts, where(is_zero, factors, 0), exponents
 
-    def of_others(own: tuple[Tensor, ...], everyone: list[Tensor]) -> Tensor:
+    def of_others(flow: Tensor, own: tuple[Tensor, ...], everyone: list[Tensor]) -> Tensor:
         zeros = everyone[1] - own[1]
         # A lone zero among the others stays a variable, for the second derivative.
         vanishing = where(zeros == 0, 1, where(zeros == 1, everyone[2] - own[2], 0))
-        return everyone[0] / own[0] * vanishing
+        flow, exponent = frexp(primitives.wide(flow))
+        return ldexp(flow * (everyone[0] / own[0]) * vanishing, exponent + everyone[3] - own[3])
 
     old, new = split(x), split(updates)
-    reduces: tuple[Reduce, ...] = ("mul", "add", "add")
+    reduces: tuple[Reduce, ...] = ("mul", "add", "add", "add")
     totals = [places.write(a.copy(), b, reduce) for a, b, reduce in zip(old, new, reduces)]
-    if max(len(sources_of(x)), len(sources_of(updates))) > 1 and reductions.any(totals[1] > 2):
-        raise UnsupportedError("grad: scatter has no third derivative for a product of three zeros")
+    if max(len(sources_of(x)), len(sources_of(updates))) > 1:
+        refuse_where(totals[1] > 2, "scatter has no third derivative for a product of three zeros")
     picked = list(map(places.read, totals))
-    return [g * of_others(old, totals), None, places.read(g) * of_others(new, picked)]
+    return [of_others(g, old, totals), None, of_others(places.read(g), new, picked)]
 
 
 _SCATTER = "x indices updates reduce checks"

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Callable
 
 from trivet.core import dtypes, primitives
 from trivet.core.layout import Axes, Shape, box_along, inverse, with_ones, without
-from trivet.core.tape import define_rule
+from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
+from trivet.linalg.norms import direction
 from trivet.ops import reductions
+from trivet.ops.arithmetic import maximum
 from trivet.ops.logic import where
 from trivet.ops.manipulation import broadcast_to, concat, flip, permute_dims, reshape
+from trivet.ops.scaling import frexp, ldexp, magnitude, nearest_whole
+
+Operation = Callable[[Tensor, Tensor], Tensor]
 
 
 def _kept(x: Tensor, shape: Shape, axes: Axes) -> Tensor:
@@ -33,6 +40,17 @@ define_rule("max", "x axes", x=_extreme)
 define_rule("min", "x axes", x=_extreme)
 
 
+def _std(g: Tensor, x: Tensor, axes: Axes, correction: float) -> Tensor:
+    """Not through the variance, which leaves the range much sooner than `x` does."""
+    count = math.prod([x.shape[axis] for axis in axes]) - correction
+    factor = 1 / math.sqrt(count) if count > 0 else math.nan
+    deviations = reductions.centred(primitives.wide(x), axes)
+    return _kept(g * factor, x.shape, axes) * direction(deviations, axes)
+
+
+define_rule("std", "x axes correction", x=_std)
+
+
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
     return x[box_along(axis, x.ndim, slice(start, stop))]
 
@@ -41,13 +59,28 @@ def _products_before(x: Tensor, axis: int) -> Tensor:
     return _part(reductions.cumulative_prod(x, axis=axis, include_initial=True), axis, None, -1)
 
 
+def _balanced(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """`x` scaled so that its running products stay near 1, and the exponents that these lose.
+
+    There is one exponent more than there are factors: the first is that of the empty product.
+    """
+    sizes = reductions.cumulative_sum(magnitude(x), axis=axis, include_initial=True)
+    exponents = nearest_whole(sizes)
+    return ldexp(x, _part(exponents, axis, None, -1) - _part(exponents, axis, 1, None)), exponents
+
+
 def _prod(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
     """The product of the others, with no division, so that zeros are right to any order."""
     order = without(tuple(range(x.ndim)), axes) + axes
     moved = permute_dims(primitives.cast(x, g.dtype), order)
     rows = reshape(moved, (*g.shape, math.prod(moved.shape[g.ndim :])))
+    rows, exponents = _balanced(rows, g.ndim)
     after = flip(_products_before(flip(rows, axis=-1), g.ndim), axis=-1)
-    others = g[..., None] * _products_before(rows, g.ndim) * after
+    flow, exponent = frexp(g[..., None])
+    others = ldexp(
+        flow * _products_before(rows, g.ndim) * after,
+        exponent + exponents[..., :-1] + (exponents[..., -1:] - exponents[..., 1:]),
+    )
     return permute_dims(reshape(others, moved.shape), inverse(order))
 
 
@@ -59,15 +92,35 @@ define_rule(
 )
 
 
-def _cumprod(g: Tensor, x: Tensor, axis: int) -> Tensor:
-    """Solves `total[i] = g[i] + x[i + 1] * total[i + 1]` by doubling, which needs no division."""
-    total, links, step = g, _part(x, axis, 1, None), 1
-    while step < x.shape[axis]:
-        joined = _part(total, axis, None, -step) + links * _part(total, axis, step, None)
+def _from_the_end(
+    terms: Tensor, links: Tensor, axis: int, add: Operation, multiply: Operation
+) -> Tensor:
+    """Solves `total[i] = terms[i] + links[i] * total[i + 1]` by doubling, with no division."""
+    total, step = terms, 1
+    while step < terms.shape[axis]:
+        carried = multiply(links, _part(total, axis, step, None))
+        joined = add(_part(total, axis, None, -step), carried)
         total = concat([joined, _part(total, axis, -step, None)], axis=axis)
-        links = _part(links, axis, None, -step) * _part(links, axis, step, None)
+        links = multiply(_part(links, axis, None, -step), _part(links, axis, step, None))
         step *= 2
-    return _products_before(x, axis) * total
+    return total
+
+
+def _cumprod(g: Tensor, x: Tensor, axis: int) -> Tensor:
+    """The product of the factors before each, times a total over the products after it."""
+    links = _part(x, axis, 1, None)
+    if is_tracked(g, x):  # a zero must stay a variable, and has no exponent to be scaled by
+        return _products_before(x, axis) * _from_the_end(g, links, axis, operator.add, operator.mul)
+    # The same recurrence on logarithms finds each total's largest term, to scale it by.
+    of_g, of_links = [where(each == 0, -math.inf, magnitude(each)) for each in (g, links)]
+    largest = _from_the_end(of_g, of_links, axis, maximum, operator.add)
+    is_zero = largest == -math.inf
+    sizes = where(is_zero, 0, nearest_whole(largest))
+    links = ldexp(links, _part(sizes, axis, 1, None) - _part(sizes, axis, None, -1))
+    links = where(_part(is_zero, axis, 1, None), 0, links)
+    total = _from_the_end(ldexp(g, -sizes), links, axis, operator.add, operator.mul)
+    x, exponents = _balanced(x, axis)
+    return ldexp(_products_before(x, axis) * total, _part(exponents, axis, None, -1) + sizes)
 
 
 define_rule("cumprod", "x axis", x=_cumprod)

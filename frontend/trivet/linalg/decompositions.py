@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from trivet.core import primitives
+from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetValueError
 from trivet.core.overrides import composite
 from trivet.core.routines import routine
+from trivet.core.tape import as_one_node
 from trivet.core.tensor import Tensor
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import (
@@ -137,14 +139,17 @@ def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
     ([3.0, 2.0], 1.0, -1.0)
     """
     full_matrices = as_flag("svd", full_matrices, "full_matrices")
-    u, s, vh = capabilities.svd(
-        "svd", as_matrices("svd", x), "full" if full_matrices else "reduced"
-    )
+    u, s, vh = as_one_node("svd", _svd, as_matrices("svd", x), x._kind.dtype, full_matrices)
+    return SVDResult(rounded_like(x, u), rounded_like(x, s), rounded_like(x, vh))
+
+
+def _svd(x: Tensor, _: DType, full_matrices: bool) -> tuple[Tensor, ...]:
+    """The dtype of the results is for the derivative, which must know how exact cotangents are."""
+    u, s, vh = capabilities.svd("svd", x, "full" if full_matrices else "reduced")
     is_wide = x._shape[-2] < x._shape[-1]
     turns = _leading_turns(u) if is_wide else conjugated(_leading_turns(transposed(vh)))
     u = u * _padded(turns, u._shape[-1])
-    vh = vh * transposed(_padded(conjugated(turns), vh._shape[-2]))
-    return SVDResult(rounded_like(x, u), rounded_like(x, s), rounded_like(x, vh))
+    return u, s, vh * transposed(_padded(conjugated(turns), vh._shape[-2]))
 
 
 @routine
@@ -168,8 +173,13 @@ def eigh(x: Tensor, /) -> EighResult:
     >>> values.tolist(), (vectors > 0).tolist()
     ([1.0, 3.0], [[True, True], [False, True]])
     """
-    values, vectors = capabilities.eigh("eigh", as_square("eigh", x), True)
-    return EighResult(rounded_like(x, values), rounded_like(x, vectors * _leading_turns(vectors)))
+    values, vectors = as_one_node("eigh", _eigh, as_square("eigh", x), x._kind.dtype)
+    return EighResult(rounded_like(x, values), rounded_like(x, vectors))
+
+
+def _eigh(x: Tensor, _: DType) -> tuple[Tensor, ...]:
+    values, vectors = capabilities.eigh("eigh", x, True)
+    return values, vectors * _leading_turns(vectors)
 
 
 @routine

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Literal
 
 from trivet.core import dtypes, primitives
@@ -12,6 +11,7 @@ from trivet.core.errors import TrivetValueError
 from trivet.core.layout import Axes, Shape, with_ones, without
 from trivet.core.overrides import composite
 from trivet.core.routines import routine
+from trivet.core.tape import as_one_node, define_rule
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import rounded_like
@@ -20,6 +20,7 @@ from trivet.ops.arguments import as_axes, as_flag, as_number, check_ndim, check_
 from trivet.ops.capabilities import as_working, real_kind
 from trivet.ops.logic import where
 from trivet.ops.mathematics import sqrt
+from trivet.ops.scaling import untracked
 
 # Up to the first number and down to its reciprocal, squares and their sums stay in range. The
 # second brings any other number within those limits, and being a power of two it does not round.
@@ -46,40 +47,64 @@ def _total(sizes: Tensor, axes: Axes) -> Tensor:
     return primitives.accumulate("sum", sizes, axes, sizes._kind.dtype)
 
 
-def _root(total: Tensor, root: Callable[[Tensor], Tensor]) -> Tensor:
-    """`root(total)`, with a derivative of 0 rather than NaN at 0."""
-    is_zero = total == 0
-    return where(is_zero, 0, root(where(is_zero, 1, total)))
-
-
 def _norm_type(x: Tensor, axes: Axes) -> tuple[Shape, Kind]:
     return without(x._shape, axes), real_kind(x)
+
+
+def _squaring_scale(size: Tensor) -> Tensor:
+    limit, step = _SQUARING_RANGES[size.dtype]
+    one = primitives.full((), 1.0, size._kind)
+    return where(size > limit, 1 / step, where(size < 1 / limit, step, one))
 
 
 @composite(_norm_type)
 def _euclidean_norm(x: Tensor, axes: Axes) -> Tensor:
     sizes = abs(x)
-    limit, step = _SQUARING_RANGES[sizes.dtype]
-    largest, one = _largest(sizes, axes), primitives.full((), 1.0, sizes._kind)
-    scale = where(largest > limit, 1 / step, where(largest < 1 / limit, step, one))
-    # Through `abs`, the curvature at a zero would be lost.
-    scaled = (sizes if x._kind.dtype.is_complex else x) * _kept(scale, x, axes)
-    return _root(_total(scaled * scaled, axes), sqrt) / scale
+    scale = _squaring_scale(_largest(sizes, axes))
+    scaled = sizes * _kept(scale, x, axes)
+    return sqrt(_total(scaled * scaled, axes)) / scale
+
+
+def direction(x: Tensor, axes: Axes, size: Tensor | None = None) -> Tensor:
+    """`x` over its Euclidean norm, or zeros at the origin. `size` is roughly that norm, if known.
+
+    It is scaled first, since the norm itself may overflow, or be a subnormal with few digits.
+    """
+    size = _largest(abs(untracked(x)), axes) if size is None else untracked(size)
+    scaled = x * _kept(_squaring_scale(size), x, axes)
+    length = _euclidean_norm(scaled, axes)
+    return scaled / _kept(where(length == 0, math.inf, length), x, axes)
+
+
+define_rule(
+    "euclidean_norm",
+    "x axes",
+    x=lambda g, x, axes, out: _kept(g, x, axes) * direction(x, axes, out),
+)
+
+
+def _ratios(sizes: Tensor, axes: Axes, order: float) -> tuple[Tensor, Tensor]:
+    """`sizes` over the one that dominates their norm, and that one."""
+    dominant = (_largest if order > 0 else _smallest)(untracked(sizes), axes)
+    scale = where((dominant > 0) & (dominant < math.inf), dominant, 1)
+    return sizes / _kept(scale, sizes, axes), scale
 
 
 def _power_norm(sizes: Tensor, axes: Axes, order: float) -> Tensor:
-    dominant = (_largest if order > 0 else _smallest)(sizes, axes)
-    scale = where((dominant > 0) & (dominant < math.inf), dominant, 1)
-    ratios = sizes / _kept(scale, sizes, axes)
-    if order < 1:  # the slope at 0 is infinite
-        powers = where(
-            ratios == 0, 0 if order > 0 else math.inf, where(ratios == 0, 1, ratios) ** order
-        )
-    else:
-        powers = ratios**order
-    total = _total(powers, axes)
-    root = _root(total, lambda total: total ** (1 / order)) if order > 0 else total ** (1 / order)
-    return root * scale
+    ratios, scale = _ratios(sizes, axes, order)
+    return _total(ratios**order, axes) ** (1 / order) * scale
+
+
+def _of_power_norm(g: Tensor, sizes: Tensor, axes: Axes, order: float) -> Tensor:
+    """`(sizes / norm) ** (order - 1)`, or 0 where a zero makes a kink or an infinite slope."""
+    ratios, _ = _ratios(sizes, axes, order)
+    norm = _kept(as_one_node("power_norm", _power_norm, ratios, axes, order), sizes, axes)
+    is_kink = (norm == 0) | (ratios == 0) if order < 1 else norm == 0
+    shares = where(is_kink, 1, ratios) / where(norm == 0, 1, norm)
+    return where(is_kink, 0, _kept(g, sizes, axes) * shares ** (order - 1))
+
+
+define_rule("power_norm", "sizes axes order", sizes=_of_power_norm)
 
 
 def _norm(x: Tensor, axes: Axes, order: float) -> Tensor:
@@ -89,7 +114,7 @@ def _norm(x: Tensor, axes: Axes, order: float) -> Tensor:
         return primitives.cast(reductions.sum(x != 0, axis=axes), dtypes.part_of(x.dtype))
     if simple := {1: _total, math.inf: _largest, -math.inf: _smallest}.get(order):
         return simple(abs(x), axes)
-    return _power_norm(abs(x), axes, order)
+    return as_one_node("power_norm", _power_norm, abs(x), axes, order)
 
 
 @routine

@@ -196,7 +196,7 @@ def atanh(x: Tensor) -> Tensor:
 # Logarithms
 
 
-def _power_of_two(exponent: Tensor) -> Tensor:
+def power_of_two(exponent: Tensor) -> Tensor:
     bits, bias = exponent.dtype.bits, greatest_exponent(exponent)
     biased = primitives.cast(exponent, dtypes.SIGNED[bits]) + bias
     return primitives.bitcast(biased << (bits - 2 - bias.bit_length()), exponent.dtype)
@@ -206,7 +206,7 @@ def _split_log(x: Tensor) -> tuple[Tensor, Tensor]:
     """The nearest binary exponent and the logarithm of the rest, so that whole answers are hit."""
     exponent = floor(log(where((x > 0) & (x < math.inf), x, 1)) / LN2 + 0.5)
     half = floor(exponent * 0.5)  # the whole power may be no float
-    return exponent, log(x * _power_of_two(-half) * _power_of_two(half - exponent))
+    return exponent, log(x * power_of_two(-half) * power_of_two(half - exponent))
 
 
 def log2(x: Tensor) -> Tensor:

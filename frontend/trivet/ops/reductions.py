@@ -29,6 +29,7 @@ from trivet.ops.arguments import (
 )
 from trivet.ops.casting import casting_override
 from trivet.ops.mathematics import sqrt
+from trivet.ops.scaling import untracked
 
 __all__ = [
     "all", "any", "argmax", "argmin", "cumulative_prod", "cumulative_sum", "max", "mean", "min",
@@ -144,6 +145,23 @@ def _wide_mean(x: Tensor, axes: Axes, correction: float = 0) -> Tensor:
     return total
 
 
+def first_along(x: Tensor, axes: Axes) -> Tensor:
+    """The first element over `axes`, which stay with a size of 1, as a constant."""
+    box = tuple([slice(0, 1 if at in axes else n, 1) for at, n in enumerate(x._shape)])
+    return primitives.slice(untracked(x), box) if x.size else sum(x, axis=axes, keepdims=True)
+
+
+def centred(x: Tensor, axes: Axes) -> Tensor:
+    """Floats less their mean over `axes`.
+
+    One of the values is taken off first, which is exact for those near it. So no offset rounds the
+    mean, and equal values give zeros.
+    """
+    deviations = x - first_along(x, axes)
+    deviations -= _keep(_wide_mean(deviations, axes), x, axes, True)
+    return deviations
+
+
 @composite(like_first)
 def _squared_deviations(x: Tensor, centre: Tensor) -> Tensor:
     deviations = x - centre
@@ -168,13 +186,17 @@ def _variance(x: Tensor, axes: Axes, correction: float) -> Tensor:
     return _wide_mean(squares, axes, correction)
 
 
+def _std(x: Tensor, axes: Axes, correction: float) -> Tensor:
+    return sqrt(_variance(x, axes, correction))
+
+
 def _spread(
     name: Literal["var", "std"], x: Tensor, axis: AxisLike, correction: float, keepdims: bool
 ) -> Tensor:
     keepdims = as_flag(name, keepdims, "keepdims")
     axes = _axes(name, x, axis)
-    variance = _variance(x, axes, as_number(name, correction, "correction"))
-    result = as_one_node("root_of_squares", sqrt, variance) if name == "std" else variance
+    arguments = x, axes, as_number(name, correction, "correction")
+    result = as_one_node("std", _std, *arguments) if name == "std" else _variance(*arguments)
     return _keep(primitives.cast(result, dtypes.part_of(_moment_dtype(x))), x, axes, keepdims)
 
 
