@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from trivet_numpy.accumulation import blocked_sum
+from trivet_numpy.probes import surely_finite
 from trivet_numpy.silence import silent
 
 Array = Any
@@ -40,4 +41,12 @@ def _visible_shares(scores: Array, hidden: Array | None, diagonal: int | None) -
     return powers
 
 
-OVERRIDES: dict[str, Callable[..., Any]] = {"visible_shares": silent(_visible_shares)}
+def _without_overflow(scores: Array) -> Array:
+    """The scores are a temporary that nothing else reads, so they need no copy."""
+    return scores if surely_finite(scores) else NotImplemented
+
+
+OVERRIDES: dict[str, Callable[..., Any]] = {
+    "visible_shares": silent(_visible_shares),
+    "without_overflow": _without_overflow,
+}

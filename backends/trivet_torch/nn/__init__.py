@@ -7,4 +7,4 @@ OVERRIDES = {
     for family in (activations, attention, classes, layers, normalization, pooling)
     for name, override in family.OVERRIDES.items()
 }
-CPU_OVERRIDES = classes.CPU_OVERRIDES
+CPU_OVERRIDES = classes.CPU_OVERRIDES | normalization.CPU_OVERRIDES

@@ -11,7 +11,11 @@ from torch import Tensor
 from trivet_torch import precision
 from trivet_torch.nn import cuda_attention
 from trivet_torch.nn.kernels import Shapes, aten, kernel, only_wanted
-from trivet_torch.probes import has_zero
+from trivet_torch.probes import has_zero, lies_within
+
+# The backward kernels take each weight to be `exp(score - logsumexp)`, so a row's weights are all
+# off by the rounding of its logsumexp. Up to this size, that is a few parts in a million.
+_MOST_LOGSUMEXP = 128.0
 
 
 def _unexpanded(x: Tensor) -> Tensor:
@@ -71,21 +75,23 @@ def _attention(
     if (terms := _added_terms(query, bias, mask_out)) is NotImplemented:
         return NotImplemented
     if not is_cpu:
+        terms = terms if bias is None else cuda_attention.within_range(terms)
         return cuda_attention.forward(query, key, value, terms, causal, scale)
     operands = _with_dense_rows(query), _with_dense_rows(key), _with_dense_rows(value)
     with precision.of_products(query):
         out, logsumexp = torch._scaled_dot_product_flash_attention_for_cpu(
             *operands, **_cpu_options(query, key, terms, causal, scale)
         )
-    # The kernel can take a row of NaN for one that is fully masked, which it marks with a 0.
-    if has_zero(logsumexp) and _may_score_nan(query, key, terms):
+    # The kernel marks a fully masked row with a 0, and can take NaN or an overflow for one.
+    if has_zero(logsumexp) and _may_not_be_finite(query, key, terms, scale):
         return NotImplemented
     return out, logsumexp
 
 
-def _may_score_nan(query: Tensor, key: Tensor, terms: Tensor | None) -> bool:
+def _may_not_be_finite(query: Tensor, key: Tensor, terms: Tensor | None, scale: float) -> bool:
     has_nan_term = terms is not None and math.isnan(terms.sum())
-    return has_nan_term or not math.isfinite(query.sum() + key.sum())
+    bound = torch.linalg.vector_norm(query) * torch.linalg.vector_norm(key) * max(scale, 1)
+    return has_nan_term or not math.isfinite(bound)
 
 
 def _attention_backward(
@@ -103,6 +109,11 @@ def _attention_backward(
 ) -> Any:
     # A kernel's cotangent of the bias would be as large as the scores.
     if logsumexp is None or shapes[3] is not None:
+        return NotImplemented
+    # A GPU cannot look without a wait, and any bias may be one that hides a row with -1e9.
+    if not (
+        lies_within(logsumexp, -_MOST_LOGSUMEXP, _MOST_LOGSUMEXP) if g.is_cpu else bias is None
+    ):
         return NotImplemented
     terms = _added_terms(query, bias, mask_out)
     if not g.is_cpu:

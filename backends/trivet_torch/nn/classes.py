@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from trivet_torch.nn.kernels import in_float32, kernel
+from trivet_torch.probes import may_have_nan
 
 # Elements of logits to take at a time, so that no temporary is as large as they are.
 _CPU_BLOCK, _GPU_BLOCK = 2**19, 2**26
@@ -91,7 +92,11 @@ def _cross_entropy_backward(g: Tensor, logits: Tensor, labels: Tensor, axis: int
     for rows in _blocks(logits):
         excess, places = torch.softmax(in_float32(logits[rows]), 1), labels[rows, None]
         excess.scatter_(1, places, excess.gather(1, places) - 1)
-        torch.mul(excess, g[rows, None], out=result[rows])
+        flow = g[rows, None]
+        # A row with no cotangent must give zeros, also if it is NaN, which it then is throughout.
+        if not excess.is_cpu or may_have_nan(excess[:, 0]):
+            excess.masked_fill_(flow == 0, 0)
+        torch.mul(excess, flow, out=result[rows])
     return result
 
 

@@ -22,6 +22,8 @@ _LOGSUMEXP_ALIGNMENT = 32
 _MOST_BLOCKS = 65535  # batch and heads are axes of the launch grid
 _MOST_FEATURES = 256
 _MOST_ELEMENTS = 2**31 - 1  # some offsets have 32 bits
+# Past this size, the rounding of a logsumexp would put its row's weights off by over 0.1%.
+_MOST_LOGSUMEXP = 2.0**15
 
 
 @functools.cache
@@ -48,6 +50,16 @@ def takes(query: Tensor, key: Tensor, value: Tensor, has_terms: bool, causal: bo
         and not (causal and rows > columns)
         and _has_kernels(query.device)
     )
+
+
+def within_range(bias: Tensor) -> Tensor:
+    """The kernel multiplies by log2(e), which would take the least floats to -inf.
+
+    Those below -2**127 are moved up in order. Any score is lost beside them either way.
+    """
+    if bias.dtype is torch.float16:
+        return bias
+    return torch.maximum(bias, bias / 4 - 0.75 * 2.0**127)
 
 
 def _operand(x: Tensor, heads: int) -> Tensor:
@@ -114,6 +126,7 @@ def backward(
     logsumexp: Tensor,
 ) -> tuple[Tensor, ...]:
     heads, rows = query.shape[1:3]
+    logsumexp = logsumexp.masked_fill(logsumexp.abs() > _MOST_LOGSUMEXP, math.nan)
     no_seed = torch.zeros((), dtype=torch.int64, device="cpu")  # read only for dropout
     *cotangents, _ = aten._efficient_attention_backward.default(
         _operand(g, heads),

@@ -1,23 +1,94 @@
-"""Layer, RMS and batch normalisation."""
+"""Layer, RMS and batch normalisation.
+
+torch's kernels lose the digits that an offset takes up, and give zeros where a variance overflows.
+On the CPU a look at the statistics finds both, and the definition takes over. A GPU would have to
+wait for that, so there the offset is always taken off first, and such zeros are made NaN.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from trivet.backend import Axes
+from trivet_numpy.probes import greatest, least
 from trivet_torch.nn.kernels import Shapes, aten, in_float32, kernel, only_wanted, output_mask
 from trivet_torch.transfer import HALVES
 
 _MOST_ROWS_IN_ONE_PASS = 2**16
+# With the channels innermost, the CPU adds a channel's values in a row, accurately up to this many.
+_LONGEST_RUN = 2**12
+# A mean of this many standard deviations costs as many roundings.
+_MOST_OFFSET = 32.0
+# The CPU's kernels take the cube of `rstd`, the reciprocal of the standard deviation.
+_LEAST_RSTD = 2.0**-32
+# Beside a smaller `eps`, that cube may overflow, or the digits that tiny squares lose may count.
+_LEAST_EPS = 2.0**-64
+
+
+def _is_accurate(mean: Tensor, rstd: Tensor, eps: float) -> bool:
+    # Past this, `eps` hides the variance, and only a mean of zero is known to be small beside it.
+    ceiling = 0.99 / math.sqrt(eps or _LEAST_EPS)
+    if rstd.numel() == 1:
+        factor = rstd.item()
+        limit = _MOST_OFFSET if factor < ceiling else 0
+        return factor >= _LEAST_RSTD and abs(mean.item()) * factor <= limit
+    factors = rstd.numpy()
+    if not least(factors) >= _LEAST_RSTD:
+        return False
+    limits = _MOST_OFFSET / factors
+    if greatest(factors) >= ceiling:
+        limits[factors >= ceiling] = 0
+    return bool(greatest(abs(mean.numpy()) - limits) <= 0)
+
+
+def _origin(x: Tensor, axes: Axes) -> Tensor:
+    return x[tuple([slice(1 if axis in axes else None) for axis in range(x.ndim)])]
+
+
+def _shifted(x: Tensor, axes: Axes) -> Tensor:
+    """A half type needs no shift: its statistics are float32, which has digits to spare."""
+    return x if x.dtype in HALVES else x - _origin(x, axes)
+
+
+def _mark_overflow(x: Tensor, statistic: Tensor) -> Tensor:
+    """Make `x` NaN where the statistic is zero or infinite, in one kernel."""
+    if x.dtype is torch.float16:  # whose squares cannot overflow float32
+        return x
+    return x.addcdiv_(statistic, statistic, value=0)
+
+
+# Layer and RMS normalisation
 
 
 def _layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, eps: float
 ) -> Any:
+    if eps < _LEAST_EPS:
+        return NotImplemented
     return torch.native_layer_norm(x, x.shape[axes[0] :], weight, bias, eps)
+
+
+def _checked_layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, eps: float
+) -> Any:
+    results = _layer_norm(x, weight, bias, axes, eps)
+    if results is NotImplemented or _is_accurate(results[1], results[2], eps):
+        return results
+    return NotImplemented
+
+
+def _shifted_layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, eps: float
+) -> Any:
+    """The mean that it gives is that of the shifted values."""
+    results = _layer_norm(_shifted(x, axes), weight, bias, axes, eps)
+    if results is not NotImplemented:
+        _mark_overflow(results[0], results[2])
+    return results
 
 
 def _layer_norm_backward(
@@ -44,19 +115,77 @@ def _layer_norm_backward(
     return only_wanted(cotangents, shapes)
 
 
+def _shifted_layer_norm_backward(
+    g: Tensor,
+    shapes: Shapes,
+    x: Tensor,
+    weight: Tensor | None,
+    axes: Axes,
+    eps: float,
+    mean: Tensor | None,
+    rstd: Tensor | None,
+) -> Any:
+    if rstd is None:
+        return NotImplemented
+    rstd = rstd.addcdiv(rstd, rstd, value=0)  # NaN for a zero
+    return _layer_norm_backward(g, shapes, _shifted(x, axes), weight, axes, eps, mean, rstd)
+
+
+def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Any:
+    if eps < _LEAST_EPS:
+        return NotImplemented
+    out, rstd = torch._fused_rms_norm(x, x.shape[axes[0] :], weight, eps)
+    if x.is_cpu:
+        return out if least(rstd.numpy()) > 0 else NotImplemented
+    return _mark_overflow(out, rstd)
+
+
+# Batch normalisation
+
+
 def _per_channel(vector: Tensor | None) -> Any:
     return None if vector is None else in_float32(vector).contiguous()
 
 
+def _batch_axes(x: Tensor) -> Axes:
+    return (0, *range(2, x.ndim))
+
+
+def _rstd(x: Tensor, unbiased: Tensor, eps: float) -> Tensor:
+    count = x.numel() // x.shape[1]
+    return torch.rsqrt(unbiased * ((count - 1) / count) + eps)
+
+
+def _adds_long_runs(x: Tensor) -> bool:
+    has_images = x.is_contiguous() and math.prod(x.shape[2:]) > 1
+    return not has_images and x.numel() > _LONGEST_RUN * x.shape[1]
+
+
 def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
-    if not eps:
-        return NotImplemented  # torch would take 0 / 0 for 0
     if x.dtype in HALVES and not x.is_cpu:
         x = x.contiguous()  # for most other strides, CUDA rounds the statistics to that dtype
     # With a momentum of 1, the running statistics become the batch's.
     mean, var = [in_float32(x.new_zeros(x.shape[1])) for _ in range(2)]
     weight, bias = _per_channel(weight), _per_channel(bias)
-    return torch.native_batch_norm(x, weight, bias, mean, var, True, 1.0, eps)[0], mean, var
+    out, _, rstd = torch.native_batch_norm(x, weight, bias, mean, var, True, 1.0, eps)
+    return out, mean, var, rstd
+
+
+def _checked_batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+    if eps < _LEAST_EPS or _adds_long_runs(x):
+        return NotImplemented
+    out, mean, var, rstd = _batch_norm(x, weight, bias, eps)
+    return (out, mean, var) if _is_accurate(mean, rstd, eps) else NotImplemented
+
+
+def _shifted_batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+    if eps < _LEAST_EPS:
+        return NotImplemented
+    axes = _batch_axes(x)
+    out, mean, var, rstd = _batch_norm(_shifted(x, axes), weight, bias, eps)
+    if x.dtype not in HALVES:
+        mean += _origin(x, axes).flatten()
+    return _mark_overflow(out, rstd.view(-1, *[1] * (x.ndim - 2))), mean, var
 
 
 def _batch_norm_backward(
@@ -66,10 +195,8 @@ def _batch_norm_backward(
     weight: Tensor | None,
     eps: float,
     mean: Tensor,
-    var: Tensor,
+    rstd: Tensor,
 ) -> Any:
-    count = x.numel() // x.shape[1]
-    rstd = torch.rsqrt(var * ((count - 1) / count) + eps)
     weight = torch.ones_like(mean) if weight is None else _per_channel(weight)
     cotangents = aten.native_batch_norm_backward.default(
         g, x, weight, None, None, mean, rstd, True, eps, output_mask(shapes)
@@ -77,20 +204,60 @@ def _batch_norm_backward(
     return tuple([part.to(g.dtype) for part in only_wanted(cotangents, shapes)])
 
 
+def _checked_batch_norm_backward(
+    g: Tensor,
+    shapes: Shapes,
+    x: Tensor,
+    weight: Tensor | None,
+    eps: float,
+    mean: Tensor,
+    var: Tensor,
+) -> Any:
+    rstd = _rstd(x, var, eps)
+    if eps < _LEAST_EPS or _adds_long_runs(x) or not _is_accurate(mean, rstd, eps):
+        return NotImplemented
+    return _batch_norm_backward(g, shapes, x, weight, eps, mean, rstd)
+
+
+def _shifted_batch_norm_backward(
+    g: Tensor,
+    shapes: Shapes,
+    x: Tensor,
+    weight: Tensor | None,
+    eps: float,
+    mean: Tensor,
+    var: Tensor,
+) -> Any:
+    if eps < _LEAST_EPS:
+        return NotImplemented
+    if x.dtype not in HALVES:  # the batch's mean has been rounded along with its offset
+        x = _shifted(x, _batch_axes(x))
+        mean = x.mean(_batch_axes(x))
+    rstd = _rstd(x, var, eps)
+    return _batch_norm_backward(g, shapes, x, weight, eps, mean, _mark_overflow(rstd, rstd))
+
+
 def _frozen_batch_norm(
     x: Tensor, mean: Tensor, var: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Any:
     weight, bias, mean, var = map(_per_channel, (weight, bias, mean, var))
+    # Only the CPU scales before it takes the mean off.
+    if x.is_cpu and not _is_accurate(mean, torch.rsqrt(var + eps), 0):
+        return NotImplemented
     return torch.native_batch_norm(x, weight, bias, mean, var, False, 0.0, eps)[0]
 
 
 OVERRIDES = {
-    "layer_norm": kernel(_layer_norm, has_residuals=True),
-    "layer_norm_backward": kernel(_layer_norm_backward),
-    "rms_norm": kernel(
-        lambda x, weight, axes, eps: torch.rms_norm(x, x.shape[axes[0] :], weight, eps)
-    ),
-    "batch_norm": kernel(_batch_norm, has_residuals=True),
-    "batch_norm_backward": kernel(_batch_norm_backward),
+    "layer_norm": kernel(_shifted_layer_norm, has_residuals=True),
+    "layer_norm_backward": kernel(_shifted_layer_norm_backward),
+    "rms_norm": kernel(_rms_norm),
+    "batch_norm": kernel(_shifted_batch_norm, has_residuals=True),
+    "batch_norm_backward": kernel(_shifted_batch_norm_backward),
     "frozen_batch_norm": kernel(_frozen_batch_norm),
+}
+CPU_OVERRIDES = {
+    "layer_norm": kernel(_checked_layer_norm, has_residuals=True),
+    "layer_norm_backward": kernel(_layer_norm_backward),
+    "batch_norm": kernel(_checked_batch_norm, has_residuals=True),
+    "batch_norm_backward": kernel(_checked_batch_norm_backward),
 }

@@ -127,6 +127,6 @@ SPECS = [
             ),
             **needs_floats("attention", _X, _X, first="query"),
         },
-        composite="attention visible_shares",
+        composite="attention visible_shares without_overflow",
     ),
 ]

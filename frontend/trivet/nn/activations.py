@@ -9,7 +9,7 @@ from trivet.core import primitives
 from trivet.core.overrides import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
-from trivet.core.tape import define_rule
+from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, check_float
 from trivet.ops.arithmetic import maximum
@@ -66,7 +66,15 @@ def _sigmoid_backward(g: Tensor, out: Tensor) -> Tensor:
     return primitives.cast(wide(g) * (1 - out) * out, g.dtype)
 
 
-define_rule("sigmoid", "x", x=lambda g, out: _sigmoid_backward(g, out))
+def _of_sigmoid(g: Tensor, x: Tensor) -> Tensor:
+    """The slope is even, and is taken below zero, where `1 - sigmoid(x)` does not cancel."""
+    x = wide(x)
+    # Through `abs`, higher derivatives at zero would be lost.
+    below = where(x > 0, -x, x) if is_tracked(x) else -abs(x)
+    return _sigmoid_backward(wide(g), _sigmoid(below))
+
+
+define_rule("sigmoid", "x", x=_of_sigmoid)
 
 
 @routine

@@ -149,12 +149,18 @@ def _weights_by_block(
         block = slice(start, min(start + step, queries))
         shape = (batch, heads, block.stop - start, keys)
         scaled = _regrouped(wide(_rows(query, block)) * scale, key._shape[1])
-        scores = primitives.reshape(scaled @ key.mT, shape)
+        scores = _without_overflow(primitives.reshape(scaled @ key.mT, shape))
         if bias is not None:
             scores = scores + wide(_rows(bias, block))
         hidden = None if mask_out is None else _rows(mask_out, block)
         diagonal = start + keys - queries if causal else None
         yield block, _visible_shares(scores, hidden, diagonal) if keys else scores
+
+
+@composite(like_first)
+def _without_overflow(scores: Tensor) -> Tensor:
+    """NaN for a product that has overflowed to -inf, which would pass for a hidden key's."""
+    return where(scores == -math.inf, math.nan, scores)
 
 
 @composite(like_first)

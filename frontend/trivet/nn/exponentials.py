@@ -9,18 +9,19 @@ from trivet.core.layout import Axes, with_ones, without
 from trivet.core.overrides import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
-from trivet.core.tape import alias, define_rule, is_tracked
+from trivet.core.tape import define_rule
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.nn.operands import check_float
 from trivet.ops import reductions
 from trivet.ops.arguments import as_axes, as_axis, as_flag
 from trivet.ops.logic import where
 from trivet.ops.mathematics import exp, log
+from trivet.ops.scaling import untracked
 
 
 def _peak(x: Tensor, axes: Axes) -> Tensor:
     """The maximum, as a constant: no result depends on what is subtracted."""
-    return reductions.max(alias(x) if is_tracked(x) else x, axis=axes, keepdims=True)
+    return reductions.max(untracked(x), axis=axes, keepdims=True)
 
 
 def _total(x: Tensor, axes: Axes) -> Tensor:

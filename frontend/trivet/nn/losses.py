@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 from trivet.core import dtypes, primitives
@@ -11,13 +12,14 @@ from trivet.core.layout import Shape, along, without
 from trivet.core.overrides import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
-from trivet.core.tape import define_rule
+from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Indices, Tensor
 from trivet.nn.exponentials import log_softmax, shifted_and_log_total, softmax
 from trivet.nn.labels import as_labels, checked_labels
 from trivet.nn.operands import as_choice, as_floats, as_fraction, check_shape
 from trivet.ops import reductions
 from trivet.ops.arguments import as_int, check_ndim
+from trivet.ops.comparison import isfinite
 from trivet.ops.indexing import gather_along_axis
 from trivet.ops.indices import pick
 from trivet.ops.logic import where
@@ -91,16 +93,22 @@ def _labelled_loss(
     counts = labels != ignore_index
     labels = checked_labels(where(counts, labels, 0), check)
     losses = _cross_entropy(logits, labels, check.axis)
-    own_weight = 1 if weight is None else pick(weight, labels)
+    shares = counts
     if weight is not None:
-        losses = losses * own_weight
+        shares = where(counts, pick(weight, labels), 0)
+        losses = _weighted(losses, shares)
     if smoothing:
-        uniform = _expected_loss(logits, smoothing / check.size, weight, check.axis)
+        # What an ignored position holds must not reach the gradient.
+        counted = where(_beside_classes(counts, check.axis), logits, 0)
+        uniform = _expected_loss(counted, smoothing / check.size, weight, check.axis)
         losses = (1 - smoothing) * losses + uniform
-    count = reductions.sum(
-        counts if weight is None else where(counts, own_weight, 0), dtype=losses.dtype
-    )
+    count = reductions.sum(shares, dtype=losses.dtype)
     return _reduced(where(counts, losses, 0), count, reduction, logits)
+
+
+def _weighted(terms: Tensor, weights: Tensor) -> Tensor:
+    """Their product, in which a class of no weight counts for nothing even if it is masked."""
+    return where((weights == 0) & (abs(terms) == math.inf), 0, terms) * weights
 
 
 def _expected_loss(
@@ -108,7 +116,9 @@ def _expected_loss(
 ) -> Tensor:
     if weight is not None:
         chances = chances * primitives.reshape(weight, along(axis, logits.ndim, weight.size))
-    return -reductions.sum(log_softmax(wide(logits), axis) * chances, axis=axis)
+    logs = log_softmax(wide(logits), axis)
+    terms = _weighted(logs, chances) if isinstance(chances, Tensor) else logs * chances
+    return -reductions.sum(terms, axis=axis)
 
 
 def _beside_classes(x: Tensor, axis: int) -> Tensor:
@@ -129,12 +139,17 @@ def _cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
 
 @composite(lambda g, logits, *_: like_first(logits))
 def _cross_entropy_backward(g: Tensor, logits: Tensor, labels: Tensor, axis: int) -> Tensor:
-    chances = softmax(wide(logits), axis)
+    """A position with no cotangent, as an ignored one has, gets zeros whatever its logits are."""
+    flow = _beside_classes(g, axis)
+    is_idle = flow == 0
+    if is_tracked(g):  # a further derivative needs the true chances, where there are any
+        is_idle = is_idle & ~isfinite(reductions.max(logits, axis=axis, keepdims=True))
+    chances = softmax(where(is_idle, 0, wide(logits)), axis)
     is_label = primitives.positions(logits._shape, axis, labels._kind) == _beside_classes(
         labels, axis
     )
     excess = where(is_label, chances - 1, chances)
-    return primitives.cast(excess * _beside_classes(g, axis), logits.dtype)
+    return primitives.cast(excess * flow, logits.dtype)
 
 
 define_rule(

@@ -23,6 +23,8 @@ from trivet.core.tensor import ShapeLike, Tensor
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wanted_shapes
 from trivet.ops import reductions
 from trivet.ops.arguments import as_flag, as_ints, as_number, check_ndim, check_same_device
+from trivet.ops.inspection import finfo
+from trivet.ops.logic import where
 from trivet.ops.mathematics import sqrt
 
 Shapes = tuple[Shape | None, ...]
@@ -57,11 +59,19 @@ def _mean(x: Tensor, axes: Axes) -> Tensor:
     return reductions.mean(x, axis=axes, keepdims=True)
 
 
+def _inverse_root(mean_square: Tensor, eps: float) -> Tensor:
+    """NaN where squares have overflowed, or lost their digits as subnormals."""
+    total, least = mean_square + eps, finfo(mean_square).smallest_normal
+    if eps < least:
+        total = where(total < least, math.nan, total)
+    return sqrt(total) / total
+
+
 def _rescaled(x: Tensor, axes: Axes, eps: float, *, centred: bool) -> tuple[Tensor, Tensor]:
     """`x` with a mean square of 1, and the factor that it took."""
     if centred:
-        x = x - _mean(x, axes)
-    factor = 1 / sqrt(_mean(x * x, axes) + eps)
+        x = reductions.centred(x, axes)
+    factor = _inverse_root(_mean(x * x, axes), eps)
     return x * factor, factor
 
 
@@ -276,10 +286,11 @@ def _batch_norm(
     """Its residuals are each channel's mean and unbiased variance."""
     values, axes = wide(x), (0, *range(2, x.ndim))
     count = x._shape[0] * math.prod(x._shape[2:])
-    mean = _mean(values, axes)
-    centred = values - mean
+    centred = reductions.centred(values, axes)
+    mean = reductions.first_along(values, axes) - reductions.first_along(centred, axes)
     var = _mean(centred * centred, axes)
-    result = _affine(centred / sqrt(var + eps), _by_channel(weight, x), _by_channel(bias, x), x)
+    unit = centred * _inverse_root(var, eps)
+    result = _affine(unit, _by_channel(weight, x), _by_channel(bias, x), x)
     return result, *[
         primitives.reshape(v, x._shape[1:2]) for v in (mean, var * (count / (count - 1)))
     ]
