@@ -19,14 +19,13 @@ aten = torch.ops.aten
 
 
 def kernel(function: Callable[..., Any], *, has_residuals: bool = False) -> Callable[..., Any]:
-    """An override that declines empty tensors, and under autocast, which would change dtypes.
+    """An override that declines empty tensors.
 
     Half types go through float32 on the CPU, where not every kernel does that itself.
     """
-    is_autocasting = torch._C._is_any_autocast_enabled
 
     def override(x: Tensor, *args: Any) -> Any:
-        if not x.numel() or x.ndim > MOST_DIMENSIONS or is_autocasting():
+        if not x.numel() or x.ndim > MOST_DIMENSIONS:
             return NotImplemented
         if x.dtype not in HALVES or not x.is_cpu:
             return function(x, *args)
