@@ -117,7 +117,6 @@ def test_odd_arrays_go_there_and_back(values):
         (lambda: to_dask(da.ones(2)), TypeError, "to_dask: needs a Tensor, got Array"),
         (lambda: to_dask(tv.ones(2, device="numpy")), ValueError, "got one on numpy:cpu"),
         (lambda: tv.grad(to_dask)(tv.ones(())), TypeError, "a gradient cannot follow"),
-        (lambda: tv.compile(to_dask)(tv.ones(())), Exception, "compile: the function needs"),
         (lambda: tv.asarray(np.ones(2), copy=False), ValueError, "needs a copy"),
     ],
 )

@@ -32,8 +32,9 @@ def directly(monkeypatch):
 
 
 def warmed(function, *args):
+    """The second call has other floats, so that they vary from then on."""
     compiled = tv.compile(function)
-    compiled(*args), compiled(*args)
+    compiled(*args), compiled(*[2 * arg if type(arg) is float else arg for arg in args])
     return compiled
 
 
@@ -84,7 +85,7 @@ def test_a_training_step_runs_directly(directly):
     f = warmed(step, w, x, 0.5)
     directly(f, w, x, 0.25)
     expected = uniform(4, 3)
-    for rate in (0.5, 0.5, 0.25):
+    for rate in (0.5, 1.0, 0.25):
         step(expected, x, rate)
     np.testing.assert_allclose(w.numpy(), expected.numpy(), atol=1e-6)
 

@@ -1,8 +1,9 @@
 """What `compile` promises beyond the conformance specs: its cache, its errors and its costs."""
 
-import dataclasses
+import contextlib
 import gc
 import math
+import sys
 import threading
 import tracemalloc
 import weakref
@@ -14,14 +15,24 @@ import trivet as tv
 
 
 def counted(function):
-    """The compiled function, and a list that grows with each trace."""
-    traces = []
+    """The compiled function, and a list that grows whenever the function itself runs.
 
-    def traced(*args, **kwargs):
-        traces.append(None)
-        return function(*args, **kwargs)
+    A function that counted its own runs would change Python state, and so always run.
+    """
+    compiled, runs = tv.compile(function), []
 
-    return tv.compile(traced), traces
+    def note(frame, event, _):
+        if event == "call" and frame.f_code is function.__code__:
+            runs.append(None)
+
+    def call(*args, **kwargs):
+        sys.setprofile(note)
+        try:
+            return compiled(*args, **kwargs)
+        finally:
+            sys.setprofile(None)
+
+    return call, runs
 
 
 def test_the_signature_decides_when_to_trace():
@@ -45,10 +56,48 @@ def test_the_signature_decides_when_to_trace():
 def test_a_branch_on_a_float_holds_for_its_outcome_and_a_conversion_for_its_value():
     f, traces = counted(lambda x, s: x * s if s > 0 else x - s)
     assert [f(tv.ones(()), s).item() for s in (2.0, 3.0, -1.0, -2.0)] == [2, 3, 2, 3]
-    assert len(traces) == 2
+    traces.clear()
+    assert [f(tv.ones(()), s).item() for s in (4.0, -3.0, 2.0)] == [4, 4, 2]
+    assert not traces
     f, traces = counted(lambda x, s: x * math.sqrt(s))
-    assert [f(tv.ones(()), s).item() for s in (4.0, 9.0, 4.0)] == [2, 3, 2]
-    assert len(traces) == 2
+    assert [f(tv.ones(()), s).item() for s in (4.0, 9.0)] == [2, 3]
+    traces.clear()
+    assert [f(tv.ones(()), s).item() for s in (4.0, 9.0)] == [2, 3]
+    assert not traces
+
+
+def test_floats_vary_inside_containers_and_each_call_writes_once():
+    def step(w, options):
+        w -= options["rate"] * options["betas"][1]
+        return options, options["rate"] / 2
+
+    (f, traces), w = counted(step), tv.zeros(())
+    for rate in (1.0, 2.0, 3.0, 4.0):
+        options = {"betas": (0.5, rate), "rate": rate}
+        same, half = f(w, options)
+        assert (same is options, type(half), half) == (True, float, rate / 2)
+    assert (w.item(), len(traces)) == (-30, 2)
+
+
+def test_a_function_cannot_tell_that_its_floats_vary():
+    f = tv.compile(lambda x, s: x * s * (2 if type(s) is float else 3))
+    assert [f(tv.ones(()), s).item() for s in (1.0, 2.0, 3.0)] == [2, 4, 6]
+    rates = [0.0]
+    f = tv.compile(lambda x, given: x * given[0] + rates[0])
+    for rates[0] in (1.0, 2.0, 3.0):
+        assert f(tv.ones(()), rates).item() == 2 * rates[0]
+    small = []
+
+    @tv.compile
+    def f(x, s):
+        if s < 1:
+            small.append((s, x))
+        return x * s
+
+    x = tv.ones(())
+    with pytest.warns(RuntimeWarning, match="changes `small`"):
+        assert [f(x, s).item() for s in (4.0, 2.0, 0.5, 3.0)] == [4, 2, 0.5, 3]
+    assert [(type(s), kept is x) for s, kept in small] == [(float, True)]
 
 
 @pytest.mark.parametrize(
@@ -104,10 +153,17 @@ def test_views_that_are_only_read_may_lie_anywhere():
     assert len(traces) == 1
 
 
+def test_a_view_assigned_to_itself_is_written_when_it_is_another():
+    f, data = tv.compile(lambda x, y: x.__setitem__(..., y)), tv.arange(4).reshape(2, 2)
+    f(data[0], data[0])
+    f(data[0], data[1])
+    assert data.tolist() == [[2, 3], [2, 3]]
+
+
 @pytest.mark.parametrize(
     ("call", "named"),
     [
-        (lambda f, i: f(tv.ones(2), i, 0.5), "`count` changed"),
+        (lambda f, i: f(tv.ones(2), i, 0.5), "`count` changed; an integer can vary"),
         (lambda f, i: f(tv.ones(i + 1), 1, 0.5), "`x` changed"),
         (lambda f, i: f(tv.ones(2), 1, rate=i / 8), "`rate` is a float"),
         (lambda f, i: f(tv.ones((9, 2))[i], 1, 0.5), "`x` is a view"),
@@ -151,35 +207,40 @@ def test_state_made_at_the_first_call_is_used_by_the_others():
     assert len(traces) == 2
 
 
-def test_a_function_that_rebinds_what_it_reads_is_right_but_warns():
-    class Counter:
-        def __init__(self):
-            self.total = tv.zeros(())
+def test_state_that_keeps_changing_is_named_once():
+    options = {"rate": 0.0}
+    f = tv.compile(lambda x: x * options["rate"])
+    rates = list(map(float, range(100)))
+    with pytest.warns(RuntimeWarning, match=r"`options\['rate'\]` changed; pass it") as caught:
+        results = [options.update(rate=rate) or f(tv.ones(())).item() for rate in rates]
+    assert (results, len(caught)) == (rates, 1)
 
-        @tv.compile
-        def add(self, amount):
-            self.total = self.total + amount
 
-    counter = Counter()
-    for amount in range(8):
-        counter.add(float(amount))
-    with pytest.warns(RuntimeWarning, match="Counter.add .* keeps getting a new tensor"):
-        counter.add(8.0)
-    assert counter.total.item() == 36
+def test_calls_that_can_be_replayed_are_beside_those_that_cannot():
+    log = []
+
+    def step(x, is_logged):
+        if is_logged:
+            log.append(x)
+        return x + 1
+
+    f, runs = counted(step)
+    with pytest.warns(RuntimeWarning, match="changes `log`"):
+        [f(tv.ones(()), call % 2 == 0) for call in range(40)]
+    runs.clear()
+    assert (f(tv.ones(()), False).item(), len(log), runs) == (2, 20, [])
 
 
 @pytest.mark.filterwarnings("ignore:compile")
 def test_the_cache_is_bounded():
-    class Setting:
-        pass
-
     f = tv.compile(lambda x, setting: x + 1)
-    first = Setting()
+    first = type("Setting", (), {})
     f(tv.ones(1), first)
     reference = weakref.ref(first)
     del first
-    for _ in range(64):
-        f(tv.ones(1), Setting())
+    for number in range(64):
+        f(tv.ones(1), number)
+    gc.collect()
     assert reference() is None
 
 
@@ -194,51 +255,130 @@ def test_a_trace_keeps_no_argument_or_result():
         assert [reference() for reference in references] == [None] * 4
 
 
-def test_a_read_is_refused_with_its_line():
-    def f(x):
-        return x if x.sum() > 0 else -x
-
-    line = f.__code__.co_firstlineno + 1
-    with pytest.raises(tv.TrivetError, match=rf"test_compile.py, line {line} \(`return x if"):
-        tv.compile(f)(tv.ones(2))
-    assert tv.ones(()).item() == 1
-
-
-def test_what_later_calls_could_not_repeat_is_refused():
-    @dataclasses.dataclass
-    class Box:
-        x: tv.Tensor
-
-    with pytest.raises(TypeError, match="returned a Box"):
-        tv.compile(Box)(tv.ones(1))
-    with pytest.raises(ValueError, match="changed a list or dictionary"):
-        tv.compile(lambda p: p.update(w=p["w"] + 1))({"w": tv.ones(1)})
-    with pytest.raises(TypeError, match="NumPy array"):
-        tv.compile(lambda x: x)(np.ones(1))
+def test_errors_are_the_functions_own():
     with pytest.raises(TypeError, match="sum: axis must be an integer, got float"):
         tv.compile(tv.sum)(tv.ones(1), axis=0.0)
 
 
-def test_what_the_function_keeps_stays_usable_and_apart():
-    kept = []
-    x = tv.zeros(2)
-    tv.compile(lambda x, s: kept.extend([x, s]))(x, 2.0)
-    x[0] = 1
-    assert (kept[0] + kept[1]).tolist() == [2, 2]
-
-
-def test_other_threads_are_not_traced():
-    x, seen = tv.ones(2), []
-
+def test_a_function_that_changes_its_arguments_gets_the_callers_own():
     @tv.compile
-    def f(y):
-        thread = threading.Thread(target=lambda: seen.append((x + 1).tolist()))
+    def f(parameters, kept, x):
+        parameters.update(w=parameters["w"] + 1)
+        kept.append(x)
+
+    parameters, kept, x = {"w": tv.zeros(())}, [], tv.zeros(2)
+    with pytest.warns(RuntimeWarning, match="changes `"):
+        [f(parameters, kept, x) for _ in range(4)]
+    assert (parameters["w"].item(), [each is x for each in kept]) == (4, [True] * 4)
+
+
+def test_a_gradient_in_another_thread_leaves_replays_on():
+    f, runs = counted(lambda x: x * x)
+    results = []
+
+    def loss(w):
+        def work():
+            results.extend([f(tv.ones(())), f(tv.ones(())), len(runs), f(w), f(w[...])])
+
+        thread = threading.Thread(target=work)
         thread.start()
         thread.join()
-        return y + 1
+        return results[3] + results[4]
 
-    assert f(x).tolist() == f(x).tolist() == [2, 2]
-    assert seen == [[2, 2]]
+    assert tv.grad(loss)(3.0).item() == 12
+    assert results[2] == 1
+
+
+def test_a_debugger_sees_the_traced_call():
+    def f(x):
+        return x + 1
+
+    events, outer = [], sys.gettrace()
+
+    def debugger(frame, event, _):
+        if frame.f_code is f.__code__:
+            events.append(event)
+            return debugger
+        return None
+
+    sys.settrace(debugger)
+    try:
+        compiled = tv.compile(f)
+        compiled(tv.ones(1)), compiled(tv.ones(1))
+        assert sys.gettrace() is debugger
+    finally:
+        sys.settrace(outer)
+    assert events == ["call", "line", "return"]
+
+
+@contextlib.contextmanager
+def counting_failures(count):
+    try:
+        yield
+    except IndexError:
+        count += 1
+
+
+class Forgiving:
+    def __enter__(self):
+        pass
+
+    def __exit__(self, *_):
+        return True
+
+
+def with_except(w, failures, at, rate):
+    w += rate
+    try:
+        w *= tv.ones(2)[at] * 2
+    except IndexError:
+        failures += 1
+    w += 1
+
+
+def with_finally(w, failures, at, rate):
+    try:
+        w += rate
+        tv.ones(2)[at]
+    finally:
+        failures += w
+
+
+def with_generator(w, failures, at, rate):
+    with counting_failures(failures):
+        w += rate
+        w += tv.ones(2)[at]
+
+
+def with_class(w, failures, at, rate):
+    with Forgiving():
+        w += rate
+        w += tv.ones(2)[at]
+    failures += 1
+
+
+def without_handler(w, failures, at, rate):
+    w += rate
+    tv.ones(2)[at]
+    failures += 1
+
+
+@pytest.mark.parametrize(
+    "function", [with_except, with_finally, with_generator, with_class, without_handler]
+)
+@pytest.mark.parametrize("rates", [[1.0] * 6, [1.0, 1.0, 2.0, 3.0, 4.0, 5.0]])
+@pytest.mark.filterwarnings("ignore:compile")
+def test_an_error_in_a_replay_reaches_the_functions_handlers(function, rates):
+    def outcomes(f):
+        w, failures = tv.zeros(()), tv.zeros(())
+        for at, rate in zip([0, 1, 5, 0, 7, 1], rates):
+            try:
+                f(w, failures, tv.asarray(at), rate)
+            except IndexError as error:
+                yield str(error)
+            yield w.item(), failures.item()
+
+    assert list(outcomes(tv.compile(function))) == list(outcomes(function))
 
 
 def test_a_replay_skips_unused_work_and_reports_the_rest():

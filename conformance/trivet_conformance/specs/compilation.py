@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
+import sys
+import threading
+import warnings
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -22,15 +27,24 @@ Program = Callable[[Any, Compile], list[Any]]
 
 
 def _once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`compile`, for a function that one trace must serve."""
-    permits = [None]
+    """`compile`, for a function whose first calls must leave a trace that serves the others."""
+    compiled = tv.compile(function)
+    runs: list[None] = []
 
-    def traced(*args: Any, **kwargs: Any) -> Any:
-        assert permits, "traced a second time"
-        permits.clear()
-        return function(*args, **kwargs)
+    def note(frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and frame.f_code is function.__code__:
+            runs.append(None)
 
-    return tv.compile(traced)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        outer = sys.getprofile()
+        sys.setprofile(note)
+        try:
+            return compiled(*args, **kwargs)
+        finally:
+            sys.setprofile(outer)
+            assert len(runs) <= 2, "traced a third time"  # the second lets floats vary
+
+    return call
 
 
 def _as_in_numpy(program: Program, compiler: Compile = _once) -> Example:
@@ -237,13 +251,46 @@ def _refused_write() -> list[Any]:
     return [count.item(), *refused, x.tolist()]
 
 
-def _failed_trace() -> list[Any]:
+def _uncompiled() -> list[Any]:
     x = _counting(tv, 2)
-    try:
-        tv.compile(lambda x: float(x.__iadd__(1)[0]))(x)
-    except tv.TrivetError as error:
-        return [f"{__file__}, line" in str(error), x.tolist()]
-    return []
+    f = tv.compile(lambda x: float(x.__iadd__(1)[0]))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = [f(x) for _ in _CALLS]
+    return [[f"{__file__}, line" in str(warning.message) for warning in caught], results]
+
+
+def _finally() -> list[Any]:
+    @tv.compile
+    def f(count: Any, matrix: Any) -> None:
+        count[0] += 1
+        try:
+            count[1] += tv.linalg.inv(matrix)[0, 0]
+        finally:
+            count[2] += 1
+
+    count = tv.zeros(3, dtype=tv.float32)
+    for value in (1, 1, 1, 0, 1):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            f(count, tv.asarray([[value]], dtype=tv.float32))
+    return count.tolist()  # type: ignore[no-any-return]
+
+
+def _a_row_for_each_thread() -> list[Any]:
+    table, device = tv.zeros((3, 2), dtype=tv.float32), tv.get_backend()
+    add = tv.compile(lambda row: row.__iadd__(1))
+
+    def work(row: Any) -> None:
+        with tv.use_backend(device):
+            for _ in range(20):
+                add(row)
+
+    threads = [threading.Thread(target=work, args=[row]) for row in table]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return table.tolist()  # type: ignore[no-any-return]
 
 
 def _saved_by_a_tape() -> list[Any]:
@@ -318,7 +365,9 @@ SPECS = [
             "shared-memory": _giving(_shared_memory, [[1, 1], [3, 2], [7, 3], [15, 4], [30, 4]]),
             "bad-lookup": scenario(_bad_lookup, bad_index("take", 3, 0, 3, may_wait=True)),
             "refused-write": _giving(_refused_write, [5, [3, 2, 3], [5, 2, 3]]),
-            "failed-trace": scenario(_failed_trace, [True, [1.0, 2.0]]),
+            "reading-values": scenario(_uncompiled, [[True], [1.0, 2.0, 3.0, 4.0]]),
+            "error-reaches-finally": scenario(_finally, [5.0, 4.0, 5.0]),
+            "a-row-for-each-thread": scenario(_a_row_for_each_thread, [[20.0, 20.0]] * 3),
             "write-to-what-a-tape-saved": _giving(_saved_by_a_tape, [[2, 4], [9, 2]]),
             "nested": _giving(
                 _nested, [1, 5, 13, [0, 2], [2, 4], [4, 6], [1, 3], [7, 9], [17, 19]]

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 _compiled = functools.lru_cache(maxsize=256)(compile)
 
 
 class Source:
-    def __init__(self, title: str, parameters: str) -> None:
+    def __init__(self, title: str, parameters: str, names: Mapping[str, Any] = {}) -> None:
         self.lines: list[str] = []
         self._title = title
         self._parameters = parameters
-        self._constants: dict[str, Any] = {}
+        self._constants: dict[str, Any] = dict(names)
 
     def name(self, constant: object) -> str:
         """The name by which the lines can refer to this object."""

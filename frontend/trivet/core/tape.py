@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -34,6 +35,7 @@ class Tape:
 
     def __init__(self) -> None:
         self.level = next(_serials)
+        self.thread = threading.get_ident()
         self.is_open = False
         self.is_spent = False
         self._nodes: list[weakref.ref[Node]] = []
@@ -55,6 +57,11 @@ class Tape:
             if node := reference():
                 node.clear()
         self._nodes.clear()
+
+
+def is_differentiating() -> bool:
+    """Whether this thread has a tape open."""
+    return threading.get_ident() in [tape.thread for tape in open_tapes.copy()]
 
 
 class Node:

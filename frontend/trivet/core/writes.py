@@ -79,8 +79,6 @@ def detached(value: Tensor, target: Tensor) -> Tensor:
     """`value`, copied if a write to `target` could change it half way."""
     base = base_of(target)
     may_overlap = base_of(value) is base or (is_shared(base) and is_shared(value))
-    if tracer := active_tracer.get():
-        may_overlap |= tracer.are_twins(base, base_of(value))
     return primitives.copy(value) if may_overlap else value
 
 
@@ -180,6 +178,8 @@ def write(target: Tensor, box: Box, layout: Layout, value: Tensor) -> None:
     """`target[box] = value`, for a value of the target's dtype and, unit axes apart, its shape."""
     base = base_of(target)
     if base_of(value) is base and layout_of(value) == layout:
+        if tracer := active_tracer.get():
+            tracer.fix_views_of(base)
         return  # Python ends `x[box] += 1` by assigning the view to itself
     value = detached(value, target)
     if target is not base:

@@ -3,37 +3,36 @@
 from __future__ import annotations
 
 import functools
-import inspect
+import linecache
 import warnings
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from trivet.backend.selection import get_backend
-from trivet.core.device import chosen_float
 from trivet.core.errors import TrivetTypeError
 from trivet.core.forking import fork_safe_lock
-from trivet.core.tape import open_tapes
-from trivet.core.tensor import Tensor
+from trivet.core.tape import is_differentiating, open_tapes
 from trivet.core.tracing import active_tracer
-from trivet.tracing.signature import aliasing_of, describe
-from trivet.tracing.trace import Trace, run_and_trace
+from trivet.tracing.runs import Arguments, generalise, watch
+from trivet.tracing.state.values import Constant, is_same
+from trivet.tracing.state.watcher import Refusal
+from trivet.tracing.trace import Trace
+from trivet.tracing.tracer import UNDER_GRADIENT
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _TRACES_KEPT = 64
 _TRACES_BEFORE_WARNING = 8
+_LONGEST_PAUSE = 254  # calls; one more is odd, so that calls of two kinds both get their turn
 _adding = fork_safe_lock()
-
-Key = tuple[object, ...]
 
 
 def compile(function: Callable[P, R], /) -> Callable[P, R]:
-    """A function with the same results and writes, whose Python runs once for each signature.
+    """A function that does just what this one does, by replaying its tensor work where it can.
 
-    The signature is the arguments' structure, shapes, dtypes, devices and aliasing, and their
-    Python values other than floats. Tensors that `function` finds elsewhere are read and written
-    at each call. It must not read a tensor's values, and its other effects are not repeated.
+    A replay serves the calls that find the same Python state: arguments, variables, attributes and
+    containers, whatever values their tensors hold. A call that changes Python state, catches an
+    exception or reads a tensor's values cannot be replayed; then `function` runs, with one warning.
 
     >>> weights = tv.asarray([1.0, 2.0])
     >>> @tv.compile
@@ -45,97 +44,116 @@ def compile(function: Callable[P, R], /) -> Callable[P, R]:
     """
     if not callable(function):
         raise TrivetTypeError(f"compile: needs a function, got {type(function).__name__}")
-    cache = _Cache(function)
+    cache = _Cache()
 
     @functools.wraps(function, updated=())
     def compiled(*args: P.args, **kwargs: P.kwargs) -> Any:
-        if open_tapes or active_tracer.get():
+        if active_tracer.get() or (open_tapes and is_differentiating()):
             return function(*args, **kwargs)
-        parts: list[object] = [get_backend(), chosen_float.get()]
-        tensors: list[Tensor] = []
-        floats: list[float] = []
-        describe(args, parts, tensors, floats)
-        if kwargs:
-            parts.append("keywords")
-            describe((kwargs,), parts, tensors, floats)
-        if len(tensors) > 1:
-            parts.append(aliasing_of(tensors))
-        key = tuple(parts)
-        for trace in cache.traces.get(key, ()):
-            if (numbers := trace.numbers_for(tensors, floats)) is not None:
-                return trace.run(tensors, numbers)
-        cache.count_miss(args, kwargs)
-        result, trace = run_and_trace(function, (args, kwargs), tensors, floats)
-        cache.add(key, trace)
-        return result
+        if not (hit := cache.find(args, kwargs) or cache.generalise(function, (args, kwargs))):
+            return cache.call_and_trace(function, (args, kwargs))
+        trace, found, numbers = hit
+        # A gradient's function may hand its tensors to another thread.
+        if not (open_tapes and trace.is_tracked(found)):
+            try:
+                return trace.run(found, numbers)
+            except Exception:
+                if not trace.handles_errors:
+                    raise
+        return function(*args, **kwargs)
 
     return compiled
 
 
-class _Cache:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.traces: dict[Key, list[Trace]] = {}
-        self._function = function
-        self._oldest_first: list[tuple[Key, Trace]] = []
-        self._misses = 0
-        self._dropped_last = False
-        self._last_miss: dict[str, tuple[object, ...]] = {}
+_Hit = tuple[Trace, tuple[Any, ...], list[Any]]
 
-    def add(self, key: Key, trace: Trace) -> None:
+
+class _Cache(Constant):
+    def __init__(self) -> None:
+        self._traces: list[Trace] = []  # the latest used first; replaced, since calls take no lock
+        self._traced = 0
+        self._pause = self._calls_to_skip = 0
+        self._has_warned = False
+
+    def find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Hit | None:
+        traces = self._traces
+        for trace in traces:
+            found = trace.guard.check(args, kwargs)
+            if isinstance(found, int):
+                continue
+            if (numbers := trace.numbers_for(found[1]) if found[1] else found[1]) is not None:
+                if trace is not traces[0]:
+                    self._put_first(trace)
+                return trace, found[0], numbers
+        return None
+
+    def generalise(self, function: Callable[..., Any], arguments: Arguments) -> _Hit | None:
+        """If only the floats keep a trace from serving the call, let them vary."""
+        for trace in () if self._calls_to_skip else self._traces:
+            if trace.may_generalise and not isinstance(trace.guard.check(*arguments), int):
+                if open_tapes and trace.is_tracked(trace.guard.check(*arguments)[0]):  # type: ignore[index]
+                    return None
+                trace.may_generalise = False
+                if general := generalise(trace, function, arguments):
+                    self._put_first(general, instead_of=trace)
+                    return self.find(*arguments)
+        return None
+
+    def call_and_trace(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        if self._calls_to_skip > 0:
+            self._calls_to_skip -= 1
+            return function(*arguments[0], **arguments[1])
+        is_one_too_many = self._traced == _TRACES_BEFORE_WARNING
+        change = self._explain_miss(arguments) if is_one_too_many else ""
+        result, outcome = watch(function, arguments)
+        if outcome is UNDER_GRADIENT:
+            return result
+        title = getattr(function, "__qualname__", type(function).__name__)
+        if isinstance(outcome, Refusal):
+            if not (self._has_warned or (outcome.is_first_use and not self._pause)):
+                self._has_warned = True
+                _warn(f"{title} runs uncompiled, since it {outcome.cause}{_where(outcome)}")
+            self._back_off(at_once=not outcome.is_first_use)
+            return result
+        self._traced += 1
+        if len(self._traces) == _TRACES_KEPT and not self._traces[-1].was_replayed:
+            self._back_off(at_once=True)
+        else:
+            self._pause = 0
+        self._put_first(outcome)
+        if is_one_too_many:
+            _warn(f"{title} has been traced {self._traced} times; {change}")
+        return result
+
+    def _back_off(self, *, at_once: bool) -> None:
+        """Watching a call is slow, so while it does not pay it is tried ever more rarely."""
+        self._calls_to_skip = max(self._pause, 2 * at_once)
+        self._pause = min(2 * self._pause + 2, _LONGEST_PAUSE)
+
+    def _put_first(self, trace: Trace, instead_of: Trace | None = None) -> None:
         with _adding:
-            self._dropped_last = trace.is_stale()
-            entries = [*self._oldest_first, (key, trace)]
-            self._oldest_first = [e for e in entries if not e[1].is_stale()][-_TRACES_KEPT:]
-            traces: dict[Key, list[Trace]] = {}  # a new one, since calls take no lock
-            for key, trace in reversed(self._oldest_first):
-                traces.setdefault(key, []).append(trace)
-            self.traces = traces
+            others = [old for old in self._traces if old is not trace and old is not instead_of]
+            self._traces = [trace, *others[: _TRACES_KEPT - 1]]
 
-    def count_miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._misses += 1
-        if self._misses not in (_TRACES_BEFORE_WARNING, _TRACES_BEFORE_WARNING + 1):
-            return
-        named = dict(zip(self._names(len(args)), args)) | kwargs
-        last, now = self._last_miss, {name: _aspects(arg) for name, arg in named.items()}
-        self._last_miss = {} if last else now
-        if last:
-            title = getattr(self._function, "__qualname__", "a function")
-            cause = _REBOUND if self._has_lost_trace() else _change(last, now)
-            message = f"compile: {title} has been traced {self._misses} times; {cause}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-
-    def _has_lost_trace(self) -> bool:
-        return self._dropped_last or any(trace.is_stale() for _, trace in self._oldest_first)
-
-    def _names(self, count: int) -> list[str]:
-        try:
-            parameters = list(inspect.signature(self._function).parameters.values())
-        except (TypeError, ValueError):
-            parameters = []
-        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        return names + [str(position) for position in range(len(names), count)]
+    def _explain_miss(self, arguments: Arguments) -> str:
+        trace = self._traces[0]
+        found = trace.guard.check(*arguments)
+        if isinstance(found, int):
+            return trace.guard.explain(found)
+        floats = zip(trace.guard.floats.values(), found[1], trace.traced_floats)
+        path = next((path for path, now, then in floats if not is_same(now, then)), "?")
+        return (
+            f"argument `{path}` is a float that the function branches on or converts; "
+            "it can vary as a 0-d tensor"
+        )
 
 
-_REBOUND = "a name that it uses keeps getting a new tensor; write in place, pass or return it"
-_ADVICE = (
-    "changed its shape, dtype, structure or Python value; an integer can vary as a 0-d tensor",
-    "is a float that the function branches on or converts; it can vary as a 0-d tensor",
-    "is a view that lies elsewhere in its base; pass the base, and an index as a tensor",
-)
+def _where(refusal: Refusal) -> str:
+    if refusal.place is None:
+        return ""
+    text = linecache.getline(*refusal.place).strip()
+    return f" at {refusal.place.file}, line {refusal.place.line}" + (f" (`{text}`)" * bool(text))
 
 
-def _aspects(argument: object) -> tuple[object, ...]:
-    """What `_ADVICE` is about, in its order."""
-    key: list[object] = []
-    tensors: list[Tensor] = []
-    floats: list[float] = []
-    describe((argument,), key, tensors, floats)
-    return key, floats, [x._view and x._view.layout.offset for x in tensors]
-
-
-def _change(last: dict[str, tuple[object, ...]], now: dict[str, tuple[object, ...]]) -> str:
-    for aspect, advice in enumerate(_ADVICE):
-        for name in now:
-            if name not in last or last[name][aspect] != now[name][aspect]:
-                return f"argument `{name}` {advice}"
-    return "the arguments' aliasing, the backend or the default dtype changed"
+def _warn(message: str) -> None:
+    warnings.warn(f"compile: {message}", RuntimeWarning, stacklevel=4)

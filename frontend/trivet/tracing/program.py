@@ -21,6 +21,12 @@ class Number(NamedTuple):
     slot: int
 
 
+class Operand(NamedTuple):
+    """A backend's own operand for a fixed number, which may be any Python object."""
+
+    value: Any
+
+
 class Call(NamedTuple):
     function: Callable[..., Any]
     args: Sequence[Any]
@@ -59,6 +65,8 @@ def generate(
     def spell(item: Any) -> str:
         if type(item) is Array:
             return f"v{item.slot}"
+        if type(item) is Operand:
+            return source.name(item.value)
         if type(item) is Number:
             return f"numbers[{item.slot}]"
         return f"[{', '.join(map(spell, item))}]" if type(item) is list else source.name(item)

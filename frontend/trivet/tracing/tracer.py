@@ -1,8 +1,7 @@
-"""Watches one ordinary run of a function, and logs its backend calls and its writes.
+"""Logs the backend calls and the writes of one ordinary run of a function.
 
-A tensor's present value has a slot. A base that turns up without one was made outside the run,
-and becomes an input. The function gets stand-ins for its arguments, since it may also know one
-of them by another name, and that tensor is not the argument at the next call.
+A tensor's present value has a slot. One that turns up without a slot was made outside the run, and
+becomes an input.
 """
 
 from __future__ import annotations
@@ -10,91 +9,94 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-import os
-import traceback
+import sys
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from contextvars import copy_context
+from typing import Any, TypeVar
 
-from trivet.core import aliasing, dispatch, writes
-from trivet.core.aliasing import View, Views
+from trivet.core import dispatch
+from trivet.core.aliasing import View
 from trivet.core.device import Device, Kind, chosen_float
-from trivet.core.errors import TrivetError
+from trivet.core.errors import IndexCheck
 from trivet.core.layout import Shape
+from trivet.core.profiling import Profile, active_profiles
 from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.scopes import call_with
-from trivet.core.tape import Trace, storage_of, value_of
+from trivet.core.tape import is_tracked, value_of
 from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.core.tracing import Symbolic, active_tracer
+from trivet.tracing.containers import builder, leaves
 from trivet.tracing.numbers import Numbers, plain
-from trivet.tracing.program import Array, Assign, Call, Number, Step
-from trivet.tracing.signature import builder, leaves
+from trivet.tracing.program import Array, Assign, Call, Number, Operand, Step
+from trivet.tracing.state.watcher import Refusal, place_of
 
 R = TypeVar("R")
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+UNDER_GRADIENT = Refusal("uses a tensor that a gradient is following")
 
-
-class Argument(NamedTuple):
-    """An input that comes from the call's tensor at this position: its value, or its base's."""
-
-    position: int
-    is_base: bool
+_NO_RESIDUAL: Any = object()  # since a backend's array may be None
 
 
 class Tracer:
-    def __init__(self, floats: Sequence[float]) -> None:
+    def __init__(self, floats: Sequence[float] = ()) -> None:
         self.numbers = Numbers(self, floats)
         self.steps: list[Step] = []
-        self.inputs: list[Argument | Tensor] = []
+        self.inputs: list[Tensor] = []
         self.input_slots: list[int] = []
+        self.uploads: list[Tensor] = []
+        """The inputs that the run sent from the host, and that the trace keeps."""
         self.written: set[int] = set()
+        self.writes_parts = False
+        self.placed: set[int] = set()
+        """The ids of the bases for which the log holds only while their views lie where they do."""
         self.devices: set[Device] = set()
         self.is_regular = True
         """Whether the backend does the same work at every call, whatever the values are."""
+        self.refusal: Refusal | None = None
         self._new_slot = itertools.count().__next__
         self._known: dict[int, tuple[weakref.ref[Tensor], Any]] = {}
         self._positions: dict[int, int] = {}
-        self._stand_ins: dict[int, tuple[Tensor, Argument]] = {}
-        self._twins: dict[int, Tensor] = {}
+        self._views_by_value: dict[int, tuple[Tensor, Tensor]] = {}
+        # Operations leave their fast paths under any profile, and only then ask for a tracer.
+        self._profile = Profile()
 
-    # Arguments
+    def run(self, function: Callable[[], R]) -> R:
+        """Call it in a copy of the context, which unlike a `reset` is left even on Ctrl-C."""
+        context = copy_context()
+        context.run(active_tracer.set, self)
+        context.run(active_profiles.set, (*active_profiles.get(), self._profile))
+        try:
+            return context.run(function)
+        finally:
+            for variable, value in context.items():
+                is_own = variable is active_tracer or variable is active_profiles
+                if not is_own and variable.get(context) is not value:
+                    variable.set(value)
 
-    def stand_in(self, x: Tensor, position: int) -> Tensor:
-        """A tensor on the memory of `x`, with writes to either showing in both."""
-        real = aliasing.base_of(x)
-        base = self._twins.get(id(real))
-        if base is None:
-            base = self._standing_for(real, Argument(position, True))
-            base._trace = Trace({}, storage_of(real))
-            base._views = Views()
-            base._views.is_shared = aliasing.is_shared(real)
-            self._twins |= {id(real): base, id(base): real}
-        if x._view is None:
-            return base
-        result = aliasing.view_of(base, x._view.layout, x._kind, x._view.writable)
-        assert result._view is not None
-        if result._view.follow_writes():
-            # As long as this value serves, it does not matter where in its base the view lies.
-            result._view.value = self._standing_for(x, Argument(position, False))
-        return result
+    def refuse(self, refusal: Refusal) -> None:
+        """Give up, and let the rest of the run go on as if there were no tracer."""
+        self.refusal = self.refusal or refusal
+        if active_tracer.get() is self:
+            active_tracer.set(None)
+            active_profiles.set(tuple(p for p in active_profiles.get() if p is not self._profile))
 
-    def _standing_for(self, x: Tensor, argument: Argument) -> Tensor:
-        result = wrap(unwrap(x), x._shape, x._kind)
-        self._stand_ins[id(result)] = result, argument
-        return result
+    def close(self) -> None:
+        """Let go of the caller's tensors, which cycles would keep until the next collection."""
+        self.refusal = self.refusal or Refusal("has returned")
+        self.inputs, self._views_by_value = [], {}
 
-    def are_twins(self, a: Tensor, b: Tensor) -> bool:
-        return self._twins.get(id(a)) is b
-
-    def argument_of(self, base: Tensor) -> Argument | None:
-        return self._stand_ins[id(base)][1] if id(base) in self._stand_ins else None
-
-    def close(self) -> list[weakref.ref[Tensor]]:
-        """Let go of everything, since a varying float may outlive the run; give the stand-ins."""
-        bases = [weakref.ref(x) for x, argument in self._stand_ins.values() if argument.is_base]
-        vars(self).clear()
-        return bases
+    def meet(self, x: Tensor) -> None:
+        """The function can get at this tensor from now on."""
+        view = x._view
+        if _unwatched(is_tracked, x):
+            self.refuse(UNDER_GRADIENT)
+        elif view is not None and self._positions.get(id(view.base)) not in self.written:
+            value = wrap(_unwatched(unwrap, x), x._shape, x._kind)
+            if view.follow_writes():
+                # As long as this value serves, it does not matter where in its base the view lies.
+                view.value, view.step = value, None
+                self._views_by_value[id(value)] = x, value
 
     # Values
 
@@ -114,14 +116,10 @@ class Tracer:
         x = value_of(x)
         if self._lookup(x) is None:
             self._positions[id(x)] = len(self.inputs)
-            self.inputs.append(self.argument_of(x) or x)
+            self.inputs.append(self._views_by_value.get(id(x), (x,))[0])
             self.input_slots.append(self._new_slot())
             self.devices.add(x._kind.device)
-            twin = self._twins.get(id(x))
-            if twin is not None and self._positions.get(id(twin)) in self.written:
-                self._remember(x, self._lookup(twin))
-            else:
-                self._remember(x, Array(self.input_slots[-1]))
+            self._remember(x, Array(self.input_slots[-1]))
         return self._lookup(x)
 
     def _result(self, x: Tensor) -> int:
@@ -142,10 +140,13 @@ class Tracer:
     def review(self, view: View) -> None:
         """Make a view forget what it worked out before the run, so that the log shows it."""
         source = view.step[0] if view.step else view.value
-        if source is None or source is view.base or id(source) in self._stand_ins:
-            return
-        if self._lookup(source) is None:
+        is_logged = source is view.base or id(source) in self._views_by_value
+        if source is None or not (is_logged or self._lookup(source)):
             view.value = view.step = None
+            self.fix_views_of(view.base)
+
+    def fix_views_of(self, base: Tensor) -> None:
+        self.placed.add(id(base))
 
     def alias(self, result: Tensor, x: Tensor) -> None:
         self._remember(result, self.operand(x))
@@ -155,7 +156,7 @@ class Tracer:
             args = exact_scalar(operation, value, kind.dtype), kind.dtype
             return self.call("scalar", kind.backend.scalar, (), kind, args)
         array = kind.scalar(operation, plain(value))
-        return self._remember(wrap(array, (), kind), array)
+        return self._remember(wrap(array, (), kind), Operand(array))
 
     def call(
         self, name: str, function: Callable[..., Any], shape: Shape, kind: Kind, args: Sequence[Any]
@@ -168,11 +169,15 @@ class Tracer:
             return result
         result = _unwatched(dispatch.call, name, function, shape, kind, values)
         if name == "from_host":
+            self.uploads.append(result)
             # The upload is kept, and each call works on a copy, which it may write to or return.
             return dispatch.call("copy", kind.backend.copy, shape, kind, (result,))
         types = [_type_of(arg) for arg in values]
         reporting = functools.partial(_reported_call, name, function, shape, kind, types)
-        self.steps.append(Call(function, operands, self._result(result), False, reporting))
+        self.steps.append(
+            Call(function, operands, self._result(result), _has_check(args), reporting)
+        )
+        self.writes_parts |= name in dispatch.WRITE_PRIMITIVES
         return result
 
     def opaque(self, function: Callable[..., Any], args: Sequence[Any], may_raise: bool) -> Any:
@@ -185,7 +190,7 @@ class Tracer:
         run.kept = [at for at, leaf in enumerate(leaves(results)) if type(leaf) is Tensor]
         tensors = [leaf for leaf in leaves(results) if type(leaf) is Tensor]
         slots = tuple([self._result(_unwatched(value_of, x)) for x in tensors])
-        self.steps.append(Call(run, operands, slots, may_raise))
+        self.steps.append(Call(run, operands, slots, may_raise or _has_check(args)))
         self.is_regular &= not (may_raise or Symbolic in map(type, varying))
         return _rebuilt(results, value_of)
 
@@ -193,26 +198,19 @@ class Tracer:
         """`base` is about to take this value."""
         new = self.operand(value)
         self.operand(base)
-        if (twin := self._twins.get(id(base))) is not None:
-            storage_of(value)
-            writes.rebind(twin, value._data, value._trace)
-            real, base = (twin, base) if id(base) in self._stand_ins else (base, twin)
-            self.operand(base)
-            if self._lookup(real) is not None:
-                self._remember(real, new)
         self._remember(base, new)
         if (position := self._positions.get(id(base))) is not None:
             self.written.add(position)
+            self.fix_views_of(base)
             self.steps.append(Assign(position, new))
 
-    def refuse_read(self) -> NoReturn:
-        frames = [f for f in traceback.extract_stack() if not f.filename.startswith(_PACKAGE)]
-        where = f"{frames[-1].filename}, line {frames[-1].lineno}"
-        raise TrivetError(
-            f"compile: the function needs a tensor's values in Python at {where}"
-            + (f" (`{frames[-1].line}`)" if frames[-1].line else "")
-            + ", but later calls will not run that line; use `where`, or return the tensor"
-        )
+    def refuse_read(self) -> None:
+        self.refuse(Refusal("reads a tensor's values", place_of(sys._getframe())))
+
+
+def _has_check(arg: Any) -> bool:
+    """A lookup raises for a bad index even if nothing uses its result."""
+    return type(arg) is IndexCheck or (type(arg) in (tuple, list) and any(map(_has_check, arg)))
 
 
 def _unwatched(function: Callable[..., R], *args: Any) -> R:
@@ -232,8 +230,9 @@ def _type_of(arg: Any) -> Any:
 def _wrapped(array: Any, own_type: Any) -> Any:
     if type(own_type) is list:
         return list(map(_wrapped, array, own_type))
-    # An override that declines leaves no residuals.
-    return array if own_type is None or array is None else wrap(array, *own_type)
+    if array is _NO_RESIDUAL:  # an override that declines leaves none
+        return None
+    return array if own_type is None else wrap(array, *own_type)
 
 
 def _reported_call(
@@ -270,4 +269,4 @@ class _Opaque:
         results = self.on_tensors(arrays)
         if type(results) is Tensor:
             return [unwrap(results)]
-        return [None if results[at] is None else unwrap(results[at]) for at in self.kept]
+        return [_NO_RESIDUAL if results[at] is None else unwrap(results[at]) for at in self.kept]

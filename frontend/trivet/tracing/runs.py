@@ -1,0 +1,115 @@
+"""The two ways to get a trace: watching a real call, and repeating one with varying floats."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from trivet.backend.selection import get_backend
+from trivet.core import aliasing
+from trivet.core.device import chosen_float
+from trivet.core.tensor import Tensor
+from trivet.tracing.containers import substituted
+from trivet.tracing.results import Results
+from trivet.tracing.state import guard
+from trivet.tracing.state.snapshot import Node, Unguardable
+from trivet.tracing.state.watcher import Refusal, Watcher
+from trivet.tracing.trace import Trace
+from trivet.tracing.tracer import Tracer
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+_SETTINGS = {"the backend": get_backend, "the default dtype": chosen_float.get}
+
+
+def watch(function: Callable[..., Any], arguments: Arguments) -> tuple[Any, Trace | Refusal]:
+    """The result of an ordinary call on the caller's own objects, and its trace if it has one."""
+    with contextlib.closing(Tracer()) as tracer, contextlib.closing(Watcher(tracer)) as watcher:
+        return _watch(tracer, watcher, function, arguments)
+
+
+def _watch(
+    tracer: Tracer, watcher: Watcher, function: Callable[..., Any], arguments: Arguments
+) -> tuple[Any, Trace | Refusal]:
+    (args, kwargs), snapshot = arguments, watcher.snapshot
+    names = _parameter_names(function, len(args))
+    roots: list[Node] = []
+
+    def watched() -> Any:
+        roots.extend(watcher.attempt(snapshot.begin, function, arguments, names, _SETTINGS) or ())
+        return watcher.run(lambda: function(*args, **kwargs))
+
+    def finish() -> Trace | Refusal:
+        if refusal := watcher.change():
+            return refusal
+        if snapshot.has_buffer and any(
+            aliasing.is_shared(tracer.inputs[i]) for i in tracer.written
+        ):
+            raise Unguardable("writes to shared memory, and uses a buffer that may lie in it")
+        objects = guard.objects_of(snapshot)
+        results = Results(tracer, [node.value for node in objects], result)
+        made = guard.generate(snapshot, roots, objects, tracer.placed)
+        if isinstance(found := made.check(args, kwargs), int):
+            raise Unguardable(f"ran while {made.explain(found)}")
+        return Trace(tracer, results, made, found, watcher.handles_errors)
+
+    result = tracer.run(watched)
+    snapshot.place = None
+    outcome = tracer.refusal or watcher.attempt(finish) or tracer.refusal
+    assert outcome is not None
+    return result, outcome
+
+
+def generalise(trace: Trace, function: Callable[..., Any], arguments: Arguments) -> Trace | None:
+    """A trace like this one, which serves other floats too.
+
+    The function gets stand-ins for the floats that it was watched with. So it takes a way that is
+    known to change nothing, no stand-in can escape, and its writes can be undone.
+    """
+    tracer = Tracer(trace.traced_floats)
+    symbols = dict(zip(trace.guard.floats, tracer.numbers.arguments))
+    args, kwargs = substituted(arguments, symbols)
+    if isinstance(found := trace.guard.check(args, kwargs), int):
+        return None
+    objects = found[0]
+
+    def traced() -> Any:
+        for item in objects:
+            if type(item) is Tensor:
+                tracer.meet(item)
+        return function(*args, **kwargs)
+
+    # The real call comes next, and raises whatever is due.
+    with contextlib.closing(tracer), trace.locked(), contextlib.suppress(Exception):
+        if trace.handles_errors:
+            _probe(trace, objects)
+        restore = trace.checkpoint(objects)
+        try:
+            result = tracer.run(traced)
+        finally:
+            restore()
+        results = Results(tracer, objects, result)
+        bases = tracer.placed & set(map(id, objects))
+        is_covered = bases <= {id(objects[at]) for at in trace.guard.placed}
+        # Another thread may have changed the state meanwhile.
+        if is_covered and not (tracer.refusal or isinstance(trace.guard.check(args, kwargs), int)):
+            return Trace(tracer, results, trace.guard, found, trace.handles_errors)
+    return None
+
+
+def _probe(trace: Trace, objects: tuple[Any, ...]) -> None:
+    """Raise if these tensors would send the function into a handler, which was never watched."""
+    restore = trace.checkpoint(objects)
+    trace.run(objects, [])
+    restore()
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return names + [f"args[{position}]" for position in range(len(names), count)]
