@@ -8,13 +8,14 @@ import pytest
 import scipy.special
 
 import trivet as tv
+from trivet_conformance import oracle
+from trivet_conformance.referee import exactly
 
 pytestmark = pytest.mark.usefixtures("all_in_kernels")
 
 COUNT = 100_000
 FLOATS = [np.float32, np.float64]
-# Where the long double is only a double, the reference itself may be one off.
-SLACK = int(np.finfo(np.longdouble).nmant == 52)
+MEASURED_EXACTLY = 100  # of the results that seem worst, if the reference is no more precise
 
 
 def samples(dtype, seed=0):
@@ -36,15 +37,28 @@ def samples(dtype, seed=0):
 def worst_ulps(function, reference, *operands):
     dtype = operands[0].dtype
     found = function(*map(tv.asarray, operands)).numpy()
-    precise = reference(*[operand.astype(np.longdouble) for operand in operands])
+    precise = reference(*map(oracle.precise, operands))
     nearest = precise.astype(dtype)
     is_special = ~np.isfinite(nearest) | (precise == 0)
+    is_coarse = precise.dtype == dtype
+    if is_coarse:  # such a reference cannot tell zero from what underflows
+        is_special &= (precise != 0) | (np.abs(found) != np.finfo(dtype).smallest_subnormal)
     np.testing.assert_array_equal(found[is_special], nearest[is_special])
     assert (np.signbit(found) == np.signbit(nearest))[~np.isnan(nearest)].all()
     spacing = np.spacing(
         np.abs(nearest) / 2 * 2 - np.abs(nearest) * (nearest == np.finfo(dtype).max) / 2
     )
-    return float(np.abs((found - precise) / spacing)[~is_special].max())
+    errors = np.where(is_special, 0, np.abs((found - precise) / spacing))
+    if not is_coarse:
+        return float(errors.max())
+    assert not np.isnan(errors).any()
+
+    def exact_error(at):
+        exact = exactly(function.__name__, *[operand[at] for operand in operands])
+        return float(abs(exact - found[at].item()) / spacing[at].item())
+
+    worst = np.argsort(errors)[-MEASURED_EXACTLY:]
+    return max(map(exact_error, worst[errors[worst] > 0]), default=0)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -61,7 +75,7 @@ def worst_ulps(function, reference, *operands):
     ],
 )
 def test_functions_of_one_number(name, ulps, dtype):
-    assert worst_ulps(getattr(tv, name), getattr(np, name), samples(dtype)) <= ulps + SLACK
+    assert worst_ulps(getattr(tv, name), getattr(np, name), samples(dtype)) <= ulps
 
 
 @pytest.mark.parametrize(("dtype", "ulps"), [(np.float32, 1.5), (np.float64, 4)])
@@ -76,7 +90,7 @@ def test_erf_beside_scipys_in_float64(dtype, ulps):
 def test_atan2(dtype):
     y, x = samples(dtype), samples(dtype, 1)
     for other in (x, x[::-1], np.roll(x, 3)):
-        assert worst_ulps(tv.atan2, np.arctan2, y, other) <= 3 + SLACK
+        assert worst_ulps(tv.atan2, np.arctan2, y, other) <= 3
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -86,7 +100,7 @@ def test_pow(dtype):
     # The logarithm's error counts most where the result is nearly out of range.
     extreme = (np.log(np.finfo(dtype).max) * 0.99 / np.log(np.abs(x))).astype(dtype)
     for exponent in (y, y[::-1], y.round(), extreme, -extreme):
-        assert worst_ulps(tv.pow, np.power, x, exponent) <= 1.5 + SLACK
+        assert worst_ulps(tv.pow, np.power, x, exponent) <= 1.5
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])

@@ -1,6 +1,6 @@
 """The conformance suite that every trivet backend passes.
 
-Importing it needs only trivet's base install: SciPy, pytest and rich load when they are used.
+Importing it needs only trivet's base install: the other libraries load when they are used.
 """
 
 from trivet_conformance import oracle, tolerances

@@ -136,7 +136,7 @@ def _backends(options: argparse.Namespace) -> int:
 
 
 def _conformance(options: argparse.Namespace) -> int:
-    _require("rich", "scipy")
+    _require("rich", "scipy", "mpmath")
     from trivet_conformance.reports.terminal import print_report, progress_bars
 
     files = {name: file for name in _FORMATS if (file := getattr(options, name))}

@@ -14,6 +14,7 @@ from trivet_conformance.oracle import (
     COMPLEXES,
     FLOATS,
     INEXACT,
+    INTEGERS,
     Array,
     DType,
     Shape,
@@ -112,6 +113,8 @@ def _bits_differ(actual: Array, expected: Array) -> Array:
 def _too_far(result: Array, expected: Near) -> Array:
     parts = (np.real, np.imag) if expected.dtype in COMPLEXES else (np.real,)
     wrong: Array = np.any([_part_too_far(part, result, expected) for part in parts], axis=0)
+    if expected.referee:
+        wrong = expected.referee(result, wrong)
     return wrong & np.logical_not(expected.unspecified)
 
 
@@ -138,7 +141,10 @@ def _mismatch(what: str, actual: Array, expected: Array, wrong: Array, allowed: 
     unit = ulp(precise(expected), actual.dtype) if actual.dtype in INEXACT else precise(1)
     badness = np.where(wrong, np.nan_to_num(distance / unit, nan=np.inf), -1)
     worst = tuple(map(int, np.unravel_index(np.argmax(badness), wrong.shape)))
-    gap = f"off by {float(distance[worst]):.3g} where {float(abs(allowed[worst])):.3g} is allowed"
+    # A host's widest float may not tell two integers of 64 bits apart.
+    is_integer = actual.dtype in INTEGERS
+    off = abs(int(actual[worst]) - int(expected[worst])) if is_integer else distance[worst]
+    gap = f"off by {float(off):.3g} where {float(abs(allowed[worst])):.3g} is allowed"
     if actual.dtype in INEXACT and actual[worst] == expected[worst]:
         gap = "where the sign of a zero counts"
     mismatch = Mismatch(

@@ -3,6 +3,7 @@ answers, or a Python value."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ class Near(NamedTuple):
     """Where any result will do."""
     unsigned: Array | bool = False
     """Where a part of a complex number that is zero or infinite may have either sign."""
+    referee: Callable[[Array, Array], Array] | None = None
+    """From a result and where it seems wrong, where it is. For `values` as coarse as it."""
 
 
 class OnHost(NamedTuple):
@@ -52,7 +55,7 @@ def on_a_narrow_device(answer: Any) -> Any:
     if not isinstance(answer, Near):
         return cast(answer, dtype)
     coarser = float_limits(dtype).eps / float_limits(answer.dtype).eps
-    return answer._replace(dtype=dtype, allowed=answer.allowed * coarser)
+    return answer._replace(dtype=dtype, allowed=answer.allowed * coarser, referee=None)
 
 
 def out_of_range(operation: str, number: object, dtype: DType | str) -> Raises:

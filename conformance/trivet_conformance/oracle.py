@@ -30,6 +30,8 @@ INEXACT = (*FLOATS, *COMPLEXES)
 DTYPES = (*REAL_DTYPES, *COMPLEXES)
 INT32, INT64 = SIGNED[2:]
 
+_X86_FRACTION_BITS = 63
+
 _held: ContextVar[frozenset[DType]] = ContextVar("held", default=frozenset(DTYPES))
 _HALF_AS_WIDE = {INT64: INT32, UNSIGNED[3]: UNSIGNED[2], FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 
@@ -97,8 +99,12 @@ def working(x: Array) -> Array:
 
 
 def precise(x: Any) -> Array:
-    """In the most precise float, or complex dtype, of the host."""
-    return working(np.asarray(x)).astype(np.clongdouble if np.iscomplexobj(x) else np.longdouble)
+    """In the widest float, or complex dtype, that the host's processor computes in.
+
+    That is x86's long double. Elsewhere a long double is a double, or a quad in slow software.
+    """
+    real = np.longdouble if np.finfo(np.longdouble).nmant == _X86_FRACTION_BITS else FLOAT64
+    return working(np.asarray(x)).astype(np.result_type(real, 1j) if np.iscomplexobj(x) else real)
 
 
 def stand_in(dtype: DType) -> DType:

@@ -19,7 +19,7 @@ from trivet_conformance.oracle import (
     precise,
 )
 
-# Vendors' libraries promise up to 4 ulps, and the oracle may be one off in float64.
+# Vendors' libraries promise up to 4 ulps, and a reference may be one off in float64.
 FUNCTION_ULPS = 5
 # A half type's function is computed in float32, so only its last rounding shows.
 HALF_FUNCTION_ULPS = 1

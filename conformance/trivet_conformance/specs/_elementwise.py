@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from trivet_conformance import tolerances
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import Near, Raises, out_of_range
 from trivet_conformance.inputs import LAYOUTS, WRITABLE_LAYOUTS, Call, Input, counting
@@ -31,6 +32,7 @@ from trivet_conformance.oracle import (
     stand_in,
     working,
 )
+from trivet_conformance.referee import refereed
 from trivet_conformance.spec import (
     Example,
     Function,
@@ -78,7 +80,10 @@ def like(
                 return out_of_range(name, operand, dtype)
         arrays = np.broadcast_arrays(*map(cast, operands, dtypes))
         if tolerance and result in FLOATS:
-            return tolerance((compute or ufunc)(*map(precise, arrays)), result)
+            values = (compute or ufunc)(*map(precise, arrays))
+            if tolerance not in (tolerances.function, tolerances.one_ulp):
+                return tolerance(values, result)
+            return refereed(name, lambda values: tolerance(values, result), values, *arrays)
         return np.asarray((compute or ufunc)(*map(working, arrays))).astype(result)
 
     return reference

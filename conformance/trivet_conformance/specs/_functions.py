@@ -21,6 +21,7 @@ from trivet_conformance.oracle import (
     part_dtype,
     precise,
 )
+from trivet_conformance.referee import refereed
 from trivet_conformance.spec import Example, Function, Spec, Sweep, once, one_tensor
 from trivet_conformance.specs._elementwise import Tolerance, like, unary
 from trivet_conformance.values import SUMMABLE, edges, extreme, ordinary
@@ -74,8 +75,11 @@ def function(
 
     def complex_reference(z: Array) -> Any:
         assert on_complex
-        values = on_complex(precise(z))
-        return tolerances.complex_function(values, z.dtype, _has_no_sign(z, values))
+
+        def near(values: Array) -> Any:
+            return tolerances.complex_function(values, z.dtype, _has_no_sign(z, values))
+
+        return refereed(name, near, on_complex(precise(z)), z)
 
     reference = like(name, np.sin, compute, tolerance, complex_reference if on_complex else None)
     (spec,) = unary(name, reference, dtypes=FLOATS, examples=examples)

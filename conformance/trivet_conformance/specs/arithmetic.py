@@ -29,6 +29,7 @@ from trivet_conformance.oracle import (
     part_dtype,
     precise,
 )
+from trivet_conformance.referee import refereed
 from trivet_conformance.spec import Example, Function, gives, scenario
 from trivet_conformance.specs._elementwise import binary, like, unary, with_assignment
 
@@ -49,8 +50,10 @@ def _power(base: Array, exponent: Array) -> Any:
 
 def _complex(ufunc: np.ufunc) -> Function:
     def reference(*operands: Array) -> Any:
-        values = ufunc(*map(precise, operands))
-        return tolerances.complex_arithmetic(values, operands[0].dtype, *operands)
+        def near(values: Array) -> Any:
+            return tolerances.complex_arithmetic(values, operands[0].dtype, *operands)
+
+        return refereed(ufunc.__name__, near, ufunc(*map(precise, operands)), *operands)
 
     return reference
 
@@ -60,20 +63,29 @@ def _complex_power(base: Array, exponent: Array) -> Any:
     is_one, is_zero = exponent == 0, (base == 0) & (exponent.real > 0)
     values = np.where(is_one, 1, np.where(is_zero, 0, np.exp(logarithm)))
     growth = np.where(is_one | is_zero, 0, 2 + np.abs(logarithm))
-    near = tolerances.complex_arithmetic(values, base.dtype, base, exponent, growth=growth)
     has_no_digits = ~(tolerances.drift(growth, 1, base.dtype) < 0.01)
-    return near._replace(unspecified=near.unspecified | has_no_digits)
+
+    def tolerance(values: Array) -> Any:
+        near = tolerances.complex_arithmetic(values, base.dtype, base, exponent, growth=growth)
+        return near._replace(unspecified=near.unspecified | has_no_digits)
+
+    return refereed("pow", tolerance, values, base, exponent)
 
 
 def _modulus(z: Array) -> Any:
-    return tolerances.function(np.abs(precise(z)), part_dtype(z.dtype))
+    dtype = part_dtype(z.dtype)
+    return refereed("abs", lambda sizes: tolerances.function(sizes, dtype), np.abs(precise(z)), z)
 
 
 def _direction(z: Array) -> Any:
     length = np.abs(precise(z))
     values = np.where(z == 0, 0, from_parts(z.real / length, z.imag / length))
-    near = tolerances.complex_arithmetic(np.where(np.isnan(z), complex(nan, nan), values), z.dtype)
-    return near._replace(unspecified=np.isinf(z) & ~np.isnan(z))
+
+    def tolerance(values: Array) -> Any:
+        near = tolerances.complex_arithmetic(values, z.dtype)
+        return near._replace(unspecified=np.isinf(z) & ~np.isnan(z))
+
+    return refereed("sign", tolerance, np.where(np.isnan(z), complex(nan, nan), values), z)
 
 
 _reciprocal = like("reciprocal", np.divide, on_complex=_complex(np.divide))

@@ -14,6 +14,7 @@ from trivet_conformance.oracle import (
     FLOAT32,
     FLOAT64,
     Array,
+    precise,
 )
 from trivet_conformance.spec import (
     Gradient,
@@ -52,7 +53,7 @@ def _norm(sizes: Array, axis: Any, order: float) -> Array:
     )
     if math.isinf(order):
         return np.asarray(dominant)
-    scale = np.where((dominant > 0) & (dominant < INF), dominant, 1).astype(np.longdouble)
+    scale = precise(np.where((dominant > 0) & (dominant < INF), dominant, 1))
     return np.asarray(np.sum((sizes / scale) ** order, axis, keepdims=True) ** (1 / order) * scale)
 
 

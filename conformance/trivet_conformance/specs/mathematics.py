@@ -21,9 +21,9 @@ def _erf(x: Array) -> Any:
 
 
 def _complex_expm1(z: Array) -> Array:
-    power = np.exp(z)
-    series = (z + z * z / 2 + z**3 / 6 + z**4 / 24 + z**5 / 120 + z**6 / 720).real + 0.0
-    return from_parts(np.where(np.abs(z) < 2e-3, series, power.real - 1), power.imag)
+    a, b, power = z.real, z.imag, np.exp(z)
+    near_one = np.expm1(a) * np.cos(b) - 2 * np.sin(b / 2) ** 2 + 0.0
+    return from_parts(np.where(np.abs(a) < 1, near_one, power.real - 1), power.imag)
 
 
 def _complex_log1p(z: Array) -> Array:
@@ -34,8 +34,11 @@ def _complex_log1p(z: Array) -> Array:
 
 
 def _complex_log(base: int) -> Function:
-    unit = np.log(precise(base))
-    return lambda z: from_parts(np.log(z).real / unit, np.log(z).imag / unit)
+    def logarithm(z: Array) -> Array:
+        natural, unit = np.log(z), np.log(precise(base))
+        return from_parts(natural.real / unit, natural.imag / unit)
+
+    return logarithm
 
 
 def _logaddexp(*operands: Any) -> Any:
