@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from trivet.core.codegen import Source
 from trivet.core.tensor import Tensor, wrap
+
+R = TypeVar("R")
 
 active_rehearsal: ContextVar[Rehearsal | None] = ContextVar("trivet.rehearsal", default=None)
 
@@ -65,8 +67,8 @@ class Rehearsal:
         """Run a backend's function, which may decline. Its result is held whole, and unseen."""
         result = function(*map(_arrays, args))
         code, reads = self._spell_call(function, args)
-        if result is NotImplemented or type(result) is bool:
-            self._lines.append(_Line(f"if {code} is not {result}: return", reads))
+        if result is NotImplemented:
+            self._lines.append(_Line(f"if {code} is not NotImplemented: return", reads))
             return result
         held = self._hold(result)
         self._lines.append(
@@ -74,7 +76,7 @@ class Rehearsal:
         )
         return held
 
-    def ask(self, function: Callable[..., Any], *args: Any) -> Any:
+    def ask(self, function: Callable[..., R], *args: Any) -> R:
         """Run a function whose answer, a bool or `NotImplemented`, decides what happens next."""
         answer = function(*map(_arrays, args))
         code, reads = self._spell_call(function, args)
