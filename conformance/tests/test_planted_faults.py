@@ -639,7 +639,7 @@ def test_two_broken_primitives_are_both_named_and_hide_no_other_fault(altered_nu
     ]
 
 
-def late_index_errors(altered_numpy, *, forgets):
+def late_index_errors(altered_numpy, *, forgets, declares=True):
     """A device that reports a bad index at the next read, as a GPU does."""
     waiting = []
 
@@ -659,11 +659,19 @@ def late_index_errors(altered_numpy, *, forgets):
         if waiting:
             raise waiting.pop()
 
-    return altered_numpy(gather=gather, to_host=to_host, synchronize=synchronize)
+    return altered_numpy(
+        gather=gather, to_host=to_host, synchronize=synchronize, defers_index_errors=declares
+    )
 
 
 def test_an_index_error_may_wait_for_the_read(altered_numpy):
     assert not failures(late_index_errors(altered_numpy, forgets=True), "index_select")
+
+
+@pytest.mark.parametrize("function", ["Backend.gather", "index_select"])
+def test_an_index_error_may_wait_only_on_a_device_that_says_so(altered_numpy, function):
+    first, *_ = failures(late_index_errors(altered_numpy, forgets=True, declares=False), function)
+    assert "got no error" in first.detail
 
 
 def test_an_index_error_may_not_come_twice(altered_numpy):

@@ -41,7 +41,7 @@ class Raises(NamedTuple):
     kind: type[Exception]
     text: str
     may_wait: bool = False
-    """Whether it may come as late as the read of the result, since only the device can tell."""
+    """Whether it may come as late as the read of the result, on a device that defers errors."""
 
 
 def on_a_narrow_device(answer: Any) -> Any:

@@ -79,7 +79,9 @@ class PrimitiveTrial:
 
         if isinstance(expected, Raises):
             try:
-                backend.to_host(self._run(backend, given))
+                result = self._run(backend, given)
+                if backend.defers_index_errors:
+                    backend.to_host(result)
             except tv.UnsupportedError:
                 raise
             except Exception as error:

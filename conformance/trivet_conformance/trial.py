@@ -64,7 +64,7 @@ class Trial:
     def _check_refusal(self, device: Arguments, expected: Raises) -> None:
         try:
             result = device.pass_to(self.function)
-            if expected.may_wait:
+            if expected.may_wait and tv.get_backend().backend.defers_index_errors:
                 result.numpy()
         except tv.UnsupportedError:
             raise
