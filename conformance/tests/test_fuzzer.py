@@ -116,16 +116,19 @@ def test_a_device_without_64_bit_types_is_fuzzed_too(altered_numpy):
 
 @pytest.mark.parametrize("length", [["--programs", "3"], ["--seconds", "1"]])
 def test_the_command_counts_programs(length, capsys):
-    assert main(["fuzz", "-b", "numpy", "--seed", "4", *length]) == 0
+    assert main(["fuzz", "-b", "numpy", "--kind", "tensors", "--seed", "4", *length]) == 0
     assert capsys.readouterr().out.endswith(" programs passed, 0 failed\n")
 
 
 def test_the_command_prints_a_failure_and_sets_the_exit_status(capsys, monkeypatch):
     monkeypatch.setattr(NumPyBackend, "cumsum", None)
     seed = first_failure("numpy").seed
-    assert main(["fuzz", "-b", "numpy", "--seed", str(seed), "--programs", "1"]) == 1
+    assert (
+        main(["fuzz", "-b", "numpy", "--kind", "tensors", "--seed", str(seed), "--programs", "1"])
+        == 1
+    )
     out = capsys.readouterr().out
-    assert out.startswith(f"# Seed {seed} fails on numpy:cpu, plain:")
+    assert out.startswith(f"# Seed {seed} of kind tensors fails on numpy:cpu, plain:")
     assert out.endswith("numpy:cpu: 0 programs passed, 1 failed\n")
 
 

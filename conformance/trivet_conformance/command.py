@@ -27,6 +27,9 @@ _FORMATS = {
     "html": (as_html, "a page of operations by backends and dtypes"),
 }
 
+# The length is odd, since every fourth seed of the first kind gives a differentiated program.
+_KINDS_IN_TURN = ("tensors", "state", "errors", "tensors", "threads", "state", "errors")
+
 
 class _CannotRunError(Exception):
     pass
@@ -83,6 +86,12 @@ def _parser() -> argparse.ArgumentParser:
     fuzz.set_defaults(command=_fuzz)
     _add_backend_option(fuzz)
     fuzz.add_argument("--seed", type=_count, default=0, help="of the first program (default: 0)")
+    fuzz.add_argument(
+        "--kind",
+        action="append",
+        choices=list(dict.fromkeys(_KINDS_IN_TURN)),
+        help="of program; repeat it for several (default: all)",
+    )
     length = fuzz.add_mutually_exclusive_group()
     length.add_argument("--programs", type=_count, default=200, help="a device (default: 200)")
     length.add_argument("--seconds", type=_count, help="run for this long on each device instead")
@@ -173,7 +182,7 @@ def _fuzz(options: argparse.Namespace) -> int:
     status = 0
     for device in _devices(options):
         programs, failures = fuzz_with_progress(
-            device, options.seed, options.programs, options.seconds
+            device, options.seed, options.programs, options.seconds, options.kind or _KINDS_IN_TURN
         )
         print(f"{device}: {programs - failures} programs passed, {failures} failed")
         if failures:

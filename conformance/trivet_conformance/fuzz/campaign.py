@@ -3,30 +3,40 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import trivet as tv
-from trivet_conformance.fuzz.checking import Call, devices_by_mode, expect, verify
+from trivet_conformance.fuzz import checking
 from trivet_conformance.fuzz.program import Program
 from trivet_conformance.fuzz.reference import INVALID
+from trivet_conformance.fuzz.scripts import checking as script_checking
+from trivet_conformance.fuzz.scripts.script import Script
+from trivet_conformance.fuzz.scripts.writing import WRITERS, random_script
 from trivet_conformance.fuzz.shrinking import shrink
 from trivet_conformance.fuzz.writer import random_program
 from trivet_conformance.oracle import REAL_DTYPES
+
+KINDS = ("tensors", *WRITERS)
+
+_RUNS_TO_SEE_A_RACE_AGAIN = 4
+# A script that has lost a statement may not compile, or may lack an attribute.
+_INVALID_WHEN_SHRUNK = (*INVALID, SyntaxError, AttributeError)
 
 
 class Failure(NamedTuple):
     seed: int
     device: str
     mode: str
-    program: Program
+    program: Program | Script
     error: Exception
+    kind: str = "tensors"
 
     def __str__(self) -> str:
         """A script that fails in the same way."""
         problem = "".join(traceback.format_exception_only(self.error)).splitlines()
-        heading = [f"Seed {self.seed} fails on {self.device}, {self.mode}:", *problem]
-        comment = "".join(f"# {line}\n" for line in heading)
+        heading = f"Seed {self.seed} of kind {self.kind} fails on {self.device}, {self.mode}:"
+        comment = "".join(f"# {line}\n" for line in [heading, *problem])
         return comment + self.program.script(self.device, self.mode)
 
 
@@ -34,21 +44,43 @@ class Fuzzer:
     """Runs programs on a device as they are, compiled, and if it fuses, with that switched off."""
 
     def __init__(self, device: tv.Device | str) -> None:
-        self._devices = devices_by_mode(device)
+        self._devices = checking.devices_by_mode(device)
         self.device = self._devices["plain"]
         self._dtypes = set(map(str, REAL_DTYPES)) & set(map(str, self.device.dtypes))
 
-    def run(self, seed: int) -> Failure | None:
-        program = random_program(seed, self._dtypes)
-        calls = _calls(program)
-        for mode in self._devices:
-            if error := self._error(program, calls, mode):
-                return self._shrunk(Failure(seed, str(self.device), mode, program, error))
+    def run(self, seed: int, kind: str = "tensors") -> Failure | None:
+        if kind not in KINDS:
+            raise ValueError(f"a program's kind is one of {', '.join(KINDS)}, got {kind!r}")
+        program: Program | Script
+        if kind == "tensors":
+            program, modes = random_program(seed, self._dtypes), list(self._devices)
+        else:  # a script compiles what it wants to
+            program, modes = (
+                random_script(seed, kind),
+                [m for m in self._devices if m != "compiled"],
+            )
+        verify = self._verifier(program, runs=1)
+        for mode in modes:
+            if error := self._error(verify, mode):
+                return self._shrunk(Failure(seed, str(self.device), mode, program, error, kind))
         return None
 
-    def _error(self, program: Program, calls: Sequence[Call], mode: str) -> Exception | None:
+    def _verifier(self, program: Program | Script, runs: int) -> Callable[[str], None]:
+        """What checks a program in a mode. This raises if the program is not valid."""
+        devices = self._devices
+        if isinstance(program, Script):
+            logs = script_checking.expect(program.function(), self.device)
+            runs = runs if program.has_threads else 1
+            return lambda mode: script_checking.verify(
+                program.function(), logs, devices[mode], runs
+            )
+        function, differentiated = program.function(), program.differentiated
+        calls = checking.expect(function, list(program.inputs.values()), differentiated)
+        return lambda mode: checking.verify(function, calls, devices[mode], mode, differentiated)
+
+    def _error(self, verify: Callable[[str], None], mode: str) -> Exception | None:
         try:
-            verify(program.function(), calls, self._devices[mode], mode, program.differentiated)
+            verify(mode)
         except tv.UnsupportedError as error:  # a subexpression may promote to a missing dtype
             return error if len(self._dtypes) == len(REAL_DTYPES) else None
         except Exception as error:
@@ -56,21 +88,24 @@ class Fuzzer:
         return None
 
     def _shrunk(self, failure: Failure) -> Failure:
-        def still_fails(program: Program) -> bool:
+        def still_fails(program: Program | Script) -> bool:
             nonlocal failure
             try:
-                calls = _calls(program)
-            except INVALID:
+                verify = self._verifier(program, _RUNS_TO_SEE_A_RACE_AGAIN)
+            except _INVALID_WHEN_SHRUNK:
                 return False
-            error = self._error(program, calls, failure.mode)
-            if error is None or type(error) is not type(failure.error):
+            error = self._error(verify, failure.mode)
+            # An error that a script had caught, and should not have met, explains more than that.
+            is_uncovered = isinstance(program, Script) and isinstance(error, tv.TrivetError)
+            if error is None or not (is_uncovered or type(error) is type(failure.error)):
                 return False
             failure = failure._replace(program=program, error=error)
             return True
 
-        shrink(failure.program, still_fails)
+        if isinstance(failure.error, TimeoutError):  # stuck threads may hold the device's locks
+            return failure
+        if isinstance(failure.program, Script):
+            shrink(failure.program, still_fails, Script.simpler)
+        else:
+            shrink(failure.program, still_fails)
         return failure
-
-
-def _calls(program: Program) -> list[Call]:
-    return expect(program.function(), list(program.inputs.values()), program.differentiated)

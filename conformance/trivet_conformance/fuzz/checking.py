@@ -90,7 +90,7 @@ def verify(
             outcomes = [run(*tensors) + tensors]
         for number, (call, results) in enumerate(zip(calls, outcomes), 1):
             for wanted, got in zip(call.results, results, strict=True):
-                _compare(f"{wanted.label} of call {number}", np.asarray(got), wanted)
+                compare(f"{wanted.label} of call {number}", np.asarray(got), wanted)
 
 
 def _replayed(run: Callable[..., list[Any]], calls: Sequence[Call]) -> list[list[Any]]:
@@ -113,7 +113,7 @@ def _replayed(run: Callable[..., list[Any]], calls: Sequence[Call]) -> list[list
     return outcomes
 
 
-def _compare(label: str, got: Array, wanted: Wanted) -> None:
+def compare(label: str, got: Array, wanted: Wanted) -> None:
     value = wanted.value
     if (got.shape, got.dtype) != (value.shape, value.dtype):
         raise AssertionError(f"{label} is {got.dtype}{got.shape}, not {value.dtype}{value.shape}")

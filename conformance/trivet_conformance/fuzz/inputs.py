@@ -31,3 +31,8 @@ def indices(seed: int, shape: Shape, size: int) -> Array:
 def generic(seed: int, shape: Shape) -> Array:
     """Floats with no ties among them, where every program has a derivative."""
     return np.random.default_rng(seed).uniform(-1, 1, shape)
+
+
+def whole_numbers(seed: int, shape: Shape, dtype: str) -> Array:
+    """Small ones in any dtype, whose products too are exact."""
+    return data(seed, shape, "int32").astype(dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
@@ -13,7 +14,7 @@ _MOST_FAILURES = 5  # more would mostly be the same fault, and each takes a whil
 
 
 def fuzz_with_progress(
-    device: str, seed: int, programs: int, seconds: int | None
+    device: str, seed: int, programs: int, seconds: int | None, kinds: Sequence[str]
 ) -> tuple[int, int]:
     """Print each failure as it is found, and count the programs that ran and those that failed."""
     fuzzer, started = Fuzzer(device), time.monotonic()
@@ -27,7 +28,7 @@ def fuzz_with_progress(
     ) as progress:
         task = progress.add_task(device, total=total)
         while done < total and failed < _MOST_FAILURES:
-            if failure := fuzzer.run(seed + ran):
+            if failure := fuzzer.run(seed + ran, kinds[(seed + ran) % len(kinds)]):
                 failed += 1
                 progress.stop()
                 print(failure, flush=True)

@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any, TypeVar
 
 from trivet_conformance.fuzz.program import Program, names_in
 
+P = TypeVar("P")
+
 _PATIENCE = 60  # seconds; each attempt at a large program can take several
 _NUMBER = r"(?<![\w.])\d+(?![\w.])"
-
-
-def shrink(program: Program, still_fails: Callable[[Program], bool]) -> Program:
-    tried: set[str] = set()
-    deadline = time.monotonic() + _PATIENCE
-    while True:
-        for candidate in _simpler(program):
-            if (key := repr(candidate)) not in tried and time.monotonic() < deadline:
-                tried.add(key)
-                if still_fails(candidate):
-                    program = candidate
-                    break
-        else:
-            return program
 
 
 def _simpler(program: Program) -> Iterator[Program]:
@@ -49,6 +39,29 @@ def _simpler(program: Program) -> Iterator[Program]:
         for axis in (axis for axis, size in enumerate(entry.shape) if size > 1):
             thinner = entry._replace(shape=(*entry.shape[:axis], 1, *entry.shape[axis + 1 :]))
             yield replace(program, inputs={**program.inputs, name: thinner})
+
+
+def shrink(
+    program: P,
+    still_fails: Callable[[P], bool],
+    simpler: Callable[[Any], Iterator[Any]] = _simpler,
+) -> P:
+    """After a success the search goes on from the same place, and later starts over."""
+    tried, start = {repr(program)}, 0
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        for place, candidate in enumerate(itertools.islice(simpler(program), start, None), start):
+            if time.monotonic() > deadline:
+                return program
+            if (key := repr(candidate)) not in tried:
+                tried.add(key)
+                if still_fails(candidate):
+                    program, start = candidate, place
+                    break
+        else:
+            if not start:
+                return program
+            start = 0
 
 
 def _without(program: Program, dropped: range) -> Program:
