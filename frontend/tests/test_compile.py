@@ -357,6 +357,15 @@ def with_class(w, failures, at, rate):
     failures += 1
 
 
+STACK = []
+
+
+def with_state_put_back(w, failures, at, rate):
+    STACK.append(None)
+    w += tv.ones(2)[at] * len(STACK)
+    STACK.pop()
+
+
 def without_handler(w, failures, at, rate):
     w += rate
     tv.ones(2)[at]
@@ -364,13 +373,15 @@ def without_handler(w, failures, at, rate):
 
 
 @pytest.mark.parametrize(
-    "function", [with_except, with_finally, with_generator, with_class, without_handler]
+    "function",
+    [with_except, with_finally, with_generator, with_class, with_state_put_back, without_handler],
 )
 @pytest.mark.parametrize("rates", [[1.0] * 6, [1.0, 1.0, 2.0, 3.0, 4.0, 5.0]])
 @pytest.mark.filterwarnings("ignore:compile")
 def test_an_error_in_a_replay_reaches_the_functions_handlers(function, rates):
     def outcomes(f):
         w, failures = tv.zeros(()), tv.zeros(())
+        STACK.clear()
         for at, rate in zip([0, 1, 5, 0, 7, 1], rates):
             try:
                 f(w, failures, tv.asarray(at), rate)

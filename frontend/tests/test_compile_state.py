@@ -355,6 +355,8 @@ NOT_REPLAYED = {
     "caught": doing("", "with contextlib.suppress(IndexError): y = y[tv.abs(x - 3)]"),
     "value": doing("", "y = y * 2 if x[0] > 3 else y"),
     "shape-from-values": doing("", "y = y[x > 3]"),
+    "borrowed-memory": doing("t = np.ones(2)", "y = y + tv.from_dlpack(t)"),
+    "effect-by-no-name": doing("", "x.__array_namespace__().synchronize()"),
     "shared-memory": doing("", "np.from_dlpack(x)[0] = 7; y = y + x"),
 }  # fmt: skip
 

@@ -21,7 +21,7 @@ from trivet.tracing.tracer import Tracer
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
-_SETTINGS = {"the backend": get_backend, "the default dtype": chosen_float.get}
+_SETTINGS = {"get_backend()": get_backend, "default_dtype": chosen_float.get}
 
 
 def watch(function: Callable[..., Any], arguments: Arguments) -> tuple[Any, Trace | Refusal]:
@@ -38,13 +38,15 @@ def _watch(
     roots: list[Node] = []
 
     def watched() -> Any:
-        roots.extend(watcher.attempt(snapshot.begin, function, arguments, names, _SETTINGS) or ())
+        roots.extend(
+            watcher.attempt(watcher.walk.begin, function, arguments, names, _SETTINGS) or ()
+        )
         return watcher.run(lambda: function(*args, **kwargs))
 
     def finish() -> Trace | Refusal:
         if refusal := watcher.change():
             return refusal
-        if snapshot.has_buffer and any(
+        if snapshot.buffer_bytes and any(
             aliasing.is_shared(tracer.inputs[i]) for i in tracer.written
         ):
             raise Unguardable("writes to shared memory, and uses a buffer that may lie in it")
@@ -56,7 +58,6 @@ def _watch(
         return Trace(tracer, results, made, found, watcher.handles_errors)
 
     result = tracer.run(watched)
-    snapshot.place = None
     outcome = tracer.refusal or watcher.attempt(finish) or tracer.refusal
     assert outcome is not None
     return result, outcome

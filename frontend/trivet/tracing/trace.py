@@ -18,7 +18,6 @@ from trivet.tracing import numbers, program
 from trivet.tracing.results import Results
 from trivet.tracing.state import values
 from trivet.tracing.state.guard import Found, Guard
-from trivet.tracing.state.snapshot import Unguardable
 from trivet.tracing.tracer import Tracer
 
 
@@ -37,12 +36,9 @@ class Trace:
         self._arithmetic = tracer.numbers.operations
         self._types = [(x._shape, x._kind) for x in results.made]
         outputs = [tracer.operand(x).slot for x in results.made]
-        positions = {id(item): at for at, item in enumerate(found[0])}
-        uploads = {id(x): len(found[0]) + at for at, x in enumerate(tracer.uploads)}
-        if any(id(x) not in positions and id(x) not in uploads for x in tracer.inputs):
-            raise Unguardable("uses a tensor that it neither made nor found under a name")
+        positions = {id(item): at for at, item in enumerate([*found[0], *tracer.uploads])}
         self._uploads = tuple(tracer.uploads)
-        self._inputs = [positions.get(id(x), uploads.get(id(x), 0)) for x in tracer.inputs]
+        self._inputs = [positions[id(x)] for x in tracer.inputs]
         self._written = sorted(tracer.written)
         self._devices = sorted(tracer.devices, key=str)
         self._needs_lock = bool(self._written) and (tracer.writes_parts or handles_errors)

@@ -16,7 +16,7 @@ from contextvars import copy_context
 from typing import Any, TypeVar
 
 from trivet.core import dispatch
-from trivet.core.aliasing import View
+from trivet.core.aliasing import View, base_of
 from trivet.core.device import Device, Kind, chosen_float
 from trivet.core.errors import IndexCheck
 from trivet.core.layout import Shape
@@ -56,6 +56,7 @@ class Tracer:
         self.refusal: Refusal | None = None
         self._new_slot = itertools.count().__next__
         self._known: dict[int, tuple[weakref.ref[Tensor], Any]] = {}
+        self._met: set[int] = set()
         self._positions: dict[int, int] = {}
         self._views_by_value: dict[int, tuple[Tensor, Tensor]] = {}
         # Operations leave their fast paths under any profile, and only then ask for a tracer.
@@ -89,6 +90,7 @@ class Tracer:
     def meet(self, x: Tensor) -> None:
         """The function can get at this tensor from now on."""
         view = x._view
+        self._met.update([id(x), id(base_of(x))])
         if _unwatched(is_tracked, x):
             self.refuse(UNDER_GRADIENT)
         elif view is not None and self._positions.get(id(view.base)) not in self.written:
@@ -117,6 +119,8 @@ class Tracer:
         if self._lookup(x) is None:
             self._positions[id(x)] = len(self.inputs)
             self.inputs.append(self._views_by_value.get(id(x), (x,))[0])
+            if id(self.inputs[-1]) not in self._met:
+                self._refuse_here("uses a tensor that it neither made nor found under a name")
             self.input_slots.append(self._new_slot())
             self.devices.add(x._kind.device)
             self._remember(x, Array(self.input_slots[-1]))
@@ -170,6 +174,7 @@ class Tracer:
         result = _unwatched(dispatch.call, name, function, shape, kind, values)
         if name == "from_host":
             self.uploads.append(result)
+            self._met.add(id(result))
             # The upload is kept, and each call works on a copy, which it may write to or return.
             return dispatch.call("copy", kind.backend.copy, shape, kind, (result,))
         types = [_type_of(arg) for arg in values]
@@ -205,7 +210,10 @@ class Tracer:
             self.steps.append(Assign(position, new))
 
     def refuse_read(self) -> None:
-        self.refuse(Refusal("reads a tensor's values", place_of(sys._getframe())))
+        self._refuse_here("reads a tensor's values")
+
+    def _refuse_here(self, cause: str) -> None:
+        self.refuse(Refusal(cause, place_of(sys._getframe())))
 
 
 def _has_check(arg: Any) -> bool:

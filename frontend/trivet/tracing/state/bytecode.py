@@ -31,6 +31,7 @@ _CHANGING = (
     "DELETE_",
     "POP_TOP",
 )
+_CHANGING_METHODS = ("pop", "popitem", "popleft", "set", "setdefault")
 _TAKING_NAMES = {"getattr", "hasattr", "setattr", "delattr"}
 
 
@@ -75,7 +76,7 @@ def lines_of(code: CodeType) -> dict[int | None, Line]:
         line = lines[_number(step)]
         name, opname = step.argval, step.opname
         line.handlers.update(handlers.get(step.offset, ()))
-        line.may_change_state |= opname.startswith(_CHANGING)
+        line.may_change_state |= _may_change_state(step)
         line.defines_class |= opname == "LOAD_BUILD_CLASS"
         if chained:
             chained -= 1
@@ -101,6 +102,13 @@ def nested_in(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if type(constant) is CodeType:
             yield from nested_in(constant)
+
+
+def _may_change_state(step: dis.Instruction) -> bool:
+    if step.opname == "BINARY_OP":
+        return step.argrepr.endswith("=")
+    is_changing_method = step.opname in _ATTRIBUTE_LOADS and step.argval in _CHANGING_METHODS
+    return is_changing_method or step.opname.startswith(_CHANGING)
 
 
 def _number(step: dis.Instruction) -> int | None:

@@ -40,9 +40,10 @@ _IMPURE = {
     "trivet": {"load", "profile", "register_backend", "save", "set_backend", "synchronize"},
 }  # fmt: skip
 
-IMPURE_ATTRIBUTES = frozenset(
-    {"__closure__", "__globals__", "__subclasses__", "cache_clear", "cache_info", "tofile"}
-)
+IMPURE_ATTRIBUTES = frozenset({
+    "__closure__", "__defaults__", "__globals__", "__kwdefaults__", "__subclasses__", "cache_clear",
+    "cache_info", "f_back", "f_globals", "f_locals", "tofile",
+})  # fmt: skip
 REFLECTING_ATTRIBUTES = frozenset({
     "__delattr__", "__dict__", "__getattribute__", "__getstate__", "__match_args__", "__reduce__",
     "__reduce_ex__", "__setattr__", "format", "format_map",
@@ -51,7 +52,7 @@ NUMPY_ATTRIBUTES = frozenset({"dtype", "ndim", "shape", "size"})
 """NumPy's functions look for these on any object."""
 
 
-class Sight(enum.Flag):
+class Sight(enum.IntFlag):
     """What some functions can see without naming it."""
 
     NAMES_ONLY = 0

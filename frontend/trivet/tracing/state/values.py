@@ -49,9 +49,8 @@ _ARRAY = ("np.ndarray.tobytes({0}), {0}.shape, {0}.strides, {0}.dtype",)
 DICT_KEYS = "dict.keys({0})"
 DICT_VALUES = "dict.values({0})"
 _ORDERED_KEYS = "collections.OrderedDict.keys({0})"
-_MEMBERS, _FROZEN_MEMBERS = "set.__iter__({0})", "frozenset.__iter__({0})"
-KEYS = (DICT_KEYS, _ORDERED_KEYS, _MEMBERS, _FROZEN_MEMBERS)
-"""The expressions whose parts are looked up by hash."""
+KEYS = (DICT_KEYS, _ORDERED_KEYS)
+BUFFERS = (np.ndarray, bytearray, array.array, memoryview)
 
 # The methods are the base's, since those of a subclass are watched when they run.
 PARTS: dict[type, tuple[str, ...]] = {
@@ -62,8 +61,8 @@ PARTS: dict[type, tuple[str, ...]] = {
     collections.OrderedDict: (_ORDERED_KEYS, "collections.OrderedDict.values({0})"),
     collections.defaultdict: (DICT_KEYS, DICT_VALUES, "{0}.default_factory,"),
     collections.deque: ("collections.deque.__iter__({0})", "{0}.maxlen,"),
-    set: (_MEMBERS,),
-    frozenset: (_FROZEN_MEMBERS,),
+    set: ("set.__iter__({0})",),
+    frozenset: ("frozenset.__iter__({0})",),
     slice: ("{0}.start, {0}.stop, {0}.step",),
     np.ndarray: _ARRAY,
     bytearray: ("bytearray.hex({0}),",),

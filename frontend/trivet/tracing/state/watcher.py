@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from trivet.core.errors import TrivetError
 from trivet.core.tracing import active_tracer
 from trivet.tracing.state.bytecode import Handler, Line, lines_of
-from trivet.tracing.state.libraries import Sight, is_trusted
+from trivet.tracing.state.libraries import Sight, is_pure, is_trusted
 from trivet.tracing.state.snapshot import Place, Read, Snapshot, Unguardable
+from trivet.tracing.state.walk import NotYetImported, Walk
 
 if TYPE_CHECKING:
     from trivet.tracing.tracer import Tracer
@@ -27,7 +28,7 @@ class Refusal(NamedTuple):
     """Why a call cannot be replayed."""
 
     cause: str
-    """It completes "the function"."""
+    """It completes "since it"."""
     place: Place | None = None
     is_first_use: bool = False
     """Whether the next call may well be free of the cause, as after filling a cache."""
@@ -36,7 +37,8 @@ class Refusal(NamedTuple):
 class Watcher:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self.snapshot = Snapshot(tracer.meet)
+        self.snapshot = Snapshot()
+        self.walk = Walk(self.snapshot, tracer.meet)
         self._lines: dict[int, dict[int | None, Line]] = {}
         self._followed: set[tuple[int, int, int]] = set()
         self._handlers: set[Handler] = set()
@@ -67,14 +69,15 @@ class Watcher:
 
     def close(self) -> None:
         """Let go of the program's objects, which cycles would keep until the next collection."""
-        self.snapshot.close()
-        self._blamed.clear()
+        for holder in (vars(self.snapshot), vars(self.walk), self._blamed):
+            holder.clear()
 
     @property
     def handles_errors(self) -> bool:
-        """Whether some of the function's own code would run if a backend's call failed."""
+        """Whether a failure of a backend's call would run a handler, or leave state changed."""
         has_manager = self._has_own_manager or self.snapshot.has_context_manager
-        return "try" in self._handlers or (has_manager and "with" in self._handlers)
+        is_handled = "try" in self._handlers or (has_manager and "with" in self._handlers)
+        return is_handled or bool(self._blamed)
 
     def change(self) -> Refusal | None:
         """What the call has changed, once it is over."""
@@ -91,7 +94,7 @@ class Watcher:
         try:
             return action(*args)
         except Unguardable as error:
-            is_first_use = error.is_first_use or (self._is_in_library and place is not None)
+            is_first_use = isinstance(error, NotYetImported) or self._is_in_library
             self._tracer.refuse(Refusal(str(error), place, is_first_use))
         except Exception as error:
             self._tracer.refuse(Refusal(f"uses an object that cannot be read ({error!r})", place))
@@ -99,17 +102,27 @@ class Watcher:
 
     def _start(self, frame: FrameType, event: str, argument: Any) -> TraceFunction | None:
         code = frame.f_code
-        if id(code) not in self.snapshot.watched or active_tracer.get() is not self._tracer:
-            if self._tracer.refusal and not self._outer:
+        if active_tracer.get() is not self._tracer:
+            if self._tracer.refusal:
                 self._stop()  # so that the rest of the call runs at full speed
+            return None
+        if id(code) not in self.snapshot.watched:
+            if frame.f_back and id(frame.f_back.f_code) in self._lines:
+                self._check_library_call(frame)
             return None
         if id(code) not in self._lines:
             self._lines[id(code)] = lines_of(code)
             self._has_own_manager |= _may_manage_context(code, self._lines[id(code)])
-            self.attempt(self.snapshot.start, code)
+            self.attempt(self.walk.start, code)
         outer = self._outer and self._outer(frame, event, argument)
         sys.settrace(self._on_call)  # coverage.py puts itself back when it is called
         return self._frame_watcher(frame, outer)
+
+    def _check_library_call(self, frame: FrameType) -> None:
+        """The function may have got at it by no name that was followed."""
+        module, name = frame.f_globals.get("__name__"), frame.f_code.co_name
+        if is_trusted(module) and not is_pure(module, name):
+            self._tracer.refuse(Refusal(f"uses `{name}`", place_of(frame)))
 
     def _frame_watcher(self, frame: FrameType, outer: TraceFunction | None) -> TraceFunction:
         lines, tracer = self._lines[id(frame.f_code)], self._tracer
@@ -141,15 +154,15 @@ class Watcher:
         for function, name in line.inspected:
             if type(value := frame.f_locals.get(name)) is float:
                 snapshot.sight |= Sight.EXACT_TYPE
-            elif function == "id":
-                snapshot.pin(value)
+            elif function == "id" and (node := snapshot.nodes.get(id(value))):
+                node.is_constant = True
         key = id(frame.f_code), frame.f_lineno, id(frame.f_globals)
         if key in self._followed:
             return None
         self._followed.add(key)
         snapshot.place = place = place_of(frame)
         self._is_in_library = _is_installed(frame)
-        self.attempt(snapshot.follow, line, frame)
+        self.attempt(self.walk.follow, line, frame)
         return place if line.may_change_state else None
 
     def _blame(self, place: Place) -> None:
