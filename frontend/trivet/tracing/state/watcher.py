@@ -45,7 +45,7 @@ class Watcher:
         self._has_own_manager = False
         self._is_in_library = False
         self._blamed: dict[Read, Place] = {}
-        # A debugger or a coverage tool still gets the events of the frames that are watched.
+        # A debugger or a coverage tool still gets its events.
         self._outer: Any = sys.gettrace()
         self._on_call: TraceFunction = self._start
 
@@ -101,21 +101,22 @@ class Watcher:
         return None
 
     def _start(self, frame: FrameType, event: str, argument: Any) -> TraceFunction | None:
-        code = frame.f_code
+        code, outer = frame.f_code, None
+        if self._outer:
+            outer = self._outer(frame, event, argument)
+            sys.settrace(self._on_call)  # coverage.py puts itself back when it is called
+        elif self._tracer.refusal:
+            self._stop()  # so that the rest of the call runs at full speed
         if active_tracer.get() is not self._tracer:
-            if self._tracer.refusal:
-                self._stop()  # so that the rest of the call runs at full speed
-            return None
+            return outer
         if id(code) not in self.snapshot.watched:
             if frame.f_back and id(frame.f_back.f_code) in self._lines:
                 self._check_library_call(frame)
-            return None
+            return outer
         if id(code) not in self._lines:
             self._lines[id(code)] = lines_of(code)
             self._has_own_manager |= _may_manage_context(code, self._lines[id(code)])
             self.attempt(self.walk.start, code)
-        outer = self._outer and self._outer(frame, event, argument)
-        sys.settrace(self._on_call)  # coverage.py puts itself back when it is called
         return self._frame_watcher(frame, outer)
 
     def _check_library_call(self, frame: FrameType) -> None:
