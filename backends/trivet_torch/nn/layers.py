@@ -31,10 +31,24 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
 
 
 def _conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, settings: tuple[Any, ...]) -> Tensor:
-    if x.is_cpu and precision.is_full_on_cpu() and precision.is_full_on_cpu("conv"):
+    if not x.is_cpu:
+        return _convolve_on_gpu(x, weight, bias, settings)
+    if precision.is_full_on_cpu() and precision.is_full_on_cpu("conv"):
         return torch.conv2d(x, weight, bias, *settings)
     with precision.of_products(x), precision.of_convolutions(x):
         return torch.conv2d(x, weight, bias, *settings)
+
+
+def _convolve_on_gpu(
+    x: Tensor, weight: Tensor, bias: Tensor | None, settings: tuple[Any, ...]
+) -> Tensor:
+    """The call that `torch.conv2d` makes, which takes cuDNN's switches as arguments."""
+    stride, padding, dilation, groups = settings
+    with precision.of_products(x):
+        return torch._convolution(
+            x, weight, bias, stride, padding, dilation, False, (0, 0), groups, benchmark=False,
+            deterministic=True, cudnn_enabled=torch._C._get_cudnn_enabled(), allow_tf32=False,
+        )  # fmt: skip
 
 
 def _conv2d_backward(
