@@ -13,7 +13,6 @@ from trivet_torch.transfer import HALVES
 from trivet_torch.unsigned import like, signed
 
 _PLAIN = frozenset({torch.float32, torch.float64, torch.complex64, torch.complex128})
-_is_autocasting = torch._C._is_any_autocast_enabled
 _LIMB_BITS = 16
 # This many products of two limbs add up exactly in a float64.
 _EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)
@@ -21,7 +20,7 @@ _EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)
 
 def _is_plain(x: Tensor) -> bool:
     """Whether torch's product of such tensors is right as it is."""
-    return x.dtype in _PLAIN and x.is_cpu and precision.is_full_on_cpu() and not _is_autocasting()
+    return x.dtype in _PLAIN and x.is_cpu and precision.is_full_on_cpu()
 
 
 def vector_matmul(a: Tensor, b: Tensor) -> Any:
@@ -36,18 +35,10 @@ def matmul(a: Tensor, b: Tensor, on_host: bool) -> Tensor:
         return like(multiply(signed(a), signed(b)), a.dtype)
     if a.is_cpu and a.dtype in HALVES:  # not all of the CPU's kernels accumulate in float32
         return matmul(a.float(), b.float(), on_host).to(a.dtype)
-    device_type = "cpu" if a.is_cpu else "cuda"
     with precision.ON_CPU if a.is_cpu else precision.ON_CUDA[a.dtype.to_real()]:
-        if not torch.is_autocast_enabled(device_type):
-            return _product(a, b)
-        with torch.autocast(device_type, enabled=False):
-            return _product(a, b)
-
-
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    if b.ndim == 2 and gains_by_padding(a, *b.shape):
-        return padded_product(torch.matmul, b.shape[1], a, b)
-    return torch.matmul(a, b)
+        if b.ndim == 2 and gains_by_padding(a, *b.shape):
+            return padded_product(torch.matmul, b.shape[1], a, b)
+        return torch.matmul(a, b)
 
 
 def _through_float64(a: Tensor, b: Tensor) -> Tensor:
