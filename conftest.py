@@ -17,6 +17,8 @@ def own_registry(monkeypatch):
 
     monkeypatch.setattr(selection, "_process_wide", selection.get_backend())
     monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.setattr(registry, "_current_numbers", registry._current_numbers.copy())
+    monkeypatch.setattr(registry, "_following", registry._following.copy())
     devices = registry._devices
     yield
     for spelling in [s for s, d in devices.items() if d.backend_name in registry._registered]:

@@ -8,7 +8,7 @@ from torch.utils.dlpack import DLDeviceType
 
 def current_gpu() -> int:
     """This thread's current GPU. Choosing one starts CUDA, so asking need not."""
-    return torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+    return torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
 
 
 def dlpack_device(device: torch.device) -> tuple[int, int]:

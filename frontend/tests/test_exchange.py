@@ -61,11 +61,86 @@ class BeforeVersion1:
         return self.source.__dlpack__(stream=stream)
 
 
-def test_a_capsule_with_no_version_is_shared(host):
+def test_a_capsule_with_no_version_is_shared_if_the_array_is_declared_writable(host):
     theirs = np.zeros((2, 3))
-    ours = tv.from_dlpack(BeforeVersion1(theirs.T[1:]))
-    ours[1, 0] = 7
+    producer = BeforeVersion1(theirs.T[1:])
+    producer.__array_interface__ = producer.source.__array_interface__
+    tv.from_dlpack(producer)[1, 0] = 7
     assert theirs.tolist() == [[0, 0, 7], [0, 0, 0]]
+
+
+class Immutable(BeforeVersion1):
+    """As JAX does, it takes the keywords of version 1 and gives a capsule that has no flags."""
+
+    def __dlpack__(self, **options):
+        return self.source.__dlpack__()
+
+
+class ImmutableWithInterface(Immutable):
+    @property
+    def __cuda_array_interface__(self):
+        return {"data": (self.source.ctypes.data, True)}
+
+
+class Copying(BeforeVersion1):
+    def __dlpack__(self, *, copy=None, **options):
+        if copy is False:
+            raise BufferError("only a copy can be had")
+        return self.source.__dlpack__(copy=True, **options)
+
+
+class CopyingRegardless(BeforeVersion1):
+    def __dlpack__(self, *, copy=None, **options):
+        return self.source.__dlpack__(copy=True, **options)
+
+
+class CopyingUnflagged(BeforeVersion1):
+    def __dlpack__(self, **options):
+        return self.source.copy().__dlpack__(**options)
+
+
+@pytest.mark.parametrize(
+    ("producer", "reason"),
+    [
+        (BeforeVersion1, "does not say that it may be written"),
+        (Immutable, "does not say that it may be written"),
+        (ImmutableWithInterface, "does not say that it may be written"),
+        (Copying, "only a copy can be had"),
+        (CopyingRegardless, "gives only a copy"),
+        (CopyingUnflagged, "gives only a copy"),
+    ],
+)
+def test_what_cannot_be_shared_is_copied_or_refused(host, producer, reason):
+    theirs = np.arange(3.0)
+    for make in (tv.from_dlpack, tv.asarray):
+        ours = make(producer(theirs))
+        ours += 1
+        assert (ours.tolist(), theirs.tolist()) == ([1, 2, 3], [0, 1, 2])
+    for make, error in ((tv.from_dlpack, BufferError), (tv.asarray, ValueError)):
+        with pytest.raises(error, match=f"{make.__name__}: copy=False, .*{reason}"):
+            make(producer(theirs), copy=False)
+
+
+@pytest.mark.parametrize("source", DEVICES)
+def test_another_backend_s_copy_is_not_taken_for_its_memory(source):
+    reversed_view = tv.arange(3, device=source)[::-1]
+    target = "torch:cpu" if source == "numpy:cpu" else "numpy"
+    assert tv.from_dlpack(reversed_view, device=target).tolist() == [2, 1, 0]
+    with pytest.raises(BufferError, match="copy=False"):
+        tv.from_dlpack(reversed_view, device=target, copy=False)
+
+
+@pytest.mark.parametrize("copy", [None, False, True])
+@pytest.mark.parametrize("method", ["__dlpack__", "__dlpack_device__"])
+def test_a_producer_s_refusal_is_passed_on(device, copy, method):
+    def refuse(**options):
+        raise BufferError("it is sharded")
+
+    producer = BeforeVersion1(np.zeros(1))
+    setattr(producer, method, refuse)
+    with pytest.raises(BufferError, match=r"from_dlpack: .*it is sharded") as caught:
+        tv.from_dlpack(producer, copy=copy)
+    assert isinstance(caught.value, tv.TrivetError)
 
 
 def test_a_capsule_of_a_later_version_is_not_read(device):

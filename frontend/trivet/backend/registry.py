@@ -5,21 +5,26 @@ from __future__ import annotations
 import contextlib
 import functools
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from trivet.backend.plugins import discover
 from trivet.backend.protocol import Backend
 from trivet.backend.validation import name_problem, problem_of
 from trivet.core.device import Device
+from trivet.core.dlpack import HOST
 from trivet.core.errors import BackendError, TrivetTypeError, TrivetValueError
 from trivet.core.forking import fork_safe_lock
 from trivet.core.overrides import clear_function_caches
+from trivet.core.rehearsal import active_rehearsal
 from trivet.core.tensor import DeviceLike
 
 _plugins = functools.cache(discover)
 _registered: dict[str, Any] = {}  # a class or an instance, by name
 _devices: dict[str, Device] = {}  # under every spelling that has been asked for
+# Where there are several devices such as `backend:gpu:N`, and their library has a current one:
+_current_numbers: dict[str, Callable[[], int | None]] = {}  # what gives its N, by `backend:gpu`
+_following: dict[str, str] = {}  # `backend:gpu`, by each spelling that means the current one
 _opening = fork_safe_lock()
 
 
@@ -38,24 +43,64 @@ def resolve_device(device: DeviceLike) -> Device:
         raise TrivetTypeError(
             f"a device is a Device or a string such as 'numpy:cpu', got {type(device).__name__}"
         )
-    if device not in _devices:
+    if device in _devices:
+        return _devices[device]
+    if device not in _following:
         with _opening:
-            _devices[device] = _open(device)
-    return _devices[device]
+            _open(device)
+    return _devices.get(device) or _current_device(_following[device])
 
 
 def open_devices() -> list[Device]:
     return list(dict.fromkeys(list(_devices.values())))
 
 
-def _open(spelling: str) -> Device:
+def device_at(location: tuple[int, int], near: Device) -> Device | None:
+    """`near`, or else another device of its backend, that has this DLPack type and number."""
+    if near.backend.dlpack_device() == location:
+        return near
+    # Opening a GPU takes some of its memory, so only those with the right number are tried.
+    numbers = ("",) if location == HOST else (str(location[1]), "")
+    names = [name for name in near.backend.devices() if name.partition(":")[2] in numbers]
+    for name in names:
+        with contextlib.suppress(TrivetValueError):  # a registered instance has only one
+            device = resolve_device(f"{near.backend_name}:{name}")
+            if device.backend.dlpack_device() == location:
+                return device
+    return None
+
+
+def _open(spelling: str) -> None:
     backend_name, _, wanted = spelling.partition(":")
     backend, known = _load(backend_name)
     name = _chosen(backend_name, backend, known, wanted)
+    kind = name.partition(":")[0]
+    if sum(other.startswith(f"{kind}:") for other in known) > 1:
+        number = functools.partial(backend.current_device_number, kind)
+        with _blaming(backend_name, "current_device_number"):
+            has_current = number() is not None
+        if has_current:
+            _current_numbers[f"{backend_name}:{kind}"] = number
+            if wanted != name:
+                _following[spelling] = f"{backend_name}:{kind}"
+                return
     full_name = f"{backend_name}:{name}"
     if full_name not in _devices:
         _devices[full_name] = _new_device(backend_name, backend, name)
-    return _devices[full_name]
+    _devices[spelling] = _devices[full_name]
+
+
+def _current_device(prefix: str) -> Device:
+    if rehearsal := active_rehearsal.get():
+        rehearsal.is_repeatable = False  # the same arguments may mean another device next time
+    return resolve_device(f"{prefix}:{_current_numbers[prefix]()}")
+
+
+def current_device_numbers() -> str:
+    """A value that changes whenever a name without a number comes to mean another device."""
+    if not _current_numbers:
+        return ""
+    return " ".join([f"{prefix}:{number()}" for prefix, number in list(_current_numbers.items())])
 
 
 def _chosen(backend_name: str, backend: Any, known: Sequence[str], wanted: str) -> str:
@@ -143,6 +188,9 @@ def register(name: str, backend: Any) -> dict[Device, Device]:
         for spelling, device in old.items():
             del _devices[spelling]
             device.backend_name = f"{name} (replaced)"
+        for table in (_following, _current_numbers):
+            for spelling in [s for s in table if s.partition(":")[0] == name]:
+                del table[spelling]
         _devices.update({str(device): device for device in new.values()})
         clear_function_caches()  # some know a device by its name
     return {device: new.get(device.name, new[default]) for device in old.values()}

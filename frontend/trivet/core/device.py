@@ -31,7 +31,7 @@ class Device:
         self.write_lock = fork_safe_lock()
         self.dtypes = tuple(dtype for dtype in dtypes.DTYPES if dtype in backend.dtypes)
         self.widest_float = dtypes.float64 if dtypes.float64 in self.dtypes else dtypes.float32
-        self.default_int = dtypes.int64 if dtypes.int64 in self.dtypes else dtypes.int32
+        self.default_int = dtypes.default_int(self.dtypes)
         self._kinds = {dtype: Kind(dtype, self) for dtype in self.dtypes}
 
     @functools.cached_property

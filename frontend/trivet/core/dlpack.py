@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
-from typing import Any, NamedTuple
+import sys
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,9 @@ from trivet.core.dtypes import DType
 from trivet.core.layout import Shape, row_major
 
 HOST = (1, 0)
+
+_PINNED = (3, 11)  # host memory that CUDA or ROCm has locked in place
+_CUDA, _CUDA_MANAGED = 2, 13
 
 _UNSIGNED, _BFLOAT = 1, 4
 _TYPE_NAMES = {0: "int", _UNSIGNED: "uint", 2: "float", _BFLOAT: "bfloat", 5: "complex"}
@@ -74,13 +79,21 @@ def mark_copied(capsule: object) -> None:
         versioned.flags |= _COPIED
 
 
-class Offer(NamedTuple):
-    """What a foreign array is, found without taking it."""
+def location_of(foreign: Any) -> tuple[int, int]:
+    """The DLPack type and number of the device that a foreign array belongs to."""
+    kind, number = map(int, foreign.__dlpack_device__())
+    if kind == HOST[0] or kind in _PINNED:
+        return HOST
+    return _CUDA if kind == _CUDA_MANAGED else kind, number
 
-    device: tuple[int, int]
-    shape: Shape
-    dtype: DType | None
-    is_shareable: bool
+
+def _capsule_of(foreign: Any, **options: Any) -> Any:
+    # torch exports only from its current GPU. Whoever holds one of its tensors has imported it.
+    torch = sys.modules.get("torch")
+    if torch and isinstance(foreign, torch.Tensor) and foreign.is_cuda:
+        with torch.cuda.device(foreign.device):
+            return foreign.__dlpack__(**options)
+    return foreign.__dlpack__(**options)
 
 
 def resolved(foreign: Any) -> Any:
@@ -94,22 +107,55 @@ def resolved(foreign: Any) -> Any:
     return foreign
 
 
-def inspect(foreign: Any) -> Offer:
-    try:
-        capsule = foreign.__dlpack__(max_version=(1, 0))
-    except TypeError:  # DLPack's way to tell a producer from before version 1
-        capsule = foreign.__dlpack__()
-    tensor, flags = _contents(capsule)
-    shape = tuple(tensor.shape[: tensor.ndim])
-    strides = tensor.strides[: tensor.ndim] if tensor.strides else row_major(shape).strides
-    name = "bool" if tensor.code == _BOOL else f"{_TYPE_NAMES.get(tensor.code)}{tensor.bits}"
-    is_aligned = (tensor.data + tensor.byte_offset) % max(tensor.bits // 8, 1) == 0
-    return Offer(
-        (tensor.device[0], tensor.device[1]),
-        shape,
-        dtypes.BY_NAME.get(name) if tensor.lanes == 1 else None,
-        is_aligned and not flags & _READ_ONLY and is_forward_and_distinct(shape, strides),
-    )
+class Offer:
+    """What a foreign array is, found without taking it, and a producer that passes it on.
+
+    With `to_share`, it raises BufferError unless writes may go to the array's own memory. Without,
+    the memory is only to be read.
+    """
+
+    def __init__(self, foreign: Any, *, to_share: bool) -> None:
+        self._foreign, self._to_share = foreign, to_share
+        self._options = {"copy": False} if to_share else {}
+        try:
+            self._capsule = _capsule_of(foreign, max_version=(1, 0), **self._options)
+        except TypeError:  # DLPack's way to tell a producer from before version 1
+            self._capsule, self._options = _capsule_of(foreign), {}
+        tensor, flags = _contents(self._capsule)
+        name = "bool" if tensor.code == _BOOL else f"{_TYPE_NAMES.get(tensor.code)}{tensor.bits}"
+        self.device = tensor.device[0], tensor.device[1]
+        self.shape: Shape = tuple(tensor.shape[: tensor.ndim])
+        self.dtype: DType | None = dtypes.BY_NAME.get(name) if tensor.lanes == 1 else None
+        self._address = tensor.data + tensor.byte_offset
+        strides = tensor.strides[: tensor.ndim] if tensor.strides else row_major(self.shape).strides
+        if flags & _READ_ONLY:
+            raise BufferError("it is read-only")
+        if self._address % max(tensor.bits // 8, 1):
+            raise BufferError("it is not aligned")
+        if not is_forward_and_distinct(self.shape, strides):
+            raise BufferError("it is reversed or broadcast")
+        if to_share and not (_versioned(self._capsule) or _is_declared_writable(foreign)):
+            raise BufferError("its library does not say that it may be written")
+
+    def __dlpack_device__(self) -> Any:
+        return self._foreign.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = _capsule_of(self._foreign, **options | self._options)
+        tensor, flags = _contents(capsule)
+        # The first capsule is still alive, so a copy that has no flag shows by its address.
+        has_moved = tensor.data + tensor.byte_offset != self._address and 0 not in self.shape
+        if self._to_share and (flags & _COPIED or has_moved):
+            raise BufferError("its library gives only a copy")
+        return capsule
+
+
+def _is_declared_writable(foreign: Any) -> bool:
+    """For a capsule from before version 1, which has no flag for immutable arrays such as JAX's."""
+    for name in ("__array_interface__", "__cuda_array_interface__"):
+        with contextlib.suppress(AttributeError, KeyError, TypeError):
+            return getattr(foreign, name)["data"][1] is False
+    return False
 
 
 def is_forward_and_distinct(shape: Shape, strides: Shape | list[int]) -> bool:
@@ -133,7 +179,7 @@ class _Retyped:
         return self.source.__dlpack_device__()
 
     def __dlpack__(self, **options: Any) -> Any:
-        capsule = self.source.__dlpack__(**options)
+        capsule = _capsule_of(self.source, **options)
         tensor, flags = _contents(capsule)
         self.is_read_only = bool(flags & _READ_ONLY)
         if tensor.code == self.old:
@@ -151,7 +197,7 @@ class HostExport(_Retyped):
 
 
 class _Writable:
-    """NumPy takes a capsule from before version 1 as read-only, and NumPy 2.1 every capsule."""
+    """NumPy takes every capsule from before version 1 as read-only."""
 
     def __init__(self, owner: NDArray[Any]) -> None:
         self.owner = owner

@@ -37,7 +37,7 @@ from trivet.ops.arguments import (
     describe,
     possible_shape,
 )
-from trivet.ops.sharing import borrow
+from trivet.ops.sharing import UnreadableArrayError, borrow, home_of
 
 __all__ = ["asarray", "astype", "default_dtype", "from_dlpack"]
 
@@ -65,14 +65,19 @@ def asarray(
         return _duplicate(obj) if copy else obj
     if copy is not False:
         return convert("asarray", obj, target, wanted)
-    shared = None
-    if hasattr(obj, "__dlpack__") and not isinstance(obj, np.generic):
-        shared = borrow("asarray", obj, target)
-    elif not isinstance(obj, np.generic):
-        with contextlib.suppress(TypeError):
-            shared = borrow("asarray", np.asarray(memoryview(obj)), target)  # type: ignore[arg-type]
-    if shared is None or wanted not in (None, shared.dtype):
-        raise TrivetValueError("asarray: copy=False, but this conversion needs a copy")
+    refusal = "asarray: copy=False, but this conversion needs a copy"
+    if isinstance(obj, np.generic):
+        raise TrivetValueError(refusal)
+    try:
+        foreign = obj if hasattr(obj, "__dlpack__") else np.asarray(memoryview(obj))  # type: ignore[arg-type]
+    except TypeError:
+        raise TrivetValueError(refusal) from None
+    try:
+        shared = borrow("asarray", foreign, target)
+    except BufferError as error:
+        raise TrivetValueError(f"{refusal}: {error}") from error
+    if wanted not in (None, shared.dtype):
+        raise TrivetValueError(refusal)
     return shared
 
 
@@ -87,7 +92,8 @@ def from_dlpack(
 ) -> Tensor:
     """A tensor on the memory of another library's array, so that writes show in both.
 
-    It is a copy if that memory is on another device, read-only, reversed or broadcast.
+    It stays where the array is, on the current backend, unless `device` names another place. It is
+    a copy if that memory is elsewhere, reversed, broadcast or not known to be writable.
 
     >>> import numpy as np
     >>> array = np.zeros(2)
@@ -100,13 +106,21 @@ def from_dlpack(
         raise TrivetAttributeError(
             f"from_dlpack: needs an array with __dlpack__, got {describe(x)}"
         )
-    target = as_device("from_dlpack", device, x.device if isinstance(x, Tensor) else None)
+    if device is not None:
+        target = device_for("from_dlpack", device)
+    else:
+        target = x.device if isinstance(x, Tensor) else home_of("from_dlpack", x)
     if isinstance(x, Tensor) and x.device is target:
         return primitives.copy(x) if copy else x[...]
-    shared = None if copy else borrow("from_dlpack", x, target)
-    if shared is None and copy is False:
-        raise TrivetBufferError(f"from_dlpack: copy=False, but {target} cannot share this memory")
-    return convert("from_dlpack", x, target) if shared is None else shared
+    if not copy:
+        try:
+            return borrow("from_dlpack", x, target)
+        except BufferError as error:
+            if copy is False:
+                raise TrivetBufferError(
+                    f"from_dlpack: copy=False, but {target} cannot share this memory: {error}"
+                ) from error
+    return convert("from_dlpack", x, target)
 
 
 def convert(operation: str, obj: object, device: Device, dtype: DType | None = None) -> Tensor:
@@ -128,8 +142,10 @@ def convert(operation: str, obj: object, device: Device, dtype: DType | None = N
             dtype = dtypes.uint64
         kind = device.kind(operation, dtype or device.scalar_dtype(obj))
         return primitives.full((), exact_scalar(operation, obj, kind.dtype), kind)
-    if _is_foreign(obj) and (shared := borrow(operation, obj, device)) is not None:
-        return convert(operation, primitives.copy(shared), device, dtype)
+    if _is_foreign(obj):
+        with contextlib.suppress(BufferError):  # then it goes through the host
+            copied = primitives.copy(borrow(operation, obj, device, to_share=False))
+            return convert(operation, copied, device, dtype)
     try:
         return _upload(operation, obj, device, dtype)
     except MemoryError as error:
@@ -171,7 +187,9 @@ def host_array(operation: str, obj: object) -> NDArray[Any]:
         return primitives.to_host(obj)
     try:
         host = dlpack.import_to_host(dlpack.resolved(obj)) if _is_foreign(obj) else np.asarray(obj)
-    except ValueError:
+    except ValueError as error:
+        if _is_foreign(obj):
+            raise UnreadableArrayError.of(operation, obj, error) from error
         raise TrivetValueError(
             f"{operation}: nested sequences must have equal lengths at each depth"
         ) from None
@@ -180,7 +198,7 @@ def host_array(operation: str, obj: object) -> NDArray[Any]:
             f"{operation}: a gradient cannot follow a tensor inside a list; join them with stack"
         ) from None
     except (BufferError, RuntimeError, TypeError) as error:
-        raise TrivetTypeError(f"{operation}: cannot read this {describe(obj)}: {error}") from None
+        raise UnreadableArrayError.of(operation, obj, error) from error
     possible_shape(operation, host.shape)
     return host
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from trivet.backend.registry import device_at
+from trivet.backend.selection import get_backend
 from trivet.core import aliasing, dlpack, primitives, writes
 from trivet.core.device import Device
 from trivet.core.errors import TrivetBufferError, TrivetError, TrivetTypeError
@@ -15,27 +17,56 @@ from trivet.core.tracing import active_tracer
 from trivet.ops.arguments import as_copy, as_int, describe, possible_shape
 
 
-def borrow(operation: str, foreign: Any, device: Device) -> Tensor | None:
-    """A tensor on the foreign array's own memory, if the device can use that as it is."""
+class UnreadableArrayError(TrivetBufferError, TrivetTypeError):
+    """Another library refuses to export its array."""
+
+    @classmethod
+    def of(cls, operation: str, foreign: object, cause: Exception) -> UnreadableArrayError:
+        return cls(f"{operation}: cannot read this {describe(foreign)}: {cause}")
+
+
+def borrow(operation: str, foreign: Any, device: Device, *, to_share: bool = True) -> Tensor:
+    """A tensor on the foreign array's own memory, or a BufferError that says why there is none.
+
+    Without `to_share`, the caller must only read it.
+    """
+    backend = device.backend
     try:
         if isinstance(foreign, np.ndarray):
             foreign = dlpack.HostExport(foreign)
         if dlpack.resolved(foreign) is not foreign:
-            return None
-        offer = dlpack.inspect(foreign)
-    except TrivetError:
-        raise
-    except (BufferError, RuntimeError, TypeError):
-        return None
-    backend = device.backend
-    if not (offer.is_shareable and offer.device == backend.dlpack_device()):
-        return None
+            raise BufferError("its library has yet to apply a sign or a conjugate")
+        offer = dlpack.Offer(foreign, to_share=to_share)
+    except (RuntimeError, TypeError, ValueError) as error:
+        if isinstance(error, TrivetError):
+            raise
+        raise BufferError(str(error)) from error
+    if offer.device != backend.dlpack_device():
+        raise BufferError("it is on another device")
     possible_shape(operation, offer.shape)
-    if offer.dtype not in device.dtypes or (data := backend.from_dlpack(foreign)) is None:
-        return None
+    if offer.dtype not in device.dtypes:
+        raise BufferError("the device lacks its dtype")
+    if (data := backend.from_dlpack(offer)) is None:
+        raise BufferError("the backend takes no foreign memory")
     result = wrap(data, offer.shape, device.kind(operation, offer.dtype))
     writes.mark_shared(result)
     return result
+
+
+def home_of(operation: str, foreign: Any) -> Device:
+    """The current backend's device for the place where a foreign array lies."""
+    current = get_backend()
+    try:
+        location = dlpack.location_of(foreign)
+    except (AttributeError, BufferError, ValueError) as error:
+        raise UnreadableArrayError.of(operation, foreign, error) from error
+    if (device := device_at(location, current)) is None:
+        raise TrivetBufferError(
+            f"{operation}: backend {current.backend_name!r} has no device for this "
+            f"{describe(foreign)}, which is on DLPack device {location}; pass device= to say "
+            "where it should go"
+        )
+    return device
 
 
 def lend(x: Tensor) -> Any:
