@@ -15,7 +15,7 @@ from trivet.backend import fork_safe_lock
 
 class _Switch(NamedTuple):
     read: Callable[[], Any]
-    write: Callable[[Any], None]
+    write: Callable[[Any], object]
 
 
 class _Holds:
