@@ -296,7 +296,7 @@ def test_products_ignore_the_users_switches_and_leave_them(device, random, dtype
 @pytest.mark.parametrize(
     ("dtype", "name", "fast", "exact"),
     [
-        (torch.float32, "fp32_precision", "tf32", "ieee"),
+        (torch.float32, "fp32_precision", "tf32", "none"),  # as torch starts, with TF32 off
         (torch.float16, "allow_fp16_accumulation", True, False),
         (torch.float16, "allow_fp16_reduced_precision_reduction", True, False),
         (torch.bfloat16, "allow_bf16_reduced_precision_reduction", True, False),
