@@ -44,6 +44,9 @@ def _parser() -> argparse.ArgumentParser:
     modes("--first-call", action="store_true", help="time and peak memory with empty caches")
     modes("--host-time", action="store_true", help="Triton's time in Python, without launches")
     modes("--allowance", action="store_true", help="time added to the wrapped library, judged")
+    modes(
+        "--guards", action="store_true", help="the share of tv.compile's guards in a model's step"
+    )
     modes("--growth", action="store_true", help="programs of one length and of ten times that")
     return parser
 
@@ -73,6 +76,10 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
         return _print(cold_start.table(labels, device, names, options.seed, options.size))
     if options.growth:
         return _print(growth.table(device, options.size))
+    if options.guards:
+        return _print(
+            compiled_models.guards_table(device, options.seed, options.size, options.seconds)
+        )
     if options.host_time:
         return _print(host_time.table(workloads, options.seed, options.size, options.seconds))
     if not (workloads or model_rows or calls or times_import):

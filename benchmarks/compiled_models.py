@@ -6,12 +6,13 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import trivet as tv
 from examples.gpt2 import GPT2
 
 from . import models
-from .timing import Timed, seconds_per_call
+from .timing import Timed, do_nothing, seconds_per_call
 
 
 def _step(model: GPT2, tokens: tv.Tensor, caches: Any, start: tv.Tensor) -> tuple[Any, Any]:
@@ -53,6 +54,22 @@ def _spellings() -> dict[str, Any]:
         "trivet": (GPT2, _decoder(), tv.compile(models.train)),
         "torch": (plain.GPT2, decode, train),
     }
+
+
+def guards_table(device: tv.Device, seed: int, size: str, seconds: float) -> Iterator[list[str]]:
+    """What it costs to see that one decoding step may be replayed, beside the whole call."""
+    spellings = {"trivet": (GPT2, lambda *arguments: arguments, None)}
+    own = models.contenders(device)[0]
+    model, prompt, count = models.prepare(models.DECODING, own, seed, size, spellings)()
+    arguments = model, prompt[:, :1].copy(), model.empty_caches(1, count), tv.asarray(0)
+    step = tv.compile(_step)
+    call = Timed(lambda: tv.evaluate(*step(*arguments)), lambda _: tv.synchronize())
+    call.batch(4)
+    (whole,) = seconds_per_call([call], seconds)
+    with mock.patch("trivet.tracing.trace.Trace.run", do_nothing):
+        (guards,) = seconds_per_call([Timed(lambda: step(*arguments), id)], seconds)
+    yield ["compiled call", "whole us", "guards us", "share"]
+    yield ["a decoding step", f"{whole * 1e6:,.0f}", f"{guards * 1e6:.1f}", f"{guards / whole:.2%}"]
 
 
 def table(

@@ -10,12 +10,8 @@ import trivet as tv
 
 from .comparison import measure
 from .contenders import PEERS, trivet_on
-from .timing import Timed, seconds_per_call
+from .timing import Timed, do_nothing, seconds_per_call
 from .workload import Draw, Workload
-
-
-def _no_launch(*_: object) -> None:
-    """Unlike a mock, it keeps no record and costs no time."""
 
 
 def table(
@@ -32,7 +28,7 @@ def table(
             cut = workload.host_inputs
             arrays = *inputs[:cut], *map(tv.asarray, inputs[cut:])
             calls = [functools.partial(contender.prepare(workload), *arrays) for contender in able]
-            with mock.patch("trivet_triton.interpreter.run", _no_launch):
+            with mock.patch("trivet_triton.interpreter.run", do_nothing):
                 with tv.profile() as p:
                     calls[0]()
                 times = seconds_per_call([Timed(call, id) for call in calls], seconds)

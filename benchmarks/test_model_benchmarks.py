@@ -29,6 +29,11 @@ def test_a_row_has_times_and_memory(capsys):
     ]
 
 
+def test_guards_are_timed_beside_the_step(capsys):
+    main([*QUICK, "--guards"])
+    assert capsys.readouterr().out.strip().endswith("% |")
+
+
 def test_a_wrong_update_is_not_timed(monkeypatch):
     train = models.train
     monkeypatch.setattr(models, "train", lambda model, tokens, rate: train(model, tokens, 0.0))

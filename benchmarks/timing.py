@@ -11,6 +11,10 @@ from typing import Any, NamedTuple
 _ROUNDS = 9
 
 
+def do_nothing(*_: object) -> None:
+    """Stands in for the work that a timing leaves out. Unlike a mock, it costs no time."""
+
+
 class Timed(NamedTuple):
     call: Callable[[], Any]
     wait: Callable[[Any], object]
