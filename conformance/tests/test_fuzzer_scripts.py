@@ -54,7 +54,7 @@ def test_an_unknown_kind_is_refused():
 
 
 def test_every_place_and_source_occurs_in_a_valid_script():
-    text = "\n".join(random_script(seed, "state").body for seed in range(120))
+    text = "\n".join(random_script(seed, "state").body for seed in range(200))
     for setup in [place.setup for place in PLACES]:
         starts = [setup.replace("$", f"s{n}").partition("{}")[0] for n in range(4)]
         assert any(start.splitlines()[-1] in text for start in starts), setup
@@ -97,7 +97,7 @@ def test_a_write_that_stops_half_way_is_found(planted):
         x = right.scatter(x, [i[:1] for i in indices], updates[:1], reduce, checks)
         return right.scatter(x, [i[1:] for i in indices], updates[1:], reduce, checks)
 
-    assert_short_and_repeatable(first_failure(planted(scatter=scatter, overrides={}), "errors"), 12)
+    assert_short_and_repeatable(first_failure(planted(scatter=scatter, overrides={}), "errors"), 20)
 
 
 @pytest.mark.usefixtures("_plain_compile")

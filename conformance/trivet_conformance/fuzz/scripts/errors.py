@@ -149,6 +149,8 @@ class ErrorWriter(Writer):
         body = [*self.some(around, 0, 2), *self.some(faults, 1, 1), *self.some(around, 0, 2)]
         work = functools.partial(self.some, {self.work: 1}, 0, 2)
         notes = [] if self.in_function else ["read('caught')"]
+        if self.chance(0.15):
+            return block(f"with contextlib.suppress{_CAUGHT}", body)
         lines = block("try", body)
         # An error that passes an inner block is caught by the outer one, or by the caller.
         may_pass = depth > 0 or self.in_function

@@ -73,6 +73,45 @@ PLACES = (
         ("$['a'] = {}", "$.move_to_end(next(iter($)))"),
         False,
     ),
+    Place(
+        "class Class_$:\n    def get(self, a={}): return a\n$ = Class_$()",
+        ("$.get()",),
+        (
+            "Class_$.get = lambda self, a={}: a",
+            "$.get = lambda a={}: a",
+            "$.__class__ = type('Other', (Class_$,), dict(get=lambda self, a={}: a))",
+        ),
+    ),
+    Place(
+        "class Class_$:\n    def __getattr__(self, name): return self.inner[name]\n"
+        "$ = Class_$()\n$.inner = dict(a={})",
+        ("$.a", "operator.attrgetter('a')($)"),
+        ("$.inner['a'] = {}", "$.a = {}", "vars($).pop('a', 0)"),
+    ),
+    Place(
+        "$ = types.SimpleNamespace(b={})",
+        ("getattr($, 'a', $.b)", "($.a if hasattr($, 'a') else $.b)"),
+        ("$.a = {}", "$.b = {}", "vars($).pop('a', 0)"),
+    ),
+    Place("$ = functools.partial(lambda a: a, a={})", ("$()",), ("$.keywords['a'] = {}",)),
+    Place(
+        "inner_$ = [{}]\n$ = functools.lru_cache(lambda: inner_$[0])",
+        ("$()",),
+        ("inner_$[0] = {}", "inner_$[0] = {}; $.cache_clear()"),
+    ),
+    Place("inner_$ = [{}]\n$ = xp.compile(lambda: inner_$[0])", ("$()",), ("inner_$[0] = {}",)),
+    Place("class inner_$:\n    a = {}\n$ = weakref.ref(inner_$)", ("$().a",), ("inner_$.a = {}",)),
+    Place(
+        "inner_$ = dict(a={})\n$ = collections.ChainMap(dict(), types.MappingProxyType(inner_$))",
+        ("$['a']",),
+        ("inner_$['a'] = {}", "$['a'] = {}"),
+    ),
+    Place(
+        "$ = types.SimpleNamespace(a=str(float({})))",
+        ("float($.a)", "float('%(a)s' % vars($))", "len(repr($))"),
+        ("$.a = str(float({}))",),
+        False,
+    ),
     _attribute("$ = threading.local()\n$.a = {}"),
     Place("$ = contextvars.ContextVar('$')\n$.set({})", ("$.get()",), ("$.set({})",)),
     Place(

@@ -13,8 +13,8 @@ from typing import Any
 from trivet_conformance.fuzz.inputs import whole_numbers
 
 _MODULES = (
-    "array", "collections", "contextvars", "dataclasses", "itertools", "math", "random",
-    "threading", "types",
+    "array", "collections", "contextlib", "contextvars", "dataclasses", "functools", "itertools",
+    "math", "operator", "random", "threading", "types", "weakref",
 )  # fmt: skip
 _BLOCKS = ("body", "orelse", "finalbody")
 
@@ -109,7 +109,7 @@ def _replacements(statement: ast.stmt, has_threads: bool) -> Iterator[list[ast.s
         yield [*statement.body, *statement.finalbody]
     elif has_threads:
         return
-    elif isinstance(statement, ast.For | ast.If):
+    elif isinstance(statement, ast.For | ast.If | ast.With):
         yield statement.body
     elif isinstance(statement, ast.Assign) and isinstance(statement.value, ast.BinOp):
         for operand in (statement.value.left, statement.value.right):

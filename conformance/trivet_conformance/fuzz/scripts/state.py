@@ -46,6 +46,7 @@ class StateWriter(Writer):
         self.groups = {holder.name: self.pick(*_NUMBERS) for holder in self.holders}
         objects = [holder.name for holder in self.holders if holder.place is not VARIABLE]
         self.passed = "".join(f", {name}" for name in objects if self.chance(0.3))
+        self.first_result = self.pick("", "", "[0]", "['y']")
         self.is_pure = self.chance(0.65)
 
     def lines(self) -> Lines:
@@ -66,8 +67,8 @@ class StateWriter(Writer):
         lines += [*self.function(), *self.calls()]
         for _ in range(self.rng.randint(2, 6)):
             lines += [*self.some({self.change: 5, self.other_change: 2}, 1, 2), *self.calls()]
-        state = ", ".join(map(self.current, self.holders))
-        return [*lines, f"read([{state}, total, options, len(layers), {self.draw}])"]
+        state = [*map(self.current, self.holders), "total", "options", "layers", "buffer[0]"]
+        return [*lines, *[f"read({value})" for value in [*state, self.draw]]]
 
     def spelled(self, text: str, holder: _Holder, value: str = "") -> str:
         return text.replace("$", holder.name).replace("{}", value)
@@ -137,9 +138,9 @@ class StateWriter(Writer):
         holder = self.pick(*self.holders)
         now = self.current(holder)
         if holder.has_tensor:
-            value = self.pick("y % 7", f"{now} + 1")
+            value = self.pick("y % 7", f"{now} + 1", "x", "total")
         else:
-            value = self.pick(f"({now} + 1) % 5", f"({now} + 1) % 5", self.new_value(holder))
+            value = self.pick(f"({now} + 1) % 5", "rate", self.new_value(holder))
         draw = [f"y = y + {self.draw}"]
         others = ["buffer[0] += 1", "options['gain'] = rate", "layers[:] = [y % 3]", "read(y)"]
         return self.pick(*[self.stored(holder, value)] * 2, draw, [self.pick(*others)])
@@ -152,9 +153,28 @@ class StateWriter(Writer):
             block("if len(layers) == 1", ["raise ValueError"]),
         )
 
+    def passing_change(self) -> Lines:
+        """State is as before once the call is over, unless an error comes in between."""
+        holder = self.pick(*self.holders)
+        before, after = self.pick(
+            (["layers.append(x)"], ["layers.pop()"]),
+            (["buffer[0] += 1"], ["buffer[0] -= 1"]),
+            (
+                [f"old = {self.current(holder)}", *self.stored(holder, self.new_value(holder))],
+                self.stored(holder, "old"),
+            ),
+        )
+        between = self.some({self.use: 1, self.other_use: 1, self.fault: 2}, 1, 2)
+        if self.chance(0.3):
+            return [*before, *block("try", between), *block("finally", after)]
+        return [*before, *between, *after]
+
     def attempt(self) -> Lines:
         kinds = {self.use: 2, self.other_use: 2, self.effect: 0 if self.is_pure else 2}
-        lines = block("try", [*self.some(kinds, 0, 1), *self.fault(), *self.some(kinds, 0, 1)])
+        body = [*self.some(kinds, 0, 1), *self.fault(), *self.some(kinds, 0, 1)]
+        if self.chance(0.2):
+            return block(f"with contextlib.suppress{_CAUGHT}", body)
+        lines = block("try", body)
         if is_caught := self.chance(0.7):
             lines += block(f"except {_CAUGHT}", self.some(kinds, 1, 2))
         return lines + block("finally", self.some(kinds, 1, 1)) * (
@@ -163,6 +183,7 @@ class StateWriter(Writer):
 
     def function(self) -> Lines:
         kinds = {self.use: 5, self.other_use: 2, self.attempt: 1, self.fault: 0.3}
+        kinds[self.passing_change] = 0.7
         body = [*self.some(kinds, 1, 4), *self.use()]
         if not self.is_pure:
             body = [*self.some({self.effect: 1}, 0, 1), *body, *self.effect()]
@@ -172,8 +193,8 @@ class StateWriter(Writer):
             if holder.place is VARIABLE
         ]
         value = self.current(self.pick(*self.holders))
-        result = self.pick("y", "y", f"y, {value}", f"dict(y=y, value={value})")
-        body = [*scopes, "y = x", *body, f"return {result}"]
+        result = {"": "y", "[0]": f"y, {value}", "['y']": f"dict(y=y, value={value})"}
+        body = [*scopes, "y = x", *body, f"return {result[self.first_result]}"]
         parameters = f"x, at, rate{self.passed}"
         return self.pick(
             ["@xp.compile", *block(f"def step({parameters})", body)],
@@ -197,6 +218,9 @@ class StateWriter(Writer):
         x = self.pick("x0", "x0", "x0 + turn", "x1")
         at = self.pick("good", "good", "good", "bad if turn == 2 else good")
         rate = self.pick("2.0", "2.0", "2.0", "2", "turn / 2")
-        call = block("try", [f"read(step({x}, {at}, {rate}{self.passed}))"])
+        call = [f"out = step({x}, {at}, {rate}{self.passed})", "read(out)"]
+        if self.chance(0.2):  # which shows whether a result shares memory as it should
+            call.append(f"out{self.first_result}[:1] = 9")
+        call = block("try", call)
         call += block(f"except {_CAUGHT}", ["read('caught')"])
         return block(f"for turn in range({self.pick(1, 3, 4)})", call)
