@@ -241,7 +241,8 @@ def test_only_the_scatter_with_the_bad_index_is_refused(gpu, dtype, reduce):
     done = tv.scatter(x, tv.asarray([0, 1]), updates, reduce=reduce)
     with pytest.raises(IndexError, match="scatter: index 4"):
         tv.synchronize()
-    assert refused.tolist() == [2, 2, 2]
+    with pytest.raises(IndexError, match="scatter: index 4"):
+        refused.tolist()
     assert done.tolist() != [2, 2, 2]
 
 

@@ -9,7 +9,8 @@ torch = pytest.importorskip("torch")
 
 from torch._subclasses import FakeTensorMode  # noqa: E402
 
-from trivet_torch import waiting  # noqa: E402
+import trivet as tv  # noqa: E402
+from trivet_torch import streams, waiting  # noqa: E402
 from trivet_torch.backend import TorchBackend  # noqa: E402
 from trivet_torch.nn import cuda_attention, normalization  # noqa: E402
 from trivet_torch.transfer import GpuExport  # noqa: E402
@@ -73,6 +74,18 @@ def test_an_export_makes_its_device_the_current_one(monkeypatch):
     x = torch.arange(3)
     assert torch.from_dlpack(GpuExport(x)).data_ptr() == x.data_ptr()
     assert entered == [x.device]
+
+
+def test_a_users_graph_shares_no_filled_scalar_with_other_work(monkeypatch):
+    backend = TorchBackend("cpu")
+    backend._is_cpu, backend.device = False, torch.device("meta")
+    two = backend.scalar(2.0, tv.float32)
+    with monkeypatch.context() as patch:
+        patch.setattr(streams, "is_capturing", lambda device: True)
+        first = backend._resident(two)
+        assert backend._resident(two) is not first
+    outside = backend._resident(two)
+    assert backend._resident(two) is outside is not first
 
 
 def test_a_wait_is_put_off_during_a_capture(monkeypatch):

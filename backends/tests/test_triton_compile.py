@@ -1,4 +1,4 @@
-"""The interpreter accepts code that no GPU would run, so kernels are also compiled for sm_90."""
+"""The interpreter accepts code that no GPU would run, so kernels are also compiled for GPUs."""
 
 import os
 import re
@@ -18,6 +18,7 @@ from trivet_triton.compiler import compile_for
 from trivet_triton.render import render
 
 SM_90 = GPUTarget("cuda", 90, 32)
+GFX_942 = GPUTarget("hip", "gfx942", 64)
 SHARDS = 8
 
 
@@ -74,6 +75,24 @@ def test_conformance_kernels_compile_with_exact_arithmetic(conformance_kernels, 
         if "libdevice" not in (source := render(kernel)) and "dev.float_" not in source:
             inexact = re.search(r"\b(fma|div\.(approx|full)|sqrt\.approx)\.|\.ftz\.", ptx)
             assert not inexact, source
+
+
+def test_kernels_compile_for_amd_and_report_bad_indices_there():
+    def work(_):
+        x, picks = tv.asarray(np.ones((5, 40), np.float32)), tv.asarray([2, 0, 2])
+        weights = tv.exp(x[picks] / 3)
+        tv.evaluate(tv.sqrt(weights) / tv.sum(weights, axis=1, keepdims=True) % 2)
+        tv.evaluate(tv.take(x[0], picks))
+
+    kernels = kernels_of(work)
+    assert all(kernel.reports for kernel in kernels)
+    for kernel in kernels:
+        code = compile_for(kernel, render(kernel), GFX_942).asm
+        assert "gfx942" in code["amdgcn"]
+        assert "asm sideeffect" not in code["llir"]
+        # The results are float32, so a store of 64 bits to its own address is the report.
+        assert re.search(r"tt\.store %bad_index|tt\.splat %bad_index", code["ttir"])
+        assert re.search(r"(global|buffer)_store_dwordx2", code["amdgcn"])
 
 
 def test_64_bit_indexing_compiles(monkeypatch):

@@ -143,6 +143,21 @@ def test_a_bad_index_in_a_graph_is_raised_and_writes_nothing(graphs):
     assert (cache.tolist(), graphs.replays) == (before, replays + 1)
 
 
+def test_a_graph_fails_only_the_call_with_the_bad_lookup(graphs):
+    table, weights = tv.asarray(np.eye(3)), tv.asarray(np.eye(3))
+
+    @tv.compile
+    def step(i, other):
+        return functools.reduce(lambda y, _: tv.tanh(y @ weights), range(4), table[i]), other + 1
+
+    results = [step(tv.asarray([7 if call == 8 else 1]), tv.asarray([call])) for call in range(11)]
+    assert graphs.replays >= 4
+    for call, (picked, other) in [*enumerate(results)] * 2:
+        assert other.item() == call + 1
+        with pytest.raises(IndexError) if call == 8 else contextlib.nullcontext():
+            assert picked.tolist() == results[0][0].tolist()
+
+
 def test_a_graph_keeps_no_argument_alive(graphs):
     step = tv.compile(lambda x: functools.reduce(lambda y, _: tv.tanh(y @ x), range(5), x))
     x = tv.asarray(np.eye(4))
@@ -165,7 +180,7 @@ def test_a_graph_from_inference_mode_runs_outside_it(graphs):
 
 def test_no_garbage_is_collected_during_a_capture(graphs):
     states, x = [], torch.zeros(1, device=graphs._record.words.device)
-    assert graphs.freeze(lambda: states.append((gc.isenabled(), x.add_(1))), [])
+    assert graphs.freeze(lambda: states.append((gc.isenabled(), x.add_(1))), 0)
     assert (states[0][0], gc.isenabled()) == (False, True)
 
 

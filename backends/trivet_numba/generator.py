@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from trivet.backend import DType, Scalar
 from trivet.fusion import Kernel, Launch, Program
 from trivet_numba import allocation
-from trivet_numba.compiler import address_of, define
+from trivet_numba.compiler import Address, address_of, define
 from trivet_numba.lanes import packing
 from trivet_numba.render import render
 from trivet_numba.threads import Job
@@ -28,7 +28,7 @@ class NumbaGenerator:
 
 
 @functools.lru_cache(maxsize=4096)
-def _address(source: str) -> int:
+def _address(source: str) -> Address:
     """Descriptions that differ only in alignment or divisibility have one source."""
     return address_of(define(source))
 

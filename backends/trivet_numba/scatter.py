@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import trivet as tv
 from trivet.backend import DType, Reduce
-from trivet_numba.compiler import address_of
+from trivet_numba.compiler import Address, address_of
 from trivet_numba.lanes import (
     Arguments,
     Value,
@@ -75,7 +75,7 @@ def _kernel(
 
 
 @functools.cache
-def _address(dtype: DType, reduce: Reduce | None) -> int:
+def _address(dtype: DType, reduce: Reduce | None) -> Address:
     return address_of(functools.partial(_kernel, dtype, reduce))
 
 

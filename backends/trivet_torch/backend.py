@@ -12,7 +12,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from trivet.backend import DTYPES, Axes, Checks, DType, LibraryBackend, Reduce, Scalar
+from trivet.backend import (
+    DTYPES,
+    Axes,
+    Checks,
+    DType,
+    LibraryBackend,
+    Reduce,
+    Scalar,
+    clear_function_caches,
+)
 from trivet_torch import (
     autocast,
     boxes,
@@ -27,6 +36,7 @@ from trivet_torch import (
     linalg,
     nn,
     products,
+    provenance,
     random,
     rearranging,
     reductions,
@@ -34,11 +44,13 @@ from trivet_torch import (
     scattering,
     searching,
     sorting,
+    streams,
     unsigned,
 )
 from trivet_torch.dimensions import on_matrices
 from trivet_torch.in_place import writing
 from trivet_torch.index_record import IndexRecord
+from trivet_torch.indices import Reporter
 from trivet_torch.probes import lies_within
 from trivet_torch.transfer import FROM_TORCH, HALVES, HOST, TO_TORCH, GpuExport, download, upload
 from trivet_torch.unsigned import SIGNED, binary, from_ordered, like, on_bits, ordered, signed
@@ -74,10 +86,15 @@ _power = binary(torch.pow, unsigned.power)
 _multiply = binary(torch.mul)
 
 
-@functools.lru_cache(maxsize=256)
-def _filled(scalar: Tensor, device: torch.device, stream: int) -> Tensor:
-    """A host scalar on a GPU. A fill does not wait, so only its own stream may use the result."""
+def _filled(scalar: Tensor, device: torch.device) -> Tensor:
+    """A host scalar on a GPU."""
     return like(torch.full_like(signed(scalar), signed(scalar).item(), device=device), scalar.dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _kept_fill(scalar: Tensor, device: torch.device, stream: int | None) -> Tensor:
+    """A fill does not wait, so only its own stream may use the result."""
+    return _filled(scalar, device)
 
 
 def _square_root_as_power(x: Tensor) -> Tensor:
@@ -97,12 +114,9 @@ class TorchBackend(LibraryBackend):
     dtypes = DTYPES
     device: torch.device
 
-    on_host: bool
-    """Whether values can be read at no cost. Clearing it runs the GPU's algorithms on the CPU."""
-
     def __init__(self, device: str) -> None:
         self.device = torch.device(device)
-        self.on_host = self._is_cpu = self.device == HOST
+        self._on_host = self._is_cpu = self.device == HOST
         self.index_record = IndexRecord(self.device)
         self.overrides: dict[str, Callable[..., Any]] = {
             **elementwise.overrides(self),
@@ -123,9 +137,7 @@ class TorchBackend(LibraryBackend):
             "squared_deviations": reductions.squared_deviations,
             "argmin": reductions.argmin,
             "sort": lambda x, axis, descending: sorting.sort(x, axis, descending, self.on_host),
-            "gather_along_axis": lambda x, index, axis, check: gathering.gather_along_axis(
-                x, index, axis, check, self._record()
-            ),
+            "gather_along_axis": gathering.gather_along_axis,
         }
         if self._is_cpu:  # elsewhere they would only decline, and slow `compile` down
             self.overrides |= {
@@ -134,6 +146,27 @@ class TorchBackend(LibraryBackend):
                 **nn.CPU_OVERRIDES,
             }
         autocast.shield(self)
+        self._methods = {name: getattr(self, name) for name in provenance.METHODS}
+        self._overrides = self.overrides.copy()
+        self.defer_index_errors(not self._is_cpu)
+
+    @property
+    def on_host(self) -> bool:
+        """Whether reading values is free. Clearing it runs the GPU's algorithms on the CPU."""
+        return self._on_host
+
+    @on_host.setter
+    def on_host(self, on_host: bool) -> None:
+        self._on_host = on_host
+        self.defer_index_errors(not on_host)
+        clear_function_caches()
+
+    def defer_index_errors(self, defers: bool) -> None:
+        """Let bad indices fail what derives from them, or else the call itself."""
+        self.defers_index_errors = defers
+        for own, plain in ((vars(self), self._methods), (self.overrides, self._overrides)):
+            for name, call in plain.items():
+                own[name] = provenance.following(name, call, self.index_record) if defers else call
 
     @classmethod
     def devices(cls) -> Sequence[str]:
@@ -144,13 +177,13 @@ class TorchBackend(LibraryBackend):
     def current_device_number(cls, kind: str) -> int | None:
         return devices.current_gpu()
 
-    @property
-    def defers_index_errors(self) -> bool:  # type: ignore[override]
-        return not self.on_host
+    def verify(self, x: Tensor) -> None:
+        if doubts := provenance.doubts_of(x):
+            self.index_record.verify(doubts)
 
     def synchronize(self) -> None:
         wait_for(self.device)
-        self.index_record.raise_if_bad()
+        self.index_record.raise_unreported()
 
     def is_out_of_memory(self, error: Exception) -> bool:
         if isinstance(error, MemoryError | torch.OutOfMemoryError):
@@ -158,14 +191,14 @@ class TorchBackend(LibraryBackend):
         # Only CUDA's allocator has a class of its own for this.
         return isinstance(error, RuntimeError) and any(m in str(error) for m in _OUT_OF_MEMORY)
 
-    def _record(self) -> IndexRecord | None:
-        return None if self.on_host else self.index_record
-
     def _resident(self, x: Tensor) -> Tensor:
         """An operand in device memory, for the kernels that mistreat a host scalar."""
         if self._is_cpu or not x.is_cpu:
             return x
-        return _filled(x, self.device, torch._C._cuda_getCurrentRawStream(self.device.index))
+        if streams.is_capturing(self.device):
+            # The fill runs only with the graph, and the graph would outlive a cached value.
+            return _filled(x, self.device)
+        return _kept_fill(x, self.device, streams.stream_handle(self.device))
 
     # Transfer and creation
 
@@ -179,12 +212,10 @@ class TorchBackend(LibraryBackend):
         return upload(array, self.device, donate)
 
     def to_host(self, x: Tensor) -> NDArray[Any]:
-        array = download(x)
-        self.index_record.raise_if_bad()
-        return array
+        return download(x)
 
     def item(self, x: Tensor) -> Any:
-        return x.item() if self.on_host else self.to_host(x).item()
+        return self.to_host(x).item() if self.defers_index_errors else x.item()
 
     def dlpack_device(self) -> tuple[int, int]:
         return devices.dlpack_device(self.device)
@@ -193,8 +224,11 @@ class TorchBackend(LibraryBackend):
         # torch has the producer make the current stream wait for the data.
         return torch.utils.dlpack.from_dlpack(foreign)
 
+    def pin(self, x: Tensor) -> Tensor:
+        provenance.mark_shared(x)
+        return x
+
     def export(self, x: Tensor, base: Tensor) -> Tensor | GpuExport | None:
-        self.index_record.raise_if_bad()
         if x.untyped_storage().data_ptr() != base.untyped_storage().data_ptr():
             return None
         return x if self._is_cpu else GpuExport(x)
@@ -317,15 +351,23 @@ class TorchBackend(LibraryBackend):
         updates: Tensor,
         reduce: Reduce | None,
         checks: Checks,
+        reporter: Reporter | None = None,
     ) -> Tensor:
-        _scatter(x, indices, updates, reduce, checks, self._record())
+        _scatter(x, indices, updates, reduce, checks, reporter)
         return x
 
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return like(torch.cat(list(map(signed, parts)), axis), parts[0].dtype)
 
-    def gather(self, x: Tensor, indices: Sequence[Tensor], axis: int, checks: Checks) -> Tensor:
-        return gathering.gather(x, indices, axis, checks, self._record())
+    def gather(
+        self,
+        x: Tensor,
+        indices: Sequence[Tensor],
+        axis: int,
+        checks: Checks,
+        reporter: Reporter | None = None,
+    ) -> Tensor:
+        return gathering.gather(x, indices, axis, checks, reporter)
 
     # Along axes
 

@@ -9,29 +9,28 @@ from torch import Tensor
 
 from trivet.backend import Checks, IndexCheck
 from trivet_torch.dimensions import FEW, MOST_DIMENSIONS, fold
-from trivet_torch.index_record import IndexRecord
-from trivet_torch.indices import are_int64, flat_positions, resolve
+from trivet_torch.indices import Reporter, are_int64, flat_positions, resolve
 from trivet_torch.unsigned import SIGNED, signed
 
 Lookup = Callable[[Tensor, Sequence[Tensor], int], Tensor]
 
 
 def gather(
-    x: Tensor, indices: Sequence[Tensor], axis: int, checks: Checks, record: IndexRecord | None
+    x: Tensor, indices: Sequence[Tensor], axis: int, checks: Checks, reporter: Reporter | None
 ) -> Tensor:
     if x.ndim + indices[0].ndim > MOST_DIMENSIONS:
         # Folding merges the indices, so torch could no longer tell a bad one.
-        indices, checks = resolve(indices, checks, record)[0], (None,) * len(indices)
-        return _checked(_folded_slices, x, indices, axis, checks, record)
-    return _checked(_slices, x, indices, axis, checks, record)
+        indices, checks = resolve(indices, checks, reporter)[0], (None,) * len(indices)
+        return _checked(_folded_slices, x, indices, axis, checks, reporter)
+    return _checked(_slices, x, indices, axis, checks, reporter)
 
 
 def gather_along_axis(
-    x: Tensor, index: Tensor, axis: int, check: IndexCheck | None, record: IndexRecord | None
+    x: Tensor, index: Tensor, axis: int, check: IndexCheck | None, reporter: Reporter | None = None
 ) -> Tensor:
     if x.ndim > MOST_DIMENSIONS or not (x.numel() and index.numel()):
         return NotImplemented  # type: ignore[no-any-return]
-    return _checked(_elements, x, [index], axis, (check,), record)
+    return _checked(_elements, x, [index], axis, (check,), reporter)
 
 
 def _checked(
@@ -40,17 +39,17 @@ def _checked(
     indices: Sequence[Tensor],
     axis: int,
     checks: Checks,
-    record: IndexRecord | None,
+    reporter: Reporter | None,
 ) -> Tensor:
     if x.dtype in SIGNED:
-        return _checked(lookup, signed(x), indices, axis, checks, record).view(x.dtype)
-    if record is None and are_int64(indices):
+        return _checked(lookup, signed(x), indices, axis, checks, reporter).view(x.dtype)
+    if reporter is None and are_int64(indices):
         # The CPU's kernels check as they go, though some refuse valid negative indices too.
         try:
             return lookup(x, indices, axis)
         except (IndexError, RuntimeError):
             pass
-    return lookup(x, resolve(indices, checks, record)[0], axis)
+    return lookup(x, resolve(indices, checks, reporter)[0], axis)
 
 
 def _slices(x: Tensor, key: Sequence[Tensor], axis: int) -> Tensor:

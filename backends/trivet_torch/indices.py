@@ -8,7 +8,24 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Checks, IndexCheck, check_host_indices
+from trivet.backend.verdicts import Report, Verdict
 from trivet_torch.index_record import IndexRecord
+from trivet_torch.transfer import FROM_TORCH
+
+
+class Reporter:
+    """Leaves the bad indices of one call in the record, for its verdict."""
+
+    def __init__(self, record: IndexRecord, verdict: Verdict) -> None:
+        self._record, self.verdict = record, verdict
+        self.is_used = False
+
+    def report(self, check: IndexCheck, dtype: torch.dtype, is_bad: Tensor, index: Tensor) -> None:
+        record, self.is_used = self._record, True
+        with record.lock:
+            (position,) = record.take([Report(self.verdict, check, FROM_TORCH[dtype])])
+            word = record.words[position]
+            torch.where(is_bad, index, word, out=word)
 
 
 def are_int64(indices: Sequence[Tensor]) -> bool:
@@ -19,12 +36,12 @@ def are_int64(indices: Sequence[Tensor]) -> bool:
 
 
 def resolve(
-    indices: Sequence[Tensor], checks: Checks, record: IndexRecord | None
+    indices: Sequence[Tensor], checks: Checks, reporter: Reporter | None
 ) -> tuple[list[Tensor], Tensor | None]:
     """The indices as int64 within their axes, and a 0-d flag if any may have been bad.
 
-    Without a record a bad index raises at once. With one nothing waits: the index is left in the
-    record, and some valid one takes its place.
+    Without a reporter a bad index raises at once. With one nothing waits: the index is reported,
+    and some valid one takes its place.
     """
     key, refused = [], None
     for index, check in zip(indices, checks):
@@ -33,10 +50,10 @@ def resolve(
             unsigned = index.dtype is torch.uint64
             least = 0 if unsigned else -check.size  # a uint64 that looks negative is too large
             low, high = torch.aminmax(wide)
-            if record:
+            if reporter:
                 worst = torch.where(high >= check.size, high, low)
                 bad = worst != worst.clamp(least, check.size - 1)
-                _report(record, check, unsigned, bad, worst)
+                reporter.report(check, index.dtype, bad, worst)
                 refused = bad if refused is None else refused | bad
                 wide = wide.remainder(check.size)
             elif (lowest := int(low)) < least or int(high) >= check.size:
@@ -45,14 +62,6 @@ def resolve(
                 wide = torch.where(wide < 0, wide + check.size, wide)
         key.append(wide)
     return key, refused
-
-
-def _report(
-    record: IndexRecord, check: IndexCheck, unsigned: bool, bad: Tensor, index: Tensor
-) -> None:
-    with record.lock:
-        word = record.words[record.slot(check, unsigned)]
-        torch.where(bad, index, word, out=word)
 
 
 def flat_positions(key: Sequence[Tensor], sizes: Sequence[int]) -> Tensor:

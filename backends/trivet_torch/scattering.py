@@ -18,8 +18,7 @@ from trivet_numpy.probes import greatest, greatest_as_unsigned
 from trivet_torch import unsigned
 from trivet_torch.dimensions import FEW
 from trivet_torch.elementwise import as_real
-from trivet_torch.index_record import IndexRecord
-from trivet_torch.indices import are_int64, flat_positions, resolve
+from trivet_torch.indices import Reporter, are_int64, flat_positions, resolve
 from trivet_torch.runs import RUN, are_distinct, as_rows, last_writers, run_totals, shorten_runs
 from trivet_torch.transfer import HALVES
 
@@ -38,15 +37,15 @@ def scatter(
     updates: Tensor,
     reduce: Reduce | None,
     checks: Checks,
-    record: IndexRecord | None,
+    reporter: Reporter | None,
 ) -> None:
-    if record is None and updates.numel() <= FEW and are_int64(indices) and x.dtype not in HALVES:
+    if reporter is None and updates.numel() <= FEW and are_int64(indices) and x.dtype not in HALVES:
         if reduce is None and _assign_few(x, indices, updates):
             return
         if reduce == "add" and _add_few(x, indices, updates):
             return
-    key, refused = resolve(indices, checks, record)
-    on_host = record is None
+    key, refused = resolve(indices, checks, reporter)
+    on_host = reporter is None
     is_reordered = x.dtype in unsigned.SIGNED and reduce in ("min", "max")
     if not is_reordered:
         x, updates = unsigned.signed(x), unsigned.signed(updates)

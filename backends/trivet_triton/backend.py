@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from trivet.backend import DTYPES, BackendError, DType
+from trivet.backend.verdicts import NO_DOUBTS, join
 from trivet.fusion import (
     BorrowingBackend,
     FusingBackend,
@@ -25,10 +26,12 @@ from trivet.fusion import (
     Recording,
     reported_call,
 )
+from trivet_torch import provenance
 from trivet_torch.backend import TorchBackend
 from trivet_torch.transfer import TO_TORCH
 from trivet_triton.graphs import CudaGraphs
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
+from trivet_triton.streams import StreamOrder
 from trivet_triton.tiling import adapted, tiling, transposing
 
 
@@ -93,7 +96,8 @@ class TritonBackend(BorrowingBackend):
 
     def __init__(self, device: str) -> None:
         self._library = TorchBackend(device)
-        self.start(TritonGenerator(self._library))
+        self._library.defer_index_errors(True)
+        self.start(TritonGenerator(self._library), StreamOrder(self._library.device).take_turn)
         if device != "cpu":
             self.freezer = CudaGraphs(self._library.index_record)
         self.overrides = {
@@ -127,20 +131,33 @@ class TritonBackend(BorrowingBackend):
         super().synchronize()
         self._library.synchronize()
 
+    def verify(self, x: Any) -> None:
+        if x.node.doubts if type(x) is Lazy else provenance.doubts_of(x):
+            self._library.verify(self.for_library(x))
+
     def library_view(self, x: Lazy) -> Any:
-        return _tensor_at(*self.materialize(x))
+        tensor = _tensor_at(*self.materialize(x))
+        if x.node.doubts:
+            provenance.set_doubts(tensor, x.node.doubts)
+        return tensor
 
     def take_over(self, array: Any) -> Any:
         if array.is_complex():
             return array
         layout = Layout(tuple(array.shape), array.stride(), 0)
-        return self.adopt(_memory(array), layout, self._library.dtype_of(array))
+        lazy = self.adopt(_memory(array), layout, self._library.dtype_of(array))
+        lazy.node.doubts = provenance.doubts_of(array)
+        return lazy
 
     def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
+        with self._recorder.lock:  # no other stream may take a turn between operands and call
+            return self._call_library(name, native, args)
+
+    def _call_library(self, name: str, native: Callable[..., Any], args: Sequence[Any]) -> Any:
         if recording := self.recording:
             self.evaluate(args)
-            # On the CPU, attention looks at its result, and may decline at a later call.
-            is_steady = not (name == "attention" and self._library.on_host)
+            # On the CPU, attention and its backward pass look at values, and may decline later.
+            is_steady = not (name.startswith("attention") and self._library.on_host)
             if is_steady and not any(type(a) is list or _is_complex(a) for a in args):
                 return self._call_and_note(recording, name, native, args)
             recording.is_spoilt = True
@@ -162,7 +179,10 @@ class TritonBackend(BorrowingBackend):
             return list(map(_memory, _several(call(places, reporting))))
 
         places = self.materialize(*[args[at] for at in positions], noted=True)
-        result = self.from_library(call(places, True))
+        doubts = functools.reduce(join, [args[at].node.doubts for at in positions], NO_DOUBTS)
+        result = call(places, True)
+        provenance.hand_on(doubts, result, self._library.index_record)
+        result = self.from_library(result)
         if all(type(array) is Lazy for array in _several(result)):
             recording.called(repeat, places, [array.node.memory for array in _several(result)])
         elif result is not NotImplemented:
@@ -176,13 +196,15 @@ class TritonBackend(BorrowingBackend):
         return self.from_library(self._library.from_dlpack(foreign))
 
     def pin(self, x: Any) -> Any:
-        return super().pin(x) if type(x) is Lazy else x
+        return super().pin(x) if type(x) is Lazy else self._library.pin(x)
 
     def export(self, x: Any, base: Any) -> Any:
         return self._library.export(*self.for_library([x, base]))
 
     def from_host(self, array: NDArray[Any], donate: bool) -> Any:
-        return self.from_library(self._library.from_host(array, donate))
+        with self._recorder.lock:
+            self._recorder.take_turn(())
+            return self.from_library(self._library.from_host(array, donate))
 
     def to_host(self, x: Any) -> NDArray[Any]:
         return self._library.to_host(self.for_library(x))

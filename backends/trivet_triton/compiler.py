@@ -21,9 +21,12 @@ from trivet_triton.tiling import warps
 language_lock = fork_safe_lock()
 
 
-def load_function(source: str) -> Callable[..., None]:
+def load_function(source: str, *, has_ptx: bool) -> Callable[..., None]:
+    """Only the compiler for NVIDIA's GPUs understands inline PTX."""
     filename = f"<trivet kernel {hashlib.sha256(source.encode()).hexdigest()[:16]}>"
     scope = {"__name__": __name__, "tl": tl, "libdevice": libdevice, "dev": device_functions}
+    report = device_functions.report_in_ptx if has_ptx else device_functions.report_by_store
+    scope["report"] = report
     defined: dict[str, Callable[..., None]] = {}
     exec(compile(source, filename, "exec"), scope, defined)
     (function,) = defined.values()
@@ -37,7 +40,7 @@ def _count_compile(*, cache_hit: bool, **_: object) -> None:
 
 def compile_for(kernel: Kernel, source: str, target: Any) -> Any:
     """GPU code for a `GPUTarget`. Triton keeps it on disk for later processes."""
-    function = load_function(source)
+    function = load_function(source, has_ptx=target.backend == "cuda")
     filename = function.__code__.co_filename
     arguments = parameters(kernel)
     constants = {"ROWS": kernel.rows, "COLUMNS": kernel.columns}

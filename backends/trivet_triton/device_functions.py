@@ -179,7 +179,13 @@ def in_range(index: tl.tensor, size: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def report(word: tl.tensor, index: tl.tensor, is_bad: tl.tensor):  # type: ignore[no-untyped-def]
+def report_by_store(word: tl.tensor, index: tl.tensor, is_bad: tl.tensor):  # type: ignore[no-untyped-def]
+    index, is_bad = tl.broadcast(index, is_bad)
+    tl.store(word + tl.full(index.shape, 0, tl.int32), index.to(tl.int64), mask=is_bad)
+
+
+@triton.jit
+def report_in_ptx(word: tl.tensor, index: tl.tensor, is_bad: tl.tensor):  # type: ignore[no-untyped-def]
     # `tl.store` would move the tile through shared memory to suit a store that hardly ever runs.
     tl.inline_asm_elementwise(
         "{ .reg .pred bad; setp.ne.s32 bad, $3, 0; @bad st.global.b64 [$1], $2; mov.b32 $0, 0; }",

@@ -10,12 +10,11 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from trivet.backend import DType, IndexCheck
-from trivet.fusion import Memory
+from trivet.fusion import Memory, Report
+from trivet_torch import streams
 from trivet_torch.in_place import writing
 from trivet_torch.index_record import IndexRecord
 from trivet_torch.waiting import no_waits
-from trivet_triton.programs import record_slots
 
 _STREAMS = 32  # for each device, which torch hands out in turn
 _one_capture = threading.Lock()  # is all that torch allows in a process
@@ -41,8 +40,8 @@ class CudaGraphs:
 
     def _unused_stream(self) -> torch.cuda.Stream | None:
         """Graphs of one stream share cuBLAS's workspace, which torch frees with any of them."""
-        streams = (torch.cuda.Stream() for _ in range(_STREAMS))  # type: ignore[no-untyped-call]
-        return next((each for each in streams if each.cuda_stream not in self._by_stream), None)
+        pool = (torch.cuda.Stream() for _ in range(_STREAMS))  # type: ignore[no-untyped-call]
+        return next((each for each in pool if each.cuda_stream not in self._by_stream), None)
 
     def capture(self, launches: Callable[[], object]) -> Callable[[], object] | None:
         """The part that needs a GPU."""
@@ -60,33 +59,39 @@ class CudaGraphs:
         return graph.replay
 
     def freeze(
-        self, launches: Callable[[], object], checks: list[tuple[IndexCheck, DType]]
-    ) -> Callable[[], bool] | None:
-        record, distinct = self._record, list(dict.fromkeys(checks))
-        if self._is_in_users_capture():
+        self, launches: Callable[[], object], checks: int
+    ) -> Callable[[list[Report]], bool] | None:
+        record, device = self._record, self._record.words.device
+        # Within a user's capture a graph can be neither made nor run.
+        if streams.is_capturing(device) or checks > record.graph_capacity:
             return None
-        with record.lock, _one_capture, no_waits(record.words.device), _no_collection():
-            slots = record_slots(record, distinct)
-            with torch.inference_mode(False):  # or torch's next capture must be in that mode too
-                replay = self.capture(launches)
+
+        def reporting_launches() -> None:
+            with record.in_graph(checks):
+                launches()
+
+        # Outside inference mode, or torch's next capture must be in that mode too.
+        with (
+            record.lock,
+            _one_capture,
+            no_waits(device),
+            _no_collection(),
+            torch.inference_mode(False),
+        ):
+            replay = self.capture(reporting_launches)
         if replay is None:
             return None
 
-        def run() -> bool:
-            if self._is_in_users_capture():
+        def run(reports: list[Report]) -> bool:
+            if streams.is_capturing(device):
                 return False
             with record.lock:
-                # Asking again also tells the record that the next read must look at it.
-                is_current = record_slots(record, distinct) == slots
-                if is_current:
-                    replay()
-                return is_current
+                replay()
+                if reports:
+                    record.after_graph(reports)
+            return True
 
         return run
-
-    def _is_in_users_capture(self) -> bool:
-        """There a graph can be neither made nor run."""
-        return self._record.words.is_cuda and torch.cuda.is_current_stream_capturing()
 
     def copy(self, target: Memory, source: Memory) -> None:
         count = (target.nbytes // target.owner.itemsize,)

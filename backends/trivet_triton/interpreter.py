@@ -24,7 +24,6 @@ from triton.runtime import interpreter
 
 import trivet as tv
 from trivet.backend import Scalar, quiet
-from trivet_triton import device_functions
 from trivet_triton.compiler import language_lock
 
 _builder = interpreter.interpreter_builder
@@ -81,7 +80,6 @@ def _replacements() -> list[tuple[Any, str, Any]]:
         *[(libdevice, name, _lifted(function)) for name, function in functions.items()],
         (triton.JITFunction, "__call__", lambda self, *args, **kwargs: self.fn(*args, **kwargs)),
         (tl.tensor, "__index__", lambda self: self.handle.data.item()),
-        (device_functions, "report", _report),
         (tl, "reduce", _reduce),
         (tl, "associative_scan", _scan),
         (_builder, "cast_impl", _cast),
@@ -151,13 +149,6 @@ def _atomic(kind: Any, pointers: Any, values: Any, mask: Any, *options: Any) -> 
         )
     ]
     return _plain_atomic(kind, *dense, *options)
-
-
-def _report(word: Any, index: Any, is_bad: Any) -> None:
-    """On a GPU it is assembly."""
-    indices, are_bad = np.broadcast_arrays(index.handle.data, is_bad.handle.data)
-    if are_bad.any():
-        tl.store(word, _argument(indices[are_bad].astype(np.int64)[0], "i64"))
 
 
 def _combined(combine: Any, tiles: tuple[Any, ...], left: list[Any], right: list[Any]) -> list[Any]:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import torch
 import triton
 
-from trivet.backend import DType, IndexCheck, Scalar, record_compile
-from trivet.fusion import Kernel, Launch
+from trivet.backend import Scalar, record_compile
+from trivet.fusion import Kernel, Launch, Report
 from trivet_torch.index_record import IndexRecord
 from trivet_triton import interpreter
 from trivet_triton.compiler import compile_for, load_function
@@ -19,10 +19,6 @@ Start = Callable[..., None]
 
 _INTERPRETED_PROGRAMS = 4
 _INTERPRETED_TILE = 1 << 18
-
-
-def record_slots(record: IndexRecord, checks: list[tuple[IndexCheck, DType]]) -> list[int]:
-    return [record.slot(check, dtype.category == "unsigned") for check, dtype in checks]
 
 
 def _after_reset(reset: Start, search: Start) -> Start:
@@ -53,15 +49,12 @@ class TritonProgram(ABC):
             start = _after_reset(self.starter(1, 1, 1), start)
         first_word, word_size = words.data_ptr(), words.element_size()
 
-        def launch(
-            addresses: list[int], scalars: list[Scalar], checks: list[tuple[IndexCheck, DType]]
-        ) -> None:
+        def launch(addresses: list[int], scalars: list[Scalar], checks: list[Report]) -> None:
             if not checks:
                 return start(*addresses, *scalars, *sizes)
             # Naming `self` also keeps the code loaded: Triton unloads a kernel that is dropped.
             with self.record.lock:
-                slots = record_slots(self.record, checks)
-                reports = [first_word + word_size * slot for slot in slots]
+                reports = [first_word + word_size * at for at in self.record.take(checks)]
                 return start(*addresses, *scalars, *reports, *sizes)
 
         return launch
@@ -101,7 +94,7 @@ class InterpretedProgram(TritonProgram):
     def __init__(self, kernel: Kernel, record: IndexRecord) -> None:
         super().__init__(kernel, record)
         record_compile()
-        self.function = load_function(self.source)
+        self.function = load_function(self.source, has_ptx=False)
         self.types = [parameter.type for parameter in parameters(kernel)]
 
     def starter(self, rows: int, repeats: int, parts: int) -> Start:

@@ -272,7 +272,7 @@ class _Renderer(Writer):
         self.line(f"{name}_inside = dev.in_range({index}, {size})")
         if report is not None:
             is_bad = " & ".join([*self.edges(instruction), *guards, f"({name}_inside == 0)"])
-            self.line(f"dev.report(bad_index{report}, {index}, {is_bad})")
+            self.line(f"report(bad_index{report}, {index}, {is_bad})")
         own_type = register_type(instruction.dtype)
         operands = f"{index}.to({own_type}), {name}_inside, {size}.to({own_type})"
         self.line(f"{name} = dev.wrap_index({operands})")

@@ -1,6 +1,7 @@
 """Eight threads, or many tasks, get what each would get alone."""
 
 import asyncio
+import functools
 import itertools
 import sys
 import threading
@@ -89,6 +90,49 @@ def test_threads_write_their_own_rows_of_one_tensor(device):
 
     together(work)
     assert shared.tolist() == [[210] * 3] * THREADS
+
+
+def test_a_value_never_shows_a_later_write_of_its_own_thread(device):
+    # On numba only long rows wait, and the interpreter is slow.
+    width, steps = (70_000, 60) if device.startswith("numba") else (3, 8)
+    shared = tv.zeros((THREADS, width), dtype=tv.int8)
+
+    def work(number):
+        seen = []
+        for _ in range(steps):
+            before = shared[number] * 1
+            later = before + 0
+            del before
+            shared[number] += 1
+            seen.append(int(later[0]))
+        return seen
+
+    assert together(work) == [list(range(steps))] * THREADS
+
+
+def read_during(view, write, moment):
+    """Another thread writes after so many of the read's calls have returned, if it can."""
+    returns, writer = itertools.count(), threading.Thread(target=write)
+
+    def interrupt(frame, event, _):
+        if event == "return" and next(returns) == moment:
+            writer.start()
+            writer.join(0.01)
+
+    sys.setprofile(interrupt)
+    try:
+        view.tolist()
+    finally:
+        sys.setprofile(None)
+    writer.join() if writer.ident else write()
+
+
+def test_a_view_that_was_read_during_a_write_is_not_left_stale(device):
+    for moment in range(30):
+        shared = tv.asarray(np.zeros((2, 3)))
+        view = shared[::-1]
+        read_during(view, functools.partial(shared.__setitem__, 0, 1), moment)
+        assert view.tolist() == [[0] * 3, [1] * 3]
 
 
 def test_tasks_keep_their_own_backend_and_default_dtype(devices):

@@ -17,7 +17,7 @@ from trivet.core.errors import (
 )
 from trivet.core.forking import fork_safe_lock
 from trivet.core.layout import Axes, Box, Shape
-from trivet.core.overrides import use_overrides
+from trivet.core.overrides import clear_function_caches, use_overrides
 from trivet.core.primitives import Checks, Reduce, check_host_indices
 from trivet.core.profiling import KernelRecord, record_compile, record_kernel
 from trivet.core.scalars import Scalar, quiet
@@ -27,6 +27,7 @@ __all__ = [
     "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport", "IndexCheck",
     "KernelRecord", "LibraryBackend", "Reduce", "Replay", "Scalar", "Shape", "TrivetMemoryError",
     "TrivetTypeError", "TrivetValueError", "array_of", "backend_statuses", "check_host_indices",
-    "fork_safe_lock", "from_numpy", "hookimpl", "import_to_host", "installed_names", "quiet",
-    "record_compile", "record_kernel", "register_backend", "tensor_of", "use_overrides",
+    "clear_function_caches", "fork_safe_lock", "from_numpy", "hookimpl", "import_to_host",
+    "installed_names", "quiet", "record_compile", "record_kernel", "register_backend", "tensor_of",
+    "use_overrides",
 ]  # fmt: skip

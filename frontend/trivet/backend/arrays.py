@@ -37,4 +37,5 @@ def array_of(operation: str, x: Tensor, device: DeviceLike) -> Any:
     refuse_tracked(operation, x)
     if tracer := active_tracer.get():
         tracer.refuse_read()
-    return unwrap(x)
+    wanted.backend.verify(array := unwrap(x))
+    return array

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
@@ -69,8 +70,11 @@ class Backend(Protocol[A]):
     defers_index_errors: bool = False
     """Whether a lookup may return before its indices are checked, to spare a wait for the device.
 
-    Then every read of an array that derives from a bad lookup must raise its error.
+    Then `to_host`, `item` and `verify` must raise for every array that derives from a bad one.
     """
+
+    lock: threading.RLock | None = None
+    """A lock that the backend holds while it calls a `Replay`. Writes then take the same one."""
 
     # Optional: devices and execution
 
@@ -107,12 +111,16 @@ class Backend(Protocol[A]):
         """The only element as a Python number, with the wait and the errors of `to_host`."""
         return self.to_host(x).item()
 
+    def verify(self, x: A) -> None:
+        """Raise the error of a bad lookup that `x` derives from, before another library gets it."""
+        return
+
     def evaluate(self, arrays: Sequence[A]) -> None:
         """Start the work that the arrays wait for."""
         return
 
     def synchronize(self) -> None:
-        """Wait for all started work, and raise an index error that is still unreported."""
+        """Wait for all started work, and raise an index error that this thread has not had."""
         return
 
     def is_out_of_memory(self, error: Exception) -> bool:
@@ -180,7 +188,7 @@ class Backend(Protocol[A]):
 
     @abstractmethod
     def to_host(self, x: A) -> NDArray[Any]:
-        """A NumPy copy. It raises an index error that is still unreported."""
+        """A NumPy copy. It raises what `verify` would."""
 
     @abstractmethod
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> A:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from trivet.core import primitives
 from trivet.core.device import Kind
 from trivet.core.dispatch import apply_to
+from trivet.core.forking import fork_safe_lock
 from trivet.core.layout import (
     WHOLE,
     Axes,
@@ -27,6 +28,10 @@ from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor, wrap
 from trivet.core.tracing import active_tracer
 
+Step = tuple[Tensor, str, object]
+
+_first_view_lock = fork_safe_lock()
+
 
 class Views(set["weakref.ref[View]"]):
     """The views of one base that a write must make forget their values."""
@@ -39,36 +44,44 @@ class Views(set["weakref.ref[View]"]):
 class View:
     """What ties a view to its base."""
 
-    __slots__ = ("__weakref__", "base", "layout", "step", "value", "writable")
+    __slots__ = ("__weakref__", "age", "base", "layout", "step", "value", "writable")
 
     def __init__(self, base: Tensor, layout: Layout, writable: bool) -> None:
         self.base = base
         self.layout = layout
         self.writable = writable
+        self.age = 0  # how often a write has made it forget
         self.value: Tensor | None = None
         # A parent's value and the one primitive from it, which is quicker than deriving.
-        self.step: tuple[Tensor, str, object] | None = None
+        self.step: Step | None = None
 
     def current(self) -> Tensor:
         if tracer := active_tracer.get():
             tracer.review(self)
         value = self.value
         if value is None:
+            age, is_followed = self.age, self.follow_writes()
             if step := self.step:
                 parent, primitive, argument = step
                 value = apply_to(primitive, self.layout.shape, parent._kind, parent, argument)
             else:
                 value = _derive(self.base, self.layout)
-            if self.follow_writes():
-                self.value, self.step = value, None
+            if is_followed:
+                self.remember(value, None, age)
         return value
+
+    def remember(self, value: Tensor | None, step: Step | None, age: int) -> None:
+        """Keep what was worked out at this age, unless another thread has written since."""
+        self.value, self.step = value, step
+        if self.age != age:
+            self.value = self.step = None
 
     def is_at_hand(self, primitive: str) -> bool:
         """Whether a further view should start from this one's value, rather than from the base."""
-        if self.step is None:
+        if (step := self.step) is None:
             return self.value is not None
         is_reversed = min(self.layout.strides, default=0) < 0
-        may_copy = self.step[1] in ("reshape", "broadcast") or is_reversed
+        may_copy = step[1] in ("reshape", "broadcast") or is_reversed
         # A trace that starts from the base would hold only for this place in it.
         return not (may_copy and primitive == "slice") or active_tracer.get() is not None
 
@@ -76,9 +89,16 @@ class View:
         """Ask to be told of the base's next write; False if that cannot be promised."""
         views = self.base._views
         if views is None:
-            views = self.base._views = Views()
+            views = views_of(self.base)
         views.add(weakref.ref(self, views.discard))
         return not views.is_shared
+
+
+def views_of(base: Tensor) -> Views:
+    with _first_view_lock:
+        if base._views is None:
+            base._views = Views()
+        return base._views
 
 
 def base_of(x: Tensor) -> Tensor:
@@ -98,6 +118,7 @@ def forget_views(base: Tensor) -> None:
     views = base._views
     while views:
         if view := views.pop()():
+            view.age += 1
             view.value = view.step = None
 
 
@@ -112,7 +133,7 @@ def _view(
     else:
         view = View(parent.base, layout, writable and parent.writable)
         if parent.is_at_hand(primitive) and view.follow_writes():
-            view.step = parent.current(), primitive, argument
+            view.remember(None, (parent.current(), primitive, argument), 0)
     result = wrap(None, layout.shape, x._kind)
     result._view = view
     return result

@@ -66,6 +66,11 @@ class IndexCheck(NamedTuple):
     axis: int
     size: int
 
+    @property
+    def is_assignment(self) -> bool:
+        """Whether it is for `x[indices] = ...`, whose target outlives a refusal."""
+        return self.operation == "setitem"
+
     def error(self, index: int) -> TrivetIndexError:
         return TrivetIndexError(
             f"{self.operation}: index {show_number(index)} is out of range "

@@ -9,12 +9,12 @@ from typing import Any, cast
 
 from trivet.core import dtypes, primitives
 from trivet.core.aliasing import (
-    Views,
     base_of,
     flat_positions,
     forget_views,
     is_shared,
     layout_of,
+    views_of,
 )
 from trivet.core.device import Kind
 from trivet.core.dispatch import call, reraise
@@ -39,11 +39,13 @@ from trivet.core.tracing import active_tracer
 
 def mark_shared(base: Tensor) -> None:
     """From now on another library may read or write the base's memory at any time."""
-    prepare_write(base)
-    forget_views(base)
-    base._data = base._kind.backend.pin(base._data)
-    base._views = Views()
-    base._views.is_shared = True
+    backend = base._kind.backend
+    with base._kind.device.write_lock:
+        backend.verify(base._data)
+        prepare_write(base)
+        base._data = backend.pin(base._data)
+        views_of(base).is_shared = True
+        forget_views(base)
 
 
 def check_writable(operation: str, x: Tensor) -> None:
@@ -66,6 +68,8 @@ def rebind(base: Tensor, data: Any, trace: Trace | None) -> None:
     if base._views:
         forget_views(base)
     base._data, base._trace = data, trace
+    if base._views:  # which another thread has just read
+        forget_views(base)
 
 
 def prepare_write(target: Tensor) -> None:
@@ -84,9 +88,10 @@ def detached(value: Tensor, target: Tensor) -> Tensor:
 
 def update(name: str, target: Tensor, native: Callable[..., Any], operand: Tensor) -> None:
     """Run a backend's in-place arithmetic, which consumes its first argument as a write does."""
-    prepare_write(target)
-    operands = target, operand if operand is target else detached(operand, target)
-    replace(target, call(name, native, target._shape, target._kind, operands))
+    with target._kind.device.write_lock:
+        prepare_write(target)
+        operands = target, operand if operand is target else detached(operand, target)
+        replace(target, call(name, native, target._shape, target._kind, operands))
 
 
 def update_plainly(name: str, target: Tensor, native: Callable[..., Any], operand: Any) -> bool:

@@ -4,6 +4,7 @@
 into kernels and describes each as a `Kernel`. A `Generator` renders and launches those.
 """
 
+from trivet.backend.verdicts import Report
 from trivet.core.layout import Layout
 from trivet.fusion.backend import FusingBackend
 from trivet.fusion.bounds import note_bounds
@@ -31,6 +32,6 @@ from trivet.fusion.writer import Writer, spell_number
 __all__ = [
     "COMBINERS", "KEPT", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend", "Generator",
     "Instruction", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
-    "Recording", "Size", "Stage", "Tiling", "Writer", "axes_of", "identity", "may_round",
+    "Recording", "Report", "Size", "Stage", "Tiling", "Writer", "axes_of", "identity", "may_round",
     "note_bounds", "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip

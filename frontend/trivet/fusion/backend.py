@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from trivet.backend.protocol import Backend, Replay
+from trivet.backend.verdicts import Verdict, join
 from trivet.core import dtypes
 from trivet.core.dtypes import DType, default_int
-from trivet.core.errors import IndexCheck
-from trivet.core.layout import Axes, Box, Layout, Shape, box_along
+from trivet.core.layout import WHOLE, Axes, Box, Layout, Shape, box_along
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.scalars import Scalar
 from trivet.fusion import graph
@@ -19,7 +19,7 @@ from trivet.fusion.freezing import Freezer
 from trivet.fusion.generator import Generator, Memory
 from trivet.fusion.graph import Node
 from trivet.fusion.index_checks import IndexChecker
-from trivet.fusion.recorder import Lazy, Recorder
+from trivet.fusion.recorder import Lazy, Recorder, TakeTurn
 from trivet.fusion.recording import Place, Recording, active_recording
 from trivet.fusion.scatter import Scatters
 
@@ -56,10 +56,11 @@ class FusingBackend(Backend[Lazy]):
     freezer: Freezer | None = None
     """What lets a compiled function start all its launches at once, if the device can."""
 
-    def start(self, generator: Generator) -> None:
-        self._recorder = Recorder(generator, keeps_bounds=not self.defers_index_errors)
+    def start(self, generator: Generator, take_turn: TakeTurn | None = None) -> None:
+        self._recorder = Recorder(generator, not self.defers_index_errors, take_turn)
+        self.lock = self._recorder.lock
         self._index_checker = IndexChecker(self._recorder, self.to_host)
-        self._scatters = Scatters(self._recorder, self.argsort, self._checked)
+        self._scatters = Scatters(self._recorder, self.argsort, self.defers_index_errors)
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
         return Capture(self._recorder, replay, written, self.freezer).run
@@ -163,7 +164,9 @@ class FusingBackend(Backend[Lazy]):
     def reshape(self, x: Lazy, shape: Shape) -> Lazy:
         if x.node.op == "copy":
             # A plain copy keeps its source's memory order, which the new shape may not fit.
-            x = self._recorder.record(graph.copy(x.node.inputs[0], row_major=True))
+            with self._recorder.lock:  # or another thread could run it, and write to the source
+                if x.node.op == "copy":
+                    x = self._recorder.record(graph.copy(x.node.inputs[0], row_major=True))
         return self._recorder.view(x, graph.reshape, shape)
 
     def permute(self, x: Lazy, axes: Axes) -> Lazy:
@@ -177,14 +180,21 @@ class FusingBackend(Backend[Lazy]):
 
     def write_slice(self, x: Lazy, box: Box, value: Lazy) -> Lazy:
         window = graph.sliced(x.node, box)
-        if graph.is_same_place(window, value.node):
-            return x
-        if window.shape == x.node.shape and not (x.node.op == "stored" and x.node.memory.is_shared):
+        is_whole = math.prod(window.shape) == math.prod(x.node.shape)
+        if _is_shared(x):
+            self.verify(value)  # another library would never learn that it has failed
+        elif is_whole and not graph.is_same_place(window, value.node):
             # Nothing of `x` is left, so the write can wait and fuse like any other work.
-            return self._recorder.record(graph.copy(graph.sliced(value.node, box)))
+            new = value.node
+            new = new if window.shape == x.node.shape else graph.reshape(new, x.node.shape)
+            steps = tuple([WHOLE if isinstance(entry, int) else entry for entry in box])
+            return self._recorder.record(graph.copy(graph.sliced(new, steps)))
         with self._recorder.lock:
-            x = self._recorder.writable(x)
-            self._recorder.evaluate([graph.put(graph.sliced(x.node, box), value.node)])
+            if not graph.is_same_place(window, value.node):
+                x = self._recorder.writable(x)
+                self._recorder.evaluate([graph.put(graph.sliced(x.node, box), value.node)])
+            added = value.node.doubts
+            x.node.doubts = added if is_whole else join(x.node.doubts, added)
         return x
 
     def concat(self, parts: Sequence[Lazy], axis: int) -> Lazy:
@@ -198,26 +208,35 @@ class FusingBackend(Backend[Lazy]):
             box = box_along(axis, len(part.shape), slice(start, start + part.shape[axis]))
             self._recorder.evaluate([graph.put(graph.sliced(result.node, box), part)])
             start += part.shape[axis]
+        result.node.doubts = joined.doubts
         return result
 
-    def _checked(self, index: Lazy, check: IndexCheck | None) -> Node:
-        if check is None:
-            return index.node
-        if self.defers_index_errors:
-            return self._recorder.watch(graph.checked(index.node, check, reports=True))
-        if recording := self.recording:
-            recording.is_spoilt = True  # its launches would not check the next call's indices
-        self._index_checker.check(index.node, check)
-        return graph.checked(index.node, check, reports=False)
+    def _check_now(self, indices: Sequence[Lazy], checks: Checks) -> None:
+        for index, check in zip(indices, checks):
+            if check:
+                if recording := self.recording:
+                    recording.is_spoilt = True  # its launches would not check later indices
+                self._index_checker.check(index.node, check)
 
     def gather(self, x: Lazy, indices: Sequence[Lazy], axis: int, checks: Checks) -> Lazy:
-        safe = list(map(self._checked, indices, checks))
+        if not self.defers_index_errors:
+            self._check_now(indices, checks)
+        verdict = Verdict() if self.defers_index_errors and any(checks) else None
+        safe = self._recorder.safe_indices(indices, checks, verdict)
         return self._recorder.record(graph.gather(x.node, safe, axis))
 
     def scatter(
         self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
     ) -> Lazy:
-        return self._scatters.run(x, indices, updates, reduce, checks)
+        if not self.defers_index_errors:
+            self._check_now(indices, checks)
+        if is_shared := _is_shared(x):  # another library would never learn of a failure
+            for source in (*indices, updates):
+                self.verify(source)
+        x = self._scatters.run(x, indices, updates, reduce, checks)
+        if is_shared:
+            self.verify(x)
+        return x
 
     def sum(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
         return self._recorder.record(graph.reduce("sum", graph.cast(x.node, dtype), axes))
@@ -250,6 +269,10 @@ class FusingBackend(Backend[Lazy]):
 
     def cumprod(self, x: Lazy, axis: int) -> Lazy:
         return self._recorder.record(self._scan("prod", x.node, axis))
+
+
+def _is_shared(x: Lazy) -> bool:
+    return x.node.op == "stored" and x.node.memory.is_shared
 
 
 def _runs_backwards(node: Node) -> bool:

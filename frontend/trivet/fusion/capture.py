@@ -12,13 +12,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.backend.protocol import Replay
+from trivet.backend.verdicts import Report, Verdict, pruned
 from trivet.core.codegen import Source
 from trivet.core.profiling import active_profiles, record_allocation, record_kernel
 from trivet.core.scopes import call_with
 from trivet.fusion import graph
-from trivet.fusion.freezing import Direct, Freezer, named_array, with_graphs
+from trivet.fusion.freezing import Freezer, named_array, with_graphs
 from trivet.fusion.generator import Memory
 from trivet.fusion.graph import Node
+from trivet.fusion.provenance import Direct, Launches, with_doubts
 from trivet.fusion.recorder import Lazy, Recorder
 from trivet.fusion.recording import (
     Allocation,
@@ -62,12 +64,13 @@ class Capture:
 
     def run(self, state: list[Any], numbers: list[Any]) -> list[Any]:
         reporting = bool(active_profiles.get())
-        for direct in self._direct:
-            if (results := direct(state, numbers, reporting)) is not None:
-                return results
         if any(type(x) is not Lazy for x in state):
             return self._replay(state, numbers)
         with self._recorder.lock:
+            self._recorder.take_turn(x.node for x in state)
+            for direct in self._direct:
+                if (results := direct(state, numbers, reporting)) is not None:
+                    return results
             # A constant, such as `asarray(position)`, can go to the kernels as an argument.
             self._recorder.evaluate([x.node for x in state if not _is_number(x.node)])
             for at in self._written:
@@ -93,6 +96,10 @@ class Capture:
         # Inputs may share memory now and not at the next call, so each gets a handle of its own.
         held = [_stand_in(x.node, at) for at, x in enumerate(state)]
         inputs, values = [x.node for x in held], held.copy()
+        # Each input's doubts go behind a verdict of their own, which shows where they end up.
+        tokens = [Verdict(x.node.doubts) for x in state]
+        for node, token in zip(inputs, tokens):
+            token.holds, node.doubts = 1, frozenset([token])
         guards = [self._guard(at, node) for at, node in enumerate(inputs)]
         recording = Recording([None if _is_number(node) else node.memory for node in inputs])
         marked = [_marked(number, f"numbers[{at}]") for at, number in enumerate(numbers)]
@@ -112,18 +119,30 @@ class Capture:
             replaced = [at for at in self._written if not _is_same(values[at], inputs[at])]
             for at in replaced:
                 state[at] = values[at]
+            for at in self._written:
+                state[at].node.doubts = values[at].node.doubts
+            for verdict in (*tokens, *recording.verdicts):
+                verdict.holds -= 1
         made = [*results, *[values[at] for at in replaced]]
         if all(type(x) is Lazy for x in made):
             outputs = [(recording.register(x.node.memory), x.node) for x in made]
             are_fresh = len({r for r, _ in outputs if r >= len(inputs)}) == len(outputs)
             if are_fresh and not recording.is_spoilt:
                 events = recording.events
-                direct = self._generate(guards, events, outputs, replaced)
+                own = list(recording.verdicts)
+                launches = self._generate(guards, events, outputs, replaced, own)
                 if self._freezer and not replaced:
-                    direct = with_graphs(
-                        direct, events, self._written, self._recorder, self._freezer
+                    launches = with_graphs(
+                        launches, events, own, self._written, self._recorder, self._freezer
                     )
-                self._direct.append(direct)
+                of_results = [x.node.doubts for x in results]
+                of_written = {at: values[at].node.doubts for at in self._written}
+                self._direct.append(
+                    with_doubts(launches, tokens, recording.verdicts, of_results, of_written)
+                )
+        for array in (*results, *[state[at] for at in self._written]):
+            if type(array) is Lazy:
+                array.node.doubts = pruned(array.node.doubts)
         return results
 
     def _guard(self, r: int, node: Node) -> list[str]:
@@ -149,9 +168,10 @@ class Capture:
         events: list[Event],
         outputs: list[tuple[int, Node]],
         replaced: list[int],
-    ) -> Direct:
+        verdicts: list[Verdict],
+    ) -> Launches:
         """Register `r` has its memory in `m{r}`."""
-        source = Source("launches", "state, numbers, reporting")
+        source = Source("launches", "state, numbers, reporting, verdicts")
         name, lines = source.name, source.lines
         lines.append(f"recorded = {name(self._recorder.recorded)}()")
         lines += [line for guard in guards for line in guard]
@@ -160,7 +180,7 @@ class Capture:
         for r in last_uses.keys() - {r for r, _ in outputs}:
             freed.setdefault(last_uses[r], []).append(f"del m{r}")
         for at, event in enumerate(events):
-            lines += self._spell(event, name, len(guards)) + freed.get(at, [])
+            lines += self._spell(event, name, len(guards), verdicts) + freed.get(at, [])
         arrays = [
             f"{name(functools.partial(named_array, node.layout, node.dtype))}(m{r}, recorded)"
             for r, node in outputs
@@ -172,7 +192,9 @@ class Capture:
         lines.append(f"return [{', '.join(arrays[:count])}]")
         return source.function()
 
-    def _spell(self, event: Event, name: Callable[[object], str], inputs: int) -> list[str]:
+    def _spell(
+        self, event: Event, name: Callable[[object], str], inputs: int, verdicts: list[Verdict]
+    ) -> list[str]:
         if isinstance(event, KernelLaunch):
             addresses = [
                 (f"a{r}" if r < inputs else f"m{r}.address") + (f" + {gap}" if gap else "")
@@ -182,7 +204,13 @@ class Capture:
                 number.expression if isinstance(number, _Varying) else name(number)
                 for number in event.scalars
             ]
-            arguments = f"[{', '.join(addresses)}], [{', '.join(scalars)}], {name(event.checks)}"
+            reports = [
+                f"{name(Report)}(verdicts[{verdicts.index(verdict)}], {name(check)}, {name(dtype)})"
+                for verdict, check, dtype in event.checks
+            ]
+            arguments = ", ".join(
+                [f"[{', '.join(each)}]" for each in (addresses, scalars, reports)]
+            )
             return [
                 f"{name(event.launch)}({arguments})",
                 f"if reporting: {name(record_kernel)}({name(event.report)})",

@@ -10,17 +10,18 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from trivet.backend.verdicts import Report, Verdict
 from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
 from trivet.core.layout import Layout
 from trivet.fusion import graph
 from trivet.fusion.generator import Memory
 from trivet.fusion.graph import Node
+from trivet.fusion.provenance import Launches
 from trivet.fusion.recorder import Lazy, Recorder
 from trivet.fusion.recording import Allocation, Event, KernelLaunch
 
-# A `Replay` that also takes whether to report, and gives None for inputs that it does not serve.
-Direct = Callable[[list[Any], list[Any], bool], list[Any] | None]
+Frozen = Callable[[list[Node], list[object], Sequence[Verdict]], list[Any] | None]
 
 _LEAST_LAUNCHES = 8  # fewer cost no more than a graph's copies
 _MOST_HELD_BYTES = 64 << 20  # a graph keeps its temporaries, and work this large hides its launches
@@ -32,11 +33,12 @@ class Freezer(Protocol):
     """A device's graphs."""
 
     def freeze(
-        self, launches: Callable[[], object], checks: list[tuple[IndexCheck, DType]]
-    ) -> Callable[[], bool] | None:
+        self, launches: Callable[[], object], checks: int
+    ) -> Callable[[list[Report]], bool] | None:
         """Call `launches` without running any, for a function that runs them all, or for None.
 
-        That function gives False, having run nothing, if the graph is out of date.
+        That function takes the reports of the `checks` that the launches make, in their order. It
+        gives False, having run nothing, if the graph cannot run now.
         """
 
     def copy(self, target: Memory, source: Memory) -> None:
@@ -44,17 +46,19 @@ class Freezer(Protocol):
 
 
 def with_graphs(
-    direct: Direct,
+    direct: Launches,
     events: list[Event],
+    verdicts: list[Verdict],
     written: Sequence[int],
     recorder: Recorder,
     freezer: Freezer,
-) -> Direct:
+) -> Launches:
     """`direct`, through a graph if its time goes into launching."""
     sizes = [e.elements * e.dtype.itemsize for e in events if isinstance(e, Allocation)]
     if len(events) - len(sizes) < _LEAST_LAUNCHES or sum(sizes) > _MOST_HELD_BYTES:
         return direct
-    checks = [check for e in events if isinstance(e, KernelLaunch) for check in e.checks]
+    reports = [report for e in events if isinstance(e, KernelLaunch) for report in e.checks]
+    checks = [(verdicts.index(verdict), check, dtype) for verdict, check, dtype in reports]
     return _Graphed(direct, checks, written, recorder, freezer)
 
 
@@ -78,8 +82,8 @@ def _addresses(nodes: list[Node]) -> list[int]:
 class _Graphed:
     def __init__(
         self,
-        direct: Direct,
-        checks: list[tuple[IndexCheck, DType]],
+        direct: Launches,
+        checks: list[tuple[int, IndexCheck, DType]],
         written: Sequence[int],
         recorder: Recorder,
         freezer: Freezer,
@@ -89,21 +93,23 @@ class _Graphed:
         self._graphs_left = _MOST_GRAPHS
         self._last: tuple[list[object], list[int]] = [], []
         self._moving: set[int] = set()
-        self._frozen: Callable[[list[Node], list[object]], list[Any] | None] | None = None
+        self._frozen: Frozen | None = None
 
-    def __call__(self, state: list[Any], numbers: list[Any], reporting: bool) -> list[Any] | None:
+    def __call__(
+        self, state: list[Any], numbers: list[Any], reporting: bool, verdicts: Sequence[Verdict]
+    ) -> list[Any] | None:
+        """The caller holds the recorder's lock."""
         if reporting or not (self._frozen or self._graphs_left):
-            return self._direct(state, numbers, reporting)
+            return self._direct(state, numbers, reporting, verdicts)
         nodes = [array.node for array in state]
         forms = [*map(_form, nodes), *map(repr, numbers)]
-        with self._recorder.lock:
-            results = self._frozen(nodes, forms) if self._frozen else None
-            if results is None:
-                results = self._direct(state, numbers, False)
-                if results is not None and self._graphs_left and self._repeats(nodes, forms):
-                    self._graphs_left -= 1
-                    self._frozen = self._freeze(state, numbers, forms)
-            return results
+        results = self._frozen(nodes, forms, verdicts) if self._frozen else None
+        if results is None:
+            results = self._direct(state, numbers, False, verdicts)
+            if results is not None and self._graphs_left and self._repeats(nodes, forms):
+                self._graphs_left -= 1
+                self._frozen = self._freeze(state, numbers, forms, verdicts)
+        return results
 
     def _repeats(self, nodes: list[Node], forms: list[object]) -> bool:
         """Whether this call and the last differ only in inputs that are cheap to copy."""
@@ -126,21 +132,23 @@ class _Graphed:
         return named_array(node.layout, node.dtype, memory, self._recorder.recorded())
 
     def _freeze(
-        self, state: list[Any], numbers: list[Any], forms: list[object]
-    ) -> Callable[[list[Node], list[object]], list[Any] | None] | None:
+        self, state: list[Any], numbers: list[Any], forms: list[object], unused: Sequence[Verdict]
+    ) -> Frozen | None:
         homes = {at: self._duplicate(state[at].node) for at in self._moving}
         inputs = [homes.get(at, array) for at, array in enumerate(state)]
         expected = _addresses([array.node for array in inputs])
         made: list[Any] = []
         run = self._freezer.freeze(
-            lambda: made.append(self._direct(inputs, numbers, False)), self._checks
+            lambda: made.append(self._direct(inputs, numbers, False, unused)), len(self._checks)
         )
         if run is None or made[0] is None or not all(x.node.is_whole for x in made[0]):
             self._graphs_left = 0
             return None
         inputs.clear()  # the graph knows them by address alone, and must keep none alive
 
-        def replay(nodes: list[Node], now: list[object]) -> list[Any] | None:
+        def replay(
+            nodes: list[Node], now: list[object], verdicts: Sequence[Verdict]
+        ) -> list[Any] | None:
             if now != forms:
                 return None
             addresses, recorded = _addresses(nodes), self._recorder.recorded()
@@ -149,8 +157,10 @@ class _Graphed:
             is_read = any(nodes[at].memory.unread_at < recorded for at in self._written)
             if addresses != expected or is_read:
                 return None
+            self._recorder.take_turn([home.node for home in homes.values()])
             for at, home in homes.items():
                 self._freezer.copy(home.node.memory, nodes[at].memory)
-            return [self._duplicate(array.node) for array in made[0]] if run() else None
+            reports = [Report(verdicts[at], check, dtype) for at, check, dtype in self._checks]
+            return [self._duplicate(array.node) for array in made[0]] if run(reports) else None
 
         return replay

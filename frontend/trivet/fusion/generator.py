@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Protocol
 
+from trivet.backend.verdicts import Report
 from trivet.core.dtypes import DType
-from trivet.core.errors import IndexCheck
 from trivet.core.layout import Layout
 from trivet.core.scalars import Scalar
 from trivet.fusion.kernel import Kernel, Tiling
 
-Launch = Callable[[list[int], list[Scalar], list[tuple[IndexCheck, DType]]], None]
+Launch = Callable[[list[int], list[Scalar], list[Report]], None]
 Bounds = tuple[int, int]  # the least and the greatest
 
 NO_BOUNDS: Mapping[Layout | None, Bounds] = MappingProxyType({})
@@ -44,7 +44,8 @@ class Program(Protocol):
         """A launcher for these values of `Kernel.sizes`.
 
         It takes an address for each of `Kernel.buffers`, a value for each of `Kernel.scalars`,
-        and for each reporting `check` instruction its check and the dtype of its indices.
+        and a report for each `check` instruction that makes one. None does unless the backend
+        `defers_index_errors`.
         """
 
 

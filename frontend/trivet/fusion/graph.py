@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from trivet.backend.verdicts import NO_DOUBTS, Doubts, Verdict, join
 from trivet.core import dtypes
 from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
@@ -32,18 +33,21 @@ VIEWS = frozenset({"reshape", "permute", "broadcast", "slice"})
 FREE = VIEWS | {"stored", "constant", "iota"}
 COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
+_serials = itertools.count()
+
 
 class Node:
     """A value: in memory if its op is `stored`, and otherwise a recipe over its inputs."""
 
     __slots__ = (
-        "__weakref__", "address", "bounds", "depth", "detail", "dtype", "inputs", "layout",
-        "memory", "named", "op", "reach", "runs", "shape",
+        "__weakref__", "address", "bounds", "depth", "detail", "doubts", "dtype", "inputs",
+        "layout", "memory", "named", "op", "reach", "runs", "serial", "shape", "verdict",
     )  # fmt: skip
 
     layout: Layout
     memory: Memory
     address: int
+    verdict: Verdict  # of a `check` that reports
 
     def __init__(
         self, op: str, shape: Shape, dtype: DType, inputs: tuple[Node, ...], detail: Any = None
@@ -56,12 +60,17 @@ class Node:
         self.named: Callable[[], object] | None = None  # a weak reference to its Lazy
         self.runs = 0  # how often it has been computed without being stored
         self.bounds: Bounds | None = None  # if its integers have been measured
+        self.serial = next(_serials)  # greater than that of any node under it
         reach = depth = 0
+        doubts = NO_DOUBTS
         for source in inputs:
             if source.reach > reach:
                 reach = source.reach
             if source.depth > depth:
                 depth = source.depth
+            if source.doubts:
+                doubts = join(doubts, source.doubts)
+        self.doubts: Doubts = doubts
         self.reach: int = reach  # the elements of the largest stored value under it
         self.depth: int = depth + 1  # the longest chain of work under it
 
@@ -173,7 +182,8 @@ def broadcast(x: Node, shape: Shape) -> Node:
 
 def sliced(x: Node, box: Box) -> Node:
     if x.op == "stored":
-        return stored(x.memory, x.layout.sliced(box), x.dtype)
+        layout = x.layout.sliced(box)
+        return Node("slice", layout.shape, x.dtype, (x,)).store(x.memory, layout)
     # Ranges, since slices can't be part of a cache key.
     picks = tuple([range(size)[entry] for entry, size in zip(box, x.shape)])
     shape = tuple([len(pick) for pick in picks if isinstance(pick, range)])
@@ -209,9 +219,13 @@ def concat(parts: Sequence[Node], axis: int) -> Node:
     return Node("concat", tuple(shape), parts[0].dtype, tuple(parts), axis)
 
 
-def checked(index: Node, check: IndexCheck, *, reports: bool) -> Node:
-    """Indices that are safe to follow. The flag turns false once a kernel has reported on them."""
-    return Node("check", index.shape, index_dtype(check.size), (index,), (check, reports))
+def checked(index: Node, check: IndexCheck, verdict: Verdict | None) -> Node:
+    """Indices that are safe to follow. With a verdict, the flag is true until a kernel reports."""
+    node = Node("check", index.shape, index_dtype(check.size), (index,), (check, bool(verdict)))
+    if verdict:
+        verdict.holds += 1
+        node.verdict, node.doubts = verdict, join(node.doubts, frozenset([verdict]))
+    return node
 
 
 def in_range(index: Node, check: IndexCheck) -> Node:
@@ -234,8 +248,8 @@ def argmax(x: Node, axis: int) -> Node:
     size = x.shape[axis]
     at = reshape(positions(size, index_dtype(size)), along(axis, len(x.shape), size))
     shape = without(x.shape, (axis,))
-    if size == 1:
-        return constant(0, at.dtype, shape)
+    if size == 1:  # zeros, which must still derive from `x`
+        return cast(reshape(elementwise("less", x, x, dtype=dtypes.bool), shape), at.dtype)
     return Node("reduce", shape, at.dtype, (x, at), ("argmax", (axis,)))
 
 

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import weakref
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
+from trivet.backend.verdicts import Verdict
 from trivet.core.dtypes import DType
 from trivet.core.forking import fork_safe_lock
 from trivet.core.layout import Layout, Shape, row_major
+from trivet.core.primitives import Checks
 from trivet.fusion import graph
 from trivet.fusion.generator import NO_BOUNDS, Generator, Memory
 from trivet.fusion.graph import FREE, VIEWS, Node, postorder, sources_of
 from trivet.fusion.plan import Plan, Planner
+from trivet.fusion.recording import active_recording
 from trivet.fusion.runner import Runner
-from trivet.fusion.shortcuts import Shortcuts
+from trivet.fusion.shortcuts import Found, Shortcuts
 
 _NODE_BUDGET = 256
 _BYTE_BUDGET = 256 << 20  # of memory that only pending work keeps alive
@@ -38,9 +42,12 @@ class Lazy:
 
 
 Name = Callable[[], Any]  # a weak reference to a Lazy
+TakeTurn = Callable[[], Callable[[Memory], None] | None]
+"""Called before work is started, for a device that has several queues. It may give a function that
+is to be told of each memory that the work uses."""
 
 
-def _still_pending(names: list[Name]) -> list[Node]:
+def _still_pending(names: Iterable[Name]) -> list[Node]:
     return [lazy.node for name in names if (lazy := name()) and lazy.node.inputs]
 
 
@@ -82,7 +89,10 @@ def _is_abandoned(node: Node) -> bool:
 
 
 class Recorder:
-    def __init__(self, generator: Generator, keeps_bounds: bool) -> None:
+    def __init__(
+        self, generator: Generator, keeps_bounds: bool, take_turn: TakeTurn | None
+    ) -> None:
+        self._take_turn = take_turn
         self.lock = fork_safe_lock()
         self.generator = generator
         self.runner = Runner(generator, keeps_bounds)
@@ -130,11 +140,24 @@ class Recorder:
         self._keep_memory_small()
         return lazy
 
-    def watch(self, check: Node) -> Node:
-        """Remember a check, so that `run_checks` finds it if no read has by then."""
-        with self.lock:
-            self._checks.add(check)
-        return check
+    def safe_indices(
+        self, indices: Sequence[Lazy], checks: Checks, verdict: Verdict | None
+    ) -> list[Node]:
+        """Indices that a kernel may follow. With a verdict, it reports the bad ones to that."""
+        safe = [graph.checked(i.node, c, verdict) if c else i.node for i, c in zip(indices, checks)]
+        if verdict:
+            if recording := active_recording.get():
+                recording.opened(verdict)
+            with self.lock:  # so that `run_checks` finds them, if no read has by then
+                self._checks.update(itertools.compress(safe, checks))
+        return safe
+
+    def take_turn(self, values: Iterable[Any]) -> None:
+        """Call it under the lock, before starting work that uses the stored nodes among these."""
+        if self._take_turn and (note_use := self._take_turn()):
+            for value in values:
+                if type(value) is Node and value.op == "stored":
+                    note_use(value.memory)
 
     def run_checks(self) -> None:
         with self.lock:
@@ -162,22 +185,39 @@ class Recorder:
             for node in views:
                 if not _settle(node):
                     self._run([node], False)
+            self.take_turn(targets)
         self._keep_memory_small()
 
     def _run(self, targets: list[Node], reuse: bool) -> None:
-        plan, held = self._shortcuts.find(targets) or self._plan(targets)
+        found = self._shortcuts.find(targets)
+        if found is None or (found.folds and self._needed_again(found.folds, found.wanted)):
+            found = self._plan(targets)
+        plan, held, _, _ = found
         may_reuse = reuse and plan.may_reuse and targets[0].reach >= _LARGE
+        self.take_turn(held)
         self.runner.run(plan, held, self._spent(plan, held) if may_reuse else ())
 
-    def _plan(self, targets: list[Node]) -> tuple[Plan, list[Any]]:
+    def _plan(self, targets: list[Node]) -> Found:
         nodes = postorder(targets, sources_of)
         wanted = {*targets, *_also_kept(nodes)}
-        if sums := _sums_under_extremes(nodes):
-            wanted.update(set(self._needed_later(wanted)).intersection(sums))
+        if folds := [node for node in nodes if _is_float_fold(node) and node not in wanted]:
+            wanted |= self._needed_again(folds, wanted)
         plan, held = self._planner.plan(nodes, wanted)
-        if not sums:  # or the plan depends on more than its own graph
-            self._shortcuts.learn(targets, plan, held)
-        return plan, held
+        found = Found(plan, held, [node for node in folds if node not in wanted], wanted)
+        self._shortcuts.learn(targets, found)
+        return found
+
+    def _needed_again(self, folds: Collection[Node], wanted: Collection[Node]) -> set[Node]:
+        """The folds that the program could still ask for, once the wanted values are stored.
+
+        They must be stored too: another kernel could fold in another order, and give other bits.
+        """
+        if not (others := [node for node in self._live() if node not in wanted]):
+            return set()
+        first = min([node.serial for node in folds])
+        later = [node for node in others if node.serial >= first]
+        under = postorder(later, lambda n: () if n.serial <= first or n in wanted else n.inputs)
+        return set(folds).intersection(under)
 
     def _spent(self, plan: Plan, held: list[Any]) -> set[Node]:
         """The stored inputs that nothing can read once the plan has run."""
@@ -216,7 +256,7 @@ class Recorder:
     def _readers(self, memories: set[Memory]) -> list[Node]:
         """The named pending values that read any of these."""
         first = min(memory.unread_at for memory in memories) - self._forgotten
-        named = self._review() if first <= 0 else _still_pending(self._pending[first:])
+        named = self._review() if first <= 0 else self._pending_from(first)
         readers: set[Node] = set()
         for node in postorder(named, sources_of):
             if (
@@ -227,12 +267,23 @@ class Recorder:
                 readers.add(node)
         return [node for node in named if node in readers]
 
-    def _review(self) -> list[Node]:
+    def _pending_from(self, first: int) -> list[Node]:
+        """It follows the list as it grows: another thread may trade a value for a later one."""
+        return _still_pending(itertools.islice(self._pending, first, None))
+
+    def _live(self) -> list[Node]:
         """The pending values that the program still names, oldest first. It forgets the rest."""
         count = len(self._pending)  # other threads may append meanwhile
         alive = _still_pending(self._pending[:count])
         self._pending[:count] = [node.named for node in alive if node.named]
         self._forgotten += count - len(alive)
+        self._next_review -= count - len(alive)
+        has_grown = len(self._pending) > len(alive)
+        return alive + self._pending_from(len(alive)) if has_grown else alive
+
+    def _review(self) -> list[Node]:
+        """The same, and the budget of pending values starts anew."""
+        alive = self._live()
         self._next_review = len(self._pending) + max(_NODE_BUDGET, len(self._pending))
         return alive
 
@@ -284,18 +335,9 @@ def _settle(node: Node) -> bool:
     return node.op == "stored"
 
 
-def _sums_under_extremes(nodes: list[Node]) -> list[Node]:
-    """The float sums and products that a `max` or `min` depends on, which may not be done twice.
-
-    Another kernel could add in another order, and then no element would equal the extreme. That
-    comparison is how its gradient finds the element.
-    """
-    folds = [node for node in nodes if node.op in ("reduce", "scan") and node.dtype.is_float]
-    sums = [node for node in folds if node.detail[0] in ("sum", "prod")]
-    if not 0 < len(sums) < len(folds):
-        return []
-    under = set(postorder([node for node in folds if node not in sums], sources_of))
-    return [node for node in sums if node in under]
+def _is_float_fold(node: Node) -> bool:
+    """Whether its bits may depend on the order of its terms. A `max` has the sign of a zero."""
+    return node.op in ("reduce", "scan") and node.dtype.is_float
 
 
 def _also_kept(nodes: list[Node]) -> list[Node]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from trivet.backend.verdicts import Doubts, Report, Verdict
 from trivet.core.dtypes import DType
 from trivet.core.layout import Layout
 from trivet.core.profiling import KernelRecord
@@ -31,7 +32,7 @@ class KernelLaunch(NamedTuple):
     buffers: list[tuple[int, int]]
     """The register of each, and its distance in bytes from the start of that memory."""
     scalars: list[Any]
-    checks: list[Any]
+    checks: list[Report]
     report: KernelRecord
 
 
@@ -50,6 +51,8 @@ class Recording:
     def __init__(self, inputs: Sequence[Memory | None]) -> None:
         self.events: list[Event] = []
         self.is_spoilt = False
+        self.verdicts: dict[Verdict, Doubts] = {}
+        """Those of its calls, with their sources. They are held open until the recording ends."""
         self._registers: weakref.WeakKeyDictionary[Memory, int] = weakref.WeakKeyDictionary()
         self._registers.update({memory: at for at, memory in enumerate(inputs) if memory})
         self._count = len(inputs)
@@ -63,6 +66,10 @@ class Recording:
         self.is_spoilt |= memory not in self._registers
         return self._registers.get(memory, -1)
 
+    def opened(self, verdict: Verdict) -> None:
+        verdict.holds += 1
+        self.verdicts[verdict] = verdict.sources
+
     def allocated(self, memory: Memory, elements: int, dtype: DType) -> None:
         self.events.append(Allocation(self._add(memory), elements, dtype))
 
@@ -74,6 +81,7 @@ class Recording:
         report: KernelRecord,
     ) -> None:
         addresses, scalars, checks = arguments
+        self.is_spoilt |= any(check.verdict not in self.verdicts for check in checks)
         buffers = [(self.register(m), at - m.address) for m, at in zip(memories, addresses)]
         self.events.append(KernelLaunch(launch, buffers, scalars, checks, report))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
+from trivet.backend.verdicts import Report
 from trivet.core.dtypes import DType
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
 from trivet.fusion import graph
@@ -15,6 +16,10 @@ from trivet.fusion.interrupts import uninterrupted
 from trivet.fusion.plan import Plan, Step
 from trivet.fusion.recording import active_recording
 from trivet.fusion.traffic import bytes_moved
+
+
+def _report(check: Node) -> Report:
+    return Report(check.verdict, check.detail[0], check.inputs[0].dtype)
 
 
 class Runner:
@@ -54,9 +59,10 @@ class Runner:
             else:
                 self._launch(step, slots, {})
             # A check may be computed again, but its last kernel here has reported for it.
-            for slot in step.checks:
-                if slot in step.finished and (node := slots[slot]).op == "check":
-                    node.detail = node.detail[0], False
+            for slot in dict.fromkeys(step.checks) if step.checks else ():
+                if (node := slots[slot]).op != "check" or slot in step.finished:
+                    node.verdict.holds -= 1
+                    node.detail = node.detail and (node.detail[0], False)
             for slot in step.finished:
                 slots[slot] = None
 
@@ -72,7 +78,7 @@ class Runner:
         arguments = (
             [(fresh[slot] if slot in fresh else slots[slot]).address for slot in step.buffers],
             [slots[slot] for slot in step.scalars],
-            [(slots[slot].detail[0], slots[slot].inputs[0].dtype) for slot in step.checks],
+            [_report(slots[slot]) for slot in step.checks],
         )
         bounds = self._bounds_of_outputs(step, slots) if self._keeps_bounds else ()
         step.launch(*arguments)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.backend.protocol import Replay
+from trivet.backend.verdicts import NO_DOUBTS, join, scatter_verdict
 from trivet.core import dtypes
-from trivet.core.errors import IndexCheck
 from trivet.core.layout import Shape, row_major
 from trivet.core.primitives import Checks, Reduce
 from trivet.fusion import graph
@@ -59,12 +59,10 @@ class Scatters:
     """A backend's scatters. One that combines takes a dozen launches, so it is replayed."""
 
     def __init__(
-        self,
-        recorder: Recorder,
-        argsort: Callable[[Lazy, int], Lazy],
-        checked: Callable[[Lazy, IndexCheck | None], Node],
+        self, recorder: Recorder, argsort: Callable[[Lazy, int], Lazy], reports: bool
     ) -> None:
-        self._recorder, self._argsort, self._checked = recorder, argsort, checked
+        """Unless kernels are to report bad indices, the caller has checked them."""
+        self._recorder, self._argsort, self._reports = recorder, argsort, reports
         self._captured = functools.lru_cache(_CAPTURES_KEPT)(self._capture)
 
     def run(
@@ -84,8 +82,13 @@ class Scatters:
         self, reduce: Reduce | None, checks: Checks, state: list[Lazy], _: list[Any]
     ) -> list[Any]:
         x, updates, *indices = state
-        places = Places(x.node.shape, indices, checks, list(map(self._checked, indices, checks)))
+        old = x.node.doubts
+        added = functools.reduce(join, [array.node.doubts for array in state[1:]], NO_DOUBTS)
+        verdict = scatter_verdict(added, checks) if self._reports and any(checks) else None
+        safe = self._recorder.safe_indices(indices, checks, verdict)
+        places = Places(x.node.shape, indices, checks, safe)
         state[0] = _scatter(self._recorder, self._argsort, x, places, updates, reduce)
+        state[0].node.doubts = join(old, frozenset([verdict]) if verdict else added)
         return []
 
     def _capture(self, _: object, reduce: Reduce, checks: Checks) -> Replay:

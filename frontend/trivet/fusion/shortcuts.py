@@ -7,13 +7,23 @@ the choice of a plan looks at.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from trivet.core.codegen import Source
 from trivet.fusion.graph import FREE, Node
 from trivet.fusion.plan import Plan
 
-Found = tuple[Plan, list[Any]]
+
+class Found(NamedTuple):
+    plan: Plan
+    held: list[Any]
+    """What the plan's slots hold."""
+    folds: list[Node]
+    """The float reductions and scans that it computes without storing them."""
+    wanted: set[Node]
+    """What it stores, if there are such folds."""
+
+
 Shortcut = Callable[[list[Node]], Found | None]
 
 _DUE = frozenset({4, 64, 1024})  # runs of a plan without a shortcut, at which it gets one
@@ -27,15 +37,15 @@ class Shortcuts:
         self._by_root: dict[Hashable, list[Shortcut]] = {}
 
     def find(self, targets: list[Node]) -> Found | None:
-        """The plan for these targets, and what its slots hold."""
         root = targets[0]
         for shortcut in self._by_root.get((root.op, root.shape, len(targets)), ()):
             if found := shortcut(targets):
                 return found
         return None
 
-    def learn(self, targets: list[Node], plan: Plan, held: list[Any]) -> None:
+    def learn(self, targets: list[Node], found: Found) -> None:
         """Note a plan that was found the long way, and has not yet run."""
+        plan, held, _, _ = found
         plan.searches += 1
         if plan.searches not in _DUE or len(held) > _MOST_SLOTS:
             return
@@ -44,10 +54,11 @@ class Shortcuts:
         if len(self._by_root) >= _MOST_ROOTS:
             self._by_root.clear()
         alike = self._by_root.setdefault((targets[0].op, targets[0].shape, len(targets)), [])
-        alike[:] = _shortcut(targets, plan, held), *alike[: _MOST_ALIKE - 1]
+        alike[:] = _shortcut(targets, found), *alike[: _MOST_ALIKE - 1]
 
 
-def _shortcut(targets: list[Node], plan: Plan, held: list[Any]) -> Shortcut:
+def _shortcut(targets: list[Node], found: Found) -> Shortcut:
+    plan, held, folds, wanted = found
     source = Source("shortcut", "targets")
     name, lines = source.name, source.lines
     bound: set[int] = set()
@@ -83,5 +94,12 @@ def _shortcut(targets: list[Node], plan: Plan, held: list[Any]) -> Shortcut:
     if len(work := [f"n{slot}" for slot in plan.computed]) > 1:
         lines.append(f"if len({{{', '.join(work)}}}) != {len(work)}: return")
     contents = [f"n{slot}{'' if type(x) is Node else '.detail'}" for slot, x in enumerate(held)]
-    lines.append(f"return {name(plan)}, [{', '.join(contents)}]")
+    loose, stored = [", ".join([f"n{slot_of[n]}" for n in nodes]) for nodes in (folds, wanted)]
+    fields = (
+        name(plan),
+        f"[{', '.join(contents)}]",
+        f"[{loose}]",
+        f"{{{stored}}}" if folds else "()",
+    )
+    lines.append(f"return {name(tuple.__new__)}({name(Found)}, ({', '.join(fields)}))")
     return source.function()

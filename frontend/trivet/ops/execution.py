@@ -33,7 +33,9 @@ def evaluate(*tensors: Tensor) -> None:
 
 
 def synchronize() -> None:
-    """Wait for the work started on every device, and raise any index error not yet raised.
+    """Wait for the work started on every device, and raise an index error that is due.
+
+    That is one from a call of this thread, or of a thread that has ended, if no read has raised it.
 
     >>> tv.synchronize()
     """
