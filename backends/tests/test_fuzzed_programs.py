@@ -9,14 +9,22 @@ from trivet_conformance.fuzz import Fuzzer
 DEVICES = usable_devices()
 
 
-def fuzz(device, seeds):
-    for failure in filter(None, map(Fuzzer(device).run, seeds)):
-        pytest.fail(str(failure), pytrace=False)
+def fuzz(device, seeds, kind="tensors"):
+    fuzzer = Fuzzer(device)
+    for seed in seeds:
+        if failure := fuzzer.run(seed, kind):
+            pytest.fail(str(failure), pytrace=False)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_random_programs(device):
     fuzz(device, range(24 if device.startswith("triton") else 60))
+
+
+@pytest.mark.parametrize(("kind", "count"), [("errors", 8), ("state", 20), ("threads", 2)])
+@pytest.mark.parametrize("device", DEVICES)
+def test_random_scripts(device, kind, count):
+    fuzz(device, range(count), kind)
 
 
 def test_random_programs_with_the_planners_thresholds_low(triton_device, monkeypatch):

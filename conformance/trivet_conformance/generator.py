@@ -121,7 +121,11 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) ->
         # A short sweep goes on until it reaches a dtype that the device has.
         usable = (n for n in range(len(sweep.dtypes)) if covering(sweep.dtypes, n, key) in held)
         warmed = None
-        if position == 0 or (full and sweep.smooth) or _is_warmed_gradient(key):
+        if (
+            position == 0
+            or (full and sweep.smooth and "odd" in sweep.shapes)
+            or _is_warmed_gradient(key)
+        ):
             warmed = _typical_case(sweep, key, held)
         for number in range(max(count, next(usable, 0) + 1)):
             traits, label = _traits(sweep, key, number)

@@ -46,6 +46,10 @@ TOLERANCES = {
     "Long sums of positive terms": (
         f"`{tolerances.BLOCKED_SUM_STEPS} * eps`, relative, which needs blocks"
     ),
+    "A warm call on other values, beside the first on those": (
+        "`sqrt(eps)` of the largest value, in the dtype's own `eps`. "
+        "The other warm calls meet the rows above"
+    ),
     "A gradient's product with a direction": (
         f"{10 * tolerances.DIFFERENCES_AGREE:.0e} in float64, "
         f"{tolerances.GRADIENT_ULPS['float32']} ulps in float32 and "
