@@ -96,6 +96,18 @@ def test_small_values_that_are_exact_do_not_repeat():
     assert_close(tv.grad(lambda x: linalg.eigh(x).eigenvectors[0, 1])(x)[1, 0], 1e9)
 
 
+@pytest.mark.parametrize("dtype", [tv.float32, tv.float64])
+def test_det_of_matrices_that_are_singular_but_for_rounding(device, dtype):
+    left, right = np.random.default_rng(2).standard_normal((2, 6, 3, 2))
+    for x in left @ right.mT:
+        after, last = np.roll(x, -1, 0), np.roll(x, -2, 0)
+        slope, pull = tv.vjp(tv.grad(linalg.det), floats(x, dtype))
+        assert_close(tv.grad(linalg.det)(floats(x, dtype)), np.cross(after, last), atol=1e-4)
+        assert_close(slope, np.cross(after, last), atol=1e-4)
+        curve = np.cross(np.roll(WEIGHTS, -1, 0), last) + np.cross(after, np.roll(WEIGHTS, -2, 0))
+        assert_close(pull(floats(WEIGHTS, dtype))[0], curve, atol=1e-4)
+
+
 @pytest.mark.parametrize("shape", [(4, 3), (3, 4)])
 def test_pinv_follows_the_values_below_its_cutoff(shape):
     rng = np.random.default_rng(1)

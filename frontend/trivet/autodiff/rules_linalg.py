@@ -51,14 +51,27 @@ def _cofactors(x: Tensor) -> Tensor:
     return where((lines[:, None] + lines) % 2 == 0, minors, -minors)
 
 
+def _trusted_inverse(x: Tensor, det: Tensor) -> Tensor | None:
+    """The inverse, if its product with the determinant gives the cofactors accurately.
+
+    Near a singular matrix both are mostly rounding error, and a library may not round them alike.
+    """
+    size, limits = abs(det), finfo(x)
+    if active_tracer.get() or reductions.any((size < limits.smallest_normal) | (size > limits.max)):
+        return None
+    try:
+        inverse = linalg.inv(x)
+    except TrivetLinAlgError:
+        return None
+    # Each product says how much the determinant magnifies the rounding of that entry.
+    return None if reductions.any(abs(x * inverse.mT) > limits.eps**-0.5) else inverse
+
+
 def _det(g: Tensor, x: Tensor, out: Results) -> Tensor:
     if active_tracer.get() and not is_tracked(g, x):
         return opaque(_det, g, x, out)
-    size, limits = abs(out[0]), finfo(x)
-    if not (
-        active_tracer.get() or reductions.any((size < limits.smallest_normal) | (size > limits.max))
-    ):
-        return (g * out[0])[..., None, None] * linalg.inv(x).mT
+    if (inverse := _trusted_inverse(x, out[0])) is not None:
+        return (g * out[0])[..., None, None] * inverse.mT
     # The cofactors exist also where the inverse does not, or the determinant leaves the range.
     if is_tracked(x):  # singular vectors have no derivative where their values repeat
         return g[..., None, None] * _cofactors(x)

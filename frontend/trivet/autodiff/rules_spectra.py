@@ -39,7 +39,7 @@ def _in_pairs(each: Tensor) -> Tensor:
 
 
 def _column_sizes(x: Tensor) -> Tensor:
-    return linalg.vector_norm(untracked(x), axis=-2)
+    return linalg.vector_norm(untracked(x), axis=-2, ord=math.inf)
 
 
 def _are_used(g: Reaching, result: int, sizes: Tensor, axis: int) -> Tensor:
@@ -61,12 +61,14 @@ def _over_gaps(x: Tensor, values: Tensor, sizes: Tensor, are_used: Tensor, dtype
 
     `x` is a difference of terms that have the `sizes`, and come from results of `dtype`.
     """
-    noise = max(_ROUNDINGS * finfo(values).eps, finfo(dtype).eps)
+    spread = _ROUNDINGS * finfo(values).eps
+    noise = max(spread, finfo(dtype).eps)
     gaps = values[..., None, :] - values[..., :, None]
     widths, heights = abs(untracked(gaps)), abs(untracked(values))
     highest = linalg.vector_norm(heights, axis=-1, keepdims=True, ord=math.inf)[..., None]
-    # Small values may be exact beside a large one. They are in doubt only if `x` cancels as well.
-    repeats = (widths <= noise * _in_pairs(heights)) | (
+    # A wider gap may be exact, as between small values beside a large one. It is in doubt only if
+    # `x` has cancelled as well.
+    repeats = (widths <= spread * _in_pairs(heights)) | (
         (widths <= noise * highest) & (abs(untracked(x)) < noise * _in_pairs(sizes))
     )
     is_lost = repeats & _in_pairs(are_used) & (identity_like(x) == 0)
