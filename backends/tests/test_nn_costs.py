@@ -30,6 +30,7 @@ FUSED = {
     "log_softmax": (lambda x, w: nn.log_softmax(x), 1, 1),
     "logsumexp": (lambda x, w: nn.logsumexp(x, 1), 1, 1),
     "layer_norm": (lambda x, w: nn.layer_norm(x, WIDTH, w, w), 1, 2),
+    "layer_norm-of-a-sum": (lambda x, w: nn.layer_norm(x + w, WIDTH, eps=0), 1, 2),
     "rms_norm": (lambda x, w: nn.rms_norm(x, WIDTH, w), 1, 2),
     "batch_norm": (lambda x, w: nn.batch_norm(x, None, None, w, w, training=True), 2, 2),
     "cross_entropy": (lambda x, w: nn.cross_entropy(x, list(range(ROWS))), 2, 1),

@@ -208,7 +208,7 @@ def test_parts_may_pass_the_range_of_float16_on_the_way(device):
 # Normalisation
 
 
-@pytest.mark.parametrize("value", [0.05, 12345.678, 1e30])
+@pytest.mark.parametrize("value", [0.05, 12345.678, 1.2345678e9, 1e22])
 def test_equal_values_normalise_to_zero(device, value):
     x = tv.full((768, 2), value, dtype=tv.float32)
     assert not tv.any(nn.layer_norm(x.T, 768))

@@ -26,6 +26,7 @@ from trivet.ops.arguments import as_flag, as_ints, as_number, check_ndim, check_
 from trivet.ops.inspection import finfo
 from trivet.ops.logic import where
 from trivet.ops.mathematics import sqrt
+from trivet.ops.scaling import untracked
 
 Shapes = tuple[Shape | None, ...]
 Cotangents = Sequence[Tensor | None]
@@ -55,23 +56,50 @@ def _trailing_axes(
     return tuple(range(len(x._shape) - len(shape), len(x._shape)))
 
 
+def _total(x: Tensor, axes: Axes) -> Tensor:
+    return reductions.sum(x, axis=axes, keepdims=True)
+
+
 def _mean(x: Tensor, axes: Axes) -> Tensor:
     return reductions.mean(x, axis=axes, keepdims=True)
 
 
-def _inverse_root(mean_square: Tensor, eps: float) -> Tensor:
-    """NaN where squares have overflowed, or lost their digits as subnormals."""
-    total, least = mean_square + eps, finfo(mean_square).smallest_normal
+def _count(x: Tensor, axes: Axes) -> int:
+    return math.prod([x._shape[axis] for axis in axes]) or 1
+
+
+def _sum_of_squares(x: Tensor, axes: Axes, eps: float) -> Tensor:
+    """NaN where it has overflowed, or has lost digits as subnormals that `eps` does not hide."""
+    total, least = _total(x * x, axes), finfo(x).smallest_normal
+    is_lost = total == math.inf
     if eps < least:
-        total = where(total < least, math.nan, total)
-    return sqrt(total) / total
+        is_lost = is_lost | (total < least * _count(x, axes))
+    return where(is_lost, math.nan, total)
+
+
+def _deviations(x: Tensor, axes: Axes, eps: float) -> tuple[Tensor, Tensor]:
+    """`x` less its mean, and their `_sum_of_squares`, with no digits lost to an offset."""
+    if axes[0] + len(axes) < x.ndim:
+        deviations = reductions.centred(x, axes)
+        return deviations, _sum_of_squares(deviations, axes, eps)
+    # A row fuses with the work that makes it, unless a first element has to be picked from it. So
+    # the pass that sums its squares also finds what rounding left of the mean.
+    deviations = x - _mean(untracked(x), axes)
+    excess = _total(deviations, axes)
+    rest = excess / _count(x, axes)
+    squares = _sum_of_squares(deviations, axes, eps) - excess * rest
+    deviations -= rest
+    return deviations, squares
+
+
+def _inverse_root(squares: Tensor, count: int, eps: float) -> Tensor:
+    return 1 / sqrt(squares * (1 / count) + eps)
 
 
 def _rescaled(x: Tensor, axes: Axes, eps: float, *, centred: bool) -> tuple[Tensor, Tensor]:
     """`x` with a mean square of 1, and the factor that it took."""
-    if centred:
-        x = reductions.centred(x, axes)
-    factor = _inverse_root(_mean(x * x, axes), eps)
+    x, squares = _deviations(x, axes, eps) if centred else (x, _sum_of_squares(x, axes, eps))
+    factor = _inverse_root(squares, _count(x, axes), eps)
     return x * factor, factor
 
 
@@ -285,14 +313,13 @@ def _batch_norm(
 ) -> tuple[Tensor, ...]:
     """Its residuals are each channel's mean and unbiased variance."""
     values, axes = wide(x), (0, *range(2, x.ndim))
-    count = x._shape[0] * math.prod(x._shape[2:])
-    centred = reductions.centred(values, axes)
+    count = _count(x, axes)
+    centred, squares = _deviations(values, axes, eps)
     mean = reductions.first_along(values, axes) - reductions.first_along(centred, axes)
-    var = _mean(centred * centred, axes)
-    unit = centred * _inverse_root(var, eps)
+    unit = centred * _inverse_root(squares, count, eps)
     result = _affine(unit, _by_channel(weight, x), _by_channel(bias, x), x)
     return result, *[
-        primitives.reshape(v, x._shape[1:2]) for v in (mean, var * (count / (count - 1)))
+        primitives.reshape(v, x._shape[1:2]) for v in (mean, squares / (count - 1))
     ]
 
 
