@@ -14,35 +14,18 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Axes
-from trivet_numpy.probes import greatest, least
+from trivet_numpy.normalization import LEAST_EPS, is_accurate
+from trivet_numpy.probes import least
 from trivet_torch.nn.kernels import Shapes, aten, in_float32, kernel, only_wanted, output_mask
 from trivet_torch.transfer import HALVES
 
 _MOST_ROWS_IN_ONE_PASS = 2**16
 # With the channels innermost, the CPU adds a channel's values in a row, accurately up to this many.
 _LONGEST_RUN = 2**12
-# A mean of this many standard deviations costs as many roundings.
-_MOST_OFFSET = 32.0
-# The CPU's kernels take the cube of `rstd`, the reciprocal of the standard deviation.
-_LEAST_RSTD = 2.0**-32
-# Beside a smaller `eps`, that cube may overflow, or the digits that tiny squares lose may count.
-_LEAST_EPS = 2.0**-64
 
 
 def _is_accurate(mean: Tensor, rstd: Tensor, eps: float) -> bool:
-    # Past this, `eps` hides the variance, and only a mean of zero is known to be small beside it.
-    ceiling = 0.99 / math.sqrt(eps or _LEAST_EPS)
-    if rstd.numel() == 1:
-        factor = rstd.item()
-        limit = _MOST_OFFSET if factor < ceiling else 0
-        return factor >= _LEAST_RSTD and abs(mean.item()) * factor <= limit
-    factors = rstd.numpy()
-    if not least(factors) >= _LEAST_RSTD:
-        return False
-    limits = _MOST_OFFSET / factors
-    if greatest(factors) >= ceiling:
-        limits[factors >= ceiling] = 0
-    return bool(greatest(abs(mean.numpy()) - limits) <= 0)
+    return is_accurate(mean.numpy(), rstd.numpy(), eps)
 
 
 def _origin(x: Tensor, axes: Axes) -> Tensor:
@@ -67,7 +50,7 @@ def _mark_overflow(x: Tensor, statistic: Tensor) -> Tensor:
 def _layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, eps: float
 ) -> Any:
-    if eps < _LEAST_EPS:
+    if eps < LEAST_EPS:
         return NotImplemented
     return torch.native_layer_norm(x, x.shape[axes[0] :], weight, bias, eps)
 
@@ -132,7 +115,7 @@ def _shifted_layer_norm_backward(
 
 
 def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Any:
-    if eps < _LEAST_EPS:
+    if eps < LEAST_EPS:
         return NotImplemented
     out, rstd = torch._fused_rms_norm(x, x.shape[axes[0] :], weight, eps)
     if x.is_cpu:
@@ -172,14 +155,14 @@ def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: floa
 
 
 def _checked_batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
-    if eps < _LEAST_EPS or _adds_long_runs(x):
+    if eps < LEAST_EPS or _adds_long_runs(x):
         return NotImplemented
     out, mean, var, rstd = _batch_norm(x, weight, bias, eps)
     return (out, mean, var) if _is_accurate(mean, rstd, eps) else NotImplemented
 
 
 def _shifted_batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
-    if eps < _LEAST_EPS:
+    if eps < LEAST_EPS:
         return NotImplemented
     axes = _batch_axes(x)
     out, mean, var, rstd = _batch_norm(_shifted(x, axes), weight, bias, eps)
@@ -214,7 +197,7 @@ def _checked_batch_norm_backward(
     var: Tensor,
 ) -> Any:
     rstd = _rstd(x, var, eps)
-    if eps < _LEAST_EPS or _adds_long_runs(x) or not _is_accurate(mean, rstd, eps):
+    if eps < LEAST_EPS or _adds_long_runs(x) or not _is_accurate(mean, rstd, eps):
         return NotImplemented
     return _batch_norm_backward(g, shapes, x, weight, eps, mean, rstd)
 
@@ -228,7 +211,7 @@ def _shifted_batch_norm_backward(
     mean: Tensor,
     var: Tensor,
 ) -> Any:
-    if eps < _LEAST_EPS:
+    if eps < LEAST_EPS:
         return NotImplemented
     if x.dtype not in HALVES:  # the batch's mean has been rounded along with its offset
         x = _shifted(x, _batch_axes(x))

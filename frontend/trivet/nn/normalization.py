@@ -318,9 +318,7 @@ def _batch_norm(
     mean = reductions.first_along(values, axes) - reductions.first_along(centred, axes)
     unit = centred * _inverse_root(squares, count, eps)
     result = _affine(unit, _by_channel(weight, x), _by_channel(bias, x), x)
-    return result, *[
-        primitives.reshape(v, x._shape[1:2]) for v in (mean, squares / (count - 1))
-    ]
+    return result, *[primitives.reshape(v, x._shape[1:2]) for v in (mean, squares / (count - 1))]
 
 
 @backward_composite
