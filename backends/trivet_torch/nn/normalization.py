@@ -99,15 +99,9 @@ def _layer_norm_backward(
 
 
 def _shifted_layer_norm_backward(
-    g: Tensor,
-    shapes: Shapes,
-    x: Tensor,
-    weight: Tensor | None,
-    axes: Axes,
-    eps: float,
-    mean: Tensor | None,
-    rstd: Tensor | None,
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, *rest: Any
 ) -> Any:
+    eps, mean, rstd = rest
     if rstd is None:
         return NotImplemented
     rstd = rstd.addcdiv(rstd, rstd, value=0)  # NaN for a zero
@@ -188,14 +182,9 @@ def _batch_norm_backward(
 
 
 def _checked_batch_norm_backward(
-    g: Tensor,
-    shapes: Shapes,
-    x: Tensor,
-    weight: Tensor | None,
-    eps: float,
-    mean: Tensor,
-    var: Tensor,
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float, *statistics: Tensor
 ) -> Any:
+    mean, var = statistics
     rstd = _rstd(x, var, eps)
     if eps < LEAST_EPS or _adds_long_runs(x) or not _is_accurate(mean, rstd, eps):
         return NotImplemented
@@ -203,14 +192,9 @@ def _checked_batch_norm_backward(
 
 
 def _shifted_batch_norm_backward(
-    g: Tensor,
-    shapes: Shapes,
-    x: Tensor,
-    weight: Tensor | None,
-    eps: float,
-    mean: Tensor,
-    var: Tensor,
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float, *statistics: Tensor
 ) -> Any:
+    mean, var = statistics
     if eps < LEAST_EPS:
         return NotImplemented
     if x.dtype not in HALVES:  # the batch's mean has been rounded along with its offset

@@ -165,7 +165,7 @@ def layer_norm(
 def _layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, eps: float
 ) -> tuple[Tensor]:
-    """Its residuals are the mean and the reciprocal of the standard deviation."""
+    """Its residuals are a mean and a reciprocal standard deviation, for the backward override."""
     return (_affine(_rescaled(wide(x), axes, eps, centred=True)[0], weight, bias, x),)
 
 
