@@ -361,9 +361,7 @@ STACK = []
 
 
 def with_state_put_back(w, failures, at, rate):
-    STACK.append(None)
-    w += tv.ones(2)[at] * len(STACK)
-    STACK.pop()
+    w += [STACK.append(None), tv.ones(2)[at] * len(STACK), STACK.pop()][1]
 
 
 def without_handler(w, failures, at, rate):

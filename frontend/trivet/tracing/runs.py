@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from trivet.backend.registry import current_device_numbers
 from trivet.backend.selection import get_backend
 from trivet.core import aliasing
 from trivet.core.device import chosen_float
@@ -21,7 +22,11 @@ from trivet.tracing.tracer import Tracer
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
-_SETTINGS = {"get_backend()": get_backend, "default_dtype": chosen_float.get}
+_SETTINGS = {
+    "get_backend()": get_backend,
+    "default_dtype": chosen_float.get,
+    "the current GPU": lambda: current_device_numbers() or None,
+}
 
 
 def watch(function: Callable[..., Any], arguments: Arguments) -> tuple[Any, Trace | Refusal]:

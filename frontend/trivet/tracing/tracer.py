@@ -54,6 +54,8 @@ class Tracer:
         self.is_regular = True
         """Whether the backend does the same work at every call, whatever the values are."""
         self.refusal: Refusal | None = None
+        self.on_fallible_step: Callable[[], object] | None = None
+        """Called after each step that other values could make raise."""
         self._new_slot = itertools.count().__next__
         self._known: dict[int, tuple[weakref.ref[Tensor], Any]] = {}
         self._met: set[int] = set()
@@ -132,6 +134,11 @@ class Tracer:
         self._remember(x, Array(slot))
         return slot
 
+    def _log(self, call: Call) -> None:
+        self.steps.append(call)
+        if call.may_raise and self.on_fallible_step:
+            self.on_fallible_step()
+
     def _in_step(self, arg: Any) -> Any:
         if type(arg) is Tensor:
             return self.operand(arg)
@@ -179,9 +186,7 @@ class Tracer:
             return dispatch.call("copy", kind.backend.copy, shape, kind, (result,))
         types = [_type_of(arg) for arg in values]
         reporting = functools.partial(_reported_call, name, function, shape, kind, types)
-        self.steps.append(
-            Call(function, operands, self._result(result), _has_check(args), reporting)
-        )
+        self._log(Call(function, operands, self._result(result), _has_check(args), reporting))
         self.writes_parts |= name in dispatch.WRITE_PRIMITIVES
         return result
 
@@ -195,7 +200,7 @@ class Tracer:
         run.kept = [at for at, leaf in enumerate(leaves(results)) if type(leaf) is Tensor]
         tensors = [leaf for leaf in leaves(results) if type(leaf) is Tensor]
         slots = tuple([self._result(_unwatched(value_of, x)) for x in tensors])
-        self.steps.append(Call(run, operands, slots, may_raise or _has_check(args)))
+        self._log(Call(run, operands, slots, may_raise or _has_check(args)))
         self.is_regular &= not (may_raise or Symbolic in map(type, varying))
         return _rebuilt(results, value_of)
 

@@ -41,8 +41,8 @@ _IMPURE = {
 }  # fmt: skip
 
 IMPURE_ATTRIBUTES = frozenset({
-    "__closure__", "__defaults__", "__globals__", "__kwdefaults__", "__subclasses__", "cache_clear",
-    "cache_info", "f_back", "f_globals", "f_locals", "tofile",
+    "__closure__", "__globals__", "__subclasses__", "cache_clear", "cache_info", "f_back",
+    "f_globals", "f_locals", "tofile",
 })  # fmt: skip
 REFLECTING_ATTRIBUTES = frozenset({
     "__delattr__", "__dict__", "__getattribute__", "__getstate__", "__match_args__", "__reduce__",

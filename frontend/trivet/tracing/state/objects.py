@@ -16,6 +16,11 @@ from trivet.tracing.state.libraries import Sight
 from trivet.tracing.state.snapshot import LACKS, Node, Scope, Snapshot, Unguardable
 
 _MOST_BUFFER_BYTES = 4 << 20  # each trace keeps a copy, and each call compares with it
+_ATTRIBUTE = "getattr({0}, {1}, None),"
+# These attributes stand in no dictionary.
+_TITLES = ("__name__", "__qualname__")
+_DEFAULTS = ("__defaults__", "__kwdefaults__")
+_OF_FUNCTIONS = (*_TITLES, *_DEFAULTS, "__annotations__", "__doc__", "__module__")
 _MODULE_METADATA = {"__builtins__", "__loader__", "__spec__"}
 
 
@@ -103,6 +108,7 @@ def _open_class(snapshot: Snapshot, node: Node) -> None:
         _use(snapshot, node, libraries.module_of(cls), path)
         return
     _class_of_instance(snapshot, type(cls))
+    _add_scope(snapshot, node, _ATTRIBUTE, _by_name(_TITLES), Sight.NAMES_ONLY)
     bases = snapshot.look(node, "{0}.__bases__", None, f"{path}.__bases__")
     bases.nodes = [_class_of_instance(snapshot, base) for base in bases.parts]
     members = Node(vars(cls), path, is_constant=True)
@@ -118,8 +124,7 @@ def _open_class(snapshot: Snapshot, node: Node) -> None:
                 snapshot, member.__code__, functools.partial(snapshot.attributes.add, name)
             )
         elif name in special and (callable(member) or hasattr(type(member), "__get__")):
-            scope.unread.remove(name)
-            scope.read(name)
+            scope.read_now([name])
 
 
 def _class_of_instance(snapshot: Snapshot, cls: type) -> Node:
@@ -137,7 +142,7 @@ def _open_module(snapshot: Snapshot, node: Node) -> None:
     _class_of_instance(snapshot, type(module))
     if libraries.is_trusted(module.__name__):
         # NumPy imports some of its modules on first use.
-        _add_scope(snapshot, node, "getattr({0}, {1}),", _by_name(dir(module)), Sight.NAMES_ONLY)
+        _add_scope(snapshot, node, _ATTRIBUTE, _by_name(dir(module)), Sight.NAMES_ONLY)
         return
     snapshot.attributes.update(vars(module).keys() & {"__getattr__"})
     scope, _ = _open_dictionary(snapshot, node, "{0}.__dict__")
@@ -158,15 +163,12 @@ def _open_function(snapshot: Snapshot, node: Node) -> None:
     def read_variable(name: str) -> None:
         snapshot.read(node, "{0}.__closure__[{1}].cell_contents,", variables.index(name), name)
 
-    def read_defaults() -> None:
-        for name in ("__defaults__", "__kwdefaults__"):
-            snapshot.read(node, "{0}." + name + ",", None, f"{node.path}.{name}")
-
+    own = _add_scope(snapshot, node, _ATTRIBUTE, _by_name(_OF_FUNCTIONS), Sight.NAMES_ONLY)
     variables = code.co_freevars
     in_use = set(variables) if is_trusted else snapshot.variables
     snapshot.scopes.append(Scope(read_variable, set(variables), in_use))
     if not is_trusted:
-        _when_started(snapshot, code, read_defaults)
+        _when_started(snapshot, code, lambda: own.read_now(_DEFAULTS))
 
 
 def _open_instance(snapshot: Snapshot, node: Node) -> None:
@@ -206,4 +208,4 @@ def _open_buffer(snapshot: Snapshot, node: Node) -> None:
             f"uses `{node.path}`, which is too large to compare at each call (make it a tensor)"
         )
     # These lead to the memory around it.
-    _add_scope(snapshot, node, "getattr({0}, {1}, None),", _by_name(["base", "obj"]))
+    _add_scope(snapshot, node, _ATTRIBUTE, _by_name(["base", "obj"]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -99,7 +99,10 @@ class Scope:
     def catch_up(self, *, is_whole: bool) -> None:
         if self.absent is not None:
             self.absent |= self.in_use - self.present
-        for name in sorted(self.unread if is_whole else self.unread & self.in_use):
+        self.read_now(self.unread if is_whole else self.in_use)
+
+    def read_now(self, names: Iterable[Any]) -> None:
+        for name in sorted(self.unread.intersection(names)):
             self.unread.remove(name)
             self.read(name)
 

@@ -48,6 +48,8 @@ class Watcher:
         # A debugger or a coverage tool still gets its events.
         self._outer: Any = sys.gettrace()
         self._on_call: TraceFunction = self._start
+        self._is_changed_at_times = False
+        tracer.on_fallible_step = self._look_for_changes
 
     def run(self, function: Callable[[], R]) -> R:
         try:
@@ -77,7 +79,7 @@ class Watcher:
         """Whether a failure of a backend's call would run a handler, or leave state changed."""
         has_manager = self._has_own_manager or self.snapshot.has_context_manager
         is_handled = "try" in self._handlers or (has_manager and "with" in self._handlers)
-        return is_handled or bool(self._blamed)
+        return is_handled or self._is_changed_at_times
 
     def change(self) -> Refusal | None:
         """What the call has changed, once it is over."""
@@ -169,6 +171,12 @@ class Watcher:
     def _blame(self, place: Place) -> None:
         for read in self.snapshot.changed():
             self._blamed.setdefault(read, place)
+
+    def _look_for_changes(self) -> None:
+        """An error here would leave a change that the function means to undo."""
+        self._is_changed_at_times = self._is_changed_at_times or bool(
+            self.attempt(self.snapshot.changed)
+        )
 
     def _note_exception(self, frame: FrameType, line: Line, error: BaseException) -> None:
         """If the call still returns, the exception was caught. Other values may not raise it."""
