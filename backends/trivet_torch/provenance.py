@@ -39,7 +39,8 @@ def set_doubts(x: Tensor, doubts: Doubts) -> None:
 
 def hand_on(doubts: Doubts, result: Any, record: IndexRecord) -> None:
     if isinstance(result, Tensor):
-        set_doubts(result, doubts)
+        if result.numel():
+            set_doubts(result, doubts)
     elif isinstance(result, tuple | list):
         for part in result:
             hand_on(doubts, part, record)

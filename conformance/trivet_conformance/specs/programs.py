@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from typing import Any
@@ -194,6 +195,21 @@ def _refused_write_among_others(i: tv.Tensor) -> tv.Tensor:
     return x
 
 
+def _reads_after_a_caught_error(i: tv.Tensor) -> list[Any]:
+    """Either the call raises and nothing is written, or every read of its target does."""
+    x, target = tv.asarray([1, 2, 3], dtype=tv.int32), tv.zeros(2, dtype=tv.int32)
+    with contextlib.suppress(IndexError):
+        target += x[i]
+    seen = [x.tolist()]
+    for _ in range(2):
+        try:
+            seen.append(target.tolist())
+        except IndexError:
+            seen.append([0, 0])
+    target[...] = 4
+    return [*seen, target.tolist()]
+
+
 def _bad_lookup(program: Function) -> Example:
     refusal = bad_index("getitem", 3, 0, 3, may_wait=True)
     return scenario(program, refusal, counting(3), tensor([0, 3], "int32"))
@@ -260,6 +276,11 @@ SPECS = [
             "bad-lookup-under-a-sort": _bad_lookup(lambda x, i: tv.sort(x[i])),
             "bad-lookup-under-a-lookup": _bad_lookup(lambda x, i: x[x[i].astype(tv.int32)]),
             "bad-lookup-at-synchronize": _bad_lookup(_raised_by_synchronize),
+            "reads-after-a-caught-error": scenario(
+                _reads_after_a_caught_error,
+                [[1, 2, 3], [0, 0], [0, 0], [4, 4]],
+                tensor([1, 3], "int32"),
+            ),
             "refused-write-among-others": scenario(
                 _refused_write_among_others, np.array([5, 6, 3], "int32"), tensor([2, 3], "int32")
             ),

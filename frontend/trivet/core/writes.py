@@ -128,7 +128,7 @@ def replace(target: Tensor, result: Tensor) -> None:
     if target._view is not None:
         with target._kind.device.write_lock:
             _write_layout(target._view.base, target._view.layout, result)
-    elif target._views is None and result._view is None and not active_tracer.get():
+    elif not active_tracer.get() and target._views is None and result._view is None:
         target._data, target._trace = result._data, result._trace  # all that `_set` would do
     else:
         _set(target, result)

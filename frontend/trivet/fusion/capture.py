@@ -18,7 +18,7 @@ from trivet.core.profiling import active_profiles, record_allocation, record_ker
 from trivet.core.scopes import call_with
 from trivet.fusion import graph
 from trivet.fusion.freezing import Freezer, named_array, with_graphs
-from trivet.fusion.generator import Memory
+from trivet.fusion.generator import NO_BOUNDS, Memory
 from trivet.fusion.graph import Node
 from trivet.fusion.provenance import Direct, Launches, with_doubts
 from trivet.fusion.recorder import Lazy, Recorder
@@ -175,6 +175,7 @@ class Capture:
         name, lines = source.name, source.lines
         lines.append(f"recorded = {name(self._recorder.recorded)}()")
         lines += [line for guard in guards for line in guard]
+        lines += [f"m{at}.bounds = {name(NO_BOUNDS)}" for at in self._written]
         last_uses = {r: at for at, event in enumerate(events) for r in _registers(event)}
         freed: dict[int, list[str]] = {}
         for r in last_uses.keys() - {r for r, _ in outputs}:
