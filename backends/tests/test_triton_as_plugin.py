@@ -44,7 +44,7 @@ def test_indices_are_checked_again_after_a_replay_has_written_them():
     for _ in range(4):
         assign(indices, tv.asarray([1]))
     five = tv.asarray([5])
-    x[indices]
+    x[indices] = 0
     assign(indices, five)
     with pytest.raises(IndexError, match="index 5 is out of range"):
         x[indices]

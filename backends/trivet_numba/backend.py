@@ -138,7 +138,7 @@ class NumbaBackend(BorrowingBackend):
         self.threshold = _threshold()
         """Work on this many elements or more goes to kernels."""
         self.start(NumbaGenerator())
-        self.lock = None  # it captures no replay, and a small write need not wait for a kernel
+        self.replay_lock = None  # it captures none, and a small write need not wait for a kernel
         self.overrides = {
             name: functools.partial(
                 self.call_library if name.startswith(_BORROWED) else self._if_small, name, native

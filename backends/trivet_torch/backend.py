@@ -177,7 +177,7 @@ class TorchBackend(LibraryBackend):
     def current_device_number(cls, kind: str) -> int | None:
         return devices.current_gpu()
 
-    def verify(self, x: Tensor) -> None:
+    def raise_if_failed(self, x: Tensor) -> None:
         if doubts := provenance.doubts_of(x):
             self.index_record.verify(doubts)
 

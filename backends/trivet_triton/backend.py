@@ -131,9 +131,9 @@ class TritonBackend(BorrowingBackend):
         super().synchronize()
         self._library.synchronize()
 
-    def verify(self, x: Any) -> None:
+    def raise_if_failed(self, x: Any) -> None:
         if x.node.doubts if type(x) is Lazy else provenance.doubts_of(x):
-            self._library.verify(self.for_library(x))
+            self._library.raise_if_failed(self.for_library(x))
 
     def library_view(self, x: Lazy) -> Any:
         tensor = _tensor_at(*self.materialize(x))

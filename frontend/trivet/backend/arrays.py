@@ -37,5 +37,5 @@ def array_of(operation: str, x: Tensor, device: DeviceLike) -> Any:
     refuse_tracked(operation, x)
     if tracer := active_tracer.get():
         tracer.refuse_read()
-    wanted.backend.verify(array := unwrap(x))
+    wanted.backend.raise_if_failed(array := unwrap(x))
     return array

@@ -70,10 +70,10 @@ class Backend(Protocol[A]):
     defers_index_errors: bool = False
     """Whether a lookup may return before its indices are checked, to spare a wait for the device.
 
-    Then `to_host`, `item` and `verify` must raise for every array that derives from a bad one.
+    Then `to_host`, `item` and `raise_if_failed` must raise for all that derives from a bad one.
     """
 
-    lock: threading.RLock | None = None
+    replay_lock: threading.RLock | None = None
     """A lock that the backend holds while it calls a `Replay`. Writes then take the same one."""
 
     # Optional: devices and execution
@@ -111,7 +111,7 @@ class Backend(Protocol[A]):
         """The only element as a Python number, with the wait and the errors of `to_host`."""
         return self.to_host(x).item()
 
-    def verify(self, x: A) -> None:
+    def raise_if_failed(self, x: A) -> None:
         """Raise the error of a bad lookup that `x` derives from, before another library gets it."""
         return
 
@@ -188,7 +188,7 @@ class Backend(Protocol[A]):
 
     @abstractmethod
     def to_host(self, x: A) -> NDArray[Any]:
-        """A NumPy copy. It raises what `verify` would."""
+        """A NumPy copy. It raises what `raise_if_failed` would."""
 
     @abstractmethod
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> A:

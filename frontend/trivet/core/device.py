@@ -28,7 +28,7 @@ class Device:
         self.name = name
         self.backend = backend
         # A write to a part replaces the whole value, which could undo another thread's write.
-        self.write_lock = backend.lock or fork_safe_lock()
+        self.write_lock = backend.replay_lock or fork_safe_lock()
         self.dtypes = tuple(dtype for dtype in dtypes.DTYPES if dtype in backend.dtypes)
         self.widest_float = dtypes.float64 if dtypes.float64 in self.dtypes else dtypes.float32
         self.default_int = dtypes.default_int(self.dtypes)

@@ -41,7 +41,7 @@ def mark_shared(base: Tensor) -> None:
     """From now on another library may read or write the base's memory at any time."""
     backend = base._kind.backend
     with base._kind.device.write_lock:
-        backend.verify(base._data)
+        backend.raise_if_failed(base._data)
         prepare_write(base)
         base._data = backend.pin(base._data)
         views_of(base).is_shared = True

@@ -58,7 +58,7 @@ class FusingBackend(Backend[Lazy]):
 
     def start(self, generator: Generator, take_turn: TakeTurn | None = None) -> None:
         self._recorder = Recorder(generator, not self.defers_index_errors, take_turn)
-        self.lock = self._recorder.lock
+        self.replay_lock = self._recorder.lock
         self._index_checker = IndexChecker(self._recorder, self.to_host)
         self._scatters = Scatters(self._recorder, self.argsort, self.defers_index_errors)
 
@@ -182,7 +182,7 @@ class FusingBackend(Backend[Lazy]):
         window = graph.sliced(x.node, box)
         is_whole = math.prod(window.shape) == math.prod(x.node.shape)
         if _is_shared(x):
-            self.verify(value)  # another library would never learn that it has failed
+            self.raise_if_failed(value)  # another library would never learn that it has failed
         elif is_whole and not graph.is_same_place(window, value.node):
             # Nothing of `x` is left, so the write can wait and fuse like any other work.
             new = value.node
@@ -232,10 +232,10 @@ class FusingBackend(Backend[Lazy]):
             self._check_now(indices, checks)
         if is_shared := _is_shared(x):  # another library would never learn of a failure
             for source in (*indices, updates):
-                self.verify(source)
+                self.raise_if_failed(source)
         x = self._scatters.run(x, indices, updates, reduce, checks)
         if is_shared:
-            self.verify(x)
+            self.raise_if_failed(x)
         return x
 
     def sum(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
