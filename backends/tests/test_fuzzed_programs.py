@@ -9,6 +9,18 @@ from trivet_conformance.fuzz import Fuzzer
 DEVICES = usable_devices()
 
 
+@pytest.fixture(autouse="triton:cpu" in DEVICES)
+def _known_index_records(monkeypatch, allocations):
+    """The fuzzer opens a second backend, without fusion, whose kernels store to its own record."""
+    from trivet_torch.index_record import IndexRecord
+
+    def opened(self, device, plain=IndexRecord.__init__):
+        plain(self, device)
+        allocations[id(self.words)] = self.words
+
+    monkeypatch.setattr(IndexRecord, "__init__", opened)
+
+
 def fuzz(device, seeds, kind="tensors"):
     fuzzer = Fuzzer(device)
     for seed in seeds:
