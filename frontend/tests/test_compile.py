@@ -1,11 +1,13 @@
 """What `compile` promises beyond the conformance specs: its cache, its errors and its costs."""
 
 import contextlib
+import contextvars
 import gc
 import math
 import sys
 import threading
 import tracemalloc
+import types
 import weakref
 
 import numpy as np
@@ -77,6 +79,54 @@ def test_floats_vary_inside_containers_and_each_call_writes_once():
         same, half = f(w, options)
         assert (same is options, type(half), half) == (True, float, rate / 2)
     assert (w.item(), len(traces)) == (-30, 2)
+
+
+def accumulates(x, state, rate):
+    state["total"] += rate
+    return x * state["total"]
+
+
+def stores(x, state, rate):
+    state["total"] = rate
+    return x * state["total"]
+
+
+def keeps_the_least(x, state, rate):
+    state["best"].rate = min(rate, state["best"].rate)
+    return x * rate
+
+
+def keeps_a_multiple(x, state, rate):
+    state["best"].rate = 2 * rate
+    return x * rate
+
+
+def looks_for_a_schedule(x, state, rate):
+    return x * getattr(rate, "value", rate)
+
+
+def sums(x, state, rate):
+    return x * sum([rate] * 10)
+
+
+@pytest.mark.parametrize(
+    "function", [accumulates, stores, keeps_the_least, keeps_a_multiple, looks_for_a_schedule, sums]
+)
+@pytest.mark.filterwarnings("ignore:compile")
+def test_a_first_float_that_changes_nothing_misleads_no_later_call(function):
+    def outcomes(f):
+        state = {"total": 0.0, "best": types.SimpleNamespace(rate=0.0)}
+        for rate in (0.0, 0.0, 0.1, 0.1, -0.3):
+            yield f(tv.ones(()), state, rate).item(), repr(state), type(state["best"].rate)
+
+    assert list(outcomes(tv.compile(function))) == list(outcomes(function))
+
+
+def test_a_token_from_the_traced_call_resets_its_variable():
+    variable = contextvars.ContextVar("variable", default=0)
+    with pytest.warns(RuntimeWarning, match="uncompiled"):
+        variable.reset(tv.compile(lambda: (variable.set(1), print(end=""))[0])())
+    assert variable.get() == 0
 
 
 def test_a_function_cannot_tell_that_its_floats_vary():

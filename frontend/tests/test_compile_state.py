@@ -19,6 +19,7 @@ import trivet as tv
 PRELUDE = """\
 import abc, array, collections, contextlib, contextvars, copy, dataclasses, enum, functools
 import itertools, logging, math, operator, os, random, threading, time, types, typing, weakref
+import pathlib, sys
 import numpy as np
 import trivet as tv
 class Plain: pass
@@ -154,6 +155,15 @@ READS = {
     ),
     "namespaces-compared": reading(
         "a, b = types.SimpleNamespace(n=1), types.SimpleNamespace(n=1)", "1 + (a == b)", "b.n = 2"
+    ),
+    "namespace-found": reading(
+        "a = types.SimpleNamespace(n=1); b = copy.copy(a)", "[a, b].count(b)", "b.n = 2"
+    ),
+    "registered-class": reading(
+        "class A(abc.ABC): pass", "1 + isinstance(Plain(), A)", "A.register(Plain)"
+    ),
+    "environment": reading(
+        "env = collections.UserDict()", "env.get('n', 2) * sys.float_info.radix", "env['n'] = 3"
     ),
     "replace": reading(
         "@dataclasses.dataclass(frozen=True)\nclass C: a: int; b: int\nc = C(1, 2)",
@@ -327,6 +337,13 @@ NOT_REPLAYED = {
     "class": doing("Plain.n = 0", "Plain.n += 1", "Plain.n"),
     "module": doing("m = types.ModuleType('m'); m.n = 0", "m.n += 1", "m.n"),
     "defaults": doing("def g(n=0): pass", "g.__defaults__ = (x,)", "g.__defaults__"),
+    "class-of-instance": doing(
+        "m = Plain()", "m.__class__ = type('C', (m.__class__,), {})", "len(type(m).__mro__)"
+    ),
+    "raw-memory": doing(
+        "t = np.ones(2); m = Plain(); m.__array_interface__ = t.__array_interface__",
+        "y = y + np.asarray(m)",
+    ),
     "frozen": doing("m = Plain(); m.w = 0", "object.__setattr__(m, 'w', x)", "m.w"),
     "setattr": doing("m = Plain(); m.w1 = 0", "setattr(m, f'w{1}', x)", "m.w1"),
     "new-attribute": doing("m = Plain()", "setattr(m, f'w{len(vars(m))}', 1)", "vars(m)"),
@@ -334,6 +351,9 @@ NOT_REPLAYED = {
     "new-key": doing("t = {}", "t[len(t)] = y", "t"),
     "pop": doing("t = list(range(20))", "y = y + t.pop()", "t"),
     "buffer": doing("t = np.zeros(2)", "t[0] += 1", "t.tolist()"),
+    "buffer-put-back": (
+        "t = np.zeros(2)\ndef f(x):\n t[0] += 1\n y = x * t[0]\n t[0] -= 1\n return y", "t[0] += 1"
+    ),
     "context-variable": doing(
         "v = contextvars.ContextVar('v', default=0)", "v.set(v.get() + 1)", "v.get()"
     ),
@@ -382,6 +402,19 @@ IGNORED = {
         m = Plain(); m.n, m.log, m.steps = 2, random.Random(), 0
         def f(x): return x * getattr(m, "n")
         def state(): m.steps += 1
+    """,
+    "count-with-the-name-of-a-method": """
+        class Optimiser:
+            def step(self, x): return x * len("w{}".format(1))
+        m = Plain(); m.optimiser, m.step = Optimiser(), 0
+        def f(x): return m.optimiser.step(x)
+        def state(): m.step += 1
+    """,
+    "path-in-a-copied-object": """
+        @dataclasses.dataclass
+        class Config: n: int; folder: object
+        config = Config(1, pathlib.Path("runs"))
+        def f(x): return x * dataclasses.replace(config, n=2).n
     """,
     "line-that-does-not-run": """
         verbose = False
@@ -463,7 +496,7 @@ def test_a_result_that_cannot_be_made_again_is_the_functions_own():
 
 
 def test_every_public_function_can_be_guarded():
-    effects = {"load", "save", "profile", "set_backend", "synchronize"}
+    effects = {"from_dlpack", "load", "save", "profile", "set_backend", "synchronize"}
     modules = tv, tv.nn, tv.linalg, tv.fft, tv.random
     named = [getattr(m, name) for m in modules for name in m.__all__ if name not in effects]
     methods = [each for each in vars(tv.Tensor).values() if callable(each)]

@@ -8,7 +8,7 @@ import numpy as np
 from trivet.core import dtypes
 from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetOverflowError, TrivetTypeError, TrivetValueError, show_number
-from trivet.core.tracing import Symbolic
+from trivet.core.tracing import Symbolic, derived
 
 Scalar = bool | int | float | complex
 
@@ -22,7 +22,7 @@ quiet = _silenced.copy
 def exact_scalar(operation: str, value: Scalar, dtype: DType) -> Scalar:
     """`value` as the Python number that an element of `dtype` would hold."""
     if type(value) is Symbolic:  # type: ignore[comparison-overlap]
-        return value.apply(exact_scalar, operation, value, dtype)
+        return derived(value, exact_scalar, operation, value, dtype)
     if dtype.is_complex:
         real, imag = (
             exact_scalar(operation, v, dtypes.part_of(dtype)) for v in (value.real, value.imag)

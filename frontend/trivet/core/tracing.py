@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def opaque(function: Callable[..., R], *args: Any, may_raise: bool = False) -> R
 def _forward(function: Callable[..., Any]) -> Any:
     def method(self: Symbolic, *others: Any) -> Any:
         if all(type(other) in (Symbolic, float, int, bool, complex) for other in others):
-            return self.apply(function, self, *others)
+            return derived(self, function, self, *others)
         return function(float(self), *others) if _is_host(others[0]) else NotImplemented
 
     return method
@@ -48,64 +48,85 @@ def _backward(function: Callable[[Any, Any], Any]) -> Any:
     return _forward(lambda self, other: function(other, self))
 
 
+def _added_to(self: Symbolic, other: Any) -> Any:
+    # From Python 3.12 on, `sum` adds true floats more accurately than `+` does.
+    if type(other) in (int, float) and other == 0 and active_tracer.get() is self._symbol.tracer:
+        self._symbol.tracer.numbers.may_be_summed = True
+    return _backward(operator.add)(self, other)
+
+
+class Symbol(NamedTuple):
+    tracer: Tracer
+    slot: int
+    value: Any
+
+
+def plain(item: Any) -> Any:
+    """The present value of a varying float, unseen by the trace. All else stays as it is."""
+    return item._symbol.value if type(item) is Symbolic else item
+
+
+def derived(
+    number: Symbolic, function: Callable[..., Any], *operands: Any, varies: bool = True
+) -> Any:
+    """`function(*operands)`, which is symbolic again if it `varies` and is inexact."""
+    result, tracer = function(*map(plain, operands)), number._symbol.tracer
+    if active_tracer.get() is not tracer:
+        return result
+    return tracer.numbers.derive(function, operands, result, varies)
+
+
+def _fixed(number: Symbolic) -> Any:
+    """The plain number, for which alone the trace then holds."""
+    return derived(number, operator.pos, number, varies=False)
+
+
 class Symbolic:
     """A Python float that may differ at each call of a compiled function.
 
     Arithmetic on it is repeated at each call. Anything else gives a plain answer, and the trace
     then serves only calls with the same answer. It passes `isinstance(x, float)`, but is no
-    subclass, since C code would read the value of one unseen.
+    subclass, since C code would read the value of one unseen. It has no name of its own that a
+    program might look for, as in `getattr(rate, "value", rate)`.
     """
 
-    __slots__ = ("slot", "tracer", "value")
+    __slots__ = ("_symbol",)
 
     def __init__(self, tracer: Tracer, slot: int, value: Any) -> None:
-        self.tracer = tracer
-        self.slot = slot
-        self.value = value
-
-    def apply(self, function: Callable[..., Any], *operands: Any, varies: bool = True) -> Any:
-        """`function(*operands)`, which is symbolic again if it `varies` and is inexact."""
-        result = function(*[o.value if type(o) is Symbolic else o for o in operands])
-        if active_tracer.get() is not self.tracer:
-            return result
-        return self.tracer.numbers.derive(function, operands, result, varies)
-
-    def fixed(self) -> Any:
-        """The plain number."""
-        return self.apply(operator.pos, self, varies=False)
+        self._symbol = Symbol(tracer, slot, value)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self.value)
+        return type(plain(self))
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self.value, name):
+        if name.startswith("_") or not hasattr(plain(self), name):
             raise AttributeError(f"'float' object has no attribute {name!r}")
         if name in ("real", "imag"):
-            return self.apply(operator.attrgetter(name), self)
-        return getattr(self.fixed(), name)
+            return derived(self, operator.attrgetter(name), self)
+        return getattr(_fixed(self), name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self.fixed(), dtype)
+        return np.array(_fixed(self), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        plain = [given.fixed() if type(given) is Symbolic else given for given in inputs]
-        return getattr(ufunc, method)(*plain, **options)
+        fixed = [_fixed(given) if type(given) is Symbolic else given for given in inputs]
+        return getattr(ufunc, method)(*fixed, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return float, (self.fixed(),)
+        return float, (_fixed(self),)
 
     def __hash__(self) -> int:
-        return hash(self.fixed())
+        return hash(_fixed(self))
 
     def __repr__(self) -> str:
-        return repr(self.fixed())
+        return repr(_fixed(self))
 
     def __format__(self, specification: str) -> str:
-        return format(self.fixed(), specification)
+        return format(_fixed(self), specification)
 
-    __float__ = fixed
-    __add__, __radd__ = _forward(operator.add), _backward(operator.add)
+    __float__ = _fixed
+    __add__, __radd__ = _forward(operator.add), _added_to
     __sub__, __rsub__ = _forward(operator.sub), _backward(operator.sub)
     __mul__, __rmul__ = _forward(operator.mul), _backward(operator.mul)
     __truediv__, __rtruediv__ = _forward(operator.truediv), _backward(operator.truediv)

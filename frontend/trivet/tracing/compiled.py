@@ -90,8 +90,8 @@ class _Cache(Constant):
     def generalise(self, function: Callable[..., Any], arguments: Arguments) -> _Hit | None:
         """If only the floats keep a trace from serving the call, let them vary."""
         for trace in () if self._calls_to_skip else self._traces:
-            if trace.may_generalise and not isinstance(trace.guard.check(*arguments), int):
-                if open_tapes and trace.is_tracked(trace.guard.check(*arguments)[0]):  # type: ignore[index]
+            if trace.may_generalise and not isinstance(found := trace.guard.check(*arguments), int):
+                if open_tapes and trace.is_tracked(found[0]):
                     return None
                 trace.may_generalise = False
                 if general := generalise(trace, function, arguments):
@@ -142,10 +142,12 @@ class _Cache(Constant):
             return trace.guard.explain(found)
         floats = zip(trace.guard.floats.values(), found[1], trace.traced_floats)
         path = next((path for path, now, then in floats if not is_same(now, then)), "?")
-        return (
-            f"argument `{path}` is a float that the function branches on or converts; "
-            "it can vary as a 0-d tensor"
+        use = (
+            "branches on or converts"
+            if trace.guard.floats_can_vary
+            else "could tell from a stand-in"
         )
+        return f"argument `{path}` is a float that the function {use}; it can vary as a 0-d tensor"
 
 
 def _where(refusal: Refusal) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from trivet.core.tracing import Symbolic
+from trivet.core.tracing import Symbolic, plain
 
 if TYPE_CHECKING:
     from trivet.tracing.tracer import Tracer
@@ -27,6 +27,8 @@ class Numbers:
         self._tracer = tracer
         self.arguments = [Symbolic(tracer, slot, value) for slot, value in enumerate(floats)]
         self._count = len(floats)
+        self.may_be_summed = False
+        """Whether they may have gone to the built-in `sum`, which treats stand-ins otherwise."""
         self.operations: list[_Operation] = []
         self._results: dict[tuple[object, str], Any] = {}
 
@@ -34,7 +36,7 @@ class Numbers:
         self, function: Callable[..., Any], operands: Sequence[Any], result: Any, varies: bool
     ) -> Any:
         """Log an operation, once however often it is repeated, and give what stands for it."""
-        places = [(o.slot, None) if self.owns(o) else (None, plain(o)) for o in operands]
+        places = [(o._symbol.slot, None) if self.owns(o) else (None, plain(o)) for o in operands]
         key = function, repr((places, varies))
         if key not in self._results:
             varies = varies and type(result) in (float, complex)
@@ -45,11 +47,7 @@ class Numbers:
         return self._results[key]
 
     def owns(self, item: object) -> bool:
-        return type(item) is Symbolic and item.tracer is self._tracer
-
-
-def plain(item: Any) -> Any:
-    return item.value if type(item) is Symbolic else item
+        return type(item) is Symbolic and item._symbol.tracer is self._tracer
 
 
 def compute(operations: Sequence[_Operation], floats: list[float]) -> list[Any] | None:

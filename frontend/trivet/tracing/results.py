@@ -52,7 +52,7 @@ class Results:
     def _spell(self, item: Any) -> str:
         cls, name = type(item), self._source.name
         if self._tracer.numbers.owns(item):
-            return f"numbers[{item.slot}]"
+            return f"numbers[{item._symbol.slot}]"
         if id(item) in self._names:
             return self._names[id(item)]
         if values.is_atom(item) or values.is_constant(cls) or issubclass(cls, type):

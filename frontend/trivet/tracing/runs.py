@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -99,8 +100,10 @@ def generalise(trace: Trace, function: Callable[..., Any], arguments: Arguments)
         results = Results(tracer, objects, result)
         bases = tracer.placed & set(map(id, objects))
         is_covered = bases <= {id(objects[at]) for at in trace.guard.placed}
-        # Another thread may have changed the state meanwhile.
-        if is_covered and not (tracer.refusal or isinstance(trace.guard.check(args, kwargs), int)):
+        # The function may have stored one stand-in over another, in the copy of a container.
+        after = trace.guard.check(args, kwargs)
+        is_unchanged = not isinstance(after, int) and all(map(operator.is_, after[1], found[1]))
+        if is_covered and is_unchanged and not (tracer.refusal or tracer.numbers.may_be_summed):
             return Trace(tracer, results, trace.guard, found, trace.handles_errors)
     return None
 

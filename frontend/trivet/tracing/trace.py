@@ -14,6 +14,7 @@ from trivet.core.errors import TrivetError
 from trivet.core.profiling import active_profiles
 from trivet.core.tape import is_tracked
 from trivet.core.tensor import Tensor, unwrap, wrap
+from trivet.core.tracing import plain
 from trivet.tracing import numbers, program
 from trivet.tracing.results import Results
 from trivet.tracing.state import values
@@ -28,7 +29,7 @@ class Trace:
         self.guard = guard
         self.handles_errors = handles_errors
         """Whether the function has an `except`, a `finally` or the like around its work."""
-        self.traced_floats = list(map(numbers.plain, found[1]))
+        self.traced_floats = list(map(plain, found[1]))
         self._floats_vary = bool(tracer.numbers.arguments)
         self.may_generalise = bool(found[1]) and guard.floats_can_vary and not self._floats_vary
         self.was_replayed = False

@@ -12,7 +12,6 @@ import operator
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from contextvars import copy_context
 from typing import Any, TypeVar
 
 from trivet.core import dispatch
@@ -25,9 +24,9 @@ from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.scopes import call_with
 from trivet.core.tape import is_tracked, value_of
 from trivet.core.tensor import Tensor, unwrap, wrap
-from trivet.core.tracing import Symbolic, active_tracer
+from trivet.core.tracing import Symbolic, active_tracer, plain
 from trivet.tracing.containers import builder, leaves
-from trivet.tracing.numbers import Numbers, plain
+from trivet.tracing.numbers import Numbers
 from trivet.tracing.program import Array, Assign, Call, Number, Operand, Step
 from trivet.tracing.state.watcher import Refusal, place_of
 
@@ -65,24 +64,25 @@ class Tracer:
         self._profile = Profile()
 
     def run(self, function: Callable[[], R]) -> R:
-        """Call it in a copy of the context, which unlike a `reset` is left even on Ctrl-C."""
-        context = copy_context()
-        context.run(active_tracer.set, self)
-        context.run(active_profiles.set, (*active_profiles.get(), self._profile))
         try:
-            return context.run(function)
+            try:
+                active_tracer.set(self)
+                active_profiles.set((*active_profiles.get(), self._profile))
+                return function()
+            finally:
+                self._detach()
         finally:
-            for variable, value in context.items():
-                is_own = variable is active_tracer or variable is active_profiles
-                if not is_own and variable.get(context) is not value:
-                    variable.set(value)
+            self._detach()  # again, in case of Ctrl-C
+
+    def _detach(self) -> None:
+        if active_tracer.get() is self:
+            active_profiles.set(tuple(p for p in active_profiles.get() if p is not self._profile))
+            active_tracer.set(None)
 
     def refuse(self, refusal: Refusal) -> None:
         """Give up, and let the rest of the run go on as if there were no tracer."""
         self.refusal = self.refusal or refusal
-        if active_tracer.get() is self:
-            active_tracer.set(None)
-            active_profiles.set(tuple(p for p in active_profiles.get() if p is not self._profile))
+        self._detach()
 
     def close(self) -> None:
         """Let go of the caller's tensors, which cycles would keep until the next collection."""
@@ -144,7 +144,7 @@ class Tracer:
             return self.operand(arg)
         if type(arg) is list:
             return list(map(self._in_step, arg))
-        return Number(arg.slot) if self.numbers.owns(arg) else plain(arg)
+        return Number(arg._symbol.slot) if self.numbers.owns(arg) else plain(arg)
 
     # What the core reports
 
@@ -195,7 +195,7 @@ class Tracer:
         varying = [leaf for leaf in given if type(leaf) is Tensor or self.numbers.owns(leaf)]
         operands = list(map(self._in_step, varying))
         run = _Opaque(function, args, varying)
-        arrays = [unwrap(leaf) if type(leaf) is Tensor else leaf.value for leaf in varying]
+        arrays = [unwrap(leaf) if type(leaf) is Tensor else plain(leaf) for leaf in varying]
         results = _unwatched(run.on_tensors, arrays)
         run.kept = [at for at, leaf in enumerate(leaves(results)) if type(leaf) is Tensor]
         tensors = [leaf for leaf in leaves(results) if type(leaf) is Tensor]

@@ -6,21 +6,19 @@ import collections
 import dataclasses
 import dis
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
 Handler = Literal["try", "with"]
 
-VALUE_OF_OBJECT = "__eq__"
-"""Stands among a line's attributes if it may compare or print an object as a whole."""
-
 _GLOBALS = {"LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL"}
 _ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD"}
 _ATTRIBUTES = _ATTRIBUTE_LOADS | {"STORE_ATTR", "DELETE_ATTR", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
 _CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 _FILLERS = {"EXTENDED_ARG", "PUSH_NULL", "PRECALL", "NOP", "NOT_TAKEN"}
-_TAKING_VALUES = ("COMPARE_OP", "CONTAINS_OP", "FORMAT_", "CONVERT_VALUE")
+_COMPARING = ("COMPARE_OP", "CONTAINS_OP", "FORMAT_", "CONVERT_VALUE")
 # A call whose result is dropped was made for its effect.
 _CHANGING = (
     "STORE_ATTR",
@@ -31,7 +29,7 @@ _CHANGING = (
     "DELETE_",
     "POP_TOP",
 )
-_CHANGING_METHODS = ("pop", "popitem", "popleft", "set", "setdefault")
+_CHANGING_METHODS = ("add", "append", "extend", "pop", "popitem", "popleft", "set", "setdefault")
 _TAKING_NAMES = {"getattr", "hasattr", "setattr", "delattr"}
 
 
@@ -48,14 +46,17 @@ class Global(NamedTuple):
 class Line:
     globals: list[Global] = dataclasses.field(default_factory=list)
     attributes: set[str] = dataclasses.field(default_factory=set)
+    values_taken: set[str] = dataclasses.field(default_factory=set)
+    """The attributes that are not merely called."""
     variables: set[str] = dataclasses.field(default_factory=set)
     """Those of enclosing functions."""
     imports: list[str] = dataclasses.field(default_factory=list)
     """Modules, with a leading dot for each level of a relative import."""
     inspected: list[tuple[str, str]] = dataclasses.field(default_factory=list)
-    """Each `type(x)` or `id(x)` of a local variable that is set before the line begins."""
+    """Each `type(x)`, `id(x)` or `hash(x)` of a local variable that the line does not set."""
     handlers: set[Handler] = dataclasses.field(default_factory=set)
     may_change_state: bool = False
+    compares_or_prints: bool = False
     defines_class: bool = False
 
 
@@ -78,21 +79,24 @@ def lines_of(code: CodeType) -> dict[int | None, Line]:
         line.handlers.update(handlers.get(step.offset, ()))
         line.may_change_state |= _may_change_state(step)
         line.defines_class |= opname == "LOAD_BUILD_CLASS"
+        if opname in _ATTRIBUTES and not _is_called(step):
+            line.values_taken.add(name)
         if chained:
             chained -= 1
         elif opname in _GLOBALS:
             line.globals.append(_global(line, name, steps[at + 1 :], stored))
             chained = len(line.globals[-1].attributes)
         elif opname in _ATTRIBUTES:
-            line.attributes.add(_attribute(name, steps[at + 1 :]))
+            if not (name == "format" and _is_plain_template(steps[at - 1], step)):
+                line.attributes.add(_attribute(line, name, steps[at + 1 :]))
         elif opname.endswith("_DEREF") and name in code.co_freevars:
             line.variables.add(name)
         elif opname == "IMPORT_NAME":
             line.imports.append("." * steps[at - 2].argval + name)
         elif opname == "MATCH_CLASS":
             line.attributes.add("__match_args__")
-        elif opname.startswith(_TAKING_VALUES):
-            line.attributes.add(VALUE_OF_OBJECT)
+        elif opname.startswith(_COMPARING) or step.argrepr == "%":
+            line.compares_or_prints = True
     return lines
 
 
@@ -111,6 +115,17 @@ def _may_change_state(step: dis.Instruction) -> bool:
     return is_changing_method or step.opname.startswith(_CHANGING)
 
 
+def _is_called(step: dis.Instruction) -> bool:
+    # From Python 3.12 on, a method's load is that of an attribute, which is shown with a NULL.
+    return step.opname == "LOAD_METHOD" or "NULL|self" in step.argrepr
+
+
+def _is_plain_template(previous: dis.Instruction, step: dis.Instruction) -> bool:
+    """Whether `format` is taken from a literal that names no attribute, as `"{0.rate}"` does."""
+    is_literal = previous.opname == "LOAD_CONST" and type(previous.argval) is str
+    return is_literal and not step.is_jump_target and not re.search(r"{[^:}]*\.", previous.argval)
+
+
 def _number(step: dis.Instruction) -> int | None:
     return step.positions.lineno if step.positions else None
 
@@ -125,13 +140,16 @@ def _global(
     loads = itertools.takewhile(
         lambda step: step.opname in _ATTRIBUTE_LOADS and not step.is_jump_target, following
     )
-    attributes = [_attribute(step.argval, following[at + 1 :]) for at, step in enumerate(loads)]
+    attributes = [
+        _attribute(line, step.argval, following[at + 1 :]) for at, step in enumerate(loads)
+    ]
     is_plain_call = False
     if name in _TAKING_NAMES and not attributes:
         arguments = _simple_arguments(following)
         if is_plain_call := len(arguments) > 1 and _is_text(arguments[1]):
             line.attributes.add(arguments[1][1])
-    elif name in ("type", "id") and not attributes:
+            line.values_taken.add(arguments[1][1])
+    elif name in ("type", "id", "hash") and not attributes:
         arguments = _simple_arguments(following)
         is_local = len(arguments) == 1 and arguments[0][0] == "local"
         if is_plain_call := is_local and (_number(following[0]), arguments[0][1]) not in stored:
@@ -139,11 +157,12 @@ def _global(
     return Global(name, tuple(attributes), is_plain_call)
 
 
-def _attribute(name: str, following: Sequence[dis.Instruction]) -> str:
+def _attribute(line: Line, name: str, following: Sequence[dis.Instruction]) -> str:
     """The attribute that is meant, which for `__setattr__(x, "name", value)` is `name`."""
     if name == "__setattr__":
         arguments = _simple_arguments(following)
         if len(arguments) > 1 and _is_text(arguments[-2]):
+            line.values_taken.add(arguments[-2][1])
             return str(arguments[-2][1])
     return name
 

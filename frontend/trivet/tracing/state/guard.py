@@ -61,7 +61,7 @@ def generate(
 class _Writer:
     def __init__(self, snapshot: Snapshot, roots: Sequence[Node], placed: Collection[int]) -> None:
         self._source = Source("guard", "args, kwargs", values.NAMESPACE)
-        self._sight = snapshot.sight
+        self._snapshot = snapshot
         self._placed = placed
         self._variables = dict(zip(roots, ("args", "kwargs")))
         self._floats: list[Node] = []
@@ -163,6 +163,7 @@ class _Writer:
         # Stand-ins go into a copy of a container, which the other way to it would not see.
         shared = [node.address for node, ways in self._ways.items() if ways > 1 and node.address]
         is_exposed = any(own[: len(way)] == way for way in shared for own in addresses)
-        can_vary = not (is_exposed or Sight.EXACT_TYPE in self._sight)
+        can_vary = not (is_exposed or Sight.EXACT_TYPE in self._snapshot.sight)
+        can_vary = can_vary and not self._snapshot.may_store([node.value for node in self._floats])
         placed = [at for at, node in enumerate(objects) if id(node.value) in self._placed]
         return Guard(self._source.function(), self._reasons, addresses, placed, can_vary)

@@ -33,22 +33,20 @@ _IMPURE = {
     "_contextvars": {"copy_context"},
     "contextlib": {"chdir", "redirect_stderr", "redirect_stdout"},
     "numpy": {
-        "fromfile", "fromregex", "genfromtxt", "get_printoptions", "geterr", "load", "loadtxt",
-        "memmap", "open_memmap", "save", "savetxt", "savez", "savez_compressed",
-        "set_printoptions", "seterr",
+        "datetime64", "fromfile", "fromregex", "genfromtxt", "get_printoptions", "geterr", "load",
+        "loadtxt", "may_share_memory", "memmap", "open_memmap", "save", "savetxt", "savez",
+        "savez_compressed", "set_printoptions", "seterr", "shares_memory",
     },
-    "trivet": {"load", "profile", "register_backend", "save", "set_backend", "synchronize"},
+    "trivet": {
+        "from_dlpack", "load", "profile", "register_backend", "save", "set_backend", "synchronize",
+    },
 }  # fmt: skip
 
 IMPURE_ATTRIBUTES = frozenset({
     "__closure__", "__globals__", "__subclasses__", "cache_clear", "cache_info", "f_back",
-    "f_globals", "f_locals", "tofile",
+    "f_globals", "f_locals", "dump", "tofile",
 })  # fmt: skip
-REFLECTING_ATTRIBUTES = frozenset({
-    "__delattr__", "__dict__", "__getattribute__", "__getstate__", "__match_args__", "__reduce__",
-    "__reduce_ex__", "__setattr__", "format", "format_map",
-})  # fmt: skip
-NUMPY_ATTRIBUTES = frozenset({"dtype", "ndim", "shape", "size"})
+NUMPY_ATTRIBUTES = frozenset({"dtype", "imag", "ndim", "real", "shape", "size"})
 """NumPy's functions look for these on any object."""
 
 
@@ -58,8 +56,19 @@ class Sight(enum.IntFlag):
     NAMES_ONLY = 0
     EVERY_ATTRIBUTE = enum.auto()
     EXACT_TYPE = enum.auto()
+    """Whether a number is a float or a stand-in for one."""
     PRINTED_VALUE = enum.auto()
+    """All that a `SimpleNamespace` holds, as when it is printed or compared."""
 
+
+SIGHT_OF_ATTRIBUTE = {
+    **dict.fromkeys([
+        "__delattr__", "__dict__", "__getattribute__", "__getstate__", "__match_args__",
+        "__reduce__", "__reduce_ex__", "__setattr__", "format", "format_map",
+    ], Sight.EVERY_ATTRIBUTE),
+    **dict.fromkeys(["__eq__", "__repr__", "count", "index", "remove"], Sight.PRINTED_VALUE),
+    **dict.fromkeys(["__array__", "__array_ufunc__"], Sight.EXACT_TYPE),
+}  # fmt: skip
 
 _SIGHTS = {
     "builtins": {

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import abc
 import enum
 import functools
+import inspect
+import sys
 import types
 from collections.abc import Callable, Iterable
 
@@ -80,15 +83,21 @@ def _by_name(names: Iterable[object]) -> dict[str, object]:
 
 
 def _open_dictionary(snapshot: Snapshot, node: Node, dictionary: str) -> list[Scope]:
-    present = _by_name(values.evaluator(dictionary)(node.value, None))
-    scope = _add_scope(snapshot, node, dictionary + "[{1}],", present)
+    present = dict(values.evaluator(dictionary)(node.value, None))
+    # A count named `step` has nothing to do with a call of some other object's `step`.
+    data = _by_name(name for name, value in present.items() if not callable(value))
+    taken = _add_scope(snapshot, node, dictionary + "[{1}],", data)
+    taken.in_use = snapshot.values_taken
+    scope = _add_scope(
+        snapshot, node, dictionary + "[{1}],", _by_name(present.keys() - data.keys())
+    )
     scope.present, scope.absent = frozenset(present), set()
     path = f"vars({node.path})"
     snapshot.look(node, dictionary + LACKS, scope.absent, path)
     # Which other names there are matters only to code that lists them.
     listing = Scope(lambda _: snapshot.look(node, dictionary, None, path), {path}, set())
     snapshot.scopes.append(listing)
-    return [scope, listing]
+    return [taken, scope, listing]
 
 
 def _when_started(snapshot: Snapshot, code: types.CodeType, action: Callable[[], object]) -> None:
@@ -109,12 +118,18 @@ def _open_class(snapshot: Snapshot, node: Node) -> None:
         return
     _class_of_instance(snapshot, type(cls))
     _add_scope(snapshot, node, _ATTRIBUTE, _by_name(_TITLES), Sight.NAMES_ONLY)
+    if isinstance(cls, abc.ABCMeta):
+        registry = Node(abc.get_cache_token, path, is_constant=True)
+        snapshot.look(registry, "{0}(),", None, f"{path}.register")
     bases = snapshot.look(node, "{0}.__bases__", None, f"{path}.__bases__")
     bases.nodes = [_class_of_instance(snapshot, base) for base in bases.parts]
     members = Node(vars(cls), path, is_constant=True)
     names = _by_name(snapshot.look(members, "{0}", None, f"vars({path})").parts)
     special = _by_name(name for name in names if name.startswith("__") and name.endswith("__"))
-    _add_scope(snapshot, members, "{0}[{1}],", _by_name(names.keys() - special.keys()))
+    # The standard library's own class attributes are constants, and lead to much that is opaque.
+    is_standard = str(cls.__module__).partition(".")[0] in sys.stdlib_module_names
+    whole_under = Sight.NAMES_ONLY if is_standard else Sight.EVERY_ATTRIBUTE
+    _add_scope(snapshot, members, "{0}[{1}],", _by_name(names.keys() - special.keys()), whole_under)
     scope = _add_scope(snapshot, members, "{0}[{1}],", special, Sight.NAMES_ONLY)
     # Python and libraries call methods by names that stand on no watched line.
     for name in names:
@@ -145,8 +160,8 @@ def _open_module(snapshot: Snapshot, node: Node) -> None:
         _add_scope(snapshot, node, _ATTRIBUTE, _by_name(dir(module)), Sight.NAMES_ONLY)
         return
     snapshot.attributes.update(vars(module).keys() & {"__getattr__"})
-    scope, _ = _open_dictionary(snapshot, node, "{0}.__dict__")
-    scope.unread -= _MODULE_METADATA
+    for scope in _open_dictionary(snapshot, node, "{0}.__dict__"):
+        scope.unread -= _MODULE_METADATA
 
 
 def _open_function(snapshot: Snapshot, node: Node) -> None:
@@ -174,14 +189,16 @@ def _open_function(snapshot: Snapshot, node: Node) -> None:
 def _open_instance(snapshot: Snapshot, node: Node) -> None:
     value, cls = node.value, type(node.value)
     base = values.native_base(cls)
-    if base not in values.PARTS or (base is np.ndarray and value.dtype.hasobject):
+    if base not in values.PARTS or _points_elsewhere(value):
         raise Unguardable(f"uses `{node.path}`, a {cls.__name__} that may change unseen")
     if base in values.BUFFERS:
         _open_buffer(snapshot, node)
     if base.__module__ == "operator":
         snapshot.sight |= libraries.sight_of(base.__module__, base.__name__)
     node.is_constant |= cls is object or isinstance(cls, enum.EnumType)
-    _class_of_instance(snapshot, cls)
+    if "n_fields" not in vars(cls):
+        _class_of_instance(snapshot, cls)
+        _add_scope(snapshot, node, "type({0}),", {"__class__": None}, Sight.NAMES_ONLY)
     names = [f"{node.path}.{name}" for name in value._fields] if is_named_tuple(value) else []
     for expression in values.PARTS[base]:
         read = snapshot.read(node, expression, None, node.path, names)
@@ -198,6 +215,13 @@ def _open_instance(snapshot: Snapshot, node: Node) -> None:
             scope.catch_up(is_whole=True)
         elif base is types.SimpleNamespace:
             scope.whole_under |= Sight.PRINTED_VALUE
+
+
+def _points_elsewhere(value: object) -> bool:
+    """Whether it holds addresses, of objects or of raw memory."""
+    if issubclass(type(value), np.ndarray):
+        return bool(value.dtype.hasobject)  # type: ignore[attr-defined]
+    return inspect.getattr_static(value, "__array_interface__", None) is not None
 
 
 def _open_buffer(snapshot: Snapshot, node: Node) -> None:

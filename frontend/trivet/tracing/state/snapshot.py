@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import collections
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
@@ -77,6 +78,8 @@ class Read:
 
     def is_first_use(self) -> bool:
         """Whether it has changed only by getting what it lacked, as a cache does."""
+        if self.owner.value is abc.get_cache_token:
+            return True
         if len(self.now()) > len(self.parts):
             return not isinstance(self.owner.value, list | collections.deque)
         is_unset = len(self.parts) == 1 and (self.parts[0] is None or self.parts[0] is MISSING)
@@ -90,7 +93,7 @@ class Scope:
     read: Callable[[Any], object]
     unread: set[Any]
     in_use: set[Any]
-    """The snapshot's `attributes`, `variables` or `started`, which decides when."""
+    """One of the snapshot's sets of names, or `started`, which decides when."""
     whole_under: Sight = Sight.EVERY_ATTRIBUTE
     present: frozenset[str] = frozenset()
     absent: set[str] | None = None
@@ -117,6 +120,8 @@ class Snapshot:
         self.scopes: list[Scope] = []
         self.attributes = set(libraries.NUMPY_ATTRIBUTES)
         """The names on the lines so far, which may be those of any object's attributes."""
+        self.values_taken = set(libraries.NUMPY_ATTRIBUTES)
+        """Those of them that are not merely called."""
         self.variables: set[str] = set()
         self.watched: dict[int, CodeType] = {}
         """The code that the call could start and that is not trusted, by its id."""
@@ -187,5 +192,21 @@ class Snapshot:
             read.nodes[at] = node = self.unnamed(part, read.path)
             node.is_constant = True
 
+    def may_store(self, floats: Sequence[float]) -> bool:
+        """Whether the call may have stored one of these, or a result of one, over an equal."""
+        ids = set(map(id, floats))
+        for read in self.reads if floats else ():
+            is_stored_to = read.address_of(0) is None and type(read.owner.value) is not tuple
+            for old, new in zip(read.parts, read.now()):
+                if any((id(x) in ids and is_stored_to) or new is not old for x in _floats_in(new)):
+                    return True
+        return False
+
     def changed(self) -> list[Read]:
         return [read for read in self.reads if not values.are_same(read.now(), read.parts)]
+
+
+def _floats_in(part: object) -> list[object]:
+    if type(part) is tuple:
+        return [number for item in part for number in _floats_in(item)]
+    return [part] if type(part) in (float, complex) else []

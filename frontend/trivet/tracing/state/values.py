@@ -45,7 +45,7 @@ _CONSTANTS = (
 _CONSTANT_CLASS_NAMES = frozenset({"_tuplegetter", "_lru_list_elem", "_abc_data"})
 
 _REFERENTS = ("gc.get_referents({0})",)
-_ARRAY = ("np.ndarray.tobytes({0}), {0}.shape, {0}.strides, {0}.dtype",)
+_ARRAY = ("np.ndarray.tobytes({0}), {0}.shape, {0}.strides, {0}.dtype, {0}.flags.writeable",)
 DICT_KEYS = "dict.keys({0})"
 DICT_VALUES = "dict.values({0})"
 _ORDERED_KEYS = "collections.OrderedDict.keys({0})"
@@ -93,6 +93,8 @@ IMMUTABLE = (float, tuple, frozenset, slice, types.MethodType, types.BuiltinMeth
 
 def native_base(cls: type) -> type:
     """The class that decides what an instance holds besides its attributes."""
+    if "n_fields" in vars(cls):  # a named tuple in compiled code, such as `sys.float_info`
+        return tuple
     bases = (base for base in cls.__mro__ if base.__module__ != "typing")
     return next(base for base in bases if base in PARTS or is_native(base))
 

@@ -12,6 +12,8 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from trivet.core.tensor import Tensor
 from trivet.tracing.state import bytecode, libraries, values
 from trivet.tracing.state.libraries import Sight
@@ -30,6 +32,7 @@ class Walk:
         self._lookups: dict[tuple[int, str], Read] = {}
         self._in_use: tuple[object, ...] = ()
         self._scopes_caught_up = 0
+        self._computes_with_numpy = False
 
     def begin(
         self,
@@ -64,6 +67,9 @@ class Walk:
         for chain in line.globals:
             self._follow_global(chain, frame)
         self._snapshot.attributes |= line.attributes
+        self._snapshot.values_taken |= line.values_taken
+        if line.compares_or_prints:
+            self._snapshot.sight |= Sight.PRINTED_VALUE
         self._snapshot.variables |= line.variables
         self._settle()
 
@@ -109,14 +115,22 @@ class Walk:
                 open_object(snapshot, node := snapshot.unopened.popleft())
                 if type(node.value) is Tensor:
                     self._on_tensor(node.value)
+                elif type(node.value) in (np.ndarray, np.ufunc) and not self._computes_with_numpy:
+                    self._computes_with_numpy = True
+                    errors = Node(np.geterr, "np.errstate", is_constant=True)
+                    snapshot.look(errors, "{0}().values()", None, errors.path)
             if impure := snapshot.attributes & libraries.IMPURE_ATTRIBUTES:
                 raise Unguardable(f"uses `{min(impure)}`")
-            if snapshot.attributes & libraries.REFLECTING_ATTRIBUTES:
-                snapshot.sight |= Sight.EVERY_ATTRIBUTE
-            if bytecode.VALUE_OF_OBJECT in snapshot.attributes:
-                snapshot.sight |= Sight.PRINTED_VALUE
-            names = snapshot.attributes, snapshot.variables, snapshot.started
-            if (in_use := (snapshot.sight, *map(len, names))) != self._in_use:
+            for name in snapshot.attributes.intersection(libraries.SIGHT_OF_ATTRIBUTE):
+                snapshot.sight |= libraries.SIGHT_OF_ATTRIBUTE[name]
+            names: list[set[Any]]
+            names = [
+                snapshot.attributes,
+                snapshot.values_taken,
+                snapshot.variables,
+                snapshot.started,
+            ]
+            if (in_use := (snapshot.sight, *[len(each) for each in names])) != self._in_use:
                 self._in_use, self._scopes_caught_up = in_use, 0
             if not (due := snapshot.scopes[self._scopes_caught_up :]):
                 return

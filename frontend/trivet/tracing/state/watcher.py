@@ -15,6 +15,7 @@ from trivet.core.tracing import active_tracer
 from trivet.tracing.state.bytecode import Handler, Line, lines_of
 from trivet.tracing.state.libraries import Sight, is_pure, is_trusted
 from trivet.tracing.state.snapshot import Place, Read, Snapshot, Unguardable
+from trivet.tracing.state.values import BUFFERS
 from trivet.tracing.state.walk import NotYetImported, Walk
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Watcher:
         self._handlers: set[Handler] = set()
         self._has_own_manager = False
         self._is_in_library = False
+        self._suspects: list[tuple[Place, Line]] = []
         self._blamed: dict[Read, Place] = {}
         # A debugger or a coverage tool still gets its events.
         self._outer: Any = sys.gettrace()
@@ -83,11 +85,16 @@ class Watcher:
 
     def change(self) -> Refusal | None:
         """What the call has changed, once it is over."""
-        if not (changed := self.snapshot.changed()):
+        # Even a write that is undone could show through another buffer on the same memory.
+        written = [read for read in self._blamed if issubclass(type(read.owner.value), BUFFERS)]
+        if not (changed := self.snapshot.changed() or written):
             return None
         lasting = [read for read in changed if not read.is_first_use()]
         read = (lasting or changed)[0]
-        place = self._blamed.get(read, read.place)
+        # A line is checked only the first time that it runs, so it may have got away.
+        name = read.path.rpartition(".")[2]
+        suspects = [place for place, line in self._suspects if name in line.attributes]
+        place = self._blamed.get(read) or (suspects[-1] if suspects else read.place)
         return Refusal(f"changes `{read.path}`", place, is_first_use=not lasting)
 
     def attempt(self, action: Callable[..., R], *args: Any) -> R | None:
@@ -119,6 +126,8 @@ class Watcher:
             self._lines[id(code)] = lines_of(code)
             self._has_own_manager |= _may_manage_context(code, self._lines[id(code)])
             self.attempt(self.walk.start, code)
+            if "KeyboardInterrupt" in code.co_names:
+                self._tracer.refuse(Refusal("may catch KeyboardInterrupt", place_of(frame)))
         return self._frame_watcher(frame, outer)
 
     def _check_library_call(self, frame: FrameType) -> None:
@@ -157,8 +166,10 @@ class Watcher:
         for function, name in line.inspected:
             if type(value := frame.f_locals.get(name)) is float:
                 snapshot.sight |= Sight.EXACT_TYPE
-            elif function == "id" and (node := snapshot.nodes.get(id(value))):
-                node.is_constant = True
+            elif function != "type" and (node := snapshot.nodes.get(id(value))):
+                node.is_constant |= function == "id" or type(value).__hash__ is object.__hash__
+            elif function == "id":
+                self._tracer.refuse(Refusal("takes the `id` of a new object", place_of(frame)))
         key = id(frame.f_code), frame.f_lineno, id(frame.f_globals)
         if key in self._followed:
             return None
@@ -166,7 +177,10 @@ class Watcher:
         snapshot.place = place = place_of(frame)
         self._is_in_library = _is_installed(frame)
         self.attempt(self.walk.follow, line, frame)
-        return place if line.may_change_state else None
+        if not (place and line.may_change_state):
+            return None
+        self._suspects.append((place, line))
+        return place
 
     def _blame(self, place: Place) -> None:
         for read in self.snapshot.changed():
@@ -180,12 +194,10 @@ class Watcher:
 
     def _note_exception(self, frame: FrameType, line: Line, error: BaseException) -> None:
         """If the call still returns, the exception was caught. Other values may not raise it."""
-        ends_iteration = isinstance(error, StopIteration | GeneratorExit)
-        if not ends_iteration and (line.handlers or isinstance(error, TrivetError)):
-            # Libraries fill their caches on a `KeyError`.
-            is_first_use = _is_installed(frame) and not isinstance(error, TrivetError)
-            cause = f"catches {type(error).__name__}"
-            self._tracer.refuse(Refusal(cause, place_of(frame), is_first_use))
+        # What a library catches of its own, as `os.getenv` does, follows from guarded state.
+        is_routine = isinstance(error, StopIteration | GeneratorExit) or _is_installed(frame)
+        if isinstance(error, TrivetError) or (line.handlers and not is_routine):
+            self._tracer.refuse(Refusal(f"catches {type(error).__name__}", place_of(frame)))
 
 
 def _may_manage_context(code: CodeType, lines: dict[int | None, Line]) -> bool:
