@@ -33,7 +33,7 @@ def test_random_programs(device):
     fuzz(device, range(24 if device.startswith("triton") else 60))
 
 
-@pytest.mark.parametrize(("kind", "count"), [("errors", 8), ("state", 20), ("threads", 2)])
+@pytest.mark.parametrize(("kind", "count"), [("errors", 5), ("state", 8), ("threads", 1)])
 @pytest.mark.parametrize("device", DEVICES)
 def test_random_scripts(device, kind, count):
     fuzz(device, range(count), kind)

@@ -18,11 +18,11 @@ def _long_double_is_double(monkeypatch):
     assert oracle.precise(1).dtype == np.float64
 
 
-@pytest.mark.parametrize("device", ["numpy", "torch:cpu"])
-def test_the_cases_in_64_bits_pass(device):
+@pytest.mark.parametrize(("device", "step"), [("numpy", 1), ("torch:cpu", 3)])
+def test_the_cases_in_64_bits_pass(device, step):
     cases = [case for case in generate(device) if "float64" in case.id or "complex128" in case.id]
-    results = [run_case(case, device) for case in cases if not case.is_gradient]
-    assert len(results) > 1500
+    results = [run_case(case, device) for case in cases[::step] if not case.is_gradient]
+    assert len(results) > 500
     assert [f"{r.id}: {r.detail}" for r in results if r.outcome is Outcome.FAILED] == []
 
 

@@ -162,13 +162,18 @@ class ErrorWriter(Writer):
 
     def function(self) -> Lines:
         self.in_function = True
-        body = self.some({self.work: 2, self.attempt: 3, self.lookup: 1, self.bad_write: 0.3}, 1, 4)
+        kinds = {self.work: 2, self.attempt: 3, self.lookup: 1.5, self.bad_write: 0.3}
+        body = self.some({**kinds, self.change_indices: 0.7}, 1, 4)
         self.in_function = False
         return ["@xp.compile", *block("def step(v0, at)", ["y = v0 + 1", *body, "return y"])]
 
     def calls(self) -> Lines:
         """Good indices come first, so that a bad one meets a replay."""
-        runs = [["good"] * self.pick(0, 3, 3), self.pick(["bad"], ["at"], ["bad", "bad"]), ["good"]]
+        runs = [
+            [self.pick("good", "good", "at")] * self.pick(0, 3, 3),
+            self.pick(["bad"], ["at"], ["bad", "bad"]),
+            ["good"],
+        ]
         call = [
             *block("try", [f"read(step({self.name()}, places))"]),
             *block(f"except {_CAUGHT}", ["read('caught')"]),
