@@ -81,6 +81,14 @@ def test_floats_vary_inside_containers_and_each_call_writes_once():
     assert (w.item(), len(traces)) == (-30, 2)
 
 
+def test_a_float_varies_beside_one_that_the_function_also_finds_elsewhere():
+    options = {"decay": 0.5}
+    f, runs = counted(lambda x, rate, decay: x * rate * decay * options["decay"])
+    results = [f(tv.ones(()), rate, options["decay"]).item() for rate in (4.0, 8.0, 12.0, 16.0)]
+    assert (results, len(runs)) == ([1, 2, 3, 4], 2)
+    assert f(tv.ones(()), 4.0, 2.0).item() == 4
+
+
 def accumulates(x, state, rate):
     state["total"] += rate
     return x * state["total"]

@@ -140,14 +140,14 @@ class _Cache(Constant):
         found = trace.guard.check(*arguments)
         if isinstance(found, int):
             return trace.guard.explain(found)
-        floats = zip(trace.guard.floats.values(), found[1], trace.traced_floats)
-        path = next((path for path, now, then in floats if not is_same(now, then)), "?")
+        floats = zip(trace.guard.floats, found[1], trace.traced_floats)
+        changed = [address for address, now, then in floats if not is_same(now, then)]
+        paths = ", ".join(f"`{trace.guard.floats[address]}`" for address in changed)
+        is_variable = trace.guard.variable.issuperset(changed)
         use = (
-            "branches on or converts"
-            if trace.guard.floats_can_vary
-            else "could tell from a stand-in"
+            "branches on or converts" if is_variable else "stores, inspects or also finds elsewhere"
         )
-        return f"argument `{path}` is a float that the function {use}; it can vary as a 0-d tensor"
+        return f"argument {paths} is a float that the function {use}; it can vary as a 0-d tensor"
 
 
 def _where(refusal: Refusal) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -45,6 +46,10 @@ class Numbers:
             self._results[key] = Symbolic(self._tracer, self._count, result) if varies else result
             self._count += varies
         return self._results[key]
+
+    def fix(self, number: Symbolic) -> Any:
+        """The plain number, for which alone the trace then holds."""
+        return self.derive(operator.pos, [number], plain(number), varies=False)
 
     def owns(self, item: object) -> bool:
         return type(item) is Symbolic and item._symbol.tracer is self._tracer

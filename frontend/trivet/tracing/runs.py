@@ -13,7 +13,7 @@ from trivet.backend.selection import get_backend
 from trivet.core import aliasing
 from trivet.core.device import chosen_float
 from trivet.core.tensor import Tensor
-from trivet.tracing.containers import substituted
+from trivet.tracing.containers import Address, substituted
 from trivet.tracing.results import Results
 from trivet.tracing.state import guard
 from trivet.tracing.state.snapshot import Node, Unguardable
@@ -76,7 +76,9 @@ def generalise(trace: Trace, function: Callable[..., Any], arguments: Arguments)
     known to change nothing, no stand-in can escape, and its writes can be undone.
     """
     tracer = Tracer(trace.traced_floats)
-    symbols = dict(zip(trace.guard.floats, tracer.numbers.arguments))
+    symbols: dict[Address, Any] = dict(zip(trace.guard.floats, tracer.numbers.arguments))
+    for address in symbols.keys() - trace.guard.variable:
+        symbols[address] = tracer.numbers.fix(symbols[address])
     args, kwargs = substituted(arguments, symbols)
     if isinstance(found := trace.guard.check(args, kwargs), int):
         return None

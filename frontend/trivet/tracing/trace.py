@@ -31,7 +31,7 @@ class Trace:
         """Whether the function has an `except`, a `finally` or the like around its work."""
         self.traced_floats = list(map(plain, found[1]))
         self._floats_vary = bool(tracer.numbers.arguments)
-        self.may_generalise = bool(found[1]) and guard.floats_can_vary and not self._floats_vary
+        self.may_generalise = bool(guard.variable) and not self._floats_vary
         self.was_replayed = False
         self._build = results.build
         self._arithmetic = tracer.numbers.operations

@@ -33,10 +33,10 @@ class Guard(NamedTuple):
     reasons: Sequence[str]
     floats: dict[Address, str]
     """The path of each float among the arguments."""
+    variable: set[Address]
+    """Those for which the function may be given stand-ins."""
     placed: list[int]
     """The positions, among the objects, of the bases whose views must lie where they did."""
-    floats_can_vary: bool
-    """Whether the function could not tell stand-ins for them from the floats."""
 
     def explain(self, miss: int) -> str:
         return self.reasons[miss - _FIRST_LINE]
@@ -159,11 +159,28 @@ class _Writer:
             "except (LookupError, ValueError, AttributeError, RuntimeError) as error:",
             " return error.__traceback__.tb_lineno",
         ]
-        addresses = {node.address: node.path for node in self._floats if node.address}
-        # Stand-ins go into a copy of a container, which the other way to it would not see.
-        shared = [node.address for node, ways in self._ways.items() if ways > 1 and node.address]
-        is_exposed = any(own[: len(way)] == way for way in shared for own in addresses)
-        can_vary = not (is_exposed or Sight.EXACT_TYPE in self._snapshot.sight)
-        can_vary = can_vary and not self._snapshot.may_store([node.value for node in self._floats])
+        paths = {node.address: node.path for node in self._floats if node.address}
         placed = [at for at, node in enumerate(objects) if id(node.value) in self._placed]
-        return Guard(self._source.function(), self._reasons, addresses, placed, can_vary)
+        return Guard(self._source.function(), self._reasons, paths, self._variable(), placed)
+
+    def _variable(self) -> set[Address]:
+        """The floats whose stand-ins the function could neither notice nor leave behind."""
+        held: set[int] = set()
+        for read in self._snapshot.reads if self._floats else ():
+            for old, new in zip(read.parts, read.now()):
+                if new is not old and _floats_in(new):
+                    return set()  # it stored a float over an equal one
+                if read.owner.address is None:
+                    held.update(map(id, _floats_in(new)))  # it may have stored one over itself
+        if Sight.EXACT_TYPE in self._snapshot.sight:
+            return set()
+        # A stand-in goes into a copy of its container, which another way to that would not see.
+        shared = [node.address for node, ways in self._ways.items() if ways > 1 and node.address]
+        addresses = [n.address for n in self._floats if n.address and id(n.value) not in held]
+        return {own for own in addresses if not any(own[: len(way)] == way for way in shared)}
+
+
+def _floats_in(part: object) -> list[object]:
+    if type(part) is tuple:
+        return [number for item in part for number in _floats_in(item)]
+    return [part] if type(part) in (float, complex) else []

@@ -192,21 +192,5 @@ class Snapshot:
             read.nodes[at] = node = self.unnamed(part, read.path)
             node.is_constant = True
 
-    def may_store(self, floats: Sequence[float]) -> bool:
-        """Whether the call may have stored one of these, or a result of one, over an equal."""
-        ids = set(map(id, floats))
-        for read in self.reads if floats else ():
-            is_stored_to = read.address_of(0) is None and type(read.owner.value) is not tuple
-            for old, new in zip(read.parts, read.now()):
-                if any((id(x) in ids and is_stored_to) or new is not old for x in _floats_in(new)):
-                    return True
-        return False
-
     def changed(self) -> list[Read]:
         return [read for read in self.reads if not values.are_same(read.now(), read.parts)]
-
-
-def _floats_in(part: object) -> list[object]:
-    if type(part) is tuple:
-        return [number for item in part for number in _floats_in(item)]
-    return [part] if type(part) in (float, complex) else []

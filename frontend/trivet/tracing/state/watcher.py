@@ -167,7 +167,8 @@ class Watcher:
             if type(value := frame.f_locals.get(name)) is float:
                 snapshot.sight |= Sight.EXACT_TYPE
             elif function != "type" and (node := snapshot.nodes.get(id(value))):
-                node.is_constant |= function == "id" or type(value).__hash__ is object.__hash__
+                hashing: Any = type(value).__hash__
+                node.is_constant |= function == "id" or hashing is object.__hash__
             elif function == "id":
                 self._tracer.refuse(Refusal("takes the `id` of a new object", place_of(frame)))
         key = id(frame.f_code), frame.f_lineno, id(frame.f_globals)
