@@ -78,6 +78,12 @@ def test_a_name_without_a_number_means_the_current_gpu(gpus, name):
         assert tv.zeros(1, device="many:cuda:0").device is x.device
 
 
+def test_a_compiled_function_follows_the_current_gpu(gpus):
+    f = tv.compile(lambda: tv.zeros(1, device="many:cuda"))
+    for gpus.current in (0, 0, 0, 2, 2, 0):
+        assert str(f().device) == f"many:cuda:{gpus.current}"
+
+
 def test_each_thread_has_its_own_current_gpu(gpus):
     gpus.current, seen = 1, []
     other = threading.Thread(target=lambda: seen.append(tv.zeros(1, device="many").device))
