@@ -79,14 +79,14 @@ class Modelled:
     def __setitem__(self, key: Any, value: Any) -> None:
         storage, sources = self.storage, list(_tensors((key, value)))
         if any(index.storage.is_failed for index in _tensors(key)):
-            storage.is_failed = True
+            storage.take_on(sources)
             return
         try:
             self.array[_arrays(key)] = _arrays(value)
         except IndexError:
             if not self.model.defers(key):
                 raise
-            storage.bad_writes.add(_BadWrite())
+            storage.bad_writes.update([_BadWrite()], *[s.storage.bad_writes for s in sources])
             return
         is_marked = storage.is_failed or storage.unreported()
         is_fresh = not any(source.storage is storage for source in sources)
@@ -162,7 +162,8 @@ class Model:
             if not self.defers(key):
                 raise
         in_range = _arrays(key, lambda index: np.zeros(index.shape, int))
-        result = self._derived(function(x.array, in_range, *_arrays(rest), **options), (x, *rest))
+        array = function(x.array, in_range, *_arrays(rest), **options)
+        result = self._derived(array, (x, key, *rest))
         result.storage.is_failed = True
         return result
 
