@@ -1,6 +1,7 @@
 """Who may use a file after `save` has replaced it."""
 
 import errno
+import functools
 import os
 import stat
 import struct
@@ -12,6 +13,7 @@ import trivet as tv
 pytestmark = pytest.mark.skipif(not hasattr(os, "setxattr"), reason="needs Linux's attributes")
 
 ACCESS, DEFAULT = "system.posix_acl_access", "system.posix_acl_default"
+NFS = "system.nfs4_acl"
 TAGS = {"owner": 1, "user": 2, "own group": 4, "group": 8, "mask": 16, "others": 32}
 STRANGER, STRANGERS, COLLEAGUE = 4001, 4002, 4003
 # The mode of a file with this list shows the mask, 6, where the group's bits would be.
@@ -51,8 +53,8 @@ def foreign(path):
     return path
 
 
-def refuse(*_):
-    raise OSError(errno.EPERM, os.strerror(errno.EPERM))
+def refuse(*_, code=errno.EPERM):
+    raise OSError(code, os.strerror(code))
 
 
 def assert_kept_by_a_save(path):
@@ -84,9 +86,56 @@ def test_a_folder_s_default_list_reaches_only_new_files(path):
 def test_a_list_that_cannot_be_copied_fails_the_save(path, monkeypatch):
     set_attribute(path, ACCESS, acl(*ONE_COLLEAGUE))
     monkeypatch.setattr(os, "setxattr", refuse)
-    with pytest.raises(PermissionError, match="save: "):
+    with pytest.raises(PermissionError, match=r"save: .*access control list cannot be kept"):
         tv.save(path, tv.ones(1))
     assert (tv.load(path).tolist(), list(path.parent.iterdir())) == ([0], [path])
+
+
+@pytest.mark.parametrize("code", [errno.EPERM, errno.ENOTSUP, errno.EINVAL, errno.EEXIST])
+def test_another_attribute_that_cannot_be_copied_does_not(path, monkeypatch, code):
+    set_attribute(path, "user.layout", b"1")
+    monkeypatch.setattr(os, "setxattr", functools.partial(refuse, code=code))
+    tv.save(path, tv.ones(1))
+    assert tv.load(path).tolist() == [1]
+
+
+def test_the_old_file_may_be_deleted_during_a_save(path, monkeypatch):
+    set_attribute(path, ACCESS, acl(*ONE_COLLEAGUE))
+    monkeypatch.setattr(os, "fsync", lambda _: path.unlink())
+    assert_kept_by_a_save(path)
+
+
+@pytest.fixture
+def nfs(monkeypatch):
+    """The lists that have been set on NFS, by inode. Other files show one made from their mode."""
+    lists = {}
+
+    def getxattr(path, _):
+        status = os.stat(path)
+        return lists.get(status.st_ino, b"%o" % status.st_mode)
+
+    def setxattr(path, _, value):
+        lists[os.stat(path).st_ino] = value
+
+    monkeypatch.setattr(os, "listxattr", lambda _: [NFS])
+    monkeypatch.setattr(os, "getxattr", getxattr)
+    monkeypatch.setattr(os, "setxattr", setxattr)
+    return lists
+
+
+def test_a_list_on_nfs_is_set_only_if_the_mode_does_not_say_it_all(path, nfs):
+    assert_kept_by_a_save(path)
+    assert not nfs
+    os.setxattr(path, NFS, b"the group may write")
+    assert_kept_by_a_save(path)
+
+
+def test_a_list_on_nfs_does_not_pass_to_another_group(foreign, nfs, monkeypatch):
+    os.setxattr(foreign, NFS, b"the group may write")
+    monkeypatch.setattr(os, "chown", refuse)
+    with pytest.raises(PermissionError, match="another group"):
+        tv.save(foreign, tv.ones(1))
+    assert tv.load(foreign).tolist() == [0]
 
 
 @pytest.mark.parametrize(("old", "new"), [(0o660, 0o600), (0o664, 0o644), (0o6606, 0o600)])

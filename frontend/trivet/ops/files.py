@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from trivet.core.errors import TrivetError, TrivetTypeError, TrivetValueError
 from trivet.ops.arguments import describe
-from trivet.ops.permissions import copy_permissions
+from trivet.ops.permissions import Permissions, give_permissions, read_attributes
 
 FilePath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -79,16 +79,16 @@ def replacing(path: str) -> Iterator[str]:
         with open(draft, "r+b") as written:
             os.fsync(written.fileno())
         if old:
-            copy_permissions(target, old, draft)
+            give_permissions(draft, old)
         else:
             os.chmod(draft, stat.S_IMODE(fresh.st_mode))
         os.replace(draft, target)
 
 
-def _replaceable(path: str) -> os.stat_result | None:
-    """The status of the file, if there is one. A rename would destroy what this refuses."""
+def _replaceable(path: str) -> Permissions | None:
+    """The permissions of the file, if there is one. A rename would destroy what this refuses."""
     try:
-        status = os.stat(path)
+        status, attributes = os.stat(path), read_attributes(path)
     except FileNotFoundError:
         return None
     if stat.S_ISDIR(status.st_mode):
@@ -97,4 +97,4 @@ def _replaceable(path: str) -> os.stat_result | None:
         raise OSError(errno.EINVAL, "Not a regular file")
     if not os.access(path, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-    return status
+    return Permissions(status, attributes)

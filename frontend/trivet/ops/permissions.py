@@ -9,43 +9,72 @@ import operator
 import os
 import stat
 import struct
+from collections.abc import Iterator
+from typing import NamedTuple
 
-# Linux keeps a list as a version number, then a tag, permission bits and an ID for each entry.
 _ACL, _NFS_ACL = "system.posix_acl_access", "system.nfs4_acl"
+_LISTS = {_ACL, _NFS_ACL}
+# Linux keeps a list as a version number, then a tag, permission bits and an ID for each entry.
 _ACL_VERSION, _ENTRY = struct.pack("<I", 2), struct.Struct("<HHI")
 _OWNER, _USER, _OWN_GROUP, _GROUP, _MASK, _OTHERS = 1, 2, 4, 8, 16, 32
 _NO_ID = 0xFFFFFFFF
 # These vouch for the old contents, and a write would end them too.
-_OF_THE_CONTENTS = ("security.capability", "security.evm", "security.ima")
+_OF_THE_CONTENTS = {"security.capability", "security.evm", "security.ima"}
 
 
-def copy_permissions(source: str, old: os.stat_result, draft: str) -> None:
-    """`old` is the status of `source`. If its owner or group cannot be kept, nobody gains by it."""
-    names = _attribute_names(source)
-    for name in names - {_ACL, _NFS_ACL, *_OF_THE_CONTENTS}:
-        with contextlib.suppress(PermissionError):  # some are for the administrator alone
-            os.setxattr(draft, name, os.getxattr(source, name))
-    if _ACL in _attribute_names(draft):  # from the folder's default list
+class Permissions(NamedTuple):
+    status: os.stat_result
+    attributes: dict[str, bytes]
+
+
+def read_attributes(path: str) -> dict[str, bytes]:
+    """A file's access control list, and those of its other attributes that this user may read."""
+    attributes = {}
+    if hasattr(os, "listxattr"):
+        with _unless_absent():
+            for name in set(os.listxattr(path)) - _OF_THE_CONTENTS:
+                with _unless_absent() if name in _LISTS else contextlib.suppress(OSError):
+                    attributes[name] = os.getxattr(path, name)
+    return attributes
+
+
+@contextlib.contextmanager
+def _unless_absent() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOTSUP, errno.ENODATA):
+            raise
+
+
+def give_permissions(draft: str, old: Permissions) -> None:
+    """If the old owner or group cannot be kept, nobody gains by it."""
+    for name in old.attributes.keys() - _LISTS:
+        with contextlib.suppress(OSError):  # some are the administrator's or the file system's
+            os.setxattr(draft, name, old.attributes[name])
+    if _ACL in read_attributes(draft):  # from the folder's default list
         os.removexattr(draft, _ACL)
     if hasattr(os, "chown"):
-        for owner in ((-1, old.st_gid), (old.st_uid, -1)):
+        for owner in ((-1, old.status.st_gid), (old.status.st_uid, -1)):
             with contextlib.suppress(OSError):  # only as far as this user may
                 os.chown(draft, *owner)
     new = os.stat(draft)
-    os.chmod(draft, _mode(old, new))
-    if _ACL in names:
-        os.setxattr(draft, _ACL, _acl(os.getxattr(source, _ACL), old, new))
-    if _NFS_ACL in names:
-        os.setxattr(draft, _NFS_ACL, os.getxattr(source, _NFS_ACL))
-
-
-def _attribute_names(path: str) -> set[str]:
+    os.chmod(draft, _mode(old.status, new))
     try:
-        return set(os.listxattr(path)) if hasattr(os, "listxattr") else set()
+        _give_list(draft, old, new)
     except OSError as error:
-        if error.errno != errno.ENOTSUP:
-            raise
-        return set()
+        reason = f"its access control list cannot be kept: {error.strerror}"
+        raise OSError(error.errno, reason) from error
+
+
+def _give_list(draft: str, old: Permissions, new: os.stat_result) -> None:
+    if acl := old.attributes.get(_ACL):
+        os.setxattr(draft, _ACL, _acl(acl, old.status, new))
+    # NFS shows a list for every file, even where the mode says it all and lists cannot be set.
+    if (acl := old.attributes.get(_NFS_ACL)) and acl != os.getxattr(draft, _NFS_ACL):
+        if new.st_gid != old.status.st_gid:
+            raise OSError(errno.EPERM, "it would apply to another group")
+        os.setxattr(draft, _NFS_ACL, acl)
 
 
 def _mode(old: os.stat_result, new: os.stat_result) -> int:
