@@ -164,6 +164,21 @@ def test_work_goes_on_after_a_load_ran_out_of_memory(path, limit):
     assert (done.stdout, done.stderr) == (f"True load: {path}: out of memory\n[0, 1, 2]\n", "")
 
 
+def test_a_save_that_runs_out_of_memory_names_the_file(path):
+    endless = tv.broadcast_to(tv.ones(1, device="numpy"), (2**57,))
+    with pytest.raises(MemoryError, match=r"save: .*model\.safetensors: out of memory on numpy"):
+        tv.save(path, endless)
+
+
+def test_a_missing_source_is_not_blamed_on_the_file_being_saved(path):
+    dask, da = pytest.importorskip("dask"), pytest.importorskip("dask.array")
+    from trivet_dask import from_dask
+
+    source = dask.delayed(np.load)(path.with_name("source.npy"))
+    with pytest.raises(FileNotFoundError, match=r"source\.npy"):
+        tv.save(path, from_dask(da.from_delayed(source, (2,), float)))
+
+
 def test_bfloat16_loads_in_a_fresh_process_without_torch(path):
     write_raw(path, "BF16", [2], struct.pack("<2H", 0x3F80, 0xC000))
     code = (

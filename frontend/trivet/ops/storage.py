@@ -59,9 +59,10 @@ def save(path: FilePath, tree: Any, /) -> None:
     except RecursionError:
         raise TrivetValueError(f"save: {name}: the tree contains itself, or is too deep") from None
     refuse_tracked("save", *tensors.values())
-    with _reporting("save", name, "cannot be written"):
+    with _reporting_memory("save", name):
+        # Pending work may read files of its own, whose errors are not this one's.
         arrays = {key: _as_stored(x) for key, x in tensors.items()}
-        with replacing(name) as draft:
+        with _reporting("save", name, "cannot be written"), replacing(name) as draft:
             save_file(arrays, draft, metadata={_METADATA_KEY: outline, **_FOR_OTHER_TOOLS})
 
 
@@ -109,6 +110,7 @@ def load(path: FilePath, /, *, device: DeviceLike | None = None) -> Any:
     """
     name, target = as_path("load", path), as_device("load", device)
     with (
+        _reporting_memory("load", name),
         _reporting("load", name, "is not a whole safetensors file"),
         open_safetensors(f"load: {name}", name) as file,
     ):
@@ -181,6 +183,15 @@ def _rebuilt(outline: str, file: SafetensorsFile, device: Device) -> Any:
 
 
 @contextlib.contextmanager
+def _reporting_memory(operation: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        cause = error if isinstance(error, TrivetError) else "out of memory"
+        raise TrivetMemoryError(f"{operation}: {name}: {cause}") from error
+
+
+@contextlib.contextmanager
 def _reporting(operation: str, name: str, complaint: str) -> Iterator[None]:
     """Turn the errors of the system and of the library into trivet's, which name the file."""
     from safetensors import SafetensorError
@@ -189,8 +200,6 @@ def _reporting(operation: str, name: str, complaint: str) -> Iterator[None]:
         yield
     except TrivetError:
         raise
-    except MemoryError as error:
-        raise TrivetMemoryError(f"{operation}: {name}: out of memory") from error
     except OSError as error:
         raise os_error(operation, name, error) from error
     except SafetensorError as error:
