@@ -66,7 +66,8 @@ def asarray(
     if copy is not False:
         return convert("asarray", obj, target, wanted)
     refusal = "asarray: copy=False, but this conversion needs a copy"
-    if isinstance(obj, np.generic):
+    needs_cast = isinstance(obj, Tensor) and wanted not in (None, obj.dtype)
+    if needs_cast or isinstance(obj, np.generic):  # borrowing would mark a tensor as shared
         raise TrivetValueError(refusal)
     try:
         foreign = obj if hasattr(obj, "__dlpack__") else np.asarray(memoryview(obj))  # type: ignore[arg-type]
