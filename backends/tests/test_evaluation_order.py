@@ -58,3 +58,28 @@ def test_a_sum_that_nothing_else_holds_is_not_stored():
     with tv.profile() as p:
         tv.evaluate(nearest)
     assert sum(kernel.bytes_written for kernel in p.kernels) == nearest.nbytes
+
+
+def test_a_large_result_of_short_sums_adds_in_one_order_and_is_not_stored():
+    points, centres = floats(600, 1, 7), floats(500, 7) * 3
+    for _ in range(5):  # until the graph is recognised without being walked
+        squares = tv.sum((points - centres) ** 2, axis=2)
+        with tv.profile() as p:
+            tv.evaluate(least := tv.min(squares, axis=1))
+        assert p.peak_bytes < squares.nbytes / 16
+    row, picked = squares[3].numpy(), squares[tv.asarray([5]), ::2].numpy()
+    whole = squares.numpy()
+    np.testing.assert_array_equal(least.numpy(), whole.min(axis=1))
+    np.testing.assert_array_equal(row, whole[3])
+    np.testing.assert_array_equal(picked, whole[[5], ::2])
+
+
+@pytest.mark.parametrize("is_negative", [tv.signbit, lambda x: tv.copysign(1.0, x) < 0])
+def test_a_nan_keeps_the_sign_that_it_has_shown(is_negative):
+    for _ in range(6):
+        negated = -tv.asarray(np.full(64, np.nan, np.float32))
+        x = negated + floats(64)  # which a compiler turns into a subtraction, while both wait
+        first = is_negative(x).numpy()
+        tv.evaluate(negated)
+        np.testing.assert_array_equal(is_negative(x).numpy(), first)
+        np.testing.assert_array_equal(np.signbit(x.numpy()), first)

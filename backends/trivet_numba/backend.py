@@ -48,6 +48,8 @@ _BORROWED = (
     "searchsorted", "isin", "grouped", "run_", "true_positions", "bincount", "repeat", "pad",
     "counted_",
 )  # fmt: skip
+# Those of which `FusingBackend` has an elementwise form.
+_FUSED = ("threefry", "signbit", "copysign")
 # Those that may not decline, or that write.
 _NOT_WRAPPED = ("_in_place", "_casting", "write_converted")
 # For those that make much from little, which argument is the result's length or shape.
@@ -146,7 +148,7 @@ class NumbaBackend(BorrowingBackend):
             for name, native in _LIBRARY.overrides.items()
             if not name.endswith(_NOT_WRAPPED)
         } | {
-            "threefry": self._threefry,
+            **{name: functools.partial(self._elementwise, name) for name in _FUSED},
             "random_words": self._random_words,
             "write_broadcast": self._write_broadcast,
             "write_masked_in_place": self._write_masked_in_place,
@@ -218,10 +220,10 @@ class NumbaBackend(BorrowingBackend):
             return self._write_at_once(x, box, value)
         return self.write_slice(x, box, self.broadcast(value, _shape(window)))
 
-    def _threefry(self, *operands: Array) -> Any:
+    def _elementwise(self, name: str, *operands: Array) -> Any:
         if self.suits_library(operands, _joint_size(operands)):
-            return self.call_library("threefry", _LIBRARY.overrides["threefry"], *operands)
-        return self.threefry(*map(self.lazy, operands))
+            return self.call_library(name, _LIBRARY.overrides[name], *operands)
+        return getattr(self, name)(*map(self.lazy, operands))
 
     def _random_words(self, key: Array, stream: int, count: int) -> Any:
         if self.suits_library((key,), count):

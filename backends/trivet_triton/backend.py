@@ -67,6 +67,7 @@ class TritonGenerator:
 # The torch backend's overrides that are borrowed. The other composites fuse.
 _BORROWED: tuple[str, ...] = ("complex_", "fft_", "linalg_", "searchsorted", "topk")
 _BORROWED += ("attention", "conv2d", "linear", "max_pool2d", "avg_pool2d")
+_FUSED = ("threefry", "random_words", "signbit", "copysign")  # the overrides of `FusingBackend`
 
 
 def _is_complex(argument: object) -> bool:
@@ -104,7 +105,7 @@ class TritonBackend(BorrowingBackend):
             name: functools.partial(self.call_library, name, native)
             for name, native in self._library.overrides.items()
             if name.startswith(_BORROWED)
-        } | {"threefry": self.threefry, "random_words": self.random_words}
+        } | {name: getattr(self, name) for name in _FUSED}
 
     @classmethod
     def devices(cls) -> Sequence[str]:

@@ -111,7 +111,7 @@ class FusingBackend(Backend[Lazy]):
         return self._recorder.record(graph.cast(x.node, dtype))
 
     def bitcast(self, x: Lazy, dtype: DType) -> Lazy:
-        return self._recorder.record(Node("bitcast", x.node.shape, dtype, (x.node,)))
+        return self._recorder.record(graph.bitcast(x.node, dtype))
 
     copy = _unary("copy")
     negative = _unary("negative")
@@ -148,13 +148,27 @@ class FusingBackend(Backend[Lazy]):
     def where(self, condition: Lazy, a: Lazy, b: Lazy) -> Lazy:
         return self._recorder.record(graph.elementwise("where", condition.node, a.node, b.node))
 
+    def signbit(self, x: Lazy) -> Lazy:
+        """An override with which a NaN keeps the sign that it has once shown."""
+        is_set = graph.elementwise("less", graph.bits_of(x.node), 0, dtype=dtypes.bool)
+        return self._recorder.record(is_set)
+
+    def copysign(self, x: Lazy, of: Lazy) -> Lazy:
+        """An override for the same reason as `signbit`."""
+        signed = dtypes.SIGNED[x.node.dtype.bits]
+        least, greatest = signed.limits
+        size = graph.elementwise("bitwise_and", graph.bitcast(x.node, signed), greatest)
+        sign = graph.elementwise("bitwise_and", graph.bits_of(of.node), least)
+        bits = graph.elementwise("bitwise_or", size, sign)
+        return self._recorder.record(graph.bitcast(bits, x.node.dtype))
+
     def threefry(self, key0: Lazy, key1: Lazy, low: Lazy, high: Lazy, is_second: Lazy) -> Lazy:
         """An override for a generator that renders this composite as one instruction."""
         operands = [operand.node for operand in (key0, key1, low, high, is_second)]
         return self._recorder.record(graph.elementwise("threefry", *operands, dtype=dtypes.uint32))
 
     def random_words(self, key: Lazy, stream: int, count: int) -> Any:
-        """The like, by position. Its compiler can then see that two neighbours share a block."""
+        """Random words from each position, so that a compiler sees neighbours share a block."""
         if count >= 2**31:
             return NotImplemented
         halves = [graph.sliced(key.node, (half,)) for half in (0, 1)]

@@ -164,6 +164,10 @@ def cast(x: Node, dtype: DType) -> Node:
     return x if x.dtype is dtype else Node("cast", x.shape, dtype, (x,))
 
 
+def bitcast(x: Node, dtype: DType) -> Node:
+    return Node("bitcast", x.shape, dtype, (x,))
+
+
 def copy(x: Node, *, row_major: bool = False) -> Node:
     return Node("copy", x.shape, x.dtype, (x,), row_major or None)
 
@@ -242,6 +246,16 @@ def reduce(kind: str, x: Node, axes: Axes) -> Node:
     if x.shape[axes[0]] == 1 and math.prod(shape) == math.prod(x.shape):
         return copy(reshape(x, shape))
     return Node("reduce", shape, x.dtype, (x,), (kind, axes))
+
+
+def fix_order(reduction: Node) -> None:
+    """Have every kernel combine its terms one by one, from the first. There must be few."""
+    reduction.op = "fold"
+
+
+def bits_of(x: Node) -> Node:
+    """A float as a signed integer, for work whose result depends on the sign of a NaN."""
+    return Node("bitcast", x.shape, dtypes.SIGNED[x.dtype.bits], (x,), "shows a NaN's sign")
 
 
 def argmax(x: Node, axis: int) -> Node:

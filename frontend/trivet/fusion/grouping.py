@@ -254,6 +254,8 @@ class Grouping:
     def _expand(self, use: Use, source_index: Index | None = None) -> None:
         """Demand the operands of a use."""
         value, index = use.value, use.index
+        if value.op == "fold":
+            return self._unroll(use)
         if value.op not in ("constant", "iota"):
             use.group.operations.append(value.detail[0] if value.tiling else value.op)
         if value.op in VIEWS:
@@ -275,6 +277,7 @@ class Grouping:
         else:
             index = index if source_index is None else source_index
             use.operands = [self._demand(use, source, index) for source in value.inputs]
+        return None
 
     def _unroll(self, use: Use) -> None:
         """A short reduction inside other work, as one operand for each of its elements."""
@@ -353,7 +356,9 @@ def _worth_repeating(value: Value, uses: list[Use]) -> bool:
     """Whether each use should compute the value for itself."""
     if value.op in ("constant", "iota"):
         return True
-    if value.tiling or value.op in VIEWS or not all(use.has_room for use in uses):
+    if value.tiling or value.op == "fold" or value.op in VIEWS:
+        return False
+    if not all(use.has_room for use in uses):
         return False
     if value.op == "check" and value.detail[1] and not any(use.is_whole for use in uses):
         return False  # a bad index must be found wherever it stands
@@ -367,9 +372,13 @@ def _worth_repeating(value: Value, uses: list[Use]) -> bool:
 
 
 def _worth_unrolling(value: Value, uses: list[Use]) -> bool:
-    """Whether a reduction is short, and its result larger than all that it reads."""
-    if value.op != "reduce" or value.wanted or len(uses) != 1 or len(value.inputs) != 1:
+    return not value.wanted and len(uses) == 1 and uses[0].share == 1 and is_short_reduction(value)
+
+
+def is_short_reduction(value: Value) -> bool:
+    """Whether it has few terms, and a result that is larger than all that it reads."""
+    if value.op not in ("reduce", "fold") or len(value.inputs) != 1:
         return False
     source = value.inputs[0]
     work = source.size // value.size * (source.cost + 1)
-    return value.size > value.reach and uses[0].share == 1 and work <= _MAX_UNROLLED
+    return value.size > value.reach and work <= _MAX_UNROLLED

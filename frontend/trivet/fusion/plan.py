@@ -11,7 +11,7 @@ from trivet.core.layout import Layout
 from trivet.fusion import graph
 from trivet.fusion.generator import Generator, Launch, Program
 from trivet.fusion.graph import Node
-from trivet.fusion.grouping import Grouping
+from trivet.fusion.grouping import Grouping, is_short_reduction
 from trivet.fusion.kernel import Kernel
 from trivet.fusion.lowering import Lowering
 from trivet.fusion.values import Entry, read_entries
@@ -74,6 +74,12 @@ class Planner:
         """
         key, held = _describe(nodes, wanted)
         return self._plan(key), held
+
+    def short_reductions(self, nodes: list[Node]) -> set[Node]:
+        """Those in a whole graph that a kernel could unroll."""
+        key, held = _describe(nodes, ())
+        values = read_entries(key, self._generator)
+        return {held[v.slot] for v in values if v.slot < len(held) and is_short_reduction(v)}
 
     def _make_program(self, kernel: Kernel) -> Program:
         self._programs_made += 1

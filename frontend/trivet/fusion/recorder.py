@@ -190,7 +190,7 @@ class Recorder:
 
     def _run(self, targets: list[Node], reuse: bool) -> None:
         found = self._shortcuts.find(targets)
-        if found is None or (found.folds and self._needed_again(found.folds, found.wanted)):
+        if found is None or (found.unstable and self._needed_again(found.unstable, found.wanted)):
             found = self._plan(targets)
         plan, held, _, _ = found
         may_reuse = reuse and plan.may_reuse and targets[0].reach >= _LARGE
@@ -200,24 +200,25 @@ class Recorder:
     def _plan(self, targets: list[Node]) -> Found:
         nodes = postorder(targets, sources_of)
         wanted = {*targets, *_also_kept(nodes)}
-        if folds := [node for node in nodes if _is_float_fold(node) and node not in wanted]:
-            wanted |= self._needed_again(folds, wanted)
+        unstable = _unstable(nodes) - wanted
+        if unstable and (again := self._needed_again(unstable, wanted)):
+            if large := {node for node in again if math.prod(node.shape) > max(node.reach, _LARGE)}:
+                for node in large & self._planner.short_reductions(nodes):
+                    graph.fix_order(node)
+            wanted |= again & _unstable(nodes)
         plan, held = self._planner.plan(nodes, wanted)
-        found = Found(plan, held, [node for node in folds if node not in wanted], wanted)
+        found = Found(plan, held, list(unstable - wanted), wanted)
         self._shortcuts.learn(targets, found)
         return found
 
-    def _needed_again(self, folds: Collection[Node], wanted: Collection[Node]) -> set[Node]:
-        """The folds that the program could still ask for, once the wanted values are stored.
-
-        They must be stored too: another kernel could fold in another order, and give other bits.
-        """
+    def _needed_again(self, nodes: Collection[Node], wanted: Collection[Node]) -> set[Node]:
+        """Those that the program could still ask for, once the wanted values are stored."""
         if not (others := [node for node in self._live() if node not in wanted]):
             return set()
-        first = min([node.serial for node in folds])
+        first = min([node.serial for node in nodes])
         later = [node for node in others if node.serial >= first]
         under = postorder(later, lambda n: () if n.serial <= first or n in wanted else n.inputs)
-        return set(folds).intersection(under)
+        return set(nodes).intersection(under)
 
     def _spent(self, plan: Plan, held: list[Any]) -> set[Node]:
         """The stored inputs that nothing can read once the plan has run."""
@@ -335,9 +336,15 @@ def _settle(node: Node) -> bool:
     return node.op == "stored"
 
 
-def _is_float_fold(node: Node) -> bool:
-    """Whether its bits may depend on the order of its terms. A `max` has the sign of a zero."""
-    return node.op in ("reduce", "scan") and node.dtype.is_float
+def _unstable(nodes: list[Node]) -> set[Node]:
+    """The values that must be computed only once, since another kernel could give other bits.
+
+    It could take the terms of a float reduction in another order, which for a `max` decides the
+    sign of a zero. Or it could give a NaN another sign, which matters only where that is looked at.
+    """
+    folds = {node for node in nodes if node.op in ("reduce", "scan") and node.dtype.is_float}
+    signed = [_view_chain(n.inputs[0])[-1] for n in nodes if n.op == "bitcast" and n.detail]
+    return folds.union([node for node in signed if node.op not in FREE])
 
 
 def _also_kept(nodes: list[Node]) -> list[Node]:

@@ -18,10 +18,10 @@ class Found(NamedTuple):
     plan: Plan
     held: list[Any]
     """What the plan's slots hold."""
-    folds: list[Node]
-    """The float reductions and scans that it computes without storing them."""
+    unstable: list[Node]
+    """What it computes without storing, though another kernel might give other bits."""
     wanted: set[Node]
-    """What it stores, if there are such folds."""
+    """What it stores, if there are such values."""
 
 
 Shortcut = Callable[[list[Node]], Found | None]
@@ -58,7 +58,7 @@ class Shortcuts:
 
 
 def _shortcut(targets: list[Node], found: Found) -> Shortcut:
-    plan, held, folds, wanted = found
+    plan, held, unstable, wanted = found
     source = Source("shortcut", "targets")
     name, lines = source.name, source.lines
     bound: set[int] = set()
@@ -94,12 +94,12 @@ def _shortcut(targets: list[Node], found: Found) -> Shortcut:
     if len(work := [f"n{slot}" for slot in plan.computed]) > 1:
         lines.append(f"if len({{{', '.join(work)}}}) != {len(work)}: return")
     contents = [f"n{slot}{'' if type(x) is Node else '.detail'}" for slot, x in enumerate(held)]
-    loose, stored = [", ".join([f"n{slot_of[n]}" for n in nodes]) for nodes in (folds, wanted)]
+    loose, stored = [", ".join([f"n{slot_of[n]}" for n in nodes]) for nodes in (unstable, wanted)]
     fields = (
         name(plan),
         f"[{', '.join(contents)}]",
         f"[{loose}]",
-        f"{{{stored}}}" if folds else "()",
+        f"{{{stored}}}" if unstable else "()",
     )
     lines.append(f"return {name(tuple.__new__)}({name(Found)}, ({', '.join(fields)}))")
     return source.function()

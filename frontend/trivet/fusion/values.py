@@ -12,6 +12,7 @@ from trivet.fusion.generator import Generator
 from trivet.fusion.graph import FREE
 from trivet.fusion.kernel import Tiling
 
+_ALONG_AXES = ("reduce", "fold", "scan")
 _COSTS = {
     **dict.fromkeys(("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), 8),
     **dict.fromkeys(("atan2", "pow", "floor_divide", "remainder"), 8),
@@ -58,9 +59,9 @@ class Value:
         """The elements of the largest stored value under it."""
         self.cost: int = 0 if op in FREE else _COSTS.get(op, 1)
         """Roughly, the instructions that one element takes."""
-        if op not in ("reduce", "scan"):
+        if op not in _ALONG_AXES:
             self.cost = min(self.cost + sum(source.cost for source in inputs), 1000)
-        self.is_from_rows: bool = op in ("reduce", "scan") or any(s.is_from_rows for s in inputs)
+        self.is_from_rows: bool = op in _ALONG_AXES or any(s.is_from_rows for s in inputs)
         """Whether a reduction under it may yet share a kernel with its broadcast back."""
         self.strides = self._follow_inputs()
 
@@ -98,7 +99,7 @@ class Value:
         if self.op == "reshape":
             layout = Layout(source.shape, strides, 0).reshaped(self.shape)
             return layout and layout.strides
-        if self.op == "reduce":
+        if self.op in ("reduce", "fold"):
             return without(strides, detail[1])
         if self.op == "gather":
             return _picked_strides(strides, self.inputs[1:], detail)
