@@ -42,6 +42,7 @@ def cuda(monkeypatch):
     monkeypatch.setattr(streams, "stream_handle", lambda _: cuda.stream)
     monkeypatch.setattr(streams, "current_stream", lambda _: Stream(cuda.stream, cuda))
     monkeypatch.setattr(streams, "is_capturing", lambda _: cuda.is_capturing)
+    monkeypatch.setattr(streams, "capture_test", lambda _: lambda: cuda.is_capturing)
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
     monkeypatch.setattr(torch.Tensor, "to", lambda x, *a, **k: to(x, *a, **k | {"copy": True}))
     monkeypatch.setattr(
@@ -110,3 +111,30 @@ def test_a_lookup_in_a_users_graph_is_checked_at_each_of_its_runs(cuda):
     assert x[tv.asarray([0])].tolist() == [1]
     with pytest.raises(IndexError, match="index 5"):
         picked.tolist()
+
+
+@pytest.mark.parametrize(
+    "make", [lambda x: x * 2, lambda x: tv.ones((2, 2)), lambda x: tv.flip(x + 1)[:1]]
+)
+def test_work_from_before_a_users_capture_stays_out_of_it(cuda, make):
+    x = tv.asarray([[1.0, 2.0], [3.0, 4.0]])
+    expected, pending = make(x).tolist(), make(x)
+    cuda.log.clear()
+    cuda.stream, cuda.is_capturing = "b", True
+    with pytest.raises(tv.BackendError, match="call evaluate on it before the capture"):
+        pending @ x
+    assert not cuda.log
+    tv.evaluate(tv.sum(x * 3 + 1, axis=0))
+    assert cuda.log == ["launch on b"]
+    cuda.stream, cuda.is_capturing = "a", False
+    assert pending.tolist() == expected
+
+
+def test_only_a_stream_other_than_the_default_is_asked_whether_it_captures(monkeypatch):
+    handles = {1: 0}
+    monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", handles.get, raising=False)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    is_capturing = streams.capture_test(torch.device("cuda:1"))
+    assert not is_capturing()
+    handles[1] = 0x7F00
+    assert is_capturing()

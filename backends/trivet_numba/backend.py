@@ -321,7 +321,12 @@ class NumbaBackend(BorrowingBackend):
         size = math.prod(shape[:axis] + shape[axis + len(indices) :]) * _joint_size(indices)
         if self.suits_library((x, *indices), size):
             return self.call_library("gather", _LIBRARY.gather, x, list(indices), axis, checks)
-        return super().gather(self.lazy(x), list(map(self.lazy, indices)), axis, checks)
+        operands = list(map(self.lazy, indices))
+        for index, operand, check in zip(indices, operands, checks):
+            # A small array of NumPy's is quicker to measure here than as a node.
+            if check and index is not operand and index.size < self.threshold:
+                note_bounds(operand.node, (int(index.min()), int(index.max())))
+        return super().gather(self.lazy(x), operands, axis, checks)
 
     def argsort(self, x: Array, axis: int) -> Array:
         order = self.call_library("argsort", _LIBRARY.argsort, x, axis)

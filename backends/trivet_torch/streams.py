@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 
 
@@ -17,3 +19,11 @@ def current_stream(device: torch.device) -> torch.cuda.Stream:
 def is_capturing(device: torch.device) -> bool:
     """Whether this thread's work goes into a CUDA graph, and so has not run when it returns."""
     return device.index is not None and torch.cuda.is_current_stream_capturing()
+
+
+def capture_test(device: torch.device) -> Callable[[], object] | None:
+    """`is_capturing`, cheap enough for every operation: the default stream, 0, never captures."""
+    if (index := device.index) is None:
+        return None
+    current = torch._C._cuda_getCurrentRawStream
+    return lambda: current(index) and is_capturing(device)

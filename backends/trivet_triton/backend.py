@@ -98,7 +98,7 @@ class TritonBackend(BorrowingBackend):
     def __init__(self, device: str) -> None:
         self._library = TorchBackend(device)
         self._library.defer_index_errors(True)
-        self.start(TritonGenerator(self._library), StreamOrder(self._library.device).take_turn)
+        self.start(TritonGenerator(self._library), StreamOrder(self._library.device))
         if device != "cpu":
             self.freezer = CudaGraphs(self._library.index_record)
         self.overrides = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import weakref
 
 import torch
 
@@ -18,22 +18,26 @@ class StreamOrder:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
+        self.is_capturing = streams.capture_test(device)
         self._handle: int | None = None
         self._stream: torch.cuda.Stream | None = None
         self._has_changed = False
+        self._noted = weakref.WeakSet[Memory]()  # in this turn
 
-    def take_turn(self) -> Callable[[Memory], None] | None:
-        """Make the current stream fit to go on. The caller holds the recorder's lock."""
+    def take_turn(self) -> bool:
         if (handle := streams.stream_handle(self._device)) != self._handle:
             if streams.is_capturing(self._device):
-                return None  # a capture starts with a wait for the device, and allows no other
+                return False  # a capture starts with a wait for the device, and allows no other
             stream = streams.current_stream(self._device)
             if self._stream is not None:
                 stream.wait_stream(self._stream)
                 self._has_changed = True
+                self._noted.clear()
             self._stream, self._handle = stream, handle
-        return self._note_use if self._has_changed else None
+        return self._has_changed
 
-    def _note_use(self, memory: Memory) -> None:
+    def note_use(self, memory: Memory) -> None:
         """Or torch would hand freed memory back to the stream that allocated it, while in use."""
-        memory.owner.record_stream(self._stream)
+        if memory not in self._noted:
+            memory.owner.record_stream(self._stream)
+            self._noted.add(memory)

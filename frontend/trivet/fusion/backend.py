@@ -16,10 +16,10 @@ from trivet.core.scalars import Scalar
 from trivet.fusion import graph
 from trivet.fusion.capture import Capture
 from trivet.fusion.freezing import Freezer
-from trivet.fusion.generator import Generator, Memory
+from trivet.fusion.generator import Generator, Memory, Queues
 from trivet.fusion.graph import Node
 from trivet.fusion.index_checks import IndexChecker
-from trivet.fusion.recorder import Lazy, Recorder, TakeTurn
+from trivet.fusion.recorder import Lazy, Recorder
 from trivet.fusion.recording import Place, Recording, active_recording
 from trivet.fusion.scatter import Scatters
 
@@ -56,8 +56,8 @@ class FusingBackend(Backend[Lazy]):
     freezer: Freezer | None = None
     """What lets a compiled function start all its launches at once, if the device can."""
 
-    def start(self, generator: Generator, take_turn: TakeTurn | None = None) -> None:
-        self._recorder = Recorder(generator, not self.defers_index_errors, take_turn)
+    def start(self, generator: Generator, queues: Queues | None = None) -> None:
+        self._recorder = Recorder(generator, not self.defers_index_errors, queues)
         self.replay_lock = self._recorder.lock
         self._index_checker = IndexChecker(self._recorder, self.to_host)
         self._scatters = Scatters(self._recorder, self.argsort, self.defers_index_errors)

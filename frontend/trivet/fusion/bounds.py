@@ -9,11 +9,15 @@ from collections.abc import Callable, Sequence
 from trivet.fusion.generator import Bounds
 from trivet.fusion.graph import VIEWS, Node, postorder
 
+FEW_INDICES = 1 << 17  # NumPy finds the extremes of fewer sooner than a kernel or a recipe does
+
 _LAYOUTS_KEPT = 8  # for each memory
 _PASSING = VIEWS | {"copy", "gather"}  # their values are some of their first input's
 
 
 def known_bounds(root: Node) -> Bounds:
+    if noted := noted_bounds(root):
+        return noted
     bounds: dict[Node, Bounds] = {}
     for node in postorder([root], deciding_inputs):
         found = noted_bounds(node) or _derived(node, [bounds[s] for s in deciding_inputs(node)])

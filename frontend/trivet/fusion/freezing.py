@@ -15,7 +15,7 @@ from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
 from trivet.core.layout import Layout
 from trivet.fusion import graph
-from trivet.fusion.generator import Memory
+from trivet.fusion.generator import NO_BOUNDS, Memory
 from trivet.fusion.graph import Node
 from trivet.fusion.provenance import Launches
 from trivet.fusion.recorder import Lazy, Recorder
@@ -157,6 +157,8 @@ class _Graphed:
             is_read = any(nodes[at].memory.unread_at < recorded for at in self._written)
             if addresses != expected or is_read:
                 return None
+            for at in self._written:
+                nodes[at].memory.bounds = NO_BOUNDS
             self._recorder.take_turn([home.node for home in homes.values()])
             for at, home in homes.items():
                 self._freezer.copy(home.node.memory, nodes[at].memory)

@@ -73,3 +73,16 @@ class Generator(Protocol):
 
     def compile(self, kernel: Kernel) -> Program:
         """It calls `record_compile`, unless it finds the code in a cache of its own."""
+
+
+class Queues(Protocol):
+    """The queues of a device that has several, such as CUDA's streams."""
+
+    is_capturing: Callable[[], object] | None
+    """Whether this thread's launches go into a user's graph, and do not run. None if none can."""
+
+    def take_turn(self) -> bool:
+        """Make this thread's queue fit to start work, and say whether to call `note_use`."""
+
+    def note_use(self, memory: Memory) -> None:
+        """The work that is about to start uses this memory."""

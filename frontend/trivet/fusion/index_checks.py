@@ -12,11 +12,15 @@ from trivet.core.errors import IndexCheck
 from trivet.core.layout import Layout
 from trivet.core.primitives import check_host_indices
 from trivet.fusion import graph
-from trivet.fusion.bounds import deciding_inputs, known_bounds, note_bounds, noted_bounds
+from trivet.fusion.bounds import (
+    FEW_INDICES,
+    deciding_inputs,
+    known_bounds,
+    note_bounds,
+    noted_bounds,
+)
 from trivet.fusion.graph import Node
 from trivet.fusion.recorder import Lazy, Recorder
-
-_LEAST_FOR_A_KERNEL = 1 << 17  # elements; NumPy finds the extremes of fewer sooner
 
 
 class IndexChecker:
@@ -44,7 +48,7 @@ class IndexChecker:
 
     def _measure(self, node: Node) -> None:
         values = _without_repeats(node) if node.op == "stored" else node
-        if math.prod(values.shape) < _LEAST_FOR_A_KERNEL:
+        if math.prod(values.shape) < FEW_INDICES:
             array = self._to_host(Lazy(values))
             least, greatest = array.min(), array.max()
         else:

@@ -12,11 +12,12 @@ from typing import Any
 
 from trivet.backend.verdicts import Verdict
 from trivet.core.dtypes import DType
+from trivet.core.errors import BackendError
 from trivet.core.forking import fork_safe_lock
 from trivet.core.layout import Layout, Shape, row_major
 from trivet.core.primitives import Checks
 from trivet.fusion import graph
-from trivet.fusion.generator import NO_BOUNDS, Generator, Memory
+from trivet.fusion.generator import NO_BOUNDS, Generator, Memory, Queues
 from trivet.fusion.graph import FREE, VIEWS, Node, postorder, sources_of
 from trivet.fusion.plan import Plan, Planner
 from trivet.fusion.recording import active_recording
@@ -42,9 +43,6 @@ class Lazy:
 
 
 Name = Callable[[], Any]  # a weak reference to a Lazy
-TakeTurn = Callable[[], Callable[[Memory], None] | None]
-"""Called before work is started, for a device that has several queues. It may give a function that
-is to be told of each memory that the work uses."""
 
 
 def _still_pending(names: Iterable[Name]) -> list[Node]:
@@ -89,10 +87,10 @@ def _is_abandoned(node: Node) -> bool:
 
 
 class Recorder:
-    def __init__(
-        self, generator: Generator, keeps_bounds: bool, take_turn: TakeTurn | None
-    ) -> None:
-        self._take_turn = take_turn
+    def __init__(self, generator: Generator, keeps_bounds: bool, queues: Queues | None) -> None:
+        self._queues = queues
+        self._is_capturing = queues.is_capturing if queues else None
+        self._last_uncaptured = -1  # the serial of the latest node from outside a user's capture
         self.lock = fork_safe_lock()
         self.generator = generator
         self.runner = Runner(generator, keeps_bounds)
@@ -108,6 +106,8 @@ class Recorder:
     def record(self, node: Node) -> Lazy:
         if 0 in node.shape:
             return self.adopt(*self.allocate(node.shape, node.dtype), node.dtype)
+        if self._is_capturing and not self._is_capturing():
+            self._last_uncaptured = node.serial
         lazy = Lazy(node)
         if not self._fuses or (self._has_shared and _reads_shared(node)):
             self.evaluate([node])
@@ -128,6 +128,8 @@ class Recorder:
             with self.lock:
                 _settle(of.node)
         node = make(of.node, argument)
+        if node.inputs and self._is_capturing and not self._is_capturing():
+            self._last_uncaptured = node.serial
         return self.record(node) if 0 in node.shape else Lazy(node, of.viewed or of)
 
     def allocate(self, shape: Shape, dtype: DType) -> tuple[Memory, Layout]:
@@ -154,10 +156,10 @@ class Recorder:
 
     def take_turn(self, values: Iterable[Any]) -> None:
         """Call it under the lock, before starting work that uses the stored nodes among these."""
-        if self._take_turn and (note_use := self._take_turn()):
+        if self._queues and self._queues.take_turn():
             for value in values:
                 if type(value) is Node and value.op == "stored":
-                    note_use(value.memory)
+                    self._queues.note_use(value.memory)
 
     def run_checks(self) -> None:
         with self.lock:
@@ -189,6 +191,8 @@ class Recorder:
         self._keep_memory_small()
 
     def _run(self, targets: list[Node], reuse: bool) -> None:
+        if self._is_capturing and self._is_capturing():
+            self._refuse_earlier_work(targets)
         found = self._shortcuts.find(targets)
         if found is None or (found.unstable and self._needed_again(found.unstable, found.wanted)):
             found = self._plan(targets)
@@ -196,6 +200,15 @@ class Recorder:
         may_reuse = reuse and plan.may_reuse and targets[0].reach >= _LARGE
         self.take_turn(held)
         self.runner.run(plan, held, self._spent(plan, held) if may_reuse else ())
+
+    def _refuse_earlier_work(self, targets: list[Node]) -> None:
+        """Work from before a capture would have no value until the graph runs."""
+        for node in postorder(targets, sources_of):
+            if node.serial <= self._last_uncaptured and (node.op not in FREE or node in targets):
+                raise BackendError(
+                    f"a {node.dtype} tensor of shape {node.shape} was still pending when this "
+                    "graph capture began; call evaluate on it before the capture"
+                )
 
     def _plan(self, targets: list[Node]) -> Found:
         nodes = postorder(targets, sources_of)

@@ -9,7 +9,7 @@ from trivet.backend.verdicts import Report
 from trivet.core.dtypes import DType
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
 from trivet.fusion import graph
-from trivet.fusion.bounds import known_bounds, note_bounds
+from trivet.fusion.bounds import FEW_INDICES, known_bounds, note_bounds
 from trivet.fusion.generator import NO_BOUNDS, Bounds, Generator, Memory
 from trivet.fusion.graph import Node
 from trivet.fusion.interrupts import uninterrupted
@@ -68,8 +68,12 @@ class Runner:
 
     def _bounds_of_outputs(self, step: Step, slots: list[Any]) -> list[tuple[Node, Bounds]]:
         """What the recipes of integers tell, for a later check of them as indices."""
-        nodes = [slots[slot] for slot, _, dtype, _ in step.outputs if dtype.is_integer]
-        return [(n, known) for n in nodes if n and (known := known_bounds(n)) != n.dtype.limits]
+        return [
+            (node, known)
+            for slot, _, dtype, count in step.outputs
+            if count >= FEW_INDICES and dtype.is_integer and (node := slots[slot])
+            if (known := known_bounds(node)) != dtype.limits
+        ]
 
     def _launch(self, step: Step, slots: list[Any], fresh: dict[int, Memory]) -> None:
         for slot, _, dtype, count in step.outputs:
