@@ -162,6 +162,16 @@ def test_a_list_names_the_owner_and_the_group_that_were_lost(foreign, monkeypatc
     )
 
 
+def test_a_lost_group_that_an_empty_mask_shut_out_stays_out(path, foreign, monkeypatch):
+    os.chown(path, os.getuid(), STRANGERS)
+    set_attribute(path, ACCESS, acl(*ONE_COLLEAGUE))
+    path.chmod(0o604)
+    monkeypatch.setattr(os, "chown", refuse)
+    tv.save(path, tv.ones(1))
+    shut_out = ("user", 0, COLLEAGUE), ("own group", 0), ("group", 0, STRANGERS)
+    assert os.getxattr(path, ACCESS) == acl(("owner", 6), *shut_out, ("mask", 4), ("others", 4))
+
+
 def test_another_hard_link_keeps_the_old_contents(path):
     os.link(path, snapshot := path.with_name("snapshot"))
     assert_kept_by_a_save(path)

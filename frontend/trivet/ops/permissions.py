@@ -108,6 +108,7 @@ def _acl(acl: bytes, old: os.stat_result, new: os.stat_result) -> bytes:
         # A member of the new group may have had any one of these.
         earlier = [bits for (tag, _), bits in rights.items() if tag in (_GROUP, _OTHERS)]
         rights[_OWN_GROUP, _NO_ID] = functools.reduce(operator.and_, earlier)
-    rights[_MASK, _NO_ID] = mask
+    # Under an empty mask Linux skips the list, and would count a lost group among the others.
+    rights[_MASK, _NO_ID] = mask or rights[_OTHERS, _NO_ID]
     entries = [_ENTRY.pack(tag, bits, who) for (tag, who), bits in sorted(rights.items())]
     return _ACL_VERSION + b"".join(entries)
