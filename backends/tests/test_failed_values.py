@@ -273,3 +273,15 @@ def test_bookkeeping_stays_flat_in_a_loop_that_never_reads(index, device, monkey
         assert_failed(total)
     else:
         assert total.item() == 300
+
+
+def test_a_replay_keeps_inputs_apart_whichever_of_them_have_like_doubts():
+    double = tv.compile(lambda *parts: [part * 2 for part in parts])
+    sound, wrong = table()[bad() % 4], failed()
+    for are_failed in [(0, 0, 0)] * 3 + [(1, 0, 0), (0, 1, 0), (0, 1, 1), (1, 0, 1), (0, 0, 0)]:
+        results = double(*[(wrong if is_failed else sound) + 0 for is_failed in are_failed])
+        for result, is_failed in zip(results, are_failed):
+            if is_failed:
+                assert_failed(result)
+            else:
+                assert result.tolist() == [2, 4, 4]

@@ -28,7 +28,7 @@ def doubts_among(operands: Iterable[Any]) -> Doubts:
     doubts = NO_DOUBTS
     for operand in operands:
         own = doubts_among(operand) if type(operand) is list else getattr(operand, _DOUBTS, None)
-        if own:
+        if own and own is not doubts:
             doubts = join(doubts, own) if doubts else own
     return doubts
 
@@ -40,7 +40,7 @@ def set_doubts(x: Tensor, doubts: Doubts) -> None:
 def hand_on(doubts: Doubts, result: Any, record: IndexRecord) -> None:
     if isinstance(result, Tensor):
         if result.numel():
-            set_doubts(result, doubts)
+            setattr(result, _DOUBTS, doubts)
     elif isinstance(result, tuple | list):
         for part in result:
             hand_on(doubts, part, record)

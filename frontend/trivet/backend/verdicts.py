@@ -7,6 +7,7 @@ for any that has found a bad index.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import threading
@@ -21,6 +22,7 @@ Doubts = frozenset["Verdict"]
 NO_DOUBTS: Doubts = frozenset()
 
 _PRUNING_STEP = 16  # doubts are pruned each time that they grow by so many
+_UNIONS_KEPT = 16
 _REFUSALS_KEPT = 4
 _MOST_NOTES = 8
 _numbers = itertools.count()
@@ -78,7 +80,15 @@ def scatter_verdict(sources: Doubts, checks: Sequence[IndexCheck | None]) -> Ver
 
 def join(a: Doubts, b: Doubts) -> Doubts:
     """The doubts of what derives from both. A loop that never reads does not pile them up."""
-    if a is b or b <= a:
+    if a is b or not b:
+        return a
+    return _union(a, b) if a else b
+
+
+@functools.lru_cache(_UNIONS_KEPT)
+def _union(a: Doubts, b: Doubts) -> Doubts:
+    """A model's weights have like doubts, so the same pair comes again at every layer."""
+    if b <= a:
         return a
     if a <= b:
         return b

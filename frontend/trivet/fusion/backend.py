@@ -79,8 +79,9 @@ class FusingBackend(Backend[Lazy]):
             recording.is_spoilt = True
         nodes = [array.node for array in arrays]
         self.evaluate(arrays)
-        nodes = [graph.copy(n) if _runs_backwards(n) else n for n in nodes]
-        self._recorder.evaluate(nodes)
+        if any(map(_runs_backwards, nodes)):
+            nodes = [graph.copy(n) if _runs_backwards(n) else n for n in nodes]
+            self._recorder.evaluate(nodes)
         return [(node.memory, node.layout) for node in nodes]
 
     def adopt(self, memory: Memory, layout: Layout, dtype: DType) -> Lazy:
@@ -290,4 +291,4 @@ def _is_shared(x: Lazy) -> bool:
 
 
 def _runs_backwards(node: Node) -> bool:
-    return min(node.layout.strides, default=0) < 0
+    return min((0, *node.layout.strides)) < 0

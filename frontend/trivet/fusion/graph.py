@@ -68,8 +68,8 @@ class Node:
                 reach = source.reach
             if source.depth > depth:
                 depth = source.depth
-            if source.doubts:
-                doubts = join(doubts, source.doubts)
+            if (own := source.doubts) and own is not doubts:
+                doubts = join(doubts, own) if doubts else own
         self.doubts: Doubts = doubts
         self.reach: int = reach  # the elements of the largest stored value under it
         self.depth: int = depth + 1  # the longest chain of work under it
