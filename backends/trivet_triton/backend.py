@@ -94,6 +94,7 @@ def _fused_if_real(name: str) -> Any:
 class TritonBackend(BorrowingBackend):
     dtypes = DTYPES
     defers_index_errors = True
+    emulated_devices = ("cpu",)
 
     def __init__(self, device: str) -> None:
         self._library = TorchBackend(device)

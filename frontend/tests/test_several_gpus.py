@@ -1,6 +1,7 @@
 """Which of a backend's GPUs a tensor goes to. Host memory stands in for theirs."""
 
 import contextlib
+import copy
 import ctypes
 import threading
 
@@ -11,6 +12,7 @@ import torch
 import trivet as tv
 from trivet.backend import import_to_host, register_backend
 from trivet.core import dlpack
+from trivet.core.device import Device
 from trivet_numpy.backend import NumPyBackend
 from trivet_torch.backend import TorchBackend
 from trivet_torch.devices import dlpack_device
@@ -129,6 +131,18 @@ def test_an_import_moves_only_when_asked():
             tv.from_dlpack(theirs, device="numpy", copy=False)
         assert tv.from_dlpack(theirs, device="numpy").tolist() == [1, 1]
         assert tv.asarray(theirs).tolist() == [1, 1]
+
+
+def test_a_host_array_does_not_land_in_triton_s_interpreter():
+    pytest.importorskip("triton")
+    with tv.use_backend("triton:cpu") as interpreter:
+        assert tv.from_dlpack(np.ones(1)).device is interpreter
+    gpu = copy.copy(interpreter.backend)
+    gpu.dlpack_device = lambda: (CUDA, 0)
+    with tv.use_backend(Device("triton", "cuda:0", gpu)):
+        with pytest.raises(BufferError, match="pass device="):
+            tv.from_dlpack(np.ones(1))
+        assert tv.from_dlpack(np.ones(1), device="triton:cpu").device is interpreter
 
 
 def test_amd_s_gpus_have_their_own_dlpack_type(gpus, monkeypatch):

@@ -64,6 +64,9 @@ class Backend(Protocol[A]):
     known_gaps: Mapping[str, str] = MappingProxyType({})
     """Glob patterns of conformance cases that fail here, each with its reason."""
 
+    emulated_devices: Sequence[str] = ()
+    """Those of `devices()` that are meant for tests. `from_dlpack` never picks one by itself."""
+
     deferred: bool = False
     """Whether primitives only record work. Such a backend reports its own launches to `profile`."""
 

@@ -63,6 +63,8 @@ def device_at(location: tuple[int, int], near: Device) -> Device | None:
     numbers = ("",) if location == HOST else (str(location[1]), "")
     names = [name for name in near.backend.devices() if name.partition(":")[2] in numbers]
     for name in names:
+        if name in near.backend.emulated_devices:
+            continue
         with contextlib.suppress(TrivetValueError):  # a registered instance has only one
             device = resolve_device(f"{near.backend_name}:{name}")
             if device.backend.dlpack_device() == location:
