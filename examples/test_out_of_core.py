@@ -1,5 +1,10 @@
 """The example, and the dask backend on its cluster of two worker processes."""
 
+import gc
+import os
+import signal
+import time
+
 import dask
 import dask.array as da
 import numpy as np
@@ -61,7 +66,7 @@ def test_bits_are_the_same_as_on_threads(client):
         assert program() == remote
 
 
-def test_only_evaluate_leaves_values_on_the_cluster(cluster):
+def test_only_evaluated_values_go_with_the_client(cluster):
     with Client(cluster) as client, dask.config.set({"array.chunk-size": "1MiB"}):
         lazy, kept = [tv.arange(2**19, device="dask") * 2 for _ in range(2)]
         tv.evaluate(kept)
@@ -73,13 +78,47 @@ def test_only_evaluate_leaves_values_on_the_cluster(cluster):
         kept.sum().item()
 
 
-def test_host_data_is_sent_once(client, monkeypatch):
-    sent, scatter = [], client.scatter
-    monkeypatch.setattr(
-        client, "scatter", lambda c, **how: sent.append(len(c)) or scatter(c, **how)
-    )
+def known_tasks(cluster, prefix=""):
+    return [task for task in list(cluster.scheduler.tasks.values()) if prefix in task.prefix.name]
+
+
+def soon(condition):
+    """For what a cluster does in its own time."""
+    for _ in range(3000):
+        if condition():
+            return True
+        time.sleep(0.02)
+    return False
+
+
+def test_host_data_is_sent_once(cluster, client):
     x = tv.asarray(np.ones(2**21), device="dask")
-    assert (x.sum().item(), x.max().item(), sent) == (2**21, 1, [16])
+    assert x.sum().item() == 2**21
+    sent = known_tasks(cluster, "uploaded")
+    assert x.max().item() == 1
+    assert (len(sent), known_tasks(cluster, "uploaded")) == (16, sent)
+
+
+def test_a_loop_leaves_a_checkpoint_that_it_can_do_without(cluster):
+    with Client(cluster) as client, dask.config.set({"array.chunk-size": "1MiB"}):
+        x = tv.zeros(2**18, device="dask")
+        for step in range(1, 25):
+            x = x + 1
+            assert x.max().item() == step
+        gc.collect()
+        assert soon(lambda: sum(map(len, client.has_what().values())) == 2)
+        exported = to_dask(x)
+    assert x.min().item() == exported.min().compute() == 24
+
+
+def test_a_loop_that_evaluates_does_not_fill_the_scheduler_with_its_inputs(cluster, client):
+    x = tv.zeros(2**18, device="dask")
+    for _ in range(15):
+        x = x + tv.asarray(np.ones(2**18), device="dask")
+        tv.evaluate(x)
+    assert x.min().item() == 15
+    gc.collect()
+    assert soon(lambda: len(known_tasks(cluster, "uploaded")) <= 2 * 5)
 
 
 def test_a_bad_index_is_refused_at_the_call(client):
@@ -87,3 +126,29 @@ def test_a_bad_index_is_refused_at_the_call(client):
     with pytest.raises(IndexError, match="index 262144 is out of range for axis 0 of size 262144"):
         x[indices] = 1
     assert not tv.any(x)
+
+
+def test_nothing_is_lost_when_all_workers_are_killed(client):
+    values = np.arange(2.0**18)
+    uploaded = tv.asarray(values, device="dask")
+    evaluated, written, looped = tv.asarray(values, device="dask") + 1, uploaded * 1, uploaded
+    written[5:9], written[[0, -1]] = -1, -2
+    tv.evaluate(evaluated, written)
+    written[1] = -3
+    for _ in range(12):
+        looped = looped + 1
+        looped.max().item()
+    exported = to_dask(evaluated)
+    gc.collect()
+
+    workers = client.run(os.getpid)
+    for process in workers.values():
+        os.kill(process, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+    assert soon(lambda: len(client.nthreads().keys() - workers) == len(workers))
+
+    np.testing.assert_array_equal((uploaded * 2).numpy(), values * 2)
+    np.testing.assert_array_equal(evaluated.numpy(), values + 1)
+    np.testing.assert_array_equal(exported.compute(), values + 1)
+    np.testing.assert_array_equal(looped.numpy(), values + 12)
+    values[5:9], values[[0, -1]], values[1] = -1, -2, -3
+    np.testing.assert_array_equal(written.numpy(), values)

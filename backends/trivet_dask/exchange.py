@@ -61,7 +61,6 @@ def from_dask(array: da.Array, /) -> tv.Tensor:
         return Step(functools.partial(_admitted, shape_at(cuts, index), dtype), (source, index))
 
     node = Node("from_dask", cuts, dtype, recipe, [source])
-    node.depth = 0  # no work to save, so it is not kept unasked
     return tensor_of("from_dask", node.array(), shape, dtype, "dask")
 
 
@@ -77,6 +76,11 @@ def _admitted(shape: Shape, dtype: DType, chunk: Any) -> Any:
     return np.asarray(chunk, dtype.numpy).view()
 
 
+def _lasting_chunks(node: Node) -> Stored | None:
+    """No checkpoint is used, since the array may outlive the cluster that has it."""
+    return node.source if isinstance(node.source, Stored) else None
+
+
 def to_dask(x: tv.Tensor, /) -> da.Array:
     """A dask array of the tensor's present value, with its chunks and its pending work.
 
@@ -87,7 +91,7 @@ def to_dask(x: tv.Tensor, /) -> da.Array:
     node: Node = array_of("to_dask", x, "dask").node
     # Copies, so that nothing done to the chunks can reach those that the tensor keeps.
     copied = Node("to_dask", node.cuts, node.dtype, lambda i: Step(np.array, (node, i)), [node])
-    graph = Graph([copied], lambda _, stored: stored.chunks)
+    graph = Graph([copied], _lasting_chunks)
     name = f"trivet-{graph.keys[copied][0][0]}"
     tasks: dict[Any, Any] = graph.tasks
     for index, key in zip(indices(node.cuts), graph.keys[copied]):

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import functools
 import os
+import shutil
 import threading
-from collections.abc import Collection, Mapping, Sequence
+import uuid
+from collections.abc import Collection, Sequence
 from typing import Any
 
+import dask.config
 import dask.local
 import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import TaskRef
+from dask.task_spec import Task
 from dask.utils import ensure_dict
 
-from trivet.backend import BackendError
+from trivet.backend import BackendError, fork_safe_lock
+from trivet_dask import spilling
 from trivet_dask.chunks import Index, indices
 from trivet_dask.nodes import Node, Stored
 from trivet_dask.tasks import Graph
@@ -25,6 +29,10 @@ from trivet_dask.tasks import Graph
 _SMALL_BYTES = 2**20
 # The part of all memory that one array may take before it is streamed rather than held.
 _ROOM = 1 / 8
+# The part of the free disk space that one run may fill unasked.
+_DISK_ROOM = 1 / 4
+
+_uploading = fork_safe_lock()
 
 
 def _forget_threads() -> None:
@@ -44,6 +52,9 @@ class Scheduler:
         """If `nodes` are all that will be read or made, and are small, the calling thread runs."""
         self.get: Any = dask.local.get_sync
         self.client: Any = None
+        self.tasks_run = 0
+        """In the latest run."""
+        self.has_made_checkpoints = False
         if nodes is None or not all(map(_is_small_and_here, nodes)):
             from distributed import Client  # slow to import, and small work never needs it
 
@@ -65,11 +76,35 @@ class Scheduler:
         """The bytes of the largest array that is worth holding whole."""
         return _ROOM * sum(self.memory)
 
+    @property
+    def room_here(self) -> float:
+        """The same in this process, also where the work runs on a cluster."""
+        from distributed.system import MEMORY_LIMIT
+
+        return _ROOM * MEMORY_LIMIT if self.client else self.room
+
+    @functools.cached_property
+    def disk_room(self) -> float:
+        """The bytes that may be kept on the disks that the tasks can write to."""
+        if self.client is not None:
+            return _DISK_ROOM * sum(dict(self.client.run(_free_disk).values()).values())
+        is_in_process = self.get in (dask.threaded.get, dask.local.get_sync)
+        return _DISK_ROOM * shutil.disk_usage(spilling.folder()).free if is_in_process else 0
+
+    def _reaches(self, stored: Stored) -> bool:
+        """Whether these futures are of this cluster, which has their chunks or will remake them."""
+        futures = stored.chunks.values()
+        return all(f.client is self.client and f.status != "cancelled" for f in futures)
+
+    def can_rely_on(self, stored: Stored) -> bool:
+        """The same, and that none has failed for good, as it does when too many workers die."""
+        return self._reaches(stored) and all(f.status != "error" for f in stored.chunks.values())
+
     def run(
-        self, wanted: Sequence[Node], optional: Collection[Node] = (), *, gather: bool = True
+        self, wanted: Sequence[Node], optional: Collection[Node] = (), stays: Collection[Node] = ()
     ) -> dict[Node, dict[Index, Any]]:
-        """The chunks of the nodes that `Graph` makes. If not gathered, they stay on a cluster."""
-        graph = Graph(wanted, self._chunks_of, optional)
+        """The chunks of the nodes that `Graph` makes. Those of `stays` are left on the cluster."""
+        graph = Graph(wanted, self._stored_for, optional)
         tasks = graph.tasks
         if graph.borrowed:
             graph.end_with(_owned)
@@ -77,29 +112,68 @@ class Scheduler:
             merged = HighLevelGraph.merge(*[array.__dask_graph__() for array in arrays])
             # Together, so that what they have in common runs once.
             tasks |= ensure_dict(arrays[0].__dask_optimize__(merged, list(keys)))
-        if gather or self.client is None:
-            results = self.get(tasks, list(graph.keys.values()))
+        self.tasks_run = len(tasks)
+        if stays:
+            chunks = self.get(tasks, list(graph.keys.values()), sync=False)
+            _wait([future for futures in chunks for future in futures])
         else:
-            results = self.get(tasks, list(graph.keys.values()), sync=False)
-            _wait([future for futures in results for future in futures])
-        return {n: dict(zip(indices(n.cuts), chunks)) for n, chunks in zip(graph.keys, results)}
+            chunks = self.get(tasks, list(graph.keys.values()))
+        for node, count in graph.made.items():
+            node.made += count
+        results = {n: dict(zip(indices(n.cuts), own)) for n, own in zip(graph.keys, chunks)}
+        if stays:
+            results |= {n: self.client.gather(results[n]) for n in results if n not in stays}
+        return results
 
-    def _chunks_of(self, node: Node, stored: Stored) -> Mapping[Index, Any]:
-        if stored.collection is not None:
-            return stored.chunks
-        if isinstance(future := _first(stored), TaskRef):
-            if future.client is not self.client:  # type: ignore[attr-defined]
-                raise BackendError(
-                    "this tensor was evaluated on a dask cluster whose client is closed or is "
-                    "not the current one"
-                )
-        elif self.client is not None and node.nbytes > _SMALL_BYTES:
-            # Once, or the values would travel through the scheduler inside every graph.
-            if stored.sent is None or stored.sent[0] is not self.client or _is_lost(stored.sent[1]):
-                futures = self.client.scatter(list(stored.chunks.values()), hash=False)
-                stored.sent = self.client, dict(zip(stored.chunks, futures))
-            return stored.sent[1]
-        return stored.chunks
+    def _stored_for(self, node: Node) -> Stored | None:
+        source, checkpoint = node.source, node.checkpoint
+        if not isinstance(source, Stored):
+            return checkpoint if checkpoint and self.can_rely_on(checkpoint) else None
+        if source.is_here:
+            if self.client is None or node.nbytes <= _SMALL_BYTES:
+                return source
+            # Once, or the values would travel to the scheduler inside every graph.
+            with _uploading:
+                if not (source.sent and self.can_rely_on(source.sent)):
+                    source.sent = self._upload(source)
+                return source.sent
+        if source.collection is None and not self._reaches(source):
+            raise BackendError(
+                "this tensor was evaluated on a dask cluster whose client is closed, has "
+                "restarted it or is not the current one"
+            )
+        return source
+
+    def _upload(self, stored: Stored) -> Stored:
+        """As tasks, which the scheduler repeats if a worker dies. Scattered data would be lost."""
+        name = f"uploaded-{uuid.uuid4().hex}"
+        chunks = {(name, number): chunk for number, chunk in enumerate(stored.chunks.values())}
+        tasks = {key: Task(key, _Parcel(chunk)) for key, chunk in chunks.items()}
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
+            return Stored(dict(zip(stored.chunks, self.get(tasks, list(tasks), sync=False))))
+
+
+class _Parcel:
+    """A task that gives a chunk. A worker keeps its tasks and cannot spill them, so its copy of
+    this one lets go of the chunk. The scheduler's copy never does, even for workers beside it."""
+
+    def __init__(self, chunk: Any, trips: int = 0) -> None:
+        self._chunk, self._trips = chunk, trips
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self._chunk, self._trips + 1)
+
+    def __call__(self) -> Any:
+        chunk = self._chunk
+        if self._trips > 1:  # the first was to the scheduler
+            del self._chunk
+        return chunk
+
+
+def _free_disk(dask_worker: Any) -> tuple[str, int]:
+    """A worker's machine, and the bytes that are free where it spills, if it does."""
+    spills = hasattr(dask_worker.data, "disk")
+    return dask_worker.ip, shutil.disk_usage(dask_worker.local_directory).free if spills else 0
 
 
 def _owned(result: Any) -> Any:
@@ -108,18 +182,9 @@ def _owned(result: Any) -> Any:
     return np.array(result) if is_view else result
 
 
-def _first(stored: Stored) -> Any:
-    return next(iter(stored.chunks.values()))
-
-
 def _is_small_and_here(node: Node) -> bool:
-    source = node.source
-    is_elsewhere = isinstance(source, Stored) and isinstance(_first(source), TaskRef)
-    return node.nbytes <= _SMALL_BYTES and not is_elsewhere
-
-
-def _is_lost(futures: Mapping[Index, Any]) -> bool:
-    return any(future.status != "finished" for future in futures.values())
+    kept = node.kept
+    return node.nbytes <= _SMALL_BYTES and (kept is None or kept.is_here)
 
 
 def _wait(futures: list[Any]) -> None:

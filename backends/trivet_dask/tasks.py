@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from dask.task_spec import DataNode, Task, TaskRef
@@ -79,12 +79,14 @@ class Graph:
     def __init__(
         self,
         wanted: Sequence[Node],
-        chunks_of: Callable[[Node, Stored], Mapping[Index, Any]],
+        stored_for: Callable[[Node], Stored | None],
         optional: Collection[Node] = (),
     ) -> None:
         self.tasks: dict[Any, Any] = {}
         self.borrowed: dict[int, tuple[Any, list[Key]]] = {}
         """The dask arrays whose graphs are needed too, each with the keys that are read."""
+        self.made: dict[Node, int] = {}
+        """How many chunks the tasks make of each node."""
         self._token = uuid.uuid4().hex
         self._slots = 0
         self._drafts: list[_Draft] = []
@@ -96,9 +98,11 @@ class Graph:
             if node in optional and len(self._needed[node]) == node.count:
                 results[node] = self._need_whole(node)
             source, needed = node.source, self._needed.pop(node)
-            if isinstance(source, Stored):
-                self._place(node, source, chunks_of(node, source), needed, node in results)
+            if stored := stored_for(node):
+                self._place(node, stored, needed, node in results)
             else:
+                assert not isinstance(source, Stored)  # it was read first, and never changes back
+                self.made[node] = len(needed)
                 for index, value in needed.items():
                     self._write(source(index), value, f"{node.name}-{self._token}{node.serial:x}")
         for draft in self._drafts:
@@ -157,16 +161,11 @@ class Graph:
             self._write(given, argument, f"{name}0" if step.joins else name)
 
     def _place(
-        self,
-        node: Node,
-        stored: Stored,
-        chunks: Mapping[Index, Any],
-        needed: dict[Index, _Value],
-        is_wanted: bool,
+        self, node: Node, stored: Stored, needed: dict[Index, _Value], is_wanted: bool
     ) -> None:
         is_inline = node.nbytes <= _MOST_BYTES_INLINE * node.count and not is_wanted
         for index, value in needed.items():
-            chunk = chunks[index]
+            chunk = stored.chunks[index]
             if isinstance(chunk, TaskRef):
                 value.reference = chunk
             elif is_inline:
