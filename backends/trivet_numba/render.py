@@ -83,8 +83,6 @@ class _Renderer(Writer):
     def read_arguments(self) -> None:
         kernel, index = self.kernel, self.kernel.index_dtype
         self.line(f"use_lanes({self.lanes})")
-        for n in range(kernel.reports):
-            self.line(f"bad_index{n} = arguments.word()")
         for n, buffer in enumerate(kernel.buffers):
             self.line(f"buffer{n} = arguments.buffer({buffer.dtype})")
         for n, dtype in enumerate(kernel.scalars):
@@ -187,9 +185,7 @@ class _Renderer(Writer):
             is_in_lanes: bool = self.instructions[args[0]].detail == self.lane_axis
             return operands[0] + f".lane({self.lanes - 1 if detail else 0})" * is_in_lanes
         if op == "check":
-            word = "None" if detail[1] is None else f"bad_index{detail[1]}"
-            operands[1:1] = spell_number(detail[0]), str(dtype), word
-            return f"checked({', '.join(operands)})"
+            return f"checked({operands[0]}, {spell_number(detail[0])}, {dtype})"
         if op in ("quotient", "modulo", "in_range"):
             operands.append(spell_number(detail))
         elif op == "cast":

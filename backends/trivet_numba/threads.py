@@ -173,12 +173,11 @@ class Job:
         self._layout = struct.Struct("4q" + packing)
         self._words = ctypes.c_int64 * (self._layout.size // 8)
 
-    def run(self, *arguments: Any) -> Any:
-        """It gives its words when every task is done. The last ones are the arguments."""
+    def run(self, *arguments: Any) -> None:
+        """It returns when every task is done."""
         words = self._words()
         self._layout.pack_into(words, 0, *self._header, *arguments)
         if self._tasks >= _LEAST_SHARED_TASKS:
             team().run(words, self._tasks)
         else:
             _compiled(_lead)(_new_board(1), words, None)
-        return words

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -10,8 +9,8 @@ from collections.abc import Callable
 import trivet as tv
 from trivet.backend import DType
 from trivet_numba.lanes import halves
-from trivet_numba.lanes.control import Variable, as_long_as, each, either, outlined, when
-from trivet_numba.lanes.memory import Buffer, held_as
+from trivet_numba.lanes.control import Variable, as_long_as, each, either, outlined
+from trivet_numba.lanes.memory import held_as
 from trivet_numba.lanes.values import Building, Value, alike, constant, intrinsic, where
 from trivet_numpy.random import PARITY, ROTATIONS
 
@@ -166,18 +165,11 @@ def in_range(index: Value, size: Value) -> Value:
     return (index.to(tv.int64) + size.to(tv.int64)).to(tv.uint64) < size.to(tv.uint64) * 2
 
 
-def checked(index: Value, size: Value, dtype: DType, word: Buffer | None, *guards: Value) -> Value:
-    """The index counted from the start, or 0 if it is bad. A bad one, never 0, goes to `word`."""
+def checked(index: Value, size: Value, dtype: DType) -> Value:
+    """The index counted from the start, or 0 if it is bad."""
 
     def with_care() -> Value:
-        inside = in_range(index, size)
-        if word is not None:
-            is_bad = functools.reduce(operator.and_, guards, ~inside)
-            if not is_bad.is_uniform and Building.active is not None:
-                is_bad &= Building.active
-            with when(is_bad, rarely=True):
-                word.store(constant(0, tv.int32), index.to(tv.int64), is_bad)
-        safe = where(inside, index.to(dtype), 0)
+        safe = where(in_range(index, size), index.to(dtype), 0)
         return where(safe < 0, safe + size.to(dtype), safe)
 
     wide = tv.uint64 if 64 in (index.dtype.bits, size.dtype.bits) else tv.uint32

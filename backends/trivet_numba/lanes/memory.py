@@ -189,7 +189,7 @@ class Arguments:
         return Arguments(Building.builder.inttoptr(address.code, POINTER))
 
     def word(self) -> Word:
-        """The next argument's own place, for a kernel to leave a result in."""
+        """The next argument's own place."""
         self._read += 1
         return Word(self._address, tv.int64).after(constant(self._read - 1, tv.int32))
 
