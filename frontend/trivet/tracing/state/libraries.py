@@ -95,8 +95,15 @@ def is_trusted(module: object) -> bool:
     return _package(module) in _TRUSTED
 
 
+def module_name(namespace: dict[str, Any]) -> str | None:
+    """None for globals that only bear a module's name, as those of a doctest do."""
+    name = namespace.get("__name__")
+    module = sys.modules.get(name) if type(name) is str else None
+    return name if module is not None and vars(module) is namespace else None
+
+
 def is_trusted_function(function: types.FunctionType) -> bool:
-    module = function.__globals__.get("__name__")
+    module = module_name(function.__globals__)
     return is_trusted(module) or (module, function.__code__.co_name) in _TRUSTED_FUNCTIONS
 
 

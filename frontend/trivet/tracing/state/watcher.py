@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from trivet.core.errors import TrivetError
 from trivet.core.tracing import active_tracer
 from trivet.tracing.state.bytecode import Handler, Line, lines_of
-from trivet.tracing.state.libraries import Sight, is_pure, is_trusted
+from trivet.tracing.state.libraries import Sight, is_pure, is_trusted, module_name
 from trivet.tracing.state.snapshot import Place, Read, Snapshot, Unguardable
 from trivet.tracing.state.values import BUFFERS
 from trivet.tracing.state.walk import NotYetImported, Walk
@@ -132,7 +132,7 @@ class Watcher:
 
     def _check_library_call(self, frame: FrameType) -> None:
         """The function may have got at it by no name that was followed."""
-        module, name = frame.f_globals.get("__name__"), frame.f_code.co_name
+        module, name = module_name(frame.f_globals), frame.f_code.co_name
         if is_trusted(module) and not is_pure(module, name):
             self._tracer.refuse(Refusal(f"uses `{name}`", place_of(frame)))
 
@@ -223,7 +223,7 @@ def place_of(frame: FrameType | None) -> Place | None:
     """The line of the user's own program that led here, or failing that, of a library's."""
     frames = []
     while frame is not None and frame.f_code is not Watcher.run.__code__:
-        if not is_trusted(frame.f_globals.get("__name__")):
+        if not is_trusted(module_name(frame.f_globals)):
             frames.append(frame)
         frame = frame.f_back
     chosen = min(frames, key=_is_installed, default=None)
