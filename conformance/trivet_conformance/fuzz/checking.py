@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from unittest import mock
@@ -108,7 +109,9 @@ def _replayed(run: Callable[..., list[Any]], calls: Sequence[Call]) -> list[list
             tensors = [tv.asarray(np.stack([np.ones_like(x), x]))[1] for x in call.arguments]
         for tensor in captured:
             tensor[...] = tensors.pop(1)
-        results = compiled(*tensors)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "compile:")  # or no replay would be tested
+            results = compiled(*tensors)
         outcomes.append([*results, *tensors[:1], *[x.copy() for x in captured], *tensors[1:]])
     return outcomes
 
