@@ -8,7 +8,7 @@ import trivet as tv
 
 NAMESPACES = [
     "trivet", "trivet.linalg", "trivet.fft", "trivet.random", "trivet.nn", "trivet.backend",
-    "trivet.fusion", "trivet_conformance", "trivet_dask",
+    "trivet.backend.verdicts", "trivet.fusion", "trivet_conformance", "trivet_dask",
 ]  # fmt: skip
 
 

@@ -285,3 +285,10 @@ def test_a_replay_keeps_inputs_apart_whichever_of_them_have_like_doubts():
                 assert_failed(result)
             else:
                 assert result.tolist() == [2, 4, 4]
+
+
+@pytest.mark.parametrize("shift", [0, 5])
+def test_a_write_by_failed_indices_fails_its_target_wherever_they_point(shift):
+    x = table()
+    x[tv.arange(4)[bad()] + shift] = 7
+    assert_failed(x)

@@ -105,13 +105,13 @@ def _looking_up(gather: Function, record: IndexRecord) -> Function:
 
 def _scattering(scatter: Function, record: IndexRecord) -> Function:
     def write(x: Tensor, indices: Any, updates: Tensor, reduce: Any, checks: Checks) -> Tensor:
-        added = doubts_among((indices, updates))
-        _verify_if_shared(x, added, record)
+        added = doubts_of(updates)
+        _verify_if_shared(x, doubts_among((indices, updates)), record)
         reporter = Reporter(record, scatter_verdict(added, checks))
         scatter(x, indices, updates, reduce, checks, reporter)
         if reporter.is_used:
             added = frozenset([reporter.verdict])
-        set_doubts(x, join(doubts_of(x), added))
+        set_doubts(x, join(doubts_among((x, indices)), added))
         _verify_if_shared(x, added, record)
         return x
 

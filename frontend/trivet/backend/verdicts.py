@@ -17,6 +17,11 @@ from typing import NamedTuple
 from trivet.core.dtypes import DType
 from trivet.core.errors import IndexCheck
 
+__all__ = [
+    "NO_DOUBTS", "Doubts", "Report", "Verdict", "failures", "join", "raise_for", "scatter_verdict",
+    "verdicts_under",
+]  # fmt: skip
+
 Doubts = frozenset["Verdict"]
 
 NO_DOUBTS: Doubts = frozenset()
@@ -74,7 +79,7 @@ class Report(NamedTuple):
 
 
 def scatter_verdict(sources: Doubts, checks: Sequence[IndexCheck | None]) -> Verdict:
-    """For a scatter whose indices and updates have these doubts."""
+    """For a scatter whose updates have these doubts. Those of its indices count in any case."""
     return Verdict(sources, any(check and check.is_assignment for check in checks))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.backend.protocol import Replay
-from trivet.backend.verdicts import NO_DOUBTS, join, scatter_verdict
+from trivet.backend.verdicts import join, scatter_verdict
 from trivet.core import dtypes
 from trivet.core.layout import Shape, row_major
 from trivet.core.primitives import Checks, Reduce
@@ -82,8 +82,8 @@ class Scatters:
         self, reduce: Reduce | None, checks: Checks, state: list[Lazy], _: list[Any]
     ) -> list[Any]:
         x, updates, *indices = state
-        old = x.node.doubts
-        added = functools.reduce(join, [array.node.doubts for array in state[1:]], NO_DOUBTS)
+        old = functools.reduce(join, [index.node.doubts for index in indices], x.node.doubts)
+        added = updates.node.doubts
         verdict = scatter_verdict(added, checks) if self._reports and any(checks) else None
         safe = self._recorder.safe_indices(indices, checks, verdict)
         places = Places(x.node.shape, indices, checks, safe)
