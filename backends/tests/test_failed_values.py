@@ -145,6 +145,11 @@ def test_no_result_comes_of_a_bad_index_cold_or_warm(compute):
             assert np.isfinite(compute(bad() % 4).numpy()).all()
 
 
+def test_a_negative_label_fails_the_gradient_too():
+    slope = tv.grad(lambda weight: tv.sum(tv.nn.embedding(tv.asarray([-1]), weight)))
+    assert_failed(slope(tv.ones((3, 2))), "embedding: index -1 is out of range")
+
+
 @pytest.mark.parametrize("dtype", [tv.int8, tv.uint64])
 def test_the_error_has_the_index_itself(dtype):
     index = -5 if dtype is tv.int8 else 2**64 - 1

@@ -41,12 +41,17 @@ def as_labels(operation: str, labels: object, x: Tensor, check: IndexCheck) -> T
     return on_device(picks, x, None)[0]
 
 
+def _as_indices(labels: Tensor, check: IndexCheck) -> Tensor:
+    """The labels in the form that a `_LabelCheck` is for."""
+    if labels.dtype.category != "signed":
+        return labels
+    labels = primitives.cast(labels, labels.device.default_int)
+    return where(labels < 0, labels - check.size, labels)
+
+
 @composite(lambda table, labels, *_: (labels._shape + table._shape[1:], table._kind))
 def _embedding(table: Tensor, labels: Tensor, check: IndexCheck, padding: int | None) -> Tensor:
-    if labels.dtype.category == "signed":
-        labels = primitives.cast(labels, labels.device.default_int)
-        labels = where(labels < 0, labels - check.size, labels)
-    return primitives.gather(table, [labels], 0, (_LabelCheck(*check),))
+    return primitives.gather(table, [_as_indices(labels, check)], 0, (_LabelCheck(*check),))
 
 
 def checked_labels(labels: Tensor, check: IndexCheck) -> Tensor:
@@ -80,6 +85,8 @@ def embedding(indices: Indices, weight: Tensor, /, padding_idx: int | None = Non
 def _picked_rows(g: Tensor, labels: Tensor, check: IndexCheck, padding: int | None) -> Picks:
     if padding is not None:
         g = where((labels == padding)[..., None], 0, g)
+    if labels.device.backend.defers_index_errors:  # the lookup may not have refused a negative one
+        labels, check = _as_indices(labels, check), _LabelCheck(*check)
     return Picks(g, [labels], 0, (check,))
 
 
