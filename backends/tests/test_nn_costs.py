@@ -53,6 +53,15 @@ def test_kernels_on_triton(name):
     assert 1 <= len(backward.kernels) <= most_backward
 
 
+def test_standardising_rows_is_one_kernel_on_triton():
+    pytest.importorskip("triton")
+    with tv.use_backend("triton:cpu"):
+        x = floats(ROWS, WIDTH)
+        with tv.profile() as profile:
+            tv.evaluate((x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True))
+    assert len(profile.kernels) == 1
+
+
 def test_attention_never_holds_its_scores():
     """NumPy runs the definition, as a GPU does for whatever its fused kernels decline."""
     x = floats(4, 4096, 4)

@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch")
 from torch.nn import functional  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
-from trivet_torch.nn import attention, classes, cuda_attention, normalization  # noqa: E402
+from trivet_torch.nn import activations, attention, classes, cuda_attention, normalization  # noqa: E402
 
 EPS = 1e-5
 NORMS = {
@@ -58,6 +58,7 @@ def test_no_value_is_read(dtype):
     x = torch.empty((4, 8), dtype=dtype, device="meta")
     labels = torch.empty(4, dtype=torch.int64, device="meta")
     results = [there_and_back(name, x, x)[::2] for name in NORMS]
+    results += [[activations.OVERRIDES[f"{name}_backward"](x, x) for name in ("tanh", "logistic")]]
     results += [
         (
             normalization.OVERRIDES["rms_norm"](x, None, (1,), EPS),
@@ -74,6 +75,24 @@ def test_the_least_biases_stay_finite_and_in_order(dtype):
     assert torch.equal((moved * math.log2(math.e)).isinf(), bias.isinf())
     assert (moved.diff() > 0).all()
     assert torch.equal(moved[3:], bias[3:])
+
+
+@pytest.mark.parametrize("mask_out", [None, torch.tensor([[[[True, False], [False, False]]]])])
+@pytest.mark.parametrize("size", [1.0, 1e20])
+def test_scores_that_all_overflow_do_not_pass_for_a_mask(monkeypatch, size, mask_out):
+    class OnGPU(torch.Tensor):
+        is_cpu = False
+
+    def forward(query, key, value, terms, causal, scale):
+        options = {"attn_mask": terms, "scale": scale}
+        return torch._scaled_dot_product_flash_attention_for_cpu(query, key, value, **options)
+
+    monkeypatch.setattr(cuda_attention, "takes", lambda *_: True)
+    monkeypatch.setattr(cuda_attention, "forward", forward)
+    ones = torch.ones((1, 1, 2, 8))
+    query = (ones * torch.tensor([[-size], [1 / size]])).as_subclass(OnGPU)
+    out, _ = attention.OVERRIDES["attention"](query, ones * size, ones, None, mask_out, False, 1.0)
+    assert out[0, 0, :, 0].tolist() == pytest.approx([1 if size == 1 else math.nan, 1], nan_ok=True)
 
 
 def test_a_bias_sends_the_backward_pass_to_the_definition():

@@ -100,5 +100,5 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     "sort": _sort,
     "topk_indices": reductions.topk_indices,
     "true_positions": lookups.true_positions,
-    "variance": reductions.variance,
+    **_each(reductions.spread, "", "variance", "std"),
 }

@@ -24,6 +24,7 @@ from trivet_dask.kernels import (
     widened,
 )
 from trivet_dask.nodes import Node, Part, Step, tree
+from trivet_numpy.probes import are_sound_squares
 
 _COMBINERS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -118,6 +119,8 @@ class _Moments(NamedTuple):
     excess: Any
     squares: Any
     """The sum of the squared deviations from the mean."""
+    root: Any
+    """The root of that sum, which is right also where the sum leaves the range."""
 
 
 def _moments_in(axes: Axes, dtype: DType, chunk: Any) -> _Moments:
@@ -129,29 +132,37 @@ def _moments_in(axes: Axes, dtype: DType, chunk: Any) -> _Moments:
     deviations *= deviations
     squares = converted(NUMPY.sum(deviations, axes, dtype), tv.float64)
     squares = np.where(np.isinf(squares), squares, np.maximum(squares - size * excess**2, 0))
-    return _Moments(size, converted(centre, tv.float64), excess, squares)
+    centre, root = converted(centre, tv.float64), np.sqrt(squares)
+    if not are_sound_squares(converted(squares / size, dtype)):
+        root = np.hypot.reduce(abs(chunk - np.expand_dims(centre + excess, axes)), axes)
+    return _Moments(size, centre, excess, squares, root)
 
 
 def _moments_of(*parts: _Moments) -> _Moments:
-    size, centre, excess, squares = parts[0]
+    size, centre, excess, squares, root = parts[0]
     for other in parts[1:]:
         gap = (other.centre - centre) + (other.excess - excess)
         share = other.size / (size + other.size)
         squares = squares + other.squares + gap**2 * (size * share)
+        root = np.hypot(np.hypot(root, other.root), gap * math.sqrt(size * share))
         size, excess = size + other.size, excess + gap * share
-    return _Moments(size, centre, excess, squares)
+    return _Moments(size, centre, excess, squares, root)
 
 
-def _variance(correction: float, dtype: DType, moments: _Moments) -> Any:
-    count = moments.size - correction
-    return converted(moments.squares / (count if count > 0 else math.nan), dtype)
+def _spread_of(name: str, correction: float, dtype: DType, moments: _Moments) -> Any:
+    count = moments.size - correction if moments.size > correction else math.nan
+    variance = moments.squares / count
+    if name == "variance":
+        return converted(variance, dtype)
+    is_sound = are_sound_squares(converted(variance, dtype))
+    return converted(np.sqrt(variance) if is_sound else moments.root / math.sqrt(count), dtype)
 
 
-def variance(x: Node, axes: Axes, correction: float) -> Any:
-    """In one pass over the chunks, where the definition takes two."""
+def spread(name: str, x: Node, axes: Axes, correction: float) -> Any:
+    """The "variance" or "std" in one pass over the chunks, where the definition takes two."""
     if x.dtype.is_complex or not x.nbytes or not axes:
         return NotImplemented
     dtype = widened(x.dtype) if x.dtype.is_float else tv.float64
     partial = functools.partial(_moments_in, axes, dtype)
-    finish = functools.partial(_variance, correction, dtype)
-    return _reduced("variance", x, axes, dtype, lambda _: partial, _moments_of, finish)
+    finish = functools.partial(_spread_of, name, correction, dtype)
+    return _reduced(name, x, axes, dtype, lambda _: partial, _moments_of, finish)

@@ -46,7 +46,7 @@ _MOST_FUSED_PARTS = 8
 _BORROWED = (
     "complex_", "fft_", "linalg_", "column_turns", "eigenvalue_order", "conv2d", "sort", "topk",
     "searchsorted", "isin", "grouped", "run_", "true_positions", "bincount", "repeat", "pad",
-    "counted_",
+    "counted_", "prod_backward", "cumprod_backward",
 )  # fmt: skip
 # Those of which `FusingBackend` has an elementwise form.
 _FUSED = ("threefry", "signbit", "copysign")

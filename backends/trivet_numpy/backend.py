@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -38,11 +39,12 @@ from trivet_numpy import (
     random,
     rearranging,
     searching,
+    slopes,
 )
 from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
 from trivet_numpy.arithmetic import floor_divide, in_float32, is_bfloat16, power
 from trivet_numpy.erf import erf
-from trivet_numpy.probes import greatest, least
+from trivet_numpy.probes import are_sound_squares, greatest, least
 from trivet_numpy.searching import comparable
 from trivet_numpy.silence import silent, strict
 
@@ -55,6 +57,15 @@ def _squared_deviations(x: Array, mean: Array) -> Array:
     deviations = x - mean
     deviations *= deviations
     return deviations
+
+
+def _std(x: Array, axes: Axes, correction: float) -> Array:
+    count = math.prod([x.shape[axis] for axis in axes])
+    if x.dtype.char not in "fd" or not (axes and x.size) or count <= correction:
+        return NotImplemented
+    mean = np.expand_dims(blocked_sum(x, axes, x.dtype) / count, axes)
+    variance = blocked_sum(_squared_deviations(x, mean), axes, x.dtype) / (count - correction)
+    return np.sqrt(variance) if are_sound_squares(variance) else NotImplemented
 
 
 def _matmul(a: Array, b: Array) -> Array:
@@ -104,6 +115,7 @@ class NumPyBackend(LibraryBackend):
         **attention.OVERRIDES,
         **losses.OVERRIDES,
         **normalization.OVERRIDES,
+        **slopes.OVERRIDES,
         **random.OVERRIDES,
         **in_place.OVERRIDES,
         "write_broadcast": _write,
@@ -115,6 +127,7 @@ class NumPyBackend(LibraryBackend):
         "truth_over": _truth_over,
         "vector_matmul": lambda a, b: _matmul(a, b) if a.size and b.size else NotImplemented,
         "squared_deviations": silent(_squared_deviations),
+        "std": silent(_std),
         "tril": np.tril,
         "triu": np.triu,
         "argmin": _argmin,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trivet_numpy.accumulation import blocked_sum
-from trivet_numpy.probes import greatest_as_unsigned
+from trivet_numpy.probes import greatest_as_unsigned, surely_finite
 from trivet_numpy.silence import silent
 
 Array = Any
@@ -40,4 +40,20 @@ def _labelled_loss(
     return total / count if reduction == "mean" else total
 
 
-OVERRIDES: dict[str, Callable[..., Any]] = {"labelled_loss": silent(_labelled_loss)}
+def _cross_entropy_backward(g: Array, logits: Array, labels: Array, axis: int) -> Array:
+    if logits.ndim != 2 or axis != 1 or logits.itemsize == 2 or not logits.size:
+        return NotImplemented
+    excess = logits - np.maximum.reduce(logits, 1, keepdims=True)
+    totals = blocked_sum(np.exp(excess, excess), (1,), logits.dtype)
+    if not surely_finite(totals):  # the definition gives zeros if such a row is ignored
+        return NotImplemented
+    excess /= totals[:, None]
+    excess[np.arange(len(labels)), labels] -= 1
+    excess *= g[:, None]
+    return excess
+
+
+OVERRIDES: dict[str, Callable[..., Any]] = {
+    "labelled_loss": silent(_labelled_loss),
+    "cross_entropy_backward": silent(_cross_entropy_backward),
+}

@@ -1,4 +1,4 @@
-"""Layer normalisation in place, for rows whose statistics show that the plain formula is right."""
+"""Normalisation in place, where the statistics show that the plain formula is right."""
 
 from __future__ import annotations
 
@@ -103,7 +103,55 @@ def _layer_norm_backward(
     return unit, *cotangents
 
 
+def _channel_sums(x: Array) -> Array:
+    """They keep the axes after the channel's, to broadcast against `x`."""
+    return blocked_sum(x, (0, *range(2, x.ndim)), x.dtype).reshape(-1, *[1] * (x.ndim - 2))
+
+
+def _centred_channels(x: Array, eps: float) -> tuple[Array, ...] | None:
+    """`x` less its mean, that mean, the variance and `rstd`, if they are accurate."""
+    if eps < LEAST_EPS or x.dtype.char not in "fd" or not x.size:
+        return None
+    count = x.size // x.shape[1]
+    mean = _channel_sums(x) / count
+    centred = x - mean
+    variance = _channel_sums(centred * centred) / count
+    rstd = (variance + eps) ** -0.5
+    return (centred, mean, variance, rstd) if is_accurate(mean, rstd, eps) else None
+
+
+def _batch_norm(x: Array, weight: Array, bias: Array, eps: float) -> Any:
+    if (statistics := _centred_channels(x, eps)) is None:
+        return NotImplemented
+    (out, mean, variance, rstd), count = statistics, x.size // x.shape[1]
+    out *= rstd
+    if weight is not None:
+        out *= weight.reshape(mean.shape)
+    if bias is not None:
+        out += bias.reshape(mean.shape)
+    return out, mean.ravel(), variance.ravel() * (count / (count - 1))
+
+
+def _batch_norm_backward(
+    g: Array, shapes: tuple[Shape | None, ...], x: Array, weight: Array, eps: float, *_: Array
+) -> Any:
+    if (statistics := _centred_channels(x, eps)) is None:
+        return NotImplemented
+    unit, rstd, count = statistics[0], statistics[3], x.size // x.shape[1]
+    unit *= rstd
+    of_weight, of_bias = _channel_sums(g * unit), _channel_sums(g)
+    if shapes[0] is not None:
+        unit *= of_weight / -count
+        unit += g
+        unit -= of_bias / count
+        unit *= rstd if weight is None else rstd * weight.reshape(rstd.shape)
+    cotangents = unit, of_weight.ravel(), of_bias.ravel()
+    return tuple([part for part, shape in zip(cotangents, shapes) if shape is not None])
+
+
 OVERRIDES: dict[str, Callable[..., Any]] = {
     "layer_norm": silent(_layer_norm),
     "layer_norm_backward": silent(_layer_norm_backward),
+    "batch_norm": silent(_batch_norm),
+    "batch_norm_backward": silent(_batch_norm_backward),
 }

@@ -36,6 +36,11 @@ def surely_finite(x: Array) -> bool:
     return cmath.isfinite(quiet().run(np.add.reduce, x, None))
 
 
+def are_sound_squares(means: Array) -> bool:
+    """Whether no mean of squares has overflowed, or is small enough to miss subnormal terms."""
+    return bool(least(means) >= np.finfo(means.dtype).smallest_normal and greatest(means) < np.inf)
+
+
 def has_zero(x: Array) -> bool:
     if x.size <= _FEW:
         return bool(np.count_nonzero(x) < x.size)

@@ -13,6 +13,11 @@ _raising.run(np.seterr, all="ignore", invalid="raise", under="raise")
 strict = _raising.copy
 """Like `quiet`, but an invalid operation or an underflow raises `FloatingPointError`."""
 
+_raising_all = contextvars.Context()
+_raising_all.run(np.seterr, all="raise")
+strictest = _raising_all.copy
+"""Like `strict`, and an overflow or a division by zero raises too."""
+
 
 def silent(function: Callable[..., Any]) -> Any:
     """`function` without warnings, in a form that also serves as a method."""

@@ -22,6 +22,7 @@ from trivet.backend import (
     Scalar,
     clear_function_caches,
 )
+from trivet_numpy import slopes
 from trivet_torch import (
     autocast,
     boxes,
@@ -142,6 +143,9 @@ class TorchBackend(LibraryBackend):
         if self._is_cpu:  # elsewhere they would only decline, and slow `compile` down
             self.overrides |= {
                 "variance": reductions.variance,
+                "std": reductions.std,
+                "prod_backward": reductions.by_numpy(slopes.prod_backward),
+                "cumprod_backward": reductions.by_numpy(slopes.cumprod_backward),
                 "vector_matmul": products.vector_matmul,
                 **nn.CPU_OVERRIDES,
             }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,13 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Axes
+from trivet_numpy.probes import are_sound_squares
 from trivet_torch.dimensions import FEW
 from trivet_torch.unsigned import SIGNED, from_ordered, ordered, signed
 
 Reduction = Callable[..., Tensor]
+
+_FLOATS = (torch.float32, torch.float64)
 
 
 def total(reduce: Reduction, x: Tensor, axes: Axes, dtype: torch.dtype) -> Tensor:
@@ -47,13 +51,37 @@ def squared_deviations(x: Tensor, mean: Tensor) -> Tensor:
 
 
 def variance(x: Tensor, axes: Axes, correction: float) -> Any:
-    if x.dtype not in (torch.float32, torch.float64) or not (axes and x.numel()):
+    if x.dtype not in _FLOATS or not (axes and x.numel()):
         return NotImplemented
     if x.numel() > FEW and len(axes) < x.ndim:  # here the definition's passes are the faster
         return NotImplemented
     if not 0 <= correction < x.shape[axes[0]]:  # torch may warn, and give an infinity
         return NotImplemented
     return torch.var(x, axes, correction=correction)
+
+
+def std(x: Tensor, axes: Axes, correction: float) -> Any:
+    count = math.prod([x.shape[axis] for axis in axes])
+    if x.dtype not in _FLOATS or not (axes and x.numel()) or count <= correction:
+        return NotImplemented
+    if (squares := variance(x, axes, correction)) is NotImplemented:
+        mean = total(torch.sum, x, axes, x.dtype).div_(count)
+        mean = mean.view([1 if axis in axes else n for axis, n in enumerate(x.shape)])
+        squares = total(torch.sum, squared_deviations(x, mean), axes, x.dtype)
+        squares /= count - correction
+    return squares.sqrt_() if are_sound_squares(squares.numpy()) else NotImplemented
+
+
+def by_numpy(override: Callable[..., Any]) -> Callable[..., Any]:
+    """For the backward passes of products, since only NumPy reports a step out of range."""
+
+    def borrowed(g: Tensor, x: Tensor, axes: Any) -> Any:
+        if g.dtype not in _FLOATS or x.dtype not in _FLOATS or not x.numel():
+            return NotImplemented
+        result = override(g.numpy(), x.numpy(), axes)
+        return result if result is NotImplemented else torch.from_numpy(result)
+
+    return borrowed
 
 
 def argmax(x: Tensor, axis: int) -> Tensor:

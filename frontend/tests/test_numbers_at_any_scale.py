@@ -128,7 +128,7 @@ def sweep(name, device, dtype, scales):
             arguments = function, operands, cotangent
             exact = result_and_cotangents(*arguments, tv.float64, "numpy")
             actual = result_and_cotangents(*arguments, dtype, device)
-            first = name.startswith("std")  # its value is NumPy's, the root of the variance
+            first = name.startswith("std")  # its value is infinite where the variance is
             for got, expected in zip(actual[first:], exact[first:]):
                 fits = np.isfinite(expected) & (abs(expected) < limits.max / 2)
                 sizes = abs(np.where(np.isfinite(expected), expected, 0))
@@ -155,3 +155,69 @@ def test_networks(name, device):
             sweep(name, device, dtype, scales)
     else:
         sweep(name, device, tv.float32, [1e-22, 1, 1e19])
+
+
+@pytest.mark.parametrize("device", usable_devices())
+@pytest.mark.parametrize(("dtype", "most"), [(tv.float32, 30), (tv.float64, 250)])
+def test_std_outlasts_the_variance(device, dtype, most):
+    scales = 10.0 ** np.array([-most, -most * 0.7, 0, most / 2])
+    x = tv.asarray(ROWS[0] * scales[:, None], dtype=dtype, device=device)
+    np.testing.assert_allclose(tv.std(x, axis=1).numpy(), ROWS[0].std() * scales, rtol=1e-6)
+    np.testing.assert_allclose(tv.std(x[0]).item(), ROWS[0].std() * scales[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("device", usable_devices())
+def test_slopes_of_long_tensors_far_out(device):
+    x = np.linspace(-40, 40, 5001).astype(np.float32)
+    for function, root in [(tv.tanh, np.cosh), (nn.sigmoid, lambda x: 2 * np.cosh(x / 2))]:
+        slopes = result_and_cotangents(function, [x], np.ones_like(x), tv.float32, device)[1]
+        np.testing.assert_allclose(slopes, root(x.astype(float)) ** -2, rtol=2e-6)
+
+
+@pytest.mark.parametrize("small", [1e-25, 1e25])
+def test_second_derivatives_of_running_products(small):
+    large = small**-0.8
+    x = tv.asarray([small, small, large, large, large], dtype=tv.float32, device="numpy")
+    row = tv.grad(lambda x: tv.grad(lambda y: tv.cumulative_prod(y)[-1])(x)[3])(x)
+    across = small * large * large
+    expected = [across, across, small * small * large, 0, small * small * large]
+    np.testing.assert_allclose(row.numpy(), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("product", [tv.prod, lambda x: tv.cumulative_prod(x)[-1]])
+def test_a_second_derivative_outlasts_the_first(product):
+    x = tv.full(4, 1e-16, dtype=tv.float32, device="numpy")
+    row = tv.grad(lambda x: tv.grad(product)(x)[0])(x)
+    np.testing.assert_allclose(row.numpy(), [0, 1e-32, 1e-32, 1e-32], rtol=1e-5)
+
+
+def error_in(dtype, loss, x):
+    """The gradient's greatest error, as a share of its greatest element."""
+    with tv.use_backend("numpy"):
+        x = tv.asarray(x, dtype=dtype)
+        got, exact = [doubles(tv.grad(loss)(each)) for each in (x, tv.astype(x, tv.float64))]
+    return abs(got - exact).max() / abs(exact).max()
+
+
+def test_whitening_of_features_that_fade():
+    """The least eigenvalues are close beside the greatest, yet rounding barely moves the result."""
+    random = np.random.default_rng(0).standard_normal
+    data, weights = random((200, 40)) * 0.8 ** np.arange(40), random((40, 40))
+
+    def loss(x):
+        values, vectors = linalg.eigh(x.T @ x / 200)
+        return tv.sum((vectors * (values + 1e-3) ** -0.5) @ vectors.T * like(weights, x))
+
+    assert error_in(tv.float32, loss, data) < 1e-3
+
+
+@pytest.mark.parametrize("dtype", [tv.bfloat16, tv.float16])
+def test_qr_of_columns_that_all_but_depend_on_each_other(dtype):
+    def loss(x):
+        q, r = linalg.qr(x)
+        return tv.sum(q @ r * like(ROWS[:, :4].T, x))
+
+    x = TALL.copy()
+    assert error_in(dtype, loss, x) < TOLERANCES[dtype]
+    x[:, 1] = TALL[:, 0] + TALL[:, 1] * tv.finfo(dtype).eps
+    assert math.isnan(error_in(dtype, loss, x))

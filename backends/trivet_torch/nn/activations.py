@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Axes
+from trivet_torch.dimensions import FEW
 from trivet_torch.nn.kernels import aten, in_float32, kernel
 
 _ONEDNN_GELU_LIMIT = 1e38
@@ -20,6 +21,27 @@ def _gelu(x: Tensor, approximate: str) -> Any:
     return torch.nn.functional.gelu(x, approximate=approximate)
 
 
+def _times_slope(g: Tensor, below: Tensor) -> Tensor:
+    """Sigmoid's slope is even, and is taken below zero, where `1 - sigmoid(x)` does not cancel."""
+    aten.sigmoid_backward.grad_input(in_float32(g), below.sigmoid_(), grad_input=below)
+    return below
+
+
+def _logistic_backward(g: Tensor, x: Tensor) -> Tensor:
+    return _like(g, _times_slope(g, in_float32(x).abs().neg_()))
+
+
+def _tanh_backward(g: Tensor, x: Tensor) -> Tensor:
+    if x.is_cpu and x.numel() > FEW:  # the CPU's `cosh` is several times slower than its sigmoid
+        return _times_slope(g, x.abs().mul_(-2)).mul_(4)
+    cosh = in_float32(x).cosh()
+    return _like(g, (g / cosh).div_(cosh))
+
+
+def _like(g: Tensor, result: Tensor) -> Tensor:
+    return result if result.dtype is g.dtype else result.to(g.dtype)
+
+
 def _logsumexp(x: Tensor, axes: Axes) -> Any:
     # torch takes no axes to mean all of them, and works in a half type step by step.
     return torch.logsumexp(in_float32(x), axes).to(x.dtype) if axes else NotImplemented
@@ -29,7 +51,8 @@ OVERRIDES = {
     "relu": torch.relu,
     "relu_backward": lambda g, out: aten.threshold_backward.default(g, out, 0),
     "sigmoid": kernel(torch.sigmoid),
-    "sigmoid_backward": kernel(aten.sigmoid_backward.default),
+    "logistic_backward": kernel(_logistic_backward),
+    "tanh_backward": kernel(_tanh_backward),
     "silu": kernel(torch.nn.functional.silu),
     "silu_backward": kernel(aten.silu_backward.default),
     "gelu": kernel(_gelu),

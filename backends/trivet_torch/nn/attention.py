@@ -16,6 +16,9 @@ from trivet_torch.probes import has_zero, lies_within
 # The backward kernels take each weight to be `exp(score - logsumexp)`, so a row's weights are all
 # off by the rounding of its logsumexp. Up to this size, that is a few parts in a million.
 _MOST_LOGSUMEXP = 128.0
+_HEADROOM = 16.0
+# Up to this scale, no product of float16 rows overflows float32.
+_MOST_HALF_SCALE = 2.0**80
 
 
 def _unexpanded(x: Tensor) -> Tensor:
@@ -76,7 +79,10 @@ def _attention(
         return NotImplemented
     if not is_cpu:
         terms = terms if bias is None else cuda_attention.within_range(terms)
-        return cuda_attention.forward(query, key, value, terms, causal, scale)
+        out, logsumexp = cuda_attention.forward(query, key, value, terms, causal, scale)
+        # Unless terms hide it, every query sees the first key, and that score would overflow too.
+        _mark_overflow(out, logsumexp, query, key if has_terms else key[:, :, :1], scale)
+        return out, logsumexp
     operands = _with_dense_rows(query), _with_dense_rows(key), _with_dense_rows(value)
     with precision.of_products(query):
         out, logsumexp = torch._scaled_dot_product_flash_attention_for_cpu(
@@ -88,10 +94,25 @@ def _attention(
     return out, logsumexp
 
 
+def _score_bound(query: Tensor, key: Tensor, scale: float) -> Tensor:
+    """It is finite only if no score can overflow, even once a kernel has scaled it further."""
+    dtype = torch.promote_types(query.dtype, torch.float32)
+    lengths = [torch.linalg.vector_norm(x, dtype=dtype) for x in (query, key)]
+    return lengths[0].mul_(lengths[1]).mul_(_HEADROOM * max(scale, 1))  # type: ignore[no-any-return]
+
+
 def _may_not_be_finite(query: Tensor, key: Tensor, terms: Tensor | None, scale: float) -> bool:
     has_nan_term = terms is not None and math.isnan(terms.sum())
-    bound = torch.linalg.vector_norm(query) * torch.linalg.vector_norm(key) * max(scale, 1)
-    return has_nan_term or not math.isfinite(bound)
+    return has_nan_term or not math.isfinite(_score_bound(query, key, scale))
+
+
+def _mark_overflow(
+    out: Tensor, logsumexp: Tensor, query: Tensor, key: Tensor, scale: float
+) -> None:
+    """With no wait, make NaN the rows that passed for fully masked, if scores may overflow."""
+    if query.dtype is not torch.float16 or scale > _MOST_HALF_SCALE:
+        bounds = torch.where(logsumexp == 0, _score_bound(query, key, scale), 0)
+        out.add_(bounds.sub_(bounds)[..., None])  # NaN for a bound that is not finite
 
 
 def _attention_backward(

@@ -112,6 +112,7 @@ SPECS = [
             ),
             **needs_floats("sigmoid"),
         },
+        composite="sigmoid logistic",
     ),
     spec(
         "silu",

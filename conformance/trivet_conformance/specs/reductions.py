@@ -211,7 +211,7 @@ def _with_method(
     errors = axis_errors(name, several="arg" not in name)
     composite = {
         "var": "squared_deviations",
-        "std": "variance",
+        "std": "std variance",
         "all": "truth_over",
         "any": "truth_over",
     }.get(name)
@@ -391,5 +391,6 @@ SPECS = [
         functools.partial(_product, np.cumulative_prod),
         _product_sweeps(_along),
         _scan_errors("cumulative_prod"),
+        composite="cumprod",
     ),
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import heapq
-from collections import Counter
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -92,13 +92,15 @@ def _pass_on(node: Node, frontier: _Frontier) -> None:
         if part is not None:
             parts.append((source, part))
     # A part may be written to later only if nothing else can see its memory.
-    holders = Counter(id(aliasing.base_of(_values(part))) for _, part in parts)
-    holders.update(id(aliasing.base_of(given[n])) for n, t in totals.items() if not t.is_owned)
-    for source, part in parts:
+    bases = [aliasing.base_of(_values(part)) for _, part in parts]
+    shared = {id(aliasing.base_of(given[n])) for n, total in totals.items() if not total.is_owned}
+    if len(bases) > 1:
+        ids = sorted(map(id, bases))
+        shared.update([a for a, b in itertools.pairwise(ids) if a == b])
+    for (source, part), base in zip(parts, bases):
         values = _values(part)
-        base = aliasing.base_of(values)
         is_whole = values._view is None or (values._view.writable and values.size == base.size)
-        frontier.add(source, part, rule is not None and is_whole and holders[id(base)] == 1)
+        frontier.add(source, part, rule is not None and is_whole and id(base) not in shared)
 
 
 def _as_view(node: Node) -> Callable[[Tensor], Tensor | None] | None:

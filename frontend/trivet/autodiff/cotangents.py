@@ -180,6 +180,8 @@ class Cotangent:
 
         Unless it is to be `rounded`, the sum of several parts of a half type stays in float32.
         """
+        if not (own or self._sparse or self.kind.dtype.is_half or self.dense is None):
+            return self.dense
         if self.dense is None and (tiling := _tiling(self._sparse, self.shape)):
             self.dense, self.is_owned, self._sparse = primitives.concat(*tiling), True, []
         parts = (self.dense is not None) + (self._second is not None) + len(self._sparse)

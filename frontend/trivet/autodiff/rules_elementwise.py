@@ -6,8 +6,10 @@ import functools
 import math
 from collections.abc import Callable
 
-from trivet.core.primitives import wide
-from trivet.core.tape import as_one_node, define_rule, is_tracked
+from trivet.core.overrides import composite, like_first
+from trivet.core.primitives import cast, wide
+from trivet.core.scalars import exact_scalar
+from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.ops.arithmetic import copysign, maximum, sign
 from trivet.ops.logic import where
@@ -60,16 +62,22 @@ def _over_square(g: Tensor, x: Tensor) -> Tensor:
     return g / x / x
 
 
+@composite(like_first)
 def _tanh_backward(g: Tensor, x: Tensor) -> Tensor:
     """From `x`, since `1 - tanh(x) ** 2` cancels to 0 long before the slope leaves the range."""
-    return as_one_node("tanh_backward", lambda g, x: _over_square(g, cosh(x)), g, x)
+    small = exp(-abs(wide(x)))
+    sech = 2 * small / (1 + small * small)
+    return cast(g * sech * sech, g.dtype)
 
 
 _define_wide_rule("atan", "x", x=lambda g, x: _over_square(g, hypot(x, 1)))
-_define_wide_rule("tanh", "x", x=_tanh_backward)
-# Through `cosh`, which overflows, a further derivative would be NaN.
+define_rule("tanh", "x", x=lambda g, x: _tanh_backward(g, x))
+# Through `abs`, higher derivatives at zero would be lost.
 define_rule(
-    "tanh_backward", "flow x", flow=_tanh_backward, x=lambda g, x, out: g * out * (-2 * tanh(x))
+    "tanh_backward",
+    "flow x",
+    flow=lambda g, x: _tanh_backward(g, x),
+    x=lambda g, x, out: g * out * (-2 * tanh(x)),
 )
 
 define_rule("add", "a b", a=lambda g: g, b=lambda g: g)
@@ -122,6 +130,14 @@ def _of_base(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 
 _define_wide_rule("pow", "a b", a=_of_base, b=lambda g, a, out: g * out * log(where(a == 0, 1, a)))
+
+
+def _of_positive_power(g: Tensor, a: Tensor, b: float) -> Tensor:
+    b = exact_scalar("pow", b, a.dtype).real
+    return g * (b * wide(a) ** (b - 1)) if b else g * 0
+
+
+define_rule("positive_power", "a b", a=_of_positive_power)
 
 
 def _over(part: Tensor, length: Tensor) -> Tensor:

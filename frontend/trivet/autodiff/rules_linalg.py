@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from trivet import linalg
 from trivet.autodiff.refusals import refuse_where
 from trivet.autodiff.transforms import grad
+from trivet.core.dtypes import DType
 from trivet.core.errors import TrivetLinAlgError
 from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.core.tracing import active_tracer, opaque
 from trivet.ops import reductions
 from trivet.ops.comparison import isfinite
-from trivet.ops.creation import arange, eye, zeros_like
+from trivet.ops.creation import arange, eye, ones_like, zeros_like
 from trivet.ops.inspection import finfo
 from trivet.ops.logic import where
 from trivet.ops.manipulation import concat
@@ -24,6 +25,9 @@ from trivet.ops.scaling import untracked
 
 Results = tuple[Tensor, ...]
 Cotangents = tuple[Tensor | None, ...]
+
+# A gradient must be this many times greater than the most that rounding could add to it.
+_MARGIN = 8
 
 
 def identity_like(like: Tensor) -> Tensor:
@@ -108,7 +112,24 @@ def leading_columns(name: str, g: Tensor | None, like: Tensor, count: int) -> Te
     return g[..., :count]
 
 
-def _qr(g: Cotangents, x: Tensor, out: Results) -> Tensor:
+def would_show(terms: Tensor, dtype: DType, matrices: Tensor) -> Tensor:
+    """Whether rounding terms of these sizes to `dtype` could spoil the matrices they add up to."""
+    largest = linalg.vector_norm(untracked(matrices), axis=(-2, -1), keepdims=True, ord=math.inf)
+    return terms * (_MARGIN * finfo(dtype).eps) > largest
+
+
+def _is_spoilt(r: Tensor, of_q: Tensor, of_r: Tensor, result: Tensor, dtype: DType) -> Tensor:
+    """Whether a column all but depends on those before it, and so magnifies a rounding too much."""
+    r, of_q, of_r = [abs(untracked(each)) for each in (r, of_q, of_r)]
+    pivots = linalg.diagonal(r)[..., None, :]
+    noise = _MARGIN * max(finfo(dtype).eps, _MARGIN * finfo(r).eps)
+    is_small = pivots < noise * reductions.max(r, axis=-2, keepdims=True)
+    terms = reductions.max(concat([of_q, of_r @ r.mT], axis=-2), axis=-2, keepdims=True)
+    is_spoilt = is_small & would_show(terms / pivots, dtype, result)
+    return reductions.any(is_spoilt, axis=-1, keepdims=True)
+
+
+def _qr(g: Cotangents, x: Tensor, dtype: DType, out: Results) -> Tensor:
     count = min(x.shape[-2:])
     q, r = out[0][..., :count], out[1][..., :count, :count]
     of_q = leading_columns("qr", g[0], q, count)
@@ -119,6 +140,9 @@ def _qr(g: Cotangents, x: Tensor, out: Results) -> Tensor:
     mirrored = tril(inner) + tril(inner, k=-1).mT
     with _unless_singular("qr"):
         square = linalg.solve(r, (of_q + q @ mirrored).mT).mT
+    if x.size:
+        is_spoilt = _is_spoilt(r, of_q, of_r[..., :count], square, dtype)
+        square = square * where(is_spoilt, math.nan, ones_like(square))
     return concat([square, q @ of_r[..., count:]], axis=-1)
 
 
@@ -167,5 +191,5 @@ define_rule("linalg_inv", "x", x=lambda g, out: -out[0].mT @ g @ out[0].mT)
 define_rule("linalg_det", "x", x=_det)
 define_rule("linalg_slogdet", "x", x=_slogdet)
 define_rule("linalg_cholesky", "x", x=_cholesky)
-define_rule("linalg_qr", "x", x=_qr)
+define_rule("qr", "x dtype", x=_qr)
 define_rule("pinv", "x rtol", x=_pinv)

@@ -11,7 +11,13 @@ import math
 from trivet import linalg
 from trivet.autodiff.cotangents import Reaching
 from trivet.autodiff.refusals import refuse_where
-from trivet.autodiff.rules_linalg import Results, identity_like, leading_columns, onto_lower
+from trivet.autodiff.rules_linalg import (
+    Results,
+    identity_like,
+    leading_columns,
+    onto_lower,
+    would_show,
+)
 from trivet.core.dtypes import DType
 from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
@@ -56,8 +62,10 @@ def _are_used(g: Reaching, result: int, sizes: Tensor, axis: int) -> Tensor:
     return reductions.any(reach, axis=axis)[..., : sizes.shape[-1]]
 
 
-def _over_gaps(x: Tensor, values: Tensor, sizes: Tensor, are_used: Tensor, dtype: DType) -> Tensor:
-    """`x[i, j] / (values[j] - values[i])` off the diagonal, or NaN where rounding would decide it.
+def _over_gaps(
+    x: Tensor, rest: Tensor, values: Tensor, sizes: Tensor, are_used: Tensor, dtype: DType
+) -> Tensor:
+    """`rest[i, j] + x[i, j] / (values[j] - values[i])`, or NaN where rounding would decide it.
 
     `x` is a difference of terms that have the `sizes`, and come from results of `dtype`.
     """
@@ -67,12 +75,14 @@ def _over_gaps(x: Tensor, values: Tensor, sizes: Tensor, are_used: Tensor, dtype
     widths, heights = abs(untracked(gaps)), abs(untracked(values))
     highest = linalg.vector_norm(heights, axis=-1, keepdims=True, ord=math.inf)[..., None]
     # A wider gap may be exact, as between small values beside a large one. It is in doubt only if
-    # `x` has cancelled as well.
-    repeats = (widths <= spread * _in_pairs(heights)) | (
-        (widths <= noise * highest) & (abs(untracked(x)) < noise * _in_pairs(sizes))
-    )
+    # `x` has cancelled as well, and what rounding leaves of it would show beside the `rest`.
+    terms = _in_pairs(sizes)
+    are_equal = widths <= spread * _in_pairs(heights)
+    in_doubt = (widths <= noise * highest) & (abs(untracked(x)) < noise * terms)
+    sound = abs(untracked(rest)) + where(are_equal | in_doubt, 0, abs(untracked(x)) / widths)
+    repeats = are_equal | (in_doubt & would_show(terms / widths, dtype, sound))
     is_lost = repeats & _in_pairs(are_used) & (identity_like(x) == 0)
-    return x / where(is_lost, math.nan, where(repeats, math.inf, gaps))
+    return x / where(is_lost, math.nan, where(repeats, math.inf, gaps)) + rest
 
 
 def _diagonal(of_values: Tensor | None, values: Tensor) -> Tensor:
@@ -87,7 +97,7 @@ def _eigh(g: Reaching, x: Tensor, dtype: DType, out: Results) -> Tensor:
     if of_vectors is not None:
         turn, sizes = vectors.mT @ of_vectors, _column_sizes(of_vectors)
         are_used = _are_used(g, 1, sizes, -2)
-        inner = inner + _over_gaps((turn - turn.mT) / 2, values, sizes, are_used, dtype)
+        inner = _over_gaps((turn - turn.mT) / 2, inner, values, sizes, are_used, dtype)
     return onto_lower(vectors @ inner @ vectors.mT)
 
 
@@ -106,7 +116,7 @@ def _svd(g: Reaching, x: Tensor, dtype: DType, out: Results) -> Tensor:
     left, right = u.mT @ of_u, v.mT @ of_v
     sums = where(row + row.mT == 0, 1, row + row.mT)  # not `s * s`, which could leave the range
     turns = (left - left.mT) * (row / sums) + (row.mT / sums) * (right - right.mT)
-    inner = inner + _over_gaps(turns, s, maximum(*sizes), are_used[0] | are_used[1], dtype)
+    inner = _over_gaps(turns, inner, s, maximum(*sizes), are_used[0] | are_used[1], dtype)
 
     def outside(of_vectors: Tensor, vectors: Tensor, turn: Tensor, are_used: Tensor) -> Tensor:
         """The longer vectors also turn out of their span, as if toward a value of zero."""

@@ -120,12 +120,18 @@ def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRR
     a = as_matrices("qr", x)
     if not isinstance(mode, str) or mode not in ("reduced", "complete"):
         raise TrivetValueError(f"qr: mode must be 'reduced' or 'complete', got {show(mode)}")
-    q, r = capabilities.qr("qr", a, mode == "complete")
+    q, r = as_one_node("qr", _qr, a, x._kind.dtype, mode == "complete")
+    return QRResult(rounded_like(x, q), rounded_like(x, triu(r)))
+
+
+def _qr(x: Tensor, _: DType, is_complete: bool) -> tuple[Tensor, ...]:
+    """The dtype of the results is for the derivative, which must know how exact cotangents are."""
+    q, r = capabilities.qr("qr", x, is_complete)
     turns = _padded(as_row(_turns(matrix_diagonal(r, 0))), q._shape[-1])
     r = r * transposed(turns)
     if r.dtype.is_complex:  # turning leaves a trace of an imaginary part
         r = where(diag_mask(r.shape[-2:], device=r.device), r, primitives.real(r))
-    return QRResult(rounded_like(x, q * conjugated(turns)), rounded_like(x, triu(r)))
+    return q * conjugated(turns), r
 
 
 @routine
@@ -144,7 +150,6 @@ def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
 
 
 def _svd(x: Tensor, _: DType, full_matrices: bool) -> tuple[Tensor, ...]:
-    """The dtype of the results is for the derivative, which must know how exact cotangents are."""
     u, s, vh = capabilities.svd("svd", x, "full" if full_matrices else "reduced")
     is_wide = x._shape[-2] < x._shape[-1]
     turns = _leading_turns(u) if is_wide else conjugated(_leading_turns(transposed(vh)))

@@ -9,7 +9,7 @@ from trivet.core import primitives
 from trivet.core.overrides import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
-from trivet.core.tape import define_rule, is_tracked
+from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, check_float
 from trivet.ops.arithmetic import maximum
@@ -61,20 +61,20 @@ def _sigmoid(x: Tensor) -> Tensor:
 
 
 @composite(like_first)
-def _sigmoid_backward(g: Tensor, out: Tensor) -> Tensor:
-    out = wide(out)
-    return primitives.cast(wide(g) * (1 - out) * out, g.dtype)
+def _logistic_backward(g: Tensor, x: Tensor) -> Tensor:
+    """From `x`, since `1 - sigmoid(x)` cancels to 0 long before the slope leaves the range."""
+    small = exp(-abs(wide(x)))
+    return primitives.cast(wide(g) * (small / (1 + small) ** 2), g.dtype)
 
 
-def _of_sigmoid(g: Tensor, x: Tensor) -> Tensor:
-    """The slope is even, and is taken below zero, where `1 - sigmoid(x)` does not cancel."""
-    x = wide(x)
-    # Through `abs`, higher derivatives at zero would be lost.
-    below = where(x > 0, -x, x) if is_tracked(x) else -abs(x)
-    return _sigmoid_backward(wide(g), _sigmoid(below))
-
-
-define_rule("sigmoid", "x", x=_of_sigmoid)
+define_rule("sigmoid", "x", x=lambda g, x: _logistic_backward(g, x))
+# Through `abs`, higher derivatives at zero would be lost.
+define_rule(
+    "logistic_backward",
+    "flow x",
+    flow=lambda g, x: _logistic_backward(g, x),
+    x=lambda g, x, out: g * out * tanh(x * -0.5),
+)
 
 
 @routine

@@ -6,6 +6,7 @@ import math
 
 from trivet.core import primitives
 from trivet.core.errors import TrivetValueError
+from trivet.core.tape import as_one_node, open_tapes
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops import complex_formulas, real_formulas
 from trivet.ops.arguments import check_tensor
@@ -159,6 +160,8 @@ def pow(x1: Operand, x2: Operand, /) -> Tensor:
             return _multiply(x1, x1)
         if dtype.is_float and own in (int, float) and x2 == -1:
             return _divide(1, x1)
+        if open_tapes and dtype.is_float and own in (int, float) and x2 > 0:
+            return as_one_node("positive_power", _pow, x1, x2)  # whose slope has no special cases
         if not dtype.is_inexact and isinstance(x2, int) and x2 < 0:
             raise TrivetValueError(
                 f"pow: {x1.dtype} cannot be raised to the negative power {x2}; cast it to a float"

@@ -14,7 +14,6 @@ from trivet.core.layout import Axes, Shape, with_ones, without
 from trivet.core.overrides import composite, like_first
 from trivet.core.routines import routine
 from trivet.core.scalars import exact_scalar
-from trivet.core.tape import as_one_node
 from trivet.core.tensor import AxisLike, DTypeLike, Tensor
 from trivet.ops.arguments import (
     as_axes,
@@ -28,7 +27,9 @@ from trivet.ops.arguments import (
     check_tensor,
 )
 from trivet.ops.casting import casting_override
+from trivet.ops.logic import where
 from trivet.ops.mathematics import sqrt
+from trivet.ops.real_formulas import greatest_exponent
 from trivet.ops.scaling import untracked
 
 __all__ = [
@@ -168,6 +169,13 @@ def _squared_deviations(x: Tensor, centre: Tensor) -> Tensor:
     return deviations * deviations
 
 
+def _squared_sizes(x: Tensor) -> Tensor:
+    if not x.dtype.is_complex:
+        return x * x
+    real, imag = primitives.real(x), primitives.imag(x)
+    return real * real + imag * imag
+
+
 def _variance_type(x: Tensor, axes: Axes, correction: float) -> tuple[Shape, Kind]:
     dtype = dtypes.part_of(dtypes.widened(_moment_dtype(x)))
     return without(x._shape, axes), primitives.kind_of(x, dtype)
@@ -178,16 +186,28 @@ def _variance(x: Tensor, axes: Axes, correction: float) -> Tensor:
     # Two passes: the mean of squares less the squared mean cancels under a large offset.
     centre = _keep(_wide_mean(x, axes), x, axes, True)
     if x.dtype.is_complex:
-        deviations = x - centre
-        real, imag = primitives.real(deviations), primitives.imag(deviations)
-        squares = real * real + imag * imag
+        squares = _squared_sizes(x - centre)
     else:
         squares = _squared_deviations(primitives.cast(x, centre.dtype), centre)
     return _wide_mean(squares, axes, correction)
 
 
+@composite(_variance_type)
 def _std(x: Tensor, axes: Axes, correction: float) -> Tensor:
-    return sqrt(_variance(x, axes, correction))
+    """Small deviations' squares underflow, so the pass that sums them also sums them scaled up."""
+    if not x.dtype.is_inexact:
+        return sqrt(_variance(x, axes, correction))
+    deviations = x - _keep(_wide_mean(x, axes), x, axes, True)
+    count = math.prod([x._shape[axis] for axis in axes]) - correction
+    count = count if count > 0 else math.nan
+    squares = _squared_sizes(deviations)
+    step = 2.0 ** (greatest_exponent(squares) * 11 // 16)
+    plain, raised = [
+        primitives.accumulate("sum", each, axes, each.dtype)
+        for each in (squares, _squared_sizes(deviations * step))
+    ]
+    if_small = sqrt(raised) * (1 / step / math.sqrt(count))
+    return where(plain < 1 / step, if_small, sqrt(plain / count))
 
 
 def _spread(
@@ -195,8 +215,8 @@ def _spread(
 ) -> Tensor:
     keepdims = as_flag(name, keepdims, "keepdims")
     axes = _axes(name, x, axis)
-    arguments = x, axes, as_number(name, correction, "correction")
-    result = as_one_node("std", _std, *arguments) if name == "std" else _variance(*arguments)
+    spread = _std if name == "std" else _variance
+    result = spread(x, axes, as_number(name, correction, "correction"))
     return _keep(primitives.cast(result, dtypes.part_of(_moment_dtype(x))), x, axes, keepdims)
 
 

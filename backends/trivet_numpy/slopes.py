@@ -1,0 +1,81 @@
+"""Backward passes of activations and products, in few passes over few temporaries."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from trivet.backend import Axes
+from trivet_numpy.accumulation import running_sum
+from trivet_numpy.probes import surely_finite
+from trivet_numpy.silence import silent, strictest
+
+Array = Any
+
+_FEW = 512  # elements, on which a call costs more than its work
+
+
+def _twice_cosh(x: Array) -> Array:
+    """From `exp`, which NumPy vectorises on every processor, as it does not `cosh`."""
+    total = np.exp(x)
+    total += np.reciprocal(total)
+    return total
+
+
+def _tanh_backward(g: Array, x: Array) -> Array:
+    if x.dtype.char not in "fd":
+        return NotImplemented
+    if x.size <= _FEW:
+        cosh = np.cosh(x)
+        return g / cosh / cosh
+    cosh = _twice_cosh(x)
+    cosh *= 0.5
+    result = g / cosh
+    result /= cosh
+    return result
+
+
+def _logistic_backward(g: Array, x: Array) -> Array:
+    if x.dtype.char not in "fd":
+        return NotImplemented
+    divisor = _twice_cosh(x)
+    divisor += 2
+    return np.divide(g, divisor, divisor if x.ndim else None)
+
+
+def _if_in_range(formula: Callable[..., Array]) -> Callable[..., Array]:
+    """An override that divides by the factors, and so declines at a zero or if a step overflows."""
+
+    def override(g: Array, x: Array, axes: Any) -> Array:
+        if x.dtype == g.dtype and x.dtype.char in "fd" and x.ndim:
+            with contextlib.suppress(FloatingPointError):
+                result = strictest().run(formula, g, x, axes)
+                if surely_finite(result):
+                    return result
+        return NotImplemented
+
+    return override
+
+
+@_if_in_range
+def prod_backward(g: Array, x: Array, axes: Axes) -> Array:
+    total = np.multiply.reduce(x, axes, keepdims=True)
+    return total * g.reshape(total.shape) / x
+
+
+@_if_in_range
+def cumprod_backward(g: Array, x: Array, axis: int) -> Array:
+    terms = np.multiply.accumulate(x, axis)
+    terms *= g
+    return np.divide(np.flip(running_sum(np.flip(terms, axis), axis), axis), x, terms)
+
+
+OVERRIDES: dict[str, Callable[..., Any]] = {
+    "tanh_backward": silent(_tanh_backward),
+    "logistic_backward": silent(_logistic_backward),
+    "prod_backward": prod_backward,
+    "cumprod_backward": cumprod_backward,
+}
