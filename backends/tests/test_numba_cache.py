@@ -1,6 +1,7 @@
 """Kernels on disk and in memory: a later process compiles nothing, no state of the folder does
 harm, and code that nothing can run is unloaded."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -8,9 +9,7 @@ import sys
 import pytest
 
 import trivet as tv
-from trivet.fusion import plan
 from trivet_numba import cache, generator
-from trivet_numba.backend import NumbaBackend
 
 NAME, CODE = "trivet_00ab", b"machine code"
 
@@ -101,26 +100,29 @@ def test_the_oldest_files_make_room(folder, monkeypatch):
 
 
 def nth_kernel(x, number):
-    """Each number below 32 takes a kernel of its own, which adds the number's bits."""
-    for bit in range(5):
+    """Each number below 16 takes a kernel of its own, which adds the number's bits."""
+    for bit in range(4):
         x = x + 1 if number >> bit & 1 else x - 0
     return x
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it counts Linux's memory mappings")
-def test_kernels_are_unloaded_but_not_while_a_plan_can_run_them(monkeypatch):
+def test_few_kernels_stay_loaded_and_old_plans_still_run(monkeypatch):
     def pieces_of_code():
         with open("/proc/self/maps") as mappings:
             return sum(line.split()[1:6:3] == ["r-xp", "0"] for line in mappings)
 
-    monkeypatch.setattr(plan, "_PROGRAMS_KEPT", 1)
-    monkeypatch.setattr(plan, "_PROGRAMS_IN_PLANS", 4)
-    x = tv.zeros(2**17, dtype=tv.int8, device=tv.Device("numba", "cpu", NumbaBackend("cpu")))
+    monkeypatch.setattr(
+        generator, "_address", functools.lru_cache(2)(generator._address.__wrapped__)
+    )
+    x = tv.zeros(2**17, dtype=tv.int8, device="numba")
     tv.evaluate(x)
     counts = []
-    for number in range(32):
-        generator._address.cache_clear()
-        assert nth_kernel(x, number).numpy()[-1] == number.bit_count()
-        assert nth_kernel(x, 31).numpy()[-1] == 5
+    for number in [*range(16), 0, 1]:
+        for _ in range(6):  # often enough for a shortcut, which outlives the cache of plans
+            assert nth_kernel(x, number).numpy()[-1] == number.bit_count()
         counts.append(pieces_of_code())
-    assert 0 < counts[-1] <= min(counts) + 8
+    together = [nth_kernel(x[number:], number) for number in range(16)]
+    tv.evaluate(*together)
+    assert [y.numpy()[-1] for y in together] == [number.bit_count() for number in range(16)]
+    assert 0 < max(*counts, pieces_of_code()) <= counts[0] + 4

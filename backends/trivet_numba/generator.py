@@ -29,7 +29,10 @@ class NumbaGenerator:
 
 @functools.lru_cache(maxsize=4096)
 def _address(source: str) -> Address:
-    """Descriptions that differ only in alignment or divisibility have one source."""
+    """Each launch asks anew, so this bounds the loaded code however many plans are kept.
+
+    Descriptions that differ only in alignment or divisibility have one source.
+    """
     return address_of(define(source))
 
 
@@ -37,20 +40,19 @@ class _Program:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.source = render(kernel)
-        self.address = _address(self.source)
 
     def bind(self, sizes: Sequence[int]) -> Launch:
-        kernel = self.kernel
+        kernel, source = self.kernel, self.source
         rows = sizes[kernel.kept_count.position]
         part_length = sizes[(kernel.part_length or kernel.reduced_count).position]
         formats = "Q" * len(kernel.buffers)
         formats += "".join(map(packing, kernel.scalars)) + "q" * len(sizes)
         rows_each = rows_in_a_task(kernel.rows, part_length)
-        job = Job(self.address, formats, rows, rows_each, kernel.parts(sizes))
+        job = Job(formats, rows, rows_each, kernel.parts(sizes))
 
         def launch(addresses: list[int], scalars: list[Scalar], _: object) -> None:
             if kernel.flag is not None:
                 ctypes.memset(addresses[kernel.instructions[-1].detail], kernel.flag, 1)
-            job.run(*addresses, *scalars, *sizes)
+            job.run(_address(source), *addresses, *scalars, *sizes)
 
         return launch

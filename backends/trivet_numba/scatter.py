@@ -100,6 +100,6 @@ def scatter_rows(
     keys.sort()
     rows = updates.reshape(count, width)
     rows = rows if rows.strides[1] == rows.itemsize else np.ascontiguousarray(rows)
-    job = Job(_address(dtype, reduce), "3Q3q", count, rows_in_a_task(1, width), 1)
+    job = Job("3Q3q", count, rows_in_a_task(1, width), 1)
     addresses = [array.ctypes.data for array in (keys, target, rows)]
-    job.run(*addresses, count, width, rows.strides[0] // rows.itemsize)
+    job.run(_address(dtype, reduce), *addresses, count, width, rows.strides[0] // rows.itemsize)

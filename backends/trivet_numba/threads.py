@@ -20,7 +20,7 @@ from typing import Any
 from llvmlite import ir
 
 import trivet as tv
-from trivet_numba.compiler import SIGNATURE, Definition, address_of
+from trivet_numba.compiler import SIGNATURE, Address, Definition, address_of
 from trivet_numba.lanes import Arguments, Value, Variable, as_long_as, constant, each, minimum, when
 from trivet_numba.lanes.memory import Word
 from trivet_numba.lanes.values import Building
@@ -165,18 +165,18 @@ if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
 
 
 class Job:
-    """A kernel over `rows`, `rows_each` and one of `parts` in a task, on arguments so packed."""
+    """Work over `rows`, `rows_each` and one of `parts` in a task, on arguments so packed."""
 
-    def __init__(self, kernel: int, packing: str, rows: int, rows_each: int, parts: int) -> None:
+    def __init__(self, packing: str, rows: int, rows_each: int, parts: int) -> None:
         self._tasks = -(-rows // rows_each) * parts
-        self._header = self._tasks, rows, rows_each, kernel  # the address keeps its code loaded
+        self._header = self._tasks, rows, rows_each
         self._layout = struct.Struct("4q" + packing)
         self._words = ctypes.c_int64 * (self._layout.size // 8)
 
-    def run(self, *arguments: Any) -> None:
-        """It returns when every task is done."""
+    def run(self, kernel: Address, *arguments: Any) -> None:
+        """It returns when every task is done, and holds the kernel's code until then."""
         words = self._words()
-        self._layout.pack_into(words, 0, *self._header, *arguments)
+        self._layout.pack_into(words, 0, *self._header, kernel, *arguments)
         if self._tasks >= _LEAST_SHARED_TASKS:
             team().run(words, self._tasks)
         else:

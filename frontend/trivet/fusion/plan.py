@@ -18,8 +18,6 @@ from trivet.fusion.values import Entry, read_entries
 
 _PLANS_KEPT = 2048
 _PROGRAMS_KEPT = 1024
-# Plans keep their programs loaded, so all plans are dropped each time that so many have been made.
-_PROGRAMS_IN_PLANS = 4096
 _WIDE = 64  # fewer elements gain nothing from wide accesses
 
 
@@ -64,8 +62,7 @@ class Planner:
     def __init__(self, generator: Generator) -> None:
         self._generator = generator
         self._plan = functools.lru_cache(_PLANS_KEPT)(self._make_plan)
-        self._program = functools.lru_cache(_PROGRAMS_KEPT)(self._make_program)
-        self._programs_made = 0
+        self._program = functools.lru_cache(_PROGRAMS_KEPT)(generator.compile)
 
     def plan(self, nodes: list[Node], wanted: set[Node]) -> tuple[Plan, list[Any]]:
         """How to store the wanted ones among `nodes`, which is a whole graph, inputs first.
@@ -80,12 +77,6 @@ class Planner:
         key, held = _describe(nodes, ())
         values = read_entries(key, self._generator)
         return {held[v.slot] for v in values if v.slot < len(held) and is_short_reduction(v)}
-
-    def _make_program(self, kernel: Kernel) -> Program:
-        self._programs_made += 1
-        if self._programs_made % _PROGRAMS_IN_PLANS == 0:
-            self._plan.cache_clear()
-        return self._generator.compile(kernel)
 
     def _make_plan(self, key: Sequence[Entry]) -> Plan:
         steps = []
