@@ -13,6 +13,7 @@ from distributed import Client
 
 import trivet as tv
 from examples import out_of_core as example
+from trivet.backend import array_of
 from trivet_conformance import Outcome, generate, run_case
 from trivet_dask import from_dask, schedulers, to_dask
 
@@ -119,6 +120,36 @@ def test_a_loop_that_evaluates_does_not_fill_the_scheduler_with_its_inputs(clust
     assert x.min().item() == 15
     gc.collect()
     assert soon(lambda: len(known_tasks(cluster, "uploaded")) <= 2 * 5)
+
+
+def test_states_stay_on_the_workers_if_together_they_would_fill_this_machine(client, monkeypatch):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 8 * 3 * 2**20)
+    x, y = tv.zeros(2**18, device="dask"), tv.ones(2**18, device="dask")
+    for _ in range(6):
+        batch = tv.asarray(np.ones(2**18), device="dask")
+        x, y = x + batch, y + batch
+        tv.evaluate(x, y)
+        assert not array_of("test", x, "dask").node.kept.is_here
+    assert (x + y).min().item() == 13
+
+
+def test_a_loop_outlives_a_worker_that_dies_when_asked_about_its_disk(client, monkeypatch):
+    def free_disk(dask_worker):
+        if dask_worker.address == doomed:
+            os._exit(1)
+        return dask_worker.ip, 2**30
+
+    workers = client.nthreads().keys()
+    doomed = min(workers)
+    monkeypatch.setattr(schedulers, "_free_disk", free_disk)
+    monkeypatch.setattr(schedulers.Scheduler, "memory", [2**21])
+    x = tv.zeros(2**18, device="dask")
+    for _ in range(32):
+        x = x + 1
+    for step in range(1, 5):
+        x = x + 1
+        assert x.max().item() == 32 + step
+    assert soon(lambda: len(client.nthreads().keys() - workers) == 1)
 
 
 def test_a_bad_index_is_refused_at_the_call(client):

@@ -112,6 +112,34 @@ def test_several_states_come_back_from_the_disk(dtype, work):
     assert max(costs[65:]) <= max(costs[:65])
 
 
+def count_to(last):
+    x = tv.zeros(SIZE)
+    for step in range(1, last + 1):
+        x = x + 1
+        assert x.max().item() == step
+
+
+@pytest.mark.usefixtures("little_memory")
+@pytest.mark.parametrize("folder", ["not/yet/made", "a file/below it"])
+def test_a_loop_needs_no_ready_temporary_folder(folder, tmp_path):
+    (tmp_path / "a file").touch()
+    with dask.config.set({"temporary-directory": tmp_path / folder}):
+        count_to(40)
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["a file"]
+
+
+@pytest.mark.usefixtures("little_memory")
+def test_a_checkpoint_that_cannot_be_written_names_its_folder(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8 * SIZE - 1, limits[1]))
+    try:
+        with pytest.raises(tv.BackendError, match=f"{tmp_path.name}.*temporary-directory"):
+            count_to(40)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def test_unread_results_do_not_hold_every_checkpoint():
     size, means = 2**15, []
     with dask.config.set({"array.chunk-size": 4 * size}):

@@ -145,6 +145,8 @@ def _with_bounded_lineage(
 
     To survive a worker's death, a scheduler remembers every task and host value that led to them.
     """
+    if (total := sum([node.nbytes for node in results])) > scheduler.room_here:
+        return results
     inputs = {node: kept for node in nodes if (kept := node.kept) and kept.collection is None}
     earlier = [kept.lineage for kept in inputs.values() if kept.lineage]
     start = min([lineage.start for lineage in earlier], default=nodes[-1].serial)
@@ -154,11 +156,10 @@ def _with_bounded_lineage(
         sizes |= lineage.sizes
     sizes[nodes[-1].serial] = _TASK_BYTES * (scheduler.tasks_run + len(nodes))
     lineage = Lineage(start, 1 + max([lineage.runs for lineage in earlier], default=0), sizes)
-    movable = {n: stored for n, stored in results.items() if n.nbytes <= scheduler.room_here}
-    remote = [*results, *[node for node, kept in inputs.items() if kept.lineage]]
-    if lineage.runs >= _LEAST_RUNS and sum(sizes.values()) > 2 * max([n.nbytes for n in remote]):
-        return {n: Stored(scheduler.client.gather(own.chunks)) for n, own in movable.items()}
-    for stored in movable.values():
+    largest = max([total, *[node.nbytes for node, kept in inputs.items() if kept.lineage]])
+    if lineage.runs >= _LEAST_RUNS and sum(sizes.values()) > 2 * largest:
+        return {n: Stored(scheduler.client.gather(own.chunks)) for n, own in results.items()}
+    for stored in results.values():
         stored.lineage = lineage
     return results
 

@@ -87,9 +87,10 @@ class Scheduler:
     def disk_room(self) -> float:
         """The bytes that may be kept on the disks that the tasks can write to."""
         if self.client is not None:
-            return _DISK_ROOM * sum(dict(self.client.run(_free_disk).values()).values())
+            machines = self.client.run(_free_disk, on_error="ignore")  # a worker may be dying
+            return _DISK_ROOM * sum(dict(machines.values()).values())
         is_in_process = self.get in (dask.threaded.get, dask.local.get_sync)
-        return _DISK_ROOM * shutil.disk_usage(spilling.folder()).free if is_in_process else 0
+        return _DISK_ROOM * spilling.free_bytes() if is_in_process else 0
 
     def _reaches(self, stored: Stored) -> bool:
         """Whether these futures are of this cluster, which has their chunks or will remake them."""

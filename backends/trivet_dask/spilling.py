@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import mmap
+import os
+import shutil
 import tempfile
 import threading
 from typing import Any
@@ -12,12 +14,23 @@ from typing import Any
 import dask.config
 import numpy as np
 
+from trivet.backend import BackendError
 from trivet_dask.chunks import Index, indices, shape_at
 from trivet_dask.nodes import Node, Step
 
 
-def folder() -> str:
+def _folder() -> str:
     return dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+
+
+def free_bytes() -> int:
+    """Zero where no file can be made, since a value can always be streamed instead."""
+    try:
+        os.makedirs(_folder(), exist_ok=True)
+        tempfile.TemporaryFile(dir=_folder()).close()
+        return shutil.disk_usage(_folder()).free
+    except OSError:
+        return 0
 
 
 class Spill:
@@ -25,7 +38,7 @@ class Spill:
 
     def __init__(self, node: Node) -> None:
         self._node, self._lock = node, threading.Lock()
-        self._file = tempfile.TemporaryFile(dir=folder())  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=_folder(), buffering=0)  # noqa: SIM115
         self._shapes = {index: shape_at(node.cuts, index) for index in indices(node.cuts)}
 
     def writer(self) -> Node:
@@ -35,7 +48,6 @@ class Spill:
 
     def chunks(self, offsets: dict[Index, Any]) -> dict[Index, Any]:
         """Arrays on the file, whose pages the system drops when it needs the memory."""
-        self._file.flush()
         pages = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
         dtype = self._node.dtype.numpy
         return {
@@ -52,5 +64,12 @@ def _append(file: Any, lock: threading.Lock, chunk: Any) -> int:
     data = np.ascontiguousarray(chunk).reshape(-1).view(np.uint8)
     with lock:
         offset: int = file.tell()
-        file.write(data.data)
+        try:
+            while data.size:
+                data = data[file.write(data.data) :]
+        except OSError as error:
+            raise BackendError(
+                f"a checkpoint could not be written in {_folder()}: {error}. Set dask's "
+                "temporary-directory to a folder with more room"
+            ) from error
     return offset
