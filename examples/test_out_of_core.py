@@ -9,7 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, SchedulerPlugin
 
 import trivet as tv
 from examples import out_of_core as example
@@ -98,6 +98,20 @@ def test_host_data_is_sent_once(cluster, client):
     sent = known_tasks(cluster, "uploaded")
     assert x.max().item() == 1
     assert (len(sent), known_tasks(cluster, "uploaded")) == (16, sent)
+
+
+def test_host_data_has_arrived_before_the_work_that_streams_past_it(cluster, client):
+    states = []
+
+    class Watcher(SchedulerPlugin):
+        def update_graph(self, scheduler, **_):
+            states[:] = [task.state for task in known_tasks(cluster, "uploaded")]
+
+    cluster.scheduler.add_plugin(Watcher(), name="watcher")
+    x = tv.asarray(np.ones(2**21), device="dask")
+    total = (x * tv.ones_like(x)).sum().item()
+    cluster.scheduler.remove_plugin("watcher")
+    assert (total, states[-16:]) == (2**21, ["memory"] * 16)
 
 
 def test_a_loop_leaves_a_checkpoint_that_it_can_do_without(cluster):

@@ -151,7 +151,9 @@ class Scheduler:
         chunks = {(name, number): chunk for number, chunk in enumerate(stored.chunks.values())}
         tasks = {key: Task(key, _Parcel(chunk)) for key, chunk in chunks.items()}
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
-            return Stored(dict(zip(stored.chunks, self.get(tasks, list(tasks), sync=False))))
+            futures = self.get(tasks, list(tasks), sync=False)
+        _wait(futures)  # or streamed chunks that need these would be read first, and pile up
+        return Stored(dict(zip(stored.chunks, futures)))
 
 
 class _Parcel:
