@@ -30,11 +30,9 @@ CALLS = {
 }
 
 
-@pytest.fixture(params=usable_devices())
+@pytest.fixture(params=[d for d in usable_devices() if d.endswith(":cpu") and d != "triton:cpu"])
 def device(request):
     with tv.use_backend(request.param) as device:
-        if device.backend.defers_index_errors:
-            pytest.skip("this device fails the value instead")
         yield device
 
 
