@@ -80,6 +80,8 @@ class _Writer:
         self._add(f"if {condition}: return {len(self._lines) + _FIRST_LINE}", reason)
 
     def write(self, read: Read) -> None:
+        if read.expression == values.DICT_VALUES and not read.parts:
+            return  # its keys have been checked
         name = self._source.name
         expression = read.expression.format(self._spell(read.owner), name(read.key))
         if not any(read.nodes) and len(read.parts) != 1 and read.owner.address != (0,):
