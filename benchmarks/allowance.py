@@ -29,7 +29,10 @@ def _allowed_for(frame: FrameType) -> float:
     module = frame.f_globals["__name__"]
     if module == "trivet.core.tensor":  # `x.shape` and its like
         return 0
-    if module in ("trivet.ops.methods", "trivet.ops.in_place") and "function" in frame.f_locals:
+    if (
+        module in ("trivet.ops.methods", "trivet.ops.elementwise.in_place")
+        and "function" in frame.f_locals
+    ):
         module = frame.f_locals["function"].__module__
     return _ELEMENTWISE_CALL if module in _ELEMENTWISE else _OTHER_CALL
 

@@ -66,7 +66,7 @@ def guards_table(device: tv.Device, seed: int, size: str, seconds: float) -> Ite
     call = Timed(lambda: tv.evaluate(*step(*arguments)), lambda _: tv.synchronize())
     call.batch(4)
     (whole,) = seconds_per_call([call], seconds)
-    with mock.patch("trivet.tracing.trace.Trace.run", do_nothing):
+    with mock.patch("trivet.transforms.compile.trace.Trace.run", do_nothing):
         (guards,) = seconds_per_call([Timed(lambda: step(*arguments), id)], seconds)
     yield ["compiled call", "whole us", "guards us", "share"]
     yield ["a decoding step", f"{whole * 1e6:,.0f}", f"{guards * 1e6:.1f}", f"{guards / whole:.2%}"]

@@ -59,7 +59,7 @@ def test_the_far_end_of_a_huge_range(size):
 
 
 def test_64_bit_positions_are_divided(monkeypatch):
-    monkeypatch.setattr("trivet.fusion.lowering.index_dtype", lambda size: tv.int64)
+    monkeypatch.setattr("trivet.fusion.plan.lowering.index_dtype", lambda size: tv.int64)
     assert tv.sum(tv.arange(7 * 1003) % 7).item() == 21 * 1003
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from trivet.fusion import backend, lowering, recorder
+from trivet.fusion.plan import lowering
+from trivet.fusion.record import backend, recorder
 from trivet_conformance import usable_devices
 from trivet_conformance.fuzz import Fuzzer
 

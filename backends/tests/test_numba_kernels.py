@@ -10,7 +10,8 @@ import pytest
 
 import trivet as tv
 from trivet.backend import use_overrides
-from trivet.fusion import backend, lowering, recorder
+from trivet.fusion.plan import lowering
+from trivet.fusion.record import backend, recorder
 from trivet_conformance import Suite
 from trivet_conformance.fuzz import Fuzzer
 from trivet_numba import allocation, tiling

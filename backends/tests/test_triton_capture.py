@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import trivet as tv
-from trivet.fusion.runner import Runner
+from trivet.fusion.run.runner import Runner
 from trivet_triton.programs import TritonProgram
 
 pytestmark = pytest.mark.usefixtures("triton_device")

@@ -185,7 +185,7 @@ def test_a_loop_that_reads_nothing_stays_bounded():
 
 
 def test_pending_work_does_not_hoard_dead_inputs(monkeypatch):
-    monkeypatch.setattr("trivet.fusion.recorder._BYTE_BUDGET", 100_000)
+    monkeypatch.setattr("trivet.fusion.record.recorder._BYTE_BUDGET", 100_000)
     total = tv.zeros(5000)
     with tv.profile() as p:
         for _ in range(60):

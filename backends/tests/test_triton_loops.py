@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.fusion.graph import Node
+from trivet.fusion.record.graph import Node
 from trivet_triton.backend import TritonBackend
 
 SIZE = 48

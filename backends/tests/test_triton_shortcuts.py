@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.fusion import plan
+from trivet.fusion.plan import planner
 
 pytestmark = pytest.mark.usefixtures("triton_device")
 
@@ -24,7 +24,7 @@ def warmed():
 
 def test_a_frequent_graph_is_not_keyed_again(monkeypatch):
     x, y = warmed()
-    monkeypatch.delattr(plan, "_describe")
+    monkeypatch.delattr(planner, "_describe")
     np.testing.assert_array_equal(usual(tv, y, x).numpy(), usual(np, DATA + 1, DATA))
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import trivet as tv
-from trivet.core import dlpack
+from trivet.interop import dlpack
 from trivet_conformance import usable_devices
 
 DEVICES = usable_devices()

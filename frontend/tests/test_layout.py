@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from trivet.core.layout import Layout, find_window
+from trivet.types.layout import Layout, find_window
 
 BASE = np.arange(7 * 6 * 4).reshape(7, 6, 4)
 STEPS = [slice(None), slice(None, None, -1), slice(None, None, 2), slice(1, 3), 2]

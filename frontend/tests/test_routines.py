@@ -9,7 +9,7 @@ import pytest
 
 import trivet as tv
 from trivet.core import routines
-from trivet.ops import reductions
+from trivet.ops.reduce import reductions
 from trivet_conformance import Outcome, generate, run_case
 
 WARM = 2 * routines._REHEARSED_CALL

@@ -11,8 +11,8 @@ import torch
 
 import trivet as tv
 from trivet.backend import import_to_host, register_backend
-from trivet.core import dlpack
-from trivet.core.device import Device
+from trivet.interop import dlpack
+from trivet.types.device import Device
 from trivet_numpy.backend import NumPyBackend
 from trivet_torch.backend import TorchBackend
 from trivet_torch.devices import dlpack_device

@@ -4,12 +4,40 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from trivet import autodiff, fft, linalg, nn, ops, random, tracing
-from trivet.autodiff import *
+from trivet import fft, interop, linalg, nn, ops, random, transforms
 from trivet.backend.registry import available_backends
 from trivet.backend.selection import get_backend, set_backend, use_backend
-from trivet.core.device import Device
-from trivet.core.dtypes import (
+from trivet.core.profiling import Profile, profile
+from trivet.core.tensor import Tensor
+from trivet.interop.storage import *
+from trivet.ops import methods as _methods  # noqa: F401  (attaches the operators of Tensor)
+from trivet.ops.creation.constructors import *
+from trivet.ops.creation.conversion import *
+from trivet.ops.creation.masks import *
+from trivet.ops.elementwise.arithmetic import *
+from trivet.ops.elementwise.comparison import *
+from trivet.ops.elementwise.complex_parts import *
+from trivet.ops.elementwise.logic import *
+from trivet.ops.elementwise.mathematics import *
+from trivet.ops.elementwise.rounding import *
+from trivet.ops.elementwise.trigonometry import *
+from trivet.ops.execution import *
+from trivet.ops.indexing.gathers import *
+from trivet.ops.indexing.subscripts import *
+from trivet.ops.inspection import *
+from trivet.ops.reduce.contractions import *
+from trivet.ops.reduce.products import *
+from trivet.ops.reduce.reductions import *
+from trivet.ops.reduce.searching import *
+from trivet.ops.reduce.sets import *
+from trivet.ops.reduce.sorting import *
+from trivet.ops.reduce.statistics import *
+from trivet.ops.shape.manipulation import *
+from trivet.ops.shape.rearranging import *
+from trivet.transforms.autodiff import *
+from trivet.transforms.compile import *
+from trivet.types.device import Device
+from trivet.types.dtypes import (
     DType,
     bfloat16,
     bool,
@@ -27,35 +55,7 @@ from trivet.core.dtypes import (
     uint32,
     uint64,
 )
-from trivet.core.errors import BackendError, TrivetError, UnsupportedError
-from trivet.core.profiling import Profile, profile
-from trivet.core.tensor import Tensor
-from trivet.ops import methods as _methods  # noqa: F401  (attaches the operators of Tensor)
-from trivet.ops.arithmetic import *
-from trivet.ops.comparison import *
-from trivet.ops.complex_parts import *
-from trivet.ops.contractions import *
-from trivet.ops.conversion import *
-from trivet.ops.creation import *
-from trivet.ops.execution import *
-from trivet.ops.indexing import *
-from trivet.ops.inspection import *
-from trivet.ops.logic import *
-from trivet.ops.manipulation import *
-from trivet.ops.masks import *
-from trivet.ops.mathematics import *
-from trivet.ops.products import *
-from trivet.ops.rearranging import *
-from trivet.ops.reductions import *
-from trivet.ops.rounding import *
-from trivet.ops.searching import *
-from trivet.ops.sets import *
-from trivet.ops.sorting import *
-from trivet.ops.statistics import *
-from trivet.ops.storage import *
-from trivet.ops.subscripts import *
-from trivet.ops.trigonometry import *
-from trivet.tracing import *
+from trivet.types.errors import BackendError, TrivetError, UnsupportedError
 
 __array_api_version__ = "2025.12"
 newaxis = None
@@ -101,29 +101,29 @@ __all__ = [
     "uint64",
     "use_backend",
 ]  # fmt: skip
-__all__ += autodiff.__all__
-__all__ += tracing.__all__
-__all__ += ops.arithmetic.__all__
-__all__ += ops.comparison.__all__
-__all__ += ops.complex_parts.__all__
-__all__ += ops.contractions.__all__
-__all__ += ops.conversion.__all__
-__all__ += ops.creation.__all__
+__all__ += transforms.autodiff.__all__
+__all__ += transforms.compile.__all__
+__all__ += ops.elementwise.arithmetic.__all__
+__all__ += ops.elementwise.comparison.__all__
+__all__ += ops.elementwise.complex_parts.__all__
+__all__ += ops.reduce.contractions.__all__
+__all__ += ops.creation.conversion.__all__
+__all__ += ops.creation.constructors.__all__
 __all__ += ops.execution.__all__
-__all__ += ops.indexing.__all__
+__all__ += ops.indexing.gathers.__all__
 __all__ += ops.inspection.__all__
-__all__ += ops.logic.__all__
-__all__ += ops.manipulation.__all__
-__all__ += ops.masks.__all__
-__all__ += ops.mathematics.__all__
-__all__ += ops.products.__all__
-__all__ += ops.rearranging.__all__
-__all__ += ops.reductions.__all__
-__all__ += ops.rounding.__all__
-__all__ += ops.searching.__all__
-__all__ += ops.sets.__all__
-__all__ += ops.sorting.__all__
-__all__ += ops.statistics.__all__
-__all__ += ops.storage.__all__
-__all__ += ops.subscripts.__all__
-__all__ += ops.trigonometry.__all__
+__all__ += ops.elementwise.logic.__all__
+__all__ += ops.shape.manipulation.__all__
+__all__ += ops.creation.masks.__all__
+__all__ += ops.elementwise.mathematics.__all__
+__all__ += ops.reduce.products.__all__
+__all__ += ops.shape.rearranging.__all__
+__all__ += ops.reduce.reductions.__all__
+__all__ += ops.elementwise.rounding.__all__
+__all__ += ops.reduce.searching.__all__
+__all__ += ops.reduce.sets.__all__
+__all__ += ops.reduce.sorting.__all__
+__all__ += ops.reduce.statistics.__all__
+__all__ += interop.storage.__all__
+__all__ += ops.indexing.subscripts.__all__
+__all__ += ops.elementwise.trigonometry.__all__

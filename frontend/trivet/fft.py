@@ -14,13 +14,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from trivet.core import dtypes, primitives
-from trivet.core.errors import TrivetTypeError, TrivetValueError
-from trivet.core.layout import Axes, Shape
+from trivet.core import primitives
 from trivet.core.overrides import composite, create, like_first
 from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, DeviceLike, DTypeLike, Tensor
-from trivet.ops.arguments import (
+from trivet.ops.capabilities import as_working, call_capability, complex_kind, real_kind
+from trivet.ops.checks.arguments import (
     as_axes,
     as_axis,
     as_device,
@@ -35,10 +34,12 @@ from trivet.ops.arguments import (
     possible_shape,
     show,
 )
-from trivet.ops.capabilities import as_working, call_capability, complex_kind, real_kind
-from trivet.ops.complex_parts import conj
-from trivet.ops.logic import where
-from trivet.ops.rearranging import roll
+from trivet.ops.elementwise.complex_parts import conj
+from trivet.ops.elementwise.logic import where
+from trivet.ops.shape.rearranging import roll
+from trivet.types import dtypes
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.layout import Axes, Shape
 
 __all__ = [
     "fft", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifftn", "ifftshift", "ihfft", "irfft",

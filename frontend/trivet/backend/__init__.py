@@ -6,21 +6,21 @@ from trivet.backend.plugins import BackendPlugin, hookimpl
 from trivet.backend.protocol import PRIMITIVES, PROTOCOL_VERSION, Backend, Replay
 from trivet.backend.registry import BackendStatus, backend_statuses, installed_names
 from trivet.backend.selection import register_backend
-from trivet.core.dlpack import HostExport, import_to_host
-from trivet.core.dtypes import DTYPES, REAL_DTYPES, DType, from_numpy
-from trivet.core.errors import (
+from trivet.core.overrides import clear_function_caches, use_overrides
+from trivet.core.primitives import Checks, Reduce, check_host_indices
+from trivet.core.profiling import KernelRecord, record_compile, record_kernel
+from trivet.interop.dlpack import HostExport, import_to_host
+from trivet.types.dtypes import DTYPES, REAL_DTYPES, DType, from_numpy
+from trivet.types.errors import (
     BackendError,
     IndexCheck,
     TrivetMemoryError,
     TrivetTypeError,
     TrivetValueError,
 )
-from trivet.core.forking import fork_safe_lock
-from trivet.core.layout import Axes, Box, Shape
-from trivet.core.overrides import clear_function_caches, use_overrides
-from trivet.core.primitives import Checks, Reduce, check_host_indices
-from trivet.core.profiling import KernelRecord, record_compile, record_kernel
-from trivet.core.scalars import Scalar, quiet
+from trivet.types.forking import fork_safe_lock
+from trivet.types.layout import Axes, Box, Shape
+from trivet.types.scalars import Scalar, quiet
 
 __all__ = [
     "DTYPES", "PRIMITIVES", "PROTOCOL_VERSION", "REAL_DTYPES", "Axes", "Backend", "BackendError",

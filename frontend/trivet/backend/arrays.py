@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from trivet.backend.registry import resolve_device
-from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetTypeError, TrivetValueError
-from trivet.core.layout import MAX_DIMENSIONS, Shape
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import DeviceLike, Tensor, unwrap, wrap
 from trivet.core.tracing import active_tracer
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.layout import MAX_DIMENSIONS, Shape
 
 
 def tensor_of(operation: str, array: Any, shape: Shape, dtype: DType, device: DeviceLike) -> Tensor:

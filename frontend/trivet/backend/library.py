@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from trivet.backend.protocol import Backend
-from trivet.core.dtypes import DType, default_int, float32
-from trivet.core.errors import IndexCheck
-from trivet.core.layout import WHOLE, Axes, Box, Shape
 from trivet.core.primitives import Checks, check_host_indices
-from trivet.core.scalars import Scalar
+from trivet.types.dtypes import DType, default_int, float32
+from trivet.types.errors import IndexCheck
+from trivet.types.layout import WHOLE, Axes, Box, Shape
+from trivet.types.scalars import Scalar
 
 # A library may add floats one after another, so it gets no more than this many at a time.
 _BLOCK = 256

@@ -11,11 +11,11 @@ from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
-from trivet.core.dtypes import REAL_DTYPES, DType
-from trivet.core.errors import UnsupportedError
-from trivet.core.layout import Axes, Box, Shape
 from trivet.core.primitives import Checks, Reduce
-from trivet.core.scalars import Scalar
+from trivet.types.dtypes import REAL_DTYPES, DType
+from trivet.types.errors import UnsupportedError
+from trivet.types.layout import Axes, Box, Shape
+from trivet.types.scalars import Scalar
 
 PROTOCOL_VERSION = 1
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 from trivet.backend.plugins import discover
 from trivet.backend.protocol import Backend
 from trivet.backend.validation import name_problem, problem_of
-from trivet.core.device import Device
-from trivet.core.dlpack import HOST
-from trivet.core.errors import BackendError, TrivetTypeError, TrivetValueError
-from trivet.core.forking import fork_safe_lock
 from trivet.core.overrides import clear_function_caches
 from trivet.core.rehearsal import active_rehearsal
 from trivet.core.tensor import DeviceLike
+from trivet.interop.dlpack import HOST
+from trivet.types.device import Device
+from trivet.types.errors import BackendError, TrivetTypeError, TrivetValueError
+from trivet.types.forking import fork_safe_lock
 
 _plugins = functools.cache(discover)
 _registered: dict[str, Any] = {}  # a class or an instance, by name

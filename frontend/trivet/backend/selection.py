@@ -10,9 +10,9 @@ from typing import Any
 
 from trivet.backend.protocol import Backend
 from trivet.backend.registry import register, resolve_device
-from trivet.core.device import Device
-from trivet.core.errors import TrivetError, TrivetTypeError, TrivetValueError
 from trivet.core.tensor import DeviceLike
+from trivet.types.device import Device
+from trivet.types.errors import TrivetError, TrivetTypeError, TrivetValueError
 
 _scoped: ContextVar[Device | None] = ContextVar("trivet.backend", default=None)
 _process_wide: Device | None = None

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from trivet.backend.protocol import PRIMITIVES, Backend
-from trivet.core.dtypes import DType
+from trivet.types.dtypes import DType
 
 _METHODS = {
     name: method

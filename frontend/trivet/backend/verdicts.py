@@ -14,8 +14,8 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from trivet.core.dtypes import DType
-from trivet.core.errors import IndexCheck
+from trivet.types.dtypes import DType
+from trivet.types.errors import IndexCheck
 
 __all__ = [
     "NO_DOUBTS", "Doubts", "Report", "Verdict", "failures", "join", "raise_for", "scatter_verdict",

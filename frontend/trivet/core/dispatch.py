@@ -6,9 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from trivet.core.device import Device, Kind
-from trivet.core.errors import TrivetError, TrivetMemoryError
-from trivet.core.layout import Shape
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
 from trivet.core.rehearsal import active_rehearsal
 from trivet.core.tape import (
@@ -19,6 +16,9 @@ from trivet.core.tape import (
 )
 from trivet.core.tensor import Tensor, unwrap, wrap
 from trivet.core.tracing import active_tracer
+from trivet.types.device import Device, Kind
+from trivet.types.errors import TrivetError, TrivetMemoryError
+from trivet.types.layout import Shape
 
 VIEW_PRIMITIVES = frozenset({"reshape", "permute", "broadcast", "slice"})
 WRITE_PRIMITIVES = frozenset({"write_slice", "scatter"})

@@ -8,9 +8,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ParamSpec
 
-from trivet.core.device import Kind
 from trivet.core.dispatch import call, record_library_call, run
-from trivet.core.layout import Shape
 from trivet.core.profiling import active_profiles
 from trivet.core.rehearsal import Held, active_rehearsal
 from trivet.core.tape import (
@@ -23,6 +21,8 @@ from trivet.core.tape import (
 )
 from trivet.core.tensor import Tensor, wrap
 from trivet.core.tracing import active_tracer, opaque
+from trivet.types.device import Kind
+from trivet.types.layout import Shape
 
 P = ParamSpec("P")
 Types = Sequence[tuple[Shape, Kind]]

@@ -17,17 +17,17 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trivet.core import dtypes
-from trivet.core.device import Kind
 from trivet.core.dispatch import apply, apply_to, reraise
-from trivet.core.dtypes import DType
-from trivet.core.errors import IndexCheck
-from trivet.core.layout import Axes, Box, Shape, along, common_shape, is_identity, reorder, without
 from trivet.core.rehearsal import Held
-from trivet.core.scalars import Scalar, exact_scalar
 from trivet.core.tape import as_one_node, is_tracked
 from trivet.core.tensor import Tensor, unwrap
 from trivet.core.tracing import active_tracer, opaque
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.dtypes import DType
+from trivet.types.errors import IndexCheck
+from trivet.types.layout import Axes, Box, Shape, along, common_shape, is_identity, reorder, without
+from trivet.types.scalars import Scalar, exact_scalar
 
 Reduce = Literal["add", "mul", "min", "max"]
 Checks = tuple[IndexCheck | None, ...]

@@ -12,15 +12,15 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 from trivet.core import writes
-from trivet.core.device import Device, chosen_float
-from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetError
 from trivet.core.overrides import function_caches
 from trivet.core.profiling import active_profiles, profile
 from trivet.core.rehearsal import Held, Rehearsal, active_rehearsal
 from trivet.core.scopes import call_with
 from trivet.core.tape import open_tapes, value_of
 from trivet.core.tensor import Tensor, unwrap, wrap
+from trivet.types.device import Device, chosen_float
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetError
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -1,4 +1,4 @@
-"""Records how values came about, for `trivet.autodiff` to walk backwards.
+"""Records how values came about, for `trivet.transforms.autodiff` to walk backwards.
 
 A value carries a `Trace`: its node on each tape that tracks it. An operation records on every open
 tape that tracks an operand, so nested gradients need nothing more. A node points at its parents and
@@ -14,11 +14,11 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from trivet.core.device import Kind
-from trivet.core.errors import TrivetTypeError
-from trivet.core.layout import Shape
 from trivet.core.tensor import Tensor, wrap
 from trivet.core.tracing import active_tracer
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetTypeError
+from trivet.types.layout import Shape
 
 R = TypeVar("R", Tensor, tuple[Tensor, ...])
 

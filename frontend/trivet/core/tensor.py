@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from trivet.core.device import Device, Kind
-from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetTypeError
-from trivet.core.layout import Shape
-from trivet.core.scalars import Scalar
+from trivet.types.device import Device, Kind
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetTypeError
+from trivet.types.layout import Shape
+from trivet.types.scalars import Scalar
 
 if TYPE_CHECKING:
-    from trivet.core.aliasing import View, Views
     from trivet.core.tape import Trace
+    from trivet.core.views import View, Views
 
 HostData: TypeAlias = NDArray[Any] | np.generic | Sequence[Any]
 Operand: TypeAlias = "Tensor | Scalar | HostData"

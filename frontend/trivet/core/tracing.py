@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 if TYPE_CHECKING:
-    from trivet.tracing.tracer import Tracer
+    from trivet.transforms.compile.tracer import Tracer
 
 R = TypeVar("R")
 

@@ -7,8 +7,15 @@ import math
 from collections.abc import Callable
 from typing import Any, cast
 
-from trivet.core import dtypes, primitives
-from trivet.core.aliasing import (
+from trivet.core import primitives
+from trivet.core.dispatch import call, reraise
+from trivet.core.overrides import find_override
+from trivet.core.primitives import Checks, Reduce, flattened
+from trivet.core.profiling import active_profiles
+from trivet.core.tape import Trace, open_tapes, value_of
+from trivet.core.tensor import Tensor, unwrap
+from trivet.core.tracing import active_tracer
+from trivet.core.views import (
     base_of,
     flat_positions,
     forget_views,
@@ -16,10 +23,10 @@ from trivet.core.aliasing import (
     layout_of,
     views_of,
 )
-from trivet.core.device import Kind
-from trivet.core.dispatch import call, reraise
-from trivet.core.errors import TrivetValueError
-from trivet.core.layout import (
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetValueError
+from trivet.types.layout import (
     WHOLE,
     Axes,
     Box,
@@ -29,12 +36,6 @@ from trivet.core.layout import (
     inverse,
     reorder,
 )
-from trivet.core.overrides import find_override
-from trivet.core.primitives import Checks, Reduce, flattened
-from trivet.core.profiling import active_profiles
-from trivet.core.tape import Trace, open_tapes, value_of
-from trivet.core.tensor import Tensor, unwrap
-from trivet.core.tracing import active_tracer
 
 
 def mark_shared(base: Tensor) -> None:

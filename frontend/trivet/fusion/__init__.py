@@ -5,12 +5,7 @@ into kernels and describes each as a `Kernel`. A `Generator` renders and launche
 """
 
 from trivet.backend.verdicts import Report
-from trivet.core.layout import Layout
-from trivet.fusion.backend import FusingBackend
-from trivet.fusion.bounds import note_bounds
 from trivet.fusion.generator import Generator, Launch, Memory, Program
-from trivet.fusion.graph import COMBINERS, identity
-from trivet.fusion.interrupts import uninterrupted
 from trivet.fusion.kernel import (
     KEPT,
     REDUCED,
@@ -24,10 +19,15 @@ from trivet.fusion.kernel import (
     axes_of,
     may_round,
 )
-from trivet.fusion.library import BorrowingBackend, reported_call
-from trivet.fusion.recorder import Lazy
-from trivet.fusion.recording import Place, Recording
+from trivet.fusion.record.backend import FusingBackend
+from trivet.fusion.record.bounds import note_bounds
+from trivet.fusion.record.graph import COMBINERS, identity
+from trivet.fusion.record.interrupts import uninterrupted
+from trivet.fusion.record.library import BorrowingBackend, reported_call
+from trivet.fusion.record.recorder import Lazy
+from trivet.fusion.run.recording import Place, Recording
 from trivet.fusion.writer import Writer, spell_number
+from trivet.types.layout import Layout
 
 __all__ = [
     "COMBINERS", "KEPT", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend", "Generator",

@@ -7,10 +7,10 @@ from types import MappingProxyType
 from typing import Any, Protocol
 
 from trivet.backend.verdicts import Report
-from trivet.core.dtypes import DType
-from trivet.core.layout import Layout
-from trivet.core.scalars import Scalar
 from trivet.fusion.kernel import Kernel, Tiling
+from trivet.types.dtypes import DType
+from trivet.types.layout import Layout
+from trivet.types.scalars import Scalar
 
 Launch = Callable[[list[int], list[Scalar], list[Report]], None]
 Bounds = tuple[int, int]  # the least and the greatest

@@ -32,7 +32,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from trivet.core.dtypes import DType
+from trivet.types.dtypes import DType
 
 KEPT, REDUCED = 1, 2
 PART = -1  # stands among the axes for the parts of a split reduction

@@ -5,7 +5,6 @@ with NaN or an infinity gives NaN in `solve`, `inv`, `det`, `slogdet` and `qr`, 
 in the other factorisations.
 """
 
-from trivet.core.errors import TrivetLinAlgError as LinAlgError
 from trivet.linalg.decompositions import (
     EighResult,
     EigResult,
@@ -32,9 +31,10 @@ from trivet.linalg.equations import (
 )
 from trivet.linalg.norms import matrix_norm, vector_norm
 from trivet.linalg.products import cross, diagonal, outer, trace
-from trivet.ops.contractions import tensordot, vecdot
-from trivet.ops.manipulation import matrix_transpose
-from trivet.ops.products import matmul
+from trivet.ops.reduce.contractions import tensordot, vecdot
+from trivet.ops.reduce.products import matmul
+from trivet.ops.shape.manipulation import matrix_transpose
+from trivet.types.errors import TrivetLinAlgError as LinAlgError
 
 __all__ = [
     "EigResult", "EighResult", "LinAlgError", "QRResult", "SVDResult", "SlogdetResult", "cholesky",

@@ -27,18 +27,18 @@ from typing import Any, Literal
 import numpy as np
 
 from trivet.core import primitives
-from trivet.core.device import Kind
-from trivet.core.errors import TrivetLinAlgError
-from trivet.core.layout import Axes, Shape, common_shape
 from trivet.core.overrides import Types, ask
 from trivet.core.tape import as_one_node, is_tracked
 from trivet.core.tensor import Tensor
 from trivet.core.tracing import active_tracer, opaque
-from trivet.ops import reductions
 from trivet.ops.capabilities import call_capability, complex_kind, real_kind
-from trivet.ops.creation import eye
-from trivet.ops.logic import where
-from trivet.ops.masks import tril
+from trivet.ops.creation.constructors import eye
+from trivet.ops.creation.masks import tril
+from trivet.ops.elementwise.logic import where
+from trivet.ops.reduce import reductions
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetLinAlgError
+from trivet.types.layout import Axes, Shape, common_shape
 
 _SINGULAR = "the matrix is singular"
 _DIVERGED = "the iteration did not converge"

@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from trivet.core import primitives
-from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetValueError
 from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.tape import as_one_node
@@ -20,12 +18,14 @@ from trivet.linalg.matrices import (
     rounded_like,
     transposed,
 )
-from trivet.ops import reductions
-from trivet.ops.arguments import as_flag, show
-from trivet.ops.contractions import matrix_diagonal
-from trivet.ops.indexing import gather_along_axis
-from trivet.ops.logic import where
-from trivet.ops.masks import diag_mask, triu
+from trivet.ops.checks.arguments import as_flag, show
+from trivet.ops.creation.masks import diag_mask, triu
+from trivet.ops.elementwise.logic import where
+from trivet.ops.indexing.gathers import gather_along_axis
+from trivet.ops.reduce import reductions
+from trivet.ops.reduce.contractions import matrix_diagonal
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetValueError
 
 # Entries of equal size are common, and rounding must not decide which of them leads.
 _NEARLY_LARGEST = 0.99

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trivet.core import aliasing, dtypes, primitives
-from trivet.core.errors import TrivetValueError
-from trivet.core.layout import common_shape
+from trivet.core import primitives, views
 from trivet.core.overrides import call_for_several, find_override
 from trivet.core.routines import routine
 from trivet.core.tape import as_one_node
@@ -25,8 +23,8 @@ from trivet.linalg.matrices import (
     rounded_like,
     transposed,
 )
-from trivet.ops import reductions
-from trivet.ops.arguments import (
+from trivet.ops.capabilities import as_working, inexact_dtype
+from trivet.ops.checks.arguments import (
     as_int,
     as_number,
     check_broadcasts_to,
@@ -34,9 +32,12 @@ from trivet.ops.arguments import (
     check_same_device,
     check_tensor,
 )
-from trivet.ops.capabilities import as_working, inexact_dtype
-from trivet.ops.logic import where
-from trivet.ops.products import matmul
+from trivet.ops.elementwise.logic import where
+from trivet.ops.reduce import reductions
+from trivet.ops.reduce.products import matmul
+from trivet.types import dtypes
+from trivet.types.errors import TrivetValueError
+from trivet.types.layout import common_shape
 
 
 class SlogdetResult(NamedTuple):
@@ -67,7 +68,7 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     dtype = dtypes.promote(inexact_dtype(x1), inexact_dtype(x2))
     working = dtypes.widened(dtype)
     ndim = max(len(x1._shape), len(b._shape))
-    a, b = [aliasing.padded(primitives.cast(side, working), ndim) for side in (x1, b)]
+    a, b = [views.padded(primitives.cast(side, working), ndim) for side in (x1, b)]
     x = capabilities.solve("solve", a, b)
     return primitives.cast(primitives.reshape(x, x._shape[:-1]) if is_vector else x, dtype)
 

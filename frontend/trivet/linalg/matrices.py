@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from trivet.core import primitives
-from trivet.core.errors import TrivetLinAlgError
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import check_tensor
 from trivet.ops.capabilities import as_working
-from trivet.ops.complex_parts import conj
+from trivet.ops.checks.arguments import check_tensor
+from trivet.ops.elementwise.complex_parts import conj
+from trivet.types.errors import TrivetLinAlgError
 
 
 def check_matrices(operation: str, x: Tensor, name: str = "x") -> None:

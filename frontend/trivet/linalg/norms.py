@@ -5,22 +5,23 @@ from __future__ import annotations
 import math
 from typing import Literal
 
-from trivet.core import dtypes, primitives
-from trivet.core.device import Kind
-from trivet.core.errors import TrivetValueError
-from trivet.core.layout import Axes, Shape, with_ones, without
+from trivet.core import primitives
 from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.tape import as_one_node, define_rule
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import rounded_like
-from trivet.ops import reductions
-from trivet.ops.arguments import as_axes, as_flag, as_number, check_ndim, check_tensor, show
 from trivet.ops.capabilities import as_working, real_kind
-from trivet.ops.logic import where
-from trivet.ops.mathematics import sqrt
-from trivet.ops.scaling import untracked
+from trivet.ops.checks.arguments import as_axes, as_flag, as_number, check_ndim, check_tensor, show
+from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.mathematics import sqrt
+from trivet.ops.elementwise.scaling import untracked
+from trivet.ops.reduce import reductions
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetValueError
+from trivet.types.layout import Axes, Shape, with_ones, without
 
 # Up to the first number and down to its reciprocal, squares and their sums stay in range. The
 # second brings any other number within those limits, and being a power of two it does not round.

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from trivet.core import dtypes, primitives
-from trivet.core.device import Kind
-from trivet.core.errors import TrivetTypeError, TrivetValueError
-from trivet.core.layout import Shape, box_along
+from trivet.core import primitives
 from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Tensor
 from trivet.linalg.matrices import as_column
-from trivet.ops import reductions
-from trivet.ops.arguments import as_dtype, as_int, broadcast_together, check_cast, check_ndim
-from trivet.ops.contractions import (
+from trivet.ops.checks.arguments import as_dtype, as_int, broadcast_together, check_cast, check_ndim
+from trivet.ops.reduce import reductions
+from trivet.ops.reduce.contractions import (
     check_vectors_broadcast,
     in_common_dtype,
     matrix_diagonal,
     vectors_last,
 )
-from trivet.ops.manipulation import stack
+from trivet.ops.shape.manipulation import stack
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.layout import Shape, box_along
 
 
 @routine

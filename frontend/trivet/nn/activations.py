@@ -12,10 +12,10 @@ from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, check_float
-from trivet.ops.arithmetic import maximum
-from trivet.ops.logic import where
-from trivet.ops.mathematics import erf, exp
-from trivet.ops.trigonometry import tanh
+from trivet.ops.elementwise.arithmetic import maximum
+from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.mathematics import erf, exp
+from trivet.ops.elementwise.trigonometry import tanh
 
 _TANH_SLOPE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 

@@ -7,9 +7,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.device import Kind
-from trivet.core.errors import TrivetValueError
-from trivet.core.layout import Shape
 from trivet.core.overrides import backward_composite, composite
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
@@ -17,9 +14,12 @@ from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, as_floats, check_shape, wanted_shapes
 from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
-from trivet.ops import reductions
-from trivet.ops.arguments import as_int, possible_shape
-from trivet.ops.padding import pad
+from trivet.ops.checks.arguments import as_int, possible_shape
+from trivet.ops.reduce import reductions
+from trivet.ops.shape.padding import pad
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetValueError
+from trivet.types.layout import Shape
 
 SizesLike = int | Sequence[int]
 Padding = SizesLike | Literal["valid", "same"]

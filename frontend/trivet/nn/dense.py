@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 
 from trivet.core import primitives
-from trivet.core.errors import TrivetValueError
 from trivet.core.overrides import composite
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape
-from trivet.ops.arguments import as_flag, check_same_device
-from trivet.ops.logic import where
-from trivet.ops.manipulation import reshape
+from trivet.ops.checks.arguments import as_flag, check_same_device
+from trivet.ops.elementwise.logic import where
+from trivet.ops.shape.manipulation import reshape
 from trivet.random import bernoulli
 from trivet.random.arguments import check_key
+from trivet.types.errors import TrivetValueError
 
 
 @routine

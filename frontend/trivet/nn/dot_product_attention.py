@@ -6,10 +6,7 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 
-from trivet.core import aliasing, dtypes, primitives
-from trivet.core.device import Kind
-from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
-from trivet.core.layout import Shape, common_shape
+from trivet.core import primitives, views
 from trivet.core.overrides import (
     backward_composite,
     composite,
@@ -22,9 +19,13 @@ from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.exponentials import shares, softmax_backward
 from trivet.nn.operands import as_floats, wanted_shapes
-from trivet.ops import reductions
-from trivet.ops.arguments import as_flag, as_number, check_same_device, check_tensor
-from trivet.ops.logic import where
+from trivet.ops.checks.arguments import as_flag, as_number, check_same_device, check_tensor
+from trivet.ops.elementwise.logic import where
+from trivet.ops.reduce import reductions
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetTypeError, TrivetValueError, show_number
+from trivet.types.layout import Shape, common_shape
 
 _NAMES = ("query", "key", "value", "bias")
 _BLOCK_SCORES = 2**22
@@ -120,7 +121,7 @@ def _four_axes(x: Tensor, batch: Shape | None) -> Tensor:
         return x
     last = (1, 1, 1, *x._shape)[-3:]
     if batch:
-        x = aliasing.broadcast(x, batch + last)
+        x = views.broadcast(x, batch + last)
     return x.reshape((math.prod(batch or ()), *last))
 
 

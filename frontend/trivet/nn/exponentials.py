@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 
 from trivet.core import primitives
-from trivet.core.layout import Axes, with_ones, without
 from trivet.core.overrides import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.nn.operands import check_float
-from trivet.ops import reductions
-from trivet.ops.arguments import as_axes, as_axis, as_flag
-from trivet.ops.logic import where
-from trivet.ops.mathematics import exp, log
-from trivet.ops.scaling import untracked
+from trivet.ops.checks.arguments import as_axes, as_axis, as_flag
+from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.mathematics import exp, log
+from trivet.ops.elementwise.scaling import untracked
+from trivet.ops.reduce import reductions
+from trivet.types.layout import Axes, with_ones, without
 
 
 def _peak(x: Tensor, axes: Axes) -> Tensor:

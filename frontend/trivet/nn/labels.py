@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from trivet.autodiff.cotangents import Picks
 from trivet.core import primitives
-from trivet.core.errors import IndexCheck, TrivetIndexError, TrivetValueError
 from trivet.core.overrides import composite
 from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import Indices, Tensor
 from trivet.nn.operands import check_float
-from trivet.ops import reductions
-from trivet.ops.arguments import as_int, check_tensor, possible_shape
-from trivet.ops.indices import as_index_array, on_device
-from trivet.ops.logic import where
+from trivet.ops.checks.arguments import as_int, check_tensor, possible_shape
+from trivet.ops.elementwise.logic import where
+from trivet.ops.indexing.indices import as_index_array, on_device
+from trivet.ops.reduce import reductions
+from trivet.transforms.autodiff.cotangents import Picks
+from trivet.types.errors import IndexCheck, TrivetIndexError, TrivetValueError
 
 
 class _LabelCheck(IndexCheck):

@@ -5,10 +5,7 @@ from __future__ import annotations
 import math
 from typing import Literal
 
-from trivet.core import dtypes, primitives
-from trivet.core.device import Kind
-from trivet.core.errors import IndexCheck, TrivetValueError
-from trivet.core.layout import Shape, along, without
+from trivet.core import primitives
 from trivet.core.overrides import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
@@ -17,12 +14,16 @@ from trivet.core.tensor import Indices, Tensor
 from trivet.nn.exponentials import log_softmax, shifted_and_log_total, softmax
 from trivet.nn.labels import as_labels, checked_labels
 from trivet.nn.operands import as_choice, as_floats, as_fraction, check_shape
-from trivet.ops import reductions
-from trivet.ops.arguments import as_int, check_ndim
-from trivet.ops.comparison import isfinite
-from trivet.ops.indexing import gather_along_axis
-from trivet.ops.indices import pick
-from trivet.ops.logic import where
+from trivet.ops.checks.arguments import as_int, check_ndim
+from trivet.ops.elementwise.comparison import isfinite
+from trivet.ops.elementwise.logic import where
+from trivet.ops.indexing.gathers import gather_along_axis
+from trivet.ops.indexing.indices import pick
+from trivet.ops.reduce import reductions
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.errors import IndexCheck, TrivetValueError
+from trivet.types.layout import Shape, along, without
 
 _NAMES = ("logits", "weight", "target")
 

@@ -6,10 +6,7 @@ import math
 import sys
 from collections.abc import Sequence
 
-from trivet.core import dtypes, primitives, writes
-from trivet.core.device import Kind
-from trivet.core.errors import TrivetValueError, show_number
-from trivet.core.layout import Axes, Shape, along
+from trivet.core import primitives, writes
 from trivet.core.overrides import (
     backward_composite,
     composite,
@@ -21,12 +18,16 @@ from trivet.core.routines import routine
 from trivet.core.tape import define_rule
 from trivet.core.tensor import ShapeLike, Tensor
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wanted_shapes
-from trivet.ops import reductions
-from trivet.ops.arguments import as_flag, as_ints, as_number, check_ndim, check_same_device
+from trivet.ops.checks.arguments import as_flag, as_ints, as_number, check_ndim, check_same_device
+from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.mathematics import sqrt
+from trivet.ops.elementwise.scaling import untracked
 from trivet.ops.inspection import finfo
-from trivet.ops.logic import where
-from trivet.ops.mathematics import sqrt
-from trivet.ops.scaling import untracked
+from trivet.ops.reduce import reductions
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetValueError, show_number
+from trivet.types.layout import Axes, Shape, along
 
 Shapes = tuple[Shape | None, ...]
 Cotangents = Sequence[Tensor | None]

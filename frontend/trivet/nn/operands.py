@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from trivet.core import dtypes, primitives
-from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
-from trivet.core.layout import Shape
+from trivet.core import primitives
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import as_number, check_same_device, check_tensor, show
+from trivet.ops.checks.arguments import as_number, check_same_device, check_tensor, show
+from trivet.types import dtypes
+from trivet.types.errors import TrivetTypeError, TrivetValueError, show_number
+from trivet.types.layout import Shape
 
 
 def check_float(operation: str, x: Tensor, name: str = "x") -> None:

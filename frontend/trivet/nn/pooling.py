@@ -7,10 +7,7 @@ import math
 import operator
 from collections.abc import Sequence
 
-from trivet.core import dtypes, primitives
-from trivet.core.device import Kind
-from trivet.core.errors import TrivetValueError
-from trivet.core.layout import Shape, along
+from trivet.core import primitives
 from trivet.core.overrides import composite, composite_with_residuals, like_first
 from trivet.core.primitives import wide
 from trivet.core.routines import routine
@@ -18,9 +15,13 @@ from trivet.core.tape import alias, define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import check_float
 from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
-from trivet.ops.arguments import as_flag
-from trivet.ops.arithmetic import maximum, minimum
-from trivet.ops.logic import where
+from trivet.ops.checks.arguments import as_flag
+from trivet.ops.elementwise.arithmetic import maximum, minimum
+from trivet.ops.elementwise.logic import where
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetValueError
+from trivet.types.layout import Shape, along
 
 SizesLike = int | Sequence[int]
 Settings = tuple[Sizes, Sizes, Sizes, Sizes, bool]

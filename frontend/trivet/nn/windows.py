@@ -6,13 +6,13 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trivet.core import aliasing, primitives
-from trivet.core.errors import TrivetValueError
-from trivet.core.layout import Box, Shape, box_along
+from trivet.core import primitives, views
 from trivet.core.tensor import Tensor
-from trivet.ops.arguments import as_ints, possible_shape
-from trivet.ops.manipulation import resized
-from trivet.ops.padding import pad
+from trivet.ops.checks.arguments import as_ints, possible_shape
+from trivet.ops.shape.manipulation import resized
+from trivet.ops.shape.padding import pad
+from trivet.types.errors import TrivetValueError
+from trivet.types.layout import Box, Shape, box_along
 
 Sizes = tuple[int, ...]
 
@@ -79,7 +79,7 @@ class Window(NamedTuple):
         """For each place in the window, what it sees at every position."""
         if any(self.margins):
             x = pad(x, {self.axis: self.margins}, constant_values=fill)
-        return [aliasing.sliced(x, box) for box in self._boxes(x.ndim)]
+        return [views.sliced(x, box) for box in self._boxes(x.ndim)]
 
     def spread(self, parts: Sequence[Tensor]) -> Tensor:
         """The transpose of `taps`: each part is added to the elements that its place saw."""
@@ -87,10 +87,10 @@ class Window(NamedTuple):
         padded = resized(shape, self.axis, self.length + sum(self.margins))
         total = primitives.zeros(padded, parts[0]._kind)
         for box, part in zip(self._boxes(ndim), parts):
-            seen = aliasing.sliced(total, box)
+            seen = views.sliced(total, box)
             seen += part
         inside = slice(self.padding, self.padding + self.length, 1)
-        return primitives.copy(aliasing.sliced(total, box_along(self.axis, ndim, inside)))
+        return primitives.copy(views.sliced(total, box_along(self.axis, ndim, inside)))
 
 
 @functools.lru_cache(maxsize=1024)

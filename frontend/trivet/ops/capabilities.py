@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from trivet.core import dtypes, primitives
-from trivet.core.device import Kind
-from trivet.core.dtypes import DType
-from trivet.core.errors import UnsupportedError
+from trivet.core import primitives
 from trivet.core.overrides import Types, call_for_several
 from trivet.core.tensor import Tensor
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.dtypes import DType
+from trivet.types.errors import UnsupportedError
 
 
 def inexact_dtype(x: Tensor) -> DType:

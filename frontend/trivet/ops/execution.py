@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from trivet.backend.registry import open_devices
-from trivet.core.device import Device
 from trivet.core.dispatch import reraise
 from trivet.core.tensor import Tensor, unwrap
-from trivet.ops.arguments import check_tensor
+from trivet.ops.checks.arguments import check_tensor
+from trivet.types.device import Device
 
 __all__ = ["evaluate", "synchronize"]
 

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from trivet.backend.registry import backend_statuses, resolve_device
 from trivet.backend.selection import get_backend
-from trivet.core import dtypes
-from trivet.core.device import Device
-from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetTypeError, TrivetValueError
-from trivet.core.layout import MAX_DIMENSIONS
-from trivet.core.scalars import Scalar
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
-from trivet.ops.arguments import as_device, as_dtype
-from trivet.ops.operands import first_tensor
-from trivet.ops.promotion import promote_all
+from trivet.ops.checks.arguments import as_device, as_dtype
+from trivet.ops.checks.operands import first_tensor
+from trivet.ops.checks.promotion import promote_all
+from trivet.types import dtypes
+from trivet.types.device import Device
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.layout import MAX_DIMENSIONS
+from trivet.types.scalars import Scalar
 
 __all__ = ["__array_namespace_info__", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
 

@@ -11,26 +11,19 @@ from typing import Any
 import numpy as np
 
 from trivet.core import primitives
-from trivet.core.errors import TrivetTypeError, TrivetValueError
 from trivet.core.tensor import Operand, ShapeLike, Tensor
-from trivet.ops import (
-    arithmetic,
-    comparison,
-    conversion,
-    logic,
-    manipulation,
-    pickling,
-    products,
-    reading,
-    reductions,
-    sharing,
-    spellings,
-    subscripts,
-)
-from trivet.ops.arguments import as_dtype, show
-from trivet.ops.elementwise import Binary
-from trivet.ops.in_place import augmented
-from trivet.ops.operands import ForeignOperandError
+from trivet.interop import reading, sharing
+from trivet.ops import pickling, spellings
+from trivet.ops.checks.arguments import as_dtype, show
+from trivet.ops.checks.operands import ForeignOperandError
+from trivet.ops.creation import conversion
+from trivet.ops.elementwise import arithmetic, comparison, logic
+from trivet.ops.elementwise.function import Binary
+from trivet.ops.elementwise.in_place import augmented
+from trivet.ops.indexing import subscripts
+from trivet.ops.reduce import products, reductions
+from trivet.ops.shape import manipulation
+from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 
 def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]:

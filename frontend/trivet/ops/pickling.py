@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from trivet.backend.registry import resolve_device
 from trivet.core import primitives
-from trivet.core.device import Device
 from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor
-from trivet.ops.conversion import asarray
+from trivet.ops.creation.conversion import asarray
+from trivet.types.device import Device
 
 
 def restore_device(name: str) -> Device:

@@ -6,12 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trivet.core import dtypes
-from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetTypeError, TrivetValueError
-from trivet.core.layout import Shape
 from trivet.core.tensor import DTypeLike, ShapeLike, Tensor
-from trivet.ops.arguments import (
+from trivet.ops.checks.arguments import (
     as_dtype,
     as_number,
     as_shape,
@@ -20,7 +16,11 @@ from trivet.ops.arguments import (
     check_real,
     describe,
 )
-from trivet.ops.conversion import beside
+from trivet.ops.creation.conversion import beside
+from trivet.types import dtypes
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.layout import Shape
 
 Parameter = Tensor | float
 

@@ -7,22 +7,23 @@ import math
 
 import numpy as np
 
-from trivet.core import dtypes, primitives
-from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetValueError
-from trivet.core.layout import Shape
+from trivet.core import primitives
 from trivet.core.routines import routine
-from trivet.core.scalars import exact_scalar, quiet
 from trivet.core.tensor import DTypeLike, Operand, ShapeLike, Tensor
-from trivet.ops.arguments import as_shape
-from trivet.ops.arithmetic import minimum, nextafter
-from trivet.ops.conversion import beside
-from trivet.ops.logic import where
-from trivet.ops.mathematics import log, sqrt
-from trivet.ops.real_formulas import is_infinite
-from trivet.ops.trigonometry import sin
+from trivet.ops.checks.arguments import as_shape
+from trivet.ops.creation.conversion import beside
+from trivet.ops.elementwise.arithmetic import minimum, nextafter
+from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.mathematics import log, sqrt
+from trivet.ops.elementwise.real_formulas import is_infinite
+from trivet.ops.elementwise.trigonometry import sin
 from trivet.random.arguments import as_parameter, check_key, draw_dtype, draw_shape
 from trivet.random.generator import DRAWS, Streams, draw, draw_words
+from trivet.types import dtypes
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetValueError
+from trivet.types.layout import Shape
+from trivet.types.scalars import exact_scalar, quiet
 
 
 def _fraction(key: Tensor, shape: Shape, dtype: DType) -> Tensor:

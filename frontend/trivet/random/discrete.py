@@ -5,14 +5,10 @@ from __future__ import annotations
 import functools
 import math
 
-from trivet.core import dtypes, primitives
-from trivet.core.dtypes import DType
-from trivet.core.errors import TrivetTypeError, TrivetValueError, show_number
-from trivet.core.layout import Shape
+from trivet.core import primitives
 from trivet.core.routines import routine
-from trivet.core.scalars import exact_scalar
 from trivet.core.tensor import DTypeLike, Indices, Operand, ShapeLike, Tensor
-from trivet.ops.arguments import (
+from trivet.ops.checks.arguments import (
     as_axis,
     as_int,
     as_shape,
@@ -21,12 +17,17 @@ from trivet.ops.arguments import (
     describe,
     possible_shape,
 )
-from trivet.ops.arithmetic import minimum
-from trivet.ops.logic import where
-from trivet.ops.mathematics import log, log1p
+from trivet.ops.elementwise.arithmetic import minimum
+from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.mathematics import log, log1p
 from trivet.random.arguments import Parameter, as_parameter, check_key, draw_dtype, draw_shape
 from trivet.random.continuous import positive_fraction
 from trivet.random.generator import DRAWS, Streams, draw, draw_words
+from trivet.types import dtypes
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetTypeError, TrivetValueError, show_number
+from trivet.types.layout import Shape
+from trivet.types.scalars import exact_scalar
 
 
 @routine

@@ -10,12 +10,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from trivet.core import dtypes, primitives
-from trivet.core.device import Kind
-from trivet.core.layout import Shape, common_shape
+from trivet.core import primitives
 from trivet.core.overrides import composite
 from trivet.core.tensor import Tensor
-from trivet.ops.logic import where
+from trivet.ops.elementwise.logic import where
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.layout import Shape, common_shape
 
 Streams = tuple[int, ...]
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from trivet.core import dtypes, primitives
-from trivet.core.errors import TrivetOverflowError, TrivetTypeError, show_number
+from trivet.core import primitives
 from trivet.core.routines import routine
 from trivet.core.tensor import DeviceLike, Tensor
-from trivet.ops.arguments import as_device, as_int, as_shape, check_same_device, describe
+from trivet.ops.checks.arguments import as_device, as_int, as_shape, check_same_device, describe
 from trivet.random.arguments import check_key
 from trivet.random.generator import (
     FOLD_IN,
@@ -19,6 +18,8 @@ from trivet.random.generator import (
     word,
     words_of,
 )
+from trivet.types import dtypes
+from trivet.types.errors import TrivetOverflowError, TrivetTypeError, show_number
 
 
 def _halves(operation: str, value: object, name: str) -> tuple[int, int]:

@@ -1,0 +1,175 @@
+"""The planner's view of a graph: its structure alone, with estimates of cost and memory order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from trivet.fusion.generator import Generator
+from trivet.fusion.kernel import Tiling
+from trivet.fusion.record.graph import FREE
+from trivet.types.dtypes import DType
+from trivet.types.layout import Axes, Layout, Shape, inverse, reorder, row_major, without
+
+_ALONG_AXES = ("reduce", "fold", "scan")
+_COSTS = {
+    **dict.fromkeys(("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), 8),
+    **dict.fromkeys(("atan2", "pow", "floor_divide", "remainder"), 8),
+    "divide": 5,
+    **dict.fromkeys(("threefry", "random_word"), 70),
+}
+
+
+class Entry(NamedTuple):
+    """A node without its data. A tuple of these, inputs first, is the key of a plan.
+
+    The detail of a stored value is its strides and whether its address is aligned.
+    """
+
+    op: str
+    shape: Shape
+    dtype: DType
+    inputs: tuple[int, ...]
+    detail: Any
+    wanted: bool
+
+
+class Value:
+    """One node while it is being planned."""
+
+    def __init__(
+        self, slot: int, op: str, shape: Shape, dtype: DType, inputs: list[Value], detail: Any
+    ) -> None:
+        self.slot = slot
+        self.op = op
+        self.shape = shape
+        self.dtype = dtype
+        self.inputs = inputs
+        self.detail = detail
+        self.wanted = False
+        self.size = math.prod(shape)
+        self.tiling: Tiling | None = None
+        """For a reduction or a scan."""
+        self.order: Axes = tuple(range(len(shape)))
+        """Its axes from slowest to fastest in the memory that it comes from, or would go to."""
+        self.weight = 0
+        """The bytes that are read in that order."""
+        self.reach: int = max([source.reach for source in inputs], default=0)
+        """The elements of the largest stored value under it."""
+        self.cost: int = 0 if op in FREE else _COSTS.get(op, 1)
+        """Roughly, the instructions that one element takes."""
+        if op not in _ALONG_AXES:
+            self.cost = min(self.cost + sum(source.cost for source in inputs), 1000)
+        self.is_from_rows: bool = op in _ALONG_AXES or any(s.is_from_rows for s in inputs)
+        """Whether a reduction under it may yet share a kernel with its broadcast back."""
+        self.strides = self._follow_inputs()
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether it is an `any` or `all` with a single answer."""
+        return self.op == "reduce" and self.dtype.is_bool and self.size == 1
+
+    def _follow_inputs(self) -> tuple[int, ...]:
+        if self.op == "stored":
+            strides: tuple[int, ...] = self.detail[0]
+            self.reach = math.prod([size for size, step in zip(self.shape, strides) if step])
+            self.cost = 1
+            self._take_order(strides, self.reach * self.dtype.itemsize)
+            return strides
+        leaders = self.inputs[:1] if self.op in ("gather", "put") else self.inputs
+        for source in () if self.op == "copy" and self.detail else leaders:
+            if source.weight > self.weight and (inherited := self._strides_after(source)):
+                self._take_order(inherited, source.weight)
+        return _dense(self.shape, self.order)
+
+    def _take_order(self, strides: Sequence[int], weight: int) -> None:
+        # A broadcast value says nothing of how its stretched axes should lie.
+        if all(step or size == 1 for size, step in zip(self.shape, strides)):
+            self.order = tuple(sorted(self.order, key=lambda axis: (-abs(strides[axis]), axis)))
+            self.weight = weight
+
+    def _strides_after(self, source: Value) -> Sequence[int] | None:
+        """The strides that this value's axes have in `source`, if they all have one."""
+        strides, detail = source.strides, self.detail
+        if self.op == "permute":
+            return reorder(strides, detail)
+        if self.op == "slice":
+            return [step for step, pick in zip(strides, detail) if isinstance(pick, range)]
+        if self.op == "reshape":
+            layout = Layout(source.shape, strides, 0).reshaped(self.shape)
+            return layout and layout.strides
+        if self.op in ("reduce", "fold"):
+            return without(strides, detail[1])
+        if self.op == "gather":
+            return _picked_strides(strides, self.inputs[1:], detail)
+        if self.op == "put":
+            return _picked_strides(strides, self.inputs[3:], 0)[: len(self.shape)]
+        return strides if self.op == "concat" or source.shape == self.shape else None
+
+
+def _picked_strides(strides: Axes, indices: Sequence[Value], axis: int) -> Sequence[int]:
+    """Each picked axis steps as the source axis does whose index changes most simply along it."""
+    picked = []
+    for position in range(len(indices[0].shape) if indices else 0):
+        choices = [(i.shape[position] == 1, i.size, at) for at, i in enumerate(indices, axis)]
+        picked.append(strides[min(choices)[2]])
+    return [*strides[:axis], *picked, *strides[axis + len(indices) :]]
+
+
+def _dense(shape: Shape, order: Axes) -> tuple[int, ...]:
+    return reorder(row_major(reorder(shape, order)).strides, inverse(order))
+
+
+def read_entries(entries: Sequence[Entry], generator: Generator) -> list[Value]:
+    """The values, inputs first. Those that the planner adds take the slots after the entries'."""
+    by_slot: list[Value] = []
+    values: list[Value] = []
+    for slot, (op, shape, dtype, inputs, detail, wanted) in enumerate(entries):
+        value = Value(slot, op, shape, dtype, [by_slot[source] for source in inputs], detail)
+        if op in ("reduce", "scan"):
+            value.tiling = _tiling(value, generator)
+            if op == "scan":
+                value.tiling = value.tiling._replace(parts=1)
+            elif value.tiling.parts > 1 and not value.is_flag:
+                *partials, value = _split(value, len(entries) + len(values) - slot, generator)
+                values += partials
+        value.wanted = wanted
+        by_slot.append(value)
+        values.append(value)
+    return values
+
+
+def _tiling(value: Value, generator: Generator) -> Tiling:
+    source, axes = value.inputs[0], value.detail[1]
+    reduced = math.prod(reorder(source.shape, axes))
+    fastest = [axis for axis in source.order if source.shape[axis] > 1][-1]
+    kept = source.size // reduced
+    # Where inputs are broadcast against each other, memory order matters less than keeping many
+    # rows in registers while the other operand goes by.
+    is_crossed = source.size > 8 * source.reach > 0 and kept > 8 * reduced
+    tiling = generator.tiling(kept, reduced, fastest in axes and not is_crossed, value.is_flag)
+    tiles = -(-reduced // tiling.columns)
+    return tiling._replace(parts=-(-tiles // -(-tiles // tiling.parts)))  # leave no part empty
+
+
+def _split(whole: Value, free_slot: int, generator: Generator) -> list[Value]:
+    """Partial results for parts of each row, and last the reduction of those."""
+    assert whole.tiling is not None
+    kind, axes = whole.detail
+    shape, last = (*whole.shape, whole.tiling.parts), len(whole.shape)
+    steps = [(kind, whole.dtype, whole.inputs)]
+    if kind == "argmax":
+        steps.insert(0, ("max", whole.inputs[0].dtype, whole.inputs[:1]))
+    partials = []
+    for slot, (step, dtype, inputs) in enumerate(steps, free_slot):
+        partial = Value(slot, "constant", shape, dtype, [], (step, axes))
+        partial.op, partial.inputs, partial.tiling = "reduce", inputs, whole.tiling
+        partial.order = (*whole.order, last)
+        partial.strides = _dense(shape, partial.order)
+        partial.weight = partial.reach = whole.reach
+        partials.append(partial)
+    final = Value(whole.slot, "reduce", whole.shape, whole.dtype, partials, (kind, (last,)))
+    final.tiling = _tiling(final, generator)._replace(parts=1)
+    final.is_from_rows = False
+    return [*partials, final]

@@ -1,0 +1,1 @@
+"""Primitives, recorded as a graph."""

@@ -1,0 +1,1 @@
+"""Tensors in and out of trivet: other libraries, Python values and files."""

@@ -1,0 +1,132 @@
+"""Out of tensors: NumPy arrays, Python numbers and text. Each waits for the device."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trivet.core import primitives
+from trivet.core.tape import TrackedExportError, is_tracked, refuse_tracked
+from trivet.core.tensor import Tensor
+from trivet.interop import dlpack
+from trivet.interop.sharing import dlpack_device, lend
+from trivet.ops.checks.arguments import as_copy, check_cast, check_real, show
+from trivet.types import dtypes
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.scalars import Scalar, exact_scalar
+
+
+def to_numpy(x: Tensor) -> NDArray[Any]:
+    """A NumPy copy of the values."""
+    refuse_tracked("numpy", x)
+    return primitives.to_host(x)
+
+
+def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    copy = as_copy("__array__", copy)
+    refuse_tracked("__array__", x)
+    try:
+        dtype = None if dtype is None else np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise TrivetTypeError(f"__array__: needs a NumPy dtype, got {show(dtype)}") from None
+    if x.dtype.is_complex and dtype is not None and dtype.kind in "iuf":
+        check_cast("__array__", x.dtype, dtypes.from_numpy(dtype) or dtypes.float64)
+    if copy is not False:
+        return np.asarray(primitives.to_host(x), dtype=dtype)
+    is_as_it_is = dlpack_device(x) == dlpack.HOST and (dtype is None or dtype == x.dtype.numpy)
+    if not is_as_it_is or (producer := lend(x)) is None:
+        raise TrivetValueError("__array__: copy=False, but this tensor can only give a copy")
+    return dlpack.import_to_host(producer)
+
+
+def tolist(x: Tensor) -> Any:
+    """The values as nested lists of Python numbers."""
+    return primitives.to_host(x).tolist()
+
+
+def item(x: Tensor) -> Scalar:
+    """The only element, as a Python number."""
+    if x.size != 1:
+        raise TrivetValueError(f"item: needs exactly one element, got shape {x.shape}")
+    return primitives.item(x)
+
+
+def to_bool(x: Tensor) -> bool:
+    if x.size != 1:
+        raise TrivetValueError(
+            f"bool: the truth of a tensor of shape {x.shape} is ambiguous; use any or all"
+        )
+    return bool(primitives.item(x))
+
+
+def _number(operation: str, x: Tensor) -> Scalar:
+    if x.shape:
+        raise TrivetTypeError(f"{operation}: needs a 0-d tensor, got shape {x.shape}")
+    return primitives.item(x)
+
+
+def _real_number(operation: str, x: Tensor) -> float:
+    check_real(operation, x)
+    return _number(operation, x).real
+
+
+def _check_untracked(operation: str, x: Tensor) -> None:
+    """Python converts without being asked, as in `math.exp(x)`, and the result is a constant."""
+    if is_tracked(x):
+        raise TrackedExportError(
+            f"{operation}: a gradient cannot follow this tensor into a Python number; use trivet's "
+            "functions, such as tv.exp for math.exp, or x.item() if it is meant as a constant"
+        )
+
+
+def to_complex(x: Tensor) -> complex:
+    _check_untracked("complex", x)
+    return complex(_number("complex", x))
+
+
+def to_float(x: Tensor) -> float:
+    _check_untracked("float", x)
+    return float(_real_number("float", x))
+
+
+def to_int(x: Tensor) -> int:
+    value = _real_number("int", x)
+    if not math.isfinite(value):
+        exact_scalar("int", value, dtypes.int64)
+    return int(value)
+
+
+def to_index(x: Tensor) -> int:
+    if not x.dtype.is_integer:
+        raise TrivetTypeError(f"index: needs an integer tensor, got {x.dtype}")
+    return int(_real_number("index", x))
+
+
+def to_text(x: Tensor) -> str:
+    """As NumPy would print it. Of a large tensor, only the edges leave the device."""
+    options = np.get_printoptions()
+    edge, is_large = options["edgeitems"], x.size > options["threshold"]
+    shown = x
+    if is_large and x.ndim:
+        # One element more than the edges makes NumPy print its ellipsis.
+        picks = [range(n) if n <= 2 * edge else range(-edge - 1, edge) for n in x.shape]
+        shown = x[np.ix_(*[np.sort(np.array(p) % n) for p, n in zip(picks, x.shape)])]
+    host = primitives.to_host(shown)
+    host = host.astype(np.float32) if x.dtype is dtypes.bfloat16 else host
+    threshold = 0 if is_large else None
+    values = np.array2string(host, separator=", ", prefix="Tensor(", threshold=threshold)
+    shape = f", shape={x.shape}" if is_large or x.size == 0 else ""
+    return f"Tensor({values}{shape}, dtype={x.dtype}, device={str(x.device)!r})"
+
+
+def to_format(x: Tensor, specification: str) -> str:
+    """A 0-d tensor formats as its number."""
+    if x.ndim and not specification:
+        return to_text(x)
+    try:
+        return format(_number("format", x), specification)
+    except ValueError as error:
+        raise TrivetValueError(f"format: {error}") from None

@@ -1,0 +1,210 @@
+"""Trees of tensors in safetensors files. docs/storage.md describes the format."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trivet.core import primitives
+from trivet.core.tape import refuse_tracked
+from trivet.core.tensor import DeviceLike, Tensor
+from trivet.interop.files import FilePath, as_path, os_error, replacing
+from trivet.interop.safetensors_file import Entry, SafetensorsFile, open_safetensors
+from trivet.ops.checks.arguments import as_device, describe, possible_shape
+from trivet.ops.creation.conversion import convert
+from trivet.types import dtypes
+from trivet.types.device import Device
+from trivet.types.errors import (
+    TrivetError,
+    TrivetMemoryError,
+    TrivetTypeError,
+    TrivetValueError,
+)
+
+__all__ = ["load", "save"]
+
+FORMAT_VERSION = 2
+_METADATA_KEY = "trivet"
+_RESERVED_NAME = "__metadata__"
+# accelerate loads a file only if it claims to be PyTorch's, whose layout is the same.
+_FOR_OTHER_TOOLS = {"format": "pt"}
+
+
+def save(path: FilePath, tree: Any, /) -> None:
+    """Write a tensor, or nested dictionaries, lists and tuples of them, as a safetensors file.
+
+    Keys are strings or integers. If saving fails, a file that was at `path` stays as it was.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tv.save(f"{folder}/model.safetensors", {"layers": [tv.ones(2), tv.zeros(1)]})
+    ...     tv.load(f"{folder}/model.safetensors")["layers"][0].tolist()
+    [1.0, 1.0]
+    """
+    from safetensors.numpy import save_file
+
+    name = as_path("save", path)
+    tensors: dict[str, Tensor] = {}
+    try:
+        root = _outline(tree, (), name, tensors)
+        # A file has the oldest version that can hold it, so that more releases can read it.
+        version = 2 if any(x.dtype is dtypes.complex128 for x in tensors.values()) else 1
+        outline = json.dumps({"version": version, "tree": root})
+    except RecursionError:
+        raise TrivetValueError(f"save: {name}: the tree contains itself, or is too deep") from None
+    refuse_tracked("save", *tensors.values())
+    with _reporting_memory("save", name):
+        # Pending work may read files of its own, whose errors are not this one's.
+        arrays = {key: _as_stored(x) for key, x in tensors.items()}
+        with _reporting("save", name, "cannot be written"), replacing(name) as draft:
+            save_file(arrays, draft, metadata={_METADATA_KEY: outline, **_FOR_OTHER_TOOLS})
+
+
+def _as_stored(x: Tensor) -> NDArray[Any]:
+    # The library writes an array's memory as it lies, whatever its strides.
+    array = np.asarray(primitives.to_host(x), order="C")
+    if x.dtype is dtypes.complex128:  # which the format lacks
+        return array.reshape(-1).view(np.float64).reshape(*x.shape, 2)
+    return array
+
+
+def _outline(node: object, route: tuple[object, ...], file: str, tensors: dict[str, Tensor]) -> Any:
+    """`node` as JSON data, with each tensor replaced by the name that it gets in `tensors`."""
+    # A lone surrogate is valid in a key, but not in the UTF-8 of a name.
+    dotted = ".".join(map(str, route)).encode(errors="backslashreplace").decode()
+    place = f"save: {file}: {repr(dotted) if route else 'the tree'}"
+    if node is None:
+        return None
+    if isinstance(node, Tensor):
+        name, number = dotted if route else "tensor", 1
+        while name in tensors or name == _RESERVED_NAME:
+            number += 1
+            name = f"{dotted}#{number}"
+        tensors[name] = node
+        return {"complex": name} if node.dtype is dtypes.complex128 else name
+    if isinstance(node, Mapping):
+        for key in node:
+            if isinstance(key, bool) or not isinstance(key, str | int):
+                raise TrivetTypeError(f"{place} needs string or integer keys, got {describe(key)}")
+        return {"dict": [[k, _outline(v, (*route, k), file, tensors)] for k, v in node.items()]}
+    if isinstance(node, list | tuple):
+        items = [_outline(item, (*route, n), file, tensors) for n, item in enumerate(node)]
+        return {"list" if isinstance(node, list) else "tuple": items}
+    raise TrivetTypeError(f"{place} must be a Tensor, dict, list or tuple, got {describe(node)}")
+
+
+def load(path: FilePath, /, *, device: DeviceLike | None = None) -> Any:
+    """What `save` wrote, on `device`. Any other safetensors file gives a dictionary by name.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tv.save(f"{folder}/x.safetensors", tv.arange(3))
+    ...     tv.load(f"{folder}/x.safetensors", device="numpy").tolist()
+    [0, 1, 2]
+    """
+    name, target = as_path("load", path), as_device("load", device)
+    with (
+        _reporting_memory("load", name),
+        _reporting("load", name, "is not a whole safetensors file"),
+        open_safetensors(f"load: {name}", name) as file,
+    ):
+        if (outline := file.metadata.get(_METADATA_KEY)) is None:
+            return {key: _read(file, key, target) for key in sorted(file.entries)}
+        return _rebuilt(outline, file, target)
+
+
+def _read(file: SafetensorsFile, key: str, device: Device, *, as_pairs: bool = False) -> Tensor:
+    place, (dtype, shape, _) = f"{file.place}: {key!r}", file.entries[key]
+    if as_pairs:
+        dtype, shape = dtypes.complex128, shape[:-1]
+    possible_shape(place, shape)
+    array = file.read(key).view(dtype.numpy).reshape(shape)
+    if dtype not in device.dtypes:
+        return convert(place, array, device)
+    return primitives.from_host(array, device.kind(place, dtype), donate=True)
+
+
+def _holds_pairs(entry: Entry) -> bool:
+    return entry.dtype is dtypes.float64 and entry.shape[-1:] == (2,)
+
+
+def _rebuilt(outline: str, file: SafetensorsFile, device: Device) -> Any:
+    damaged = TrivetValueError(f"{file.place}: the description of its tree is damaged")
+    entries, unread = file.entries, set(file.entries)
+
+    def build(node: object) -> Any:
+        match node:
+            case None:
+                return None
+            case str(key) if key in entries:
+                unread.discard(key)
+                return _read(file, key, device)
+            case {"complex": str(key)} if key in entries and _holds_pairs(entries[key]):
+                unread.discard(key)
+                return _read(file, key, device, as_pairs=True)
+            case {"list": list(items)}:
+                return list(map(build, items))
+            case {"tuple": list(items)}:
+                return tuple(map(build, items))
+            case {"dict": list(items)}:
+                return dict(map(build_item, items))
+        raise damaged
+
+    def build_item(item: object) -> tuple[str | int, Any]:
+        match item:
+            case [str(key) | int(key), node]:
+                return key, build(node)
+        raise damaged
+
+    try:
+        match json.loads(outline):
+            case {"version": int(version)} if version > FORMAT_VERSION:
+                raise TrivetValueError(
+                    f"{file.place} has format version {version}, and this trivet reads up to "
+                    f"{FORMAT_VERSION}; upgrade trivet"
+                )
+            case {"version": 1 | 2, "tree": tree}:
+                result = build(tree)
+                if unread:
+                    raise TrivetValueError(
+                        f"{file.place} holds {min(unread)!r}, which the description of its tree "
+                        "leaves out; another tool has changed the file"
+                    )
+                return result
+    except (json.JSONDecodeError, RecursionError):
+        pass
+    raise damaged
+
+
+@contextlib.contextmanager
+def _reporting_memory(operation: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        cause = error if isinstance(error, TrivetError) else "out of memory"
+        raise TrivetMemoryError(f"{operation}: {name}: {cause}") from error
+
+
+@contextlib.contextmanager
+def _reporting(operation: str, name: str, complaint: str) -> Iterator[None]:
+    """Turn the errors of the system and of the library into trivet's, which name the file."""
+    from safetensors import SafetensorError
+
+    try:
+        yield
+    except TrivetError:
+        raise
+    except OSError as error:
+        raise os_error(operation, name, error) from error
+    except SafetensorError as error:
+        if found := re.search(r"os error (\d+)|Os \{ code: (\d+)", str(error)):
+            code = int(found[1] or found[2])
+            raise os_error(operation, name, OSError(code, os.strerror(code))) from error
+        raise TrivetValueError(f"{operation}: {name} {complaint}: {error}") from error

@@ -1,0 +1,259 @@
+"""Checks of arguments. Each takes the name of the user's call, which its errors start with."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from trivet.backend.selection import device_for, get_backend
+from trivet.core.routines import routine
+from trivet.core.tape import refuse_tracked
+from trivet.core.tensor import DeviceLike, Tensor
+from trivet.types import dtypes
+from trivet.types.device import Device
+from trivet.types.dtypes import DType
+from trivet.types.errors import (
+    TrivetAxisError,
+    TrivetOverflowError,
+    TrivetTypeError,
+    TrivetValueError,
+    show_number,
+)
+from trivet.types.layout import MAX_DIMENSIONS, Axes, Shape, common_shape
+
+P = ParamSpec("P")
+
+_MAX_BITS = 1023  # a longer integer may be too much for a float, or for Python to print
+_MAX_ELEMENTS = 2**60  # at 8 bytes each, the most that a signed 64-bit size can count
+
+
+def describe(value: object) -> str:
+    if isinstance(value, Tensor):
+        return f"a tensor of shape {value.shape} and dtype {value.dtype}"
+    return value.__class__.__name__  # which is `float` for one that `compile` follows, too
+
+
+def show(value: object) -> str:
+    """A name or a number as it is written, and anything else by its type."""
+    if isinstance(value, str | type | np.dtype) or value is None:
+        return repr(value)
+    return show_number(value) if isinstance(value, int | float) else describe(value)
+
+
+def check_tensor(operation: str, x: object, name: str = "x") -> None:
+    if type(x) is not Tensor:
+        raise TrivetTypeError(
+            f"{operation}: {name} must be a Tensor, got {describe(x)}; convert it with asarray"
+        )
+
+
+def check_callable(operation: str, function: object) -> None:
+    if not callable(function):
+        raise TrivetTypeError(f"{operation}: needs a function, got {describe(function)}")
+
+
+def check_ndim(operation: str, x: Tensor, least: int) -> None:
+    check_tensor(operation, x)
+    if x.ndim < least:
+        raise TrivetValueError(
+            f"{operation}: needs {least} or more dimensions, got shape {x.shape}"
+        )
+
+
+def check_same_device(operation: str, x: Tensor, y: Tensor) -> None:
+    if x._kind.device is not y._kind.device:
+        raise TrivetValueError(
+            f"{operation}: operands are on different devices, {x.device} and {y.device}; "
+            "move one with to_device"
+        )
+
+
+def as_tensors(operation: str, tensors: object) -> list[Tensor]:
+    """One or more tensors of one device."""
+    is_scalar = type(tensors) in (Tensor, np.ndarray) and not tensors.ndim  # type: ignore[attr-defined]
+    if is_scalar or not isinstance(tensors, Iterable) or isinstance(tensors, str):
+        raise TrivetTypeError(f"{operation}: needs a sequence of tensors, got {describe(tensors)}")
+    result = list(tensors)
+    if not result:
+        raise TrivetValueError(f"{operation}: needs at least one tensor")
+    for position, x in enumerate(result):
+        if type(x) is not Tensor or x._kind is not result[0]._kind:
+            check_tensor(operation, x, f"item {position}")
+            check_same_device(operation, result[0], x)
+    return result
+
+
+def as_int(operation: str, value: Any, name: str) -> int:
+    if type(value) is int and value.bit_length() <= _MAX_BITS:
+        return value
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None:
+        raise TrivetTypeError(f"{operation}: {name} must be an integer, got {describe(value)}")
+    if number.bit_length() > _MAX_BITS:
+        raise TrivetOverflowError(f"{operation}: {name} is too large, got {show_number(number)}")
+    return number
+
+
+def as_ints(operation: str, values: Any, name: str) -> tuple[int, ...]:
+    """One integer or a sequence of them."""
+    if type(values) is tuple:
+        for value in values:
+            if type(value) is not int or value.bit_length() > _MAX_BITS:
+                break
+        else:
+            return values
+    elif type(values) is int and values.bit_length() <= _MAX_BITS:
+        return (values,)
+    if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) == 1:
+        return tuple([as_int(operation, value, name) for value in values])
+    return (as_int(operation, values, name),)
+
+
+def as_flag(operation: str, value: object, name: str) -> bool:
+    """A bool, from one of Python's or NumPy's, or from 0 or 1."""
+    if value is True or value is False:
+        return value
+    if isinstance(value, int | np.bool | np.integer) and value in (0, 1):
+        return bool(value)
+    raise TrivetTypeError(f"{operation}: {name} must be True or False, got {show(value)}")
+
+
+def as_copy(operation: str, copy: object) -> bool | None:
+    """The standard's `copy`, where None means only if need be."""
+    return None if copy is None else as_flag(operation, copy, "copy")
+
+
+def check_real(operation: str, x: Tensor) -> None:
+    check_tensor(operation, x)
+    if x._kind.dtype.is_complex:
+        raise TrivetTypeError(f"{operation}: needs real numbers, got {x.dtype}")
+
+
+def check_cast(operation: str, source: DType, target: DType) -> None:
+    if source.is_complex and not (target.is_complex or target.is_bool):
+        raise TrivetTypeError(
+            f"{operation}: {target} cannot hold {source} values; take real, imag or abs first"
+        )
+
+
+def as_number(operation: str, value: object, name: str) -> float:
+    """A real Python number, from one or from any library's 0-d array."""
+    if isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0:
+        refuse_tracked(operation, value)
+        value = value.item()
+    if isinstance(value, int):
+        return value if isinstance(value, bool) else as_int(operation, value, name)
+    if isinstance(value, float):
+        return float(value)
+    raise TrivetTypeError(f"{operation}: {name} must be a real number, got {describe(value)}")
+
+
+def as_axis(operation: str, axis: object, ndim: int) -> int:
+    if type(axis) is not int:
+        axis = as_int(operation, axis, "axis")
+    if not -ndim <= axis < ndim:
+        raise TrivetAxisError(
+            f"{operation}: axis {show_number(axis)} is out of range for {ndim} dimensions"
+        )
+    return axis % ndim
+
+
+def as_ordered_axes(operation: str, axes: object, ndim: int) -> Axes:
+    return _distinct_axes(operation, as_ints(operation, axes, "axis"), ndim)
+
+
+@functools.lru_cache(maxsize=1024)
+def _distinct_axes(operation: str, given: Axes, ndim: int) -> Axes:
+    result = tuple([as_axis(operation, axis, ndim) for axis in given])
+    if len(set(result)) < len(result):
+        raise TrivetValueError(f"{operation}: an axis is repeated in {given}")
+    return result
+
+
+def as_axes(operation: str, axes: object, ndim: int) -> Axes:
+    """Sorted axes; None means all of them."""
+    if axes is None:
+        return tuple(range(ndim))
+    if type(axes) is int:
+        return (as_axis(operation, axes, ndim),)
+    return tuple(sorted(as_ordered_axes(operation, axes, ndim)))
+
+
+def as_only_axis(operation: str, axis: object, x: Tensor) -> int:
+    """An axis that may be left out when there is no choice."""
+    if axis is None and x.ndim != 1:
+        raise TrivetValueError(f"{operation}: needs an axis for shape {x.shape}")
+    return 0 if axis is None else as_axis(operation, axis, x.ndim)
+
+
+def as_shape(operation: str, shape: object) -> Shape:
+    sizes = as_ints(operation, shape, "a size")
+    if sizes and min(sizes) < 0:
+        raise TrivetValueError(f"{operation}: sizes cannot be negative, got shape {sizes}")
+    return possible_shape(operation, sizes)
+
+
+def possible_shape(operation: str, shape: Shape) -> Shape:
+    if len(shape) > MAX_DIMENSIONS:
+        raise TrivetValueError(
+            f"{operation}: a tensor has at most {MAX_DIMENSIONS} dimensions, got {len(shape)}"
+        )
+    if math.prod(filter(None, shape)) >= _MAX_ELEMENTS:
+        raise TrivetValueError(f"{operation}: shape {shape} has too many elements to exist")
+    return shape
+
+
+def broadcast_together(operation: str, *shapes: Shape) -> Shape:
+    shape = common_shape(*shapes)
+    if shape is None:
+        listed = " and ".join(map(str, shapes))
+        raise TrivetValueError(f"{operation}: shapes {listed} do not broadcast together")
+    return shape if shape in shapes else possible_shape(operation, shape)
+
+
+def check_broadcasts_to(operation: str, shape: Shape, target: Shape) -> None:
+    if common_shape(shape, target) != target:
+        raise TrivetValueError(f"{operation}: shape {shape} does not broadcast to {target}")
+
+
+def check_paired(operation: str, dimension: int, x: Shape, other: Shape, name: str) -> None:
+    if x[dimension] != other[dimension]:
+        raise TrivetValueError(
+            f"{operation}: dimension {dimension} differs: "
+            f"x has shape {x}, {name} have shape {other}"
+        )
+
+
+def as_device(operation: str, device: DeviceLike | None, default: Device | None = None) -> Device:
+    return (default or get_backend()) if device is None else device_for(operation, device)
+
+
+def creation_routine(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """A `routine` that works on the current device unless its `device` names another."""
+    return routine(function, lambda options: options.get("device") is None and get_backend())
+
+
+def as_dtype(operation: str, dtype: Any, device: Device) -> DType:
+    """A dtype from one of trivet's or NumPy's, a name, or a type of Python number."""
+    if type(dtype) is DType:
+        return dtype
+    if dtype is int or dtype is float or dtype is bool or dtype is complex:
+        return device.scalar_dtype(dtype())
+    name = dtype if isinstance(dtype, str) else None
+    if isinstance(dtype, np.dtype):
+        name = dtype.name
+    elif isinstance(dtype, type) and issubclass(dtype, np.generic):
+        name = dtype.__name__
+    if name not in dtypes.BY_NAME:
+        raise TrivetTypeError(
+            f"{operation}: {show(dtype)} is not a dtype; the dtypes are {', '.join(dtypes.BY_NAME)}"
+        )
+    return dtypes.BY_NAME[name]

@@ -1,0 +1,306 @@
+"""New tensors."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from trivet.core import primitives
+from trivet.core.overrides import create
+from trivet.core.routines import routine
+from trivet.core.tensor import DeviceLike, DTypeLike, ShapeLike, Tensor
+from trivet.ops.checks.arguments import (
+    as_device,
+    as_dtype,
+    as_flag,
+    as_int,
+    as_number,
+    as_shape,
+    check_broadcasts_to,
+    check_cast,
+    check_same_device,
+    check_tensor,
+    creation_routine,
+)
+from trivet.ops.creation.conversion import convert
+from trivet.ops.creation.masks import as_diagonal, diagonal_positions
+from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.rounding import floor
+from trivet.types import dtypes
+from trivet.types.device import Device, Kind
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.layout import Shape
+from trivet.types.scalars import Scalar, exact_scalar
+
+__all__ = [
+    "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "ones", "ones_like",
+    "zeros", "zeros_like",
+]  # fmt: skip
+
+
+def _kind(operation: str, dtype: DTypeLike | None, device: Device, default: DType) -> Kind:
+    return device.kind(operation, default if dtype is None else as_dtype(operation, dtype, device))
+
+
+def _fill(
+    operation: str, shape: Shape, value: object, dtype: DTypeLike | None, device: Device
+) -> Tensor:
+    if isinstance(value, int | float | complex) and not isinstance(value, np.generic):
+        kind = _kind(operation, dtype, device, device.scalar_dtype(value))
+        return primitives.full(shape, exact_scalar(operation, value, kind.dtype), kind)
+    wanted = None if dtype is None else as_dtype(operation, dtype, device)
+    fill = convert(operation, value, device, wanted)
+    check_broadcasts_to(operation, fill.shape, shape)
+    return primitives.copy(primitives.broadcast(fill, shape))
+
+
+def _fill_like(
+    operation: str, x: Tensor, value: object, dtype: DTypeLike | None, device: DeviceLike | None
+) -> Tensor:
+    check_tensor(operation, x)
+    if device is None and isinstance(value, Tensor):
+        check_same_device(operation, x, value)
+    dtype = x.dtype if dtype is None else dtype
+    return _fill(operation, x.shape, value, dtype, as_device(operation, device, x.device))
+
+
+@creation_routine
+def full(
+    shape: ShapeLike,
+    fill_value: Scalar | Tensor,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """A tensor with `fill_value` everywhere.
+
+    >>> tv.full((2, 2), 7).tolist()
+    [[7, 7], [7, 7]]
+    """
+    return _fill("full", as_shape("full", shape), fill_value, dtype, as_device("full", device))
+
+
+@routine
+def full_like(
+    x: Tensor,
+    /,
+    fill_value: Scalar | Tensor,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """`full` with the shape, dtype and device of `x`.
+
+    >>> tv.full_like(tv.zeros(2), 7).tolist()
+    [7.0, 7.0]
+    """
+    return _fill_like("full_like", x, fill_value, dtype, device)
+
+
+@creation_routine
+def zeros(
+    shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """A tensor of zeros.
+
+    >>> tv.zeros(2).tolist()
+    [0.0, 0.0]
+    """
+    return _fill("zeros", as_shape("zeros", shape), 0.0, dtype, as_device("zeros", device))
+
+
+@routine
+def zeros_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`zeros` with the shape, dtype and device of `x`.
+
+    >>> tv.zeros_like(tv.arange(2)).tolist()
+    [0, 0]
+    """
+    return _fill_like("zeros_like", x, 0.0, dtype, device)
+
+
+@creation_routine
+def ones(
+    shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """A tensor of ones.
+
+    >>> tv.ones(2, dtype=tv.int8).tolist()
+    [1, 1]
+    """
+    return _fill("ones", as_shape("ones", shape), 1.0, dtype, as_device("ones", device))
+
+
+@routine
+def ones_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`ones` with the shape, dtype and device of `x`.
+
+    >>> tv.ones_like(tv.arange(2)).tolist()
+    [1, 1]
+    """
+    return _fill_like("ones_like", x, 1.0, dtype, device)
+
+
+@creation_routine
+def empty(
+    shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """A tensor to be written to. It starts as zeros, so that no old memory shows.
+
+    >>> tv.empty((2, 3)).shape
+    (2, 3)
+    """
+    return _fill("empty", as_shape("empty", shape), 0.0, dtype, as_device("empty", device))
+
+
+@routine
+def empty_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`empty` with the shape, dtype and device of `x`.
+
+    >>> tv.empty_like(tv.arange(2)).dtype
+    trivet.int64
+    """
+    return _fill_like("empty_like", x, 0.0, dtype, device)
+
+
+@creation_routine
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Evenly stepped values from `start` up to but not including `stop`.
+
+    >>> tv.arange(5, 0, -2).tolist()
+    [5, 3, 1]
+    """
+    given = (0, start, step) if stop is None else (start, stop, step)
+    start, stop, step = [as_number("arange", value, "a bound or step") for value in given]
+    whole = all(isinstance(value, int) for value in (start, stop, step))
+    target = as_device("arange", device)
+    kind = _kind("arange", dtype, target, target.scalar_dtype(0 if whole else 0.0))
+    if kind.dtype.is_bool:
+        raise TrivetTypeError("arange: needs an integer or float dtype, got bool")
+    try:
+        count = -int((start - stop) // step) if whole else math.ceil((stop - start) / step)
+    except (ArithmeticError, ValueError):
+        raise TrivetValueError(
+            f"arange: cannot count from {start} to {stop} in steps of {step}"
+        ) from None
+    (count,) = as_shape("arange", max(count, 0))
+    if count == 0:
+        return primitives.zeros((0,), kind)
+    if kind.dtype.is_integer:
+        for end in (start, start + (count - 1) * step):
+            exact_scalar("arange", end, kind.dtype)
+    if not (whole and kind.dtype.is_integer):
+        return primitives.cast(
+            _ramp("arange", count, start or None, step, None, target), kind.dtype
+        )
+    if (native := create("arange", (count,), kind, count, start, step, kind.dtype)) is not None:
+        return native
+    values = primitives.cast(primitives.iota(count, target.index_kind), kind.dtype)
+    # Wrapping arithmetic is exact here, since every result is in range.
+    least, greatest = kind.dtype.limits
+    return _scaled(values, start or None, (step - least) % (greatest - least + 1) + least)
+
+
+def _scaled(values: Tensor, start: float | None, step: float) -> Tensor:
+    if step != 1:
+        values *= step
+    if start is not None:
+        values += start
+    return values
+
+
+def _ramp(
+    operation: str, count: int, start: float | None, step: float, last: float | None, target: Device
+) -> Tensor:
+    """`i * step + start` in the widest float, but for the `last` value if that is given."""
+    kind = target.kind(operation, target.widest_float)
+    numbers = [n if n is None else exact_scalar(operation, n, kind.dtype) for n in (start, step)]
+    if (native := create("ramp", (count,), kind, count, *numbers, last)) is not None:
+        return native
+    counts = primitives.iota(count, target.index_kind)
+    values = _scaled(primitives.cast(counts, kind.dtype), start, step)
+    if last is not None:
+        if target.backend.deferred:  # a choice fuses, and a write does not
+            return where(counts == count - 1, last, values)
+        values[-1] = last
+    return values
+
+
+@creation_routine
+def linspace(
+    start: complex,
+    stop: complex,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
+) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`.
+
+    >>> tv.linspace(0, 1, 5).tolist()
+    [0.0, 0.25, 0.5, 0.75, 1.0]
+    """
+    endpoint = as_flag("linspace", endpoint, "endpoint")
+    bounds = [
+        b if isinstance(b, complex) else as_number("linspace", b, "a bound") for b in (start, stop)
+    ]
+    (num,) = as_shape("linspace", as_int("linspace", num, "num"))
+    target = as_device("linspace", device)
+    own = target.scalar_dtype(0j if any(isinstance(bound, complex) for bound in bounds) else 0.0)
+    kind = _kind("linspace", dtype, target, own)
+    check_cast("linspace", own, kind.dtype)
+    start, stop = [exact_scalar("linspace", bound, dtypes.complex128) for bound in bounds]
+    values = _spaced(start.real, stop.real, num, endpoint, target)
+    if own.is_complex:
+        values = primitives.make_complex(
+            values, _spaced(start.imag, stop.imag, num, endpoint, target)
+        )
+    return primitives.cast(floor(values) if kind.dtype.is_integer else values, kind.dtype)
+
+
+def _spaced(start: float, stop: float, num: int, endpoint: bool, target: Device) -> Tensor:
+    step = (stop - start) / max(num - 1 if endpoint else num, 1)
+    return _ramp("linspace", num, start, step, stop if endpoint and num > 1 else None, target)
+
+
+@creation_routine
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """A matrix with ones on diagonal `k` and zeros elsewhere.
+
+    >>> tv.eye(2, 3, k=1, dtype=tv.int32).tolist()
+    [[0, 1, 0], [0, 0, 1]]
+    """
+    shape = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
+    target = as_device("eye", device)
+    kind = _kind("eye", dtype, target, target.default_float)
+    k = as_diagonal("eye", k, shape)
+    if (native := create("eye", shape, kind, shape, k, kind.dtype)) is not None:
+        return native
+    columns, diagonal = diagonal_positions("eye", shape, k, target)
+    return primitives.cast(columns == diagonal, kind.dtype)

@@ -1,0 +1,110 @@
+"""Triangles and diagonals of the last two axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from trivet.core import primitives
+from trivet.core.overrides import composite, like_first
+from trivet.core.routines import routine
+from trivet.core.tensor import DeviceLike, ShapeLike, Tensor
+from trivet.ops.checks.arguments import as_device, as_int, as_shape, check_ndim, creation_routine
+from trivet.ops.elementwise.comparison import greater, less, not_equal
+from trivet.ops.elementwise.logic import where
+from trivet.types.device import Device
+from trivet.types.errors import TrivetValueError
+from trivet.types.layout import Shape
+
+__all__ = ["diag_mask", "tril", "tril_mask", "triu", "triu_mask"]
+
+
+def as_diagonal(operation: str, k: int, shape: Shape) -> int:
+    """`k`, brought to the edge of the rectangle so that it fits any integer dtype."""
+    return max(-shape[-2], min(as_int(operation, k, "k"), shape[-1]))
+
+
+def diagonal_positions(
+    operation: str, shape: Shape, k: int, device: Device
+) -> tuple[Tensor, Tensor]:
+    """Each element's column, and the column at which diagonal `k` crosses its row."""
+    k = as_diagonal(operation, k, shape)
+    kind = device.kind(operation, device.default_int)
+    rows, columns = (primitives.positions(shape[-2:], axis, kind) for axis in (0, 1))
+    return columns, rows + k
+
+
+def _mask(
+    operation: str,
+    compare: Callable[[Tensor, Tensor], Tensor],
+    shape: ShapeLike,
+    k: int,
+    device: DeviceLike | None,
+) -> Tensor:
+    shape = as_shape(operation, shape)
+    if len(shape) < 2:
+        raise TrivetValueError(f"{operation}: needs 2 or more dimensions, got shape {shape}")
+    columns, diagonal = diagonal_positions(operation, shape, k, as_device(operation, device))
+    matrix = compare(columns, diagonal)
+    return matrix if len(shape) == 2 else primitives.copy(primitives.broadcast(matrix, shape))
+
+
+@creation_routine
+def tril_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None) -> Tensor:
+    """True on what `tril` masks out: everything above diagonal `k`.
+
+    >>> tv.tril_mask((2, 3)).tolist()
+    [[False, True, True], [False, False, True]]
+    """
+    return _mask("tril_mask", greater, shape, k, device)
+
+
+@creation_routine
+def triu_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None) -> Tensor:
+    """True on what `triu` masks out: everything below diagonal `k`.
+
+    >>> tv.triu_mask((2, 3)).tolist()
+    [[False, False, False], [True, False, False]]
+    """
+    return _mask("triu_mask", less, shape, k, device)
+
+
+@creation_routine
+def diag_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None) -> Tensor:
+    """True on everything off diagonal `k`.
+
+    >>> tv.diag_mask((2, 3), k=1).tolist()
+    [[True, False, True], [True, True, False]]
+    """
+    return _mask("diag_mask", not_equal, shape, k, device)
+
+
+@routine
+def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """`x` with zeros above diagonal `k` of each matrix.
+
+    >>> tv.tril(tv.asarray([[1, 2], [3, 4]])).tolist()
+    [[1, 0], [3, 4]]
+    """
+    check_ndim("tril", x, 2)
+    return _tril(x, as_diagonal("tril", k, x.shape))
+
+
+@routine
+def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """`x` with zeros below diagonal `k` of each matrix.
+
+    >>> tv.triu(tv.asarray([[1, 2], [3, 4]])).tolist()
+    [[1, 2], [0, 4]]
+    """
+    check_ndim("triu", x, 2)
+    return _triu(x, as_diagonal("triu", k, x.shape))
+
+
+@composite(like_first)
+def _tril(x: Tensor, k: int) -> Tensor:
+    return where(tril_mask(x.shape[-2:], k=k, device=x.device), False, x)
+
+
+@composite(like_first)
+def _triu(x: Tensor, k: int) -> Tensor:
+    return where(triu_mask(x.shape[-2:], k=k, device=x.device), False, x)

@@ -1,0 +1,47 @@
+"""Reads and writes through one mask, of the shape of a tensor's leading axes."""
+
+from __future__ import annotations
+
+from trivet.core import primitives, writes
+from trivet.core.overrides import call_for_counted, composite, like_first
+from trivet.core.primitives import flattened
+from trivet.core.tensor import Tensor
+from trivet.ops.elementwise.arithmetic import maximum
+from trivet.ops.elementwise.logic import where
+from trivet.ops.indexing.indices import counting_kind, pick
+from trivet.ops.reduce.searching import count_true, true_positions
+
+
+def read_masked(x: Tensor, mask: Tensor) -> Tensor:
+    """`x[mask]`."""
+    row = x._shape[len(mask._shape) :]
+    native = call_for_counted("counted_rows", lambda count: [((count, *row), x._kind)], x, mask)
+    return native[0] if native else _read_masked(x, mask, count_true(mask))
+
+
+@composite(lambda x, mask, count: ((count, *x._shape[len(mask._shape) :]), x._kind))
+def _read_masked(x: Tensor, mask: Tensor, count: int) -> Tensor:
+    rows = primitives.reshape(x, (mask.size, *x._shape[mask.ndim :]))
+    return pick(rows, true_positions(mask, count))
+
+
+def write_masked(x: Tensor, mask: Tensor, values: Tensor) -> None:
+    """`x[mask] = values`, for one 0-d value, or a full mask and a value for each true element."""
+    if 0 in x._shape or 0 in values._shape:
+        return
+    writes.prepare_write(x)
+    mask, values = writes.detached(mask, x), writes.detached(values, x)
+    if missing := len(x._shape) - len(mask._shape):
+        mask = primitives.reshape(mask, mask._shape + (1,) * missing)
+    writes.replace(x, _write_masked_in_place(x, mask, values))
+
+
+@composite(like_first)
+def _write_masked_in_place(x: Tensor, mask: Tensor, values: Tensor) -> Tensor:
+    """Like the primitives that write, it consumes `x`: an override may update that in place."""
+    if values._shape:
+        # Each element looks up its own value, which unlike a scatter needs no sort, and fuses.
+        flags = primitives.cast(flattened(mask), counting_kind(x, x.size).dtype)
+        ranks = maximum(primitives.scan("cumsum", flags, 0) - 1, 0)
+        values = primitives.reshape(pick(values, ranks), x._shape)
+    return where(mask, values, x)

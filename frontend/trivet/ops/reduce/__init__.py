@@ -1,0 +1,1 @@
+"""Functions that combine or order elements along axes."""

@@ -1,0 +1,254 @@
+"""Sums of products over paired axes."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import string
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from trivet.core import primitives
+from trivet.core.overrides import composite
+from trivet.core.primitives import wide
+from trivet.core.routines import routine
+from trivet.core.tensor import DTypeLike, Operand, Tensor
+from trivet.ops.checks.arguments import (
+    as_axis,
+    as_dtype,
+    as_int,
+    as_ordered_axes,
+    check_same_device,
+    check_tensor,
+    possible_shape,
+    show,
+)
+from trivet.ops.checks.operands import first_tensor, promoted, settle
+from trivet.ops.creation.conversion import beside
+from trivet.ops.elementwise.complex_parts import conj
+from trivet.ops.reduce import einsum_plan, reductions
+from trivet.ops.reduce.products import matmul
+from trivet.types.device import Kind
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.layout import Axes, Shape, common_shape, reorder, without
+
+__all__ = ["einsum", "tensordot", "vecdot"]
+
+_LETTERS = sorted(string.ascii_letters)
+
+
+def in_common_dtype(operation: str, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
+    check_tensor(operation, x1, "x1")
+    check_tensor(operation, x2, "x2")
+    if x1._kind is x2._kind:
+        return x1, x2
+    check_same_device(operation, x1, x2)
+    dtype = promoted((x1, x2), x1.device)
+    return primitives.cast(x1, dtype), primitives.cast(x2, dtype)
+
+
+def vectors_last(operation: str, x: Tensor, axis: int) -> Tensor:
+    axis, ndim = as_axis(operation, axis, len(x._shape)), len(x._shape)
+    if axis == ndim - 1:
+        return x
+    return primitives.permute(x, (*range(axis), *range(axis + 1, ndim), axis))
+
+
+def check_vectors_broadcast(operation: str, x1: Tensor, x2: Tensor, a: Tensor, b: Tensor) -> None:
+    """For operands `x1` and `x2`, which `vectors_last` made into `a` and `b`."""
+    if a._shape != b._shape and common_shape(a._shape[:-1], b._shape[:-1]) is None:
+        raise TrivetValueError(
+            f"{operation}: the other axes of shapes {x1.shape} and {x2.shape} do not broadcast"
+        )
+
+
+def _sum(x: Tensor, axes: Axes) -> Tensor:
+    """In the dtype of `x`: integers wrap, and bools give whether any is true."""
+    return primitives.cast(reductions.sum(x, axis=axes), x._kind.dtype)
+
+
+def _dot_type(a: Tensor, b: Tensor) -> tuple[Shape, Kind]:
+    shape = a._shape if a._shape == b._shape else common_shape(a._shape, b._shape)
+    assert shape is not None
+    return shape[:-1], a._kind
+
+
+@composite(_dot_type)
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    """Along the last axis, without conjugation. Unlike a matrix product, it fuses."""
+    return primitives.cast(_sum(wide(a) * wide(b), (-1,)), a.dtype)
+
+
+def _diagonal_type(x: Tensor, offset: int) -> tuple[Shape, Kind]:
+    *batch, rows, columns = x._shape
+    return (*batch, min(rows + min(offset, 0), columns - max(offset, 0))), x._kind
+
+
+@composite(_diagonal_type)
+def matrix_diagonal(x: Tensor, offset: int) -> Tensor:
+    """A copy of a diagonal of the last two axes, for `-rows <= offset <= columns`."""
+    steps = primitives.iota(_diagonal_type(x, offset)[0][-1], primitives.index_kind(x))
+    indices = [steps + max(-offset, 0), steps + max(offset, 0)]
+    return primitives.gather(x, indices, x.ndim - 2, (None, None))
+
+
+@routine
+def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
+    """The sum of `conj(x1) * x2` along `axis` of each. The other axes broadcast.
+
+    >>> tv.vecdot(tv.asarray([[1, 2], [3, 4]]), tv.asarray([1, 10])).tolist()
+    [21, 43]
+    """
+    a, b = in_common_dtype("vecdot", x1, x2)
+    a, b = vectors_last("vecdot", a, axis), vectors_last("vecdot", b, axis)
+    if a._shape[-1] != b._shape[-1]:
+        raise TrivetValueError(f"vecdot: axis {axis} differs in shapes {x1.shape} and {x2.shape}")
+    check_vectors_broadcast("vecdot", x1, x2, a, b)
+    return _dot(conj(a) if a._kind.dtype.is_complex else a, b)
+
+
+@routine
+def tensordot(
+    x1: Tensor, x2: Tensor, /, *, axes: int | Sequence[int | Sequence[int]] = 2
+) -> Tensor:
+    """The sum of products over paired axes. The other axes of `x1` come first, then those of `x2`.
+
+    `axes` is two sequences that pair up, or a count of the last of `x1` and the first of `x2`.
+
+    >>> tv.tensordot(tv.ones((2, 3, 4)), tv.ones((4, 3, 5)), axes=([1, 2], [1, 0])).shape
+    (2, 5)
+    """
+    a, b = in_common_dtype("tensordot", x1, x2)
+    left, right, shape = _as_matrices(a._shape, b._shape, *_paired_axes(axes, a, b))
+    return primitives.reshape(matmul(_arranged(a, left), _arranged(b, right)), shape)
+
+
+def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> tuple[Axes, Axes]:
+    if not isinstance(axes, tuple | list):
+        count = as_int("tensordot", axes, "axes")
+        if not 0 <= count <= min(a.ndim, b.ndim):
+            raise TrivetValueError(
+                f"tensordot: cannot pair {count} axes of shapes {a.shape} and {b.shape}"
+            )
+        return tuple(range(a.ndim - count, a.ndim)), tuple(range(count))
+    if len(axes) != 2:
+        raise TrivetValueError(
+            f"tensordot: axes must be a count or two sequences, got {len(axes)} items"
+        )
+    return as_ordered_axes("tensordot", axes[0], a.ndim), as_ordered_axes(
+        "tensordot", axes[1], b.ndim
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_matrices(
+    a: Shape, b: Shape, a_axes: Axes, b_axes: Axes
+) -> tuple[einsum_plan.Factor, einsum_plan.Factor, Shape]:
+    if reorder(a, a_axes) != reorder(b, b_axes):
+        raise TrivetValueError(
+            f"tensordot: axes {a_axes} of shape {a} do not match axes {b_axes} of shape {b}"
+        )
+    rows, columns, inner = without(a, a_axes), without(b, b_axes), math.prod(reorder(a, a_axes))
+    a_order = without(tuple(range(len(a))), a_axes) + a_axes
+    b_order = b_axes + without(tuple(range(len(b))), b_axes)
+    return (
+        einsum_plan.Factor(0, a_order, (math.prod(rows), inner)),
+        einsum_plan.Factor(1, b_order, (inner, math.prod(columns))),
+        possible_shape("tensordot", rows + columns),
+    )
+
+
+def _arranged(x: Tensor, factor: einsum_plan.Factor) -> Tensor:
+    return primitives.reshape(primitives.permute(x, factor.axes), factor.shape)
+
+
+_METHODS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "multiply": operator.mul,
+    "dot": _dot,
+    "matmul": matmul,
+}
+
+
+@routine
+def einsum(
+    subscripts: str | Operand,
+    /,
+    *operands: Operand,
+    dtype: DTypeLike | None = None,
+    optimize: bool | Literal["greedy", "optimal"] = False,
+) -> Tensor:
+    """Products summed over the labels that the output lacks, with NumPy's subscripts.
+
+    Operands are always multiplied in pairs, in an order that keeps the intermediates small, so
+    `optimize` changes nothing. The result is never a view. `dtype` is what they are cast to first.
+    In place of a string, a list of numbers may follow each operand, and one more give the output.
+
+    >>> x = tv.asarray([[1, 2], [3, 4]])
+    >>> tv.einsum("ij,jk->ki", x, x).tolist(), tv.einsum("ii", x).tolist()
+    ([[7, 15], [10, 22]], 5)
+    """
+    if not (isinstance(optimize, bool | str) and optimize in (False, True, "greedy", "optimal")):
+        raise TrivetValueError(
+            f"einsum: optimize must be a bool, 'greedy' or 'optimal', got {show(optimize)}"
+        )
+    if not isinstance(subscripts, str):
+        subscripts, operands = _from_lists(subscripts, *operands)
+    tensors = _as_operands(operands)
+    if dtype is not None:
+        wanted = as_dtype("einsum", dtype, tensors[0].device)
+        tensors = [beside("einsum", x, x, wanted) for x in tensors]
+    kind = tensors[0]._kind
+    plan = einsum_plan.plan(subscripts, tuple([x._shape for x in tensors]))
+    if any(0 in x._shape for x in tensors):
+        return primitives.zeros(plan.shape, kind)
+    if len(tensors) == 1 and not (plan.preparations[0].diagonals or plan.preparations[0].summed):
+        tensors = [primitives.copy(tensors[0])]
+    terms = list(map(_prepared, tensors, plan.preparations))
+    for method, left, right, shape in plan.products:
+        b, a = terms.pop(right.position), terms.pop(left.position)
+        product = _METHODS[method](_arranged(a, left), _arranged(b, right))
+        terms.append(primitives.reshape(product, shape))
+    result = primitives.permute(primitives.cast(terms[0], kind.dtype), plan.axes)
+    return primitives.reshape(result, plan.shape)
+
+
+def _from_lists(*arguments: Any) -> tuple[str, tuple[Any, ...]]:
+    """The subscripts and operands for `operand, labels, ..., operand, labels[, labels]`."""
+    paired = len(arguments) // 2 * 2
+    lists = [*arguments[1:paired:2], *arguments[paired:]]
+    if not paired or not all(isinstance(labels, list | tuple | range) for labels in lists):
+        raise TrivetTypeError(
+            "einsum: needs a string of subscripts first, or a list of labels after each operand"
+        )
+    texts = ["".join(map(_letter, labels)) for labels in lists]
+    return "->".join([",".join(texts[: paired // 2]), *texts[paired // 2 :]]), arguments[:paired:2]
+
+
+def _letter(label: object) -> str:
+    if label is ...:
+        return "..."
+    number = as_int("einsum", label, "a label")
+    if not 0 <= number < len(_LETTERS):
+        raise TrivetValueError(f"einsum: a label must be from 0 to 51, got {number}")
+    return _LETTERS[number]
+
+
+def _as_operands(operands: Sequence[Any]) -> list[Tensor]:
+    """Tensors of one dtype on one device."""
+    if not operands:
+        raise TrivetValueError("einsum: needs at least one tensor")
+    if all(type(x) is Tensor and x._kind is operands[0]._kind for x in operands):
+        return list(operands)
+    anchor = first_tensor(operands)
+    settled = settle("einsum", operands, anchor)
+    assert anchor is not None
+    dtype = promoted(settled, anchor.device)
+    return [primitives.cast(beside("einsum", x, anchor, dtype), dtype) for x in settled]
+
+
+def _prepared(x: Tensor, preparation: einsum_plan.Preparation) -> Tensor:
+    x = primitives.reshape(x, preparation.shape)
+    for axes in preparation.diagonals:
+        x = matrix_diagonal(primitives.permute(x, axes), 0)
+    return _sum(wide(x), preparation.summed) if preparation.summed else wide(x)

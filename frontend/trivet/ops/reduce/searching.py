@@ -1,0 +1,249 @@
+"""Finding elements: nonzero ones, places in a sorted vector, the greatest few, and near ones."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from trivet.core import primitives
+from trivet.core.overrides import call_for_counted, call_for_several, composite
+from trivet.core.primitives import flattened
+from trivet.core.routines import routine
+from trivet.core.tensor import AxisLike, Indices, Operand, Tensor
+from trivet.ops.checks.arguments import (
+    as_axes,
+    as_axis,
+    as_flag,
+    as_int,
+    broadcast_together,
+    check_ndim,
+    check_real,
+    check_tensor,
+    show,
+)
+from trivet.ops.checks.operands import first_tensor, promoted, settle
+from trivet.ops.creation.conversion import beside
+from trivet.ops.elementwise.comparison import isfinite, isnan
+from trivet.ops.elementwise.logic import where
+from trivet.ops.indexing.gathers import gather_along_axis
+from trivet.ops.indexing.indices import as_index_array, counting_kind, on_device, pick
+from trivet.ops.reduce.sorting import sorting_order
+from trivet.ops.shape.manipulation import resized
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.errors import IndexCheck, TrivetValueError
+from trivet.types.layout import Axes, Shape, box_along, with_ones, without
+
+__all__ = ["allclose", "count_nonzero", "nonzero", "searchsorted", "topk"]
+
+
+@routine
+def count_nonzero(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+    """How many elements over `axis` are not zero.
+
+    >>> tv.count_nonzero(tv.asarray([[0, 1, 2], [0, 0, 3]]), axis=1).tolist()
+    [2, 1]
+    """
+    keepdims = as_flag("count_nonzero", keepdims, "keepdims")
+    check_tensor("count_nonzero", x)
+    axes = as_axes("count_nonzero", axis, len(x._shape))
+    counts = _count_nonzero(x, axes)
+    if not keepdims:
+        return counts
+    return primitives.reshape(counts, with_ones(x._shape, axes))
+
+
+@composite(lambda x, axes: (without(x._shape, axes), primitives.index_kind(x)))
+def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
+    return primitives.accumulate("sum", primitives.cast(x, dtypes.bool), axes, x.device.default_int)
+
+
+def count_true(mask: Tensor) -> int:
+    """The one wait for the device that a result of data-dependent size needs."""
+    return int(primitives.item(_total_count(mask)).real)
+
+
+def has_count(mask: Tensor, count: int) -> bool:
+    """`count_true(mask) == count`, in a form that a routine can repeat."""
+    return primitives.satisfies(_total_count(mask), lambda found: found == count)
+
+
+def _total_count(mask: Tensor) -> Tensor:
+    return _count_nonzero(mask, tuple(range(len(mask._shape))))
+
+
+@composite(lambda mask, count: ((count,), primitives.index_kind(mask)))
+def true_positions(mask: Tensor, count: int) -> Tensor:
+    """Where the `count` true elements of `mask` stand in row-major order."""
+    kind = counting_kind(mask, mask.size)
+    seen = primitives.scan("cumsum", primitives.cast(flattened(mask), kind.dtype), 0)
+    return insertion_points(seen, primitives.iota(count, kind), True)
+
+
+def true_coordinates(mask: Tensor) -> tuple[Tensor, ...]:
+    """For each axis of `mask`, the positions along it of the true elements."""
+    ndim, kind = len(mask._shape), primitives.index_kind(mask)
+    if ndim and (
+        counted := call_for_counted("counted_nonzero", lambda n: [((n,), kind)] * ndim, mask)
+    ):
+        return tuple(counted)
+    count = count_true(mask)
+    if ndim < 2:
+        return (true_positions(mask, count),)
+    if native := call_for_several("true_coordinates", [((count,), kind)] * ndim, mask, count):
+        return native
+    rest, coordinates = true_positions(mask, count), []
+    for size in reversed(mask._shape[1:]):
+        coordinates.append(rest % size)
+        rest = rest // size
+    return (rest, *reversed(coordinates))
+
+
+def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
+    """For each axis, the positions along it of the nonzero elements, in row-major order.
+
+    >>> [along.tolist() for along in tv.nonzero(tv.asarray([[0, 7], [8, 0]]))]
+    [[0, 1], [1, 0]]
+    """
+    check_ndim("nonzero", x, 1)
+    return true_coordinates(primitives.cast(x, dtypes.bool))
+
+
+@routine
+def searchsorted(
+    x1: Tensor,
+    x2: Operand,
+    /,
+    *,
+    side: Literal["left", "right"] = "left",
+    sorter: Indices | None = None,
+) -> Tensor:
+    """Where each of `x2` would go in the ascending vector `x1`: left or right of its equals.
+
+    NaN is greater than every number. If `x1` is not sorted, `sorter` is its `argsort`.
+
+    >>> tv.searchsorted(tv.asarray([1, 2, 2, 5]), tv.asarray([2, 9]), side="right").tolist()
+    [3, 4]
+    """
+    check_tensor("searchsorted", x1, "x1")
+    if len(x1._shape) != 1:
+        raise TrivetValueError(f"searchsorted: x1 must be 1-D, got shape {x1.shape}")
+    if not isinstance(side, str) or side not in ("left", "right"):
+        raise TrivetValueError(f"searchsorted: side must be 'left' or 'right', got {show(side)}")
+    if sorter is not None:
+        x1 = _arranged(x1, sorter)
+    if type(x2) is not Tensor or x2._kind is not x1._kind:
+        (sought,) = settle("searchsorted", (x2,), x1)
+        dtype = promoted((x1, sought), x1.device)
+        if isinstance(sought, int) and dtype.is_integer:
+            least, greatest = dtype.limits
+            if not least <= sought <= greatest:
+                return primitives.full((), 0 if sought < 0 else len(x1), primitives.index_kind(x1))
+        x1, x2 = primitives.cast(x1, dtype), beside("searchsorted", sought, x1, dtype)
+    check_real("searchsorted", x1)
+    return insertion_points(x1, x2, side == "right")
+
+
+def _arranged(x: Tensor, sorter: Indices) -> Tensor:
+    order = as_index_array("searchsorted", sorter, x)
+    if order.shape != x._shape:
+        raise TrivetValueError(f"searchsorted: sorter must have shape {x.shape}, got {order.shape}")
+    index, check = on_device(order, x, IndexCheck("searchsorted", 0, len(x)))
+    return primitives.gather(x, [index], 0, (check,))
+
+
+def insertion_points(ascending: Tensor, sought: Tensor, right: bool) -> Tensor:
+    """`searchsorted` for checked tensors of one dtype."""
+    if 0 in ascending._shape or 0 in sought._shape:
+        return primitives.zeros(sought._shape, primitives.index_kind(sought))
+    return _searchsorted(ascending, sought, right)
+
+
+@composite(lambda ascending, sought, right: (sought._shape, primitives.index_kind(sought)))
+def _searchsorted(ascending: Tensor, sought: Tensor, right: bool) -> Tensor:
+    # The answer lies in `low + range(span + 1)`. Every element takes the same number of steps.
+    low, span = primitives.zeros(sought._shape, primitives.index_kind(sought)), len(ascending)
+    while span:
+        step = (span + 1) // 2
+        probe = pick(ascending, low + (step - 1))
+        is_beyond = ~_precedes(sought, probe) if right else _precedes(probe, sought)
+        low, span = where(is_beyond, low + step, low), span - step
+    return low
+
+
+def _precedes(a: Tensor, b: Tensor) -> Tensor:
+    return (a < b) | (isnan(b) & ~isnan(a)) if a.dtype.is_float else a < b
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+@routine
+def topk(x: Tensor, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
+    """The `k` greatest or least elements along `axis`, best first, and their positions.
+
+    Among equal elements the lowest position comes first. NaN is greater than every number.
+
+    >>> values, indices = tv.topk(tv.asarray([3, 9, 5, 9]), 3)
+    >>> values.tolist(), indices.tolist()
+    ([9, 9, 5], [1, 3, 2])
+    """
+    largest = as_flag("topk", largest, "largest")
+    check_real("topk", x)
+    axis, k = as_axis("topk", axis, len(x._shape)), as_int("topk", k, "k")
+    if not 0 <= k <= x._shape[axis]:
+        raise TrivetValueError(
+            f"topk: k must be from 0 to {x._shape[axis]} for axis {axis} of shape {x.shape}, "
+            f"got {k}"
+        )
+    if k == 0 or 0 in x._shape:
+        indices = primitives.zeros(*_topk_type(x, k, axis))
+    else:
+        indices = _topk_indices(x, k, axis, largest)
+    return TopK(gather_along_axis(x, indices, axis, None), indices)
+
+
+def _topk_type(x: Tensor, k: int, axis: int, *_: object) -> tuple[Shape, Kind]:
+    return resized(x._shape, axis, k), primitives.index_kind(x)
+
+
+@composite(_topk_type)
+def _topk_indices(x: Tensor, k: int, axis: int, largest: bool) -> Tensor:
+    order = sorting_order(x, axis, largest)
+    return primitives.copy(primitives.slice(order, box_along(axis, x.ndim, slice(0, k, 1))))
+
+
+def allclose(
+    a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)` everywhere. An infinity is close only to itself.
+
+    >>> tv.allclose(tv.asarray([1.0, 100.0]), tv.asarray([1.0, 100.0001]))
+    True
+    """
+    return bool(_checked_allclose(a, b, rtol, atol, equal_nan))
+
+
+@routine
+def _checked_allclose(
+    a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: bool
+) -> Tensor:
+    equal_nan = as_flag("allclose", equal_nan, "equal_nan")
+    anchor = first_tensor((a, b))
+    operands = settle("allclose", (a, b, rtol, atol), anchor)
+    assert anchor is not None
+    broadcast_together("allclose", *[o._shape for o in operands if isinstance(o, Tensor)])
+    common = promoted(operands[:2], anchor.device)
+    dtype = dtypes.widened(common) if common.is_inexact else anchor.device.widest_float
+    x, y = [beside("allclose", operand, anchor, dtype) for operand in operands[:2]]
+    relative, absolute = [beside("allclose", o, x, dtypes.part_of(dtype)) for o in operands[2:]]
+    return _allclose(x, y, relative, absolute, equal_nan)
+
+
+@composite(lambda x, *_: ((), primitives.kind_of(x, dtypes.bool)))
+def _allclose(x: Tensor, y: Tensor, relative: Tensor, absolute: Tensor, equal_nan: bool) -> Tensor:
+    close = (abs(x - y) <= absolute + relative * abs(y)) & isfinite(y) | (x == y)
+    if equal_nan:
+        close = close | isnan(x) & isnan(y)
+    return close.all()

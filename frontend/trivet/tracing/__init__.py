@@ -1,5 +1,0 @@
-"""`compile`: run a function once while logging the backend's calls, then repeat just those."""
-
-from trivet.tracing.compiled import compile
-
-__all__ = ["compile"]

@@ -1,0 +1,18 @@
+"""Reverse-mode differentiation, in the frontend, so that every backend has it."""
+
+from trivet.transforms.autodiff import (
+    rules_elementwise,
+    rules_linalg,
+    rules_movement,
+    rules_reductions,
+    rules_spectra,
+)
+from trivet.transforms.autodiff.custom import custom_vjp, stop_gradient
+from trivet.transforms.autodiff.gradients import grad, value_and_grad, vjp
+from trivet.transforms.trees import tree_leaves, tree_map
+
+__all__ = [
+    "custom_vjp", "grad", "stop_gradient", "tree_leaves", "tree_map", "value_and_grad", "vjp",
+]  # fmt: skip
+
+_REGISTERED = rules_elementwise, rules_linalg, rules_movement, rules_reductions, rules_spectra

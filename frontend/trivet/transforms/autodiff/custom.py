@@ -1,0 +1,190 @@
+"""Derivatives that the user decides."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+from trivet.core import primitives, tape
+from trivet.core.tensor import Tensor
+from trivet.ops.checks.arguments import check_callable, describe
+from trivet.transforms.trees import (
+    check_transparent,
+    map_leaves,
+    tree_leaves,
+    tree_map,
+    with_leaves,
+)
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+
+
+def _on_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
+    return tree_map(lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf, tree)
+
+
+def stop_gradient(x: Any, /) -> Any:
+    """A copy of a tensor, or of a tree of them, that every gradient takes for a constant.
+
+    >>> tv.grad(lambda x: x * tv.stop_gradient(x))(3.0).item()
+    3.0
+    """
+    check_transparent("stop_gradient", x)
+    return _on_tensors(lambda leaf: primitives.copy(tape.alias(leaf)), x)
+
+
+class CustomVJP:
+    """A function with a derivative of its own; see `custom_vjp`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._name = getattr(function, "__name__", "custom_vjp")
+        self._rule: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+
+    def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
+        """`forward(*args)` gives `(result, residuals)`, and `backward(residuals, cotangent)` a
+        tuple with the cotangent of each argument, or None where that is zero."""
+        check_callable("defvjp", forward)
+        check_callable("defvjp", backward)
+        self._rule = forward, backward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or tape.open_tapes:
+            bound = inspect.signature(self._function).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        if not tape.open_tapes:
+            return self._function(*args, **kwargs)
+        leaves = tree_leaves(args)
+        parents = tape.parents_by_tape(leaves)
+        if not parents:
+            result = self._function(*args, **kwargs)
+            self._check_sees_all(result, ())
+            return result
+        if self._rule is None:
+            raise TrivetTypeError(f"grad: {self._name} has no derivative rule; call its defvjp")
+        forward, backward = self._rule
+        # Outer tapes watch `forward`, since a higher derivative goes through its residuals.
+        innermost = max(parents, key=lambda each: each.level)
+        pair = self._forward(forward, innermost, args, kwargs)
+        if not (isinstance(pair, tuple) and len(pair) == 2):
+            raise TrivetTypeError(
+                f"{self._name}: forward must return (result, residuals), got {describe(pair)}"
+            )
+        result, residuals = pair
+        check_transparent(self._name, result)
+        self._check_sees_all(result, parents.keys() - {innermost})
+        result = stop_gradient(result)
+        tensors = _tensors(result)
+        forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in tree_leaves(result)]
+        types = [(x._shape, x.device) if isinstance(x, Tensor) else None for x in leaves]
+        pull = functools.partial(
+            self._pull,
+            backward,
+            (with_leaves(result, range(len(forms))), forms),
+            (with_leaves(args, range(len(types))), types),
+        )
+        for each, node in tape.add_nodes(f"custom {self._name}", parents, tensors).items():
+            kept = _on_tensors(functools.partial(tape.keep, tape=each), residuals)
+            node.pulls.append((None, pull, {"residuals": kept}))
+        return result
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def _forward(
+        self, forward: Callable[..., Any], own: tape.Tape, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        """Run `forward` unseen by one tape, on stand-ins for the tensors that it tracks."""
+        stand_ins: list[tuple[Tensor, Any]] = []
+
+        def hidden(x: Tensor) -> Tensor:
+            if own not in tape.sources_of(x):
+                return x
+            stand_in: Tensor = tape.keep(x, own)
+            tape.storage_of(stand_in).keep_for(own)  # so that a write must move it, and shows
+            stand_ins.append((stand_in, stand_in._data))
+            return stand_in
+
+        pair = forward(*_on_tensors(hidden, args), **kwargs)
+        if any(stand_in._data is not data for stand_in, data in stand_ins):
+            raise TrivetTypeError(
+                f"{self._name}: writes to a differentiated argument, which its rule cannot "
+                "account for; write to a copy()"
+            )
+        return pair
+
+    def _check_sees_all(self, result: Any, outer: Collection[tape.Tape]) -> None:
+        if any(each not in outer for x in _tensors(result) for each in tape.sources_of(x)):
+            raise TrivetTypeError(
+                f"{self._name}: uses a differentiated tensor that is not among its "
+                "positional arguments, so its rule could not give that one's gradient"
+            )
+
+    def _pull(
+        self,
+        backward: Callable[..., Any],
+        results: tuple[Any, list[Any]],
+        arguments: tuple[Any, list[Any]],
+        cotangent: Any,
+        residuals: Any,
+    ) -> list[Tensor | None]:
+        given = iter(cotangent if isinstance(cotangent, tuple) else [cotangent])
+
+        def filled(form: Any) -> Tensor | None:
+            if not isinstance(form, tuple):
+                return None
+            own = next(given)
+            # A copy, as the user's function may write to it.
+            return primitives.zeros(*form) if own is None else primitives.copy(own)
+
+        # A write to a residual must not reach the next call of a pullback.
+        residuals = _on_tensors(functools.partial(tape.alias, below=math.inf), residuals)
+        answer = backward(residuals, with_leaves(results[0], map(filled, results[1])))
+        outline, types = arguments
+        if not (isinstance(answer, tuple | list) and len(answer) == len(outline)):
+            raise TrivetTypeError(
+                f"{self._name}: backward must return a tuple with a cotangent for each of "
+                f"{len(outline)} arguments, got {describe(answer)}"
+            )
+        cotangents: list[Tensor | None] = [None] * len(types)
+
+        def place(number: int, part: Any) -> None:
+            if part is None or types[number] is None:
+                return
+            shape, device = types[number]
+            if not isinstance(part, Tensor) or part.shape != shape:
+                raise TrivetValueError(
+                    f"{self._name}: backward gave {describe(part)} for an argument of shape {shape}"
+                )
+            if part.device is not device or part.dtype.is_complex:
+                raise TrivetValueError(
+                    f"{self._name}: backward must give a real tensor on its argument's device"
+                )
+            cotangents[number] = part
+
+        for argument, part in zip(outline, answer):
+            if part is not None:
+                map_leaves(self._name, place, argument, [part])
+        return cotangents
+
+
+def _tensors(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def custom_vjp(function: Callable[..., Any], /) -> CustomVJP:
+    """Decorate a function whose derivative is then given by its `defvjp`.
+
+    >>> @tv.custom_vjp
+    ... def rounded(x):
+    ...     return tv.round(x)
+    >>> rounded.defvjp(lambda x: (rounded(x), None), lambda _, g: (g,))
+    >>> tv.grad(lambda x: 5 * rounded(x))(0.3).item()
+    5.0
+    """
+    check_callable("custom_vjp", function)
+    return CustomVJP(function)

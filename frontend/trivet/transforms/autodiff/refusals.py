@@ -1,0 +1,18 @@
+"""Refusing a derivative that does not exist at some values."""
+
+from __future__ import annotations
+
+from trivet.core.tensor import Tensor
+from trivet.core.tracing import opaque
+from trivet.ops.reduce import reductions
+from trivet.types.errors import UnsupportedError
+
+
+def refuse_where(flags: Tensor, reason: str) -> None:
+    """Raise if any flag is set. A compiled function looks again at each call."""
+    opaque(_raise_if, reductions.any(flags), reason, may_raise=True)
+
+
+def _raise_if(flag: Tensor, reason: str) -> None:
+    if flag:
+        raise UnsupportedError(f"grad: {reason}")

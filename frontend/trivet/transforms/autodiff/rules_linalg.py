@@ -1,0 +1,195 @@
+"""Derivatives of linear systems and of the triangular factorisations."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+from trivet import linalg
+from trivet.core.tape import define_rule, is_tracked
+from trivet.core.tensor import Tensor
+from trivet.core.tracing import active_tracer, opaque
+from trivet.ops.creation.constructors import arange, eye, ones_like, zeros_like
+from trivet.ops.creation.masks import tril
+from trivet.ops.elementwise.comparison import isfinite
+from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.scaling import untracked
+from trivet.ops.inspection import finfo
+from trivet.ops.reduce import reductions
+from trivet.ops.shape.manipulation import concat
+from trivet.transforms.autodiff.gradients import grad
+from trivet.transforms.autodiff.refusals import refuse_where
+from trivet.types.dtypes import DType
+from trivet.types.errors import TrivetLinAlgError
+
+Results = tuple[Tensor, ...]
+Cotangents = tuple[Tensor | None, ...]
+
+# A gradient must be this many times greater than the most that rounding could add to it.
+_MARGIN = 8
+
+
+def identity_like(like: Tensor) -> Tensor:
+    return eye(like.shape[-1], dtype=like.dtype, device=like.device)
+
+
+@contextlib.contextmanager
+def _unless_singular(name: str) -> Iterator[None]:
+    try:
+        yield
+    except TrivetLinAlgError:
+        raise TrivetLinAlgError(f"grad: {name} has no derivative at a singular matrix") from None
+
+
+def _solve(g: Tensor, a: Tensor, out: Results, wanted: tuple[bool, ...]) -> list[Tensor | None]:
+    of_b = linalg.solve(a.mT, g)
+    return [-of_b @ out[0].mT if wanted[0] else None, of_b]
+
+
+def _cofactors(x: Tensor) -> Tensor:
+    count = x.shape[-1]
+    lines, places = arange(count, device=x.device), arange(count - 1, device=x.device)
+    others = where(places < lines[:, None], places, places + 1)
+    minors = linalg.det(x[..., others[:, None, :, None], others[:, None, :]])
+    return where((lines[:, None] + lines) % 2 == 0, minors, -minors)
+
+
+def _trusted_inverse(x: Tensor, det: Tensor) -> Tensor | None:
+    """The inverse, if its product with the determinant gives the cofactors accurately.
+
+    Near a singular matrix both are mostly rounding error, and a library may not round them alike.
+    """
+    size, limits = abs(det), finfo(x)
+    if active_tracer.get() or reductions.any((size < limits.smallest_normal) | (size > limits.max)):
+        return None
+    try:
+        inverse = linalg.inv(x)
+    except TrivetLinAlgError:
+        return None
+    # Each product says how much the determinant magnifies the rounding of that entry.
+    return None if reductions.any(abs(x * inverse.mT) > limits.eps**-0.5) else inverse
+
+
+def _det(g: Tensor, x: Tensor, out: Results) -> Tensor:
+    if active_tracer.get() and not is_tracked(g, x):
+        return opaque(_det, g, x, out)
+    if (inverse := _trusted_inverse(x, out[0])) is not None:
+        return (g * out[0])[..., None, None] * inverse.mT
+    # The cofactors exist also where the inverse does not, or the determinant leaves the range.
+    if is_tracked(x):  # singular vectors have no derivative where their values repeat
+        return g[..., None, None] * _cofactors(x)
+    is_finite = reductions.all(isfinite(x), axis=(-2, -1))
+    u, s, vh = linalg.svd(where(is_finite[..., None, None], x, 0))
+    g = where(is_finite, g, math.nan)
+    others = grad(lambda s: reductions.sum(reductions.prod(s, axis=-1)))(s)
+    turn = g * linalg.det(u) * linalg.det(vh)
+    return (u * (others * turn[..., None])[..., None, :]) @ vh  # type: ignore[no-any-return]
+
+
+def _slogdet(g: Cotangents, x: Tensor) -> Tensor | None:
+    with _unless_singular("slogdet"):
+        return None if g[1] is None else g[1][..., None, None] * linalg.inv(x).mT
+
+
+def onto_lower(symmetric: Tensor) -> Tensor:
+    """The gradient for a function that reads the lower triangle and mirrors it."""
+    return tril(symmetric) + tril(symmetric.mT, k=-1)
+
+
+def _cholesky(g: Tensor, out: Results) -> Tensor:
+    (lower,) = out
+    inner = tril(lower.mT @ tril(g)) * (1 - identity_like(lower) / 2)
+    return onto_lower(linalg.solve(lower.mT, linalg.solve(lower.mT, inner).mT))
+
+
+def leading_columns(name: str, g: Tensor | None, like: Tensor, count: int) -> Tensor:
+    """The cotangent of the first columns. The rest only complete a basis, in any of many ways."""
+    if g is None:
+        return zeros_like(like)
+    if g.shape[-1] > count:
+        refuse_where(g[..., count:] != 0, f"{name} has no derivative for the vectors past the rank")
+    return g[..., :count]
+
+
+def would_show(terms: Tensor, dtype: DType, matrices: Tensor) -> Tensor:
+    """Whether rounding terms of these sizes to `dtype` could spoil the matrices they add up to."""
+    largest = linalg.vector_norm(untracked(matrices), axis=(-2, -1), keepdims=True, ord=math.inf)
+    return terms * (_MARGIN * finfo(dtype).eps) > largest
+
+
+def _is_spoilt(r: Tensor, of_q: Tensor, of_r: Tensor, result: Tensor, dtype: DType) -> Tensor:
+    """Whether a column all but depends on those before it, and so magnifies a rounding too much."""
+    r, of_q, of_r = [abs(untracked(each)) for each in (r, of_q, of_r)]
+    pivots = linalg.diagonal(r)[..., None, :]
+    noise = _MARGIN * max(finfo(dtype).eps, _MARGIN * finfo(r).eps)
+    is_small = pivots < noise * reductions.max(r, axis=-2, keepdims=True)
+    terms = reductions.max(concat([of_q, of_r @ r.mT], axis=-2), axis=-2, keepdims=True)
+    is_spoilt = is_small & would_show(terms / pivots, dtype, result)
+    return reductions.any(is_spoilt, axis=-1, keepdims=True)
+
+
+def _qr(g: Cotangents, x: Tensor, dtype: DType, out: Results) -> Tensor:
+    count = min(x.shape[-2:])
+    q, r = out[0][..., :count], out[1][..., :count, :count]
+    of_q = leading_columns("qr", g[0], q, count)
+    of_r = zeros_like(out[1][..., :count, :]) if g[1] is None else g[1][..., :count, :]
+    # The columns of a wide matrix past the square are just `q @ r` there.
+    of_q = of_q + x[..., count:] @ of_r[..., count:].mT
+    inner = r @ of_r[..., :count].mT - of_q.mT @ q
+    mirrored = tril(inner) + tril(inner, k=-1).mT
+    with _unless_singular("qr"):
+        square = linalg.solve(r, (of_q + q @ mirrored).mT).mT
+    if x.size:
+        is_spoilt = _is_spoilt(r, of_q, of_r[..., :count], square, dtype)
+        square = square * where(is_spoilt, math.nan, ones_like(square))
+    return concat([square, q @ of_r[..., count:]], axis=-1)
+
+
+def _largest_entry(x: Tensor) -> Tensor:
+    return reductions.max(abs(untracked(x)), axis=(-2, -1), keepdims=True)
+
+
+def _pinv(g: Tensor, x: Tensor, rtol: object, out: Tensor) -> Tensor:
+    """For a constant rank. Going through `svd` would fail wherever singular values repeat."""
+    if not x.size:
+        return g.mT
+    # Products of three inverses would leave the range long before the result does.
+    scale = _largest_entry(out)
+    scale = where(scale == 0, 1, scale)
+    x, out = x * scale, out / scale
+    left, right = out.mT @ out @ g.mT, g.mT @ out @ out.mT
+    total = left - left @ out @ x + right - x @ (out @ right) - out.mT @ g @ out.mT
+    if rtol is not None and _may_drop_values(x, out):
+        total = total + _through_dropped_values(g, x, out)
+    return total * scale * scale
+
+
+def _may_drop_values(x: Tensor, inverse: Tensor) -> bool:
+    """Whether the cutoff may have removed more than rounding errors."""
+    if active_tracer.get():
+        return True
+    rest = x - (x @ (inverse @ x) if x.shape[-2] > x.shape[-1] else x @ inverse @ x)
+    return bool(reductions.any(abs(rest) > _largest_entry(x) * (max(x.shape[-2:]) * finfo(x).eps)))
+
+
+def _through_dropped_values(g: Tensor, x: Tensor, inverse: Tensor) -> Tensor:
+    """What singular values below the cutoff add, by turning the vectors of those above it."""
+    u, s, vh = linalg.svd(x, full_matrices=False)
+    is_kept = linalg.diagonal(vh @ inverse @ u) * s > 0.5
+    is_pair = is_kept[..., :, None] & ~is_kept[..., None, :]
+    kept = where(is_pair, s[..., :, None], 1)
+    ratio = where(is_pair, s[..., None, :], 0) / kept
+    weight = ratio / ((1 - ratio) * (1 + ratio)) / kept / kept
+    flow = u.mT @ g.mT @ vh.mT
+    inner = weight * (ratio * flow + flow.mT) + (weight * (ratio * flow.mT + flow)).mT
+    return u @ inner @ vh
+
+
+define_rule("linalg_solve", "a b", _solve)
+define_rule("linalg_inv", "x", x=lambda g, out: -out[0].mT @ g @ out[0].mT)
+define_rule("linalg_det", "x", x=_det)
+define_rule("linalg_slogdet", "x", x=_slogdet)
+define_rule("linalg_cholesky", "x", x=_cholesky)
+define_rule("qr", "x dtype", x=_qr)
+define_rule("pinv", "x rtol", x=_pinv)

@@ -1,0 +1,186 @@
+"""Derivatives of reductions, scans and matrix products."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+
+from trivet.core import primitives
+from trivet.core.overrides import composite
+from trivet.core.tape import define_rule, is_tracked
+from trivet.core.tensor import Tensor
+from trivet.linalg.norms import direction
+from trivet.ops.creation.constructors import zeros_like
+from trivet.ops.elementwise.arithmetic import maximum
+from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.scaling import frexp, ldexp, magnitude, nearest_whole
+from trivet.ops.reduce import reductions
+from trivet.ops.shape.manipulation import broadcast_to, concat, flip, permute_dims, reshape
+from trivet.types import dtypes
+from trivet.types.device import Kind
+from trivet.types.layout import Axes, Shape, box_along, inverse, with_ones, without
+
+Operation = Callable[[Tensor, Tensor], Tensor]
+
+
+def _kept(x: Tensor, shape: Shape, axes: Axes) -> Tensor:
+    return reshape(x, with_ones(shape, axes))
+
+
+define_rule(
+    "sum", "x axes", x=lambda g, x_shape, axes: broadcast_to(_kept(g, x_shape, axes), x_shape)
+)
+
+
+def _extreme(g: Tensor, x: Tensor, axes: Axes, out: Tensor) -> Tensor:
+    wins = (x == _kept(out, x.shape, axes)) | (x != x)
+
+    share = g / reductions.sum(wins, axis=axes, dtype=dtypes.widened(g.dtype))
+    return where(wins, _kept(share, x.shape, axes), 0)
+
+
+define_rule("max", "x axes", x=_extreme)
+define_rule("min", "x axes", x=_extreme)
+
+
+def _std(g: Tensor, x: Tensor, axes: Axes, correction: float) -> Tensor:
+    """Not through the variance, which leaves the range much sooner than `x` does."""
+    count = math.prod([x.shape[axis] for axis in axes]) - correction
+    factor = 1 / math.sqrt(count) if count > 0 else math.nan
+    deviations = reductions.centred(primitives.wide(x), axes)
+    return _kept(g * factor, x.shape, axes) * direction(deviations, axes)
+
+
+define_rule("std", "x axes correction", x=_std)
+
+
+def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
+    return x[box_along(axis, x.ndim, slice(start, stop))]
+
+
+def _like_factors(g: Tensor, x: Tensor, _: object) -> tuple[Shape, Kind]:
+    return x._shape, g._kind
+
+
+def _products_before(x: Tensor, axis: int) -> Tensor:
+    return _part(reductions.cumulative_prod(x, axis=axis, include_initial=True), axis, None, -1)
+
+
+def _balanced(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """`x` scaled so that its running products stay near 1, and the exponents that these lose.
+
+    There is one exponent more than there are factors: the first is that of the empty product.
+    """
+    sizes = reductions.cumulative_sum(magnitude(x), axis=axis, include_initial=True)
+    exponents = nearest_whole(sizes)
+    return ldexp(x, _part(exponents, axis, None, -1) - _part(exponents, axis, 1, None)), exponents
+
+
+@composite(_like_factors)
+def _prod_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    """The product of the others, with no division, so that zeros are right to any order."""
+    order = without(tuple(range(x.ndim)), axes) + axes
+    moved = permute_dims(primitives.cast(x, g.dtype), order)
+    rows = reshape(moved, (*g.shape, math.prod(moved.shape[g.ndim :])))
+    if x.size and is_tracked(g, x):  # as the last running product, whose next derivative is scaled
+        flow = concat([zeros_like(rows[..., 1:]), g[..., None]], axis=-1)
+        others = _cumprod_backward(flow, rows, g.ndim)
+    else:
+        rows, exponents = _balanced(rows, g.ndim)
+        after = flip(_products_before(flip(rows, axis=-1), g.ndim), axis=-1)
+        flow, exponent = frexp(g[..., None])
+        others = ldexp(
+            flow * _products_before(rows, g.ndim) * after,
+            exponent + exponents[..., :-1] + (exponents[..., -1:] - exponents[..., 1:]),
+        )
+    return permute_dims(reshape(others, moved.shape), inverse(order))
+
+
+define_rule("prod", "x axes", x=lambda g, x, axes: _prod_backward(g, x, axes))
+define_rule(
+    "cumsum",
+    "x axis",
+    x=lambda g, axis: flip(reductions.cumulative_sum(flip(g, axis=axis), axis=axis), axis=axis),
+)
+
+
+def _from_the_end(
+    terms: Tensor, links: Tensor, axis: int, add: Operation, multiply: Operation
+) -> Tensor:
+    """Solves `total[i] = terms[i] + links[i] * total[i + 1]` by doubling, with no division."""
+    total, step = terms, 1
+    while step < terms.shape[axis]:
+        carried = multiply(links, _part(total, axis, step, None))
+        joined = add(_part(total, axis, None, -step), carried)
+        total = concat([joined, _part(total, axis, -step, None)], axis=axis)
+        links = multiply(_part(links, axis, None, -step), _part(links, axis, step, None))
+        step *= 2
+    return total
+
+
+def _scaled_totals(
+    terms: Tensor, exponents: Tensor | int, links: Tensor, axis: int
+) -> tuple[Tensor, Tensor]:
+    """The totals `_from_the_end` of `terms * 2 ** exponents`, as mantissas and exponents."""
+    # The same recurrence on logarithms finds each total's largest term, to scale it by.
+    of_terms, of_links = [where(each == 0, -math.inf, magnitude(each)) for each in (terms, links)]
+    largest = _from_the_end(of_terms + exponents, of_links, axis, maximum, operator.add)
+    is_zero = largest == -math.inf
+    sizes = where(is_zero, 0, nearest_whole(largest))
+    links = ldexp(links, _part(sizes, axis, 1, None) - _part(sizes, axis, None, -1))
+    if not is_tracked(terms, links):  # a link to zeros may overflow, and matters only if they vary
+        links = where(_part(is_zero, axis, 1, None), 0, links)
+    terms = ldexp(terms, exponents - sizes)
+    return _from_the_end(terms, links, axis, operator.add, operator.mul), sizes
+
+
+def _scaled_products_before(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    x, exponents = _balanced(x, axis)
+    return _products_before(x, axis), _part(exponents, axis, None, -1)
+
+
+@composite(_like_factors)
+def _cumprod_backward(g: Tensor, x: Tensor, axis: int) -> Tensor:
+    """The product of the factors before each, times a total over the products after it."""
+    before, of_before = _scaled_products_before(x, axis)
+    after, of_after = _scaled_totals(g, 0, _part(x, axis, 1, None), axis)
+    return ldexp(before * after, of_before + of_after)
+
+
+def _of_cumprod_backward(g: Tensor, flow: Tensor, x: Tensor, axis: int) -> list[Tensor]:
+    """A rule of its own, since the first derivative may be out of range where this is not."""
+    links, zero = _part(x, axis, 1, None), zeros_like(_part(x, axis, None, 1))
+
+    def previous(each: Tensor) -> Tensor:
+        return concat([zero, _part(each, axis, None, -1)], axis=axis)
+
+    def following(each: Tensor) -> Tensor:
+        return concat([_part(each, axis, 1, None), zero], axis=axis)
+
+    before, of_before = _scaled_products_before(x, axis)
+    after, of_after = _scaled_totals(flow, 0, links, axis)
+    # How `g`, as a change of `x`, changes the running products, and then the totals after them.
+    terms, exponents, backward = [flip(each, axis=axis) for each in (g * before, of_before, links)]
+    change, of_change = [
+        flip(each, axis=axis) for each in _scaled_totals(terms, exponents, backward, axis)
+    ]
+    later, of_later = _scaled_totals(following(g * after), following(of_after), links, axis)
+    return [
+        ldexp(change, of_change),
+        ldexp(previous(change) * after, previous(of_change) + of_after)
+        + ldexp(before * later, of_before + of_later),
+    ]
+
+
+define_rule("cumprod", "x axis", x=lambda g, x, axis: _cumprod_backward(g, x, axis))
+define_rule("cumprod_backward", "flow x axis", _of_cumprod_backward)
+
+
+def _of_right_factor(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
+    if len(b_shape) == 2:  # one product over the whole batch, not one for each and then a sum
+        a, g = reshape(a, (-1, b_shape[0])), reshape(g, (-1, b_shape[1]))
+    return a.mT @ g
+
+
+define_rule("matmul", "a b", a=lambda g, b: g @ b.mT, b=_of_right_factor)

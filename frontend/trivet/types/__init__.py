@@ -1,0 +1,1 @@
+"""Dtypes, devices, layouts, numbers and errors. Nothing here knows of tensors."""

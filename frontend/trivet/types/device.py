@@ -1,0 +1,93 @@
+"""A device: one place where one backend keeps tensors."""
+
+from __future__ import annotations
+
+import functools
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from trivet.types import dtypes
+from trivet.types.dtypes import DType
+from trivet.types.errors import UnsupportedError
+from trivet.types.forking import fork_safe_lock
+from trivet.types.scalars import Scalar, exact_scalar
+
+if TYPE_CHECKING:
+    from trivet.backend.protocol import Backend
+
+chosen_float: ContextVar[DType | None] = ContextVar("trivet.default_dtype", default=None)
+
+_SCALARS_KEPT = 256
+
+
+class Device:
+    """Where a tensor lives, written `backend:device`. There is one object for each."""
+
+    def __init__(self, backend_name: str, name: str, backend: Backend[Any]) -> None:
+        self.backend_name = backend_name
+        self.name = name
+        self.backend = backend
+        # A write to a part replaces the whole value, which could undo another thread's write.
+        self.write_lock = backend.replay_lock or fork_safe_lock()
+        self.dtypes = tuple(dtype for dtype in dtypes.DTYPES if dtype in backend.dtypes)
+        self.widest_float = dtypes.float64 if dtypes.float64 in self.dtypes else dtypes.float32
+        self.default_int = dtypes.default_int(self.dtypes)
+        self._kinds = {dtype: Kind(dtype, self) for dtype in self.dtypes}
+
+    @functools.cached_property
+    def index_kind(self) -> Kind:
+        return self.kind("astype", self.default_int)
+
+    @property
+    def default_float(self) -> DType:
+        return chosen_float.get() or self.widest_float
+
+    def kind(self, operation: str, dtype: DType) -> Kind:
+        try:
+            return self._kinds[dtype]
+        except KeyError:
+            raise UnsupportedError(f"{operation}: {self} does not support {dtype}") from None
+
+    def narrow(self, dtype: DType) -> DType:
+        """`dtype`, at half the width where promotion arrives at a float64 that the device lacks."""
+        if dtypes.part_of(dtype) is not dtypes.float64:
+            return dtype
+        return dtypes.complex_for(self.widest_float) if dtype.is_complex else self.widest_float
+
+    def scalar_dtype(self, value: Scalar) -> DType:
+        """The dtype of a Python number that no tensor gives one to."""
+        if isinstance(value, bool):
+            return dtypes.bool
+        if isinstance(value, complex):
+            return dtypes.complex_for(self.default_float)
+        return self.default_int if isinstance(value, int) else self.default_float
+
+    def __str__(self) -> str:
+        return f"{self.backend_name}:{self.name}"
+
+    def __repr__(self) -> str:
+        return f"Device({str(self)!r})"
+
+
+class Kind:
+    """A dtype on a device. There are few, so operations cache their checks by kind."""
+
+    __slots__ = ("backend", "device", "dtype", "scalars")
+
+    def __init__(self, dtype: DType, device: Device) -> None:
+        self.dtype = dtype
+        self.device = device
+        self.backend = device.backend
+        self.scalars: dict[Scalar | str, Any] = {}
+
+    def scalar(self, operation: str, value: Scalar) -> Any:
+        """The backend's operand for a Python number."""
+        own = type(value)  # -0.0 equals 0.0, as a part too
+        key = value if own is int or (value and own is not complex) else repr(value)
+        operand = self.scalars.get(key)
+        if operand is None:
+            if len(self.scalars) >= _SCALARS_KEPT:
+                self.scalars.clear()
+            exact = exact_scalar(operation, value, self.dtype)
+            operand = self.scalars[key] = self.backend.scalar(exact, self.dtype)
+        return operand
