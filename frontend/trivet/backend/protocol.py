@@ -47,19 +47,11 @@ class Backend(Protocol[A]):
 
     Complex dtypes need `real`, `imag` and `make_complex`. They also reach the primitives that move
     values, and `where`, `cast` (never to a real dtype), `sum`, `prod`, the scans and `matmul`.
-    Elementwise functions of them are composites, overridden as `complex_exp` and so on.
+    Elementwise functions of them are composites, unless `elementwise` has a call for them.
     """
 
     overrides: Mapping[str, Callable[..., Any]] = MappingProxyType({})
-    """Native calls for composites, by name. One may decline by returning `NotImplemented`.
-
-    Those that start with `fft_` or `linalg_` have no definition in primitives, and a device
-    without one raises `UnsupportedError`. One with several results returns a tuple. Those such as
-    `add_in_place` consume their first argument, as the writes do, and may not decline. Those such
-    as `add_casting` and `add_in_place_casting` take a dtype, then the operands before their casts
-    to it; that of a primitive may not decline. `write_broadcast` and `write_converted` are
-    `write_slice` for a value that is yet to be broadcast, or also cast within its kind or upward.
-    """
+    """Native calls for operations that are no primitives, under [their names](overrides.md)."""
 
     known_gaps: Mapping[str, str] = MappingProxyType({})
     """Glob patterns of conformance cases that fail here, each with its reason."""
@@ -109,6 +101,20 @@ class Backend(Protocol[A]):
     def scalar(self, value: Scalar, dtype: DType) -> A:
         """A Python number, for use only as an elementwise operand beside a real array."""
         return self.full((), value, dtype)
+
+    def elementwise(
+        self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
+    ) -> Callable[..., Any] | None:
+        """Optional: one call that does what would take casts, complex parts or a temporary.
+
+        It is asked once for each case: where some of the `operands`' dtypes are yet to be cast to
+        `dtype`, where `dtype` is complex, or `in_place`. `name` is a primitive's, or else the
+        public function's. The call takes the operands as they are; the condition of `where` is
+        bool, and stays so. One `in_place` consumes its first operand, which has the result's dtype
+        and shape, as a write does. Only a call that is neither that nor a primitive on real
+        numbers may decline, by returning `NotImplemented`.
+        """
+        return None
 
     def item(self, x: A) -> Any:
         """The only element as a Python number, with the wait and the errors of `to_host`."""
