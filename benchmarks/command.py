@@ -12,7 +12,6 @@ from pathlib import Path
 import trivet as tv
 
 from . import (
-    allowance,
     cold_start,
     comparison,
     compiled_models,
@@ -43,7 +42,6 @@ def _parser() -> argparse.ArgumentParser:
     modes = parser.add_mutually_exclusive_group().add_argument
     modes("--first-call", action="store_true", help="time and peak memory with empty caches")
     modes("--host-time", action="store_true", help="Triton's time in Python, without launches")
-    modes("--allowance", action="store_true", help="time added to the wrapped library, judged")
     modes(
         "--guards", action="store_true", help="the share of tv.compile's guards in a model's step"
     )
@@ -92,11 +90,6 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
     title = f"{device}, {options.size} inputs, seed {options.seed}; {libraries}"
     print(title, end="\n\n")
     settings = options.seed, options.size, options.seconds
-    if options.allowance:
-        own, library, *_ = contenders
-        return _print(
-            allowance.table(workloads, own, library, options.seed, options.size, options.seconds)
-        )
     if workloads:
         speedups: comparison.Speedups = {}
         _print(comparison.table(workloads, contenders, *settings, speedups))

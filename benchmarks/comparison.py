@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import statistics
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -22,16 +21,9 @@ class WrongResultError(Exception):
 
 
 def measure(
-    workload: Workload,
-    contenders: Sequence[Contender],
-    draw: Draw,
-    seconds: float,
-    lend: Callable[[Any], Any] | None = None,
+    workload: Workload, contenders: Sequence[Contender], draw: Draw, seconds: float
 ) -> dict[str, float]:
-    """Seconds for a call by each contender that can run it, once its result proves right.
-
-    With `lend`, the others are timed on the memory of the first one's inputs, which it gives them.
-    """
+    """Seconds for a call by each contender that can run it, once its result proves right."""
     inputs = workload.inputs(draw)
     precise = [x.astype(np.float64) if x.dtype.kind == "f" else x.copy() for x in inputs]
     expected = np.asarray(workload.numpy(np, *precise))
@@ -39,8 +31,7 @@ def measure(
     entries: dict[str, Timed] = {}
     for contender in [c for c in contenders if workload.is_for(c.name)]:
         arrays = *on_host, *map(contender.upload, others)
-        spelling = contender.prepare(workload)
-        call = functools.partial(spelling, *arrays)
+        call = functools.partial(contender.prepare(workload), *arrays)
         result = call()
         several = isinstance(result, tuple)
         found = (
@@ -48,10 +39,6 @@ def measure(
         )
         if not _agrees(found, expected, workload.rtol):
             raise WrongResultError(f"{workload.name}: {contender.name} gives a wrong result")
-        if not entries:
-            first = arrays[len(on_host) :]
-        elif lend:
-            call = functools.partial(spelling, *on_host, *map(lend, first))
         entries[contender.name] = Timed(call, contender.wait)
     return dict(zip(entries, seconds_per_call(list(entries.values()), seconds)))
 

@@ -9,11 +9,9 @@ import torch
 import trivet as tv
 from trivet_conformance import usable_devices
 
-from . import allowance, compiled_models, growth, models, overhead
+from . import compiled_models, growth, models, overhead
 from .command import main
-from .contenders import trivet_on
 from .families import FAMILIES, labelled
-from .workload import Draw
 
 DEVICES = usable_devices()
 QUICK = ["--size", "tiny", "--seconds", "0"]
@@ -36,34 +34,6 @@ def test_overhead_has_each_call_and_the_import(capsys):
     output = capsys.readouterr().out
     assert first_cells(output)[2:] == [call.name for call in overhead.CALLS]
     assert "ms on top of NumPy" in output
-
-
-@pytest.mark.parametrize(
-    ("row", "microseconds"),
-    [
-        ("compare: range check", [1, 1, 1, 3]),
-        ("matmul: transposes", [3, 3, 3]),
-        ("elementwise: x[:, 1:] += 1.5", [3, 1, 3]),
-        ("creation: eye", [3]),
-    ],
-)
-def test_each_call_into_trivet_has_an_allowance(row, microseconds, capsys):
-    own = trivet_on(tv.get_backend())
-    found = allowance.allowances(labelled()[row], own, Draw(0, "tiny", row))
-    assert [round(seconds * 1e6) for seconds in found] == microseconds
-    main([*QUICK, "--allowance", "-k", row])
-    assert first_cells(capsys.readouterr().out)[2:] == [row, "within the limit"]
-
-
-@pytest.mark.parametrize("device", [d for d in DEVICES if d.startswith(("numpy", "torch"))])
-def test_a_program_is_judged_beside_the_same_calls(device, monkeypatch, capsys):
-    def unused(*_):
-        raise AssertionError("the best spelling was timed")
-
-    rows = [row for row in labelled().values() if "torch" in row.call_for_call]
-    monkeypatch.setitem(FAMILIES, "masks", [dataclasses.replace(row, torch=unused) for row in rows])
-    main([*QUICK, "--allowance", "--backend", device, "-k", "masks: "])
-    assert capsys.readouterr().out.rstrip(" |\n").endswith(f"of {len(rows)}")
 
 
 def test_a_wrong_result_is_not_timed(monkeypatch):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -63,8 +63,6 @@ class Workload:
     """How many of the inputs, from the first, every library gets as NumPy arrays."""
     numexpr: Spelling | None = None
     """Where there is elementwise work for it. NumPy does the reductions, which it is slow at."""
-    call_for_call: Mapping[str, Spelling] = field(default_factory=dict)
-    """By library, trivet's sequence of calls, where the best spelling is another program."""
 
     def is_for(self, peer: str) -> bool:
         return peer not in self.not_for and (peer != "numexpr" or self.numexpr is not None)

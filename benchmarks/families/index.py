@@ -109,7 +109,6 @@ WORKLOADS = [
         jax=lambda jax, x: jax.numpy.flip(x, (0, 2)) + 1.5,
         numexpr=lambda ne, x: evaluated(ne, "x + term", x=np.flip(x, (0, 2)), term=1.5),
         rtol=_ONE_ROUNDING,
-        call_for_call={"torch": lambda torch, x: x.flip(0, 2) + 1.5},
     ),
     Workload(
         "row scatter",

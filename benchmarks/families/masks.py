@@ -20,18 +20,6 @@ def _trivet_softmax(tv: Any, x: Any) -> Any:
     return weights / tv.sum(weights, axis=-1, keepdims=True)
 
 
-def _numpy_calls(np: Any, x: Any) -> Any:
-    scores = np.where(~np.tri(x.shape[-1], dtype=bool), -np.inf, x * _SCALE)
-    weights = np.exp(scores - np.max(scores, axis=-1, keepdims=True))
-    return weights / np.sum(weights, axis=-1, keepdims=True)
-
-
-def _torch_calls(torch: Any, x: Any) -> Any:
-    scores = torch.where(_future(torch, x), -torch.inf, x * _SCALE)
-    weights = torch.exp(scores - torch.amax(scores, -1, keepdim=True))
-    return weights / torch.sum(weights, -1, keepdim=True)
-
-
 def _future(torch: Any, x: Any) -> Any:
     return torch.ones(x.shape[-2:], dtype=torch.bool, device=x.device).triu_(1)
 
@@ -81,6 +69,5 @@ WORKLOADS = [
         jax=_jax_softmax,
         numexpr=_numexpr_softmax,
         rtol=1e-5,
-        call_for_call={"numpy": _numpy_calls, "torch": _torch_calls},
     ),
 ]

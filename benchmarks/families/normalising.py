@@ -41,12 +41,6 @@ def _cross_entropy(xp: Any, logits: Any, labels: Any) -> Any:
     return xp.mean(xp.log(total) + peak - xp.take_along_axis(logits, labels[:, None], axis=1))
 
 
-def _cross_entropy_in_torch(torch: Any, logits: Any, labels: Any) -> Any:
-    peak = torch.amax(logits, 1, keepdim=True)
-    total = torch.sum(torch.exp(logits - peak), 1, keepdim=True)
-    return torch.mean(torch.log(total) + peak - torch.gather(logits, 1, labels[:, None]))
-
-
 def _points_and_centres(draw: Draw) -> tuple[Array, ...]:
     """Whole coordinates, so that distances are exact and every library breaks ties alike."""
     centres = int(draw.random.integers(50, 70))
@@ -88,11 +82,8 @@ def _numexpr_z_score(ne: Any, x: Any) -> Any:
     return evaluated(ne, "(x - mean) / spread + 4", x=x, mean=mean, spread=spread)
 
 
-def _both_ways(row: Workload, composed_in_torch: Any, through_nn: Any) -> list[Workload]:
-    return [
-        dataclasses.replace(row, call_for_call={"torch": composed_in_torch}),
-        dataclasses.replace(row, name=f"{row.name}, nn", trivet=through_nn),
-    ]
+def _both_ways(row: Workload, through_nn: Any) -> list[Workload]:
+    return [row, dataclasses.replace(row, name=f"{row.name}, nn", trivet=through_nn)]
 
 
 def _fused_layer_norm(functional: Any, x: Any, residual: Any, weight: Any, bias: Any) -> Any:
@@ -106,7 +97,6 @@ WORKLOADS = [
             numexpr=_numexpr_layer_norm,
             torch=lambda torch, *arrays: _fused_layer_norm(torch.nn.functional, *arrays),
         ),
-        _layer_norm,
         lambda tv, *arrays: _fused_layer_norm(tv.nn, *arrays),
     ),
     *_both_ways(
@@ -115,7 +105,6 @@ WORKLOADS = [
             numexpr=_numexpr_cross_entropy,
             torch=lambda torch, *arrays: torch.nn.functional.cross_entropy(*arrays),
         ),
-        _cross_entropy_in_torch,
         lambda tv, *arrays: tv.nn.cross_entropy(*arrays),
     ),
     alike("nearest centre", _points_and_centres, _nearest, numexpr=_numexpr_nearest),
