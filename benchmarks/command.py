@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,6 +18,8 @@ from . import (
     host_time,
     models,
     overhead,
+    small_calls,
+    small_loops,
 )
 from .contenders import PEERS, Contender, trivet_on, wrapped_library
 from .families import labelled
@@ -35,7 +36,13 @@ def _parser() -> argparse.ArgumentParser:
     add("-b", "--backend", default="numpy", help="the device to time")
     add("--size", choices=SIZES, default="medium", help="2 kB, 80 kB, 24 MB or 200 MB of input")
     add("--seed", type=int, default=0, help="decides the inputs' sizes and values")
-    add("-k", default="", metavar="TEXT", help="only the rows whose name contains this, or a|b")
+    add(
+        "-k",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="only the rows whose name contains this, or a|b; a further -k narrows them",
+    )
     add("--peer", action="append", choices=PEERS, default=[], help="a further library to time")
     add("--seconds", type=float, default=0.5, help="time spent on each library in each row")
     add("--chart", type=Path, metavar="FILE", help="also draw the speedups, as .svg or .png")
@@ -62,9 +69,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(device: tv.Device, contenders: list[Contender], options: argparse.Namespace) -> None:
-    is_chosen = re.compile("|".join(map(re.escape, options.k.split("|")))).search
+    def is_chosen(label: str) -> bool:
+        return all(any(text in label for text in texts.split("|")) for texts in options.k)
+
     workloads = {label: workload for label, workload in labelled().items() if is_chosen(label)}
-    calls = [call for call in overhead.CALLS if is_chosen(call.name)]
+    calls = [call for call in small_calls.CALLS if is_chosen(call.name)]
+    loops = [label for label in small_loops.labels() if is_chosen(label)]
     times_import = is_chosen("overhead: import")
     has_torch = any(contender.name == "torch" for contender in contenders)
     model_rows = [row for row in models.ROWS if has_torch and is_chosen(row)]
@@ -80,8 +90,8 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
         )
     if options.host_time:
         return _print(host_time.table(workloads, options.seed, options.size, options.seconds))
-    if not (workloads or model_rows or calls or times_import):
-        sys.exit(f"no row's name contains {options.k!r}")
+    if not (workloads or model_rows or calls or loops or times_import):
+        sys.exit(f"no row's name contains {' and '.join(map(repr, options.k))}")
 
     versions = {
         c.library.__name__: c.library.__version__ for c in contenders if c.library is not tv
@@ -102,7 +112,9 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
     if model_rows and "torch.compile" in options.peer:
         _print(compiled_models.table(model_rows, device, *settings))
     if calls:
-        _print(overhead.table(calls, contenders[0], contenders[1], options.seed, options.seconds))
+        _print(overhead.table(calls, device, contenders[:2], options.seed, options.seconds))
+    if loops:
+        _print(small_loops.table(loops, device, contenders[:2], options.seed, options.seconds))
     if times_import:
         print(f"import trivet: {overhead.import_seconds() * 1e3:.1f} ms on top of NumPy")
     return None
@@ -111,7 +123,7 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
 def _print(rows: Iterator[list[str]]) -> None:
     """A Markdown table, a row at a time."""
     header = next(rows)
-    widths = [40, *[max(len(cell), 10) for cell in header[1:]]]
+    widths = [max(len(header[0]), 40), *[max(len(cell), 10) for cell in header[1:]]]
 
     def show(row: list[str]) -> None:
         cells = [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]

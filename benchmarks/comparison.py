@@ -43,8 +43,16 @@ def measure(
     return dict(zip(entries, seconds_per_call(list(entries.values()), seconds)))
 
 
-def _agrees(result: Array, expected: Array, rtol: float) -> bool:
-    return result.shape == expected.shape and np.allclose(result, expected, rtol=rtol, atol=0)
+def _agrees(result: Array, expected: Array, rtol: float, atol: float = 0) -> bool:
+    return result.shape == expected.shape and np.allclose(result, expected, rtol=rtol, atol=atol)
+
+
+def check(name: str, contender: Contender, found: Array, expected: Array) -> None:
+    """Refuse a result of another dtype or shape, or one further off than rounding explains."""
+    rtol = np.finfo(expected.dtype).eps ** 0.5 if expected.dtype.kind == "f" else 0
+    atol = rtol * np.abs(expected).mean() if rtol and expected.size else 0
+    if found.dtype != expected.dtype or not _agrees(found, expected, rtol, atol):
+        raise WrongResultError(f"{name}: {contender.name} gives a wrong result")
 
 
 def with_means(speedups: Speedups) -> Speedups:

@@ -25,22 +25,26 @@ class Contender(NamedTuple):
     """Returns when this result and all before it are complete."""
 
 
+def evaluating(spelling: Callable[..., Any], device: tv.Device) -> Callable[..., Any]:
+    """The spelling, made to start its work on a backend that would defer it."""
+    if not device.backend.deferred:
+        return spelling
+
+    def evaluated(*inputs: Any) -> Any:
+        result = spelling(*inputs)
+        if isinstance(result, tv.Tensor):
+            tv.evaluate(result)
+        elif isinstance(result, tuple):
+            tv.evaluate(*result)
+        return result
+
+    return evaluated
+
+
 def trivet_on(device: tv.Device, *, compiled: bool = False) -> Contender:
     def prepare(workload: Workload) -> Callable[..., Any]:
         spelling: Callable[..., Any] = functools.partial(workload.trivet, tv)
-        spelling = tv.compile(spelling) if compiled else spelling
-        if not device.backend.deferred:
-            return spelling
-
-        def evaluated(*inputs: Any) -> Any:
-            result = spelling(*inputs)
-            if isinstance(result, tv.Tensor):
-                tv.evaluate(result)
-            elif isinstance(result, tuple):
-                tv.evaluate(*result)
-            return result
-
-        return evaluated
+        return evaluating(tv.compile(spelling) if compiled else spelling, device)
 
     upload = functools.partial(tv.asarray, device=device)
     name = "tv.compile" if compiled else "trivet"

@@ -2,62 +2,117 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .comparison import measure
-from .contenders import Contender
-from .workload import Array, Draw, Spelling, Workload
+import numpy as np
 
+import trivet as tv
+
+from .comparison import check
+from .contenders import PEERS, Contender, evaluating
+from .small_calls import HOST_OPERANDS, OPERANDS, Call, Case
+from .timing import ROUNDS, in_turns, seconds_per_item
+from .workload import Draw
+
+# At the default half second there are 4,608 shapes, more than a cache of 4,096 entries holds.
+_SHAPES_PER_SECOND = 1024 * ROUNDS
+_ONE_SHAPE = Case(rows=3, columns=4, length=12)
+_CHECKED = _ONE_SHAPE, Case(rows=7, columns=5, length=35)
 _IMPORT = (
     "import time, numpy; start = time.perf_counter(); import trivet; "
     "print(time.perf_counter() - start)"
 )
 
 
-def _inputs(draw: Draw) -> tuple[Array, ...]:
-    return draw.floats(12), draw.floats(12), draw.indices(12, 5), draw.floats(12) > 0.5
+def distinct_cases(count: int, seed: int) -> list[Case]:
+    """The smallest matrices and vectors, shuffled, but for those that the checks have used."""
+    shapes = (
+        (rows, size // rows)
+        for size in itertools.count(4)
+        for rows in range(2, size // 2 + 1)
+        if size % rows == 0 and all((rows, size // rows) != case.shape for case in _CHECKED)
+    )
+    lengths = (n for n in itertools.count(2) if all(n != case.length for case in _CHECKED))
+    cases = [Case(*shape, n) for shape, n in itertools.islice(zip(shapes, lengths), count)]
+    return [cases[index] for index in np.random.default_rng(seed).permutation(count)]
 
 
-def _call(name: str, spelling: Spelling, **own: Spelling) -> Workload:
-    """A call that is spelled alike in all libraries but those in `own`."""
-    spellings: dict[str, Any] = dict.fromkeys(("trivet", "numpy", "torch", "jax"), spelling) | own
-    return Workload(f"overhead: {name}", _inputs, rtol=1e-6, **spellings)
+def _operand(name: str, cases: Sequence[Case], contender: Contender, seed: int) -> list[Any]:
+    """The operand of this name for each case, with the same values for every contender."""
+    draw = Draw(seed, "tiny", name)
+    if name in HOST_OPERANDS:
+        return [HOST_OPERANDS[name](draw, case) for case in cases]
+    return [contender.upload(OPERANDS[name](draw, case)) for case in cases]
 
 
-CALLS = [
-    _call("add", lambda xp, x, y, i, mask: x + y),
-    _call("add a scalar", lambda xp, x, y, i, mask: x + 1.5),
-    _call("divide", lambda xp, x, y, i, mask: x / y),
-    _call("compare", lambda xp, x, y, i, mask: x < y),
-    _call("compare with a scalar", lambda xp, x, y, i, mask: x > 0.5),
-    _call("exp", lambda xp, x, y, i, mask: xp.exp(x)),
-    _call("where", lambda xp, x, y, i, mask: xp.where(mask, x, y)),
-    _call("sum", lambda xp, x, y, i, mask: x.sum()),
-    _call("slice", lambda xp, x, y, i, mask: x[2:9]),
-    _call("reshape", lambda xp, x, y, i, mask: x.reshape((3, 4))),
-    _call(
-        "take",
-        lambda xp, x, y, i, mask: x.take(i),
-        trivet=lambda tv, x, y, i, mask: tv.take(x, i),
-    ),
-    _call("matmul", lambda xp, x, y, i, mask: x @ y),
-]
+def _checked_result(call: Call, contender: Contender, seed: int) -> Any:
+    def results(of: Contender) -> list[Any]:
+        operands = [_operand(name, _CHECKED, of, seed) for name in call.operands]
+        return [call.spellings[of.name](of.library, *each) for each in zip(*operands)]
+
+    for result, expected in zip(results(contender), results(PEERS["numpy"](tv.get_backend()))):
+        found = np.asarray(result) if isinstance(result, float) else contender.download(result)
+        check(call.name, contender, found, np.asarray(expected))
+    return result
+
+
+def _rounds(
+    call: Callable[..., Any],
+    idle: Callable[..., Any],
+    arguments: list[tuple[Any, ...]],
+    contender: Contender,
+) -> list[Callable[[], float]]:
+    """Each round has arguments of its own. The time of `idle`, the harness's, is taken off."""
+
+    def net_seconds(own: list[tuple[Any, ...]]) -> float:
+        # The first pass brings the arguments into the processor's cache for the other two.
+        *_, harness, total = [seconds_per_item(f, own, contender.wait) for f in (idle, idle, call)]
+        return total - harness
+
+    return [functools.partial(net_seconds, arguments[turn::ROUNDS]) for turn in range(ROUNDS)]
 
 
 def table(
-    calls: list[Workload], own: Contender, library: Contender, seed: int, seconds: float
+    calls: list[Call], device: tv.Device, contenders: Sequence[Contender], seed: int, seconds: float
 ) -> Iterator[list[str]]:
-    yield ["call on 12 elements", f"{own.name} us", f"{library.name} us", "added us"]
+    """Each call at shapes and offsets that it never meets twice, and then at one shape."""
+    own, library = contenders
+    cases = distinct_cases(max(ROUNDS, round(seconds * _SHAPES_PER_SECOND)), seed)
+
+    @functools.cache
+    def operand(name: str, contender: Contender) -> list[Any]:
+        return _operand(name, [_ONE_SHAPE, *cases], contender, seed)
+
+    def rounds(call: Call, contender: Contender) -> list[list[Callable[[], float]]]:
+        result = _checked_result(call, contender, seed)
+        work, idle = call.spellings[contender.name], lambda *_: result
+        if contender is own:
+            work, idle = evaluating(work, device), evaluating(idle, device)
+        operands = [operand(name, contender) for name in call.operands]
+        repeated, *new = [(contender.library, *each) for each in zip(*operands)]
+        return [_rounds(work, idle, each, contender) for each in (new, [repeated] * len(new))]
+
+    times = [f"{own.name} us", f"{library.name} us", "added us"]
+    yield [f"call at {len(cases):,} new shapes", *times, f"one shape: {times[0]}", *times[1:]]
+    added = []
     for call in calls:
-        times = measure(call, [own, library], Draw(seed, "tiny", call.name), seconds)
-        ours, theirs = times.values()
-        yield [call.name, *[f"{time * 1e6:.2f}" for time in (ours, theirs, ours - theirs)]]
+        row = []
+        for entries in zip(rounds(call, own), rounds(call, library)):
+            ours, theirs = in_turns(entries)
+            row += [ours, theirs, ours - theirs]
+        added.append(row[2::3])
+        yield [call.name, *[f"{time * 1e6:.2f}" for time in row]]
+    for label, summary in ("median", np.median), ("most", np.max):
+        new, repeated = [f"{time * 1e6:.2f}" for time in summary(added, axis=0)]
+        yield [label, "", "", new, "", "", repeated]
 
 
 def import_seconds() -> float:

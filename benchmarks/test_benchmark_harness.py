@@ -1,6 +1,8 @@
 """The harness runs and checks what it times. Nothing here asserts a time."""
 
 import dataclasses
+import math
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
@@ -9,7 +11,7 @@ import torch
 import trivet as tv
 from trivet_conformance import usable_devices
 
-from . import compiled_models, growth, models, overhead
+from . import compiled_models, growth, models, small_calls, small_loops
 from .command import main
 from .families import FAMILIES, labelled
 
@@ -29,11 +31,78 @@ def test_a_family_has_a_row_for_each_workload(device, family, capsys):
     assert first_cells(capsys.readouterr().out)[2:] == [*labels, "geometric mean"]
 
 
-def test_overhead_has_each_call_and_the_import(capsys):
-    main([*QUICK, "-k", "overhead"])
-    output = capsys.readouterr().out
-    assert first_cells(output)[2:] == [call.name for call in overhead.CALLS]
-    assert "ms on top of NumPy" in output
+@pytest.mark.parametrize(
+    "device", [d for d in DEVICES if d in ("numpy:cpu", "torch:cpu", "numba:cpu")]
+)
+def test_overhead_has_each_call_and_loop(device, monkeypatch, capsys):
+    monkeypatch.setattr(small_loops, "TRIANGLES", dict.fromkeys(small_loops.TRIANGLES, 12))
+    monkeypatch.setattr(small_loops, "STEPS", 3)
+    calls, loops = [call.name for call in small_calls.CALLS], small_loops.labels()
+    main([*QUICK, "--backend", device, "-k", "|".join(calls + loops)])
+    tables = capsys.readouterr().out.split("\n\n")[1:3]
+    assert [first_cells(table)[2:] for table in tables] == [[*calls, "median", "most"], loops]
+
+
+def test_overhead_has_the_import(capsys):
+    main([*QUICK, "-k", "overhead: import"])
+    assert "ms on top of NumPy" in capsys.readouterr().out
+
+
+def test_a_further_filter_narrows_the_rows(capsys):
+    main([*QUICK, "-k", "overhead", "-k", "sort|astype"])
+    rows = first_cells(capsys.readouterr().out)[2:-2]
+    assert rows == ["overhead: astype", "overhead: sort"]
+
+
+def test_a_small_call_meets_no_shape_twice_but_the_repeated_one(monkeypatch):
+    shapes, lengths = Counter(), Counter()
+
+    def noting(xp, x, vector):
+        if xp is tv:
+            shapes[x.shape] += 1
+            lengths[vector.shape] += 1
+        return x
+
+    monkeypatch.setattr(small_calls, "CALLS", [small_calls.call("noting", noting)])
+    main(["-k", "overhead: noting"])
+    for counts in shapes, lengths:
+        (_, repeats), (_, most_of_the_others) = counts.most_common(2)
+        assert min(repeats, len(counts)) > 4096
+        assert most_of_the_others == 1
+    assert max(map(math.prod, shapes)) < 1000
+
+
+def test_a_triangle_is_timed_once_at_each_element(monkeypatch):
+    visits = Counter()
+
+    def noting(a, rows):
+        if isinstance(a, tv.Tensor) and len(a) == 100:
+            visits.update(rows)
+        return a
+
+    monkeypatch.setattr(small_loops, "STATEMENTS", {"noting": noting})
+    main([*QUICK, "-k", "noting, 100 rows"])
+    assert visits == Counter(range(100))
+
+
+@pytest.mark.parametrize("wrong", [lambda tv, x: x + 0.01, lambda tv, x: x.astype(tv.float64)])
+def test_a_wrong_small_call_is_not_timed(wrong, monkeypatch):
+    monkeypatch.setattr(
+        small_calls, "CALLS", [small_calls.call("same", wrong, numpy=lambda np, x: x)]
+    )
+    with pytest.raises(SystemExit, match="same: trivet gives a wrong result"):
+        main([*QUICK, "-k", "overhead: same"])
+
+
+def test_a_wrong_loop_is_not_timed(monkeypatch):
+    def forgetful(a, rows):
+        return a if isinstance(a, tv.Tensor) else a + 1
+
+    monkeypatch.setattr(small_loops, "STATEMENTS", {"forgetful": forgetful})
+    monkeypatch.setattr(tv.nn, "sigmoid", tv.tanh)
+    for row in "forgetful", "LSTM":
+        with pytest.raises(SystemExit, match=f"{row}.*: trivet gives a wrong result"):
+            main([*QUICK, "-k", "overhead", "-k", row])
 
 
 def test_a_wrong_result_is_not_timed(monkeypatch):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-_ROUNDS = 9
+ROUNDS = 9
 
 
 def do_nothing(*_: object) -> None:
@@ -31,14 +32,31 @@ class Timed(NamedTuple):
 
 
 def seconds_per_call(entries: Sequence[Timed], seconds: float) -> list[float]:
-    """Each entry's median over rounds that take about `seconds` in all for each.
+    """Each entry's median over rounds that take about `seconds` in all for each."""
+    counts = [_calls_that_take(entry, seconds / ROUNDS) for entry in entries]
+    return in_turns([[functools.partial(e.batch, n)] * ROUNDS for e, n in zip(entries, counts)])
+
+
+def seconds_per_item(
+    call: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], wait: Callable[[Any], object]
+) -> float:
+    """The mean time of a call with each of the arguments, up to the end of the last one's work."""
+    result = None
+    start = time.perf_counter()
+    for each in arguments:
+        result = call(*each)
+    wait(result)
+    return (time.perf_counter() - start) / len(arguments)
+
+
+def in_turns(entries: Sequence[Sequence[Callable[[], float]]]) -> list[float]:
+    """The median of the times that each entry's rounds return.
 
     The entries take turns, so a change in clock speed or load falls on all of them.
     """
-    counts = [_calls_that_take(entry, seconds / _ROUNDS) for entry in entries]
     gc.disable()
     try:
-        rounds = [[e.batch(count) for e, count in zip(entries, counts)] for _ in range(_ROUNDS)]
+        rounds = [[run() for run in turns] for turns in zip(*entries)]
     finally:
         gc.enable()
     return [statistics.median(times) for times in zip(*rounds)]
