@@ -20,8 +20,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.backend import selection
-from trivet.core.overrides import clear_function_caches
+from trivet.backend import clear_function_caches, selection
 from trivet.ops.methods import METHODS
 from trivet_conformance.draw import Draw, Traits
 from trivet_conformance.expectations import Raises

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.core.overrides import clear_function_caches
+from trivet.backend import clear_function_caches
 from trivet_conformance.command import main
 from trivet_conformance.fuzz import Fuzzer, Program, check, random_program
 from trivet_conformance.fuzz.inputs import Input

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.core import tape
+from trivet.core.bind import active_modes
+from trivet.transforms.autodiff import tape
 from trivet_conformance import usable_devices
 
 DEVICES = usable_devices()
@@ -96,7 +97,7 @@ def test_an_error_leaves_no_tape_behind(held):
 
     with pytest.raises(KeyError):
         tv.grad(function)(tv.ones(SIZE))
-    assert not tape.open_tapes
+    assert not active_modes()
     assert held() <= 2
     assert outside[0].numpy().shape == (SIZE,)
 
@@ -197,7 +198,7 @@ def training_step(parameters, x, rate):
 @pytest.mark.parametrize("device", DEVICES)
 def test_training_leaks_nothing_and_stops_compiling(device):
     def census():
-        kinds = tv.Tensor, tape.Tape, tape.Node, tape.Storage
+        kinds = tv.Tensor, tape.Tape, tape.Node
         return sum(type(thing) in kinds for thing in gc.get_objects())
 
     with tv.use_backend(device):

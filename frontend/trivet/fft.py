@@ -9,16 +9,16 @@ A backend offers four overrides: `fft_fftn`, `fft_ifftn`, `fft_rfftn` and `fft_i
 is not empty, and returns a tuple of one new array. For the first two `x` may be real.
 """
 
+# mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from trivet.core import primitives
-from trivet.core.overrides import composite, create, like_first
-from trivet.core.routines import routine
+from trivet.core.op import Types, composite, like_first
 from trivet.core.tensor import AxisLike, DeviceLike, DTypeLike, Tensor
-from trivet.ops.capabilities import as_working, call_capability, complex_kind, real_kind
+from trivet.ops.capabilities import Capability, as_working, complex_kind, real_kind
 from trivet.ops.checks.arguments import (
     as_axes,
     as_axis,
@@ -30,14 +30,14 @@ from trivet.ops.checks.arguments import (
     as_ordered_axes,
     check_real,
     check_tensor,
-    creation_routine,
     possible_shape,
     show,
 )
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.complex_parts import conj
-from trivet.ops.elementwise.logic import where
 from trivet.ops.shape.rearranging import roll
 from trivet.types import dtypes
+from trivet.types.device import Kind
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import Axes, Shape
 
@@ -79,23 +79,36 @@ def _transform(
         lengths = tuple([x._shape[axis] for axis in axes])
         if name == "fft_irfftn":
             lengths = (*lengths[:-1], max(2 * lengths[-1] - 2, 0))
-    sizes = list(x._shape)
     for axis, length in zip(axes, lengths):
         if length < 1:
             raise TrivetValueError(
                 f"{operation}: needs a length of 1 or more, got {length} for axis {axis}"
             )
-        sizes[axis] = length
-    if name == "fft_rfftn":
-        sizes[axes[-1]] = lengths[-1] // 2 + 1
-    elif name == "fft_irfftn":
-        x, kind = primitives.cast(x, kind.dtype), real_kind(x)
-    shape = tuple(sizes)
+    if name == "fft_irfftn":
+        x = primitives.cast(x, kind.dtype)
+    transform, args = _TRANSFORMS[name], (x, lengths, axes, norm, operation)
+    ((shape, kind),) = transform.type_rule(*args)
     if shape != x._shape:
         possible_shape(operation, shape)
-    if 0 in x._shape:
-        return primitives.zeros(shape, kind)
-    return call_capability(operation, name, [(shape, kind)], x, lengths, axes, norm)[0]
+    return primitives.zeros(shape, kind) if 0 in x._shape else transform(*args)[0]
+
+
+def _declare(name: Transform) -> Capability:
+    def type_rule(x: Tensor, lengths: Shape, axes: Axes, *_: object) -> Types:
+        sizes = list(x._shape)
+        for axis, length in zip(axes, lengths):
+            sizes[axis] = length
+        if name == "fft_rfftn":
+            sizes[axes[-1]] = lengths[-1] // 2 + 1
+        return [(tuple(sizes), real_kind(x) if name == "fft_irfftn" else complex_kind(name, x))]
+
+    def declaration(x: Tensor, lengths: Shape, axes: Axes, norm: Norm) -> tuple[Tensor]:
+        """NumPy's function of this name, on float32, float64 or complex."""
+
+    return Capability(name, type_rule, declaration)
+
+
+_TRANSFORMS = {name: _declare(name) for name in get_args(Transform)}
 
 
 def _along_one(
@@ -126,7 +139,6 @@ def _along_several(
     return _transform(operation, name, x, lengths, axes, norm)
 
 
-@routine
 def fft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The transform along `axis`.
 
@@ -136,7 +148,6 @@ def fft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "bac
     return _along_one("fft", "fft_fftn", x, n, axis, norm)
 
 
-@routine
 def ifft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The inverse of `fft`.
 
@@ -146,7 +157,6 @@ def ifft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     return _along_one("ifft", "fft_ifftn", x, n, axis, norm)
 
 
-@routine
 def rfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The first `n // 2 + 1` terms of `fft` of real numbers. The others are their conjugates.
 
@@ -156,7 +166,6 @@ def rfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     return _along_one("rfft", "fft_rfftn", x, n, axis, norm)
 
 
-@routine
 def irfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The inverse of `rfft`, of length `n`: by default `2 * (x.shape[axis] - 1)`.
 
@@ -166,7 +175,6 @@ def irfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "b
     return _along_one("irfft", "fft_irfftn", x, n, axis, norm)
 
 
-@routine
 def hfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The real `fft` of a Hermitian signal of length `n`, from its first half.
 
@@ -179,7 +187,6 @@ def hfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     )
 
 
-@routine
 def ihfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The inverse of `hfft`.
 
@@ -190,13 +197,12 @@ def ihfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "b
     return _conj_in_place(_along_one("ihfft", "fft_rfftn", x, n, axis, opposite))
 
 
-@composite(like_first)
+@composite(like_first, consumes=True)
 def _conj_in_place(z: Tensor) -> Tensor:
     """An override may consume `z`."""
     return conj(z)
 
 
-@routine
 def fftn(
     x: Tensor,
     /,
@@ -213,7 +219,6 @@ def fftn(
     return _along_several("fftn", "fft_fftn", x, s, axes, norm)
 
 
-@routine
 def ifftn(
     x: Tensor,
     /,
@@ -230,7 +235,6 @@ def ifftn(
     return _along_several("ifftn", "fft_ifftn", x, s, axes, norm)
 
 
-@routine
 def rfftn(
     x: Tensor,
     /,
@@ -247,7 +251,6 @@ def rfftn(
     return _along_several("rfftn", "fft_rfftn", x, s, axes, norm)
 
 
-@routine
 def irfftn(
     x: Tensor,
     /,
@@ -264,7 +267,7 @@ def irfftn(
     return _along_several("irfftn", "fft_irfftn", x, s, axes, norm)
 
 
-def _frequencies(
+def _sampled(
     operation: str,
     n: int,
     d: float,
@@ -284,16 +287,19 @@ def _frequencies(
     kind = place.kind(operation, wanted)
     if not wanted.is_float:
         raise TrivetTypeError(f"{operation}: needs a real float dtype, got {wanted}")
-    (count,) = possible_shape(operation, (n // 2 + 1 if half else n,))
-    if (native := create("frequencies", (count,), kind, n, d, half, wanted)) is not None:
-        return native
-    cycles = primitives.iota(count, place.kind(operation, place.default_int))
+    possible_shape(operation, (n // 2 + 1 if half else n,))
+    return _frequencies(n, d, half, kind)
+
+
+@composite(lambda n, _, half, kind: ((n // 2 + 1 if half else n,), kind))
+def _frequencies(n: int, d: float, half: bool, kind: Kind) -> Tensor:
+    """`fftfreq`, or with `half` `rfftfreq`."""
+    cycles, wanted = primitives.iota(n // 2 + 1 if half else n, kind.device.index_kind), kind.dtype
     if not half:
         cycles = where(cycles < (n + 1) // 2, cycles, cycles - n)
     return primitives.cast(primitives.cast(cycles, dtypes.widened(wanted)) * (1 / (n * d)), wanted)
 
 
-@creation_routine
 def fftfreq(
     n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -302,10 +308,9 @@ def fftfreq(
     >>> tv.fft.fftfreq(4, d=0.5).tolist()
     [0.0, 0.5, -1.0, -0.5]
     """
-    return _frequencies("fftfreq", n, d, dtype, device, half=False)
+    return _sampled("fftfreq", n, d, dtype, device, half=False)
 
 
-@creation_routine
 def rfftfreq(
     n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -314,7 +319,7 @@ def rfftfreq(
     >>> tv.fft.rfftfreq(4, d=0.5).tolist()
     [0.0, 0.5, 1.0]
     """
-    return _frequencies("rfftfreq", n, d, dtype, device, half=True)
+    return _sampled("rfftfreq", n, d, dtype, device, half=True)
 
 
 def _shifted(operation: str, x: Tensor, axes: AxisLike, direction: int) -> Tensor:
@@ -325,7 +330,6 @@ def _shifted(operation: str, x: Tensor, axes: AxisLike, direction: int) -> Tenso
     return roll(x, tuple([direction * (x._shape[axis] // 2) for axis in axes]), axis=axes)
 
 
-@routine
 def fftshift(x: Tensor, /, *, axes: AxisLike = None) -> Tensor:
     """`x` rolled along `axes`, or all axes, so that frequency 0 comes to the middle.
 
@@ -335,7 +339,6 @@ def fftshift(x: Tensor, /, *, axes: AxisLike = None) -> Tensor:
     return _shifted("fftshift", x, axes, 1)
 
 
-@routine
 def ifftshift(x: Tensor, /, *, axes: AxisLike = None) -> Tensor:
     """The inverse of `fftshift`.
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.core.tape import open_tapes
+from trivet.core.bind import active_modes
 
 # Python drops an exception in a finalizer, with a warning.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
@@ -50,7 +50,7 @@ def at_many_moments(scene, count=60):
         work, check = scene(number)
         interrupted(work, moment)
         check()
-        assert not open_tapes
+        assert not active_modes()
 
 
 @pytest.mark.parametrize("is_new", [False, True], ids=["flush", "planning"])

@@ -6,7 +6,7 @@ from trivet.backend.plugins import BackendPlugin, hookimpl
 from trivet.backend.protocol import PRIMITIVES, PROTOCOL_VERSION, Backend, Replay
 from trivet.backend.registry import BackendStatus, backend_statuses, installed_names
 from trivet.backend.selection import register_backend
-from trivet.core.overrides import clear_function_caches, use_overrides
+from trivet.core.op import clear_function_caches, use_overrides
 from trivet.core.primitives import Checks, Reduce, check_host_indices
 from trivet.core.profiling import KernelRecord, record_compile, record_kernel
 from trivet.interop.dlpack import HostExport, import_to_host

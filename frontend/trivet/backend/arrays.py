@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from trivet.backend.registry import resolve_device
-from trivet.core.tape import refuse_tracked
-from trivet.core.tensor import DeviceLike, Tensor, unwrap, wrap
-from trivet.core.tracing import active_tracer
+from trivet.core.bind import unwrap
+from trivet.core.primitives import refuse_trace
+from trivet.core.tensor import DeviceLike, Tensor, wrap
+from trivet.core.tracking import refuse_tracked
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import MAX_DIMENSIONS, Shape
@@ -35,7 +36,6 @@ def array_of(operation: str, x: Tensor, device: DeviceLike) -> Any:
             "move it with to_device"
         )
     refuse_tracked(operation, x)
-    if tracer := active_tracer.get():
-        tracer.refuse_read()
+    refuse_trace()
     wanted.backend.raise_if_failed(array := unwrap(x))
     return array

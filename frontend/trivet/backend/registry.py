@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from trivet.backend.plugins import discover
 from trivet.backend.protocol import Backend
 from trivet.backend.validation import name_problem, problem_of
-from trivet.core.overrides import clear_function_caches
-from trivet.core.rehearsal import active_rehearsal
+from trivet.core.op import clear_function_caches
 from trivet.core.tensor import DeviceLike
 from trivet.interop.dlpack import HOST
 from trivet.types.device import Device
@@ -93,8 +92,6 @@ def _open(spelling: str) -> None:
 
 
 def _current_device(prefix: str) -> Device:
-    if rehearsal := active_rehearsal.get():
-        rehearsal.is_repeatable = False  # the same arguments may mean another device next time
     return resolve_device(f"{prefix}:{_current_numbers[prefix]()}")
 
 
@@ -194,7 +191,7 @@ def register(name: str, backend: Any) -> dict[Device, Device]:
             for spelling in [s for s in table if s.partition(":")[0] == name]:
                 del table[spelling]
         _devices.update({str(device): device for device in new.values()})
-        clear_function_caches()  # some know a device by its name
+        clear_function_caches()  # or they would keep the old devices alive
     return {device: new.get(device.name, new[default]) for device in old.values()}
 
 

@@ -1,4 +1,4 @@
-"""The primitives on tensors: each states its result's shape and dtype, and calls the backend.
+"""The primitives on tensors: each is declared with the shape and dtype of its result.
 
 Arguments are already checked and canonical; `Backend` gives each contract. Empty tensors are
 settled here wherever libraries disagree about them.
@@ -10,23 +10,32 @@ operation hands such a result to its caller only if it made the input itself.
 
 from __future__ import annotations
 
-import math
+import builtins
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trivet.core.dispatch import apply, apply_to, reraise
-from trivet.core.rehearsal import Held
-from trivet.core.tape import as_one_node, is_tracked
-from trivet.core.tensor import Tensor, unwrap
-from trivet.core.tracing import active_tracer, opaque
+from trivet.core.bind import Native, active_modes, active_tracer, reraise, unwrap
+from trivet.core.op import OPS, Primitive, Type, like_first, operation, primitive
+from trivet.core.tensor import Tensor, wrap
+from trivet.core.tracking import is_tracked
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
 from trivet.types.errors import IndexCheck
-from trivet.types.layout import Axes, Box, Shape, along, common_shape, is_identity, reorder, without
+from trivet.types.layout import (
+    WHOLE,
+    Axes,
+    Box,
+    Shape,
+    along,
+    common_shape,
+    is_identity,
+    reorder,
+    without,
+)
 from trivet.types.scalars import Scalar, exact_scalar
 
 Reduce = Literal["add", "mul", "min", "max"]
@@ -44,8 +53,118 @@ def index_kind(x: Tensor) -> Kind:
     return x._kind.device.index_kind
 
 
+# Type rules
+
+
+def _broadcast_shape(*tensors: Tensor) -> Shape:
+    shape = common_shape(*[x._shape for x in tensors])
+    assert shape is not None
+    return shape
+
+
+def _elementwise_type(*operands: Tensor) -> Type:
+    return _broadcast_shape(*operands), operands[-1]._kind
+
+
+def _comparison_type(a: Tensor, b: Tensor) -> Type:
+    return _broadcast_shape(a, b), kind_of(a, dtypes.bool)
+
+
+def _converted_type(x: Tensor, kind: Kind) -> Type:
+    return x._shape, kind
+
+
+def _part_type(x: Tensor) -> Type:
+    return x._shape, kind_of(x, dtypes.part_of(x.dtype))
+
+
+def _complex_type(real: Tensor, imag: Tensor) -> Type:
+    return _broadcast_shape(real, imag), kind_of(real, dtypes.complex_for(real.dtype))
+
+
+def sliced_type(x: Tensor, box: Box) -> Type:
+    shape = []
+    for axis, size in enumerate(x._shape):
+        entry = box[axis]
+        if type(entry) is builtins.slice:
+            shape.append(size if entry is WHOLE else len(range(size)[entry]))
+    return tuple(shape), x._kind
+
+
+def joined_type(parts: list[Tensor], axis: int, kind: Kind | None = None) -> Type:
+    shape = list(parts[0]._shape)
+    for part in parts[1:]:
+        shape[axis] += part._shape[axis]
+    return tuple(shape), kind or parts[0]._kind
+
+
+def _gathered_type(x: Tensor, indices: list[Tensor], axis: int, _: Checks) -> Type:
+    picked = indices[0]._shape if len(indices) == 1 else _broadcast_shape(*indices)
+    return x._shape[:axis] + picked + x._shape[axis + len(indices) :], x._kind
+
+
+def _reduced_type(x: Tensor, axes: Axes, kind: Kind | None = None) -> Type:
+    return () if len(axes) == len(x._shape) else without(x._shape, axes), kind or x._kind
+
+
+def _product_type(a: Tensor, b: Tensor) -> Type:
+    left, right = a._shape, b._shape
+    batch: Any = () if len(left) == len(right) == 2 else common_shape(left[:-2], right[:-2])
+    return (*batch, left[-2], right[-1]), a._kind
+
+
+class _Upload(Primitive):
+    def native(self, backend: Any) -> Native:
+        return lambda array, donate, dtype: backend.from_host(array, donate)
+
+
+# Declarations
+
+WRITE_PRIMITIVES = ("write_slice", "scatter")
+_ELEMENTWISE = (
+    "negative", "abs", "add", "subtract", "multiply", "floor_divide", "remainder", "pow", "maximum",
+    "minimum", "divide", "atan2", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos",
+    "tanh", "erf", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift",
+    "bitwise_right_shift", "where",
+)  # fmt: skip
+
+for _name in _ELEMENTWISE:
+    primitive(_name, _elementwise_type)
+for _name in ("equal", "less", "less_equal"):
+    primitive(_name, _comparison_type)
+for _name in ("sum", "prod", "max", "min"):
+    primitive(_name, _reduced_type)
+for _name in ("cumsum", "cumprod"):
+    primitive(_name, like_first)
+
+upload = OPS["from_host"] = _Upload("from_host", lambda array, _, kind: (array.shape, kind))
+scalar = Primitive("scalar", lambda _, kind: ((), kind))
+full = primitive("full", lambda shape, _, kind: (shape, kind))
+iota = primitive("iota", lambda size, kind: ((size,), kind))
+copy = primitive("copy", like_first)
+real = primitive("real", _part_type)
+imag = primitive("imag", _part_type)
+make_complex = primitive("make_complex", _complex_type)
+slice = primitive("slice", sliced_type, is_view=True)
+write_slice = primitive("write_slice", like_first, consumes=True)
+_cast = primitive("cast", _converted_type)
+_bitcast = primitive("bitcast", _converted_type)
+_reshape = primitive("reshape", lambda x, shape: (shape, x._kind), is_view=True)
+_permute = primitive("permute", lambda x, axes: (reorder(x._shape, axes), x._kind), is_view=True)
+_broadcast = primitive("broadcast", lambda x, shape: (shape, x._kind), is_view=True)
+_concat = primitive("concat", joined_type)
+_gather = primitive("gather", _gathered_type)
+_scatter = primitive("scatter", like_first, consumes=True)
+_argmax = primitive("argmax", lambda x, axis: (without(x._shape, (axis,)), index_kind(x)))
+_argsort = primitive("argsort", lambda x, _: (x._shape, index_kind(x)))
+_matmul = primitive("matmul", _product_type)
+
+
+# The primitives with their trivial and empty cases
+
+
 def from_host(array: NDArray[Any], kind: Kind, *, donate: bool) -> Tensor:
-    return apply("from_host", array.shape, kind, array, donate)
+    return upload(array, donate, kind)  # type: ignore[no-any-return]
 
 
 def to_host(x: Tensor) -> NDArray[Any]:
@@ -58,38 +177,33 @@ def item(x: Tensor) -> Scalar:
 
 
 def _read(x: Tensor, read: Callable[[Any], R]) -> R:
-    if tracer := active_tracer.get():
+    refuse_trace()
+    try:
+        return read(unwrap(x))
+    except Exception as error:
+        reraise(error, x.device)
+
+
+def refuse_trace() -> None:
+    """Values are about to leave trivet, which no replay of a compiled function could repeat."""
+    if active_modes() and (tracer := active_tracer()):
         tracer.refuse_read()
-    array = unwrap(x)
-    if type(array) is Held:
-        array.rehearsal.is_repeatable, array = False, array.array
-    try:
-        return read(array)
-    except Exception as error:
-        reraise(error, x.device)
 
 
-def satisfies(x: Tensor, condition: Callable[[Any], bool]) -> bool:
-    """A condition on the only element, which a routine can check, unlike one on `item(x)`."""
-    if type(held := unwrap(x)) is not Held:
-        return condition(item(x))
-    read = x._kind.backend.item
-    try:
-        return held.rehearsal.ask(lambda array: condition(read(array)), held)
-    except Exception as error:
-        reraise(error, x.device)
+def operand(operation: str, value: Scalar, kind: Kind) -> Tensor:
+    """A Python number as an operand of an elementwise primitive, and of nothing else."""
+    if active_modes() and (tracer := active_tracer()):
+        return tracer.scalar(operation, value, kind)
+    return wrap(kind.scalar(operation, value), (), kind)
 
 
-def full(shape: Shape, value: Scalar, kind: Kind) -> Tensor:
-    return apply("full", shape, kind, shape, value, kind.dtype)
+def elementwise(name: str, a: Tensor, b: Tensor | int) -> Tensor:
+    """An elementwise primitive, on operands of one dtype."""
+    return OPS[name](a, b if type(b) is Tensor else operand(name, b, a._kind))  # type: ignore[no-any-return,arg-type]
 
 
 def zeros(shape: Shape, kind: Kind) -> Tensor:
     return full(shape, exact_scalar("zeros", 0, kind.dtype), kind)
-
-
-def iota(size: int, kind: Kind) -> Tensor:
-    return apply("iota", (size,), kind, size, kind.dtype)
 
 
 def positions(shape: Shape, axis: int, kind: Kind) -> Tensor:
@@ -97,19 +211,16 @@ def positions(shape: Shape, axis: int, kind: Kind) -> Tensor:
     return reshape(iota(shape[axis], kind), along(axis, len(shape), shape[axis]))
 
 
-def copy(x: Tensor) -> Tensor:
-    return apply("copy", x._shape, x._kind, x)
-
-
 def cast(x: Tensor, dtype: DType) -> Tensor:
-    if x._kind.dtype is dtype:
+    source = x._kind.dtype
+    if source is dtype:
         return x
-    if x._kind.dtype.is_complex and not dtype.is_complex:
+    if source.is_complex and not dtype.is_complex:
         assert dtype.is_bool
-        return cast(real(x), dtype) | cast(imag(x), dtype)
-    if dtype is dtypes.bfloat16 and x._kind.dtype.is_integer and x._kind.dtype.bits > 16:
+        return elementwise("bitwise_or", cast(real(x), dtype), cast(imag(x), dtype))
+    if dtype is dtypes.bfloat16 and source.is_integer and source.bits > 16:
         x = _rounded_to_odd(x)
-    return apply_to("cast", x._shape, kind_of(x, dtype), x, dtype)
+    return _cast(x, x._kind.device.kind("astype", dtype))
 
 
 def wide(x: Tensor) -> Tensor:
@@ -121,32 +232,21 @@ def _rounded_to_odd(x: Tensor) -> Tensor:
     """Integers as float32s that round again as they would have rounded directly."""
     nearest = cast(x, dtypes.float32)
     back = cast(nearest, x.dtype)
-    is_inexact = back != x
-    went_outwards = is_inexact & ((back > x) == (x > 0))
-    bits = bitcast(nearest, dtypes.int32) - went_outwards
-    return bitcast(bits | is_inexact, dtypes.float32)
-
-
-def real(x: Tensor) -> Tensor:
-    return apply("real", x._shape, kind_of(x, dtypes.part_of(x.dtype)), x)
-
-
-def imag(x: Tensor) -> Tensor:
-    return apply("imag", x._shape, kind_of(x, dtypes.part_of(x.dtype)), x)
-
-
-def make_complex(real: Tensor, imag: Tensor) -> Tensor:
-    shape = common_shape(real._shape, imag._shape)
-    assert shape is not None
-    return apply("make_complex", shape, kind_of(real, dtypes.complex_for(real.dtype)), real, imag)
+    is_inexact = elementwise("bitwise_xor", elementwise("equal", back, x), True)
+    is_outwards = elementwise(
+        "equal", elementwise("less_equal", back, x), elementwise("less", x, 1)
+    )
+    went_outwards = cast(elementwise("bitwise_and", is_inexact, is_outwards), dtypes.int32)
+    bits = elementwise("subtract", bitcast(nearest, dtypes.int32), went_outwards)
+    return bitcast(elementwise("bitwise_or", bits, cast(is_inexact, dtypes.int32)), dtypes.float32)
 
 
 def bitcast(x: Tensor, dtype: DType) -> Tensor:
-    return apply_to("bitcast", x._shape, kind_of(x, dtype), x, dtype)
+    return _bitcast(x, kind_of(x, dtype))
 
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
-    return x if shape == x._shape else apply_to("reshape", shape, x._kind, x, shape)
+    return x if shape == x._shape else _reshape(x, shape)
 
 
 def flattened(x: Tensor) -> Tensor:
@@ -155,41 +255,26 @@ def flattened(x: Tensor) -> Tensor:
 
 
 def permute(x: Tensor, axes: Axes) -> Tensor:
-    if is_identity(axes):
-        return x
-    return apply_to("permute", reorder(x._shape, axes), x._kind, x, axes)
+    return x if is_identity(axes) else _permute(x, axes)
 
 
 def broadcast(x: Tensor, shape: Shape) -> Tensor:
-    return x if shape == x._shape else apply_to("broadcast", shape, x._kind, x, shape)
-
-
-def slice(x: Tensor, box: Box) -> Tensor:
-    shape = [len(range(n)[entry]) for entry, n in zip(box, x._shape) if not isinstance(entry, int)]
-    return apply_to("slice", tuple(shape), x._kind, x, box)
-
-
-def write_slice(x: Tensor, box: Box, value: Tensor) -> Tensor:
-    return apply("write_slice", x._shape, x._kind, x, box, value)
+    return x if shape == x._shape else _broadcast(x, shape)
 
 
 def concat(parts: list[Tensor], axis: int) -> Tensor:
-    first = parts[0]
-    length = sum([part._shape[axis] for part in parts])
-    shape = (*first._shape[:axis], length, *first._shape[axis + 1 :])
-    if 0 in shape:
-        return zeros(shape, first._kind)
-    return apply("concat", shape, first._kind, [part for part in parts if part._shape[axis]], axis)
+    filled = [part for part in parts if 0 not in part._shape]
+    return _concat(filled, axis) if filled else zeros(*joined_type(parts, axis))
 
 
 def gather(x: Tensor, indices: list[Tensor], axis: int, checks: Checks) -> Tensor:
-    picked = common_shape(*[index._shape for index in indices])
-    assert picked is not None
-    shape = x._shape[:axis] + picked + x._shape[axis + len(indices) :]
-    if 0 in shape or 0 in x._shape:
+    is_empty = 0 in x._shape
+    for index in indices:
+        is_empty |= 0 in index._shape
+    if is_empty:
         _check_on_host(indices, checks)
-        return zeros(shape, x._kind)
-    return apply("gather", shape, x._kind, x, indices, axis, checks)
+        return zeros(*_gathered_type(x, indices, axis, checks))
+    return _gather(x, indices, axis, checks)
 
 
 def scatter(
@@ -198,17 +283,28 @@ def scatter(
     if 0 in updates._shape or 0 in x._shape:
         _check_on_host(indices, checks)
         return x
-    args = x, indices, updates, reduce, checks
-    if reduce not in (None, "add") and is_tracked(x, updates):
-        # These derivatives need the old values, so the scatter gets a copy to consume.
-        return as_one_node(f"scatter_{reduce}", lambda x, *rest: scatter(copy(x), *rest), *args)
-    return apply("scatter", x._shape, x._kind, *args)
+    is_nonlinear = reduce in SCATTERS_ON_COPY and is_tracked(x, updates)
+    return (SCATTERS_ON_COPY[reduce] if is_nonlinear else _scatter)(
+        x, indices, updates, reduce, checks
+    )
+
+
+# Their derivatives need the old values, so the scatter gets a copy to consume.
+SCATTERS_ON_COPY: dict[str | None, Callable[..., Tensor]] = {
+    reduce: operation(f"scatter_{reduce}")(lambda x, *rest: _scatter(copy(x), *rest))
+    for reduce in ("mul", "min", "max")
+}
 
 
 def _check_on_host(indices: list[Tensor], checks: Checks) -> None:
     for index, check in zip(indices, checks):
         if check:
-            opaque(lambda i, c: check_host_indices(to_host(i), c), index, check, may_raise=True)
+            _check_indices(index, check)
+
+
+@operation("check_indices", reads_values=True)
+def _check_indices(indices: Tensor, check: IndexCheck) -> None:
+    check_host_indices(to_host(indices), check)
 
 
 def check_host_indices(indices: NDArray[Any], check: IndexCheck) -> None:
@@ -219,46 +315,38 @@ def check_host_indices(indices: NDArray[Any], check: IndexCheck) -> None:
 
 
 def accumulate(name: Literal["sum", "prod"], x: Tensor, axes: Axes, dtype: DType) -> Tensor:
-    shape, kind = without(x._shape, axes), kind_of(x, dtype)
+    kind = x._kind if x._kind.dtype is dtype else kind_of(x, dtype)
     if 0 in x._shape:
-        return full(shape, exact_scalar(name, name == "prod", dtype), kind)
+        return full(without(x._shape, axes), exact_scalar(name, name == "prod", dtype), kind)
     if not axes:
-        return copy(x) if x.dtype is dtype else cast(x, dtype)
-    return apply(name, shape, kind, x, axes, dtype)
+        return copy(x) if x._kind is kind else cast(x, dtype)
+    return OPS[name](x, axes, kind)  # type: ignore[no-any-return]
 
 
 def extreme(name: Literal["max", "min"], x: Tensor, axes: Axes) -> Tensor:
-    shape = without(x._shape, axes)
-    if 0 in shape:
-        return zeros(shape, x._kind)
-    return apply(name, shape, x._kind, x, axes) if axes else copy(x)
+    """Over axes that are not empty."""
+    if 0 in x._shape:
+        return zeros(*_reduced_type(x, axes))
+    return OPS[name](x, axes) if axes else copy(x)  # type: ignore[no-any-return]
 
 
 def argmax(x: Tensor, axis: int) -> Tensor:
-    shape = without(x._shape, (axis,))
-    if 0 in shape:
-        return zeros(shape, index_kind(x))
-    return apply("argmax", shape, index_kind(x), _ordered(x), axis)
+    if 0 in x._shape:
+        return zeros(without(x._shape, (axis,)), index_kind(x))
+    return _argmax(_ordered(x), axis)
 
 
 def scan(name: Literal["cumsum", "cumprod"], x: Tensor, axis: int) -> Tensor:
-    return copy(x) if 0 in x._shape else apply(name, x._shape, x._kind, x, axis)
+    return copy(x) if 0 in x._shape else OPS[name](x, axis)
 
 
 def argsort(x: Tensor, axis: int) -> Tensor:
-    if 0 in x._shape:
-        return zeros(x._shape, index_kind(x))
-    return apply("argsort", x._shape, index_kind(x), _ordered(x), axis)
+    return zeros(x._shape, index_kind(x)) if 0 in x._shape else _argsort(_ordered(x), axis)
 
 
 def _ordered(x: Tensor) -> Tensor:
-    return cast(x, dtypes.uint8) if x.dtype.is_bool else x
+    return cast(x, dtypes.uint8) if x._kind.dtype.is_bool else x
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    batch = common_shape(a._shape[:-2], b._shape[:-2])
-    assert batch is not None
-    shape = (*batch, a._shape[-2], b._shape[-1])
-    if math.prod(shape) * a._shape[-1] == 0:
-        return zeros(shape, a._kind)
-    return apply("matmul", shape, a._kind, a, b)
+    return zeros(*_product_type(a, b)) if 0 in a._shape or 0 in b._shape else _matmul(a, b)

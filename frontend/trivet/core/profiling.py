@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Iterator
-from contextvars import ContextVar
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from trivet.core.bind import Mode, Modes, Native, active_modes, proceed
+from trivet.core.op import Op
+from trivet.core.primitives import WRITE_PRIMITIVES
+from trivet.core.tensor import Tensor
 
 
 class KernelRecord(NamedTuple):
@@ -19,14 +23,27 @@ class KernelRecord(NamedTuple):
     bytes_written: int
 
 
-class Profile:
+class Profile(Mode):
     """What ran inside `with profile()`. It prints as a table."""
+
+    level = -2
 
     def __init__(self) -> None:
         self.kernels: list[KernelRecord] = []
         self.compiles = 0
         self.peak_bytes = 0
         self._held_bytes = 0
+
+    def apply(
+        self, op: Op, args: Sequence[Any], native: Native | None, arrays: list[Any], below: Modes
+    ) -> Any:
+        result = proceed(op, args, native, arrays, below)
+        first = result[0] if type(result) is tuple else result
+        # The last profile reports to all.
+        is_listed = not (below or op.is_view or op.name == "scalar") and type(first) is Tensor
+        if is_listed and not first._kind.backend.deferred:
+            _record_library_call(op, args, first)
+        return result
 
     def _hold(self, nbytes: int) -> None:
         self._held_bytes += nbytes
@@ -47,7 +64,22 @@ class Profile:
         return "\n".join([*lines, f"{totals}, peak bytes: {self.peak_bytes:,}"])
 
 
-active_profiles: ContextVar[tuple[Profile, ...]] = ContextVar("trivet.profiles", default=())
+def active_profiles() -> Sequence[Profile]:
+    modes = active_modes()
+    if not (modes and type(modes[-1]) is Profile):  # they come last
+        return ()
+    return [mode for mode in modes if type(mode) is Profile]
+
+
+def _record_library_call(op: Op, args: Sequence[Any], result: Tensor) -> None:
+    flat = [item for arg in args for item in (arg if type(arg) is list else [arg])]
+    sizes = [item.nbytes for item in flat if type(item) is Tensor]
+    written = result.nbytes
+    if op.name in WRITE_PRIMITIVES:
+        sizes, written = sizes[1:], sizes[-1]
+    elif not op.consumes:
+        record_allocation(result._data, written)
+    record_kernel(KernelRecord(op.name, (op.name,), None, sum(sizes), written))
 
 
 @contextlib.contextmanager
@@ -63,26 +95,26 @@ def profile() -> Iterator[Profile]:
     [('add', 8000, 4000)]
     """
     result = Profile()
-    token = active_profiles.set((*active_profiles.get(), result))
     try:
+        result.push()
         yield result
     finally:
-        active_profiles.reset(token)
+        result.pop()
 
 
 def record_kernel(kernel: KernelRecord) -> None:
-    for active in active_profiles.get():
+    for active in active_profiles():
         active.kernels.append(kernel)
 
 
 def record_compile() -> None:
-    for active in active_profiles.get():
+    for active in active_profiles():
         active.compiles += 1
 
 
 def record_allocation(owner: object, nbytes: int) -> None:
     """Count `nbytes` as held until `owner` is collected."""
-    for active in active_profiles.get():
+    for active in active_profiles():
         active._hold(nbytes)
         if type(owner).__weakrefoffset__:
             weakref.finalize(owner, active._hold, -nbytes)

@@ -17,8 +17,8 @@ from trivet.types.layout import Shape
 from trivet.types.scalars import Scalar
 
 if TYPE_CHECKING:
-    from trivet.core.tape import Trace
     from trivet.core.views import View, Views
+    from trivet.transforms.autodiff.tape import Node, Tape
 
 HostData: TypeAlias = NDArray[Any] | np.generic | Sequence[Any]
 Operand: TypeAlias = "Tensor | Scalar | HostData"
@@ -38,16 +38,19 @@ class Tensor:
     ((2, 3), trivet.int64, 'numpy:cpu')
     """
 
-    __slots__ = ("__weakref__", "_data", "_kind", "_shape", "_trace", "_view", "_views")
+    __slots__ = ("__weakref__", "_data", "_keepers", "_kind", "_node", "_shape", "_view", "_views")
 
     # A base holds the backend's array in `_data`, and gets `_views` with its first view.
-    # A view has `_data` None and gets its value from `_view`.
+    # That of a view may be out of date, and is read through `value_of`.
     _data: Any
     _shape: Shape
     _kind: Kind
     _view: View | None
     _views: Views | None
-    _trace: Trace | None
+    _node: Node | None
+    """Its place on the innermost tape that tracks it."""
+    _keepers: list[Tape] | None
+    """The tapes that need what its memory holds. Values in the same memory have the same list."""
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -83,11 +86,6 @@ class Tensor:
             raise TrivetTypeError("len: a 0-d tensor has no length")
         return self._shape[0]
 
-    def __iter__(self) -> Iterator[Tensor]:
-        if not self._shape:
-            raise TrivetTypeError("iter: a 0-d tensor has no axis to iterate over")
-        return (self[position] for position in range(self._shape[0]))
-
     if TYPE_CHECKING:
         # fmt: off
         @property
@@ -96,6 +94,7 @@ class Tensor:
         def mT(self) -> Tensor: ...
         def __getitem__(self, key: Key | tuple[Key, ...], /) -> Tensor: ...
         def __setitem__(self, key: Key | tuple[Key, ...], value: Operand, /) -> None: ...
+        def __iter__(self) -> Iterator[Tensor]: ...
         def __contains__(self, value: Operand, /) -> bool: ...
         def __bool__(self) -> bool: ...
         def __int__(self) -> int: ...
@@ -158,11 +157,12 @@ def wrap(data: Any, shape: Shape, kind: Kind) -> Tensor:
     tensor._data = data
     tensor._shape = shape
     tensor._kind = kind
-    tensor._view = tensor._views = tensor._trace = None
+    tensor._view = tensor._views = tensor._node = tensor._keepers = None
     return tensor
 
 
-def unwrap(tensor: Tensor) -> Any:
-    """The backend's array for the tensor's present value."""
-    view = tensor._view
-    return tensor._data if view is None else view.current()._data
+def keepers_of(x: Tensor) -> list[Tape]:
+    base = x if x._view is None else x._view.base
+    if base._keepers is None:
+        base._keepers = []
+    return base._keepers

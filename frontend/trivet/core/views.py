@@ -1,36 +1,30 @@
 """Views, for every backend.
 
 A view is a layout over its base in logical row-major order, whatever order the backend's memory
-has. A write gives the base a new value, and its views forget theirs and derive them anew when next
-read. So backends need no aliasing of their own.
+has. Its value is derived from its parent's when it is read, and remembered until the base is
+written to. So backends need no aliasing of their own. Where a backend's `getitem` gives a view that
+shows every write, that is the value for as long as the base keeps its array.
 """
 
 from __future__ import annotations
 
+import math
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 
 from trivet.core import primitives
-from trivet.core.dispatch import apply_to
+from trivet.core.bind import value_of
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor, wrap
-from trivet.core.tracing import active_tracer
 from trivet.types.device import Kind
-from trivet.types.forking import fork_safe_lock
-from trivet.types.layout import (
-    WHOLE,
-    Axes,
-    Box,
-    Layout,
-    Shape,
-    find_window,
-    row_major,
-    without,
-)
+from trivet.types.keys import basic_selection
+from trivet.types.layout import Axes, Box, Layout, Shape, find_window, reorder, row_major
 
-Step = tuple[Tensor, str, object]
-
-_first_view_lock = fork_safe_lock()
+_LONGEST_CHAIN = 8  # of parents; a view further from its base is derived from its layout
+_NO_ARRAY = object()
+# A library may copy a whole view to give its value, which a small part of it should not wait for.
+_SMALL_PART, _CHEAP_TO_COPY = 1 / 8, 1024
 
 
 class Views(set["weakref.ref[View]"]):
@@ -42,63 +36,87 @@ class Views(set["weakref.ref[View]"]):
 
 
 class View:
-    """What ties a view to its base."""
+    """What ties a view to its base: `step(parent, argument)` gives its value."""
 
-    __slots__ = ("__weakref__", "age", "base", "layout", "step", "value", "writable")
+    base: Tensor
+    shape: Shape
+    parent: Tensor | None
+    step: Callable[[Tensor, Any], Tensor]
+    argument: Any = None
+    depth = 1
+    writable = True
+    source: Any = _NO_ARRAY
+    """The base's array that the library's own view was taken of. `argument` is then a key."""
+    value: Tensor | None = None
+    age = 0
+    """How often a write has made it forget."""
+    _layout: Layout | None = None
 
-    def __init__(self, base: Tensor, layout: Layout, writable: bool) -> None:
-        self.base = base
-        self.layout = layout
-        self.writable = writable
-        self.age = 0  # how often a write has made it forget
-        self.value: Tensor | None = None
-        # A parent's value and the one primitive from it, which is quicker than deriving.
-        self.step: Step | None = None
+    @property
+    def box(self) -> Box:
+        """What a slice takes of its parent."""
+        if self.source is _NO_ARRAY or self.parent is None:
+            return self.argument  # type: ignore[no-any-return]
+        return basic_selection("getitem", self.parent._shape, self.argument)[0]
 
-    def current(self) -> Tensor:
-        if tracer := active_tracer.get():
-            tracer.review(self)
+    @property
+    def layout(self) -> Layout:
+        if self._layout is None:
+            assert self.parent is not None
+            layout: Any = layout_of(self.parent)
+            if self.step is primitives.slice:
+                layout = layout.sliced(self.box)
+            elif self.step is primitives.permute:
+                layout = layout.permuted(self.argument)
+            elif self.step is primitives.broadcast:
+                layout = layout.broadcast(self.shape)
+            self._layout = layout if layout.shape == self.shape else layout.reshaped(self.shape)
+        return self._layout  # type: ignore[return-value]
+
+    def derived_value(self) -> Tensor:
         value = self.value
         if value is None:
-            age, is_followed = self.age, self.follow_writes()
-            if step := self.step:
-                parent, primitive, argument = step
-                value = apply_to(primitive, self.layout.shape, parent._kind, parent, argument)
-            else:
-                value = _derive(self.base, self.layout)
-            if is_followed:
-                self.remember(value, None, age)
+            age, views = self.age, views_of(self.base)
+            views.add(weakref.ref(self, views.discard))
+            value = self.from_layout() if self._skips_parent() else self.from_parent()
+            if self.age == age and not views.is_shared:  # another thread may have written since
+                self.value = value
         return value
 
-    def remember(self, value: Tensor | None, step: Step | None, age: int) -> None:
-        """Keep what was worked out at this age, unless another thread has written since."""
-        self.value, self.step = value, step
-        if self.age != age:
-            self.value = self.step = None
+    def _skips_parent(self) -> bool:
+        if self.parent is None:
+            return True
+        above = self.parent._view
+        if above is None or above.value is not None or self.step is not primitives.slice:
+            return False
+        return math.prod(self.shape) < _SMALL_PART * (math.prod(above.shape) - _CHEAP_TO_COPY)
 
-    def is_at_hand(self, primitive: str) -> bool:
-        """Whether a further view should start from this one's value, rather than from the base."""
-        if (step := self.step) is None:
-            return self.value is not None
-        is_reversed = min(self.layout.strides, default=0) < 0
-        may_copy = step[1] in ("reshape", "broadcast") or is_reversed
-        # A trace that starts from the base would hold only for this place in it.
-        return not (may_copy and primitive == "slice") or active_tracer.get() is not None
+    def from_parent(self) -> Tensor:
+        assert self.parent is not None
+        argument = self.box if self.step is primitives.slice else self.argument
+        value = self.step(value_of(self.parent), argument)
+        return value if value._shape == self.shape else primitives.reshape(value, self.shape)
 
-    def follow_writes(self) -> bool:
-        """Ask to be told of the base's next write; False if that cannot be promised."""
-        views = self.base._views
-        if views is None:
-            views = views_of(self.base)
-        views.add(weakref.ref(self, views.discard))
-        return not views.is_shared
+    def from_layout(self) -> Tensor:
+        base, layout = self.base, self.layout
+        if 0 in layout.shape:
+            return primitives.zeros(layout.shape, base._kind)
+        window = find_window(base._shape, layout)
+        if window is None:
+            value = primitives.gather(flattened(base), [flat_positions(base, layout)], 0, (None,))
+        else:
+            value = primitives.slice(primitives.reshape(base, window.frame), window.box)
+            value = primitives.permute(value, window.axes)
+        unstretched = tuple(n if stride else 1 for n, stride in zip(layout.shape, layout.strides))
+        return primitives.broadcast(primitives.reshape(value, unstretched), layout.shape)
 
 
 def views_of(base: Tensor) -> Views:
-    with _first_view_lock:
-        if base._views is None:
-            base._views = Views()
-        return base._views
+    if base._views is None:
+        views = Views()
+        if base._views is None:  # still, since another thread may run during a call
+            base._views = views
+    return base._views
 
 
 def base_of(x: Tensor) -> Tensor:
@@ -119,66 +137,57 @@ def forget_views(base: Tensor) -> None:
     while views:
         if view := views.pop()():
             view.age += 1
-            view.value = view.step = None
+            view.value = None
 
 
-def _view(
-    x: Tensor, layout: Layout, primitive: str, argument: object, writable: bool = True
+def make_view(
+    x: Tensor, shape: Shape, step: Callable[[Tensor, Any], Tensor], argument: Any
 ) -> Tensor:
     """The value is made on first use: a library may copy for it, and a write needs none."""
-    parent = x._view
-    if parent is None:
-        view = View(x, layout, writable)
-        view.step = x, primitive, argument  # which no write outdates
-    else:
-        view = View(parent.base, layout, writable and parent.writable)
-        if parent.is_at_hand(primitive) and view.follow_writes():
-            view.remember(None, (parent.current(), primitive, argument), 0)
-    result = wrap(None, layout.shape, x._kind)
-    result._view = view
+    result = wrap(None, shape, x._kind)
+    view = result._view = View()
+    view.base, view.shape, view.parent, view.step, view.argument = x, shape, x, step, argument
+    if (above := x._view) is not None:
+        view.base, view.writable, view.depth = above.base, above.writable, above.depth + 1
+        if above.depth == _LONGEST_CHAIN:
+            view.parent = view_of(above.base, above.layout, x._kind, above.writable)
+            view.depth = 2
     return result
 
 
 def view_of(base: Tensor, layout: Layout, kind: Kind, writable: bool) -> Tensor:
     result = wrap(None, layout.shape, kind)
-    result._view = View(base, layout, writable)
+    view = result._view = View()
+    view.base, view.shape, view.parent, view.step = base, layout.shape, None, primitives.reshape
+    view._layout, view.writable = layout, writable
     return result
 
 
-def sliced(x: Tensor, box: Box, layout: Layout | None = None) -> Tensor:
-    """`x[box]`, whose layout the caller may know already."""
-    return _view(x, layout or layout_of(x).sliced(box), "slice", box)
-
-
-def slices_along(x: Tensor, axis: int) -> Iterator[Tensor]:
-    """The views at each position of `axis`."""
-    sizes, strides, start = layout_of(x)
-    before, after = (WHOLE,) * axis, (WHOLE,) * (len(sizes) - axis - 1)
-    shape, steps = without(sizes, (axis,)), without(strides, (axis,))
-    for position in range(sizes[axis]):
-        layout = tuple.__new__(Layout, (shape, steps, start + position * strides[axis]))
-        yield _view(x, layout, "slice", (*before, position, *after))
+def sliced(x: Tensor, box: Box, shape: Shape | None = None) -> Tensor:
+    """`x[box]`. The caller may know the shape, and add axes of size 1 to it."""
+    shape = primitives.sliced_type(x, box)[0] if shape is None else shape
+    return make_view(x, shape, primitives.slice, box)
 
 
 def permuted(x: Tensor, axes: Axes) -> Tensor:
-    return _view(x, layout_of(x).permuted(axes), "permute", axes)
+    return make_view(x, reorder(x._shape, axes), primitives.permute, axes)
 
 
 def broadcast(x: Tensor, shape: Shape) -> Tensor:
-    return _view(x, layout_of(x).broadcast(shape), "broadcast", shape, writable=False)
+    result = make_view(x, shape, primitives.broadcast, shape)
+    result._view.writable = False  # type: ignore[union-attr]
+    return result
 
 
 def reshaped(x: Tensor, shape: Shape) -> Tensor | None:
     """A view of `x` with this shape, where NumPy would give one."""
-    layout = layout_of(x).reshaped(shape)
-    return None if layout is None else _view(x, layout, "reshape", shape)
+    is_possible = x._view is None or x._view.layout.reshaped(shape) is not None
+    return make_view(x, shape, primitives.reshape, shape) if is_possible else None
 
 
 def with_unit_axes(x: Tensor, shape: Shape) -> Tensor:
     """A view of `x` whose shape differs only by axes of size 1."""
-    view = reshaped(x, shape)
-    assert view is not None
-    return view
+    return make_view(x, shape, primitives.reshape, shape)
 
 
 def padded(x: Tensor, ndim: int) -> Tensor:
@@ -187,23 +196,12 @@ def padded(x: Tensor, ndim: int) -> Tensor:
     return with_unit_axes(x, (1,) * missing + x._shape) if missing else x
 
 
-def _derive(base: Tensor, layout: Layout) -> Tensor:
-    if 0 in layout.shape:
-        return primitives.zeros(layout.shape, base._kind)
-    window = find_window(base._shape, layout)
-    if window is None:
-        value = primitives.gather(flattened(base), [flat_positions(base, layout)], 0, (None,))
-    else:
-        value = primitives.slice(primitives.reshape(base, window.frame), window.box)
-        value = primitives.permute(value, window.axes)
-    unstretched = tuple(n if stride else 1 for n, stride in zip(layout.shape, layout.strides))
-    return primitives.broadcast(primitives.reshape(value, unstretched), layout.shape)
-
-
 def flat_positions(base: Tensor, layout: Layout) -> Tensor:
     kind = primitives.index_kind(base)
     flat = primitives.full((), layout.offset, kind)
     for axis, stride in enumerate(layout.strides):
         if stride:
-            flat = flat + primitives.positions(layout.shape, axis, kind) * stride
+            positions = primitives.positions(layout.shape, axis, kind)
+            steps = primitives.elementwise("multiply", positions, stride)
+            flat = primitives.elementwise("add", flat, steps)
     return flattened(flat)

@@ -1,41 +1,19 @@
-"""Writes, for every backend: a primitive consumes a base's value and gives its next."""
+"""Writes, for every backend: an operation consumes a base's value and gives its next."""
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from trivet.core import primitives
-from trivet.core.dispatch import call, reraise
-from trivet.core.overrides import find_override
+from trivet.core.bind import active_modes, active_tracer, value_of
+from trivet.core.op import composite, like_first
 from trivet.core.primitives import Checks, Reduce, flattened
-from trivet.core.profiling import active_profiles
-from trivet.core.tape import Trace, open_tapes, value_of
-from trivet.core.tensor import Tensor, unwrap
-from trivet.core.tracing import active_tracer
-from trivet.core.views import (
-    base_of,
-    flat_positions,
-    forget_views,
-    is_shared,
-    layout_of,
-    views_of,
-)
-from trivet.types import dtypes
-from trivet.types.device import Kind
+from trivet.core.tensor import Tensor
+from trivet.core.views import base_of, flat_positions, forget_views, is_shared, layout_of, views_of
 from trivet.types.errors import TrivetValueError
-from trivet.types.layout import (
-    WHOLE,
-    Axes,
-    Box,
-    Layout,
-    common_shape,
-    find_window,
-    inverse,
-    reorder,
-)
+from trivet.types.layout import WHOLE, Axes, Box, Layout, Shape, find_window, inverse, reorder
 
 
 def mark_shared(base: Tensor) -> None:
@@ -54,145 +32,119 @@ def check_writable(operation: str, x: Tensor) -> None:
         raise TrivetValueError(f"{operation}: a broadcast view is read-only; write to a copy()")
 
 
-def _set(base: Tensor, value: Tensor) -> None:
-    if value._view is not None or value._shape != base._shape:
-        value = value_of(primitives.reshape(value, base._shape))
-    if is_shared(base) and base.size:
-        value = primitives.write_slice(base, (WHOLE,) * base.ndim, value)
-    if tracer := active_tracer.get():
-        tracer.assign(base, value)
-    rebind(base, value._data, value._trace)
-
-
-def rebind(base: Tensor, data: Any, trace: Trace | None) -> None:
-    """The last step of every write."""
-    if base._views:
-        forget_views(base)
-    base._data, base._trace = data, trace
-    if base._views:  # which another thread has just read
-        forget_views(base)
-
-
 def prepare_write(target: Tensor) -> None:
     """Move the base to new memory if a tape still needs what the old holds."""
-    base = base_of(target)
-    if base._trace is not None and base._trace.storage.is_kept and not is_shared(base):
-        _set(base, primitives.copy(base))
+    base = target if target._view is None else target._view.base
+    if base._keepers:
+        if all(tape.is_spent for tape in base._keepers):
+            base._keepers = None
+        elif not is_shared(base):
+            _set(base, primitives.copy(base))
 
 
 def detached(value: Tensor, target: Tensor) -> Tensor:
     """`value`, copied if a write to `target` could change it half way."""
-    base = base_of(target)
-    may_overlap = base_of(value) is base or (is_shared(base) and is_shared(value))
+    base, own = base_of(target), base_of(value)
+    may_overlap = own is base or (own._views is not None and is_shared(own) and is_shared(base))
     return primitives.copy(value) if may_overlap else value
 
 
-def update(name: str, target: Tensor, native: Callable[..., Any], operand: Tensor) -> None:
-    """Run a backend's in-place arithmetic, which consumes its first argument as a write does."""
-    with target._kind.device.write_lock:
-        prepare_write(target)
-        operands = target, operand if operand is target else detached(operand, target)
-        replace(target, call(name, native, target._shape, target._kind, operands))
-
-
-def update_plainly(name: str, target: Tensor, native: Callable[..., Any], operand: Any) -> bool:
-    """`update`, for a plain target or a slice of one, unless the operand overlaps it in part."""
-    view, kind = target._view, target._kind
-    base = target if view is None else view.base
-    if not is_plain_target(base):
+def is_in_place(value: Tensor, target: Tensor, box: Box, shape: Shape) -> bool:
+    """Whether `value` is the view `target[box]` itself."""
+    view = value._view
+    if view is None or view.base is not base_of(target) or value._shape != shape:
         return False
-    try:
-        if type(operand) is not Tensor:
-            array = kind.scalar(name, operand)
-        elif operand._view is None and (operand is not base or view is None):
-            array = operand._data
-        elif base_of(operand) is base:
-            return False
-        else:
-            array = unwrap(operand)
-        if view is None:
-            rebind(base, native(base._data, array), None)
-        elif (step := view.step) and step[0] is base and step[1] == "slice":
-            backend, box = kind.backend, cast(Box, step[2])
-            with kind.device.write_lock:
-                part = native(backend.slice(base._data, box), array)
-                rebind(base, backend.write_slice(base._data, box, part), None)
-        else:
-            return False
-    except Exception as error:
-        reraise(error, kind.device)
-    return True
+    if view.parent is target and view.step is primitives.slice and view.box == box:
+        is_same = True
+    else:
+        is_same = view.layout == layout_of(target).sliced(box)
+    if is_same and (tracer := active_tracer()):
+        tracer.fix_views_of(view.base)
+    return is_same
+
+
+def _set(base: Tensor, value: Tensor) -> None:
+    value = primitives.reshape(value, base._shape)
+    if base._views is not None and base._views.is_shared and base.size:
+        value = primitives.write_slice(base, (WHOLE,) * base.ndim, value)
+    if active_modes() and (tracer := active_tracer()):
+        tracer.assign(base, value)
+    rebind(base, value._data, value._node, value._keepers)
+
+
+def rebind(base: Tensor, data: Any, node: Any = None, keepers: Any = None) -> None:
+    """The last step of every write."""
+    if base._views:
+        forget_views(base)
+    base._data, base._node, base._keepers = data, node, keepers
+    if base._views:  # which another thread has just read
+        forget_views(base)
 
 
 def replace(target: Tensor, result: Tensor) -> None:
     """`target[...] = result`, for a result of the same shape and dtype that nothing else holds."""
-    if target._view is not None:
-        with target._kind.device.write_lock:
-            _write_layout(target._view.base, target._view.layout, result)
-    elif not active_tracer.get() and target._views is None and result._view is None:
-        target._data, target._trace = result._data, result._trace  # all that `_set` would do
-    else:
+    view = target._view
+    if view is None and target._views is None and not active_modes():
+        # This is all that `_set` would do.
+        target._data, target._node, target._keepers = result._data, result._node, result._keepers
+    elif view is None:
+        if target._views is not None and _would_strand_views(target, result):
+            result = primitives.write_slice(target, (WHOLE,) * target.ndim, result)
         _set(target, result)
-
-
-def is_plain_target(x: Tensor) -> bool:
-    """Whether `x` is a base whose writes concern no tape, trace, profile or other library."""
-    if x._view is not None or x._trace is not None or open_tapes or active_profiles.get():
-        return False
-    return x._views is None or not x._views.is_shared
-
-
-@functools.cache
-def _casts_plainly(source: Kind, target: Kind) -> bool:
-    """Whether libraries agree on this cast: it neither saturates nor drops an imaginary part."""
-    is_known = dtypes.bfloat16 not in (source.dtype, target.dtype)
-    fits = is_known and dtypes.can_hold_kind(target.dtype, source.dtype)
-    return fits and source.device is target.device
-
-
-def write_plainly(x: Tensor, box: Box, layout: Layout, value: object) -> bool:
-    """`x[box] = value` for a plain target, if it takes just one call of the backend."""
-    kind, shape = x._kind, layout.shape
-    if type(value) is Tensor:
-        view = value._view
-        if view is not None and view.base is x:
-            return view.layout == layout  # the end of `x[box] += 1`, which has nothing to write
-        if value is x or (value._kind is not kind and not _casts_plainly(value._kind, kind)):
-            return False
-        own, source = value._shape, value._kind
-    elif type(value) in (float, int, bool):
-        own, source = None, kind
+    elif result._data is target._data and result._node is None and value_of(target) is target:
+        forget_views(view.base)  # the library has written through its own view
     else:
-        return False
-    if own == shape and source is kind:
-        native: Any = kind.backend.write_slice
-    elif own and own != shape and common_shape(own, shape) != shape:
-        return False
+        with target._kind.device.write_lock:
+            if view.parent is view.base and view.step is primitives.slice:
+                shape = primitives.sliced_type(view.base, box := view.box)[0]
+                write(view.base, box, primitives.reshape(result, shape), shape)
+            else:
+                _write_layout(view.base, view.layout, result)
+
+
+def _would_strand_views(base: Tensor, result: Tensor) -> bool:
+    """Whether the library's views might keep the old array alive, if the base left it."""
+    is_new = result._data is not base._data and result._shape == base._shape and base.size > 1
+    is_plain = not (active_modes() or base._keepers or base._node or result._node)
+    return is_new and is_plain and "getitem" in base._kind.backend.overrides
+
+
+def update(op: Callable[[Tensor, Any], Tensor], target: Tensor, operand: Any) -> None:
+    """`target = op(target, operand)`, by an operation that consumes its first operand."""
+    if type(operand) is Tensor and operand is not target:
+        operand = detached(operand, target)
+    if target._view is None:
+        prepare_write(target)
+        return _set(target, op(target, operand))
+    with target._kind.device.write_lock:
+        prepare_write(target)
+        return replace(target, op(target, operand))
+
+
+@composite(like_first, consumes=True)
+def _write_broadcast(x: Tensor, box: Box, value: Tensor) -> Tensor:
+    """`write_slice` for a value that is yet to be broadcast, or cast within its kind or upward."""
+    value = primitives.cast(value, x._kind.dtype)
+    shape = primitives.sliced_type(x, box)[0]
+    return primitives.write_slice(x, box, primitives.broadcast(value, shape))
+
+
+def write(target: Tensor, box: Box, value: Tensor, shape: Shape) -> None:
+    """`target[box] = value`, for a value that `write_broadcast` takes and that is `detached`.
+
+    `shape` is that of the box. The caller holds the device's write lock.
+    """
+    if 0 in shape:
+        return
+    prepare_write(target)
+    view = target._view
+    if view is None or (view.source is view.base._data and not active_modes()):
+        fits = value._shape == shape and value._kind is target._kind
+        result = (primitives.write_slice if fits else _write_broadcast)(target, box, value)
+        (_set if view is None else replace)(target, result)
     else:
-        native = find_override("write_broadcast" if source is kind else "write_converted", kind)
-    if native is None or 0 in shape:
-        return False
-    try:
-        array = kind.scalar("setitem", value) if own is None else unwrap(value)  # type: ignore[arg-type]
-        rebind(x, native(x._data, box, array), None)
-    except Exception as error:
-        reraise(error, kind.device)
-    return True
-
-
-def write(target: Tensor, box: Box, layout: Layout, value: Tensor) -> None:
-    """`target[box] = value`, for a value of the target's dtype and, unit axes apart, its shape."""
-    base = base_of(target)
-    if base_of(value) is base and layout_of(value) == layout:
-        if tracer := active_tracer.get():
-            tracer.fix_views_of(base)
-        return  # Python ends `x[box] += 1` by assigning the view to itself
-    value = detached(value, target)
-    if target is not base:
-        _write_layout(base, layout, value)
-    elif 0 not in value._shape:
-        prepare_write(base)
-        _set(base, primitives.write_slice(base, box, primitives.reshape(value, layout.shape)))
+        value = primitives.broadcast(primitives.cast(value, target._kind.dtype), shape)
+        _write_layout(view.base, layout_of(target).sliced(box), value)
 
 
 def _write_layout(base: Tensor, layout: Layout, value: Tensor) -> None:
@@ -230,4 +182,7 @@ def write_at(
     # Where the backend's views share memory the scatter lands in the base, and writing the
     # result back is an assignment to itself, which costs nothing.
     result = primitives.scatter(primitives.permute(target, axes), indices, updates, reduce, checks)
-    replace(target, primitives.permute(result, inverse(axes)))
+    if result is not target:
+        (_set if target._view is None else replace)(
+            target, primitives.permute(result, inverse(axes))
+        )

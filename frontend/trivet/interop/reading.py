@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trivet.core import primitives
-from trivet.core.tape import TrackedExportError, is_tracked, refuse_tracked
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import TrackedExportError, is_tracked, refuse_tracked
 from trivet.interop import dlpack
 from trivet.interop.sharing import dlpack_device, lend
 from trivet.ops.checks.arguments import as_copy, check_cast, check_real, show

@@ -9,9 +9,10 @@ import numpy as np
 from trivet.backend.registry import device_at
 from trivet.backend.selection import get_backend
 from trivet.core import primitives, views, writes
-from trivet.core.tape import refuse_tracked
-from trivet.core.tensor import Tensor, unwrap, wrap
-from trivet.core.tracing import active_tracer
+from trivet.core.bind import unwrap
+from trivet.core.primitives import refuse_trace
+from trivet.core.tensor import Tensor, wrap
+from trivet.core.tracking import refuse_tracked
 from trivet.interop import dlpack
 from trivet.ops.checks.arguments import as_copy, as_int, describe, possible_shape
 from trivet.types.device import Device
@@ -72,8 +73,7 @@ def home_of(operation: str, foreign: Any) -> Device:
 
 def lend(x: Tensor) -> Any:
     """A DLPack producer on the tensor's own memory, if other libraries can use that as it is."""
-    if tracer := active_tracer.get():
-        tracer.refuse_read()
+    refuse_trace()
     shape, strides, _ = views.layout_of(x)
     if not dlpack.is_forward_and_distinct(shape, strides):
         return None

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trivet.core import primitives
-from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import DeviceLike, Tensor
+from trivet.core.tracking import refuse_tracked
 from trivet.interop.files import FilePath, as_path, os_error, replacing
 from trivet.interop.safetensors_file import Entry, SafetensorsFile, open_safetensors
 from trivet.ops.checks.arguments import as_device, describe, possible_shape

@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from trivet.core import primitives
-from trivet.core.overrides import composite
-from trivet.core.routines import routine
-from trivet.core.tape import as_one_node
+from trivet.core.op import composite, operation
 from trivet.core.tensor import Tensor
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import (
@@ -20,7 +18,7 @@ from trivet.linalg.matrices import (
 )
 from trivet.ops.checks.arguments import as_flag, show
 from trivet.ops.creation.masks import diag_mask, triu
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.indexing.gathers import gather_along_axis
 from trivet.ops.reduce import reductions
 from trivet.ops.reduce.contractions import matrix_diagonal
@@ -93,7 +91,6 @@ def _eigenvalue_order(values: Tensor) -> Tensor:
     return gather_along_axis(order, primitives.argsort(reals, axis), axis, None)
 
 
-@routine
 def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` with `L @ conj(L.mT) == x`, or with `upper` its adjoint.
 
@@ -108,7 +105,6 @@ def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
     return rounded_like(x, transposed(lower) if upper else lower)
 
 
-@routine
 def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
     """`Q` with orthonormal columns and upper triangular `R`, with `Q @ R == x`.
 
@@ -120,11 +116,12 @@ def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRR
     a = as_matrices("qr", x)
     if not isinstance(mode, str) or mode not in ("reduced", "complete"):
         raise TrivetValueError(f"qr: mode must be 'reduced' or 'complete', got {show(mode)}")
-    q, r = as_one_node("qr", _qr, a, x._kind.dtype, mode == "complete")
+    q, r = qr_with_phases(a, x._kind.dtype, mode == "complete")
     return QRResult(rounded_like(x, q), rounded_like(x, triu(r)))
 
 
-def _qr(x: Tensor, _: DType, is_complete: bool) -> tuple[Tensor, ...]:
+@operation("qr")
+def qr_with_phases(x: Tensor, _: DType, is_complete: bool) -> tuple[Tensor, ...]:
     """The dtype of the results is for the derivative, which must know how exact cotangents are."""
     q, r = capabilities.qr("qr", x, is_complete)
     turns = _padded(as_row(_turns(matrix_diagonal(r, 0))), q._shape[-1])
@@ -134,7 +131,6 @@ def _qr(x: Tensor, _: DType, is_complete: bool) -> tuple[Tensor, ...]:
     return q * conjugated(turns), r
 
 
-@routine
 def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
     """Unitary `U` and `Vh`, and descending `S`, with `(U[..., :k] * S) @ Vh[..., :k, :] == x`.
 
@@ -145,11 +141,12 @@ def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
     ([3.0, 2.0], 1.0, -1.0)
     """
     full_matrices = as_flag("svd", full_matrices, "full_matrices")
-    u, s, vh = as_one_node("svd", _svd, as_matrices("svd", x), x._kind.dtype, full_matrices)
+    u, s, vh = svd_with_phases(as_matrices("svd", x), x._kind.dtype, full_matrices)
     return SVDResult(rounded_like(x, u), rounded_like(x, s), rounded_like(x, vh))
 
 
-def _svd(x: Tensor, _: DType, full_matrices: bool) -> tuple[Tensor, ...]:
+@operation("svd")
+def svd_with_phases(x: Tensor, _: DType, full_matrices: bool) -> tuple[Tensor, ...]:
     u, s, vh = capabilities.svd("svd", x, "full" if full_matrices else "reduced")
     is_wide = x._shape[-2] < x._shape[-1]
     turns = _leading_turns(u) if is_wide else conjugated(_leading_turns(transposed(vh)))
@@ -157,7 +154,6 @@ def _svd(x: Tensor, _: DType, full_matrices: bool) -> tuple[Tensor, ...]:
     return u, s, vh * transposed(_padded(conjugated(turns), vh._shape[-2]))
 
 
-@routine
 def svdvals(x: Tensor, /) -> Tensor:
     """The singular values, in descending order.
 
@@ -167,7 +163,6 @@ def svdvals(x: Tensor, /) -> Tensor:
     return rounded_like(x, capabilities.svd("svdvals", as_matrices("svdvals", x), "values")[0])
 
 
-@routine
 def eigh(x: Tensor, /) -> EighResult:
     """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
 
@@ -178,16 +173,16 @@ def eigh(x: Tensor, /) -> EighResult:
     >>> values.tolist(), (vectors > 0).tolist()
     ([1.0, 3.0], [[True, True], [False, True]])
     """
-    values, vectors = as_one_node("eigh", _eigh, as_square("eigh", x), x._kind.dtype)
+    values, vectors = eigh_with_phases(as_square("eigh", x), x._kind.dtype)
     return EighResult(rounded_like(x, values), rounded_like(x, vectors))
 
 
-def _eigh(x: Tensor, _: DType) -> tuple[Tensor, ...]:
+@operation("eigh")
+def eigh_with_phases(x: Tensor, _: DType) -> tuple[Tensor, ...]:
     values, vectors = capabilities.eigh("eigh", x, True)
     return values, vectors * _leading_turns(vectors)
 
 
-@routine
 def eigvalsh(x: Tensor, /) -> Tensor:
     """The ascending eigenvalues of a Hermitian matrix. Only the lower triangle is read.
 
@@ -197,7 +192,6 @@ def eigvalsh(x: Tensor, /) -> Tensor:
     return rounded_like(x, capabilities.eigh("eigvalsh", as_square("eigvalsh", x), False)[0])
 
 
-@routine
 def eig(x: Tensor, /) -> EigResult:
     """The eigenvalues, and the right eigenvectors as columns of length 1. Both are complex.
 
@@ -215,7 +209,6 @@ def eig(x: Tensor, /) -> EigResult:
     return EigResult(values, vectors * _leading_turns(vectors))
 
 
-@routine
 def eigvals(x: Tensor, /) -> Tensor:
     """The complex eigenvalues, ascending by real and then by imaginary part.
 

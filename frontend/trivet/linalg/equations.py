@@ -7,11 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trivet.core import primitives, views
-from trivet.core.overrides import call_for_several, find_override
-from trivet.core.routines import routine
-from trivet.core.tape import as_one_node
+from trivet.core.op import composite, operation
 from trivet.core.tensor import Tensor
-from trivet.core.tracing import active_tracer, opaque
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import (
     as_column,
@@ -32,7 +29,7 @@ from trivet.ops.checks.arguments import (
     check_same_device,
     check_tensor,
 )
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.reduce import reductions
 from trivet.ops.reduce.products import matmul
 from trivet.types import dtypes
@@ -45,7 +42,6 @@ class SlogdetResult(NamedTuple):
     logabsdet: Tensor
 
 
-@routine
 def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The `x` with `x1 @ x == x2`. Only a 1-D `x2` is a vector; batch axes broadcast.
 
@@ -73,7 +69,6 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     return primitives.cast(primitives.reshape(x, x._shape[:-1]) if is_vector else x, dtype)
 
 
-@routine
 def inv(x: Tensor, /) -> Tensor:
     """The inverse of each matrix. `solve` is faster and more accurate than multiplying by it.
 
@@ -83,7 +78,6 @@ def inv(x: Tensor, /) -> Tensor:
     return rounded_like(x, capabilities.inv("inv", as_square("inv", x)))
 
 
-@routine
 def det(x: Tensor, /) -> Tensor:
     """The determinant of each matrix.
 
@@ -93,7 +87,6 @@ def det(x: Tensor, /) -> Tensor:
     return rounded_like(x, capabilities.det("det", as_square("det", x)))
 
 
-@routine
 def slogdet(x: Tensor, /) -> SlogdetResult:
     """The determinant's sign and the logarithm of its size: 0 and `-inf` for a singular matrix.
 
@@ -104,7 +97,6 @@ def slogdet(x: Tensor, /) -> SlogdetResult:
     return SlogdetResult(rounded_like(x, sign), rounded_like(x, logabsdet))
 
 
-@routine
 def matrix_power(x: Tensor, n: int, /) -> Tensor:
     """The product of `n` copies of each matrix, or of `-n` copies of its inverse.
 
@@ -144,7 +136,6 @@ def _significant(operation: str, x: Tensor, s: Tensor, rtol: float | Tensor | No
     return s > s[..., :1] * rtol
 
 
-@routine
 def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     """How many singular values exceed `rtol` times the largest.
 
@@ -157,7 +148,6 @@ def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     return reductions.sum(_significant("matrix_rank", x, s, rtol), axis=-1)
 
 
-@routine
 def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     """The Moore-Penrose inverse, from the singular values that `matrix_rank` counts.
 
@@ -166,17 +156,21 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     """
     if not (rtol is None or isinstance(rtol, Tensor)):
         rtol = as_number("pinv", rtol, "rtol")
-    return rounded_like(x, as_one_node("pinv", _pinv, as_matrices("pinv", x), rtol))
+    return rounded_like(x, pseudoinverse(as_matrices("pinv", x), rtol))
 
 
-def _pinv(x: Tensor, rtol: float | Tensor | None) -> Tensor:
+@operation("pinv")
+def pseudoinverse(x: Tensor, rtol: float | Tensor | None) -> Tensor:
     rtol = _default_rtol(x) if rtol is None else rtol
-    if not isinstance(rtol, Tensor) and 0 not in x._shape and find_override("pinv", x._kind):
-        if active_tracer.get():
-            return opaque(_pinv, x, rtol, may_raise=True)
-        types = [((*x._shape[:-2], x._shape[-1], x._shape[-2]), x._kind)]
-        if native := call_for_several("pinv", types, x, rtol):
-            return native[0]
+    return _by_svd(x, rtol) if isinstance(rtol, Tensor) or 0 in x._shape else _pinv(x, rtol)[0]
+
+
+@composite(lambda x, _: [((*x._shape[:-2], *x._shape[:-3:-1]), x._kind)], reads_values=True)
+def _pinv(x: Tensor, rtol: float) -> tuple[Tensor]:
+    return (_by_svd(x, rtol),)
+
+
+def _by_svd(x: Tensor, rtol: float | Tensor) -> Tensor:
     u, s, vh = capabilities.svd("pinv", x, "reduced")
     kept = _significant("pinv", x, s, rtol) & (s > 0)
     reciprocals = where(kept, 1 / where(kept, s, 1), 0)

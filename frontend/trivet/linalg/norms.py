@@ -6,17 +6,15 @@ import math
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.overrides import composite
-from trivet.core.routines import routine
-from trivet.core.tape import as_one_node, define_rule
+from trivet.core.op import composite, define_rule, operation
 from trivet.core.tensor import AxisLike, Tensor
+from trivet.core.tracking import untracked
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import rounded_like
 from trivet.ops.capabilities import as_working, real_kind
 from trivet.ops.checks.arguments import as_axes, as_flag, as_number, check_ndim, check_tensor, show
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import sqrt
-from trivet.ops.elementwise.scaling import untracked
 from trivet.ops.reduce import reductions
 from trivet.types import dtypes
 from trivet.types.device import Kind
@@ -91,6 +89,7 @@ def _ratios(sizes: Tensor, axes: Axes, order: float) -> tuple[Tensor, Tensor]:
     return sizes / _kept(scale, sizes, axes), scale
 
 
+@operation("power_norm")
 def _power_norm(sizes: Tensor, axes: Axes, order: float) -> Tensor:
     ratios, scale = _ratios(sizes, axes, order)
     return _total(ratios**order, axes) ** (1 / order) * scale
@@ -99,13 +98,13 @@ def _power_norm(sizes: Tensor, axes: Axes, order: float) -> Tensor:
 def _of_power_norm(g: Tensor, sizes: Tensor, axes: Axes, order: float) -> Tensor:
     """`(sizes / norm) ** (order - 1)`, or 0 where a zero makes a kink or an infinite slope."""
     ratios, _ = _ratios(sizes, axes, order)
-    norm = _kept(as_one_node("power_norm", _power_norm, ratios, axes, order), sizes, axes)
+    norm = _kept(_power_norm(ratios, axes, order), sizes, axes)
     is_kink = (norm == 0) | (ratios == 0) if order < 1 else norm == 0
     shares = where(is_kink, 1, ratios) / where(norm == 0, 1, norm)
     return where(is_kink, 0, _kept(g, sizes, axes) * shares ** (order - 1))
 
 
-define_rule("power_norm", "sizes axes order", sizes=_of_power_norm)
+define_rule(_power_norm, "sizes axes order", sizes=_of_power_norm)
 
 
 def _norm(x: Tensor, axes: Axes, order: float) -> Tensor:
@@ -115,10 +114,9 @@ def _norm(x: Tensor, axes: Axes, order: float) -> Tensor:
         return primitives.cast(reductions.sum(x != 0, axis=axes), dtypes.part_of(x.dtype))
     if simple := {1: _total, math.inf: _largest, -math.inf: _smallest}.get(order):
         return simple(abs(x), axes)
-    return as_one_node("power_norm", _power_norm, abs(x), axes, order)
+    return _power_norm(abs(x), axes, order)
 
 
-@routine
 def vector_norm(
     x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
@@ -137,7 +135,6 @@ def vector_norm(
     return _kept(result, x, axes) if keepdims else result
 
 
-@routine
 def matrix_norm(
     x: Tensor, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
 ) -> Tensor:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from trivet.core import primitives
-from trivet.core.overrides import composite
-from trivet.core.routines import routine
+from trivet.core.op import composite
 from trivet.core.tensor import DTypeLike, Tensor
 from trivet.linalg.matrices import as_column
 from trivet.ops.checks.arguments import as_dtype, as_int, broadcast_together, check_cast, check_ndim
@@ -22,7 +21,6 @@ from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import Shape, box_along
 
 
-@routine
 def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The matrix of the products `x1[i] * x2[j]` of two vectors.
 
@@ -40,7 +38,6 @@ def _components(x: Tensor) -> list[Tensor]:
     return [primitives.slice(wide, box_along(x.ndim - 1, x.ndim, k)) for k in range(3)]
 
 
-@routine
 def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors of 3 elements along `axis`. The other axes broadcast.
 
@@ -78,7 +75,6 @@ def _as_offset(operation: str, x: Tensor, offset: int) -> int:
     return max(-x._shape[-2], min(as_int(operation, offset, "offset"), x._shape[-1]))
 
 
-@routine
 def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     """A copy of the elements `x[..., i, i + offset]`.
 
@@ -88,7 +84,6 @@ def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     return matrix_diagonal(x, _as_offset("diagonal", x, offset))
 
 
-@routine
 def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum of a diagonal of each matrix, in the dtype that `sum` would have.
 

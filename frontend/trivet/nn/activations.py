@@ -6,21 +6,18 @@ import math
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.overrides import composite, like_first
+from trivet.core.op import composite, define_rule, like_first
 from trivet.core.primitives import wide
-from trivet.core.routines import routine
-from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, check_float
 from trivet.ops.elementwise.arithmetic import maximum
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import erf, exp
 from trivet.ops.elementwise.trigonometry import tanh
 
 _TANH_SLOPE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-@routine
 def relu(x: Tensor, /) -> Tensor:
     """`maximum(x, 0)`, with a gradient of 0 at 0.
 
@@ -44,7 +41,6 @@ def _relu_backward(g: Tensor, out: Tensor) -> Tensor:
 define_rule("relu", "x", x=lambda g, out: _relu_backward(g, out))
 
 
-@routine
 def sigmoid(x: Tensor, /) -> Tensor:
     """The logistic function, `1 / (1 + exp(-x))`.
 
@@ -77,7 +73,6 @@ define_rule(
 )
 
 
-@routine
 def silu(x: Tensor, /) -> Tensor:
     """`x * sigmoid(x)`, also called swish.
 
@@ -104,7 +99,6 @@ def _silu_backward(g: Tensor, x: Tensor) -> Tensor:
 define_rule("silu", "x", x=lambda g, x: _silu_backward(g, x))
 
 
-@routine
 def gelu(x: Tensor, /, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     """`x` times the normal distribution function at `x`, or with "tanh" GPT-2's approximation.
 

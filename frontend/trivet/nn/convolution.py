@@ -7,10 +7,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.overrides import backward_composite, composite
+from trivet.core.op import composite, define_rule, like_wanted
 from trivet.core.primitives import wide
-from trivet.core.routines import routine
-from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, as_floats, check_shape, wanted_shapes
 from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
@@ -27,7 +25,6 @@ Settings = tuple[Sizes, Sizes, Sizes, int]
 """Stride, padding, dilation and groups."""
 
 
-@routine
 def conv1d(
     x: Tensor,
     /,
@@ -46,7 +43,6 @@ def conv1d(
     return _convolve("conv1d", 1, x, weight, bias, stride, padding, dilation, groups)
 
 
-@routine
 def conv2d(
     x: Tensor,
     /,
@@ -186,7 +182,7 @@ def _conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, settings: Settings) 
     return primitives.cast(result, x.dtype)
 
 
-@backward_composite
+@composite(like_wanted)
 def _conv2d_backward(
     g: Tensor, shapes: tuple[Shape | None, ...], x: Tensor, weight: Tensor, settings: Settings
 ) -> list[Tensor | None]:

@@ -5,21 +5,18 @@ from __future__ import annotations
 import math
 
 from trivet.core import primitives
-from trivet.core.overrides import composite
+from trivet.core.op import composite, define_rule
 from trivet.core.primitives import wide
-from trivet.core.routines import routine
-from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape
 from trivet.ops.checks.arguments import as_flag, check_same_device
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.shape.manipulation import reshape
 from trivet.random import bernoulli
 from trivet.random.arguments import check_key
 from trivet.types.errors import TrivetValueError
 
 
-@routine
 def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, for a weight of shape (outputs, inputs).
 
@@ -58,7 +55,6 @@ define_rule(
 )
 
 
-@routine
 def dropout(x: Tensor, /, key: Tensor | None, p: float = 0.5, training: bool = True) -> Tensor:
     """Zero each element with probability `p`, and divide the rest by `1 - p`.
 

@@ -7,20 +7,13 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from trivet.core import primitives, views
-from trivet.core.overrides import (
-    backward_composite,
-    composite,
-    composite_with_residuals,
-    like_first,
-)
+from trivet.core.op import composite, define_rule, like_first, like_wanted
 from trivet.core.primitives import wide
-from trivet.core.routines import routine
-from trivet.core.tape import define_rule
 from trivet.core.tensor import Tensor
 from trivet.nn.exponentials import shares, softmax_backward
 from trivet.nn.operands import as_floats, wanted_shapes
 from trivet.ops.checks.arguments import as_flag, as_number, check_same_device, check_tensor
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.reduce import reductions
 from trivet.types import dtypes
 from trivet.types.device import Kind
@@ -32,7 +25,6 @@ _BLOCK_SCORES = 2**22
 _LEAST_BLOCK_ROWS = 16
 
 
-@routine
 def attention(
     query: Tensor,
     key: Tensor,
@@ -194,7 +186,7 @@ def _attended_types(
     return [(rows + value._shape[3:], kind), (rows, widened)]
 
 
-@composite_with_residuals(_attended_types)
+@composite(_attended_types, has_residuals=True)
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -212,7 +204,7 @@ def _attention(
     )
 
 
-@backward_composite
+@composite(like_wanted)
 def _attention_backward(
     g: Tensor,
     shapes: tuple[Shape | None, ...],

@@ -5,16 +5,14 @@ from __future__ import annotations
 import math
 
 from trivet.core import primitives
-from trivet.core.overrides import composite, like_first
+from trivet.core.op import composite, define_rule, like_first
 from trivet.core.primitives import wide
-from trivet.core.routines import routine
-from trivet.core.tape import define_rule
 from trivet.core.tensor import AxisLike, Tensor
+from trivet.core.tracking import untracked
 from trivet.nn.operands import check_float
 from trivet.ops.checks.arguments import as_axes, as_axis, as_flag
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import exp, log
-from trivet.ops.elementwise.scaling import untracked
 from trivet.ops.reduce import reductions
 from trivet.types.layout import Axes, with_ones, without
 
@@ -28,7 +26,6 @@ def _total(x: Tensor, axes: Axes) -> Tensor:
     return reductions.sum(x, axis=axes, keepdims=True)
 
 
-@routine
 def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`. A row that is all `-inf` gives NaN.
 
@@ -56,7 +53,6 @@ def softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
 define_rule("softmax", "x axis", x=lambda g, out, axis: softmax_backward(g, out, axis))
 
 
-@routine
 def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
     """`log(softmax(x))`, accurate also where the softmax underflows.
 
@@ -89,7 +85,6 @@ def _log_softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
 define_rule("log_softmax", "x axis", x=lambda g, out, axis: _log_softmax_backward(g, out, axis))
 
 
-@routine
 def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x)))` without overflow. No terms, or only `-inf`, give `-inf`.
 

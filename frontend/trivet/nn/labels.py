@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from trivet.core import primitives
-from trivet.core.overrides import composite
-from trivet.core.routines import routine
-from trivet.core.tape import define_rule
+from trivet.core.op import composite, define_rule
 from trivet.core.tensor import Indices, Tensor
 from trivet.nn.operands import check_float
 from trivet.ops.checks.arguments import as_int, check_tensor, possible_shape
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.indexing.indices import as_index_array, on_device
 from trivet.ops.reduce import reductions
 from trivet.transforms.autodiff.cotangents import Picks
@@ -61,7 +59,6 @@ def checked_labels(labels: Tensor, check: IndexCheck) -> Tensor:
     )
 
 
-@routine
 def embedding(indices: Indices, weight: Tensor, /, padding_idx: int | None = None) -> Tensor:
     """The rows of `weight` that `indices` names. Row `padding_idx` gets no gradient.
 
@@ -93,7 +90,6 @@ def _picked_rows(g: Tensor, labels: Tensor, check: IndexCheck, padding: int | No
 define_rule("embedding", "table labels check padding", table=_picked_rows)
 
 
-@routine
 def one_hot(indices: Tensor, /, num_classes: int = -1) -> Tensor:
     """Integers with a new last axis: 1 at each index, else 0. -1 classes means as many as needed.
 

@@ -6,17 +6,16 @@ import math
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.overrides import composite, like_first
+from trivet.core.op import composite, define_rule, like_first
 from trivet.core.primitives import wide
-from trivet.core.routines import routine
-from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Indices, Tensor
+from trivet.core.tracking import is_tracked
 from trivet.nn.exponentials import log_softmax, shifted_and_log_total, softmax
 from trivet.nn.labels import as_labels, checked_labels
 from trivet.nn.operands import as_choice, as_floats, as_fraction, check_shape
 from trivet.ops.checks.arguments import as_int, check_ndim
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.comparison import isfinite
-from trivet.ops.elementwise.logic import where
 from trivet.ops.indexing.gathers import gather_along_axis
 from trivet.ops.indexing.indices import pick
 from trivet.ops.reduce import reductions
@@ -28,7 +27,6 @@ from trivet.types.layout import Shape, along, without
 _NAMES = ("logits", "weight", "target")
 
 
-@routine
 def cross_entropy(
     logits: Tensor,
     target: Indices,

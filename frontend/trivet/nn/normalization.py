@@ -7,21 +7,14 @@ import sys
 from collections.abc import Sequence
 
 from trivet.core import primitives, writes
-from trivet.core.overrides import (
-    backward_composite,
-    composite,
-    composite_with_residuals,
-    like_first,
-)
+from trivet.core.op import composite, define_rule, like_first, like_wanted
 from trivet.core.primitives import wide
-from trivet.core.routines import routine
-from trivet.core.tape import define_rule
 from trivet.core.tensor import ShapeLike, Tensor
+from trivet.core.tracking import untracked
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wanted_shapes
 from trivet.ops.checks.arguments import as_flag, as_ints, as_number, check_ndim, check_same_device
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import sqrt
-from trivet.ops.elementwise.scaling import untracked
 from trivet.ops.inspection import finfo
 from trivet.ops.reduce import reductions
 from trivet.types import dtypes
@@ -140,7 +133,6 @@ def _with_statistics(x: Tensor, shape: Shape) -> list[tuple[Shape, Kind]]:
     return [(x._shape, x._kind), (shape, kind), (shape, kind)]
 
 
-@routine
 def layer_norm(
     x: Tensor,
     /,
@@ -160,8 +152,9 @@ def layer_norm(
     return result
 
 
-@composite_with_residuals(
-    lambda x, weight, bias, axes, eps: _with_statistics(x, x._shape[: axes[0]] + (1,) * len(axes))
+@composite(
+    lambda x, weight, bias, axes, eps: _with_statistics(x, x._shape[: axes[0]] + (1,) * len(axes)),
+    has_residuals=True,
 )
 def _layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, eps: float
@@ -170,7 +163,7 @@ def _layer_norm(
     return (_affine(_rescaled(wide(x), axes, eps, centred=True)[0], weight, bias, x),)
 
 
-@backward_composite
+@composite(like_wanted)
 def _layer_norm_backward(
     g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, eps: float, *_: object
 ) -> Cotangents:
@@ -195,7 +188,6 @@ define_rule(
 )
 
 
-@routine
 def rms_norm(
     x: Tensor,
     /,
@@ -222,7 +214,7 @@ def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Tenso
     return _affine(_rescaled(wide(x), axes, eps, centred=False)[0], weight, None, x)
 
 
-@backward_composite
+@composite(like_wanted)
 def _rms_norm_backward(
     g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, eps: float
 ) -> Cotangents:
@@ -308,7 +300,7 @@ def _frozen_batch_norm(
     return _affine(centred, _by_channel(factor, x), _by_channel(bias, x), x)
 
 
-@composite_with_residuals(lambda x, *_: _with_statistics(x, x._shape[1:2]))
+@composite(lambda x, *_: _with_statistics(x, x._shape[1:2]), has_residuals=True)
 def _batch_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> tuple[Tensor, ...]:
@@ -322,7 +314,7 @@ def _batch_norm(
     return result, *[primitives.reshape(v, x._shape[1:2]) for v in (mean, squares / (count - 1))]
 
 
-@backward_composite
+@composite(like_wanted)
 def _batch_norm_backward(
     g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float, *_: object
 ) -> Cotangents:

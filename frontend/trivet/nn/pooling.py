@@ -8,16 +8,15 @@ import operator
 from collections.abc import Sequence
 
 from trivet.core import primitives
-from trivet.core.overrides import composite, composite_with_residuals, like_first
+from trivet.core.op import composite, define_rule, like_first
 from trivet.core.primitives import wide
-from trivet.core.routines import routine
-from trivet.core.tape import alias, define_rule
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import alias
 from trivet.nn.operands import check_float
 from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
 from trivet.ops.checks.arguments import as_flag
 from trivet.ops.elementwise.arithmetic import maximum, minimum
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.errors import TrivetValueError
@@ -57,7 +56,6 @@ def _pooled_type(x: Tensor, settings: Settings, *_: object) -> tuple[Shape, Kind
     return (*x._shape[:-2], rows.stops, columns.stops), x._kind
 
 
-@routine
 def max_pool2d(
     x: Tensor,
     /,
@@ -89,7 +87,7 @@ def _maxima(x: Tensor, window: Window) -> Tensor:
     return functools.reduce(maximum, taps) if len(taps) > 1 else primitives.copy(taps[0])
 
 
-@composite_with_residuals(_with_winners)
+@composite(_with_winners, has_residuals=True)
 def _max_pool2d(x: Tensor, settings: Settings) -> tuple[Tensor]:
     """Its residual is each maximum's row-major position in its image."""
     rows, columns = windows(x._shape, *settings)
@@ -123,7 +121,6 @@ define_rule(
 )
 
 
-@routine
 def avg_pool2d(
     x: Tensor,
     /,

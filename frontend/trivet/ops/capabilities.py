@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
 
 from trivet.core import primitives
-from trivet.core.overrides import Types, call_for_several
+from trivet.core.bind import Native
+from trivet.core.op import OPS, Op, Types
 from trivet.core.tensor import Tensor
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
-from trivet.types.errors import UnsupportedError
+from trivet.types.errors import TrivetLinAlgError, UnsupportedError
 
 
 def inexact_dtype(x: Tensor) -> DType:
@@ -32,10 +37,33 @@ def complex_kind(operation: str, x: Tensor) -> Kind:
     return x._kind.device.kind(operation, dtypes.complex_for(x._kind.dtype))
 
 
-def call_capability(operation: str, name: str, types: Types, *args: Any) -> tuple[Tensor, ...]:
-    """Run an override that has no definition in primitives. It returns a tuple of these types."""
-    results = call_for_several(name, types, *args)
-    if results is None:
-        x = args[0]
-        raise UnsupportedError(f"{operation}: {x.device} does not support {name} on {x.dtype}")
-    return results
+class Capability(Op):
+    """An override with no definition in primitives. It returns a tuple of new arrays.
+
+    The operation takes one argument more than its `declaration`: the name of the user's call.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        type_rule: Callable[..., Types],
+        declaration: Callable[..., Any],
+        failure: str | None = None,
+    ) -> None:
+        super().__init__(name, type_rule, reads_values=failure is not None)
+        self.declaration, self.failure = declaration, failure
+        OPS[name] = self
+
+    def native(self, backend: Any) -> Native | None:
+        function = backend.overrides.get(self.name)
+        return function and functools.partial(self._call, function)  # type: ignore[no-any-return]
+
+    def _call(self, function: Native, *args: Any) -> Any:
+        try:
+            return function(*args[:-1])
+        except np.linalg.LinAlgError:
+            raise TrivetLinAlgError(f"{args[-1]}: {self.failure}") from None
+
+    def fall_back(self, args: Sequence[Any]) -> NoReturn:
+        x, operation = args[0], args[-1]
+        raise UnsupportedError(f"{operation}: {x.device} does not support {self.name} on {x.dtype}")

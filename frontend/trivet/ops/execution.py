@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from trivet.backend.registry import open_devices
-from trivet.core.dispatch import reraise
-from trivet.core.tensor import Tensor, unwrap
+from trivet.core.bind import reraise, unwrap
+from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import check_tensor
 from trivet.types.device import Device
 

@@ -18,7 +18,7 @@ from trivet.ops.checks.arguments import as_dtype, show
 from trivet.ops.checks.operands import ForeignOperandError
 from trivet.ops.creation import conversion
 from trivet.ops.elementwise import arithmetic, comparison, logic
-from trivet.ops.elementwise.function import Binary
+from trivet.ops.elementwise.function import FUNCTIONS, Binary, Elementwise
 from trivet.ops.elementwise.in_place import augmented
 from trivet.ops.indexing import subscripts
 from trivet.ops.reduce import products, reductions
@@ -27,15 +27,17 @@ from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 
 def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]:
-    def method(x: Tensor, other: Any) -> Any:
+    general = FUNCTIONS[function.__name__] if hasattr(function, "__wrapped__") else function
+
+    def method(x: Any, other: Any) -> Any:
         try:
-            return function(x, other)
+            return general(x, other)
         except ForeignOperandError:
             if _has_own(other, reflection) or reflection in ("__eq__", "__ne__"):
                 return NotImplemented
             raise
 
-    return method
+    return general.of_two(method) if isinstance(general, Elementwise) else method
 
 
 def _has_own(other: object, name: str) -> bool:
@@ -151,7 +153,7 @@ _REDUCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "mean", "var", "
 METHODS: dict[str, object] = {
     **{f"__{name}__": _operator(f, f"__r{name}__") for name, f in _ARITHMETIC.items()},
     **{f"__r{name}__": _reflected(f) for name, f in _ARITHMETIC.items()},
-    **{f"__i{name}__": augmented(f) for name, f in _ARITHMETIC.items()},
+    **{f"__i{name}__": augmented(f, FUNCTIONS.get(f.__name__)) for name, f in _ARITHMETIC.items()},
     **{name: _as_numpy_method(getattr(reductions, name)) for name in _REDUCTIONS},
     **{f"__{name}__": _operator(f, f"__{swap}__") for name, (f, swap) in _COMPARISONS.items()},
     "__pow__": _power_without_modulus,
@@ -161,6 +163,7 @@ METHODS: dict[str, object] = {
     "__invert__": logic.bitwise_invert,
     "__getitem__": subscripts.getitem,
     "__setitem__": subscripts.setitem,
+    "__iter__": subscripts.iterate,
     "__contains__": _contains,
     "__bool__": reading.to_bool,
     "__int__": reading.to_int,

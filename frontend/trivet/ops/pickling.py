@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from trivet.backend.registry import resolve_device
 from trivet.core import primitives
-from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import refuse_tracked
 from trivet.ops.creation.conversion import asarray
 from trivet.types.device import Device
 

@@ -8,12 +8,11 @@ import math
 import numpy as np
 
 from trivet.core import primitives
-from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Operand, ShapeLike, Tensor
 from trivet.ops.checks.arguments import as_shape
 from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.arithmetic import minimum, nextafter
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import log, sqrt
 from trivet.ops.elementwise.real_formulas import is_infinite
 from trivet.ops.elementwise.trigonometry import sin
@@ -49,7 +48,6 @@ def positive_fraction(key: Tensor, shape: Shape, dtype: DType) -> Tensor:
     return (whole + (rest + 0.5) * 2.0**-32) * 2.0**-32
 
 
-@routine
 def uniform(
     key: Tensor,
     shape: ShapeLike | None = None,
@@ -112,7 +110,6 @@ def _as_constant(x: Tensor) -> Tensor:
     return primitives.bitcast(primitives.bitcast(x, dtypes.SIGNED[x.dtype.bits]), x.dtype)
 
 
-@routine
 def normal(key: Tensor, shape: ShapeLike = (), *, dtype: DTypeLike | None = None) -> Tensor:
     """Standard normal floats. The tails reach 6.7 in float32 and 9.4 in float64.
 

@@ -6,7 +6,6 @@ import functools
 import math
 
 from trivet.core import primitives
-from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Indices, Operand, ShapeLike, Tensor
 from trivet.ops.checks.arguments import (
     as_axis,
@@ -18,7 +17,7 @@ from trivet.ops.checks.arguments import (
     possible_shape,
 )
 from trivet.ops.elementwise.arithmetic import minimum
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import log, log1p
 from trivet.random.arguments import Parameter, as_parameter, check_key, draw_dtype, draw_shape
 from trivet.random.continuous import positive_fraction
@@ -30,7 +29,6 @@ from trivet.types.layout import Shape
 from trivet.types.scalars import exact_scalar
 
 
-@routine
 def bernoulli(key: Tensor, p: Operand = 0.5, shape: ShapeLike | None = None) -> Tensor:
     """Bools that are True with probability `p`, to within 2**-32. A tensor `p` broadcasts.
 
@@ -55,7 +53,6 @@ def _random_flags(key: Tensor, _: Streams, shape: Shape, dtype: DType, threshold
     return draw_words(key, shape) < threshold
 
 
-@routine
 def integers(
     key: Tensor,
     low: Indices,
@@ -169,7 +166,6 @@ def _high_product(a: Tensor, b: Tensor) -> Tensor:
     return a_high * b_high + (first >> half) + (second >> half)
 
 
-@routine
 def permutation(key: Tensor, x: int | Tensor, *, axis: int = 0) -> Tensor:
     """The slices of `x` along `axis` in a random order, or for an integer, `arange(x)` in one.
 
@@ -198,7 +194,6 @@ def _random_order(key: Tensor, shape: Shape) -> Tensor:
     return primitives.gather(by_lower, [primitives.argsort(upper, 0)], 0, (None,))
 
 
-@routine
 def categorical(
     key: Tensor, logits: Tensor, shape: ShapeLike | None = None, *, axis: int = -1
 ) -> Tensor:

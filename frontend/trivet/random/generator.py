@@ -11,9 +11,9 @@ import math
 from collections.abc import Callable
 
 from trivet.core import primitives
-from trivet.core.overrides import composite
+from trivet.core.op import composite
 from trivet.core.tensor import Tensor
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.layout import Shape, common_shape

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from trivet.core import primitives
-from trivet.core.routines import routine
 from trivet.core.tensor import DeviceLike, Tensor
 from trivet.ops.checks.arguments import as_device, as_int, as_shape, check_same_device, describe
 from trivet.random.arguments import check_key
@@ -44,7 +43,6 @@ def key(seed: int, *, device: DeviceLike | None = None) -> Tensor:
     )
 
 
-@routine
 def split(key: Tensor, num: int = 2) -> Tensor:
     """`num` new keys, as rows. They differ, and are independent of draws from `key`.
 
@@ -57,7 +55,6 @@ def split(key: Tensor, num: int = 2) -> Tensor:
     return primitives.reshape(random_words(key, SPLIT, 2 * shape[0]), shape)
 
 
-@routine
 def fold_in(key: Tensor, data: int | Tensor) -> Tensor:
     """A new key for each value of `data`, such as a step number, whatever its integer dtype.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ Box = tuple[int | slice, ...]
 
 WHOLE = slice(None)
 MAX_DIMENSIONS = 32
+MAX_ELEMENTS = 2**60  # at 8 bytes each, the most that a signed 64-bit size can count
 
 
 class Layout(NamedTuple):
@@ -39,16 +39,13 @@ class Layout(NamedTuple):
                 offset += picked.start * stride
         return Layout(tuple(shape), tuple(strides), offset)
 
-    @functools.lru_cache(maxsize=4096)  # noqa: B019
     def permuted(self, axes: Axes) -> Layout:
         return Layout(reorder(self.shape, axes), reorder(self.strides, axes), self.offset)
 
-    @functools.lru_cache(maxsize=4096)  # noqa: B019
     def broadcast(self, shape: Shape) -> Layout:
         kept = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides)]
         return Layout(shape, (0,) * (len(shape) - len(kept)) + tuple(kept), self.offset)
 
-    @functools.lru_cache(maxsize=4096)  # noqa: B019
     def reshaped(self, shape: Shape) -> Layout | None:
         """The same elements in the same order under `shape`, if strides can say so."""
         strides = _reshaped_strides(self.shape, self.strides, shape)
@@ -56,28 +53,30 @@ class Layout(NamedTuple):
 
 
 def reorder(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple([values[axis] for axis in axes])
+    return tuple(map(values.__getitem__, axes))
 
 
-@functools.lru_cache(maxsize=1024)
 def is_identity(axes: Axes) -> bool:
     return axes == tuple(range(len(axes)))
 
 
-@functools.lru_cache(maxsize=1024)
 def inverse(axes: Axes) -> Axes:
     """The permutation that undoes `axes`."""
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
-@functools.lru_cache(maxsize=4096)
 def without(shape: Shape, axes: Axes) -> Shape:
+    if len(axes) == 1:
+        return shape[: axes[0]] + shape[axes[0] + 1 :]
     return tuple([size for axis, size in enumerate(shape) if axis not in axes])
 
 
 def with_ones(shape: Shape, axes: Axes) -> Shape:
     """The shape of a reduction that keeps its axes."""
-    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+    sizes = list(shape)
+    for axis in axes:
+        sizes[axis] = 1
+    return tuple(sizes)
 
 
 def along(axis: int, ndim: int, size: int) -> Shape:
@@ -89,24 +88,32 @@ def box_along(axis: int, ndim: int, entry: int | slice) -> Box:
     return (WHOLE,) * axis + (entry,) + (WHOLE,) * (ndim - axis - 1)
 
 
-@functools.lru_cache(maxsize=4096)
 def row_major(shape: Shape) -> Layout:
-    return Layout(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), 0)
+    strides, stride = [], 1
+    for size in reversed(shape):
+        strides.append(stride)
+        stride *= size
+    return Layout(shape, tuple(strides[::-1]), 0)
 
 
-@functools.lru_cache(maxsize=4096)
 def common_shape(*shapes: Shape) -> Shape | None:
     """What the shapes broadcast to, if they do."""
-    result = []
-    for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
-        stretched = set(sizes) - {1}
-        if len(stretched) > 1:
-            return None
-        result.append(stretched.pop() if stretched else 1)
-    return tuple(reversed(result))
+    longer: Shape = ()
+    for shape in shapes:
+        if len(shape) > len(longer):
+            longer, shape = shape, longer
+        added = len(longer) - len(shape)
+        if shape and shape != longer[added:]:
+            sizes = list(longer)
+            for axis, size in enumerate(shape, added):
+                if sizes[axis] == 1:
+                    sizes[axis] = size
+                elif size != 1 and size != sizes[axis]:
+                    return None
+            longer = tuple(sizes)
+    return longer
 
 
-@functools.lru_cache(maxsize=4096)
 def _reshaped_strides(old: Shape, old_strides: Axes, new: Shape) -> tuple[int, ...] | None:
     if 0 in new:
         return row_major(new).strides
@@ -137,7 +144,6 @@ class Window(NamedTuple):
     axes: Axes
 
 
-@functools.lru_cache(maxsize=4096)
 def find_window(base: Shape, layout: Layout) -> Window | None:
     """Describe a non-empty layout over a row-major base as a box, if it is one."""
     moving = [(n, stride) for n, stride in zip(layout.shape, layout.strides) if n > 1 and stride]

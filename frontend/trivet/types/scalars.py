@@ -5,10 +5,10 @@ import ctypes
 
 import numpy as np
 
-from trivet.core.tracing import Symbolic, derived
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetOverflowError, TrivetTypeError, TrivetValueError, show_number
+from trivet.types.symbolic import Symbolic, derived
 
 Scalar = bool | int | float | complex
 

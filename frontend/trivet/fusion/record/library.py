@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from trivet.core.dispatch import WRITE_PRIMITIVES
+from trivet.core.primitives import WRITE_PRIMITIVES
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
 from trivet.fusion.record.backend import FusingBackend
 from trivet.fusion.record.graph import VIEWS
@@ -35,7 +35,7 @@ class BorrowingBackend(FusingBackend):
         if result is NotImplemented:
             return result
         array = self.take_over(result)
-        if array is result and active_profiles.get():
+        if array is result and active_profiles():
             record_allocation(array, _nbytes(array))
         return array
 
@@ -45,13 +45,13 @@ class BorrowingBackend(FusingBackend):
 
     def call_at_once(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
         """The same, sooner, where no operand is a `Lazy` and the result is not to become one."""
-        return self.call_library(name, native, *args) if active_profiles.get() else native(*args)
+        return self.call_library(name, native, *args) if active_profiles() else native(*args)
 
 
 def reported_call(name: str, native: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """A library call that `profile` lists."""
     result = native(*operands)
-    if active_profiles.get() and name not in (*VIEWS, "scalar") and result is not NotImplemented:
+    if active_profiles() and name not in (*VIEWS, "scalar") and result is not NotImplemented:
         read, written = _nbytes(operands), _nbytes(result)
         if name in WRITE_PRIMITIVES:
             read, written = _nbytes(operands[1:]), _nbytes(operands[2])

@@ -63,7 +63,7 @@ class Capture:
         self._recordings = 0
 
     def run(self, state: list[Any], numbers: list[Any]) -> list[Any]:
-        reporting = bool(active_profiles.get())
+        reporting = bool(active_profiles())
         if any(type(x) is not Lazy for x in state):
             return self._replay(state, numbers)
         with self._recorder.lock:

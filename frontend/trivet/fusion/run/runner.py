@@ -36,7 +36,7 @@ class Runner:
 
     def count(self, memory: Memory) -> Memory:
         self.allocated_bytes += memory.nbytes
-        if active_profiles.get():
+        if active_profiles():
             record_allocation(memory, memory.nbytes)
         return memory
 
@@ -95,7 +95,7 @@ class Runner:
                 slots[slot] = graph.stored(fresh[slot], layout, dtype)
         for node, known in bounds:
             note_bounds(node, known)
-        if (recording := active_recording.get()) or active_profiles.get():
+        if (recording := active_recording.get()) or active_profiles():
             memories = [slots[slot].memory for slot in step.buffers]
             moved = bytes_moved(step.kernel, step.sizes, memories)
             report = KernelRecord(step.kernel.name, step.operations, step.program.source, *moved)

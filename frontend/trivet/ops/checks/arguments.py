@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
-from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from trivet.backend.selection import device_for, get_backend
-from trivet.core.routines import routine
-from trivet.core.tape import refuse_tracked
 from trivet.core.tensor import DeviceLike, Tensor
+from trivet.core.tracking import refuse_tracked
 from trivet.types import dtypes
 from trivet.types.device import Device
 from trivet.types.dtypes import DType
@@ -24,12 +22,9 @@ from trivet.types.errors import (
     TrivetValueError,
     show_number,
 )
-from trivet.types.layout import MAX_DIMENSIONS, Axes, Shape, common_shape
-
-P = ParamSpec("P")
+from trivet.types.layout import MAX_DIMENSIONS, MAX_ELEMENTS, Axes, Shape, common_shape
 
 _MAX_BITS = 1023  # a longer integer may be too much for a float, or for Python to print
-_MAX_ELEMENTS = 2**60  # at 8 bytes each, the most that a signed 64-bit size can count
 
 
 def describe(value: object) -> str:
@@ -167,11 +162,7 @@ def as_axis(operation: str, axis: object, ndim: int) -> int:
 
 
 def as_ordered_axes(operation: str, axes: object, ndim: int) -> Axes:
-    return _distinct_axes(operation, as_ints(operation, axes, "axis"), ndim)
-
-
-@functools.lru_cache(maxsize=1024)
-def _distinct_axes(operation: str, given: Axes, ndim: int) -> Axes:
+    given = as_ints(operation, axes, "axis")
     result = tuple([as_axis(operation, axis, ndim) for axis in given])
     if len(set(result)) < len(result):
         raise TrivetValueError(f"{operation}: an axis is repeated in {given}")
@@ -206,7 +197,7 @@ def possible_shape(operation: str, shape: Shape) -> Shape:
         raise TrivetValueError(
             f"{operation}: a tensor has at most {MAX_DIMENSIONS} dimensions, got {len(shape)}"
         )
-    if math.prod(filter(None, shape)) >= _MAX_ELEMENTS:
+    if math.prod(filter(None, shape)) >= MAX_ELEMENTS:
         raise TrivetValueError(f"{operation}: shape {shape} has too many elements to exist")
     return shape
 
@@ -234,11 +225,6 @@ def check_paired(operation: str, dimension: int, x: Shape, other: Shape, name: s
 
 def as_device(operation: str, device: DeviceLike | None, default: Device | None = None) -> Device:
     return (default or get_backend()) if device is None else device_for(operation, device)
-
-
-def creation_routine(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
-    """A `routine` that works on the current device unless its `device` names another."""
-    return routine(function, lambda options: options.get("device") is None and get_backend())
 
 
 def as_dtype(operation: str, dtype: Any, device: Device) -> DType:

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trivet.core import primitives
-from trivet.core.tensor import Tensor, wrap
-from trivet.core.tracing import active_tracer
+from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import describe
 from trivet.ops.checks.promotion import promote_all
 from trivet.ops.creation.conversion import beside
-from trivet.types.device import Device, Kind
+from trivet.types.device import Device
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError
 from trivet.types.scalars import Scalar
@@ -50,12 +48,3 @@ def first_tensor(operands: Sequence[object]) -> Tensor | None:
 def promoted(operands: Sequence[Settled], device: Device) -> DType:
     given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
     return promote_all(given, [o for o in operands if not isinstance(o, Tensor)], device)
-
-
-def as_operand(operation: str, operand: Settled, kind: Kind) -> Tensor:
-    """An operand for an elementwise primitive, and for nothing else."""
-    if isinstance(operand, Tensor):
-        return primitives.cast(operand, kind.dtype)
-    if tracer := active_tracer.get():
-        return tracer.scalar(operation, operand, kind)
-    return wrap(kind.scalar(operation, operand), (), kind)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from trivet.core import primitives
-from trivet.core.overrides import create
-from trivet.core.routines import routine
+from trivet.core.op import composite
 from trivet.core.tensor import DeviceLike, DTypeLike, ShapeLike, Tensor
 from trivet.ops.checks.arguments import (
     as_device,
@@ -21,11 +21,10 @@ from trivet.ops.checks.arguments import (
     check_cast,
     check_same_device,
     check_tensor,
-    creation_routine,
 )
 from trivet.ops.creation.conversion import convert
 from trivet.ops.creation.masks import as_diagonal, diagonal_positions
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.rounding import floor
 from trivet.types import dtypes
 from trivet.types.device import Device, Kind
@@ -66,7 +65,6 @@ def _fill_like(
     return _fill(operation, x.shape, value, dtype, as_device(operation, device, x.device))
 
 
-@creation_routine
 def full(
     shape: ShapeLike,
     fill_value: Scalar | Tensor,
@@ -82,7 +80,6 @@ def full(
     return _fill("full", as_shape("full", shape), fill_value, dtype, as_device("full", device))
 
 
-@routine
 def full_like(
     x: Tensor,
     /,
@@ -99,7 +96,6 @@ def full_like(
     return _fill_like("full_like", x, fill_value, dtype, device)
 
 
-@creation_routine
 def zeros(
     shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -111,7 +107,6 @@ def zeros(
     return _fill("zeros", as_shape("zeros", shape), 0.0, dtype, as_device("zeros", device))
 
 
-@routine
 def zeros_like(
     x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -123,7 +118,6 @@ def zeros_like(
     return _fill_like("zeros_like", x, 0.0, dtype, device)
 
 
-@creation_routine
 def ones(
     shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -135,7 +129,6 @@ def ones(
     return _fill("ones", as_shape("ones", shape), 1.0, dtype, as_device("ones", device))
 
 
-@routine
 def ones_like(
     x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -147,7 +140,6 @@ def ones_like(
     return _fill_like("ones_like", x, 1.0, dtype, device)
 
 
-@creation_routine
 def empty(
     shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -159,7 +151,6 @@ def empty(
     return _fill("empty", as_shape("empty", shape), 0.0, dtype, as_device("empty", device))
 
 
-@routine
 def empty_like(
     x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -171,7 +162,6 @@ def empty_like(
     return _fill_like("empty_like", x, 0.0, dtype, device)
 
 
-@creation_routine
 def arange(
     start: float,
     /,
@@ -207,11 +197,15 @@ def arange(
             exact_scalar("arange", end, kind.dtype)
     if not (whole and kind.dtype.is_integer):
         return primitives.cast(
-            _ramp("arange", count, start or None, step, None, target), kind.dtype
+            _floats("arange", count, start or None, step, None, target), kind.dtype
         )
-    if (native := create("arange", (count,), kind, count, start, step, kind.dtype)) is not None:
-        return native
-    values = primitives.cast(primitives.iota(count, target.index_kind), kind.dtype)
+    return _arange(count, start, step, kind)
+
+
+@composite(lambda count, *rest: ((count,), rest[-1]))
+def _arange(count: int, start: int, step: int, kind: Kind) -> Tensor:
+    """`count` integers, all of which the dtype holds."""
+    values = primitives.cast(primitives.iota(count, kind.device.index_kind), kind.dtype)
     # Wrapping arithmetic is exact here, since every result is in range.
     least, greatest = kind.dtype.limits
     return _scaled(values, start or None, (step - least) % (greatest - least + 1) + least)
@@ -225,24 +219,29 @@ def _scaled(values: Tensor, start: float | None, step: float) -> Tensor:
     return values
 
 
-def _ramp(
+def _floats(
     operation: str, count: int, start: float | None, step: float, last: float | None, target: Device
 ) -> Tensor:
     """`i * step + start` in the widest float, but for the `last` value if that is given."""
     kind = target.kind(operation, target.widest_float)
-    numbers = [n if n is None else exact_scalar(operation, n, kind.dtype) for n in (start, step)]
-    if (native := create("ramp", (count,), kind, count, *numbers, last)) is not None:
-        return native
-    counts = primitives.iota(count, target.index_kind)
+    numbers: Any = [
+        n if n is None else exact_scalar(operation, n, kind.dtype) for n in (start, step)
+    ]
+    return _ramp(count, numbers[0], numbers[1], last, kind)
+
+
+@composite(lambda count, *rest: ((count,), rest[-1]))
+def _ramp(count: int, start: float | None, step: float, last: float | None, kind: Kind) -> Tensor:
+    """`i * step + start`, but for the `last` value if that is given."""
+    counts = primitives.iota(count, kind.device.index_kind)
     values = _scaled(primitives.cast(counts, kind.dtype), start, step)
     if last is not None:
-        if target.backend.deferred:  # a choice fuses, and a write does not
+        if kind.backend.deferred:  # a choice fuses, and a write does not
             return where(counts == count - 1, last, values)
         values[-1] = last
     return values
 
 
-@creation_routine
 def linspace(
     start: complex,
     stop: complex,
@@ -278,10 +277,9 @@ def linspace(
 
 def _spaced(start: float, stop: float, num: int, endpoint: bool, target: Device) -> Tensor:
     step = (stop - start) / max(num - 1 if endpoint else num, 1)
-    return _ramp("linspace", num, start, step, stop if endpoint and num > 1 else None, target)
+    return _floats("linspace", num, start, step, stop if endpoint and num > 1 else None, target)
 
 
-@creation_routine
 def eye(
     n_rows: int,
     n_cols: int | None = None,
@@ -299,8 +297,10 @@ def eye(
     shape = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
     target = as_device("eye", device)
     kind = _kind("eye", dtype, target, target.default_float)
-    k = as_diagonal("eye", k, shape)
-    if (native := create("eye", shape, kind, shape, k, kind.dtype)) is not None:
-        return native
-    columns, diagonal = diagonal_positions("eye", shape, k, target)
+    return _eye(shape, as_diagonal("eye", k, shape), kind)
+
+
+@composite(lambda shape, _, kind: (shape, kind))
+def _eye(shape: Shape, k: int, kind: Kind) -> Tensor:
+    columns, diagonal = diagonal_positions("eye", shape, k, kind.device)
     return primitives.cast(columns == diagonal, kind.dtype)

@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 
 from trivet.backend.selection import device_for, get_backend
 from trivet.core import primitives
-from trivet.core.overrides import composite, like_first
-from trivet.core.routines import routine
-from trivet.core.tape import TrackedExportError, as_one_node, is_tracked
+from trivet.core.op import composite, like_first, operation
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
-from trivet.core.tracing import active_tracer, opaque
+from trivet.core.tracking import TrackedExportError, is_tracked
 from trivet.interop import dlpack
 from trivet.interop.sharing import UnreadableArrayError, borrow, home_of
 from trivet.ops.checks.arguments import (
@@ -133,13 +131,10 @@ def convert(operation: str, obj: object, device: Device, dtype: DType | None = N
     if isinstance(obj, Tensor) and obj.device is device:
         check_cast(operation, obj.dtype, dtype or obj.dtype)
         return primitives.cast(obj, dtype or obj.dtype)
-    if isinstance(obj, Tensor) and is_tracked(obj):
-        moved = as_one_node(
-            "to_device", lambda x, _: convert(operation, x, device), obj, obj.device
-        )
-        return convert(operation, moved, device, dtype)
-    if isinstance(obj, Tensor) and active_tracer.get():
-        return opaque(convert, operation, obj, device, dtype)
+    if isinstance(obj, Tensor):
+        if dtype and is_tracked(obj):  # so that the cast is one that a tape sees
+            return convert(operation, transfer(obj, obj.device, operation, device), device, dtype)
+        return transfer(obj, obj.device, operation, device, dtype)
     if isinstance(obj, int | float | complex) and not isinstance(obj, np.generic):
         if dtype is None and isinstance(obj, int) and obj >= 2**63:
             dtype = dtypes.uint64
@@ -149,10 +144,14 @@ def convert(operation: str, obj: object, device: Device, dtype: DType | None = N
         with contextlib.suppress(BufferError):  # then it goes through the host
             copied = primitives.copy(borrow(operation, obj, device, to_share=False))
             return convert(operation, copied, device, dtype)
-    try:
-        return _upload(operation, obj, device, dtype)
-    except MemoryError as error:
-        raise TrivetMemoryError(f"out of memory on {device}") from error
+    return _upload(operation, obj, device, dtype)
+
+
+@operation("to_device", reads_values=True)
+def transfer(
+    x: Tensor, source: Device, operation: str, device: Device, dtype: DType | None = None
+) -> Tensor:
+    return _upload(operation, x, device, dtype)
 
 
 def _is_foreign(obj: object) -> bool:
@@ -160,6 +159,13 @@ def _is_foreign(obj: object) -> bool:
 
 
 def _upload(operation: str, obj: object, device: Device, dtype: DType | None) -> Tensor:
+    try:
+        return _through_host(operation, obj, device, dtype)
+    except MemoryError as error:
+        raise TrivetMemoryError(f"out of memory on {device}") from error
+
+
+def _through_host(operation: str, obj: object, device: Device, dtype: DType | None) -> Tensor:
     is_python_data = isinstance(obj, list | tuple | range)
     host = host_array(operation, obj)
     if is_python_data and (host.dtype == object or (dtype and dtype.is_integer)):
@@ -238,7 +244,6 @@ def beside(operation: str, value: object, x: Tensor, dtype: DType | None = None)
     return convert(operation, value, x.device, dtype)
 
 
-@routine
 def astype(
     x: Tensor, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None
 ) -> Tensor:

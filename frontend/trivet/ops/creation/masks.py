@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from trivet.core import primitives
-from trivet.core.overrides import composite, like_first
-from trivet.core.routines import routine
+from trivet.core.op import composite, like_first
 from trivet.core.tensor import DeviceLike, ShapeLike, Tensor
-from trivet.ops.checks.arguments import as_device, as_int, as_shape, check_ndim, creation_routine
+from trivet.ops.checks.arguments import as_device, as_int, as_shape, check_ndim
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.comparison import greater, less, not_equal
-from trivet.ops.elementwise.logic import where
 from trivet.types.device import Device
 from trivet.types.errors import TrivetValueError
 from trivet.types.layout import Shape
@@ -48,7 +47,6 @@ def _mask(
     return matrix if len(shape) == 2 else primitives.copy(primitives.broadcast(matrix, shape))
 
 
-@creation_routine
 def tril_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None) -> Tensor:
     """True on what `tril` masks out: everything above diagonal `k`.
 
@@ -58,7 +56,6 @@ def tril_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None)
     return _mask("tril_mask", greater, shape, k, device)
 
 
-@creation_routine
 def triu_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None) -> Tensor:
     """True on what `triu` masks out: everything below diagonal `k`.
 
@@ -68,7 +65,6 @@ def triu_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None)
     return _mask("triu_mask", less, shape, k, device)
 
 
-@creation_routine
 def diag_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None) -> Tensor:
     """True on everything off diagonal `k`.
 
@@ -78,7 +74,6 @@ def diag_mask(shape: ShapeLike, *, k: int = 0, device: DeviceLike | None = None)
     return _mask("diag_mask", not_equal, shape, k, device)
 
 
-@routine
 def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
     """`x` with zeros above diagonal `k` of each matrix.
 
@@ -89,7 +84,6 @@ def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
     return _tril(x, as_diagonal("tril", k, x.shape))
 
 
-@routine
 def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
     """`x` with zeros below diagonal `k` of each matrix.
 

@@ -1,29 +1,29 @@
 """Elementwise arithmetic. Integers wrap; floats round after each operation."""
 
+# mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
 import math
 
 from trivet.core import primitives
-from trivet.core.tape import as_one_node, open_tapes
+from trivet.core.op import operation
 from trivet.core.tensor import Operand, Tensor
+from trivet.core.tracking import is_tracked
 from trivet.ops.checks.arguments import check_tensor
 from trivet.ops.checks.operands import promoted, settle
 from trivet.ops.elementwise import complex_formulas, real_formulas
-from trivet.ops.elementwise.casting import SCALAR_TYPES
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.complex_formulas import by_parts
 from trivet.ops.elementwise.function import (
-    Function,
+    FUNCTIONS,
+    Elementwise,
     any_dtype,
-    binary,
     bools_as_numbers,
+    elementwise,
     floats,
     numbers,
     quotients,
-    ternary,
-    unary,
 )
-from trivet.ops.elementwise.logic import where
 from trivet.types.errors import TrivetValueError
 
 __all__ = [
@@ -50,101 +50,67 @@ def _clipped(x: Tensor, least: Tensor, greatest: Tensor) -> Tensor:
     return where((x > greatest) | (greatest != greatest), greatest, x)
 
 
-_add = binary(
-    Function("add", any_dtype, "add", "bitwise_or", on_complex=by_parts(complex_formulas.add))
+FUNCTIONS["pow"] = Elementwise(
+    "pow", bools_as_numbers, "pow", on_complex=by_parts(complex_formulas.pow)
 )
-_subtract = binary(
-    Function("subtract", numbers, "subtract", on_complex=by_parts(complex_formulas.subtract))
-)
-_multiply = binary(
-    Function(
-        "multiply",
-        any_dtype,
-        "multiply",
-        "bitwise_and",
-        on_complex=by_parts(complex_formulas.multiply),
-    )
-)
-_divide = binary(
-    Function("divide", quotients, "divide", on_complex=by_parts(complex_formulas.divide))
-)
-_floor_divide = binary(Function("floor_divide", bools_as_numbers, "floor_divide"))
-_remainder = binary(Function("remainder", bools_as_numbers, "remainder"))
-_pow = binary(Function("pow", bools_as_numbers, "pow", on_complex=by_parts(complex_formulas.pow)))
-_maximum = binary(Function("maximum", any_dtype, "maximum", on_bools="bitwise_or"))
-_minimum = binary(Function("minimum", any_dtype, "minimum", on_bools="bitwise_and"))
-_clip = ternary(Function("clip", any_dtype, _clipped))
-_negative = unary(
-    Function("negative", numbers, "negative", on_complex=by_parts(lambda a, b: (-a, -b)))
-)
-_positive = unary(Function("positive", numbers, "copy", on_complex="copy"))
-_abs = unary(
-    Function(
-        "abs", any_dtype, "abs", "copy", on_complex=by_parts(real_formulas.hypot), gives_real=True
-    )
-)
-_square = unary(Function("square", bools_as_numbers, _squared, on_complex=_squared))
-_reciprocal = unary(Function("reciprocal", quotients, _inverted, on_complex=_inverted))
-_sign = unary(
-    Function("sign", numbers, real_formulas.sign, on_complex=by_parts(complex_formulas.sign))
-)
-_signbit = unary(Function("signbit", floats, real_formulas.signbit, gives_bool=True))
-_copysign = binary(Function("copysign", floats, real_formulas.copysign))
-_nextafter = binary(Function("nextafter", floats, real_formulas.nextafter))
+_pow = FUNCTIONS["pow"].of_two()
+# The same to a tape, where it has a slope with no special cases.
+positive_power = operation("positive_power")(_pow)
+_clip = Elementwise("clip", any_dtype, _clipped)
 
 
+@elementwise(any_dtype, on_bools="bitwise_or", on_complex=by_parts(complex_formulas.add))
 def add(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 + x2`.
 
     >>> tv.add(tv.asarray([1, 2]), 10).tolist()
     [11, 12]
     """
-    return _add(x1, x2)
 
 
+@elementwise(numbers, on_complex=by_parts(complex_formulas.subtract))
 def subtract(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 - x2`.
 
     >>> tv.subtract(10, tv.asarray([1, 2])).tolist()
     [9, 8]
     """
-    return _subtract(x1, x2)
 
 
+@elementwise(any_dtype, on_bools="bitwise_and", on_complex=by_parts(complex_formulas.multiply))
 def multiply(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 * x2`.
 
     >>> tv.multiply(tv.asarray([1, 2]), 0.5).tolist()
     [0.5, 1.0]
     """
-    return _multiply(x1, x2)
 
 
+@elementwise(quotients, on_complex=by_parts(complex_formulas.divide))
 def divide(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 / x2`, which is a float for integers too.
 
     >>> tv.divide(tv.asarray([1, 2]), 4).tolist()
     [0.25, 0.5]
     """
-    return _divide(x1, x2)
 
 
+@elementwise(bools_as_numbers)
 def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 // x2`, rounded down. An integer zero divisor gives 0.
 
     >>> tv.floor_divide(tv.asarray([7, -7, 7]), tv.asarray([2, 2, 0])).tolist()
     [3, -4, 0]
     """
-    return _floor_divide(x1, x2)
 
 
+@elementwise(bools_as_numbers)
 def remainder(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 % x2`, with the sign of `x2`. An integer zero divisor gives 0.
 
     >>> tv.remainder(tv.asarray([7, -7]), 3).tolist()
     [1, 2]
     """
-    return _remainder(x1, x2)
 
 
 def pow(x1: Operand, x2: Operand, /) -> Tensor:
@@ -156,12 +122,12 @@ def pow(x1: Operand, x2: Operand, /) -> Tensor:
     if type(x1) is Tensor and isinstance(x2, int | float):
         dtype, own = x1._kind.dtype, type(x2)
         # These two are exact, as NumPy's are, and far cheaper than a power.
-        if own in SCALAR_TYPES[dtype.category] and x2 == 2:
-            return _multiply(x1, x1)
+        if x2 == 2 and (dtype.is_inexact if own is float else own is int and not dtype.is_bool):
+            return multiply(x1, x1)
         if dtype.is_float and own in (int, float) and x2 == -1:
-            return _divide(1, x1)
-        if open_tapes and dtype.is_float and own in (int, float) and x2 > 0:
-            return as_one_node("positive_power", _pow, x1, x2)  # whose slope has no special cases
+            return divide(1, x1)
+        if dtype.is_float and own in (int, float) and x2 > 0 and is_tracked(x1):
+            return positive_power(x1, x2)
         if not dtype.is_inexact and isinstance(x2, int) and x2 < 0:
             raise TrivetValueError(
                 f"pow: {x1.dtype} cannot be raised to the negative power {x2}; cast it to a float"
@@ -169,103 +135,103 @@ def pow(x1: Operand, x2: Operand, /) -> Tensor:
     return _pow(x1, x2)
 
 
+@elementwise(any_dtype, on_bools="bitwise_or")
 def maximum(x1: Operand, x2: Operand, /) -> Tensor:
     """The greater of each pair, or NaN if either is NaN.
 
     >>> tv.maximum(tv.asarray([-1, 2]), 0).tolist()
     [0, 2]
     """
-    return _maximum(x1, x2)
 
 
+@elementwise(any_dtype, on_bools="bitwise_and")
 def minimum(x1: Operand, x2: Operand, /) -> Tensor:
     """The lesser of each pair, or NaN if either is NaN.
 
     >>> tv.minimum(tv.asarray([-1, 2]), 0).tolist()
     [-1, 0]
     """
-    return _minimum(x1, x2)
 
 
+@elementwise(numbers, on_complex=by_parts(lambda a, b: (-a, -b)))
 def negative(x: Tensor, /) -> Tensor:
     """`-x`.
 
     >>> tv.negative(tv.asarray([1, -2])).tolist()
     [-1, 2]
     """
-    return _negative(x)
 
 
+@elementwise(numbers, "copy", on_complex="copy")
 def positive(x: Tensor, /) -> Tensor:
     """`+x`: a copy.
 
     >>> tv.positive(tv.asarray([1, -2])).tolist()
     [1, -2]
     """
-    return _positive(x)
 
 
+@elementwise(any_dtype, on_bools="copy", on_complex=by_parts(real_formulas.hypot), gives_real=True)
 def abs(x: Tensor, /) -> Tensor:
     """The magnitude of each element.
 
     >>> tv.abs(tv.asarray([1, -2])).tolist()
     [1, 2]
     """
-    return _abs(x)
 
 
+@elementwise(bools_as_numbers, _squared, on_complex=_squared)
 def square(x: Tensor, /) -> Tensor:
     """`x * x`.
 
     >>> tv.square(tv.asarray([3, -2])).tolist()
     [9, 4]
     """
-    return _square(x)
 
 
+@elementwise(quotients, _inverted, on_complex=_inverted)
 def reciprocal(x: Tensor, /) -> Tensor:
     """`1 / x`, which is a float for integers too.
 
     >>> tv.reciprocal(tv.asarray([2, -4])).tolist()
     [0.5, -0.25]
     """
-    return _reciprocal(x)
 
 
+@elementwise(numbers, real_formulas.sign, on_complex=by_parts(complex_formulas.sign))
 def sign(x: Tensor, /) -> Tensor:
     """-1, 0 or 1, and NaN for NaN. A complex number gives `x / abs(x)`, or 0.
 
     >>> tv.sign(tv.asarray([-3.0, 0.0, 2.0])).tolist()
     [-1.0, 0.0, 1.0]
     """
-    return _sign(x)
 
 
+@elementwise(floats, real_formulas.signbit, gives_bool=True)
 def signbit(x: Tensor, /) -> Tensor:
     """Whether the sign bit is set, as it is in -0.0.
 
     >>> tv.signbit(tv.asarray([-0.0, 0.0, -2.0])).tolist()
     [True, False, True]
     """
-    return _signbit(x)
 
 
+@elementwise(floats, real_formulas.copysign)
 def copysign(x1: Operand, x2: Operand, /) -> Tensor:
     """The magnitude of `x1` with the sign bit of `x2`.
 
     >>> tv.copysign(tv.asarray([1.0, -2.0]), -0.0).tolist()
     [-1.0, -2.0]
     """
-    return _copysign(x1, x2)
 
 
+@elementwise(floats, real_formulas.nextafter)
 def nextafter(x1: Operand, x2: Operand, /) -> Tensor:
     """The float next to `x1` in the direction of `x2`.
 
     >>> tv.nextafter(tv.asarray([0.0, 1.0]), 2.0).tolist()
     [5e-324, 1.0000000000000002]
     """
-    return _nextafter(x1, x2)
 
 
 def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:

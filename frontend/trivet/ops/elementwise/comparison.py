@@ -1,5 +1,6 @@
 """Elementwise comparisons, which are right for any mix of integers and Python numbers."""
 
+# mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
 import functools
@@ -12,17 +13,15 @@ from trivet.core import primitives
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.checks.arguments import broadcast_together
 from trivet.ops.checks.operands import Settled, first_tensor, settle
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.complex_formulas import by_parts
 from trivet.ops.elementwise.function import (
-    Binary,
-    Function,
+    F,
     Recipe,
     any_dtype,
-    binary,
     bools_as_numbers,
-    unary,
+    elementwise,
 )
-from trivet.ops.elementwise.logic import where
 from trivet.ops.elementwise.real_formulas import is_finite, is_infinite
 from trivet.types import dtypes
 from trivet.types.scalars import exact_scalar
@@ -77,19 +76,20 @@ def _constant(x: Tensor, answer: bool) -> Tensor:
 
 
 def _comparison(
-    name: str,
     relation: Relation,
     recipe: Recipe,
     on_complex: Callable[..., Tensor] | None = None,
     *,
     mirrored: bool = False,
-) -> Binary:
+) -> Callable[[F], F]:
     domain = any_dtype if relation in (operator.eq, operator.ne) else bools_as_numbers
     special = functools.partial(_without_promotion, relation)
-    return binary(Function(name, domain, recipe, None, True, mirrored, special, on_complex))
+    return elementwise(
+        domain, recipe, on_complex=on_complex, gives_bool=True, mirrored=mirrored, special=special
+    )
 
 
-def _float_test(name: str, test: Callable[[Tensor], Tensor], otherwise: bool) -> Function:
+def _float_test(test: Callable[[Tensor], Tensor], otherwise: bool) -> Callable[[F], F]:
     """A test whose usual answer is `otherwise`. One unusual part makes a complex number so."""
     join = operator.and_ if otherwise else operator.or_
     on_complex = by_parts(lambda a, b: join(test(a), test(b)))
@@ -97,24 +97,11 @@ def _float_test(name: str, test: Callable[[Tensor], Tensor], otherwise: bool) ->
     def special(x: Tensor) -> Tensor | None:
         return None if x.dtype.is_inexact else _constant(x, otherwise)
 
-    return Function(name, any_dtype, test, gives_bool=True, special=special, on_complex=on_complex)
+    return elementwise(any_dtype, test, on_complex=on_complex, gives_bool=True, special=special)
 
 
 def _differs(a: Tensor, b: Tensor) -> Tensor:
     return ~(a == b)
-
-
-_equal = _comparison(
-    "equal", operator.eq, "equal", by_parts(lambda a, b, c, d: (a == c) & (b == d))
-)
-_not_equal = _comparison("not_equal", operator.ne, _differs, _differs)
-_less = _comparison("less", operator.lt, "less")
-_less_equal = _comparison("less_equal", operator.le, "less_equal")
-_greater = _comparison("greater", operator.gt, "less", mirrored=True)
-_greater_equal = _comparison("greater_equal", operator.ge, "less_equal", mirrored=True)
-_isnan = unary(_float_test("isnan", lambda x: x != x, False))
-_isinf = unary(_float_test("isinf", is_infinite, False))
-_isfinite = unary(_float_test("isfinite", is_finite, True))
 
 
 def matches(operation: str, x1: Operand, x2: Operand) -> Tensor:
@@ -126,85 +113,85 @@ def matches(operation: str, x1: Operand, x2: Operand) -> Tensor:
     for operand in operands:
         if isinstance(operand, int) and anchor.dtype.is_inexact:
             exact_scalar(operation, operand, anchor.dtype)
-    return _equal(*operands)
+    return equal(*operands)
 
 
+@_comparison(operator.eq, "equal", by_parts(lambda a, b, c, d: (a == c) & (b == d)))
 def equal(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 == x2`.
 
     >>> tv.equal(tv.asarray([1, 2]), 2).tolist()
     [False, True]
     """
-    return _equal(x1, x2)
 
 
+@_comparison(operator.ne, _differs, _differs)
 def not_equal(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 != x2`.
 
     >>> tv.not_equal(tv.asarray([1, 2]), 2).tolist()
     [True, False]
     """
-    return _not_equal(x1, x2)
 
 
+@_comparison(operator.lt, "less")
 def less(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 < x2`.
 
     >>> tv.less(tv.asarray([2, 3]), 2.5).tolist()
     [True, False]
     """
-    return _less(x1, x2)
 
 
+@_comparison(operator.le, "less_equal")
 def less_equal(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 <= x2`.
 
     >>> tv.less_equal(tv.asarray([2, 3]), 2).tolist()
     [True, False]
     """
-    return _less_equal(x1, x2)
 
 
+@_comparison(operator.gt, "less", mirrored=True)
 def greater(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 > x2`.
 
     >>> tv.greater(tv.asarray([0, 255], dtype=tv.uint8), -1).tolist()
     [True, True]
     """
-    return _greater(x1, x2)
 
 
+@_comparison(operator.ge, "less_equal", mirrored=True)
 def greater_equal(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 >= x2`.
 
     >>> tv.greater_equal(tv.asarray([1, 2]), 2).tolist()
     [False, True]
     """
-    return _greater_equal(x1, x2)
 
 
+@_float_test(lambda x: x != x, False)
 def isnan(x: Tensor, /) -> Tensor:
     """Whether each element is NaN.
 
     >>> tv.isnan(tv.asarray([1.0, math.nan])).tolist()
     [False, True]
     """
-    return _isnan(x)
 
 
+@_float_test(is_infinite, False)
 def isinf(x: Tensor, /) -> Tensor:
     """Whether each element is an infinity.
 
     >>> tv.isinf(tv.asarray([1.0, -math.inf])).tolist()
     [False, True]
     """
-    return _isinf(x)
 
 
+@_float_test(is_finite, True)
 def isfinite(x: Tensor, /) -> Tensor:
     """Whether each element is neither NaN nor an infinity.
 
     >>> tv.isfinite(tv.asarray([1.0, math.nan])).tolist()
     [True, False]
     """
-    return _isfinite(x)

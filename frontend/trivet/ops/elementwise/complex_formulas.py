@@ -11,7 +11,7 @@ from collections.abc import Callable
 from trivet.core import primitives
 from trivet.core.tensor import Tensor
 from trivet.ops.elementwise import real_formulas as real
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.real_formulas import (
     LARGE,
     LN2,

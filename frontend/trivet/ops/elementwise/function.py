@@ -1,45 +1,42 @@
-"""What all elementwise functions share: their checks, broadcasting and a fast path.
+"""What all elementwise functions share: promotion, broadcasting and the way to a backend.
 
-The checks of a call depend only on its operands' kinds. When they end in one direct call of the
-backend, that call is remembered by kinds, and the next such operands go straight to it.
+All that a call decides, it decides from its operands' dtypes and device. The outcome is a `Loop`,
+which the function keeps, so that a call with any shapes has only those left to compare.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 from trivet.core import primitives
-from trivet.core.dispatch import call, reraise
-from trivet.core.overrides import find_override, function_caches
-from trivet.core.profiling import active_profiles
-from trivet.core.routines import routine
-from trivet.core.tape import alias, is_tracked, open_tapes, record
-from trivet.core.tensor import Operand, Tensor, unwrap, wrap
-from trivet.core.tracing import active_tracer, opaque
+from trivet.core.bind import Native, active_modes, bind, reraise, value_of
+from trivet.core.op import OPS, Composite, Op, Type, function_caches, like_first, overrides
+from trivet.core.tensor import Operand, Tensor, wrap
+from trivet.core.tracking import is_tracked
 from trivet.ops.checks.arguments import broadcast_together, describe
-from trivet.ops.checks.operands import (
-    Settled,
-    as_operand,
-    first_tensor,
-    promoted,
-    settle,
-)
-from trivet.ops.elementwise.casting import SCALAR_TYPES, casting_override, with_casts
+from trivet.ops.checks.operands import Settled, first_tensor, promoted, settle
 from trivet.types import dtypes
 from trivet.types.device import Device, Kind, chosen_float
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetOverflowError, TrivetTypeError
+from trivet.types.layout import Shape, common_shape
 from trivet.types.scalars import exact_scalar
 
-Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Operand, Operand], Tensor]
 
 # The dtype to compute in, given the promoted one; None refuses it.
 Domain = Callable[[DType], DType | None]
 # The name of a primitive, or a composite's definition.
 Recipe = str | Callable[..., Tensor]
+# The position of each operand that is a Python number, and the kind that it takes.
+Numbers = list[tuple[int, Kind]]
+F = TypeVar("F", bound=Callable[..., Tensor])
+
+FUNCTIONS: dict[str, Elementwise] = {}
+_default_float = chosen_float.get
 
 
 def any_dtype(dtype: DType) -> DType:
@@ -73,25 +70,134 @@ def quotients(dtype: DType) -> DType:
 floats = dtypes.smallest_float
 
 
-class Function(NamedTuple):
-    """The definition of an elementwise function."""
+class Loop(Op):
+    """An elementwise function, for tensors of certain dtypes and numbers of certain types."""
+
+    def __init__(
+        self, name: str, numbers: Numbers, result: Kind, call: Native | None, **traits: Any
+    ) -> None:
+        super().__init__(name, self._type, **traits)
+        self.numbers = numbers
+        self.result = result
+        self.call = call
+        """The backend's function, which takes each number as its `scalar`."""
+
+    def _type(self, *operands: Any) -> Type:
+        shape: Shape = ()
+        for x in operands:
+            if type(x) is Tensor and x._shape != shape:
+                shape = common_shape(shape, x._shape) if shape else x._shape  # type: ignore[assignment]
+        return shape, self.result
+
+    def native(self, backend: object) -> Native | None:
+        # One that may decline is given Python's numbers, of which its definition makes tensors.
+        is_wrapped = self.numbers and self.may_decline and self.call
+        return self._call_with_numbers if is_wrapped else self.call
+
+    def _call_with_numbers(self, *operands: Any) -> Any:
+        arrays = list(operands)
+        for at, kind in self.numbers:
+            arrays[at] = kind.scalar(self.name, arrays[at])
+        return self.call(*arrays)  # type: ignore[misc]
+
+    def run(self, *operands: Any) -> Tensor:
+        """For operands that broadcast together."""
+        if self.numbers and not self.may_decline:
+            operands = list(operands)  # type: ignore[assignment]
+            for at, kind in self.numbers:
+                operands[at] = primitives.operand(self.name, operands[at], kind)  # type: ignore[index]
+        return bind(self, *operands)  # type: ignore[no-any-return]
+
+
+@dataclasses.dataclass(eq=False)
+class Elementwise:
+    """The definition of an elementwise function, which is called with any operands."""
 
     name: str
     domain: Domain
     recipe: Recipe
     on_bools: Recipe | None = None
     """The recipe for bool operands, where it differs."""
-    gives_bool: bool = False
-    mirrored: bool = False
-    """Whether the primitive takes the operands in reverse."""
-    special: Callable[..., Tensor | None] | None = None
-    """Answers for operands that promotion would get wrong."""
     on_complex: Recipe | None = None
     """The recipe for complex operands; without one they are refused."""
+    gives_bool: bool = False
     gives_real: bool = False
     """Whether complex operands give the dtype of their parts."""
+    mirrored: bool = False
+    """Whether the primitive takes the operands in reverse."""
+    has_condition: bool = False
+    """Whether the first operand is a truth value, which stays out of promotion."""
+    special: Callable[..., Tensor | None] | None = None
+    """Answers for operands that promotion would get wrong."""
 
-    def operand_kind(self, operands: Sequence[Settled], device: Device) -> Kind:
+    def __post_init__(self) -> None:
+        self.loops: dict[tuple[Any, ...], Loop] = {}
+        """By each operand's kind or Python type, and the default float."""
+        self.updates: dict[tuple[Any, ...], Loop | None] = {}
+        """The same for a result that is written over the first operand."""
+        function_caches.extend([self.loops, self.updates])
+        if not isinstance(self.recipe, str):
+            OPS.setdefault(self.name, Composite(self.name, like_first, definition=self.recipe))
+
+    def __call__(self, *given: Any) -> Tensor:
+        operands: Sequence[Any] = given
+        if (loop := self.loops.get(key_of(given))) is None:
+            operands = settle(self.name, given, first_tensor(given))
+        shapes = [x._shape for x in operands if type(x) is Tensor]
+        if shapes.count(shapes[0]) < len(shapes):
+            broadcast_together(self.name, *shapes)
+        if self.special and (loop is None or loop.numbers):
+            answer = self.special(*operands)
+            if answer is not None:
+                return answer
+        if loop is None:
+            key = key_of(operands)
+            loop = self.loops[key] = self.loops.get(key) or self.resolve(operands)
+        if loop.numbers and loop.may_decline and is_tracked(*operands):
+            return self(*_as_tensors(self.name, operands, loop.numbers))  # as a rule needs them
+        return loop.run(*operands)
+
+    def resolve(self, operands: Sequence[Settled], *, in_place: bool = False) -> Loop:
+        """Decide how to compute with operands like these."""
+        name, device = self.name, next(x.device for x in operands if isinstance(x, Tensor))
+        kind = self._working_kind(operands[self.has_condition :], device)
+        dtype, kinds = kind.dtype, [kind] * len(operands)
+        if self.has_condition:
+            kinds[0] = device.kind(name, dtypes.bool)
+        numbers = [(at, kinds[at]) for at, x in enumerate(operands) if type(x) is not Tensor]
+        sources = [x.dtype if type(x) is Tensor else k.dtype for x, k in zip(operands, kinds)]
+        casts = {own: k.dtype for own, k in zip(sources, kinds) if own is not k.dtype}
+        gives = dtypes.part_of(dtype) if self.gives_real else dtype
+        result = device.kind(name, dtypes.bool if self.gives_bool else gives)
+        own = self.on_bools if dtype.is_bool else self.on_complex if dtype.is_complex else None
+        recipe = own or self.recipe
+        is_primitive = isinstance(recipe, str)
+        declared = OPS[recipe if isinstance(recipe, str) else self._real_name]
+        call = None
+        is_offered = result.dtype is sources[0] or not in_place
+        if not (casts or in_place or (dtype.is_complex and not is_primitive)):
+            call = declared.native(kind.backend) if is_primitive or declared.name == name else None
+        elif overrides.are_on and is_offered and all(map(_is_plain_cast, casts, casts.values())):
+            order = sources[::-1] if self.mirrored else sources
+            asked = declared.name if is_primitive else name
+            call = kind.backend.elementwise(asked, tuple(order), dtype, in_place)
+        loop = Loop(name, numbers, result, _mirror(call) if call and self.mirrored else call)
+        loop.may_decline, loop.consumes = not (is_primitive or in_place), in_place
+        if casts:
+            loop.definition = lambda *given: self(*map(_cast, given, kinds))
+        else:
+            loop.derivative = declared.derivative
+            if not isinstance(recipe, str):
+                loop.definition = lambda *given: primitives.cast(
+                    recipe(*_as_tensors(name, given, numbers)), result.dtype
+                )
+        return loop
+
+    @property
+    def _real_name(self) -> str:
+        return self.recipe if isinstance(self.recipe, str) else self.name
+
+    def _working_kind(self, operands: Sequence[Settled], device: Device) -> Kind:
         common = promoted(operands, device)
         given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
         dtype = self.domain(common)
@@ -111,193 +217,88 @@ class Function(NamedTuple):
                 dtype = device.default_float
         return device.kind(self.name, device.narrow(dtype))
 
-    def run(self, given: Sequence[object], plans: dict[Any, Any]) -> Tensor:
-        """The general path. It leaves a plan for the fast path if one backend call did it all."""
-        name, anchor = self.name, first_tensor(given)
-        operands = settle(name, given, anchor)
-        assert anchor is not None
-        shape = broadcast_together(name, *[o._shape for o in operands if isinstance(o, Tensor)])
-        if self.special and (answer := self.special(*operands)) is not None:
-            return answer
-        kind = self.operand_kind(operands, anchor.device)
-        if open_tapes and is_tracked(*operands):
-            inputs = tuple([as_operand(name, operand, kind) for operand in operands])
-            result = self.run(
-                [o if type(o) is not Tensor else alias(i) for o, i in zip(operands, inputs)], plans
-            )
-            record(name, inputs, result)
-            return result
-        dtype = kind.dtype
-        result_dtype = dtypes.part_of(dtype) if self.gives_real else dtype
-        result_kind = kind.device.kind(name, dtypes.bool if self.gives_bool else result_dtype)
-        own = self.on_bools if dtype.is_bool else self.on_complex if dtype.is_complex else None
-        recipe = own or self.recipe
-        composite = f"complex_{name}" if dtype.is_complex else name
-        casting = casting_override(recipe if isinstance(recipe, str) else composite, operands, kind)
-        if isinstance(recipe, str):
-            native = casting or getattr(kind.backend, recipe)
-            native = _mirror(native) if self.mirrored else native
-        else:
-            native = casting or find_override(composite, kind)
-            if native and active_tracer.get():  # other values may make it decline
-                whole: Callable[..., Tensor] = _dispatcher(self, len(operands))
-                return opaque(whole, *operands)
-        if native:
-            inputs = tuple(
-                o if casting and type(o) is Tensor else as_operand(name, o, kind) for o in operands
-            )
-            result = call(name, native, shape, result_kind, inputs)
-            if result._data is not NotImplemented:
-                key = tuple([o._kind if type(o) is Tensor else type(o) for o in given])
-                if planned := _planned(native, key, kind, casts_itself=casting is not None):
-                    plans[key if len(key) > 1 else key[0]] = planned, kind, result_kind
-                return result
-        assert not isinstance(recipe, str)
-        inputs = tuple([_as_tensor(name, operand, kind) for operand in operands])
-        return primitives.cast(recipe(*inputs), result_kind.dtype)
+    def of_one(self) -> Callable[[Tensor], Tensor]:
+        """The function of one operand, which has no shapes to compare."""
+        loops = self.loops
+
+        def call(x: Tensor, /) -> Tensor:
+            loop = loops.get((x._kind, _default_float())) if type(x) is Tensor else None
+            return self(x) if loop is None else bind(loop, x)
+
+        return call
+
+    def of_two(self, otherwise: Binary | None = None) -> Binary:
+        """The function of two operands. With no mode to visit, it does the work of `bind` itself.
+
+        Operators are most of a program's calls, and this halves what each costs.
+        """
+        loops, name, general = self.loops, self.name, otherwise or self
+
+        def call(x1: Any, x2: Any, /) -> Tensor:
+            x, y, x_type, y_type = x1, x2, type(x1), type(x2)
+            x_kind = x._kind if x_type is Tensor else x_type
+            loop = loops.get((x_kind, y._kind if y_type is Tensor else y_type, _default_float()))
+            if loop is None or (native := loop.call) is None or (loop.numbers and active_modes()):
+                return general(x1, x2)
+            try:
+                if x_type is Tensor:
+                    x = x if x._view is None else value_of(x)
+                    a, shape, node = x._data, x._shape, x._node
+                else:
+                    a, shape, node = loop.numbers[0][1].scalar(name, x), y._shape, None
+                if y_type is Tensor:
+                    y = y if y._view is None else value_of(y)
+                    b, node = y._data, node or y._node
+                    if y._shape != shape:
+                        shape = broadcast_together(name, shape, y._shape)
+                else:
+                    b = loop.numbers[0][1].scalar(name, y)
+                if node is not None or active_modes():
+                    return general(x1, x2) if loop.numbers else bind(loop, x1, x2)
+                data = native(a, b)
+            except TrivetOverflowError:
+                return general(x1, x2)  # a comparison has an answer for a number out of range
+            except Exception as error:
+                reraise(error, loop.result.device)
+            if data is NotImplemented:
+                loop.check_may_decline((x1, x2))
+                return loop.fall_back((x1, x2))  # type: ignore[no-any-return]
+            return wrap(data, shape, loop.result)
+
+        return call
 
 
-def _needs_no_cast(key: tuple[Any, ...], kind: Kind) -> bool:
-    """Whether operands of these kinds and Python types always compute in `kind` as they are."""
-    scalars = SCALAR_TYPES[kind.dtype.category]
-    return kind in key and all(part is kind or part in scalars for part in key)
+def elementwise(domain: Domain, recipe: Recipe | None = None, **options: Any) -> Callable[[F], F]:
+    """Declare a public function. Without a recipe, it is the primitive of the same name."""
+
+    def declare(declaration: Any) -> Any:
+        name = declaration.__name__
+        function = FUNCTIONS[name] = Elementwise(name, domain, recipe or name, **options)
+        call = function.of_one() if declaration.__code__.co_argcount == 1 else function.of_two()
+        return functools.update_wrapper(call, declaration)
+
+    return declare
 
 
-def _planned(
-    native: Callable[..., Any], key: tuple[Any, ...], kind: Kind, *, casts_itself: bool
-) -> Callable[..., Any] | None:
-    """`native` for operands of these kinds as they come, if it can be had."""
-    if _needs_no_cast(key, kind):
-        return native
-    planned = with_casts(native, key, kind, casts_itself=casts_itself)
-    if planned is None or all(type(part) is Kind for part in key):
-        return planned
-    # Under another default, a Python number may promote otherwise.
-    chosen = chosen_float.get()
-    return lambda *given: planned(*given) if chosen_float.get() is chosen else NotImplemented
+def key_of(operands: Sequence[object]) -> tuple[Any, ...]:
+    return *[x._kind if type(x) is Tensor else type(x) for x in operands], _default_float()
 
 
-def _mirror(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _is_plain_cast(source: DType, target: DType) -> bool:
+    """Whether the `cast` primitive alone does it."""
+    return target is not dtypes.bfloat16 and (target.is_complex or not source.is_complex)
+
+
+def _cast(operand: Settled, kind: Kind) -> Settled:
+    return primitives.cast(operand, kind.dtype) if type(operand) is Tensor else operand
+
+
+def _mirror(function: Native) -> Native:
     return lambda a, b: function(b, a)
 
 
-def _as_tensor(operation: str, operand: Settled, kind: Kind) -> Tensor:
-    if isinstance(operand, Tensor):
-        return primitives.cast(operand, kind.dtype)
-    return primitives.full((), exact_scalar(operation, operand, kind.dtype), kind)
-
-
-def _paths(function: Function) -> tuple[dict[Any, Any], Callable[..., Tensor]]:
-    """The plans, and the general path, which is a routine for the sake of what gets no plan."""
-    plans: dict[Any, Any] = {}
-    function_caches.append(plans)
-
-    def general(*operands: object) -> Tensor:
-        return function.run(operands, plans)
-
-    return plans, routine(general)
-
-
-def _record_planned(name: str, operands: list[Tensor], kind: Kind, result: Tensor) -> None:
-    """A plan may cast on its own, and a rule needs the operands as they were computed with."""
-    if operands[0]._kind is kind and operands[-1]._kind is kind:
-        record(name, operands, result)
-    elif is_tracked(*operands):
-        record(name, [primitives.cast(x, kind.dtype) for x in operands], result)
-
-
-def unary(function: Function) -> Unary:
-    plans, general = _paths(function)
-    profiling = active_profiles.get
-
-    def dispatch(x: Tensor) -> Tensor:
-        if type(x) is Tensor and (plan := plans.get(x._kind)) and not profiling():
-            native, kind, result_kind = plan
-            try:
-                data = native(x._data if x._view is None else x._view.current()._data)
-            except Exception as error:
-                reraise(error, kind.device)
-            if data is not NotImplemented:
-                result = wrap(data, x._shape, result_kind)
-                if open_tapes:
-                    _record_planned(function.name, [x], kind, result)
-                return result
-        return general(x)
-
-    return dispatch
-
-
-def binary(function: Function) -> Binary:
-    plans, general = _paths(function)
-    profiling = active_profiles.get
-    name = function.name
-
-    def dispatch(x: Any, y: Any) -> Tensor:
-        x_type, y_type = type(x), type(y)
-        plan = plans.get(
-            (x._kind if x_type is Tensor else x_type, y._kind if y_type is Tensor else y_type)
-        )
-        if plan is None or profiling():
-            return general(x, y)
-        native, kind, result_kind = plan
-        try:
-            if x_type is not Tensor:
-                a, shape = kind.scalar(name, x), y._shape
-            else:
-                a, shape = x._data if x._view is None else x._view.current()._data, x._shape
-            if y_type is not Tensor:
-                b = kind.scalar(name, y)
-            else:
-                b = y._data if y._view is None else y._view.current()._data
-                if shape != y._shape:
-                    shape = broadcast_together(name, shape, y._shape)
-            data = native(a, b)
-        except TrivetOverflowError:
-            data = NotImplemented  # a comparison has an answer for a number out of range
-        except Exception as error:
-            reraise(error, kind.device)
-        if data is NotImplemented:
-            return general(x, y)
-        result = wrap(data, shape, result_kind)
-        if open_tapes:
-            x = x if x_type is Tensor else wrap(a, (), kind)
-            y = y if y_type is Tensor else wrap(b, (), kind)
-            _record_planned(name, [x, y], kind, result)
-        return result
-
-    return dispatch
-
-
-def ternary(function: Function) -> Callable[[Tensor, Operand, Operand], Tensor]:
-    plans, general = _paths(function)
-    profiling = active_profiles.get
-    name = function.name
-
-    def dispatch(x: Tensor, y: Any, z: Any) -> Tensor:
-        y_is_tensor, z_is_tensor = type(y) is Tensor, type(z) is Tensor
-        plan = plans.get(
-            (x._kind, y._kind if y_is_tensor else type(y), z._kind if z_is_tensor else type(z))
-        )
-        if plan is None or profiling() or open_tapes:
-            return general(x, y, z)
-        native, kind, result_kind = plan
-        shape = x._shape
-        if y_is_tensor or z_is_tensor:
-            shape = broadcast_together(name, *[o._shape for o in (x, y, z) if type(o) is Tensor])
-        try:
-            a = x._data if x._view is None else x._view.current()._data
-            b = unwrap(y) if y_is_tensor else kind.scalar(name, y)
-            c = unwrap(z) if z_is_tensor else kind.scalar(name, z)
-            data = native(a, b, c)
-        except Exception as error:
-            reraise(error, kind.device)
-        if data is NotImplemented:
-            return general(x, y, z)
-        return wrap(data, shape, result_kind)
-
-    return dispatch
-
-
-@functools.cache
-def _dispatcher(function: Function, arity: int) -> Callable[..., Tensor]:
-    return unary(function) if arity == 1 else binary(function) if arity == 2 else ternary(function)
+def _as_tensors(operation: str, operands: Sequence[Any], numbers: Numbers) -> list[Tensor]:
+    tensors = list(operands)
+    for at, kind in numbers:
+        tensors[at] = primitives.full((), exact_scalar(operation, tensors[at], kind.dtype), kind)
+    return tensors

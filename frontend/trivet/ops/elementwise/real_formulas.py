@@ -12,18 +12,18 @@ from collections.abc import Callable
 
 from trivet.core import primitives
 from trivet.core.tensor import Tensor
-from trivet.ops.elementwise.function import Function, Unary, binary, floats, unary
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
+from trivet.ops.elementwise.function import Elementwise, floats
 from trivet.types import dtypes
 from trivet.types.scalars import exact_scalar
 
 # The public functions of these names take complex numbers too, by formulas that build on this file.
 floor, sqrt, exp, expm1, log, log1p, sin, cos = (
-    unary(Function(name, floats, name))
+    Elementwise(name, floats, name).of_one()
     for name in ("floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos")
 )
 atan2, maximum, minimum = (
-    binary(Function(name, floats, name)) for name in ("atan2", "maximum", "minimum")
+    Elementwise(name, floats, name).of_two() for name in ("atan2", "maximum", "minimum")
 )
 
 LN2 = math.log(2)
@@ -91,7 +91,7 @@ def nextafter(x: Tensor, y: Tensor) -> Tensor:
     return where((x < y) | (x > y), neighbour, where(x == x, y, x))
 
 
-def _odd(of_size: Unary) -> Unary:
+def _odd(of_size: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     """Extend a formula to negative numbers. Through `abs`, its slope at zero would be lost."""
     return functools.wraps(of_size)(lambda x: times_sign(of_size(times_sign(x, x)), x))
 

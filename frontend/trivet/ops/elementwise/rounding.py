@@ -7,16 +7,16 @@ from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import check_tensor
 from trivet.ops.elementwise import real_formulas as real
 from trivet.ops.elementwise.complex_formulas import by_parts
-from trivet.ops.elementwise.function import Function, floats, unary
+from trivet.ops.elementwise.function import Elementwise, floats
 
 __all__ = ["ceil", "floor", "round", "trunc"]
 
-_floor = unary(Function("floor", floats, "floor"))
-_ceil = unary(Function("ceil", floats, real.ceil))
-_trunc = unary(Function("trunc", floats, real.trunc))
-_round = unary(
-    Function("round", floats, real.round, on_complex=by_parts(lambda a, b: (round(a), round(b))))
-)
+_floor = Elementwise("floor", floats, "floor").of_one()
+_ceil = Elementwise("ceil", floats, real.ceil).of_one()
+_trunc = Elementwise("trunc", floats, real.trunc).of_one()
+_round = Elementwise(
+    "round", floats, real.round, on_complex=by_parts(lambda a, b: (round(a), round(b)))
+).of_one()
 
 
 def floor(x: Tensor, /) -> Tensor:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 
-from trivet.core.tape import alias, is_tracked
 from trivet.core.tensor import Tensor
-from trivet.ops.elementwise.logic import where
+from trivet.core.tracking import untracked
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.real_formulas import (
     LN2,
     floor,
@@ -20,11 +20,6 @@ from trivet.ops.elementwise.real_formulas import (
     minimum,
     power_of_two,
 )
-
-
-def untracked(x: Tensor) -> Tensor:
-    """`x` as a constant, for a shift or a scale that no result depends on."""
-    return alias(x) if is_tracked(x) else x
 
 
 def magnitude(x: Tensor) -> Tensor:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from trivet.core import primitives, writes
-from trivet.core.overrides import composite
+from trivet.core.op import composite
 from trivet.core.primitives import Checks, Reduce
-from trivet.core.routines import routine
 from trivet.core.tensor import Indices, Operand, Tensor
 from trivet.ops.checks.arguments import (
     as_axis,
@@ -25,7 +24,6 @@ __all__ = [
 ]  # fmt: skip
 
 
-@routine
 def take(x: Tensor, indices: Indices, /, *, axis: int | None = None) -> Tensor:
     """The slices of `x` along `axis` that `indices` names. Only a vector may leave `axis` out.
 
@@ -37,7 +35,6 @@ def take(x: Tensor, indices: Indices, /, *, axis: int | None = None) -> Tensor:
     return take_slices("take", x, as_index_array("take", indices, x), axis, 0)
 
 
-@routine
 def index_select(x: Tensor, indices: Indices, /, *, axis: int) -> Tensor:
     """The slices of `x` along `axis` that 1-D `indices` names, repeats allowed.
 
@@ -52,7 +49,6 @@ def index_select(x: Tensor, indices: Indices, /, *, axis: int) -> Tensor:
     return take_slices("index_select", x, picks, axis, 0)
 
 
-@routine
 def gather(x: Tensor, indices: Indices, /, *, axis: int = 0, batch_dims: int = 0) -> Tensor:
     """Slices of `x` along `axis`, with the first `batch_dims` axes of both arguments paired.
 
@@ -75,7 +71,6 @@ def gather(x: Tensor, indices: Indices, /, *, axis: int = 0, batch_dims: int = 0
     return take_slices("gather", x, picks, axis, batch_dims)
 
 
-@routine
 def select(x: Tensor, indices: Indices, /) -> Tensor:
     """For each position in `indices`, the slice of `x` that it names on the next axis.
 
@@ -106,7 +101,6 @@ def take_slices(operation: str, x: Tensor, picks: IndexArray, axis: int, batch_d
     return primitives.gather(x, [*paired, index], 0, (None,) * axis + (check,))
 
 
-@routine
 def take_along_axis(x: Tensor, indices: Indices, /, *, axis: int = -1) -> Tensor:
     """Single elements of `x`: `indices` gives the position along `axis`; other axes broadcast.
 
@@ -156,7 +150,6 @@ def gather_along_axis(x: Tensor, index: Tensor, axis: int, check: IndexCheck | N
     return primitives.gather(x, indices, 0, checks)
 
 
-@routine
 def scatter(
     x: Tensor,
     indices: Indices,
@@ -189,7 +182,6 @@ def scatter(
     return result
 
 
-@routine
 def scatter_along_axis(
     x: Tensor,
     indices: Indices,

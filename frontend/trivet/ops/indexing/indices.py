@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trivet.core import primitives, views
-from trivet.core.overrides import composite
+from trivet.core.op import composite
 from trivet.core.primitives import Reduce
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import (

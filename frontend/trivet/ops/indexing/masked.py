@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 from trivet.core import primitives, writes
-from trivet.core.overrides import call_for_counted, composite, like_first
+from trivet.core.op import Type, composite, like_first
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor
 from trivet.ops.elementwise.arithmetic import maximum
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.indexing.indices import counting_kind, pick
 from trivet.ops.reduce.searching import count_true, true_positions
 
 
 def read_masked(x: Tensor, mask: Tensor) -> Tensor:
     """`x[mask]`."""
-    row = x._shape[len(mask._shape) :]
-    native = call_for_counted("counted_rows", lambda count: [((count, *row), x._kind)], x, mask)
-    return native[0] if native else _read_masked(x, mask, count_true(mask))
+    return _counted_rows(x, mask)[0]
 
 
-@composite(lambda x, mask, count: ((count, *x._shape[len(mask._shape) :]), x._kind))
+def _rows_type(x: Tensor, mask: Tensor, count: int) -> Type:
+    return (count, *x._shape[len(mask._shape) :]), x._kind
+
+
+@composite(lambda x, mask: lambda count: [_rows_type(x, mask, count)], is_counted=True)
+def _counted_rows(x: Tensor, mask: Tensor) -> tuple[Tensor]:
+    """`x[mask]`, for a mask of the leading axes' shape."""
+    return (_read_masked(x, mask, count_true(mask)),)
+
+
+@composite(_rows_type)
 def _read_masked(x: Tensor, mask: Tensor, count: int) -> Tensor:
     rows = primitives.reshape(x, (mask.size, *x._shape[mask.ndim :]))
     return pick(rows, true_positions(mask, count))
@@ -36,7 +44,7 @@ def write_masked(x: Tensor, mask: Tensor, values: Tensor) -> None:
     writes.replace(x, _write_masked_in_place(x, mask, values))
 
 
-@composite(like_first)
+@composite(like_first, consumes=True)
 def _write_masked_in_place(x: Tensor, mask: Tensor, values: Tensor) -> Tensor:
     """Like the primitives that write, it consumes `x`: an override may update that in place."""
     if values._shape:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
-from trivet.core import primitives, views, writes
+from trivet.core import library_views, primitives, views, writes
 from trivet.core.primitives import Reduce
-from trivet.core.routines import routine
 from trivet.core.tensor import Key, Operand, Tensor
 from trivet.ops.checks.arguments import (
     check_broadcasts_to,
@@ -19,18 +19,18 @@ from trivet.ops.elementwise.arithmetic import add, maximum, minimum, multiply
 from trivet.ops.indexing.gathers import take_slices
 from trivet.ops.indexing.indices import as_reduce, as_updates
 from trivet.ops.indexing.keys import (
-    basic_selection,
-    has_ellipsis,
-    has_index_arrays,
     is_mask,
     parse,
     result_shape,
     simplest,
 )
 from trivet.ops.indexing.masked import read_masked, write_masked
-from trivet.ops.reduce.searching import count_true, has_count
+from trivet.ops.reduce.searching import count_true
+from trivet.types import dtypes
+from trivet.types.device import Kind
 from trivet.types.errors import TrivetTypeError, TrivetValueError
-from trivet.types.layout import WHOLE, Box, Layout, Shape, without
+from trivet.types.keys import basic_selection, has_ellipsis, is_basic
+from trivet.types.layout import WHOLE, Box, Shape, common_shape, without
 
 __all__ = ["index_put"]
 
@@ -39,55 +39,27 @@ class SequenceAsElementError(TrivetTypeError, TrivetValueError):
     """NumPy raises either class for this, depending on the dtype."""
 
 
-def _basic_view(
-    operation: str, x: Tensor, box: Box, shape: Shape, layout: Layout | None = None
-) -> Tensor:
-    if len(shape) > len(box) == box.count(WHOLE):
-        return views.with_unit_axes(x, possible_shape(operation, shape))
-    view = views.sliced(x, box, layout)
-    if view._shape == shape:
-        return view
-    return views.with_unit_axes(view, possible_shape(operation, shape))
-
-
 def _source(operation: str, x: Tensor, box: Box, shape: Shape) -> Tensor:
     is_whole = shape == x._shape and all(type(e) is slice and e.step != -1 for e in box)
-    return x if is_whole else _basic_view(operation, x, box, shape)
+    return x if is_whole else views.sliced(x, box, possible_shape(operation, shape))
 
 
 def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
-    if type(key) is Tensor:
-        if key._kind.dtype.is_integer and x._shape:
-            return _rows(x, key)
-    elif selected := basic_selection("getitem", x, key):
-        return _basic_read(x, key, *selected)
-    elif has_index_arrays(key) and (x._view is None or x._view.is_at_hand("slice")):
-        return _looked_up(x, key)
+    if is_basic(key):
+        if (result := library_views.read(x, key)) is not None:
+            return result
+        return _basic_read(x, key, *basic_selection("getitem", x._shape, key))
+    if type(key) is Tensor and key._kind.dtype.is_integer and x._shape:
+        check_same_device("getitem", x, key)
+        return take_slices("getitem", x, key, 0, 0)
     key = simplest("getitem", x, key)
     if type(key) is Tensor and is_mask(key):
         if not key._shape:
             possible_shape("getitem", (1, *x._shape))
         return read_masked(x, key)
-    return _read(x, key)
-
-
-@routine
-def _rows(x: Tensor, indices: Tensor) -> Tensor:
-    check_same_device("getitem", x, indices)
-    return take_slices("getitem", x, indices, 0, 0)
-
-
-def _basic_read(x: Tensor, key: Any, box: Box, shape: Shape, layout: Layout | None) -> Tensor:
-    if shape or has_ellipsis(key):
-        return _basic_view("getitem", x, box, shape, layout)
-    element = primitives.slice(x, box) if x._view is None else views.sliced(x, box, layout)
-    return primitives.copy(element)  # as NumPy's scalar is
-
-
-def _read(x: Tensor, key: Any) -> Tensor:
     box, shape, lookup = parse("getitem", x, key)
     if lookup is None:
-        return _basic_read(x, key, box, shape, None)
+        return _basic_read(x, key, box, shape)
     result_shape("getitem", shape, lookup)
     others = without(tuple(range(len(shape))), lookup.axes)
     order = others[: lookup.place] + lookup.axes + others[lookup.place :]
@@ -95,40 +67,54 @@ def _read(x: Tensor, key: Any) -> Tensor:
     return primitives.gather(source, lookup.indices, lookup.place, lookup.checks)
 
 
-_looked_up = routine(_read)
+def _basic_read(x: Tensor, key: Any, box: Box, shape: Shape) -> Tensor:
+    if len(shape) > len(box) == box.count(WHOLE):
+        return views.with_unit_axes(x, possible_shape("getitem", shape))
+    view = views.sliced(
+        x, box, possible_shape("getitem", shape) if len(shape) > len(box) else shape
+    )
+    return view if shape or has_ellipsis(key) else primitives.copy(view)  # as NumPy's scalar is
+
+
+def iterate(x: Tensor) -> Iterator[Tensor]:
+    if not x._shape:
+        raise TrivetTypeError("iter: a 0-d tensor has no axis to iterate over")
+    return map(x.__getitem__, range(x._shape[0]))
 
 
 def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
-    if not (is_plain := writes.is_plain_target(x)):
+    if x._view is not None:
         writes.check_writable("setitem", x)
     with x._kind.device.write_lock:
-        if type(key) is not Tensor and (selected := basic_selection("setitem", x, key)):
-            box, shape, layout = selected
-            if not (
-                is_plain and shape == layout.shape and writes.write_plainly(x, box, layout, value)
-            ):
-                updates = _as_written("setitem", value, x, key, shape, is_basic=True)
-                writes.write(x, box, layout, updates)
-        elif is_plain and _are_apart(x, key, value):
-            _assign_as_routine(x, key, value)
-        else:
+        if not is_basic(key):
             _assign("setitem", x, key, value, None)
+        elif not library_views.write(x, key, value):
+            _basic_write("setitem", x, key, *basic_selection("setitem", x._shape, key), value)
 
 
-def _are_apart(base: Tensor, key: Any, value: Operand) -> bool:
-    """Whether no operand overlaps `base`."""
-    for operand in (*key, value) if type(key) is tuple else (key, value):
-        if type(operand) is Tensor and views.base_of(operand) is base:
-            return False
-    return True
+def _basic_write(
+    operation: str, x: Tensor, key: Any, box: Box, shape: Shape, value: Operand
+) -> None:
+    if type(value) is Tensor and writes.is_in_place(value, x, box, shape):
+        return  # Python ends `x[box] += 1` by assigning the view to itself
+    is_plain = type(value) is Tensor and _casts_plainly(value._kind, x._kind)
+    values: Any = value if is_plain else beside(operation, value, x, x.dtype)
+    own = primitives.sliced_type(x, box)[0]
+    if own != shape or (values._shape != shape and common_shape(values._shape, shape) != shape):
+        values = _as_written(operation, value, x, key, possible_shape(operation, shape), True)
+    values = writes.detached(values, x)
+    writes.write(x, box, values if own == shape else primitives.reshape(values, own), own)
 
 
-@routine
-def _assign_as_routine(x: Tensor, key: Any, value: Operand) -> None:
-    _assign("setitem", x, key, value, None)
+def _casts_plainly(source: Kind, target: Kind) -> bool:
+    """Whether libraries agree on this cast: it neither saturates nor drops an imaginary part."""
+    if source is target:
+        return True
+    is_known = dtypes.bfloat16 not in (source.dtype, target.dtype)
+    fits = is_known and dtypes.can_hold_kind(target.dtype, source.dtype)
+    return fits and source.device is target.device
 
 
-@routine
 def index_put(
     x: Tensor, index: Key | tuple[Key, ...], values: Operand, /, *, reduce: Reduce | None = None
 ) -> Tensor:
@@ -148,7 +134,7 @@ _COMBINE = {"add": add, "mul": multiply, "min": minimum, "max": maximum}
 
 
 def _as_written(
-    operation: str, value: Operand, x: Tensor, key: Any, shape: Shape, *, is_basic: bool
+    operation: str, value: Operand, x: Tensor, key: Any, shape: Shape, is_direct: bool
 ) -> Tensor:
     """`as_updates`, but for the places where NumPy does not drop a value's leading unit axes."""
     values = beside(operation, value, x, x.dtype)
@@ -157,7 +143,7 @@ def _as_written(
             raise SequenceAsElementError(
                 f"{operation}: one element takes a single value, got shape {values.shape}"
             )
-        if is_basic and isinstance(value, list | tuple):
+        if is_direct and isinstance(value, list | tuple):
             check_broadcasts_to(operation, values._shape, shape)
     return as_updates(operation, values, x, shape)
 
@@ -168,8 +154,6 @@ def _for_full_mask(operation: str, values: Tensor, x: Tensor, mask: Tensor) -> T
             f"{operation}: a mask over every axis takes one value or a vector, "
             f"got shape {values.shape}"
         )
-    if values._shape != (1,) and has_count(mask, values._shape[0]):  # one value broadcasts
-        return values
     return as_updates(operation, values, x, (count_true(mask),))
 
 
@@ -183,13 +167,12 @@ def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce 
             return write_masked(x, key, _for_full_mask(operation, value, x, key))
     box, shape, lookup = parse(operation, x, key)
     if lookup is None:
-        possible_shape(operation, shape)
-        updates = _as_written(operation, value, x, key, shape, is_basic=True)
         if reduce:
-            updates = _COMBINE[reduce](_basic_view(operation, x, box, shape), updates)
-        return writes.write(x, box, views.layout_of(x).sliced(box), updates)
+            updates = _as_written(operation, value, x, key, possible_shape(operation, shape), True)
+            value = _COMBINE[reduce](views.sliced(x, box, shape), updates)
+        return _basic_write(operation, x, key, box, shape, value)
     selected = result_shape(operation, shape, lookup)
-    updates = _as_written(operation, value, x, key, selected, is_basic=not lookup.picked)
+    updates = _as_written(operation, value, x, key, selected, not lookup.picked)
     picked = tuple(range(lookup.place, lookup.place + len(lookup.picked)))
     if lookup.place:
         updates = views.permuted(updates, picked + without(tuple(range(updates.ndim)), picked))

@@ -10,9 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from trivet.core import primitives
-from trivet.core.overrides import composite
+from trivet.core.op import composite
 from trivet.core.primitives import wide
-from trivet.core.routines import routine
 from trivet.core.tensor import DTypeLike, Operand, Tensor
 from trivet.ops.checks.arguments import (
     as_axis,
@@ -93,7 +92,6 @@ def matrix_diagonal(x: Tensor, offset: int) -> Tensor:
     return primitives.gather(x, indices, x.ndim - 2, (None, None))
 
 
-@routine
 def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """The sum of `conj(x1) * x2` along `axis` of each. The other axes broadcast.
 
@@ -108,7 +106,6 @@ def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     return _dot(conj(a) if a._kind.dtype.is_complex else a, b)
 
 
-@routine
 def tensordot(
     x1: Tensor, x2: Tensor, /, *, axes: int | Sequence[int | Sequence[int]] = 2
 ) -> Tensor:
@@ -170,7 +167,6 @@ _METHODS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-@routine
 def einsum(
     subscripts: str | Operand,
     /,

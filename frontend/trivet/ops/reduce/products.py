@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-
 from trivet.core import primitives
-from trivet.core.overrides import composite
-from trivet.core.routines import routine
+from trivet.core.op import Type, composite
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.checks.arguments import possible_shape
 from trivet.ops.checks.operands import first_tensor, promoted, settle
 from trivet.types import dtypes
 from trivet.types.errors import TrivetValueError
-from trivet.types.layout import Shape, common_shape
+from trivet.types.layout import MAX_ELEMENTS, Shape, common_shape
 
 __all__ = ["matmul"]
 
+_NEEDS_DIMENSIONS = "matmul: needs 1 or more dimensions in each operand; scale with *"
 
-@routine
+
 def matmul(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 @ x2`: products of the last two axes, broadcast over the others.
 
@@ -26,42 +24,48 @@ def matmul(x1: Operand, x2: Operand, /) -> Tensor:
     >>> tv.matmul(tv.asarray([[1, 2], [3, 4]]), tv.asarray([1, 10])).tolist()
     [21, 43]
     """
-    a, b = x1, x2
-    if not (type(a) is Tensor and type(b) is Tensor and a._kind is b._kind):
-        a, b = settle("matmul", (x1, x2), first_tensor((x1, x2)))
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a._shape and b._shape):
-        raise TrivetValueError("matmul: needs 1 or more dimensions in each operand; scale with *")
-    is_of_matrices = _shapes(a._shape, b._shape)[:2] == (a._shape, b._shape)
-    dtype = a._kind.dtype if a._kind is b._kind else promoted((a, b), a.device)
+    if not (type(x1) is Tensor and type(x2) is Tensor and x1._kind is x2._kind) or (
+        x1._kind.dtype.is_bool
+    ):
+        return _promoted_product(x1, x2)
+    a, b = x1._shape, x2._shape
+    if not (0 < len(a) <= 2 and 0 < len(b) <= 2 and a[-1] == b[0]) or a[0] * b[-1] >= MAX_ELEMENTS:
+        _check_shapes(a, b)
+    return _vector_matmul(x1, x2) if len(a) == 1 or len(b) == 1 else primitives.matmul(x1, x2)
+
+
+def _promoted_product(x1: Operand, x2: Operand) -> Tensor:
+    a, b = settle("matmul", (x1, x2), first_tensor((x1, x2)))
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+        raise TrivetValueError(_NEEDS_DIMENSIONS)
+    dtype = promoted((a, b), a.device)
     # A float sum of ones can stall but never comes back to zero, as a wrapping integer's could.
     working = dtypes.float32 if dtype.is_bool else dtype
-    multiply = primitives.matmul if is_of_matrices else _vector_matmul
-    return primitives.cast(
-        multiply(primitives.cast(a, working), primitives.cast(b, working)), dtype
-    )
+    return primitives.cast(matmul(primitives.cast(a, working), primitives.cast(b, working)), dtype)
 
 
-@functools.lru_cache(maxsize=1024)
-def _shapes(a: Shape, b: Shape) -> tuple[Shape, Shape, Shape]:
-    """The operands' shapes as matrices, and the result's."""
-    left = a if len(a) > 1 else (1, *a)
-    right = b if len(b) > 1 else (*b, 1)
-    if left[-1] != right[-2]:
+def _check_shapes(a: Shape, b: Shape) -> None:
+    if not (a and b):
+        raise TrivetValueError(_NEEDS_DIMENSIONS)
+    if a[-1] != b[-2:][0]:
         raise TrivetValueError(
             f"matmul: shapes {a} and {b} do not multiply: "
-            f"the inner sizes are {left[-1]} and {right[-2]}"
+            f"the inner sizes are {a[-1]} and {b[-2:][0]}"
         )
-    batch = common_shape(left[:-2], right[:-2])
-    if batch is None:
+    if (batch := common_shape(a[:-2], b[:-2])) is None:
         raise TrivetValueError(
             f"matmul: the batch dimensions of shapes {a} and {b} do not broadcast"
         )
-    return left, right, possible_shape("matmul", batch + a[-2:-1] + b[1:][-1:])
+    possible_shape("matmul", batch + a[-2:-1] + b[1:][-1:])
 
 
-@composite(lambda a, b: (_shapes(a._shape, b._shape)[2], a._kind))
+def _vector_product_type(a: Tensor, b: Tensor) -> Type:
+    return a._shape[:-1] if len(b._shape) == 1 else b._shape[:-2] + b._shape[-1:], a._kind
+
+
+@composite(_vector_product_type)
 def _vector_matmul(a: Tensor, b: Tensor) -> Tensor:
     """A product of which one operand, or each, is a vector."""
-    left, right, shape = _shapes(a._shape, b._shape)
-    product = primitives.matmul(primitives.reshape(a, left), primitives.reshape(b, right))
-    return primitives.reshape(product, shape)
+    left = a if len(a._shape) > 1 else primitives.reshape(a, (1, *a._shape))
+    right = b if len(b._shape) > 1 else primitives.reshape(b, (*b._shape, 1))
+    return primitives.reshape(primitives.matmul(left, right), _vector_product_type(a, b)[0])

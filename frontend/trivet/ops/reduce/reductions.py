@@ -6,10 +6,9 @@ import math
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.dispatch import call
-from trivet.core.overrides import composite, like_first
-from trivet.core.routines import routine
+from trivet.core.op import composite, like_first
 from trivet.core.tensor import AxisLike, DTypeLike, Tensor
+from trivet.core.tracking import untracked
 from trivet.ops.checks.arguments import (
     as_axes,
     as_axis,
@@ -21,11 +20,9 @@ from trivet.ops.checks.arguments import (
     check_real,
     check_tensor,
 )
-from trivet.ops.elementwise.casting import casting_override
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import sqrt
 from trivet.ops.elementwise.real_formulas import greatest_exponent
-from trivet.ops.elementwise.scaling import untracked
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
@@ -221,6 +218,12 @@ def _spread(
     return _keep(primitives.cast(result, dtypes.part_of(_moment_dtype(x))), x, axes, keepdims)
 
 
+@composite(lambda x, _, kind: (x._shape, kind))
+def _cumsum_widening(x: Tensor, axis: int, kind: Kind) -> Tensor:
+    """Running sums of integers or bools in a wider integer."""
+    return primitives.scan("cumsum", primitives.cast(x, kind.dtype), axis)
+
+
 def _running(
     operation: str, x: Tensor, axis: int | None, dtype: DTypeLike | None, include_initial: bool
 ) -> Tensor:
@@ -230,9 +233,8 @@ def _running(
     axis = as_only_axis(operation, axis, x)
     x, wanted = _for_totals(operation, x, dtype)
     is_sum = operation == "cumulative_sum"
-    kind = primitives.kind_of(x, wanted)
-    if is_sum and wanted.is_integer and (casting := casting_override("cumsum", [x], kind)):
-        result = call("cumsum", casting, x._shape, kind, (x, axis))
+    if is_sum and wanted.is_integer and x.dtype is not wanted:
+        result = _cumsum_widening(x, axis, primitives.kind_of(x, wanted))
     else:
         wide = primitives.cast(x, dtypes.widened(wanted))
         scanned = primitives.scan("cumsum" if is_sum else "cumprod", wide, axis)
@@ -244,7 +246,6 @@ def _running(
     return primitives.concat([edge, result], axis)
 
 
-@routine
 def sum(
     x: Tensor, /, *, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -256,7 +257,6 @@ def sum(
     return _total("sum", x, axis, dtype, keepdims)
 
 
-@routine
 def prod(
     x: Tensor, /, *, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -268,7 +268,6 @@ def prod(
     return _total("prod", x, axis, dtype, keepdims)
 
 
-@routine
 def max(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """The greatest value over `axis`, or NaN if any is NaN.
 
@@ -278,7 +277,6 @@ def max(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     return _extreme("max", x, axis, keepdims)
 
 
-@routine
 def min(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """The least value over `axis`, or NaN if any is NaN.
 
@@ -288,7 +286,6 @@ def min(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     return _extreme("min", x, axis, keepdims)
 
 
-@routine
 def any(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """Whether any element over `axis` is nonzero.
 
@@ -298,7 +295,6 @@ def any(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     return _truth("any", x, axis, keepdims)
 
 
-@routine
 def all(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """Whether every element over `axis` is nonzero.
 
@@ -308,7 +304,6 @@ def all(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     return _truth("all", x, axis, keepdims)
 
 
-@routine
 def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The position of the first NaN, or else of the first maximum.
 
@@ -318,7 +313,6 @@ def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
     return _position("argmax", x, axis, keepdims)
 
 
-@routine
 def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The position of the first NaN, or else of the first minimum.
 
@@ -328,7 +322,6 @@ def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
     return _position("argmin", x, axis, keepdims)
 
 
-@routine
 def mean(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """The arithmetic mean over `axis`; NaN if that is empty.
 
@@ -340,7 +333,6 @@ def mean(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tens
     return _keep(primitives.cast(_wide_mean(x, axes), _moment_dtype(x)), x, axes, keepdims)
 
 
-@routine
 def var(
     x: Tensor, /, *, axis: AxisLike = None, correction: float = 0.0, keepdims: bool = False
 ) -> Tensor:
@@ -352,7 +344,6 @@ def var(
     return _spread("var", x, axis, correction, keepdims)
 
 
-@routine
 def std(
     x: Tensor, /, *, axis: AxisLike = None, correction: float = 0.0, keepdims: bool = False
 ) -> Tensor:
@@ -364,7 +355,6 @@ def std(
     return _spread("std", x, axis, correction, keepdims)
 
 
-@routine
 def cumulative_sum(
     x: Tensor,
     /,
@@ -381,7 +371,6 @@ def cumulative_sum(
     return _running("cumulative_sum", x, axis, dtype, include_initial)
 
 
-@routine
 def cumulative_prod(
     x: Tensor,
     /,

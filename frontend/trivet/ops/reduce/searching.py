@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 from trivet.core import primitives
-from trivet.core.overrides import call_for_counted, call_for_several, composite
+from trivet.core.op import Types, composite
 from trivet.core.primitives import flattened
-from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Indices, Operand, Tensor
 from trivet.ops.checks.arguments import (
     as_axes,
@@ -22,8 +21,8 @@ from trivet.ops.checks.arguments import (
 )
 from trivet.ops.checks.operands import first_tensor, promoted, settle
 from trivet.ops.creation.conversion import beside
+from trivet.ops.elementwise import choice
 from trivet.ops.elementwise.comparison import isfinite, isnan
-from trivet.ops.elementwise.logic import where
 from trivet.ops.indexing.gathers import gather_along_axis
 from trivet.ops.indexing.indices import as_index_array, counting_kind, on_device, pick
 from trivet.ops.reduce.sorting import sorting_order
@@ -33,10 +32,9 @@ from trivet.types.device import Kind
 from trivet.types.errors import IndexCheck, TrivetValueError
 from trivet.types.layout import Axes, Shape, box_along, with_ones, without
 
-__all__ = ["allclose", "count_nonzero", "nonzero", "searchsorted", "topk"]
+__all__ = ["allclose", "count_nonzero", "nonzero", "searchsorted", "topk", "where"]
 
 
-@routine
 def count_nonzero(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """How many elements over `axis` are not zero.
 
@@ -59,16 +57,7 @@ def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
 
 def count_true(mask: Tensor) -> int:
     """The one wait for the device that a result of data-dependent size needs."""
-    return int(primitives.item(_total_count(mask)).real)
-
-
-def has_count(mask: Tensor, count: int) -> bool:
-    """`count_true(mask) == count`, in a form that a routine can repeat."""
-    return primitives.satisfies(_total_count(mask), lambda found: found == count)
-
-
-def _total_count(mask: Tensor) -> Tensor:
-    return _count_nonzero(mask, tuple(range(len(mask._shape))))
+    return int(primitives.item(_count_nonzero(mask, tuple(range(len(mask._shape))))).real)
 
 
 @composite(lambda mask, count: ((count,), primitives.index_kind(mask)))
@@ -81,16 +70,23 @@ def true_positions(mask: Tensor, count: int) -> Tensor:
 
 def true_coordinates(mask: Tensor) -> tuple[Tensor, ...]:
     """For each axis of `mask`, the positions along it of the true elements."""
-    ndim, kind = len(mask._shape), primitives.index_kind(mask)
-    if ndim and (
-        counted := call_for_counted("counted_nonzero", lambda n: [((n,), kind)] * ndim, mask)
-    ):
-        return tuple(counted)
+    return _counted_nonzero(mask) if mask._shape else (true_positions(mask, count_true(mask)),)
+
+
+def _coordinates_types(mask: Tensor, count: int) -> Types:
+    return [((count,), primitives.index_kind(mask))] * len(mask._shape)
+
+
+@composite(lambda mask: lambda count: _coordinates_types(mask, count), is_counted=True)
+def _counted_nonzero(mask: Tensor) -> tuple[Tensor, ...]:
+    """`nonzero`, of one axis or more."""
     count = count_true(mask)
-    if ndim < 2:
-        return (true_positions(mask, count),)
-    if native := call_for_several("true_coordinates", [((count,), kind)] * ndim, mask, count):
-        return native
+    return (true_positions(mask, count),) if mask.ndim == 1 else _true_coordinates(mask, count)
+
+
+@composite(_coordinates_types)
+def _true_coordinates(mask: Tensor, count: int) -> tuple[Tensor, ...]:
+    """`nonzero`, of two axes or more and with a known count."""
     rest, coordinates = true_positions(mask, count), []
     for size in reversed(mask._shape[1:]):
         coordinates.append(rest % size)
@@ -108,7 +104,6 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
     return true_coordinates(primitives.cast(x, dtypes.bool))
 
 
-@routine
 def searchsorted(
     x1: Tensor,
     x2: Operand,
@@ -166,7 +161,7 @@ def _searchsorted(ascending: Tensor, sought: Tensor, right: bool) -> Tensor:
         step = (span + 1) // 2
         probe = pick(ascending, low + (step - 1))
         is_beyond = ~_precedes(sought, probe) if right else _precedes(probe, sought)
-        low, span = where(is_beyond, low + step, low), span - step
+        low, span = choice.where(is_beyond, low + step, low), span - step
     return low
 
 
@@ -179,7 +174,6 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
-@routine
 def topk(x: Tensor, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
     """The `k` greatest or least elements along `axis`, best first, and their positions.
 
@@ -225,7 +219,6 @@ def allclose(
     return bool(_checked_allclose(a, b, rtol, atol, equal_nan))
 
 
-@routine
 def _checked_allclose(
     a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: bool
 ) -> Tensor:
@@ -247,3 +240,20 @@ def _allclose(x: Tensor, y: Tensor, relative: Tensor, absolute: Tensor, equal_na
     if equal_nan:
         close = close | isnan(x) & isnan(y)
     return close.all()
+
+
+@overload
+def where(condition: Operand, x1: Operand, x2: Operand, /) -> Tensor: ...
+@overload
+def where(condition: Tensor, /) -> tuple[Tensor, ...]: ...
+def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Tensor | tuple[Tensor, ...]:
+    """`x1` where `condition` is true, and `x2` elsewhere. Without them it is `nonzero`.
+
+    >>> x = tv.asarray([-1.0, 2.0])
+    >>> tv.where(x > 0, x, 0).tolist()
+    [0.0, 2.0]
+    """
+    if x1 is None and x2 is None:
+        check_ndim("where", condition, 1)
+        return nonzero(condition)
+    return choice.where(condition, x1, x2)

@@ -6,12 +6,12 @@ the one that comes first stands for both.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from trivet.core import primitives
-from trivet.core.overrides import Types, call_for_counted, call_for_several, composite, like_first
+from trivet.core.op import Types, composite, like_first
 from trivet.core.primitives import flattened
-from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.checks.arguments import as_flag, as_int, check_real, check_tensor, possible_shape
 from trivet.ops.checks.operands import first_tensor, promoted, settle
@@ -99,11 +99,9 @@ def _stable_order(x: Tensor) -> Tensor:
     return order
 
 
+@composite(lambda x: [(x._shape, x._kind), (x._shape, primitives.index_kind(x))])
 def _grouped(x: Tensor) -> tuple[Tensor, ...]:
     """A vector sorted, and its order. An override need be stable only among NaNs and zeros."""
-    types = [(x._shape, x._kind), (x._shape, primitives.index_kind(x))]
-    if len(x) and (native := call_for_several("grouped", types, x)):
-        return native
     order = _stable_order(x)
     return pick(x, order), order
 
@@ -113,18 +111,22 @@ def _distinct(
 ) -> list[Tensor]:
     """The distinct values, and then what else is asked for."""
     check_tensor(operation, x)
-    shape, index = x._shape, primitives.index_kind(x)
+    return list(_counted_unique(x, inverse, counts))
 
-    def types(count: int) -> Types:
-        return [((count,), x._kind), *[(shape, index)] * inverse, *[((count,), index)] * counts]
 
-    if native := call_for_counted("counted_unique", types, x, inverse, counts):
-        return native
+def _unique_types(x: Tensor, inverse: bool, counts: bool) -> Callable[[int], Types]:
+    index = primitives.index_kind(x)
+    return lambda n: [((n,), x._kind), *[(x._shape, index)] * inverse, *[((n,), index)] * counts]
+
+
+@composite(_unique_types, is_counted=True)
+def _counted_unique(x: Tensor, inverse: bool, counts: bool) -> Sequence[Tensor]:
+    """The distinct values, ascending, and if asked for the inverse indices and the counts."""
     vector = flattened(x)
     if inverse:
-        ascending, order = _grouped(vector)
+        ascending, order = (_grouped if len(vector) else _grouped.definition)(vector)
         runs = _Runs(ascending)
-        results = [runs.values(), runs.numbers(order, shape)]
+        results = [runs.values(), runs.numbers(order, x._shape)]
     else:
         runs = _Runs(pick(vector, _stable_order(vector)) if x.dtype.is_complex else sort(vector))
         results = [runs.values()]
@@ -172,7 +174,6 @@ def unique_all(x: Tensor, /) -> UniqueAll:
     return UniqueAll(runs.values(), pick(order, runs.starts), inverse, runs.lengths())
 
 
-@routine
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`, or with `invert` none.
 
@@ -225,20 +226,25 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
     length = as_int("bincount", minlength, "minlength")
     if length < 0:
         raise TrivetValueError(f"bincount: minlength cannot be negative, got {length}")
-    terms = None if weights is None else _as_weights(weights, x)
+    return _counted_bins(x, None if weights is None else _as_weights(weights, x), length)[0]
+
+
+def _bins_kind(x: Tensor, weights: Tensor | None) -> Kind:
     device = x._kind.device
-    kind = device.index_kind if terms is None else device.kind("bincount", device.widest_float)
-    # The override gets the weights before their cast.
-    if native := call_for_counted("counted_bins", lambda n: [((n,), kind)], x, terms, length):
-        return native[0]
+    return device.index_kind if weights is None else device.kind("bincount", device.widest_float)
+
+
+@composite(lambda x, weights, _: lambda n: [((n,), _bins_kind(x, weights))], is_counted=True)
+def _counted_bins(x: Tensor, weights: Tensor | None, length: int) -> tuple[Tensor]:
+    """`bincount`, of at least this length. The weights have any real dtype."""
     if len(x):
         least, greatest = primitives.to_host(extremes(x)).tolist()
         if least < 0:
             raise TrivetValueError(f"bincount: x cannot be negative, got {least}")
         length = max(length, int(greatest) + 1)
     possible_shape("bincount", (length,))
-    terms = None if terms is None else primitives.cast(terms, kind.dtype)
-    return _bincount(primitives.cast(x, x.device.default_int), terms, length)
+    terms = None if weights is None else primitives.cast(weights, _bins_kind(x, weights).dtype)
+    return (_bincount(primitives.cast(x, x.device.default_int), terms, length),)
 
 
 def _as_weights(weights: Operand, x: Tensor) -> Tensor:

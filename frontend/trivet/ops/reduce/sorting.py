@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from trivet.core import primitives
-from trivet.core.overrides import composite, like_first
-from trivet.core.routines import routine
+from trivet.core.op import composite, like_first
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import as_axis, as_flag, check_real
 from trivet.ops.indexing.gathers import gather_along_axis
@@ -13,7 +12,6 @@ from trivet.types.layout import box_along
 __all__ = ["argsort", "sort"]
 
 
-@routine
 def argsort(
     x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True
 ) -> Tensor:
@@ -28,7 +26,6 @@ def argsort(
     return sorting_order(x, as_axis("argsort", axis, x.ndim), descending)
 
 
-@routine
 def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     """A sorted copy of `x` along `axis`.
 

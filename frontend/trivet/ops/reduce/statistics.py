@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from trivet.core import primitives
-from trivet.core.routines import routine
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.checks.arguments import as_axis, as_int, check_ndim
 from trivet.ops.checks.operands import promoted, settle
@@ -16,7 +15,6 @@ from trivet.types.layout import box_along
 __all__ = ["diff"]
 
 
-@routine
 def diff(
     x: Tensor,
     /,

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 
 from trivet.core import primitives, views
-from trivet.core.dispatch import call
+from trivet.core.op import composite
 from trivet.core.primitives import flattened
-from trivet.core.routines import routine
-from trivet.core.tape import is_tracked
 from trivet.core.tensor import AxisLike, ShapeLike, Tensor
 from trivet.ops.checks.arguments import (
     as_axes,
@@ -27,9 +24,10 @@ from trivet.ops.checks.arguments import (
     possible_shape,
 )
 from trivet.ops.checks.operands import promoted
-from trivet.ops.elementwise.casting import casting_override
+from trivet.types import dtypes
+from trivet.types.device import Kind
 from trivet.types.errors import TrivetValueError
-from trivet.types.layout import WHOLE, Axes, Box, Layout, Shape, without
+from trivet.types.layout import WHOLE, Shape, without
 
 __all__ = [
     "broadcast_arrays", "broadcast_to", "concat", "expand_dims", "flip", "matrix_transpose",
@@ -60,7 +58,6 @@ def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tens
     return primitives.reshape(primitives.copy(x), sizes)
 
 
-@functools.lru_cache(maxsize=1024)
 def _filled_in(shape: Shape, given: Shape) -> Shape:
     size, sizes = math.prod(shape), given
     if given.count(-1) == 1 and (known := -math.prod(given)) > 0:
@@ -178,13 +175,8 @@ def flip(x: Tensor, /, *, axis: AxisLike = None) -> Tensor:
     """
     check_tensor("flip", x)
     axes = as_axes("flip", axis, len(x._shape))
-    return views.sliced(x, *_flipped(views.layout_of(x), axes))
-
-
-@functools.lru_cache(maxsize=1024)
-def _flipped(layout: Layout, axes: Axes) -> tuple[Box, Layout]:
-    box = tuple([_BACKWARDS if axis in axes else WHOLE for axis in range(len(layout.shape))])
-    return box, layout.sliced(box)
+    box = tuple([_BACKWARDS if axis in axes else WHOLE for axis in range(len(x._shape))])
+    return views.sliced(x, box, x._shape)
 
 
 def broadcast_to(x: Tensor, /, shape: ShapeLike) -> Tensor:
@@ -210,7 +202,6 @@ def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
     return tuple(views.broadcast(x, shape) for x in tensors)
 
 
-@routine
 def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     """Join tensors along an axis that they have, or flattened if `axis` is None.
 
@@ -225,7 +216,6 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     return _join("concat", parts, axis)
 
 
-@routine
 def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis.
 
@@ -248,7 +238,7 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """
     check_tensor("unstack", x)
     axis = as_axis("unstack", axis, x.ndim)
-    return tuple(views.slices_along(x, axis) if x.ndim > 1 else x)
+    return tuple([x[(*(WHOLE,) * axis, position)] for position in range(x._shape[axis])])
 
 
 def _check_alike(operation: str, parts: list[Tensor], free_axis: int | None) -> None:
@@ -265,13 +255,17 @@ def _check_alike(operation: str, parts: list[Tensor], free_axis: int | None) -> 
 
 
 def _join(operation: str, parts: list[Tensor], axis: int) -> Tensor:
-    shape = list(parts[0]._shape)
-    shape[axis] = sum([part._shape[axis] for part in parts])
-    possible_shape(operation, tuple(shape))
-    if len({part._kind for part in parts}) > 1:
-        kind = primitives.kind_of(parts[0], promoted(parts, parts[0].device))
-        casting = None if is_tracked(*parts) else casting_override("concat", parts, kind)
-        if casting and 0 not in shape:
-            return call("concat", casting, tuple(shape), kind, (parts, axis))
-        parts = [primitives.cast(part, kind.dtype) for part in parts]
+    shape, kind = primitives.joined_type(parts, axis)
+    possible_shape(operation, shape)
+    for part in parts:
+        if part._kind is not kind:
+            kind = primitives.kind_of(part, promoted(parts, part.device))
+            is_offered = kind.dtype is not dtypes.bfloat16 and 0 not in shape
+            return (_concat_mixed if is_offered else _concat_mixed.definition)(parts, axis, kind)
     return primitives.concat(parts, axis)
+
+
+@composite(primitives.joined_type)
+def _concat_mixed(parts: list[Tensor], axis: int, kind: Kind) -> Tensor:
+    """`concat` of parts that are yet to be cast to their common dtype, which is not bfloat16."""
+    return primitives.concat([primitives.cast(part, kind.dtype) for part in parts], axis)

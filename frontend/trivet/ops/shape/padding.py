@@ -8,10 +8,9 @@ from typing import Any, Literal, TypeVar, get_args
 import numpy as np
 
 from trivet.core import primitives
-from trivet.core.overrides import composite
-from trivet.core.routines import routine
-from trivet.core.tape import TrackedExportError, refuse_tracked
+from trivet.core.op import composite
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import TrackedExportError, refuse_tracked
 from trivet.ops.checks.arguments import (
     as_axis,
     as_int,
@@ -43,7 +42,6 @@ Pairs = tuple[tuple[T, T], ...]
 _MODES = get_args(Mode)
 
 
-@routine
 def pad(
     x: Tensor,
     /,

@@ -12,8 +12,8 @@ from typing import Any
 from trivet.core import primitives
 from trivet.core.tensor import Tensor
 from trivet.ops.elementwise import rounding
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.comparison import isnan
-from trivet.ops.elementwise.logic import where
 from trivet.ops.reduce import reductions
 from trivet.ops.reduce.sorting import sort
 from trivet.types import dtypes

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import primitives, views
-from trivet.core.overrides import call_for_counted, composite, like_first
+from trivet.core.op import composite, like_first
 from trivet.core.primitives import flattened
-from trivet.core.routines import routine
 from trivet.core.tensor import AxisLike, Indices, ShapeLike, Tensor
 from trivet.ops.checks.arguments import (
     as_axis,
@@ -23,7 +22,7 @@ from trivet.ops.checks.arguments import (
     show,
 )
 from trivet.ops.creation.conversion import beside
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.indexing.indices import counting_kind, extremes, pick
 from trivet.ops.reduce.searching import insertion_points
 from trivet.ops.shape.manipulation import resized
@@ -34,7 +33,6 @@ from trivet.types.layout import Axes, Shape, along, box_along
 __all__ = ["broadcast_shapes", "meshgrid", "pad", "repeat", "roll", "split", "tile"]
 
 
-@routine
 def roll(x: Tensor, /, shift: ShapeLike, *, axis: AxisLike = None) -> Tensor:
     """Shift elements along `axis`, or in row-major order; those that fall off come round again.
 
@@ -85,12 +83,19 @@ def repeat(x: Tensor, repeats: Indices, /, *, axis: int | None = None) -> Tensor
         if type(repeats) is int
         else _as_counts(repeats, x, size)
     )
-    if isinstance(counts, Tensor) and (
-        native := call_for_counted(
-            "counted_repeat", lambda n: [(resized(x._shape, axis, n), x._kind)], x, counts, axis
-        )
-    ):
-        return native[0]
+    if isinstance(counts, Tensor):
+        return _counted_repeat(x, counts, axis)[0]
+    return _repeated(x, counts, axis)
+
+
+@composite(lambda x, _, axis: lambda n: [(resized(x._shape, axis, n), x._kind)], is_counted=True)
+def _counted_repeat(x: Tensor, counts: Tensor, axis: int) -> tuple[Tensor]:
+    """`repeat`, with a count for each position. An override declines a negative one."""
+    return (_repeated(x, counts, axis),)
+
+
+def _repeated(x: Tensor, counts: Tensor | int, axis: int) -> Tensor:
+    size = x._shape[axis]
     least, total = (counts, counts * size) if isinstance(counts, int) else _least_and_total(counts)
     if least < 0:
         raise TrivetValueError(f"repeat: repeats cannot be negative, got {least}")
@@ -134,7 +139,6 @@ def _repeat(x: Tensor, counts: Tensor | int, axis: int, total: int) -> Tensor:
     return pick(x, insertion_points(ends, places, True), axis)
 
 
-@routine
 def tile(x: Tensor, repetitions: ShapeLike, /) -> Tensor:
     """Copies of `x` side by side, `repetitions` of them along each of the last axes.
 
@@ -162,7 +166,6 @@ def _tile(x: Tensor, counts: Shape, shape: Shape) -> Tensor:
     return primitives.reshape(primitives.copy(copies), shape)
 
 
-@routine
 def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
     """Each vector repeated along the axes of all the others. "xy" swaps the first two axes.
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from trivet.core import primitives, tape, views, writes
+from trivet.core import primitives, views, writes
 from trivet.core.primitives import Checks
 from trivet.core.tensor import Tensor
 from trivet.ops.reduce import reductions
+from trivet.transforms.autodiff.tape import tracked_alias
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
@@ -176,7 +177,7 @@ class Cotangent:
         ]
         return parts if all(part.depth <= _MOST_PASSED_ON for part in parts) else []
 
-    def total(self, *, own: bool, rounded: bool = True) -> Tensor:
+    def total(self, own: bool, rounded: bool = True) -> Tensor:
         """The sum so far; with `own`, as a base tensor that shares nothing.
 
         Unless it is to be `rounded`, the sum of several parts of a half type stays in float32.
@@ -204,7 +205,7 @@ class Cotangent:
         if not self.is_owned:
             self.dense, self.is_owned = primitives.copy(self.dense), True
         elif self.dense._view is not None:
-            self.dense = tape.alias(self.dense, below=float("inf"))
+            self.dense = tracked_alias(self.dense)
         return self.dense
 
 

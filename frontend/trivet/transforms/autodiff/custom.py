@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-import math
 from collections.abc import Callable, Collection
 from typing import Any
 
-from trivet.core import primitives, tape
+from trivet.core import primitives, views
+from trivet.core.op import Op, Rule
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import alias, is_tracked
 from trivet.ops.checks.arguments import check_callable, describe
+from trivet.transforms.autodiff.tape import Tape, is_differentiating, tapes_of, tracked_alias
 from trivet.transforms.trees import (
     check_transparent,
     map_leaves,
@@ -32,7 +34,7 @@ def stop_gradient(x: Any, /) -> Any:
     3.0
     """
     check_transparent("stop_gradient", x)
-    return _on_tensors(lambda leaf: primitives.copy(tape.alias(leaf)), x)
+    return _on_tensors(lambda leaf: primitives.copy(alias(leaf)), x)
 
 
 class CustomVJP:
@@ -52,15 +54,12 @@ class CustomVJP:
         self._rule = forward, backward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if kwargs or tape.open_tapes:
+        if kwargs or is_differentiating() or is_tracked(*tree_leaves(args)):
             bound = inspect.signature(self._function).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
-        if not tape.open_tapes:
-            return self._function(*args, **kwargs)
         leaves = tree_leaves(args)
-        parents = tape.parents_by_tape(leaves)
-        if not parents:
+        if not (tapes := tapes_of(*leaves)):
             result = self._function(*args, **kwargs)
             self._check_sees_all(result, ())
             return result
@@ -68,15 +67,15 @@ class CustomVJP:
             raise TrivetTypeError(f"grad: {self._name} has no derivative rule; call its defvjp")
         forward, backward = self._rule
         # Outer tapes watch `forward`, since a higher derivative goes through its residuals.
-        innermost = max(parents, key=lambda each: each.level)
-        pair = self._forward(forward, innermost, args, kwargs)
+        parents = [tape.parents_of(leaves) for tape in tapes]
+        pair = self._forward(forward, tapes[-1], args, kwargs)
         if not (isinstance(pair, tuple) and len(pair) == 2):
             raise TrivetTypeError(
                 f"{self._name}: forward must return (result, residuals), got {describe(pair)}"
             )
         result, residuals = pair
         check_transparent(self._name, result)
-        self._check_sees_all(result, parents.keys() - {innermost})
+        self._check_sees_all(result, tapes[:-1])
         result = stop_gradient(result)
         tensors = _tensors(result)
         forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in tree_leaves(result)]
@@ -87,25 +86,24 @@ class CustomVJP:
             (with_leaves(result, range(len(forms))), forms),
             (with_leaves(args, range(len(types))), types),
         )
-        for each, node in tape.add_nodes(f"custom {self._name}", parents, tensors).items():
-            kept = _on_tensors(functools.partial(tape.keep, tape=each), residuals)
-            node.pulls.append((None, pull, {"residuals": kept}))
+        op = Op(f"custom {self._name}", lambda *_: None, derivative=Rule({}))
+        for tape, own in zip(tapes, parents):
+            tape.add_node(op, [(pull, [_on_tensors(tape.keep, residuals)], own)], tensors)
         return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
     def _forward(
-        self, forward: Callable[..., Any], own: tape.Tape, args: Any, kwargs: dict[str, Any]
+        self, forward: Callable[..., Any], own: Tape, args: Any, kwargs: dict[str, Any]
     ) -> Any:
         """Run `forward` unseen by one tape, on stand-ins for the tensors that it tracks."""
         stand_ins: list[tuple[Tensor, Any]] = []
 
         def hidden(x: Tensor) -> Tensor:
-            if own not in tape.sources_of(x):
+            if own.node_of(x) is None:
                 return x
-            stand_in: Tensor = tape.keep(x, own)
-            tape.storage_of(stand_in).keep_for(own)  # so that a write must move it, and shows
+            stand_in: Tensor = own.keep(x)  # so that a write must move it, and shows
             stand_ins.append((stand_in, stand_in._data))
             return stand_in
 
@@ -117,8 +115,8 @@ class CustomVJP:
             )
         return pair
 
-    def _check_sees_all(self, result: Any, outer: Collection[tape.Tape]) -> None:
-        if any(each not in outer for x in _tensors(result) for each in tape.sources_of(x)):
+    def _check_sees_all(self, result: Any, outer: Collection[Tape]) -> None:
+        if any(tape not in outer for tape in tapes_of(*_tensors(result))):
             raise TrivetTypeError(
                 f"{self._name}: uses a differentiated tensor that is not among its "
                 "positional arguments, so its rule could not give that one's gradient"
@@ -142,7 +140,7 @@ class CustomVJP:
             return primitives.zeros(*form) if own is None else primitives.copy(own)
 
         # A write to a residual must not reach the next call of a pullback.
-        residuals = _on_tensors(functools.partial(tape.alias, below=math.inf), residuals)
+        residuals = _on_tensors(tracked_alias, residuals)
         answer = backward(residuals, with_leaves(results[0], map(filled, results[1])))
         outline, types = arguments
         if not (isinstance(answer, tuple | list) and len(answer) == len(outline)):
@@ -164,7 +162,7 @@ class CustomVJP:
                 raise TrivetValueError(
                     f"{self._name}: backward must give a real tensor on its argument's device"
                 )
-            cotangents[number] = part
+            cotangents[number] = views.broadcast(part, shape)  # read-only, as the user may keep it
 
         for argument, part in zip(outline, answer):
             if part is not None:

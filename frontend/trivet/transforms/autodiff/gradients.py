@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from trivet.backend.selection import get_backend
-from trivet.core import primitives, tape, writes
-from trivet.core.tape import Node, Source, Tape
+from trivet.core import primitives, writes
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import as_flag, as_ints, check_callable, describe
 from trivet.ops.creation.conversion import beside, convert
 from trivet.transforms.autodiff.backward import pull_back
+from trivet.transforms.autodiff.tape import Node, Tape
 from trivet.transforms.trees import check_transparent, map_leaves, tree_leaves, with_leaves
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
@@ -42,7 +42,7 @@ class _Run:
                 )
             self.value, self.aux = result if has_aux else (result, None)
             self.sources = [
-                tape.sources_of(x).get(self.tape) if isinstance(x, Tensor) else None
+                self.tape.node_of(x) if isinstance(x, Tensor) else None
                 for x in tree_leaves(self.value)
             ]
             self.tape.close()
@@ -62,10 +62,8 @@ class _Run:
                 f"{operation}: can only differentiate with respect to real floats, "
                 f"got {describe(leaf)}"
             )
-        stand_in = tape.keep(leaf, self.tape)
-        self.leaves.append(Node(self.tape, "argument", [leaf]))
-        sources = tape.sources_of(stand_in) | {self.tape: Source(self.leaves[-1], 0)}
-        stand_in._trace = tape.Trace(sources, tape.storage_of(stand_in))
+        stand_in = self.tape.keep(leaf)
+        self.leaves.append(self.tape.attach(Node(), primitives.copy, (), stand_in))
         self._stand_ins.append(weakref.ref(stand_in))
         return stand_in  # type: ignore[no-any-return]
 
@@ -140,7 +138,7 @@ def _differentiated(
                     f"got {describe(loss)}; sum it, or use vjp"
                 )
             seeds = [(s, primitives.full((), 1.0, loss._kind)) for s in run.sources if s]
-            gradients = with_leaves(primals, pull_back(seeds, run.leaves, once=True))
+            gradients = with_leaves(primals, pull_back(run.tape, seeds, run.leaves, once=True))
         finally:
             run.tape.release()
         value = (loss, run.aux) if has_aux else loss
@@ -163,7 +161,7 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     check_callable("vjp", function)
     run = _Run("vjp", function, primals, has_aux)
     check_transparent("vjp", run.value)
-    results, sources, leaves = tree_leaves(run.value), run.sources, run.leaves
+    results, tape, sources, leaves = tree_leaves(run.value), run.tape, run.sources, run.leaves
     # Only forms are kept, so that the pullback holds no more than the tape does.
     outline = with_leaves(run.value, range(len(results)))
     arguments = with_leaves(primals, range(len(leaves)))
@@ -184,7 +182,7 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
                 seeds.append((source, given))
 
         map_leaves("vjp", seed, outline, [cotangent])
-        return with_leaves(arguments, pull_back(seeds, leaves, once=False))
+        return with_leaves(arguments, pull_back(tape, seeds, leaves, once=False))
 
     # The results know the tape too, and must not keep what it saved.
     weakref.finalize(pullback, run.tape.release)

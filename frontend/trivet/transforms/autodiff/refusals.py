@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from trivet.core.op import operation
 from trivet.core.tensor import Tensor
-from trivet.core.tracing import opaque
 from trivet.ops.reduce import reductions
 from trivet.types.errors import UnsupportedError
 
 
 def refuse_where(flags: Tensor, reason: str) -> None:
     """Raise if any flag is set. A compiled function looks again at each call."""
-    opaque(_raise_if, reductions.any(flags), reason, may_raise=True)
+    _raise_if(reductions.any(flags), reason)
 
 
+@operation("refusal", reads_values=True)
 def _raise_if(flag: Tensor, reason: str) -> None:
     if flag:
         raise UnsupportedError(f"grad: {reason}")

@@ -6,22 +6,21 @@ import functools
 import math
 from collections.abc import Callable
 
-from trivet.core.overrides import composite, like_first
+from trivet.core.op import composite, define_rule, like_first
 from trivet.core.primitives import cast, wide
-from trivet.core.tape import define_rule, is_tracked
 from trivet.core.tensor import Tensor
-from trivet.ops.elementwise.arithmetic import copysign, maximum, sign
-from trivet.ops.elementwise.logic import where
+from trivet.core.tracking import is_tracked, untracked
+from trivet.ops.elementwise.arithmetic import copysign, maximum, positive_power, sign
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import exp, log, sqrt
 from trivet.ops.elementwise.real_formulas import squaring_scale
-from trivet.ops.elementwise.scaling import untracked
 from trivet.ops.elementwise.trigonometry import cos, cosh, hypot, sin, sinh, tanh
 from trivet.types.scalars import exact_scalar
 
 
 def _in_float32(pull: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """For a formula whose steps could leave a half type's range, or lose its few digits."""
-    return functools.wraps(pull)(lambda g, **kept: pull(g, **{n: wide(x) for n, x in kept.items()}))
+    return functools.wraps(pull)(lambda g, *kept: pull(g, *map(wide, kept)))
 
 
 def _define_wide_rule(name: str, parameters: str, **pulls: Callable[..., Tensor]) -> None:
@@ -29,7 +28,7 @@ def _define_wide_rule(name: str, parameters: str, **pulls: Callable[..., Tensor]
     define_rule(name, parameters, consumes=False, **widened)
 
 
-for _name in ("copy", "cast", "positive", "real", "conj"):
+for _name in ("copy", "cast", "real"):
     define_rule(_name, "x", x=lambda g: g)
 for _name in ("floor", "ceil", "trunc", "round", "sign", "imag", "floor_divide"):
     define_rule(_name, "x")
@@ -137,7 +136,7 @@ def _of_positive_power(g: Tensor, a: Tensor, b: float) -> Tensor:
     return g * (b * wide(a) ** (b - 1)) if b else g * 0
 
 
-define_rule("positive_power", "a b", a=_of_positive_power)
+define_rule(positive_power, "a b", a=_of_positive_power)
 
 
 def _over(part: Tensor, length: Tensor) -> Tensor:

@@ -7,14 +7,16 @@ import math
 from collections.abc import Iterator
 
 from trivet import linalg
-from trivet.core.tape import define_rule, is_tracked
+from trivet.core.bind import active_tracer
+from trivet.core.op import define_rule, operation
 from trivet.core.tensor import Tensor
-from trivet.core.tracing import active_tracer, opaque
+from trivet.core.tracking import is_tracked, untracked
+from trivet.linalg.decompositions import qr_with_phases
+from trivet.linalg.equations import pseudoinverse
 from trivet.ops.creation.constructors import arange, eye, ones_like, zeros_like
 from trivet.ops.creation.masks import tril
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.comparison import isfinite
-from trivet.ops.elementwise.logic import where
-from trivet.ops.elementwise.scaling import untracked
 from trivet.ops.inspection import finfo
 from trivet.ops.reduce import reductions
 from trivet.ops.shape.manipulation import concat
@@ -61,7 +63,7 @@ def _trusted_inverse(x: Tensor, det: Tensor) -> Tensor | None:
     Near a singular matrix both are mostly rounding error, and a library may not round them alike.
     """
     size, limits = abs(det), finfo(x)
-    if active_tracer.get() or reductions.any((size < limits.smallest_normal) | (size > limits.max)):
+    if active_tracer() or reductions.any((size < limits.smallest_normal) | (size > limits.max)):
         return None
     try:
         inverse = linalg.inv(x)
@@ -71,11 +73,10 @@ def _trusted_inverse(x: Tensor, det: Tensor) -> Tensor | None:
     return None if reductions.any(abs(x * inverse.mT) > limits.eps**-0.5) else inverse
 
 
-def _det(g: Tensor, x: Tensor, out: Results) -> Tensor:
-    if active_tracer.get() and not is_tracked(g, x):
-        return opaque(_det, g, x, out)
-    if (inverse := _trusted_inverse(x, out[0])) is not None:
-        return (g * out[0])[..., None, None] * inverse.mT
+@operation("det_backward", reads_values=True)
+def _det(g: Tensor, x: Tensor, det: Tensor) -> Tensor:
+    if (inverse := _trusted_inverse(x, det)) is not None:
+        return (g * det)[..., None, None] * inverse.mT
     # The cofactors exist also where the inverse does not, or the determinant leaves the range.
     if is_tracked(x):  # singular vectors have no derivative where their values repeat
         return g[..., None, None] * _cofactors(x)
@@ -167,7 +168,7 @@ def _pinv(g: Tensor, x: Tensor, rtol: object, out: Tensor) -> Tensor:
 
 def _may_drop_values(x: Tensor, inverse: Tensor) -> bool:
     """Whether the cutoff may have removed more than rounding errors."""
-    if active_tracer.get():
+    if active_tracer():
         return True
     rest = x - (x @ (inverse @ x) if x.shape[-2] > x.shape[-1] else x @ inverse @ x)
     return bool(reductions.any(abs(rest) > _largest_entry(x) * (max(x.shape[-2:]) * finfo(x).eps)))
@@ -188,8 +189,8 @@ def _through_dropped_values(g: Tensor, x: Tensor, inverse: Tensor) -> Tensor:
 
 define_rule("linalg_solve", "a b", _solve)
 define_rule("linalg_inv", "x", x=lambda g, out: -out[0].mT @ g @ out[0].mT)
-define_rule("linalg_det", "x", x=_det)
+define_rule("linalg_det", "x", x=lambda g, x, out: _det(g, x, out[0]))
 define_rule("linalg_slogdet", "x", x=_slogdet)
 define_rule("linalg_cholesky", "x", x=_cholesky)
-define_rule("qr", "x dtype", x=_qr)
-define_rule("pinv", "x rtol", x=_pinv)
+define_rule(qr_with_phases, "x dtype", x=_qr)
+define_rule(pseudoinverse, "x rtol", x=_pinv)

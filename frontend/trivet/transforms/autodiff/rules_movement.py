@@ -6,15 +6,17 @@ import itertools
 import math
 
 from trivet.core import primitives, views, writes
+from trivet.core.op import define_rule
 from trivet.core.primitives import Checks, Reduce
-from trivet.core.tape import define_rule, sources_of
 from trivet.core.tensor import Tensor
-from trivet.ops.elementwise.logic import where
+from trivet.ops.creation.conversion import transfer
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.scaling import frexp, ldexp, magnitude, nearest_whole
 from trivet.ops.reduce import reductions
 from trivet.ops.shape.manipulation import permute_dims, reshape
 from trivet.transforms.autodiff.cotangents import Patch, Picks
 from trivet.transforms.autodiff.refusals import refuse_where
+from trivet.transforms.autodiff.tape import tapes_of
 from trivet.types.device import Kind
 from trivet.types.layout import Box, Shape, box_along, inverse
 
@@ -25,7 +27,7 @@ define_rule("reshape", "x", x=lambda g, x_shape: reshape(g, x_shape))
 define_rule("permute", "x axes", x=lambda g, axes: permute_dims(g, inverse(axes)))
 define_rule("broadcast", "x", x=lambda g: g)
 define_rule("slice", "x box", x=lambda g, box: Patch(g, box))
-define_rule("to_device", "x source", x=lambda g, source: g.to_device(source))
+define_rule(transfer, "x source", x=lambda g, source: g.to_device(source))
 define_rule(
     "gather",
     "x indices axis checks",
@@ -33,13 +35,13 @@ define_rule(
 )
 
 
-def _concat(g: Tensor, parts_shape: list[Shape], axis: int) -> list[Tensor]:
+def _concat(g: Tensor, parts_shape: list[Shape], axis: int) -> list[list[Tensor]]:
     edges = itertools.accumulate((shape[axis] for shape in parts_shape), initial=0)
     boxes = [box_along(axis, g.ndim, slice(*ends)) for ends in itertools.pairwise(edges)]
-    return [views.sliced(g, box) for box in boxes]
+    return [[views.sliced(g, box) for box in boxes]]
 
 
-define_rule("concat", "parts axis", parts=_concat)
+define_rule("concat", "parts axis", _concat)
 
 
 def _write_slice(g: Tensor, box: Box, wanted: tuple[bool, ...]) -> list[Tensor | None]:
@@ -140,13 +142,13 @@ def _scatter_product(
     old, new = split(x), split(updates)
     reduces: tuple[Reduce, ...] = ("mul", "add", "add", "add")
     totals = [places.write(a.copy(), b, reduce) for a, b, reduce in zip(old, new, reduces)]
-    if max(len(sources_of(x)), len(sources_of(updates))) > 1:
+    if max(len(tapes_of(x)), len(tapes_of(updates))) > 1:
         refuse_where(totals[1] > 2, "scatter has no third derivative for a product of three zeros")
     picked = list(map(places.read, totals))
     return [of_others(g, old, totals), None, of_others(places.read(g), new, picked)]
 
 
 _SCATTER = "x indices updates reduce checks"
-define_rule("scatter_min", _SCATTER, _scatter_extreme)
-define_rule("scatter_max", _SCATTER, _scatter_extreme)
-define_rule("scatter_mul", _SCATTER, _scatter_product)
+define_rule(primitives.SCATTERS_ON_COPY["min"], _SCATTER, _scatter_extreme)
+define_rule(primitives.SCATTERS_ON_COPY["max"], _SCATTER, _scatter_extreme)
+define_rule(primitives.SCATTERS_ON_COPY["mul"], _SCATTER, _scatter_product)

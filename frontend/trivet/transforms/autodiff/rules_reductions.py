@@ -7,13 +7,13 @@ import operator
 from collections.abc import Callable
 
 from trivet.core import primitives
-from trivet.core.overrides import composite
-from trivet.core.tape import define_rule, is_tracked
+from trivet.core.op import composite, define_rule
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import is_tracked
 from trivet.linalg.norms import direction
 from trivet.ops.creation.constructors import zeros_like
 from trivet.ops.elementwise.arithmetic import maximum
-from trivet.ops.elementwise.logic import where
+from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.scaling import frexp, ldexp, magnitude, nearest_whole
 from trivet.ops.reduce import reductions
 from trivet.ops.shape.manipulation import broadcast_to, concat, flip, permute_dims, reshape

@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 
 from trivet import linalg
-from trivet.core.tape import define_rule, is_tracked
+from trivet.core.op import define_rule
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import is_tracked, untracked
+from trivet.linalg.decompositions import eigh_with_phases, svd_with_phases
 from trivet.ops.creation.constructors import ones_like, zeros_like
 from trivet.ops.elementwise.arithmetic import maximum
-from trivet.ops.elementwise.logic import where
-from trivet.ops.elementwise.scaling import untracked
+from trivet.ops.elementwise.choice import where
 from trivet.ops.inspection import finfo
 from trivet.ops.reduce import reductions
 from trivet.transforms.autodiff.cotangents import Reaching
@@ -136,8 +137,8 @@ def _svdvals(g: Tensor, x: Tensor) -> Tensor:
     return _svd(Reaching((None, g, None), ()), x, x.dtype, linalg.svd(x, full_matrices=False))
 
 
-define_rule("eigh", "x dtype", x=_eigh)
-define_rule("svd", "x dtype", x=_svd)
+define_rule(eigh_with_phases, "x dtype", x=_eigh)
+define_rule(svd_with_phases, "x dtype", x=_svd)
 # With their vectors, the factorisations are inside the nodes above.
 define_rule("linalg_eigh", "x", x=_eigvalsh)
 define_rule("linalg_svd", "x", x=_svdvals)

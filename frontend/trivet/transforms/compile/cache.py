@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from trivet.core.tape import open_tapes
 from trivet.transforms.compile.runs import Arguments, generalise, watch
 from trivet.transforms.compile.state.values import Constant, is_same
 from trivet.transforms.compile.state.watcher import Refusal
@@ -46,7 +45,7 @@ class TraceCache(Constant):
         """If only the floats keep a trace from serving the call, let them vary."""
         for trace in () if self._calls_to_skip else self._traces:
             if trace.may_generalise and not isinstance(found := trace.guard.check(*arguments), int):
-                if open_tapes and trace.is_tracked(found[0]):
+                if trace.is_tracked(found[0]):
                     return None
                 trace.may_generalise = False
                 if general := generalise(trace, function, arguments):

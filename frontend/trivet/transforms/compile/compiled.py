@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from trivet.core.tape import is_differentiating, open_tapes
-from trivet.core.tracing import active_tracer
+from trivet.core.bind import active_modes, active_tracer
+from trivet.transforms.autodiff.tape import is_differentiating
 from trivet.types.errors import TrivetTypeError
 
 P = ParamSpec("P")
@@ -38,13 +38,13 @@ def compile(function: Callable[P, R], /) -> Callable[P, R]:
 
     @functools.wraps(function, updated=())
     def compiled(*args: P.args, **kwargs: P.kwargs) -> Any:
-        if active_tracer.get() or (open_tapes and is_differentiating()):
+        if active_modes() and (active_tracer() or is_differentiating()):
             return function(*args, **kwargs)
         if not (hit := cache.find(args, kwargs) or cache.generalise(function, (args, kwargs))):
             return cache.call_and_trace(function, (args, kwargs))
         trace, found, numbers = hit
         # A gradient's function may hand its tensors to another thread.
-        if not (open_tapes and trace.is_tracked(found)):
+        if not trace.is_tracked(found):
             try:
                 return trace.run(found, numbers)
             except Exception:

@@ -45,17 +45,3 @@ def substituted(tree: Any, substitutes: Mapping[Address, Any]) -> Any:
         return like(item)([visit(part, (*address, at)) for at, part in enumerate(_items(item))])
 
     return visit(tree, ())
-
-
-def builder(tree: Any, of_leaf: Callable[[Any], Callable[[Any], Any]]) -> Callable[[Any], Any]:
-    """A function that makes a tree of this form, passing its argument on to make each leaf."""
-    if not is_plain_container(tree):
-        return of_leaf(tree)
-    make, parts = like(tree), [builder(item, of_leaf) for item in _items(tree)]
-    return lambda source: make([part(source) for part in parts])
-
-
-def leaves(tree: Any) -> list[Any]:
-    if not is_plain_container(tree):
-        return [tree]
-    return [leaf for item in _items(tree) for leaf in leaves(item)]

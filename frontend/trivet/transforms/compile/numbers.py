@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from trivet.core.tracing import Symbolic, plain
+from trivet.types.symbolic import Symbolic, plain
 
 if TYPE_CHECKING:
     from trivet.transforms.compile.tracer import Tracer

@@ -9,17 +9,17 @@ from typing import Any
 
 from trivet.backend.protocol import Replay
 from trivet.core import primitives, writes
-from trivet.core.dispatch import reraise
+from trivet.core.bind import reraise, unwrap
 from trivet.core.profiling import active_profiles
-from trivet.core.tape import is_tracked
-from trivet.core.tensor import Tensor, unwrap, wrap
-from trivet.core.tracing import plain
-from trivet.transforms.compile import numbers, program
+from trivet.core.tensor import Tensor, wrap
+from trivet.core.tracking import is_tracked
+from trivet.transforms.compile import numbers
 from trivet.transforms.compile.results import Results
 from trivet.transforms.compile.state import values
 from trivet.transforms.compile.state.guard import Found, Guard
 from trivet.transforms.compile.tracer import Tracer
 from trivet.types.errors import TrivetError
+from trivet.types.symbolic import plain
 
 
 class Trace:
@@ -36,17 +36,17 @@ class Trace:
         self._build = results.build
         self._arithmetic = tracer.numbers.operations
         self._types = [(x._shape, x._kind) for x in results.made]
-        outputs = [tracer.operand(x).slot for x in results.made]
+        outputs = [tracer.slot_of(x) for x in results.made]
         positions = {id(item): at for at, item in enumerate([*found[0], *tracer.uploads])}
         self._uploads = tuple(tracer.uploads)
         self._inputs = [positions[id(x)] for x in tracer.inputs]
         self._written = sorted(tracer.written)
         self._devices = sorted(tracer.devices, key=str)
         self._needs_lock = bool(self._written) and (tracer.writes_parts or handles_errors)
-        generate = functools.partial(program.generate, tracer.input_slots, tracer.steps, outputs)
-        self._replay = generate(reporting=False)
+        generate = functools.partial(tracer.program.function, outputs)
+        self._replay = generate()
         self._reporting: Callable[[], Replay]
-        self._reporting = functools.cache(functools.partial(generate, reporting=True))
+        self._reporting = functools.cache(functools.partial(generate, bound=True))
         if tracer.is_regular and len(tracer.devices) == 1:
             (device,) = tracer.devices
             if faster := device.backend.capture(self._replay, self._written):
@@ -106,7 +106,7 @@ class Trace:
             writes.prepare_write(inputs[at])
         state = [x._data if x._view is None else unwrap(x) for x in inputs]
         try:
-            arrays = (self._reporting() if active_profiles.get() else self._replay)(state, varying)
+            arrays = (self._reporting() if active_profiles() else self._replay)(state, varying)
         except TrivetError:
             raise
         except Exception as error:
@@ -116,6 +116,6 @@ class Trace:
             raise
         finally:
             for at in self._written:
-                writes.rebind(inputs[at], state[at], None)
+                writes.rebind(inputs[at], state[at])
         made = [wrap(array, shape, kind) for array, (shape, kind) in zip(arrays, self._types)]
         return self._build(made, found, varying)

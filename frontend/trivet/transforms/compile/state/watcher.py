@@ -10,7 +10,6 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from trivet.core.tracing import active_tracer
 from trivet.transforms.compile.state.bytecode import Handler, Line, lines_of
 from trivet.transforms.compile.state.libraries import Sight, is_pure, is_trusted, module_name
 from trivet.transforms.compile.state.snapshot import Place, Read, Snapshot, Unguardable
@@ -116,7 +115,7 @@ class Watcher:
             sys.settrace(self._on_call)  # coverage.py puts itself back when it is called
         elif self._tracer.refusal:
             self._stop()  # so that the rest of the call runs at full speed
-        if active_tracer.get() is not self._tracer:
+        if not self._tracer.is_active:
             return outer
         if id(code) not in self.snapshot.watched:
             if frame.f_back and id(frame.f_back.f_code) in self._lines:
@@ -139,7 +138,7 @@ class Watcher:
     def _frame_watcher(self, frame: FrameType, outer: TraceFunction | None) -> TraceFunction:
         lines, tracer = self._lines[id(frame.f_code)], self._tracer
         # A generator goes on in the middle of a line.
-        line, steps = lines[frame.f_lineno], len(tracer.steps)
+        line, steps = lines[frame.f_lineno], len(tracer.program.steps)
         suspect: Place | None = None
 
         def on_event(frame: FrameType, event: str, argument: Any) -> TraceFunction:
@@ -147,11 +146,11 @@ class Watcher:
             outer = outer and outer(frame, event, argument)
             if tracer.refusal:
                 return on_event
-            if len(tracer.steps) > steps:
+            if len(tracer.program.steps) > steps:
                 self._handlers |= line.handlers
             if suspect:
                 self.attempt(self._blame, suspect)
-            line, steps, suspect = lines[frame.f_lineno], len(tracer.steps), None
+            line, steps, suspect = lines[frame.f_lineno], len(tracer.program.steps), None
             if event == "exception":
                 self._note_exception(frame, line, argument[1])
             elif event == "line":

@@ -1,33 +1,16 @@
-"""What the core needs to know of `compile`: whether it is watching, and its varying floats."""
+"""Floats that may differ at each call of a compiled function."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Callable
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
     from trivet.transforms.compile.tracer import Tracer
-
-R = TypeVar("R")
-
-active_tracer: ContextVar[Tracer | None] = ContextVar("trivet.tracer", default=None)
-
-
-def opaque(function: Callable[..., R], *args: Any, may_raise: bool = False) -> R:
-    """`function(*args)`, which a trace repeats as one step, so that it may look at values.
-
-    It gets all its tensors as arguments, untracked, and writes to none. Its results are fresh,
-    and their shapes do not depend on values. One that `may_raise` runs even if they go unused.
-    """
-    tracer = active_tracer.get()
-    if tracer is None:
-        return function(*args)
-    return tracer.opaque(function, args, may_raise)  # type: ignore[no-any-return]
 
 
 def _forward(function: Callable[..., Any]) -> Any:
@@ -50,7 +33,7 @@ def _backward(function: Callable[[Any, Any], Any]) -> Any:
 
 def _added_to(self: Symbolic, other: Any) -> Any:
     # From Python 3.12 on, `sum` adds true floats more accurately than `+` does.
-    if type(other) in (int, float) and other == 0 and active_tracer.get() is self._symbol.tracer:
+    if type(other) in (int, float) and other == 0 and self._symbol.tracer.is_active:
         self._symbol.tracer.numbers.may_be_summed = True
     return _backward(operator.add)(self, other)
 
@@ -71,7 +54,7 @@ def derived(
 ) -> Any:
     """`function(*operands)`, which is symbolic again if it `varies` and is inexact."""
     result, tracer = function(*map(plain, operands)), number._symbol.tracer
-    if active_tracer.get() is not tracer:
+    if not tracer.is_active:
         return result
     return tracer.numbers.derive(function, operands, result, varies)
 

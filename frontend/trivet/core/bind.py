@@ -1,0 +1,150 @@
+"""The one way from a checked operation to a backend, through the modes of this thread or task."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from trivet.core.tensor import Tensor, keepers_of, wrap
+from trivet.types.device import Device, Kind
+from trivet.types.errors import TrivetError, TrivetMemoryError
+
+if TYPE_CHECKING:
+    from trivet.core.op import Op
+    from trivet.transforms.autodiff.tape import Node
+    from trivet.transforms.compile.tracer import Tracer
+
+Native = Callable[..., Any]
+Modes = tuple["Mode", ...]
+
+
+class Mode:
+    """Something that sees every operation: a tape, the tracer of `compile` or a profile."""
+
+    level = 0
+    """Modes of a higher level come first. Tapes count up from 1, and observers are below 0."""
+    is_tracer = False
+
+    def apply(
+        self, op: Op, args: Sequence[Any], native: Native | None, arrays: list[Any], below: Modes
+    ) -> Any:
+        """The result, most likely from `proceed`, or `NotImplemented` to run the definition."""
+        raise NotImplementedError
+
+    def push(self) -> None:
+        mode_stack.set(_with_mode(self, active_modes()))
+
+    def pop(self) -> None:
+        """It may be called again, as after Ctrl-C."""
+        mode_stack.set(tuple([mode for mode in active_modes() if mode is not self]))
+
+
+mode_stack: ContextVar[Modes] = ContextVar("trivet.modes", default=())
+active_modes = mode_stack.get
+
+
+def _with_mode(mode: Mode, modes: Modes) -> Modes:
+    return tuple(sorted((mode, *modes), key=lambda each: -each.level))
+
+
+def active_tracer() -> Tracer | None:
+    for mode in active_modes():
+        if mode.is_tracer:
+            return mode  # type: ignore[return-value]
+    return None
+
+
+def bind(op: Op, *args: Any) -> Any:
+    """Run an operation. The backend gets arrays for tensors, in lists too, and dtypes for kinds."""
+    modes, arrays = active_modes(), []
+    for arg in args:
+        own = type(arg)
+        if own is Tensor:
+            if arg._view is not None:
+                arg = value_of(arg)
+            if arg._node is not None:
+                modes = _with_tapes(arg._node, modes)
+            kind, arg = arg._kind, arg._data
+        elif own is Kind:
+            kind, arg = arg, arg.dtype
+        elif own is list:
+            parts, arg = arg, []
+            for part in map(value_of, parts):
+                kind, modes = part._kind, _with_tapes(part._node, modes)
+                arg.append(part._data)
+        arrays.append(arg)
+    native = op.native(kind.backend)
+    result = proceed(op, args, native, arrays, modes)
+    if result is NotImplemented:
+        return op.fall_back(args)
+    if op.is_view:
+        result._keepers = keepers_of(args[0])
+    return result
+
+
+def _with_tapes(node: Node | None, modes: Modes) -> Modes:
+    """A tensor brings its open tapes along, since a gradient's function may use other threads."""
+    while node is not None:
+        if node.tape not in modes and node.tape.is_open:
+            modes = _with_mode(node.tape, modes)
+        node = node.below
+    return modes
+
+
+def proceed(
+    op: Op, args: Sequence[Any], native: Native | None, arrays: list[Any], modes: Modes
+) -> Any:
+    """Pass a call to the next mode, and after the last to the backend, which may decline."""
+    if modes:
+        return modes[0].apply(op, args, native, arrays, modes[1:])
+    if native is None:
+        return NotImplemented
+    try:
+        data = native(*arrays)
+    except Exception as error:
+        reraise(error, device_among(args))
+    if data is NotImplemented:
+        op.check_may_decline(args)
+        return data
+    types = op.type_rule(*args)
+    return wrap(data, types[0], types[1]) if type(types) is tuple else _results(data, types)
+
+
+def _results(data: Any, types: Any) -> Any:
+    """See `Op` for the other forms that a type rule gives."""
+    if types is None:
+        return data
+    arrays = iter(data)
+    if callable(types):
+        types = types(next(arrays))
+    return tuple([own and wrap(next(arrays), *own) for own in types])
+
+
+def device_among(args: Sequence[Any]) -> Device:
+    first = next(arg for arg in args if type(arg) in (Tensor, Kind, list))
+    device: Device = (first[0] if type(first) is list else first).device
+    return device
+
+
+def reraise(error: Exception, device: Device) -> NoReturn:
+    """Raise a backend's error again, as trivet's own if it means that memory ran out."""
+    if not isinstance(error, TrivetError) and device.backend.is_out_of_memory(error):
+        raise TrivetMemoryError(f"out of memory on {device}") from error
+    raise error
+
+
+def value_of(x: Tensor) -> Tensor:
+    """A tensor whose array and node are those of `x` at present: `x` itself, if it can be."""
+    view = x._view
+    if view is None:
+        return x
+    if active_modes() and (tracer := active_tracer()):
+        return tracer.value_of(x)
+    base = view.base
+    return x if view.source is base._data and base._node is None else view.derived_value()
+
+
+def unwrap(x: Tensor) -> Any:
+    """The backend's array for the tensor's present value."""
+    return x._data if x._view is None else value_of(x)._data

@@ -1,0 +1,222 @@
+"""Records how values came about, for `backward` to walk.
+
+A tracked value carries its node on the innermost tape, and each node the value's node on the next
+tape out, so nested gradients need nothing more. A node points at its parents and nothing points
+back, so work that no result depends on is freed at once.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from trivet.core import primitives
+from trivet.core.bind import Mode, Modes, Native, active_modes, proceed, value_of
+from trivet.core.op import Op, Pull
+from trivet.core.tensor import Tensor, keepers_of
+from trivet.core.tracking import alias
+from trivet.types.device import Kind
+from trivet.types.layout import Shape
+
+_levels = itertools.count(1)
+# A part this small is copied, or the next write to the whole would have to copy all of that.
+_SMALL_PART = 1 / 8
+
+Parent = tuple[int, int | None, "Node"]
+"""An argument's position, the place in it if it is a list, and the node of that value."""
+
+
+class Node:
+    """One value on one tape."""
+
+    __slots__ = ("__weakref__", "below", "kind", "op", "pulls", "shape", "tape")
+
+    tape: Tape
+    below: Node | None
+    op: Op
+    shape: Shape
+    kind: Kind
+    pulls: Sequence[tuple[Callable[..., Any], Sequence[Any], Any]]
+    """Each function of the cotangent, what it saved, and its one parent or a list of `Parent`s."""
+
+
+class Results(Node):
+    """An operation with several results, whose own nodes hand their cotangents on to it."""
+
+    __slots__ = ("types",)
+
+    types: list[tuple[Shape, Kind]]
+
+
+class Result(Node):
+    __slots__ = ("number", "of")
+
+    of: Results
+    number: int
+
+
+class Tape(Mode):
+    """One differentiation. A tape opened later is an inner one, and has a greater `level`."""
+
+    def __init__(self) -> None:
+        self.level = next(_levels)
+        self.is_open = False
+        self.is_spent = False
+        self.nodes: list[weakref.ref[Node]] = []
+        """In the order of their making, and so each after its parents."""
+
+    def open(self) -> None:
+        self.is_open = True
+        self.push()
+
+    def close(self) -> None:
+        self.is_open = False
+        self.pop()
+
+    def release(self) -> None:
+        """Drop all that was saved, also under values that have outlived the function."""
+        self.is_spent = True
+        for reference in self.nodes:
+            if node := reference():
+                node.pulls = ()
+        self.nodes = []
+
+    def node_of(self, x: Tensor) -> Node | None:
+        node = x._node if x._view is None else value_of(x)._node
+        while node is not None and node.tape is not self:
+            node = node.below
+        return node
+
+    def parents_of(self, args: Sequence[Any]) -> list[Parent]:
+        parents: list[Parent] = []
+        for position, arg in enumerate(args):
+            if type(arg) is Tensor:
+                if node := self.node_of(arg):
+                    parents.append((position, None, node))
+            elif type(arg) is list:
+                nodes = enumerate(map(self.node_of, arg))
+                parents += [(position, item, node) for item, node in nodes if node]
+        return parents
+
+    def apply(
+        self, op: Op, args: Sequence[Any], native: Native | None, arrays: list[Any], below: Modes
+    ) -> Any:
+        if not (self.is_open and (parents := self.parents_of(args))):
+            return proceed(op, args, native, arrays, below)
+        rule = op.derivative
+        if rule is None and op.definition is not None:
+            types = op.type_rule(*args)
+            if type(types) is not tuple or types[1].dtype.is_inexact:
+                return NotImplemented
+        result = out = proceed(op, args, native, arrays, below)
+        if result is NotImplemented:
+            result = out = op.fall_back(list(map(_unseen, args)))
+        if op.has_residuals:
+            out, args = result[0], (*args, *result[1:])
+        if type(out) is Tensor and not out._kind.dtype.is_inexact:
+            return result
+        # Without a rule there are no pulls, which is an error only if a gradient needs them.
+        pulls: list[Any] = []
+        self.add_node(op, pulls, out)
+        if op.is_view:
+            out._keepers = keepers_of(args[0])
+        if rule is None:
+            return result
+        given = (*args, out)
+        if rule.joint:
+            pulls.append((rule.joint.function, self._saved(rule.joint, given, parents), parents))
+        for position, _, parent in parents:
+            if pull := rule.separate.get(position):
+                saved = pull.needs and self._saved(pull, given, parents)
+                pulls.append((pull.function, saved, parent))
+        return result
+
+    def _saved(self, pull: Pull, given: Sequence[Any], parents: list[Parent]) -> list[Any]:
+        saved = []
+        for place, is_shape in pull.needs:
+            if place is None:
+                tracked = [parent[0] for parent in parents]
+                saved.append(tuple([at in tracked for at in range(len(given) - 1)]))
+            else:
+                saved.append(_shape_of(given[place]) if is_shape else self.keep(given[place]))
+        return saved
+
+    def add_node(self, op: Op, pulls: Any, out: Tensor | Sequence[Tensor]) -> None:
+        """Make fresh tensors the results of an operation on this tape."""
+        if isinstance(out, Tensor):
+            self.nodes.append(weakref.ref(self.attach(Node(), op, pulls, out)))
+            return
+        several = Results()
+        several.op, several.pulls, several.types = op, pulls, [(x._shape, x._kind) for x in out]
+        self.nodes.append(weakref.ref(several))
+        for number, x in enumerate(out):
+            if x._kind.dtype.is_inexact:
+                node = Result()
+                node.of, node.number = several, number
+                self.nodes.append(weakref.ref(self.attach(node, op, (), x)))
+
+    def attach(self, node: Node, op: Any, pulls: Any, x: Tensor) -> Node:
+        node.tape, node.below, node.op, node.pulls = self, x._node, op, pulls
+        node.shape, node.kind, x._node = x._shape, x._kind, node
+        return node
+
+    def keep(self, item: Any) -> Any:
+        """What the tape holds of an argument: for a tensor, a value that no later write changes."""
+        if type(item) is not Tensor:
+            is_sequence = type(item) is list or type(item) is tuple
+            return type(item)(map(self.keep, item)) if is_sequence else item
+        kept, base = tracked_alias(item, self.level), item
+        if item._view is not None:
+            base = item._view.base
+        if (base._views is not None and base._views.is_shared) or (
+            base is not item and math.prod(item._shape) < _SMALL_PART * math.prod(base._shape)
+        ):
+            kept = primitives.copy(kept)
+        self.hold(kept)
+        return kept
+
+    def hold(self, x: Tensor) -> None:
+        """Make a write to the memory of `x` move its target elsewhere, until this tape is spent."""
+        keepers = keepers_of(x)
+        if self not in keepers:
+            while keepers and keepers[-1].is_spent:
+                del keepers[-1]
+            keepers.append(self)
+
+
+def tracked_alias(x: Tensor, level: float = math.inf) -> Tensor:
+    """The present value of `x` in the same memory, tracked only by tapes below this level."""
+    result, node = alias(x), value_of(x)._node
+    while node is not None and not (node.tape.level < level and node.tape.is_open):
+        node = node.below
+    result._node = node
+    return result
+
+
+def tapes_of(*tensors: Any) -> list[Tape]:
+    """The open tapes that track any of these, the outermost first."""
+    tapes = set()
+    for x in tensors:
+        node = value_of(x)._node if type(x) is Tensor else None
+        while node is not None:
+            tapes.add(node.tape)
+            node = node.below
+    return sorted([tape for tape in tapes if tape.is_open], key=lambda tape: tape.level)
+
+
+def is_differentiating() -> bool:
+    """Whether this thread or task has a tape open."""
+    return any(type(mode) is Tape and mode.is_open for mode in active_modes())
+
+
+def _shape_of(arg: Any) -> Any:
+    return [x._shape for x in arg] if type(arg) is list else None if arg is None else arg._shape
+
+
+def _unseen(arg: Any) -> Any:
+    if type(arg) is list:
+        return list(map(alias, arg))
+    return alias(arg) if type(arg) is Tensor else arg
