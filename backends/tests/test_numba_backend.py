@@ -82,6 +82,60 @@ def test_a_small_write_to_a_large_tensor_comes_after_its_pending_readers():
     np.testing.assert_array_equal(x[:4, 0].numpy(), [7, a[1, 0] + 1, -1, -1])
 
 
+WRITES = {
+    "element": lambda row: row.__setitem__(1, 7),
+    "slice": lambda row: row.__setitem__(slice(2, 5), row[5:8] * 2),
+    "update": lambda row: row.__imul__(3),
+    "indices": lambda row: row.__setitem__([4, 2], 9),
+    "mask": lambda row: row.__setitem__(row > 0.5, 0),
+    "transposed": lambda row: row[None].T.__setitem__(slice(3), 4),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_write_through_a_small_piece_comes_after_the_pending_readers_of_its_base(write):
+    a = floats(*LARGE)
+    x = tv.asarray(a)
+    row = x[3]
+    doubled, shifted, expected = x * 2, x + row, (a * 2, a + a[3])
+    WRITES[write](row)
+    WRITES[write](a[3])
+    np.testing.assert_array_equal([doubled.numpy(), shifted.numpy()], expected)
+    np.testing.assert_array_equal(x.numpy(), a)
+
+
+def test_readers_that_are_much_larger_get_a_copy_and_pieces_still_show_the_write():
+    a = floats(70_000)
+    x = tv.asarray(a)
+    piece, gaps = x[:3], x[5:, None] - x[::-1]
+    with tv.profile() as profile:
+        x[7] = 9
+    assert profile.peak_bytes < 2 * a.nbytes
+    piece[0], x[1] = 5, 6
+    assert piece.tolist() == x[:3].tolist() == [5, 6, a[2]]
+    np.testing.assert_array_equal(gaps[:4].numpy(), a[5:9, None] - a[::-1])
+
+
+def test_indices_are_checked_again_after_a_write_through_a_piece():
+    table, indices = tv.arange(5.0), tv.asarray(np.zeros(200_000, np.int64))
+    piece = indices[:4]
+    assert float(table[indices].sum()) == 0
+    piece[2] = 5
+    with pytest.raises(IndexError, match="index 5 is out of range"):
+        table[indices]
+
+
+def test_no_result_takes_memory_that_a_piece_lies_on():
+    a = floats(2**20)
+    with tv.use_backend("numba") as device:
+        backend = device.backend
+    x = backend.from_host(a, False)
+    piece = backend.overrides["getitem"](x, slice(5))
+    x = backend.negative(x)
+    backend.evaluate([x])
+    np.testing.assert_array_equal(piece, a[:5])
+
+
 def test_large_memory_is_shared_both_ways():
     host = floats(*LARGE)
     x, before = tv.asarray(host, copy=False), host.copy()

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 import trivet as tv
 from trivet.backend import DTYPES, Backend, DType
 from trivet_dask import (
-    elementwise,
     evaluation,
     lookups,
     movement,
@@ -21,9 +20,10 @@ from trivet_dask import (
     scans,
 )
 from trivet_dask.chunks import fine_chunks
+from trivet_dask.elementwise import apply, from_host, full, iota, scalar
 from trivet_dask.kernels import COMPLEX_FOR, PART_OF, primitive
 from trivet_dask.nodes import Array, Node
-from trivet_dask.overrides import OVERRIDES
+from trivet_dask.overrides import ON_COMPLEX, OVERRIDES
 
 
 def _node(argument: Any) -> Any:
@@ -53,13 +53,13 @@ def _each(name: str, dtype: Callable[[DType], DType] | None = None) -> Any:
 
     def call(*operands: Node) -> Node:
         own = operands[-1].dtype
-        return elementwise.apply(name, function, dtype(own) if dtype else own, *operands)
+        return apply(name, function, dtype(own) if dtype else own, *operands)
 
     return _on_arrays(call)
 
 
 def _conversion(name: str, x: Node, dtype: DType) -> Node:
-    return elementwise.apply(name, primitive(name, dtype), dtype, x)
+    return apply(name, primitive(name, dtype), dtype, x)
 
 
 def _argsort(x: Node, axis: int) -> Node:
@@ -69,6 +69,14 @@ def _argsort(x: Node, axis: int) -> Node:
 class DaskBackend(Backend[Array]):
     dtypes = DTYPES
     overrides = {name: _on_arrays(f) for name, f in OVERRIDES.items()}  # noqa: RUF012
+
+    def elementwise(
+        self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
+    ) -> Callable[..., Any] | None:
+        is_complex = dtype.is_complex and all(own is dtype for own in operands)
+        if in_place or not is_complex or name not in ON_COMPLEX:
+            return None
+        return _on_arrays(ON_COMPLEX[name])  # type: ignore[no-any-return]
 
     def under_test(self) -> contextlib.AbstractContextManager[object]:
         return fine_chunks()
@@ -82,10 +90,10 @@ class DaskBackend(Backend[Array]):
     def copy(self, x: Array) -> Array:
         return x
 
-    from_host = _on_arrays(elementwise.from_host)
-    scalar = _on_arrays(elementwise.scalar)
-    full = _on_arrays(elementwise.full)
-    iota = _on_arrays(elementwise.iota)
+    from_host = _on_arrays(from_host)
+    scalar = _on_arrays(scalar)
+    full = _on_arrays(full)
+    iota = _on_arrays(iota)
     cast = _on_arrays(_conversion, "cast")
     bitcast = _on_arrays(_conversion, "bitcast")
     real = _each("real", PART_OF.__getitem__)

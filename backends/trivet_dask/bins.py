@@ -14,7 +14,7 @@ from trivet_dask.evaluation import fetch
 from trivet_dask.kernels import NUMPY, converted
 from trivet_dask.movement import rechunk
 from trivet_dask.nodes import Node, Part, Step, tree
-from trivet_numpy.probes import greatest_as_unsigned
+from trivet_numpy.support import greatest_as_unsigned
 
 # Each chunk has bins of its own, as many as it has elements or else this many at most.
 _FEW_BINS = 2**16

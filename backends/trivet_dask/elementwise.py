@@ -67,7 +67,7 @@ def rank(node: Node) -> tuple[bool, int, int]:
 
 
 def common_cuts(layouts: Sequence[Cuts]) -> Cuts:
-    """For arrays that broadcast together: on each axis, those of the first that spans it."""
+    """The cuts of a broadcast: on each axis, those of the first array that spans it."""
     result: list[Edges] = [(0, 1)] * max(map(len, layouts))
     for cuts in reversed(layouts):
         for axis, edges in enumerate(cuts, len(result) - len(cuts)):

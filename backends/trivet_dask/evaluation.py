@@ -79,7 +79,8 @@ def limit_chain(node: Node) -> None:
 
 def _holds_too_much(node: Node) -> bool:
     """`held` is an estimate from above. Only values that no tensor holds would be freed."""
-    if node.held <= 2 * node.nbytes or node.held <= (limit := _MOST_CHUNKS_HELD * chunk_bytes()):
+    is_worth_storing = node.held > 2 * node.nbytes  # storing it frees more than it takes
+    if not is_worth_storing or node.held <= (limit := _MOST_CHUNKS_HELD * chunk_bytes()):
         return False
     freed = [n for n in ancestry([node]) if not n.is_named]
     node.held = sum([n.nbytes for n in freed if (kept := n.kept) and kept.collection is None])
@@ -117,7 +118,8 @@ def _first_pass(
         widest = max([n.count for n in (node, *inputs)])
         summaries = [n for n in inputs if n in streams and n.nbytes <= limit]
         for given in inputs:
-            is_barrier = given in summaries and 2 * given.count < widest
+            fans_out = given.count < widest / 2  # each of its chunks serves several others
+            is_barrier = given in summaries and fans_out
             passes[node] = max(passes[node], passes[given] + is_barrier)
         if passes[node]:
             early |= {given: None for given in summaries if not passes[given]}

@@ -111,7 +111,8 @@ def _repeated(nodes: Sequence[Node], wanted: Collection[Node], scheduler: Schedu
         whole = size + max([cost.get(given, 0) for given in node.inputs], default=0)
         so_far = size * node.made / node.count
         so_far += max([spent.get(given, 0) for given in node.inputs], default=0)
-        is_due = node.made and node in frontier and node.holder and so_far >= 2 * whole
+        was_made_twice = node.made and so_far >= 2 * whole
+        is_due = was_made_twice and node in frontier and node.holder
         if is_due and whole >= size * (_DEEP if _fits_memory(node, scheduler) else _DEEP_FOR_DISK):
             found.append(node)
         else:

@@ -10,7 +10,7 @@ import numpy as np
 
 import trivet as tv
 from trivet.backend import DType, from_numpy, tensor_of
-from trivet_numpy.backend import NumPyBackend
+from trivet_numpy.support import NumPyBackend
 
 Function = Callable[..., Any]
 
@@ -35,11 +35,18 @@ def on_numpy(chunk: Any) -> tv.Tensor:
     return tensor_of("dask", chunk, chunk.shape, dtype, "numpy")
 
 
-def elementwise_composite(name: str, *chunks: Any) -> Any:
-    """The NumPy backend's override, or the definition where that declines these values."""
-    native = NUMPY.overrides.get(name)
+@functools.cache
+def _native(name: str, dtype: DType, count: int) -> Any:
+    if dtype.is_complex:
+        return NUMPY.elementwise(name, (dtype,) * count, dtype, False)
+    return NUMPY.overrides.get(name)
+
+
+def elementwise_composite(name: str, dtype: DType, *chunks: Any) -> Any:
+    """The NumPy backend's call, or the definition where that declines these values."""
+    native = _native(name, dtype, len(chunks))
     if native is None or (result := native(*chunks)) is NotImplemented:
-        return getattr(tv, name.removeprefix("complex_"))(*map(on_numpy, chunks)).numpy()
+        return getattr(tv, name)(*map(on_numpy, chunks)).numpy()
     return result
 
 

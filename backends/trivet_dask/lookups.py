@@ -142,7 +142,7 @@ def gather(x: Node, indices: Sequence[Node], axis: int, checks: Checks) -> Node:
 
 
 class Updates(NamedTuple):
-    """Those for one chunk, in order."""
+    """The updates that fall in one chunk, in order."""
 
     slots: Any
     """Flat positions on the indexed axes."""

@@ -56,7 +56,8 @@ def _pieces(edges: Edges, entry: int | slice) -> list[Piece]:
 def _cut_out(box: Box, chunk: Any) -> Any:
     """A small part is copied, since a view would keep the whole chunk alive."""
     part = chunk[box]
-    return np.array(part, order="C", copy=None if 2 * part.size > chunk.size else True)
+    is_small = part.size <= chunk.size / 2
+    return np.array(part, order="C", copy=True if is_small else None)
 
 
 def _part(x: Node, pieces: Sequence[Piece]) -> Part:

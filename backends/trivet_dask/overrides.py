@@ -39,11 +39,10 @@ _FACTORISATIONS = ("solve", "inv", "det", "slogdet", "cholesky", "qr", "svd", "e
 
 def _elementwise(name: str, *operands: Node) -> Node:
     dtype = operands[0].dtype
-    if name.removeprefix("complex_") in (*_PREDICATES, "signbit", "equal"):
-        dtype = tv.bool
-    elif name == "complex_abs":
-        dtype = PART_OF[dtype]
-    return apply(name, functools.partial(elementwise_composite, name), dtype, *operands)
+    function = functools.partial(elementwise_composite, name, dtype)
+    if name in (*_PREDICATES, "signbit", "equal"):
+        return apply(name, function, tv.bool, *operands)
+    return apply(name, function, PART_OF[dtype] if name == "abs" else dtype, *operands)
 
 
 def _sorted(axis: int, descending: bool, chunk: Any) -> Any:
@@ -89,9 +88,11 @@ def _each(function: Callable[..., Any], prefix: str, *names: str) -> dict[str, C
     return {prefix + name: functools.partial(function, prefix + name) for name in names}
 
 
+ON_COMPLEX = _each(_elementwise, "", *_FOR_BOTH, *_FOR_COMPLEX)
+"""The elementwise functions of complex operands of one dtype."""
+
 OVERRIDES: dict[str, Callable[..., Any]] = {
     **_each(_elementwise, "", *_FOR_BOTH, *_FOR_REAL),
-    **_each(_elementwise, "complex_", *_FOR_BOTH, *_FOR_COMPLEX),
     **_each(_transform, "fft_", "fftn", "ifftn", "rfftn", "irfftn"),
     **_each(_factorise, "linalg_", *_FACTORISATIONS),
     "counted_bins": bins.counted_bins,

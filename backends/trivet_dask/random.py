@@ -11,7 +11,7 @@ import trivet as tv
 from trivet_dask.chunks import Cuts, Index, box_at, natural, uncut
 from trivet_dask.movement import rechunk
 from trivet_dask.nodes import Node, Step
-from trivet_numpy.random import fill_blocks
+from trivet_numpy.support import fill_blocks
 
 
 def _words(stream: int, part: slice, key: Any) -> Any:

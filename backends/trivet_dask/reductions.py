@@ -24,7 +24,7 @@ from trivet_dask.kernels import (
     widened,
 )
 from trivet_dask.nodes import Node, Part, Step, tree
-from trivet_numpy.probes import are_sound_squares
+from trivet_numpy.support import are_sound_squares
 
 _COMBINERS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 

@@ -37,7 +37,7 @@ def _check_room(name: str, axis: int, needed: int) -> None:
 
 
 def along(name: str, x: Node, axis: int, size: int, dtype: DType, function: Function) -> Node:
-    """For a function that needs all of an axis at once, and gives it a new size."""
+    """Apply a function that needs all of an axis at once, and gives it a new size."""
     if len(x.cuts[axis]) > 2 and (needed := x.shape[axis] * x.dtype.itemsize) > chunk_bytes():
         _check_room(name, axis, needed)
     x = joined(x, axis)

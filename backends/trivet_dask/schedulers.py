@@ -78,7 +78,7 @@ class Scheduler:
 
     @property
     def room_here(self) -> float:
-        """The same in this process, also where the work runs on a cluster."""
+        """The `room` of this process, also where the work runs on a cluster."""
         from distributed.system import MEMORY_LIMIT
 
         return _ROOM * MEMORY_LIMIT if self.client else self.room
@@ -98,7 +98,7 @@ class Scheduler:
         return all(f.client is self.client and f.status != "cancelled" for f in futures)
 
     def can_rely_on(self, stored: Stored) -> bool:
-        """The same, and that none has failed for good, as it does when too many workers die."""
+        """Whether the cluster has these futures, and none has failed after workers died."""
         return self._reaches(stored) and all(f.status != "error" for f in stored.chunks.values())
 
     def run(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import weakref
 from typing import Any, ClassVar
 
 import numpy as np
@@ -46,6 +47,14 @@ class _Loan(_Bytes):
             pass
 
 
+class Borrower(_Bytes):
+    """What NumPy's views of a tensor's memory have as the `base` of their `base`."""
+
+    def __init__(self, memory: Memory) -> None:
+        super().__init__(memory.owner, memory.address, memory.nbytes)
+        self.memory = memory
+
+
 def _block(nbytes: int) -> NDArray[Any]:
     """A free block that is at most an eighth too large, or else a new one."""
     free, skipped = _Loan.free, []
@@ -84,8 +93,20 @@ def place_of(array: NDArray[Any]) -> Place:
 
 
 def array_at(place: Place, dtype: DType) -> NDArray[Any]:
-    memory, (shape, strides, offset) = place
+    return _array_on(place[0].owner, place[1], dtype)
+
+
+def lent_array_at(place: Place, dtype: DType) -> NDArray[Any]:
+    """An array whose views may outlive the call. No result takes the memory while one does."""
+    memory, layout = place
+    if (borrower := memory.borrower and memory.borrower()) is None:
+        memory.borrower = weakref.ref(borrower := Borrower(memory))
+    return _array_on(np.asarray(borrower), layout, dtype)
+
+
+def _array_on(buffer: NDArray[Any], layout: Layout, dtype: DType) -> NDArray[Any]:
+    shape, strides, offset = layout
     if 0 in shape:
         return np.empty(shape, dtype.numpy)
     size = dtype.itemsize
-    return np.ndarray(shape, dtype.numpy, memory.owner, offset * size, [s * size for s in strides])
+    return np.ndarray(shape, dtype.numpy, buffer, offset * size, [s * size for s in strides])

@@ -1,7 +1,8 @@
 """The Numba backend: generated kernels on NumPy's memory, and NumPy for what no kernel does.
 
 A large real array is a `Lazy`, and so is whatever waits for one. Small and complex arrays are
-NumPy's own, and work on them is done at once.
+NumPy's own, and work on them is done at once. So is a small piece that `getitem` takes of a stored
+`Lazy`: it is NumPy's view of that memory, and a write to it first clears the pending readers.
 """
 
 from __future__ import annotations
@@ -28,10 +29,18 @@ from trivet.backend import (
     Scalar,
     Shape,
 )
-from trivet.fusion import BorrowingBackend, FusingBackend, Lazy, note_bounds, reported_call
+from trivet.fusion import (
+    BorrowingBackend,
+    FusingBackend,
+    Lazy,
+    is_profiling,
+    note_bounds,
+    reported_call,
+)
 from trivet_numba import allocation, scatter
+from trivet_numba.allocation import Borrower
 from trivet_numba.generator import NumbaGenerator
-from trivet_numpy.backend import NumPyBackend
+from trivet_numpy.support import NumPyBackend
 
 Array = Any
 
@@ -43,17 +52,22 @@ _DEFAULT_THRESHOLD = 1 << 16  # elements; on fewer, NumPy is done before a kerne
 _MOST_FUSED_PARTS = 8
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
-_BORROWED = (
-    "complex_", "fft_", "linalg_", "column_turns", "eigenvalue_order", "conv2d", "sort", "topk",
-    "searchsorted", "isin", "grouped", "run_", "true_positions", "bincount", "repeat", "pad",
-    "counted_", "prod_backward", "cumprod_backward",
-)  # fmt: skip
+_BORROWED = frozenset({
+    "bincount", "column_turns", "conv2d", "conv2d_backward", "counted_bins", "counted_nonzero",
+    "counted_repeat", "counted_rows", "counted_unique", "cumprod_backward", "eigenvalue_order",
+    "grouped", "isin", "pad", "prod_backward", "repeat", "run_lengths", "run_numbers", "run_starts",
+    "searchsorted", "sort", "topk_indices", "true_positions",
+})  # fmt: skip
 # Those of which `FusingBackend` has an elementwise form.
 _FUSED = ("threefry", "signbit", "copysign")
-# Those that may not decline, or that write.
-_NOT_WRAPPED = ("_in_place", "_casting", "write_converted")
+# Those that are left to their definitions, whose casts fuse.
+_LEFT_OUT = ("concat_mixed", "cumsum_widening", "conj_in_place")
 # For those that make much from little, which argument is the result's length or shape.
-_RESULT_SIZES = {"arange": 0, "ramp": 0, "eye": 0, "frequencies": 0, "tile": 2, "random": 2}
+_RESULT_SIZES = {
+    **dict.fromkeys(("arange", "ramp", "eye", "frequencies"), 0),
+    **dict.fromkeys(("tile", "random_flags", "random_fractions"), 2),
+    **dict.fromkeys(("random_integers", "random_normals"), 2),
+}
 
 
 def _threshold() -> int:
@@ -77,18 +91,15 @@ def _shape(x: Array) -> Shape:
 
 
 def _joint_size(arrays: Iterable[Array]) -> int:
-    """Of what they broadcast to."""
-    return _size_of_broadcast(*map(_shape, arrays))
-
-
-@functools.lru_cache(maxsize=1024)
-def _size_of_broadcast(*shapes: Shape) -> int:
-    return math.prod(map(max, itertools.zip_longest(*map(reversed, shapes), fillvalue=1)))
+    """The size of what the arrays broadcast to."""
+    shapes = map(reversed, map(_shape, arrays))
+    return math.prod(map(max, itertools.zip_longest(*shapes, fillvalue=1)))
 
 
 def _counts_up(x: NDArray[Any]) -> bool:
     """Whether it is an `iota` along one of its axes."""
-    is_likely = x.dtype == np.int64 and x.size == max(x.shape) > 1 and x.item(-1) == x.size - 1
+    is_vector = x.size > 1 and x.size == max(x.shape)
+    is_likely = is_vector and x.dtype == np.int64 and x.item(-1) == x.size - 1
     return is_likely and np.array_equal(x.ravel(), np.arange(x.size))
 
 
@@ -97,8 +108,8 @@ def _of_one(name: str) -> Any:
     fused, native = getattr(FusingBackend, name), getattr(_LIBRARY, name)
 
     def primitive(self: NumbaBackend, x: Array, *rest: Any) -> Array:
-        if type(x) is not Lazy and x.size < self.threshold:
-            return self.call_at_once(name, native, x, *rest)
+        if type(x) is not Lazy and x.size < self.threshold and not is_profiling():
+            return native(x, *rest) if rest else native(x)
         if self.suits_library((x,), math.prod(_shape(x))):
             return self.call_library(name, native, x, *rest)
         return fused(self, self.lazy(x), *rest)
@@ -110,9 +121,12 @@ def _of_two(name: str) -> Any:
     fused, native = getattr(FusingBackend, name), getattr(_LIBRARY, name)
 
     def primitive(self: NumbaBackend, a: Array, b: Array) -> Array:
-        if type(a) is not Lazy is not type(b):
-            if (a.size if a.shape == b.shape else a.size * b.size) < self.threshold:
-                return self.call_at_once(name, native, a, b)
+        if type(a) is not Lazy and type(b) is not Lazy:
+            size = a.size * b.size  # a bound on the result's
+            if size >= self.threshold:
+                size = a.size if a.shape == b.shape else size
+            if size < self.threshold and not is_profiling():
+                return native(a, b)
         elif self.is_large(a) or self.is_large(b):
             return fused(self, self.lazy(a), self.lazy(b))
         if self.suits_library((a, b), _joint_size((a, b))):
@@ -140,15 +154,16 @@ class NumbaBackend(BorrowingBackend):
         self.threshold = _threshold()
         """Work on this many elements or more goes to kernels."""
         self.start(NumbaGenerator())
-        self.replay_lock = None  # it captures none, and a small write need not wait for a kernel
+        self.replay_lock = None  # it captures no replay, so a write need not wait for a kernel
         self.overrides = {
-            name: functools.partial(
-                self.call_library if name.startswith(_BORROWED) else self._if_small, name, native
-            )
+            name: self._borrowed(name, native)
             for name, native in _LIBRARY.overrides.items()
-            if not name.endswith(_NOT_WRAPPED)
+            if name not in _LEFT_OUT
         } | {
-            **{name: functools.partial(self._elementwise, name) for name in _FUSED},
+            **{name: functools.partial(self._fused_override, name) for name in _FUSED},
+            "getitem": self._getitem,
+            "setitem": self._setitem,
+            "vector_matmul": self.matmul,
             "random_words": self._random_words,
             "write_broadcast": self._write_broadcast,
             "write_masked_in_place": self._write_masked_in_place,
@@ -161,10 +176,21 @@ class NumbaBackend(BorrowingBackend):
         return type(x) is Lazy and (x.node.op != "stored" or x.node.reach >= self.threshold)
 
     def suits_library(self, arrays: Sequence[Array], size: int) -> bool:
-        """For work of this size on these operands."""
+        """Whether NumPy should do work of this size on these operands, at once."""
         waits = Lazy in map(type, arrays) and any(map(_is_pending, arrays))
         is_small = size < self.threshold and not waits
         return is_small or any(map(_is_complex, arrays))
+
+    def is_plainly_small(self, args: Iterable[Any]) -> bool:
+        """A quick test that NumPy may be called directly. It misses some broadcasts."""
+        shape, bound = (), 1
+        for x in args:
+            if type(x) is np.ndarray:
+                if x.shape != shape:
+                    shape, bound = x.shape, bound * x.size
+            elif type(x) is Lazy:
+                return False
+        return bound < self.threshold and not is_profiling()
 
     def lazy(self, x: Array) -> Lazy:
         """An operand for pending work. NumPy's array is copied, since a write to it never waits."""
@@ -181,9 +207,28 @@ class NumbaBackend(BorrowingBackend):
         return copy if distinct.shape == x.shape else super().broadcast(copy, x.shape)
 
     def library_view(self, x: Lazy) -> NDArray[Any]:
+        if x.lent is not None:
+            return x.lent  # type: ignore[no-any-return]
         if _is_pending(x):
             self.evaluate([x])
         return allocation.array_at((x.node.memory, x.node.layout), x.node.dtype)
+
+    def _lend(self, x: Lazy) -> NDArray[Any] | None:
+        """Give a stored value the array that its pieces are views of."""
+        with self._recorder.lock:
+            if not _is_pending(x):
+                x.lent = allocation.lent_array_at((x.node.memory, x.node.layout), x.node.dtype)
+        return x.lent  # type: ignore[no-any-return]
+
+    def _writable(self, x: Array) -> Array:
+        """NumPy's array for `x`, whose memory no pending work reads any more."""
+        if type(x) is Lazy:
+            array = self.library_view(x)
+            self._recorder.clear_readers(x.node.memory)
+            return array
+        if (base := x.base) is not None and type(owner := getattr(base, "base", None)) is Borrower:
+            self._recorder.clear_readers(owner.memory)
+        return x
 
     def take_over(self, array: Array) -> Array:
         if isinstance(array, int) or array.size < self.threshold or _is_complex(array):
@@ -191,36 +236,91 @@ class NumbaBackend(BorrowingBackend):
         array = np.require(array, requirements="A")
         return self.adopt(*allocation.place_of(array), _LIBRARY.dtype_of(array))
 
+    def from_library(self, result: Any) -> Any:
+        if type(result) is np.ndarray and result.size < self.threshold and not is_profiling():
+            return result
+        return super().from_library(result)
+
     def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
         if Lazy in map(type, args) or list in map(type, args):
             return super().call_library(name, native, *args)
         return self.from_library(reported_call(name, native, args))
 
+    # Overrides
+
+    def elementwise(
+        self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
+    ) -> Callable[..., Any] | None:
+        """Complex work and small updates are NumPy's. Real casts are left to fuse."""
+        if (native := _LIBRARY.elementwise(name, operands, dtype, in_place)) is None:
+            return None
+        if dtype.is_complex:
+            return None if in_place else functools.partial(self.call_library, name, native)
+        if not in_place or operands[1] is not dtype:
+            return None
+        primitive = getattr(self, name)
+
+        def update(a: Array, b: Array) -> Array:
+            is_small = type(a) is not Lazy and type(b) is not Lazy and a.size < self.threshold
+            return (
+                native(self._writable(a), b) if is_small and not is_profiling() else primitive(a, b)
+            )
+
+        return update
+
+    def _borrowed(self, name: str, native: Callable[..., Any]) -> Callable[..., Any]:
+        """One of the NumPy backend's overrides, for the work that suits it."""
+        if name in _BORROWED or name.startswith(("fft_", "linalg_")):
+            return functools.partial(self.call_library, name, native)
+        return functools.partial(self._if_small, name, native)
+
     def _if_small(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
+        if (position := _RESULT_SIZES.get(name)) is None and self.is_plainly_small(args):
+            return self.from_library(native(*args))
         arrays = [argument for argument in args if isinstance(argument, _ARRAYS)]
-        if (position := _RESULT_SIZES.get(name.partition("_")[0])) is None:
-            size = _joint_size(arrays)
+        if position is not None:
+            made = args[position]
+            size = made if type(made) is int else math.prod(made)
         else:
-            size = made if type(made := args[position]) is int else math.prod(made)
+            size = _joint_size(arrays)
         if not self.suits_library(arrays, size):
             return NotImplemented
         return self.call_library(name, native, *args)
 
+    def _getitem(self, x: Array, key: Any) -> Any:
+        if type(x) is not Lazy:
+            return x[key]
+        if (array := x.lent) is None and (array := self._lend(x)) is None:
+            return NotImplemented
+        piece = array[key]
+        return piece if piece.size < self.threshold else NotImplemented
+
+    def _setitem(self, x: Array, key: Any, value: Array) -> Any:
+        if type(value) is Lazy or is_profiling():
+            return NotImplemented
+        if type(x) is not Lazy:
+            self._writable(x)[key] = value
+        elif self._getitem(x, key) is NotImplemented:
+            return NotImplemented
+        else:
+            self._recorder.clear_readers(x.node.memory)
+            x.lent[key] = value
+        return None
+
     def _write_masked_in_place(self, x: Array, *rest: Array) -> Any:
         name = "write_masked_in_place"
-        if type(x) is Lazy:
+        if type(x) is Lazy or not self.suits_library(rest, x.size):
             return NotImplemented
-        return self._if_small(name, _LIBRARY.overrides[name], x, *rest)
+        return self.call_library(name, _LIBRARY.overrides[name], self._writable(x), *rest)
 
-    def _write_broadcast(self, x: Array, box: Box, value: Array) -> Array:
-        if type(x) is not Lazy is not type(value):
-            return _LIBRARY.overrides["write_broadcast"](x, box, value)
-        window = self.slice(x, box)
-        if type(x) is Lazy and self.suits_library((value,), math.prod(_shape(window))):
-            return self._write_at_once(x, box, value)
-        return self.write_slice(x, box, self.broadcast(value, _shape(window)))
+    def _write_broadcast(self, x: Array, box: Box, value: Array) -> Any:
+        if type(x) is Lazy:
+            size = math.prod(self.slice(x, box).node.shape)
+            if not self.suits_library((value,), size):
+                return NotImplemented
+        return self._write_at_once(_LIBRARY.overrides["write_broadcast"], x, box, value)
 
-    def _elementwise(self, name: str, *operands: Array) -> Any:
+    def _fused_override(self, name: str, *operands: Array) -> Any:
         if self.suits_library(operands, _joint_size(operands)):
             return self.call_library(name, _LIBRARY.overrides[name], *operands)
         return getattr(self, name)(*map(self.lazy, operands))
@@ -274,12 +374,12 @@ class NumbaBackend(BorrowingBackend):
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
         if math.prod(shape) < self.threshold or dtype.is_complex:
-            return self.call_at_once("full", _LIBRARY.full, shape, value, dtype)
+            return self.call_library("full", _LIBRARY.full, shape, value, dtype)
         return super().full(shape, value, dtype)
 
     def iota(self, size: int, dtype: DType) -> Array:
         if size < self.threshold:
-            return self.call_at_once("iota", _LIBRARY.iota, size, dtype)
+            return self.call_library("iota", _LIBRARY.iota, size, dtype)
         return super().iota(size, dtype)
 
     def cast(self, x: Array, dtype: DType) -> Array:
@@ -299,20 +399,23 @@ class NumbaBackend(BorrowingBackend):
 
     def where(self, condition: Array, a: Array, b: Array) -> Array:
         operands = condition, a, b
+        if self.is_plainly_small(operands):
+            return _LIBRARY.where(condition, a, b)
         if self.suits_library(operands, _joint_size(operands)):
             return self.call_library("where", _LIBRARY.where, *operands)
         return super().where(*map(self.lazy, operands))
 
     def reshape(self, x: Array, shape: Shape) -> Array:
         # NumPy would copy out the whole of a large broadcast.
-        if type(x) is Lazy or not self.suits_library((x,), x.size):
+        if type(x) is Lazy or (x.size >= self.threshold and not _is_complex(x)):
             return super().reshape(self.lazy(x), shape)
         return _LIBRARY.reshape(x, shape)
 
     def concat(self, parts: Sequence[Array], axis: int) -> Array:
         sizes = [math.prod(_shape(part)) for part in parts]
-        # Many parts take a launch each.
-        if self.suits_library(parts, (sum if len(parts) <= _MOST_FUSED_PARTS else max)(sizes)):
+        # Many parts take a launch each, which then has to be worth it alone.
+        size = sum(sizes) if len(parts) <= _MOST_FUSED_PARTS else max(sizes)
+        if self.suits_library(parts, size):
             return self.call_library("concat", _LIBRARY.concat, list(parts), axis)
         return super().concat(list(map(self.lazy, parts)), axis)
 
@@ -328,6 +431,12 @@ class NumbaBackend(BorrowingBackend):
                 note_bounds(operand.node, (int(index.min()), int(index.max())))
         return super().gather(self.lazy(x), operands, axis, checks)
 
+    def matmul(self, a: Array, b: Array) -> Array:
+        if type(a) is Lazy or type(b) is Lazy or is_profiling():
+            return self.call_library("matmul", _LIBRARY.matmul, a, b)
+        product = _LIBRARY.matmul(a, b)
+        return product if product.size < self.threshold else self.take_over(product)
+
     def argsort(self, x: Array, axis: int) -> Array:
         order = self.call_library("argsort", _LIBRARY.argsort, x, axis)
         if type(order) is Lazy:
@@ -335,19 +444,14 @@ class NumbaBackend(BorrowingBackend):
         return order
 
     def write_slice(self, x: Array, box: Box, value: Array) -> Array:
-        if type(x) is not Lazy:
-            return reported_call(
-                "write_slice", _LIBRARY.write_slice, (x, box, self.for_library(value))
-            )
-        if not self.suits_library((value,), math.prod(_shape(value))):
+        if type(x) is Lazy and not self.suits_library((value,), math.prod(_shape(value))):
             return super().write_slice(x, box, self.lazy(value))
-        return self._write_at_once(x, box, value)
+        return self._write_at_once(_LIBRARY.write_slice, x, box, value)
 
-    def _write_at_once(self, x: Lazy, box: Box, value: Array) -> Lazy:
-        with self._recorder.lock:
-            x = self._recorder.writable(x)
-            reported_call("write_slice", _LIBRARY.write_slice, self.for_library([x, box, value]))
-        return x
+    def _write_at_once(self, write: Callable[..., Any], x: Array, box: Box, value: Array) -> Array:
+        value = self.for_library(value)
+        written = reported_call("write_slice", write, (self._writable(x), box, value))
+        return x if type(x) is Lazy else written
 
     def scatter(
         self,
@@ -359,8 +463,7 @@ class NumbaBackend(BorrowingBackend):
     ) -> Array:
         with self._recorder.lock:
             self.evaluate([*indices, updates])
-            x = self._recorder.writable(x) if type(x) is Lazy else x
-            operands = self.for_library([x, list(indices), updates, reduce, checks])
+            operands = self.for_library([self._writable(x), list(indices), updates, reduce, checks])
             reported_call("scatter", self._scatter, operands)
         return x
 
@@ -416,7 +519,6 @@ class NumbaBackend(BorrowingBackend):
     permute = _view("permute")
     broadcast = _view("broadcast")
     slice = _view("slice")
-    matmul = _in_library("matmul")
     real = _in_library("real")
     imag = _in_library("imag")
     make_complex = _in_library("make_complex")

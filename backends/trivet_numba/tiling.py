@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from trivet.fusion import REDUCED, Kernel, Tiling, axes_of
 
 LANES = 16
-"""The same on every processor, so that a sum adds in one order."""
+"""It is the same on every processor, so that a sum adds in one order."""
 TASK = 1 << 14
 """Elements: enough to outweigh the cost of claiming them."""
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from trivet.backend import Axes, Reduce
 
 # How many floats may be added in a row. The rounding error grows with it.
-_RUN = 256
+RUN = 256
 # Where it casts adjacent elements, NumPy sums at least this many at a time, pairwise.
 _BUFFER = 1024
 # How many float64 terms of one slot may be added in a row, where blocks cost a sort.
@@ -32,16 +32,16 @@ _UFUNCS: dict[str, np.ufunc] = {
 
 def blocked_sum(x: NDArray[Any], axes: Axes, dtype: np.dtype[Any]) -> Any:
     """NumPy sums pairwise only along the axis that is fastest in memory; block the others."""
-    if x.size <= _RUN or math.prod([x.shape[axis] for axis in axes]) <= _RUN:
+    if x.size <= RUN or math.prod([x.shape[axis] for axis in axes]) <= RUN:
         return np.add.reduce(x, axes, dtype)
     if x.flags.c_contiguous and axes[0] == x.ndim - len(axes):
         if x.dtype == dtype:
             return np.add.reduce(x, axes)
         rows = x.reshape(*x.shape[: axes[0]], -1)
-        return _sum_keeping(rows, axes[0], dtype, _RUN * _BUFFER)[..., 0]
+        return _sum_keeping(rows, axes[0], dtype, RUN * _BUFFER)[..., 0]
     # The longest axis first, which leaves the least for the others.
     for axis in sorted(axes, key=lambda axis: -x.shape[axis]):
-        x = _sum_keeping(x, axis, dtype, _RUN)
+        x = _sum_keeping(x, axis, dtype, RUN)
     return x.squeeze(axes)
 
 
@@ -58,7 +58,7 @@ def _sum_keeping(x: NDArray[Any], axis: int, dtype: np.dtype[Any], run: int) -> 
 
 
 def running_sum(x: NDArray[Any], axis: int) -> NDArray[Any]:
-    if x.dtype not in (np.float32, np.complex64) or x.shape[axis] <= _RUN or not x.size:
+    if x.dtype not in (np.float32, np.complex64) or x.shape[axis] <= RUN or not x.size:
         return np.add.accumulate(x, axis, x.dtype)
     if x.flags.f_contiguous and not x.flags.c_contiguous:
         return running_sum(x.T, x.ndim - 1 - axis).T
@@ -96,7 +96,7 @@ def scatter_reduce(
     ufunc = _UFUNCS[reduce]
     is_double = x.dtype in (np.float64, np.complex128)
     needs_blocks = reduce == "add" and len(updates) > _MOST_REPEATS
-    is_short = x.itemsize > 2 and len(updates) <= _RUN
+    is_short = x.itemsize > 2 and len(updates) <= RUN
     if (
         reduce in ("min", "max")
         or x.dtype.kind in "iu"

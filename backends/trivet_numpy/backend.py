@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -27,12 +28,12 @@ from trivet.backend import (
     quiet,
 )
 from trivet_numpy import (
+    activations,
     attention,
     convolution,
     creation,
     elementwise,
     fft,
-    in_place,
     linalg,
     losses,
     normalization,
@@ -41,7 +42,7 @@ from trivet_numpy import (
     searching,
     slopes,
 )
-from trivet_numpy.accumulation import blocked_sum, running_sum, scatter_reduce
+from trivet_numpy.accumulation import RUN, blocked_sum, running_sum, scatter_reduce
 from trivet_numpy.arithmetic import floor_divide, in_float32, is_bfloat16, power
 from trivet_numpy.erf import erf
 from trivet_numpy.probes import are_sound_squares, greatest, least
@@ -51,6 +52,30 @@ from trivet_numpy.silence import silent, strict
 Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
 
 _UINT64 = np.dtype(np.uint64)
+_MOST_FOR_DOT = 1024  # elements; on more, the copies that `dot` makes cost more than it saves
+
+
+def _silent_method(function: Callable[..., Array]) -> Any:
+    return staticmethod(silent(function))
+
+
+def _unary_operator(python_operator: Callable[[Array], Array]) -> Any:
+    """Unlike a ufunc, an operator does not first make an array of a NumPy scalar."""
+    return staticmethod(lambda x: quiet().run(python_operator, x))
+
+
+def _binary_operator(ufunc: np.ufunc, python_operator: Callable[[Array, Array], Array]) -> Any:
+    """On two NumPy scalars, the operator gives the ufunc's bits in a tenth of its time."""
+    ndarray = np.ndarray
+
+    def primitive(a: Array, b: Array) -> Array:
+        if a.ndim or b.ndim:
+            return quiet().run(ufunc, a, b)
+        return quiet().run(
+            python_operator, a[()] if type(a) is ndarray else a, b[()] if type(b) is ndarray else b
+        )
+
+    return staticmethod(primitive)
 
 
 def _squared_deviations(x: Array, mean: Array) -> Array:
@@ -71,6 +96,9 @@ def _std(x: Array, axes: Axes, correction: float) -> Array:
 def _matmul(a: Array, b: Array) -> Array:
     if a.itemsize == 2 and a.dtype.kind in "fV":
         return quiet().run(in_float32, np.matmul, a, b)
+    # `dot` starts sooner. It scales by a lone element, in a way that makes 0 of `0 * inf`.
+    if 1 < a.size <= _MOST_FOR_DOT and 1 < b.size <= _MOST_FOR_DOT and a.ndim < 3 and b.ndim < 3:
+        return quiet().run(a.dot, b)
     return quiet().run(np.matmul, a, b)
 
 
@@ -84,15 +112,17 @@ def _write(x: Array, box: Any, value: Array) -> Array:
     return x
 
 
-def _write_converted(x: Array, box: Any, value: Array) -> Array:
+def _write_broadcast(x: Array, box: Any, value: Array) -> Array:
+    if value.dtype is x.dtype:
+        return _write(x, box, value)
     return quiet().run(_write, x, box, np.asarray(value))  # a NumPy scalar would not wrap
 
 
-def _concat_casting(dtype: DType, parts: Sequence[Array], axis: int) -> Array:
+def _concat_mixed(parts: Sequence[Array], axis: int, dtype: DType) -> Array:
     return quiet().run(np.concatenate, parts, axis, dtype=dtype.numpy, casting="unsafe")
 
 
-def _cumsum_casting(dtype: DType, x: Array, axis: int) -> Array:
+def _cumsum_widening(x: Array, axis: int, dtype: DType) -> Array:
     sums = x.astype(dtype.numpy)
     return np.add.accumulate(sums, axis, sums.dtype, sums)
 
@@ -115,17 +145,18 @@ class NumPyBackend(LibraryBackend):
         **attention.OVERRIDES,
         **losses.OVERRIDES,
         **normalization.OVERRIDES,
+        **activations.OVERRIDES,
         **slopes.OVERRIDES,
         **random.OVERRIDES,
-        **in_place.OVERRIDES,
-        "write_broadcast": _write,
-        "write_converted": _write_converted,
-        "concat_casting": _concat_casting,
-        "cumsum_casting": _cumsum_casting,
+        "getitem": operator.getitem,
+        "setitem": operator.setitem,
+        "write_broadcast": _write_broadcast,
+        "concat_mixed": _concat_mixed,
+        "cumsum_widening": _cumsum_widening,
         "duplicate": np.copy,
         **creation.OVERRIDES,
         "truth_over": _truth_over,
-        "vector_matmul": lambda a, b: _matmul(a, b) if a.size and b.size else NotImplemented,
+        "vector_matmul": _matmul,
         "squared_deviations": silent(_squared_deviations),
         "std": silent(_std),
         "tril": np.tril,
@@ -133,6 +164,8 @@ class NumPyBackend(LibraryBackend):
         "argmin": _argmin,
         "sort": searching.sort,
     }
+
+    elementwise = staticmethod(elementwise.native_call)
 
     def native_dtype(self, dtype: DType) -> np.dtype[Any]:
         return dtype.numpy
@@ -164,7 +197,8 @@ class NumPyBackend(LibraryBackend):
         return np.array(value, dtype.numpy)
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
-        if repr(value) in ("0", "0.0", "False"):  # untouched zero pages cost nothing; -0.0 is not 0
+        # Untouched zero pages cost nothing. The text tells -0.0 from 0.0, as `==` would not.
+        if repr(value) in ("0", "0.0", "False"):
             return np.zeros(shape, dtype.numpy)
         result = np.empty(shape, dtype.numpy)
         result[...] = value
@@ -198,37 +232,37 @@ class NumPyBackend(LibraryBackend):
         result.real, result.imag = real, imag  # `real + 1j * imag` makes NaN of an infinity
         return result
 
-    negative = silent(np.negative)
-    abs = silent(np.absolute)
-    floor = silent(np.floor)
-    sqrt = silent(np.sqrt)
-    exp = silent(np.exp)
-    expm1 = silent(np.expm1)
-    log = silent(np.log)
-    log1p = silent(np.log1p)
-    sin = silent(np.sin)
-    cos = silent(np.cos)
-    tanh = silent(np.tanh)
-    erf = silent(erf)
-    add = silent(np.add)
-    subtract = silent(np.subtract)
-    multiply = silent(np.multiply)
-    divide = silent(np.divide)
-    floor_divide = silent(floor_divide)
-    pow = silent(power)
-    remainder = silent(np.remainder)
-    atan2 = silent(np.arctan2)
-    maximum = silent(np.maximum)
-    minimum = silent(np.minimum)
-    equal = silent(np.equal)
-    less = silent(np.less)
-    less_equal = silent(np.less_equal)
+    negative = _unary_operator(operator.neg)
+    abs = _unary_operator(operator.abs)
+    floor = _silent_method(np.floor)
+    sqrt = _silent_method(np.sqrt)
+    exp = _silent_method(np.exp)
+    expm1 = _silent_method(np.expm1)
+    log = _silent_method(np.log)
+    log1p = _silent_method(np.log1p)
+    sin = _silent_method(np.sin)
+    cos = _silent_method(np.cos)
+    tanh = _silent_method(np.tanh)
+    erf = _silent_method(erf)
+    add = _binary_operator(np.add, operator.add)
+    subtract = _binary_operator(np.subtract, operator.sub)
+    multiply = _binary_operator(np.multiply, operator.mul)
+    divide = _binary_operator(np.divide, operator.truediv)
+    floor_divide = _silent_method(floor_divide)
+    pow = _silent_method(power)
+    remainder = _binary_operator(np.remainder, operator.mod)
+    atan2 = _silent_method(np.arctan2)
+    maximum = _silent_method(np.maximum)
+    minimum = _silent_method(np.minimum)
+    equal = _binary_operator(np.equal, operator.eq)
+    less = _binary_operator(np.less, operator.lt)
+    less_equal = _binary_operator(np.less_equal, operator.le)
     where = staticmethod(np.where)  # type: ignore[assignment]
-    bitwise_and = silent(np.bitwise_and)
-    bitwise_or = silent(np.bitwise_or)
-    bitwise_xor = silent(np.bitwise_xor)
-    bitwise_left_shift = silent(np.left_shift)
-    bitwise_right_shift = silent(np.right_shift)
+    bitwise_and = _binary_operator(np.bitwise_and, operator.and_)
+    bitwise_or = _binary_operator(np.bitwise_or, operator.or_)
+    bitwise_xor = _binary_operator(np.bitwise_xor, operator.xor)
+    bitwise_left_shift = _binary_operator(np.left_shift, operator.lshift)
+    bitwise_right_shift = _binary_operator(np.right_shift, operator.rshift)
 
     def reshape(self, x: Array, shape: Shape) -> Array:
         return x.reshape(shape)
@@ -239,7 +273,7 @@ class NumPyBackend(LibraryBackend):
     def broadcast(self, x: Array, shape: Shape) -> Array:
         if not (x.size and x.flags.c_contiguous):
             return np.broadcast_to(x, shape)
-        # The same, without the microseconds that NumPy spends in Python.
+        # `broadcast_to` would spend microseconds in Python to make the same view.
         strides = [0] * (len(shape) - x.ndim)
         for size, stride in zip(x.shape, x.strides):
             strides.append(0 if size == 1 else stride)
@@ -248,9 +282,10 @@ class NumPyBackend(LibraryBackend):
         return view
 
     def slice(self, x: Array, box: Any) -> Array:
-        return x[(*box, ...)]  # a view even of one element
+        return x[box + (...,)]  # a view even of one element  # noqa: RUF005
 
     write_slice = staticmethod(_write)
+    concat = staticmethod(np.concatenate)  # type: ignore[assignment]
 
     def checked_index(self, index: Array, check: IndexCheck | None) -> Array:
         if check:
@@ -295,9 +330,8 @@ class NumPyBackend(LibraryBackend):
         return x
 
     def sum(self, x: Array, axes: Axes, dtype: DType) -> Array:
-        if dtype.is_inexact:
-            return quiet().run(blocked_sum, x, axes, dtype.numpy)
-        return np.add.reduce(x, axes, dtype.numpy)
+        needs_blocks = x.size > RUN and dtype.is_inexact
+        return quiet().run(blocked_sum if needs_blocks else np.add.reduce, x, axes, dtype.numpy)
 
     def prod(self, x: Array, axes: Axes, dtype: DType) -> Array:
         return quiet().run(np.multiply.reduce, x, axes, dtype.numpy)

@@ -23,7 +23,7 @@ def _arange(count: int, start: int, step: int, dtype: DType) -> Any:
     return np.arange(start, start + count * step, step, dtype=dtype.numpy)
 
 
-def _ramp(count: int, start: float | None, step: float, last: float | None) -> Any:
+def _ramp(count: int, start: float | None, step: float, last: float | None, dtype: DType) -> Any:
     values = np.arange(count, dtype=np.float64)
     if step != 1:
         values *= step
@@ -31,7 +31,7 @@ def _ramp(count: int, start: float | None, step: float, last: float | None) -> A
         values += start
     if last is not None:
         values[-1] = last
-    return values
+    return values.astype(dtype.numpy, copy=False)
 
 
 def _frequencies(n: int, d: float, is_half: bool, dtype: DType) -> Any:

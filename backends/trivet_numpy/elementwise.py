@@ -1,17 +1,17 @@
-"""Native calls for elementwise composites."""
+"""Native calls for elementwise composites, and for casts, complex numbers and updates."""
 
 from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from trivet.backend import DType, quiet
+from trivet_numpy import casting, updates
 from trivet_numpy.arithmetic import floor_divide, power
-from trivet_numpy.pieces import in_pieces
 from trivet_numpy.probes import has_zero, surely_finite
 from trivet_numpy.silence import silent, strict
 
@@ -24,48 +24,21 @@ _FOR_BOTH = (
 _FOR_REAL = ("ceil", "trunc", "signbit", "copysign", "hypot", "logaddexp")
 _FOR_COMPLEX = (
     "add", "subtract", "multiply", "divide", "negative", "conj", "equal", "abs", "sqrt", "exp",
-    "log", "sin", "cos",
+    "log", "sin", "cos", "pow",
 )  # fmt: skip
 
-_CASTING = (
+# The functions whose ufunc is right for operands that it casts itself.
+_CAST_TO_REAL = (
     "add", "subtract", "multiply", "divide", "remainder", "atan2", "maximum", "minimum", "equal",
     "less", "less_equal", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift",
     "bitwise_right_shift", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh",
     *_FOR_BOTH, *_FOR_REAL,
 )  # fmt: skip
-_CASTING_TO_COMPLEX = ("add", "subtract", "multiply", "divide")
-
-
-def _casting(ufunc: np.ufunc) -> Native:
-    """NumPy casts a buffer's worth at a time."""
-
-    def casting(dtype: DType, *operands: Any) -> Any:
-        signature = (dtype.numpy,) * len(operands) + (None,)
-        return quiet().run(ufunc, *operands, signature=signature, casting="unsafe")
-
-    return casting
-
-
-def _casting_in_pieces(function: Native) -> Native:
-    return lambda dtype, *operands: quiet().run(in_pieces, function, dtype.numpy, *operands)
-
-
-_POWER, _POWER_IN_PIECES = _casting(np.power), _casting_in_pieces(power)
-
-
-def _pow_casting(dtype: DType, a: Any, b: Any) -> Any:
-    is_plain = dtype.is_float and b.dtype.kind in "biu"  # no square root, and nothing truncated
-    return (_POWER if is_plain else _POWER_IN_PIECES)(dtype, a, b)
-
-
-def _where_casting(dtype: DType, condition: Any, a: Any, b: Any) -> Any:
-    if "V" in (a.dtype.kind, b.dtype.kind) or np.promote_types(a.dtype, b.dtype) != dtype.numpy:
-        a, b = quiet().run(a.astype, dtype.numpy), quiet().run(b.astype, dtype.numpy)
-    return np.where(condition, a, b)
+_CAST_TO_COMPLEX = ("add", "subtract", "multiply", "divide")
 
 
 def _if_finite(ufunc: np.ufunc) -> Native:
-    """For a function whose special cases are not the standard's."""
+    """`ufunc`, which declines infinities and NaN, where its answers are not the standard's."""
     return lambda z: quiet().run(ufunc, z) if np.isfinite(z).all() else NotImplemented
 
 
@@ -83,7 +56,7 @@ def _nextafter(x: Any, y: Any) -> Any:
 
 
 def _complex_sign(z: Any) -> Any:
-    """Unless a modulus could overflow, or NumPy signals that one lost bits as a subnormal."""
+    """It declines if a modulus could overflow, or has lost bits as a subnormal."""
     with contextlib.suppress(FloatingPointError):
         if surely_finite(z):
             return strict().run(np.sign, z)
@@ -106,13 +79,6 @@ def _clip(x: Any, least: Any, greatest: Any) -> Any:
 
 OVERRIDES: dict[str, Native] = {
     **{name: silent(getattr(np, name)) for name in (*_FOR_BOTH, *_FOR_REAL)},
-    **{f"complex_{name}": silent(getattr(np, name)) for name in (*_FOR_BOTH, *_FOR_COMPLEX)},
-    **{f"{name}_casting": _casting(getattr(np, name)) for name in _CASTING},
-    **{f"complex_{name}_casting": _casting(getattr(np, name)) for name in _CASTING_TO_COMPLEX},
-    "where_casting": _where_casting,
-    "clip_casting": _casting_in_pieces(_clip),
-    "floor_divide_casting": _casting_in_pieces(floor_divide),
-    "pow_casting": _pow_casting,
     "logical_not": np.logical_not,
     "bitwise_invert": np.invert,
     "round": silent(np.rint),
@@ -120,10 +86,33 @@ OVERRIDES: dict[str, Native] = {
     "sign": _sign,
     "nextafter": _nextafter,
     "clip": _clip,
-    "complex_round": silent(np.rint),
-    "complex_reciprocal": _reciprocal,
-    "complex_sign": _complex_sign,
-    "complex_pow": silent(np.power),
-    "complex_tan": _if_finite(np.tan),
-    "complex_tanh": _if_finite(np.tanh),
 }
+
+_ON_COMPLEX: dict[str, Native] = {
+    **{name: silent(getattr(np, name)) for name in (*_FOR_BOTH, *_FOR_COMPLEX)},
+    "round": silent(np.rint),
+    "reciprocal": _reciprocal,
+    "sign": _complex_sign,
+    "tan": _if_finite(np.tan),
+    "tanh": _if_finite(np.tanh),
+}
+_CAST_BY_PIECES: dict[str, Native] = {"clip": _clip, "floor_divide": floor_divide, "pow": power}
+
+
+def native_call(
+    name: str, operands: Sequence[DType], dtype: DType, in_place: bool
+) -> Native | None:
+    """The answer to `Backend.elementwise`."""
+    if in_place:
+        return updates.native_call(name, operands[1], dtype)
+    if name == "where":
+        return casting.where(operands[-2:], dtype)
+    if all(own is dtype for own in operands):
+        return _ON_COMPLEX.get(name) if dtype.is_complex else None
+    # An integer exponent is never the square root that NumPy's `pow` gets wrong.
+    is_plain_power = name == "pow" and dtype.is_float and not operands[1].is_float
+    if is_plain_power or name in (_CAST_TO_COMPLEX if dtype.is_complex else _CAST_TO_REAL):
+        return casting.by_ufunc(getattr(np, name), operands, dtype)
+    if name in _CAST_BY_PIECES and not dtype.is_complex:
+        return casting.by_pieces(_CAST_BY_PIECES[name], dtype)
+    return None

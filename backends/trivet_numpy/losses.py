@@ -23,7 +23,7 @@ def _labelled_loss(
     smoothing: float,
     reduction: str,
 ) -> Array:
-    """For labels that all count. The definition takes the rest, and words a bad label's error."""
+    """It serves if no label is ignored or bad. The definition words a bad label's error."""
     is_plain = weight is None and not smoothing and labels.dtype == np.int64 and labels.size
     if not is_plain or logits.ndim != 2 or logits.itemsize == 2:
         return NotImplemented

@@ -104,7 +104,7 @@ def _layer_norm_backward(
 
 
 def _channel_sums(x: Array) -> Array:
-    """They keep the axes after the channel's, to broadcast against `x`."""
+    """The sum of each channel, in a shape that broadcasts against `x`."""
     return blocked_sum(x, (0, *range(2, x.ndim)), x.dtype).reshape(-1, *[1] * (x.ndim - 2))
 
 

@@ -15,7 +15,7 @@ Array = Any
 Streams = tuple[int, ...]
 
 ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24)) * 2 + ((13, 15, 26, 6),)
-"""For each of five steps of four rounds."""
+"""The rotation counts for each of five steps of four rounds."""
 PARITY = 0x1BD11BDA
 
 _MASK = 2**32 - 1

@@ -19,6 +19,7 @@ Array = Any
 # Below this many elements, a selection costs more than the sort that it saves.
 _LEAST_TO_SELECT = 1024
 _SHORTEST_BLOCK = 96  # whose extreme is found sooner than it is partitioned
+_DENSE_SHARE = 0.9  # of true flags, above which their runs are long enough to copy whole
 _SIGNED = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 
 
@@ -30,8 +31,8 @@ def comparable(x: Array) -> Array:
 def _has_negative_zero(x: Array) -> bool:
     if x.dtype.kind not in "fV" or not x.size:
         return False
-    bits = x.view(_SIGNED[x.itemsize])  # of which -0.0 has the least
-    return bool(least(bits) == -1 << 8 * x.itemsize - 1)
+    bits = x.view(_SIGNED[x.itemsize])
+    return bool(least(bits) == np.iinfo(bits.dtype).min)  # only -0.0 has just the sign bit set
 
 
 def sort(x: Array, axis: int, descending: bool) -> Array:
@@ -58,7 +59,7 @@ def _count_nonzero(x: Array, axes: Axes) -> Array:
 
 def _is_mostly_true(flags: Array) -> bool:
     sample = flags[:: len(flags) // _LEAST_TO_SELECT | 1]
-    return bool(np.count_nonzero(sample) > 0.9 * len(sample))
+    return bool(np.count_nonzero(sample) > _DENSE_SHARE * len(sample))
 
 
 def _counted_rows(x: Array, mask: Array) -> tuple[int, Array]:

@@ -19,6 +19,11 @@ strictest = _raising_all.copy
 """Like `strict`, and an overflow or a division by zero raises too."""
 
 
-def silent(function: Callable[..., Any]) -> Any:
-    """`function` without warnings, in a form that also serves as a method."""
-    return staticmethod(lambda *operands: quiet().run(function, *operands))
+def silent(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` without warnings. A fixed number of operands is quicker to pass on."""
+    count = function.nin if isinstance(function, np.ufunc) else None
+    if count == 1:
+        return lambda x: quiet().run(function, x)
+    if count == 2:
+        return lambda a, b: quiet().run(function, a, b)
+    return lambda *operands: quiet().run(function, *operands)

@@ -1,4 +1,4 @@
-"""Backward passes of activations and products, in few passes over few temporaries."""
+"""Backward passes of products, by division where that is safe."""
 
 from __future__ import annotations
 
@@ -11,39 +11,9 @@ import numpy as np
 from trivet.backend import Axes
 from trivet_numpy.accumulation import running_sum
 from trivet_numpy.probes import surely_finite
-from trivet_numpy.silence import silent, strictest
+from trivet_numpy.silence import strictest
 
 Array = Any
-
-_FEW = 512  # elements, on which a call costs more than its work
-
-
-def _twice_cosh(x: Array) -> Array:
-    """From `exp`, which NumPy vectorises on every processor, as it does not `cosh`."""
-    total = np.exp(x)
-    total += np.reciprocal(total)
-    return total
-
-
-def _tanh_backward(g: Array, x: Array) -> Array:
-    if x.dtype.char not in "fd":
-        return NotImplemented
-    if x.size <= _FEW:
-        cosh = np.cosh(x)
-        return g / cosh / cosh
-    cosh = _twice_cosh(x)
-    cosh *= 0.5
-    result = g / cosh
-    result /= cosh
-    return result
-
-
-def _logistic_backward(g: Array, x: Array) -> Array:
-    if x.dtype.char not in "fd":
-        return NotImplemented
-    divisor = _twice_cosh(x)
-    divisor += 2
-    return np.divide(g, divisor, divisor if x.ndim else None)
 
 
 def _if_in_range(formula: Callable[..., Array]) -> Callable[..., Array]:
@@ -74,8 +44,6 @@ def cumprod_backward(g: Array, x: Array, axis: int) -> Array:
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {
-    "tanh_backward": silent(_tanh_backward),
-    "logistic_backward": silent(_logistic_backward),
     "prod_backward": prod_backward,
     "cumprod_backward": cumprod_backward,
 }

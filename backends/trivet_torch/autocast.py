@@ -19,19 +19,19 @@ UNAFFECTED = frozenset({
     "slice", "write_slice", "write_broadcast", "negative", "abs", "add", "subtract", "multiply",
     "divide", "square", "maximum", "minimum", "equal", "not_equal", "less", "less_equal", "where",
     "floor", "sqrt", "sin", "cos", "tanh", "bitwise_and", "bitwise_or", "bitwise_xor",
-    "add_in_place", "subtract_in_place", "multiply_in_place", "divide_in_place",
 })  # fmt: skip
 
 
 def shield(backend: TorchBackend) -> None:
     """Make the backend's primitives and overrides run with autocast off, in their thread alone."""
     for name in set(PRIMITIVES) - UNAFFECTED:
-        setattr(backend, name, _shielded(getattr(backend, name)))
+        setattr(backend, name, shielded(getattr(backend, name)))
     for name in backend.overrides.keys() - UNAFFECTED:
-        backend.overrides[name] = _shielded(backend.overrides[name])
+        backend.overrides[name] = shielded(backend.overrides[name])
 
 
-def _shielded(function: Callable[..., Any]) -> Callable[..., Any]:
+def shielded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` with autocast off."""
     is_autocasting = torch._C._is_any_autocast_enabled
 
     def without_autocast(*args: Any) -> Any:

@@ -22,7 +22,6 @@ from trivet.backend import (
     Scalar,
     clear_function_caches,
 )
-from trivet_numpy import slopes
 from trivet_torch import (
     autocast,
     boxes,
@@ -33,7 +32,6 @@ from trivet_torch import (
     elementwise,
     fft,
     gathering,
-    in_place,
     linalg,
     nn,
     products,
@@ -46,15 +44,17 @@ from trivet_torch import (
     searching,
     sorting,
     streams,
+    subscripts,
     unsigned,
+    updates,
 )
 from trivet_torch.dimensions import on_matrices
-from trivet_torch.in_place import writing
 from trivet_torch.index_record import IndexRecord
 from trivet_torch.indices import Reporter
 from trivet_torch.probes import lies_within
 from trivet_torch.transfer import FROM_TORCH, HALVES, HOST, TO_TORCH, GpuExport, download, upload
 from trivet_torch.unsigned import SIGNED, binary, from_ordered, like, on_bits, ordered, signed
+from trivet_torch.updates import writing
 from trivet_torch.waiting import wait_for
 
 _OUT_OF_MEMORY = (
@@ -119,10 +119,9 @@ class TorchBackend(LibraryBackend):
         self.device = torch.device(device)
         self._on_host = self._is_cpu = self.device == HOST
         self.index_record = IndexRecord(self.device)
+        self._on_complex = elementwise.on_complex(self)
         self.overrides: dict[str, Callable[..., Any]] = {
             **elementwise.overrides(self),
-            **casting.overrides(self),
-            **in_place.overrides(self),
             **rearranging.OVERRIDES,
             **searching.overrides(self),
             **linalg.overrides(self),
@@ -134,7 +133,8 @@ class TorchBackend(LibraryBackend):
             "triu": on_bits(on_matrices(torch.triu)),
             "duplicate": torch.clone,
             "write_broadcast": writing(boxes.write_broadcast),
-            "write_converted": writing(boxes.write_broadcast),
+            "concat_mixed": functools.partial(casting.concat_mixed, self),
+            "cumsum_widening": casting.cumsum_widening,
             "squared_deviations": reductions.squared_deviations,
             "argmin": reductions.argmin,
             "sort": lambda x, axis, descending: sorting.sort(x, axis, descending, self.on_host),
@@ -144,8 +144,8 @@ class TorchBackend(LibraryBackend):
             self.overrides |= {
                 "variance": reductions.variance,
                 "std": reductions.std,
-                "prod_backward": reductions.by_numpy(slopes.prod_backward),
-                "cumprod_backward": reductions.by_numpy(slopes.cumprod_backward),
+                "prod_backward": reductions.by_numpy("prod_backward"),
+                "cumprod_backward": reductions.by_numpy("cumprod_backward"),
                 "vector_matmul": products.vector_matmul,
                 **nn.CPU_OVERRIDES,
             }
@@ -171,6 +171,27 @@ class TorchBackend(LibraryBackend):
         for own, plain in ((vars(self), self._methods), (self.overrides, self._overrides)):
             for name, call in plain.items():
                 own[name] = provenance.following(name, call, self.index_record) if defers else call
+        for name, call in subscripts.OVERRIDES.items():
+            if defers:  # a write through a view would not put its base in doubt
+                self.overrides.pop(name, None)
+            else:
+                self.overrides[name] = call
+
+    def elementwise(
+        self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
+    ) -> Callable[..., Any] | None:
+        call: Callable[..., Any] | None
+        if in_place:
+            call = updates.native_call(self, name, operands[1], dtype)
+        elif not dtype.is_complex:
+            call = casting.native_call(self, name, operands, dtype)
+        else:
+            call = self._on_complex.get(name) if all(own is dtype for own in operands) else None
+        if call and (dtype.is_complex or name not in autocast.UNAFFECTED):
+            call = autocast.shielded(call)
+        if call and self.defers_index_errors:
+            call = provenance.following(name, call, self.index_record, in_place)
+        return call
 
     @classmethod
     def devices(cls) -> Sequence[str]:

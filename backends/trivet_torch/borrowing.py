@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trivet_numpy.backend import NumPyBackend
+from trivet_numpy.support import NumPyBackend
 
 
 def from_numpy_backend(name: str, *args: Any) -> Any:
-    """Its answer. No tensor may be bfloat16, which torch does not lend to NumPy."""
+    """Run the override of this name. No tensor may be bfloat16, which NumPy cannot borrow."""
     arrays = [arg.numpy() if type(arg) is Tensor else arg for arg in args]
     result = NumPyBackend.overrides[name](*arrays)
     return tuple(map(_as_tensor, result)) if type(result) is tuple else _as_tensor(result)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from trivet.backend import DType, Shape
-from trivet_numpy.creation import is_plain_range
+from trivet_numpy.support import is_plain_range
 from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import FEW
 from trivet_torch.transfer import HOST, TO_TORCH
@@ -24,11 +24,16 @@ def _arange(device: torch.device, count: int, start: int, step: int, dtype: DTyp
 
 
 def _ramp(
-    device: torch.device, count: int, start: float | None, step: float, last: float | None
+    device: torch.device,
+    count: int,
+    start: float | None,
+    step: float,
+    last: float | None,
+    dtype: DType,
 ) -> Tensor:
     """torch's `linspace` rounds otherwise."""
     if count <= FEW and device == HOST:
-        return from_numpy_backend("ramp", count, start, step, last)  # type: ignore[no-any-return]
+        return from_numpy_backend("ramp", count, start, step, last, dtype)  # type: ignore[no-any-return]
     values = torch.arange(count, dtype=torch.float64, device=device)
     if step != 1:
         values.mul_(step)
@@ -36,7 +41,7 @@ def _ramp(
         values.add_(start)
     if last is not None:
         values[-1].fill_(last)
-    return values
+    return values.to(TO_TORCH[dtype])
 
 
 def _eye(device: torch.device, shape: Shape, k: int, dtype: DType) -> Tensor:

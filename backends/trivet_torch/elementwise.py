@@ -1,4 +1,4 @@
-"""Native calls for elementwise composites."""
+"""Native calls for elementwise composites, and for complex numbers."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ _FOR_REAL = (
     "logical_not", "ceil", "trunc", "round", "signbit", "tan", "asin", "acos", "atan", "asinh",
     "acosh", "atanh", "log2", "log10", "reciprocal",
 )  # fmt: skip
+_FOR_TWO_REALS = ("copysign", "nextafter", "hypot", "logaddexp")
 # On the CPU these are the C library's. CUDA has other code, which loses exact zeros and range.
 _FOR_COMPLEX_ON_CPU = (
     "sqrt", "exp", "log", "sin", "cos", "sinh", "cosh", "asin", "atan", "asinh", "acosh", "atanh",
@@ -48,7 +49,7 @@ def _on_parts(function: Native, resident: Native) -> Native:
 
 
 def _if_finite(function: Native) -> Native:
-    """For a CPU kernel that overflows too soon, or whose special cases are not the standard's."""
+    """`function`, which declines unless all is finite, since it may be wrong otherwise."""
 
     def checked(*operands: Tensor) -> Any:
         result = function(*operands)
@@ -81,6 +82,7 @@ def with_number(general: Native, sign: int, plus: Native = torch.add) -> Native:
     def add(a: Tensor, b: Tensor) -> Any:
         if b.ndim == 0 and b.is_cpu:
             term = complex(b.item()) if sign > 0 else -complex(b.item())
+            # torch multiplies the term by 1, which must leave the signs of its zeros as they are.
             if cmath.isfinite(term) and repr(complex(1) * term) == repr(term):
                 return plus(a, term)
         return general(a, b)
@@ -114,47 +116,50 @@ def _clip(x: Tensor, least: Tensor, greatest: Tensor) -> Any:
     return torch.minimum(torch.maximum(x, least), greatest)  # which take a host scalar
 
 
+def _on_device(backend: TorchBackend, function: Native) -> Native:
+    """Not all of CUDA's kernels take a host scalar."""
+    if backend.device.type == "cpu":
+        return function
+    return lambda a, b: function(backend._resident(a), backend._resident(b))
+
+
 def overrides(backend: TorchBackend) -> dict[str, Native]:
-    resident, is_cpu = backend._resident, backend.device.type == "cpu"
-
-    def on_device(function: Native) -> Native:
-        """Not all of CUDA's kernels take a host scalar."""
-        return function if is_cpu else lambda a, b: function(resident(a), resident(b))
-
-    on_cpu = {
-        **{f"complex_{name}": getattr(torch, name) for name in _FOR_COMPLEX_ON_CPU},
-        **{
-            f"complex_{name}": _if_finite(getattr(torch, name))
-            for name in _FOR_FINITE_COMPLEX_ON_CPU
-        },
-        "complex_log2": _log_to_base(2),
-        "complex_log10": _log_to_base(10),
-        "complex_expm1": _if_finite(_expm1),
-        "sinh": _if_finite(torch.sinh),
-        "cosh": _if_finite(torch.cosh),
-    }
+    is_cpu = backend.device.type == "cpu"
     return {
         **{name: getattr(torch, name) for name in (*_FOR_BOTH, *_FOR_REAL)},
-        **{f"complex_{name}": getattr(torch, name) for name in (*_FOR_BOTH, "abs")},
-        **(on_cpu if is_cpu else {"sinh": torch.sinh, "cosh": torch.cosh}),
+        **{name: _on_device(backend, getattr(torch, name)) for name in _FOR_TWO_REALS},
+        "sinh": _if_finite(torch.sinh) if is_cpu else torch.sinh,
+        "cosh": _if_finite(torch.cosh) if is_cpu else torch.cosh,
         "not_equal": binary(torch.ne),
         "square": lambda x: backend.multiply(x, x),
         "bitwise_invert": on_bits(torch.bitwise_not),
         "sign": _sign,
         "clip": _clip,
-        "copysign": on_device(torch.copysign),
-        "nextafter": on_device(torch.nextafter),
-        "hypot": on_device(torch.hypot),
-        "logaddexp": on_device(torch.logaddexp),
-        "complex_add": with_number(_on_parts(torch.add, resident), 1),
-        "complex_subtract": with_number(_on_parts(torch.sub, resident), -1),
-        "complex_negative": _on_parts(torch.neg, resident),
-        "complex_round": _on_parts(torch.round, resident),
-        "complex_multiply": torch.mul,
-        "complex_square": lambda z: z * z,
-        "complex_divide": on_device(torch.div),
-        "complex_reciprocal": torch.reciprocal,
-        "complex_conj": torch.conj_physical,
-        "complex_equal": torch.eq,
-        "complex_not_equal": torch.ne,
     }
+
+
+def on_complex(backend: TorchBackend) -> dict[str, Native]:
+    """The calls for complex operands of one dtype."""
+    resident = backend._resident
+    calls: dict[str, Native] = {
+        **{name: getattr(torch, name) for name in (*_FOR_BOTH, "abs", "reciprocal")},
+        "add": with_number(_on_parts(torch.add, resident), 1),
+        "subtract": with_number(_on_parts(torch.sub, resident), -1),
+        "negative": _on_parts(torch.neg, resident),
+        "round": _on_parts(torch.round, resident),
+        "multiply": torch.mul,
+        "square": lambda z: z * z,
+        "divide": _on_device(backend, torch.div),
+        "conj": torch.conj_physical,
+        "equal": torch.eq,
+        "not_equal": torch.ne,
+    }
+    if backend.device.type == "cpu":
+        calls |= {
+            **{name: getattr(torch, name) for name in _FOR_COMPLEX_ON_CPU},
+            **{name: _if_finite(getattr(torch, name)) for name in _FOR_FINITE_COMPLEX_ON_CPU},
+            "log2": _log_to_base(2),
+            "log10": _log_to_base(10),
+            "expm1": _if_finite(_expm1),
+        }
+    return calls

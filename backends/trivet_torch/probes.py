@@ -7,7 +7,7 @@ import math
 
 from torch import Tensor
 
-from trivet_numpy import probes as on_numpy
+from trivet_numpy import support as on_numpy
 from trivet_torch.dimensions import FEW
 from trivet_torch.transfer import HALVES
 
@@ -17,7 +17,7 @@ def has_zero(x: Tensor) -> bool:
 
 
 def may_have_nan(x: Tensor) -> bool:
-    """It may also doubt a tensor that has both infinities."""
+    """True if any element is NaN, and perhaps also if both infinities occur."""
     return not x.equal(x) if x.numel() <= FEW else math.isnan(x.sum().item())
 
 

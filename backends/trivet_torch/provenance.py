@@ -15,7 +15,7 @@ from trivet_torch.indices import Reporter
 Function = Callable[..., Any]
 
 METHODS = (*PRIMITIVES, "real", "imag", "make_complex")
-"""Those of the backend that `following` is for, beside its overrides."""
+"""The backend's methods that `following` wraps, as it does the overrides."""
 
 _DOUBTS, _IS_SHARED = "_trivet_doubts", "_trivet_is_shared"
 
@@ -58,18 +58,20 @@ def _verify_if_shared(target: Tensor, doubts: Doubts, record: IndexRecord) -> No
         record.verify(doubts)
 
 
-def following(name: str, function: Function, record: IndexRecord) -> Function:
-    """The primitive or override of this name, with results that inherit their doubts."""
+def following(
+    name: str, function: Function, record: IndexRecord, in_place: bool = False
+) -> Function:
+    """The backend's call of this name, with results that inherit their doubts."""
     if name == "to_host":
         return _reading(function, record)
     if name in ("gather", "gather_along_axis"):
         return _looking_up(function, record)
     if name == "scatter":
         return _scattering(function, record)
-    if name in ("write_slice", "write_broadcast", "write_converted"):
+    if name in ("write_slice", "write_broadcast"):
         return _assigning(function, record)
-    if "_in_place" in name:
-        function = _updating(function, name.endswith("_casting"), record)
+    if in_place or name in ("write_masked_in_place", "conj_in_place"):
+        function = _updating(function, record)
 
     def derive(*operands: Any) -> Any:
         doubts = doubts_among(operands)
@@ -135,9 +137,9 @@ def _covers(box: Box, x: Tensor) -> bool:
     return lengths == list(x.shape)
 
 
-def _updating(in_place: Function, is_after_dtype: bool, record: IndexRecord) -> Function:
+def _updating(in_place: Function, record: IndexRecord) -> Function:
     def update(*operands: Any) -> Any:
-        _verify_if_shared(operands[is_after_dtype], doubts_among(operands), record)
+        _verify_if_shared(operands[0], doubts_among(operands), record)
         return in_place(*operands)
 
     return update

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from trivet_numpy import random as on_numpy
+from trivet_numpy.support import PARITY, ROTATIONS
 from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.unsigned import signed
 
@@ -24,10 +24,10 @@ def _as_int32(word: int) -> int:
 
 def _encrypt(key0: Tensor, key1: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
     """The blocks for counters of one shape, all in int32."""
-    schedule = (key0, key1, key0 ^ key1 ^ on_numpy.PARITY)
+    schedule = (key0, key1, key0 ^ key1 ^ PARITY)
     a, b = low + key0, high + key1
     spare = torch.empty_like(b)
-    for step, rotations in enumerate(on_numpy.ROTATIONS, 1):
+    for step, rotations in enumerate(ROTATIONS, 1):
         for rotation in rotations:
             a += b
             torch.bitwise_right_shift(b, 32 - rotation, out=spare)
@@ -65,6 +65,12 @@ def _threefry(key0: Tensor, key1: Tensor, low: Tensor, high: Tensor, is_second: 
 _ON_DEVICE: dict[str, Callable[..., Any]] = {"random_words": _random_words, "threefry": _threefry}
 
 
+_ON_HOST = (
+    "threefry", "random_words", "random_fractions", "random_flags", "random_integers",
+    "random_normals",
+)  # fmt: skip
+
+
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
     def either(name: str) -> Callable[..., Any]:
         on_device: Any = _ON_DEVICE.get(name, lambda *_: NotImplemented)
@@ -72,5 +78,5 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
             from_numpy_backend(name, *args) if backend.on_host else on_device(*args)
         )
 
-    names = on_numpy.OVERRIDES if backend.on_host else _ON_DEVICE
+    names = _ON_HOST if backend.on_host else _ON_DEVICE
     return {name: either(name) for name in names}

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Scalar, Shape
-from trivet_numpy.rearranging import is_plain_repeat
+from trivet_numpy.support import is_plain_repeat
 from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import FEW, MOST_DIMENSIONS
 from trivet_torch.unsigned import SIGNED, like, on_bits, signed
@@ -40,7 +40,8 @@ def counted_repeat(x: Tensor, counts: Tensor, axis: int) -> Any:
 
 
 def _tile(x: Tensor, counts: Shape, shape: Shape) -> Any:
-    return x.repeat(counts) if 0 < 2 * x.ndim <= MOST_DIMENSIONS else NotImplemented
+    axes_needed = 2 * x.ndim  # torch gives each axis a second one, for its copies
+    return x.repeat(counts) if 0 < axes_needed <= MOST_DIMENSIONS else NotImplemented
 
 
 @functools.lru_cache(maxsize=256)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Axes
-from trivet_numpy.probes import are_sound_squares
+from trivet_numpy.support import are_sound_squares
+from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import FEW
 from trivet_torch.unsigned import SIGNED, from_ordered, ordered, signed
 
@@ -72,14 +73,13 @@ def std(x: Tensor, axes: Axes, correction: float) -> Any:
     return squares.sqrt_() if are_sound_squares(squares.numpy()) else NotImplemented
 
 
-def by_numpy(override: Callable[..., Any]) -> Callable[..., Any]:
-    """For the backward passes of products, since only NumPy reports a step out of range."""
+def by_numpy(name: str) -> Callable[..., Any]:
+    """Borrow the backward pass of a product, since only NumPy reports a step out of range."""
 
     def borrowed(g: Tensor, x: Tensor, axes: Any) -> Any:
         if g.dtype not in _FLOATS or x.dtype not in _FLOATS or not x.numel():
             return NotImplemented
-        result = override(g.numpy(), x.numpy(), axes)
-        return result if result is NotImplemented else torch.from_numpy(result)
+        return from_numpy_backend(name, g, x, axes)
 
     return borrowed
 

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trivet_numpy.searching import run_starts
+from trivet_numpy.support import run_starts
 
 # How many floats may be added in a row. The rounding error grows with it.
 RUN = 256
-# The same for the float64 weights of a histogram, where each block costs a row of all bins.
+# How many float64 weights of a histogram may be. Each block of them costs a row of all bins.
 BLOCK = 1024
+_MOST_BINS_IN_ROWS = 4 * BLOCK
 # A table over all slots beats sorting while it is at most this many times longer than the updates.
 _TABLE_RATIO = 16
 # The elements of a row, and the updates of a slot, from which `embedding_bag` is worth its while.
@@ -102,7 +103,7 @@ def _block_sums(updates: Tensor, order: Tensor, starts_block: Tensor, is_wide: b
 def binned_sums(slots: Tensor, weights: Tensor, size: int) -> Tensor:
     """A weighted `bincount`. Where bins are few, each block of weights gets a row. CPU only."""
     blocks, rest = divmod(len(slots), BLOCK)
-    if not blocks or size > 4 * BLOCK:
+    if not blocks or size > _MOST_BINS_IN_ROWS:
         return torch.bincount(*shorten_runs(slots, weights, size), size)
     table = weights.new_zeros(blocks, size)
     table.scatter_add_(1, slots[rest:].reshape(blocks, -1), weights[rest:].reshape(blocks, -1))

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Checks, Reduce
-from trivet_numpy.probes import greatest, greatest_as_unsigned
+from trivet_numpy.support import greatest, greatest_as_unsigned
 from trivet_torch import unsigned
 from trivet_torch.dimensions import FEW
 from trivet_torch.elementwise import as_real

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # Up to this many members, comparing with each beats a search.
 _MOST_TO_COMPARE = 8
 
+_MOST_FLAGS_EACH = 8  # for each element and member; a longer table costs more than a sort
+
 
 def _count_nonzero(x: Tensor, axes: Axes) -> Any:
     return torch.count_nonzero(signed(x)) if len(axes) == x.ndim else NotImplemented
@@ -139,7 +141,8 @@ def _extremes(x: Tensor) -> Tensor:
 def _isin_table(x: Tensor, members: Tensor) -> Any:
     """A lookup in a table of flags, for integers that lie close together."""
     below, above = int(members.amin()) - 1, int(members.amax()) + 1
-    if above - below > 8 * (x.numel() + len(members)) or not -(2**63) <= below < above < 2**63:
+    is_sparse = above - below > _MOST_FLAGS_EACH * (x.numel() + len(members))
+    if is_sparse or below < -(2**63) or above >= 2**63:
         return NotImplemented
     table = torch.zeros(above - below + 1, dtype=torch.bool, device=x.device)
     table[members.long() - below] = True

@@ -15,7 +15,7 @@ def no_waits(device: torch.device) -> threading.RLock:
 
 
 def wait_for(device: torch.device) -> None:
-    """For every stream, not only this thread's."""
+    """Wait for every stream of the device, not only this thread's."""
     if device.type == "cuda":
         with no_waits(device):
             torch.cuda.synchronize(device)

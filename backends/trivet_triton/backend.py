@@ -26,9 +26,7 @@ from trivet.fusion import (
     Recording,
     reported_call,
 )
-from trivet_torch import provenance
-from trivet_torch.backend import TorchBackend
-from trivet_torch.transfer import TO_TORCH
+from trivet_torch.support import TO_TORCH, TorchBackend, doubts_of, hand_on, set_doubts
 from trivet_triton.graphs import CudaGraphs
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
 from trivet_triton.streams import StreamOrder
@@ -65,8 +63,10 @@ class TritonGenerator:
 
 
 # The torch backend's overrides that are borrowed. The other composites fuse.
-_BORROWED: tuple[str, ...] = ("complex_", "fft_", "linalg_", "searchsorted", "topk")
-_BORROWED += ("attention", "conv2d", "linear", "max_pool2d", "avg_pool2d")
+_BORROWED = frozenset({
+    "searchsorted", "topk_indices", "linear", "attention", "attention_backward", "conv2d",
+    "conv2d_backward", "max_pool2d", "max_pool2d_backward", "avg_pool2d", "avg_pool2d_backward",
+})  # fmt: skip
 _FUSED = ("threefry", "random_words", "signbit", "copysign")  # the overrides of `FusingBackend`
 
 
@@ -81,7 +81,7 @@ def _in_library(name: str) -> Any:
 
 
 def _fused_if_lazy(name: str) -> Any:
-    """For a primitive whose result is complex only if its first argument is."""
+    """A primitive whose result is complex only if its first argument is."""
     fused, in_library = getattr(FusingBackend, name), _in_library(name)
     return lambda self, x, *args: (fused if type(x) is Lazy else in_library)(self, x, *args)
 
@@ -105,8 +105,17 @@ class TritonBackend(BorrowingBackend):
         self.overrides = {
             name: functools.partial(self.call_library, name, native)
             for name, native in self._library.overrides.items()
-            if name.startswith(_BORROWED)
+            if name in _BORROWED or name.startswith(("fft_", "linalg_"))
         } | {name: getattr(self, name) for name in _FUSED}
+
+    def elementwise(
+        self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
+    ) -> Callable[..., Any] | None:
+        """Only complex work is torch's. Real casts and updates fuse."""
+        if in_place or not dtype.is_complex:
+            return None
+        native = self._library.elementwise(name, operands, dtype, in_place)
+        return native and functools.partial(self.call_library, name, native)
 
     @classmethod
     def devices(cls) -> Sequence[str]:
@@ -134,13 +143,13 @@ class TritonBackend(BorrowingBackend):
         self._library.synchronize()
 
     def raise_if_failed(self, x: Any) -> None:
-        if x.node.doubts if type(x) is Lazy else provenance.doubts_of(x):
+        if x.node.doubts if type(x) is Lazy else doubts_of(x):
             self._library.raise_if_failed(self.for_library(x))
 
     def library_view(self, x: Lazy) -> Any:
         tensor = _tensor_at(*self.materialize(x))
         if x.node.doubts:
-            provenance.set_doubts(tensor, x.node.doubts)
+            set_doubts(tensor, x.node.doubts)
         return tensor
 
     def take_over(self, array: Any) -> Any:
@@ -148,7 +157,7 @@ class TritonBackend(BorrowingBackend):
             return array
         layout = Layout(tuple(array.shape), array.stride(), 0)
         lazy = self.adopt(_memory(array), layout, self._library.dtype_of(array))
-        lazy.node.doubts = provenance.doubts_of(array)
+        lazy.node.doubts = doubts_of(array)
         return lazy
 
     def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
@@ -159,8 +168,10 @@ class TritonBackend(BorrowingBackend):
         if recording := self.recording:
             self.evaluate(args)
             # On the CPU, attention and its backward pass look at values, and may decline later.
-            is_steady = not (name.startswith("attention") and self._library.on_host)
-            if is_steady and not any(type(a) is list or _is_complex(a) for a in args):
+            may_decline_later = (
+                name in ("attention", "attention_backward") and self._library.on_host
+            )
+            if not may_decline_later and not any(type(a) is list or _is_complex(a) for a in args):
                 return self._call_and_note(recording, name, native, args)
             recording.is_spoilt = True
         return super().call_library(name, native, *args)
@@ -183,7 +194,7 @@ class TritonBackend(BorrowingBackend):
         places = self.materialize(*[args[at] for at in positions], noted=True)
         doubts = functools.reduce(join, [args[at].node.doubts for at in positions], NO_DOUBTS)
         result = call(places, True)
-        provenance.hand_on(doubts, result, self._library.index_record)
+        hand_on(doubts, result, self._library.index_record)
         result = self.from_library(result)
         if all(type(array) is Lazy for array in _several(result)):
             recording.called(repeat, places, [array.node.memory for array in _several(result)])

@@ -11,10 +11,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 from trivet.fusion import Memory, Report
-from trivet_torch import streams
-from trivet_torch.in_place import writing
-from trivet_torch.index_record import IndexRecord
-from trivet_torch.waiting import no_waits
+from trivet_torch.support import IndexRecord, no_waits, streams, writing
 
 _STREAMS = 32  # for each device, which torch hands out in turn
 _one_capture = threading.Lock()  # is all that torch allows in a process

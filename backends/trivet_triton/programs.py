@@ -10,7 +10,7 @@ import triton
 
 from trivet.backend import Scalar, record_compile
 from trivet.fusion import Kernel, Launch, Report
-from trivet_torch.index_record import IndexRecord
+from trivet_torch.support import IndexRecord
 from trivet_triton import interpreter
 from trivet_triton.compiler import compile_for, load_function
 from trivet_triton.render import parameters, render

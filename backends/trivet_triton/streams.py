@@ -7,7 +7,7 @@ import weakref
 import torch
 
 from trivet.fusion import Memory
-from trivet_torch import streams
+from trivet_torch.support import streams
 
 
 class StreamOrder:

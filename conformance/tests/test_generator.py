@@ -90,8 +90,18 @@ def test_every_override_is_also_run_switched_off(device):
     tested = {name for spec in specs for name in (spec.composite or spec.name).split()}
     overrides = open_device(device).backend.overrides
     defined = [name for name in overrides if not name.startswith(("fft_", "linalg_"))]
-    defined = [name for name in defined if not name.endswith("_casting")]  # it has its own test
-    assert tested >= {name.removeprefix("complex_").removesuffix("_backward") for name in defined}
+    assert tested >= {name.removesuffix("_backward") for name in defined}
+
+
+def test_the_cases_that_reach_the_elementwise_hook_are_also_run_without_it(altered_numpy):
+    def elementwise(self, name, operands, dtype, in_place):
+        is_offered = name == "multiply" if in_place else name == "exp" and dtype.is_complex
+        return print if is_offered else None
+
+    cases = generate(altered_numpy(overrides={}, elementwise=elementwise))
+    twins = [case for case in cases if not case.overrides]
+    assert {case.id.split("/")[1] for case in twins} == {"exp", "Tensor.__imul__"}
+    assert all(case.is_complex for case in twins if "/exp/" in case.id)
 
 
 def test_ids_are_unique_and_the_full_run_includes_the_quick_one():

@@ -16,6 +16,7 @@ from trivet_conformance.gradient_sweeps import NARROW, gradient_sweeps
 from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
 from trivet_conformance.inputs import Call, own_dtype
 from trivet_conformance.oracle import DTYPES, FLOAT32, FLOAT64, FLOATS, DType
+from trivet_conformance.overridden import is_native_in_place, is_native_on_complex, is_overridden
 from trivet_conformance.primitive_trial import PrimitiveTrial
 from trivet_conformance.spec import Example, Function, Spec, Sweep
 from trivet_conformance.specs import families
@@ -81,7 +82,6 @@ def generate(
     has a twin, with an id that ends in `/composed`, which runs without overrides.
     """
     backend = open_device(device).backend
-    overridden = backend.overrides
     held = {dtype for dtype in DTYPES if own_dtype(dtype) in backend.dtypes}
     cases = []
     for family, members in (families() if specs is None else specs).items():
@@ -90,16 +90,13 @@ def generate(
                 raise ValueError(f"{spec.name!r} of family {family!r}: a name cannot have a '/'")
             own = list(_expand(f"{family}/{spec.name}", spec, full, seed, held))
             cases += own
-            names = (spec.composite or spec.name).split()
+            always = is_overridden(backend, spec) or is_native_in_place(backend, spec)
+            if_complex = is_native_on_complex(backend, spec)
+            if_gradient = is_overridden(backend, spec, "_backward")
             cases += [
                 dataclasses.replace(case, id=f"{case.id}/composed", overrides=False)
                 for case in own
-                if any(
-                    name in overridden
-                    or (f"complex_{name}" in overridden and case.is_complex)
-                    or (f"{name}_backward" in overridden and case.is_gradient)
-                    for name in names
-                )
+                if always or (if_complex and case.is_complex) or (if_gradient and case.is_gradient)
             ]
     for case_id, times in Counter(case.id for case in cases).most_common(1):
         if times > 1:

@@ -21,9 +21,9 @@ class Layout(NamedTuple):
 
     store: Callable[[Array], Array]
     view: Callable[[Any, Any, tuple[int, ...]], Any]
-    """Of a namespace, the base and the shape."""
+    """Makes the view from a namespace, the base and the shape."""
     primitive: Callable[[Any, Any, tuple[int, ...]], Any]
-    """The same of a backend."""
+    """Makes the view from a backend, the base and the shape."""
 
 
 def _rotation(ndim: int, by: int) -> tuple[int, ...]:

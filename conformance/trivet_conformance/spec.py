@@ -117,3 +117,5 @@ class Spec:
     """The names, parted by spaces, under which a backend overrides it, if not its own."""
     gradient: Gradient | None = Gradient()
     """It counts only if the reference takes floats to floats. None: no gradient passes through."""
+    in_place: str | None = None
+    """For an augmented assignment, the elementwise function that it applies."""

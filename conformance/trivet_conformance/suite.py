@@ -8,10 +8,12 @@ import platform
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import trivet as tv
-from trivet.backend import PRIMITIVES
+from trivet.backend import PRIMITIVES, Backend
 from trivet_conformance.generator import Case, generate, open_device
+from trivet_conformance.overridden import is_native_in_place
 from trivet_conformance.results import DeviceReport
 from trivet_conformance.runner import on_device
 from trivet_conformance.spec import Spec
@@ -64,17 +66,21 @@ class Suite:
             str(device),
             planned=list(self.cases),
             known_gaps={str(glob): str(why) for glob, why in device.backend.known_gaps.items()},
-            native=_native(specs, {*device.backend.overrides, *PRIMITIVES}),
+            native=_native(specs, device.backend),
             dtypes=[dtype.name for dtype in device.dtypes],
             versions=_versions(),
         )
 
 
-def _native(specs: Sequence[Spec], calls: set[str]) -> set[str]:
+def _native(specs: Sequence[Spec], backend: Backend[Any]) -> set[str]:
+    calls = {*backend.overrides, *PRIMITIVES}
+
     def is_native(spec: Spec) -> bool:
         owner, _, name = spec.name.rpartition(".")
         if owner == "fft":
             return not name.endswith(("freq", "shift")) and "fft_fftn" in calls
+        if is_native_in_place(backend, spec):
+            return True
         names = {*(spec.composite or "").split(), name, f"{owner}_{name}"}
         return owner == "Backend" or name in _PRIMITIVES_BY_OTHER_NAMES or bool(names & calls)
 
@@ -88,7 +94,7 @@ def _native(specs: Sequence[Spec], calls: set[str]) -> set[str]:
 
 
 def _versions() -> dict[str, str]:
-    """Of Python, of the plugins, and of the libraries that they have imported."""
+    """The versions of Python, of the plugins, and of the libraries that they have imported."""
     versions = {"python": platform.python_version()}
     for entry in importlib.metadata.entry_points(group="trivet"):
         versions |= {entry.dist.name: entry.dist.version} if entry.dist else {}

@@ -12,7 +12,7 @@ from trivet_numba.lanes import halves
 from trivet_numba.lanes.control import Variable, as_long_as, each, either, outlined
 from trivet_numba.lanes.memory import held_as
 from trivet_numba.lanes.values import Building, Value, alike, constant, intrinsic, where
-from trivet_numpy.random import PARITY, ROTATIONS
+from trivet_numpy.support import PARITY, ROTATIONS
 
 
 def lane_by_lane(function: Callable[..., Value], *operands: Value) -> Value:
@@ -79,7 +79,7 @@ def _safe_divisor(b: Value) -> Value:
 
 
 def quotient(a: Value, b: Value) -> Value:
-    """Of integers, towards zero. No processor divides lanes of integers, but all do floats."""
+    """The truncated quotient of integers. Processors divide only lanes of floats."""
     if a.is_uniform and b.is_uniform:
         return a // b
     if a.dtype.bits == 64:

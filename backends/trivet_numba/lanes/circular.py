@@ -20,7 +20,7 @@ _ATAN_TAIL = Polynomial(series(lambda n: -((-1) ** n) * (2 * n + 3)), 0, 0.172, 
 
 
 def _sine(x: Value, right_angles: int) -> Value:
-    """Of `x` plus so many right angles."""
+    """The sine of `x` plus so many right angles."""
     whole, quadrant = nearest_whole(x, 2 / math.pi)
     for part in _RIGHT_ANGLE_PARTS[x.dtype]:
         x = intrinsic("fma", whole, -part, x)

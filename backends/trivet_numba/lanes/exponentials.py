@@ -59,7 +59,7 @@ def _vanishes(x: Value) -> Value:
 
 
 def _exp_anywhere(x: Value, tail: Value | None = None) -> Value:
-    """Of `x` plus a `tail` that is too small to show in it."""
+    """The exponential of `x` plus a `tail` that is too small to show in it."""
     # Going through the subnormals to reach zero is slow.
     exponent, rest = _reduced(where(_vanishes(x), 0, _short_of_overflow(x)))
     half = exponent >> 1  # the whole power may be no float

@@ -114,7 +114,7 @@ class Buffer:
         return _in_memory_order(Value(code, self._stored), offset)
 
     def store(self, offset: Value, value: Value, *guards: Value) -> None:
-        """Of lanes with one offset, the last wins."""
+        """Where several lanes have one offset, the last wins."""
         raw = halves.to_bits(value, self.dtype) if self.dtype.is_half else value.to(self._stored)
         if all(each.is_uniform for each in (offset, raw, *guards)):
             wanted = _all_of(guards)
@@ -172,7 +172,7 @@ class Word(Buffer):
         Building.builder.atomic_rmw("xchg", self.address, value.code, "seq_cst")
 
     def add(self, term: Value | int) -> Value:
-        """It gives the earlier value."""
+        """Add atomically, and give the earlier value."""
         code = (term if isinstance(term, Value) else constant(term, tv.int64)).code
         return Value(Building.builder.atomic_rmw("add", self.address, code, "seq_cst"), tv.int64)
 

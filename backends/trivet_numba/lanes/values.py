@@ -31,7 +31,7 @@ class Building:
 
     builder: Any = None
     lanes = 1
-    """Of each vector. LLVM splits those that are too wide for the processor."""
+    """The length of each vector. LLVM splits vectors that are too wide for the processor."""
     active: Value | None = None
     """In the last step of a loop, the lanes that lie before its end."""
 

@@ -13,7 +13,7 @@ from trivet_torch.dimensions import MOST_DIMENSIONS
 from trivet_torch.transfer import HALVES
 
 Shapes = tuple[Shape | None, ...]
-"""Those of the cotangents that a backward composite is asked for, with None for the others."""
+"""The shapes of the cotangents that a backward composite is asked for, with None for the others."""
 
 aten = torch.ops.aten
 

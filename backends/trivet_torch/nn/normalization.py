@@ -14,8 +14,7 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Axes
-from trivet_numpy.normalization import LEAST_EPS, is_accurate
-from trivet_numpy.probes import least
+from trivet_numpy.support import LEAST_EPS, is_accurate, least
 from trivet_torch.nn.kernels import Shapes, aten, in_float32, kernel, only_wanted, output_mask
 from trivet_torch.transfer import HALVES
 

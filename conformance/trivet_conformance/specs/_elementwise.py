@@ -288,7 +288,7 @@ def in_place(name: str, reference: Function, symbol: str, sweep: Sweep) -> Spec:
         [sweep, large] if name in _IN_PLACE else [sweep],
         examples,
         function=getattr(operator, f"__i{symbol}__"),
-        composite=f"{name}_in_place",
+        in_place=None if name == "matmul" else name,
         views=True,
     )
 

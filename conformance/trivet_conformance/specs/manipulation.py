@@ -161,7 +161,8 @@ def _joining(name: str, sample: Sampler, examples: Mapping[str, Example]) -> Spe
             f"{name}: item 1 must be a Tensor, got list; convert it with asarray",
         ),
     }
-    return Spec(name, reference, everywhere(sample), {**errors, **examples})
+    composite = "concat_mixed" if name == "concat" else None
+    return Spec(name, reference, everywhere(sample), {**errors, **examples}, composite=composite)
 
 
 def _along_shortest_axis(draw: Draw) -> Call:

@@ -385,6 +385,7 @@ SPECS = [
             ),
             "repeatable": repeatable(tv.cumulative_sum, 20_000),
         },
+        composite="cumsum_widening",
     ),
     Spec(
         "cumulative_prod",

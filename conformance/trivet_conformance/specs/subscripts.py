@@ -142,6 +142,7 @@ SPECS = [
                 needs=[INT64],
             ),
         },
+        composite="getitem",
         views=True,
     ),
     Spec(
@@ -176,7 +177,7 @@ SPECS = [
             ),
         },
         function=_setitem,
-        composite="write_broadcast write_converted",
+        composite="setitem write_broadcast",
         views=True,
     ),
     Spec(

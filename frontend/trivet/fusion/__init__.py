@@ -23,7 +23,7 @@ from trivet.fusion.record.backend import FusingBackend
 from trivet.fusion.record.bounds import note_bounds
 from trivet.fusion.record.graph import COMBINERS, identity
 from trivet.fusion.record.interrupts import uninterrupted
-from trivet.fusion.record.library import BorrowingBackend, reported_call
+from trivet.fusion.record.library import BorrowingBackend, is_profiling, reported_call
 from trivet.fusion.record.recorder import Lazy
 from trivet.fusion.run.recording import Place, Recording
 from trivet.fusion.writer import Writer, spell_number
@@ -32,6 +32,6 @@ from trivet.types.layout import Layout
 __all__ = [
     "COMBINERS", "KEPT", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend", "Generator",
     "Instruction", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
-    "Recording", "Report", "Size", "Stage", "Tiling", "Writer", "axes_of", "identity", "may_round",
-    "note_bounds", "reported_call", "spell_number", "uninterrupted",
+    "Recording", "Report", "Size", "Stage", "Tiling", "Writer", "axes_of", "identity",
+    "is_profiling", "may_round", "note_bounds", "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip

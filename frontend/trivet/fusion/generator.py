@@ -22,7 +22,8 @@ class Memory:
     """One allocation on the device. `owner` keeps it alive, and is the generator's own business."""
 
     __slots__ = (
-        "__weakref__", "address", "bounds", "is_shared", "named", "nbytes", "owner", "unread_at",
+        "__weakref__", "address", "borrower", "bounds", "is_shared", "named", "nbytes", "owner",
+        "unread_at",
     )  # fmt: skip
 
     def __init__(self, owner: Any, address: int, nbytes: int) -> None:
@@ -30,9 +31,12 @@ class Memory:
         self.address = address
         self.nbytes = nbytes
         self.named: Callable[[], object] | None = None
+        # A weak reference to what a library's views of it keep alive. No result may take it then.
+        self.borrower: Callable[[], object] | None = None
         self.is_shared = False  # with another library, which may write to it at any time
-        self.unread_at = 0  # none of the first so many recorded values still reads it
-        self.bounds = NO_BOUNDS  # of its integers at some layouts, or under None of them all
+        self.unread_at = 0  # only values recorded from this position on can still read it
+        # The known range of its integers, by layout. The key None stands for all of the memory.
+        self.bounds = NO_BOUNDS
 
 
 class Program(Protocol):
@@ -72,7 +76,7 @@ class Generator(Protocol):
         """Room for `count` elements, aligned to 16 bytes."""
 
     def compile(self, kernel: Kernel) -> Program:
-        """It calls `record_compile`, unless it finds the code in a cache of its own."""
+        """Render a kernel. Call `record_compile`, unless the code is found in a cache."""
 
 
 class Queues(Protocol):

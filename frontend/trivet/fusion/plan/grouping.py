@@ -30,14 +30,17 @@ from trivet.fusion.record.graph import VIEWS
 from trivet.types.layout import inverse
 
 _MAX_USES = 160  # in one kernel; past this, compile time and registers cost more than a pass
-# Of reductions that each wait for the one before. A pass along a row repeats the work of all the
-# earlier ones, so a kernel's code and its time grow with the square of this.
+# The longest chain of reductions that each wait for the one before. A pass along a row repeats the
+# work of all the earlier ones, so a kernel's code and its time grow with the square of this.
 _MAX_PASSES = 8
 _MAX_GUARDS = 16  # of concats inside each other; each load under them tests them all
 _MAX_NESTING = 6  # of divisions in an index
 _MAX_UNROLLED = 256  # instructions
 _HUGE = 1 << 23  # elements, beside which a further small kernel costs nothing
-_TRIVIAL = 4
+_STRETCH_TO_STORE = 64  # a value that a huge kernel broadcasts this much is stored beforehand
+_MAX_REPEATS = 4  # how many uses may each compute a value for themselves
+_SLIGHT_STRETCH = 2  # a broadcast by no more than this may repeat work of any cost
+_TRIVIAL = 4  # a cost that is no more than that of a load
 _CHEAP = 8  # a cost that is worth paying at a few indices to save a pass over memory
 _MODERATE = 32  # one that is worth paying for each element of a broadcast
 
@@ -363,12 +366,15 @@ def _worth_repeating(value: Value, uses: list[Use]) -> bool:
     if value.op == "check" and value.detail[1] and not any(use.is_whole for use in uses):
         return False  # a bad index must be found wherever it stands
     most = max(use.group.count for use in uses)
-    if most >= max(_HUGE, 64 * value.size) and value.cost > _TRIVIAL and not value.is_from_rows:
+    is_much_repeated = most >= max(_HUGE, _STRETCH_TO_STORE * value.size)
+    if is_much_repeated and value.cost > _TRIVIAL and not value.is_from_rows:
         return False
     times = round(sum(use.share for use in uses))
     if times > 1:
-        return times <= 4 and value.cost <= (_MODERATE if value.size > value.reach else _CHEAP)
-    return value.cost <= _MODERATE or uses[0].group.count <= 2 * value.size
+        # A value that is larger than its inputs saves more memory traffic by not being stored.
+        affordable = _MODERATE if value.size > value.reach else _CHEAP
+        return times <= _MAX_REPEATS and value.cost <= affordable
+    return value.cost <= _MODERATE or uses[0].group.count <= _SLIGHT_STRETCH * value.size
 
 
 def _worth_unrolling(value: Value, uses: list[Use]) -> bool:

@@ -73,7 +73,7 @@ class Planner:
         return self._plan(key), held
 
     def short_reductions(self, nodes: list[Node]) -> set[Node]:
-        """Those in a whole graph that a kernel could unroll."""
+        """The reductions in a whole graph that a kernel could unroll."""
         key, held = _describe(nodes, ())
         values = read_entries(key, self._generator)
         return {held[v.slot] for v in values if v.slot < len(held) and is_short_reduction(v)}

@@ -13,6 +13,7 @@ from trivet.types.dtypes import DType
 from trivet.types.layout import Axes, Layout, Shape, inverse, reorder, row_major, without
 
 _ALONG_AXES = ("reduce", "fold", "scan")
+_CROSSED_RATIO = 8  # how far work must exceed its inputs, and rows their length; see `_tiling`
 _COSTS = {
     **dict.fromkeys(("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), 8),
     **dict.fromkeys(("atan2", "pow", "floor_divide", "remainder"), 8),
@@ -50,7 +51,7 @@ class Value:
         self.wanted = False
         self.size = math.prod(shape)
         self.tiling: Tiling | None = None
-        """For a reduction or a scan."""
+        """How a reduction or a scan is divided among programs."""
         self.order: Axes = tuple(range(len(shape)))
         """Its axes from slowest to fastest in the memory that it comes from, or would go to."""
         self.weight = 0
@@ -147,10 +148,12 @@ def _tiling(value: Value, generator: Generator) -> Tiling:
     kept = source.size // reduced
     # Where inputs are broadcast against each other, memory order matters less than keeping many
     # rows in registers while the other operand goes by.
-    is_crossed = source.size > 8 * source.reach > 0 and kept > 8 * reduced
+    is_stretched = source.reach > 0 and source.size > _CROSSED_RATIO * source.reach
+    is_crossed = is_stretched and kept > _CROSSED_RATIO * reduced
     tiling = generator.tiling(kept, reduced, fastest in axes and not is_crossed, value.is_flag)
     tiles = -(-reduced // tiling.columns)
-    return tiling._replace(parts=-(-tiles // -(-tiles // tiling.parts)))  # leave no part empty
+    tiles_in_a_part = -(-tiles // tiling.parts)
+    return tiling._replace(parts=-(-tiles // tiles_in_a_part))  # leave no part empty
 
 
 def _split(whole: Value, free_slot: int, generator: Generator) -> list[Value]:

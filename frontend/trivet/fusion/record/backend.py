@@ -150,12 +150,12 @@ class FusingBackend(Backend[Lazy]):
         return self._recorder.record(graph.elementwise("where", condition.node, a.node, b.node))
 
     def signbit(self, x: Lazy) -> Lazy:
-        """An override with which a NaN keeps the sign that it has once shown."""
+        """An override that stores its operand, so that a NaN always shows the same sign."""
         is_set = graph.elementwise("less", graph.bits_of(x.node), 0, dtype=dtypes.bool)
         return self._recorder.record(is_set)
 
     def copysign(self, x: Lazy, of: Lazy) -> Lazy:
-        """An override for the same reason as `signbit`."""
+        """An override that stores `of`, so that a NaN always gives the same sign."""
         signed = dtypes.SIGNED[x.node.dtype.bits]
         least, greatest = signed.limits
         size = graph.elementwise("bitwise_and", graph.bitcast(x.node, signed), greatest)
@@ -169,7 +169,7 @@ class FusingBackend(Backend[Lazy]):
         return self._recorder.record(graph.elementwise("threefry", *operands, dtype=dtypes.uint32))
 
     def random_words(self, key: Lazy, stream: int, count: int) -> Any:
-        """Random words from each position, so that a compiler sees neighbours share a block."""
+        """Random words, computed from each element's position, so that neighbours share work."""
         if count >= 2**31:
             return NotImplemented
         halves = [graph.sliced(key.node, (half,)) for half in (0, 1)]
@@ -206,7 +206,7 @@ class FusingBackend(Backend[Lazy]):
             return self._recorder.record(graph.copy(graph.sliced(new, steps)))
         with self._recorder.lock:
             if not graph.is_same_place(window, value.node):
-                x = self._recorder.writable(x)
+                self._recorder.prepare_write(x.node)
                 self._recorder.evaluate([graph.put(graph.sliced(x.node, box), value.node)])
             added = value.node.doubts
             x.node.doubts = added if is_whole else join(x.node.doubts, added)

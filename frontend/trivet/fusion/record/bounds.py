@@ -35,7 +35,7 @@ def noted_bounds(node: Node) -> Bounds | None:
 
 
 def note_bounds(node: Node, bounds: Bounds) -> None:
-    """Those of a stored value hold until its memory is written to."""
+    """Remember bounds. A stored value's hold until its memory is written to."""
     if node.op != "stored":
         node.bounds = bounds
     elif not node.memory.is_shared:

@@ -139,6 +139,24 @@ def stored(memory: Memory, layout: Layout, dtype: DType) -> Node:
     return Node("stored", layout.shape, dtype, ()).store(memory, layout)
 
 
+def spanning(parts: Sequence[Node]) -> Node:
+    """A vector over all the memory from the first to the last element of these stored values."""
+    ends = []
+    for shape, strides, offset in [part.layout for part in parts]:
+        extents = [(size - 1) * stride for size, stride in zip(shape, strides)]
+        ends.append(offset + sum(extent for extent in extents if extent < 0))
+        ends.append(offset + sum(extent for extent in extents if extent > 0))
+    layout = Layout((max(ends) - min(ends) + 1,), (1,), min(ends))
+    return stored(parts[0].memory, layout, parts[0].dtype)
+
+
+def moved(node: Node, memory: Memory, shift: int) -> Node:
+    """What stands for a stored value in a copy of its memory, where offsets differ by `shift`."""
+    twin = stored(memory, node.layout._replace(offset=node.layout.offset + shift), node.dtype)
+    twin.serial, twin.doubts = node.serial, node.doubts
+    return twin
+
+
 def constant(value: Scalar, dtype: DType, shape: Shape = ()) -> Node:
     return Node("constant", shape, dtype, (), value)
 

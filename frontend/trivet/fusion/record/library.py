@@ -12,6 +12,9 @@ from trivet.fusion.record.backend import FusingBackend
 from trivet.fusion.record.graph import VIEWS
 from trivet.fusion.record.recorder import Lazy
 
+is_profiling: Callable[[], object] = active_profiles
+"""Whether library calls must go through `call_library` or `reported_call`, to be listed."""
+
 
 class BorrowingBackend(FusingBackend):
     """An array is a `Lazy` or one of the library's own, and both lie in the same kind of memory."""
@@ -42,10 +45,6 @@ class BorrowingBackend(FusingBackend):
     def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
         self.evaluate(args)  # together, so that operands can share kernels
         return self.from_library(reported_call(name, native, self.for_library(list(args))))
-
-    def call_at_once(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
-        """The same, sooner, where no operand is a `Lazy` and the result is not to become one."""
-        return self.call_library(name, native, *args) if active_profiles() else native(*args)
 
 
 def reported_call(name: str, native: Callable[..., Any], operands: Sequence[Any]) -> Any:

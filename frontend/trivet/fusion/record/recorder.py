@@ -30,16 +30,22 @@ _RECENT = 32  # so many of the latest values may belong to an expression still b
 _SMALL = 1024  # elements whose store costs nothing beside a launch
 _LARGE = 1 << 18  # elements; for fewer, saving memory or a pass costs more host time than it gains
 _DEEP = 24  # a chain this long is stored, however large, rather than computed again
+_TINY_SHARE = 1 / 16  # of the data that a value is made from; storing so little is nearly free
+# A view of at least this share of a pending value has all of that value stored, for other views.
+_LEAST_SHARE = 1 / 4
+# The share must be greater if the value is larger than its inputs, since storing it costs memory.
+_LEAST_SHARE_OF_EXPANSION = 7 / 8
 
 
 class Lazy:
     """A fusing backend's array. While it lives, the program can still ask for its node."""
 
-    __slots__ = ("__weakref__", "node", "viewed")
+    __slots__ = ("__weakref__", "lent", "node", "viewed")
 
     def __init__(self, node: Node, viewed: Lazy | None = None) -> None:
         self.node = node
         self.viewed = viewed
+        self.lent: Any = None  # a library's array on its memory, if the backend keeps one
 
 
 Name = Callable[[], Any]  # a weak reference to a Lazy
@@ -50,7 +56,7 @@ def _still_pending(names: Iterable[Name]) -> list[Node]:
 
 
 def _reads_shared(node: Node) -> bool:
-    """A node that was recorded by itself, and so has a name, has been asked already."""
+    """Whether it reads shared memory. Inputs with a name were checked when they were recorded."""
     own = postorder([node], lambda part: () if part.named else part.inputs)
     return any(part.op == "stored" and part.memory.is_shared for part in own)
 
@@ -79,11 +85,11 @@ def _is_named(holder: Node | Memory) -> bool:
 
 
 def _is_abandoned(node: Node) -> bool:
-    """Whether it is a whole allocation that had a name, has lost it, and is trivet's alone."""
+    """Whether the node is a whole allocation that has lost its name, and is trivet's alone."""
     memory = node.memory
-    return (
-        node.is_whole and memory.named is not None and not (_is_named(memory) or memory.is_shared)
-    )
+    has_lost_name = memory.named is not None and memory.named() is None
+    is_lent = memory.borrower is not None and memory.borrower() is not None
+    return node.is_whole and has_lost_name and not (is_lent or memory.is_shared)
 
 
 class Recorder:
@@ -225,7 +231,7 @@ class Recorder:
         return found
 
     def _needed_again(self, nodes: Collection[Node], wanted: Collection[Node]) -> set[Node]:
-        """Those that the program could still ask for, once the wanted values are stored."""
+        """Which nodes the program could still ask for, once the wanted values are stored."""
         if not (others := [node for node in self._live() if node not in wanted]):
             return set()
         first = min([node.serial for node in nodes])
@@ -248,17 +254,39 @@ class Recorder:
         """All that the program could still ask for, once the wanted values are stored."""
         return postorder(self._review(), lambda node: () if node in wanted else node.inputs)
 
-    def writable(self, x: Lazy) -> Lazy:
-        """`x` in memory that no pending work reads: its own, or a copy if that is the less work."""
-        self.evaluate([x.node])
-        recorded = self.recorded()  # other threads may record readers from here on
-        readers = self._readers({x.node.memory})
-        if sum(math.prod(node.shape) for node in readers) > 2 * x.node.reach + _SMALL:
-            x = self.record(graph.copy(x.node))
-            readers = [x.node]
-        self.evaluate(readers)
-        x.node.memory.unread_at, x.node.memory.bounds = recorded, NO_BOUNDS
-        return x
+    def prepare_write(self, node: Node) -> None:
+        """Store the node, and leave no pending work that reads its memory."""
+        with self.lock:
+            self.evaluate([node])
+            self.clear_readers(node.memory)
+
+    def clear_readers(self, memory: Memory) -> None:
+        """Run the pending work that reads this memory, or give it a copy if that is less work.
+
+        The memory itself stays where it is, since a library's views may lie on it.
+        """
+        # Read in this order, the count is never too low while another thread is in `_live`.
+        if memory.unread_at != len(self._pending) + self._forgotten:
+            with self.lock:
+                recorded = self.recorded()  # other threads may record readers from here on
+                if readers := self._readers({memory}):
+                    self._run_or_move(readers, memory)
+                memory.unread_at = recorded
+        memory.bounds = NO_BOUNDS
+
+    def _run_or_move(self, readers: list[Node], memory: Memory) -> None:
+        nodes = postorder(readers, sources_of)
+        parts = [node for node in nodes if node.op == "stored" and node.memory is memory]
+        span = graph.spanning(parts)
+        copy_traffic = 2 * span.reach  # it reads and writes each element
+        if sum(math.prod(node.shape) for node in readers) <= copy_traffic + _SMALL:
+            del nodes, parts  # or they would keep intermediate results alive
+            self.evaluate(readers)
+            return
+        self.evaluate([copy := graph.copy(span)])
+        moved = {part: graph.moved(part, copy.memory, -span.layout.offset) for part in parts}
+        for node in nodes:
+            node.inputs = tuple([moved.get(source, source) for source in node.inputs])
 
     def pin(self, x: Lazy) -> None:
         with self.lock:
@@ -273,30 +301,27 @@ class Recorder:
         named = self._review() if first <= 0 else self._pending_from(first)
         readers: set[Node] = set()
         for node in postorder(named, sources_of):
-            if (
-                node.memory in memories
-                if node.op == "stored"
-                else readers.intersection(node.inputs)
-            ):
+            is_on_them = node.op == "stored" and node.memory in memories
+            if is_on_them or readers.intersection(node.inputs):
                 readers.add(node)
         return [node for node in named if node in readers]
 
     def _pending_from(self, first: int) -> list[Node]:
-        """It follows the list as it grows: another thread may trade a value for a later one."""
+        """The live values from a position on, with those that another thread adds meanwhile."""
         return _still_pending(itertools.islice(self._pending, first, None))
 
     def _live(self) -> list[Node]:
         """The pending values that the program still names, oldest first. It forgets the rest."""
         count = len(self._pending)  # other threads may append meanwhile
         alive = _still_pending(self._pending[:count])
-        self._pending[:count] = [node.named for node in alive if node.named]
         self._forgotten += count - len(alive)
+        self._pending[:count] = [node.named for node in alive if node.named]
         self._next_review -= count - len(alive)
         has_grown = len(self._pending) > len(alive)
         return alive + self._pending_from(len(alive)) if has_grown else alive
 
     def _review(self) -> list[Node]:
-        """The same, and the budget of pending values starts anew."""
+        """The pending values that the program still names. Their budget starts anew."""
         alive = self._live()
         self._next_review = len(self._pending) + max(_NODE_BUDGET, len(self._pending))
         return alive
@@ -338,11 +363,12 @@ def _whole_source(node: Node) -> Node:
     if (source := _view_chain(node)[-1]).op == "stored":
         return node
     size, whole = math.prod(node.shape), math.prod(source.shape)
-    return source if 8 * size >= (2 if whole <= source.reach else 7) * whole else node
+    least_share = _LEAST_SHARE if whole <= source.reach else _LEAST_SHARE_OF_EXPANSION
+    return source if size >= least_share * whole else node
 
 
 def _settle(node: Node) -> bool:
-    """Whether it is stored, after giving strides to views whose source has been stored since."""
+    """Give strides to views whose source is now stored, and say whether the node is stored."""
     if node.op in VIEWS:
         for view in _view_chain(node)[-2::-1]:
             graph.settled(view)
@@ -378,7 +404,7 @@ def _also_kept(nodes: list[Node]) -> list[Node]:
         if node.op in FREE:
             continue
         if _is_named(node) or (node.op == "reduce" and node.reach >= _LARGE):
-            is_tiny = 16 * math.prod(node.shape) <= node.reach
+            is_tiny = math.prod(node.shape) <= _TINY_SHARE * node.reach
             if _worth_storing(node) if node in repeated else is_tiny:
                 kept.append(node)
     return kept

@@ -116,7 +116,7 @@ def _scatter(
         )
         if not is_direct and has_table and is_spread:
             return _through_table(recorder, x, places, values)
-    x = recorder.writable(x)
+    recorder.prepare_write(x.node)
     if is_direct:
         write = graph.put(x.node, values, places.allowed(), places.safe, kind)
     else:
@@ -144,7 +144,7 @@ def _through_table(recorder: Recorder, x: Lazy, places: Places, values: Node) ->
         new = gather(values, [elementwise("maximum", winners, 0)])
         is_written = graph.reshape(is_written, places.shape + units)
         return recorder.record(elementwise("where", is_written, new, x.node))
-    x = recorder.writable(x)
+    recorder.prepare_write(x.node)
     wins = elementwise("equal", gather(table, [keys]), numbers, dtype=dtypes.bool)
     mask = graph.reshape(elementwise("bitwise_and", wins, allowed), numbers.shape + units)
     recorder.evaluate([graph.put(x.node, values, mask, places.safe)])

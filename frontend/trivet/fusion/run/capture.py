@@ -76,7 +76,7 @@ class Capture:
             for at in self._written:
                 self._recorder.evaluate([state[at].node])
                 if not state[at].node.memory.is_shared:
-                    state[at] = self._recorder.writable(state[at])
+                    self._recorder.prepare_write(state[at].node)
             for direct in self._direct:
                 if (results := direct(state, numbers, reporting)) is not None:
                     return results

@@ -25,7 +25,7 @@ class _Origins(NamedTuple):
     results: list[Places]
     written: list[Places]
     distinct: set[Places]
-    """Those of the results and the written inputs, once each."""
+    """The places of the results and the written inputs, once each."""
 
 
 def with_doubts(

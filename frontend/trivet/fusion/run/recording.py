@@ -52,7 +52,7 @@ class Recording:
         self.events: list[Event] = []
         self.is_spoilt = False
         self.verdicts: dict[Verdict, Doubts] = {}
-        """Those of its calls, with their sources. They are held open until the recording ends."""
+        """The verdicts of its calls, with their sources. They stay open until it ends."""
         self._registers: weakref.WeakKeyDictionary[Memory, int] = weakref.WeakKeyDictionary()
         self._registers.update({memory: at for at, memory in enumerate(inputs) if memory})
         self._count = len(inputs)
