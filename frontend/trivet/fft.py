@@ -3,10 +3,6 @@
 A length `n`, or the lengths `s`, crop the input or pad it with zeros. `norm` says which direction
 is divided by the length; "ortho" divides both by its square root. Integers and bools are
 transformed in the device's widest float, and half types in float32, which the result keeps.
-
-A backend offers four overrides: `fft_fftn`, `fft_ifftn`, `fft_rfftn` and `fft_irfftn`. Each takes
-`(x, lengths, axes, norm)` as NumPy's function does, with one or more distinct axes and an `x` that
-is not empty, and returns a tuple of one new array. For the first two `x` may be real.
 """
 
 # mypy: disable-error-code="empty-body"
@@ -103,7 +99,7 @@ def _declare(name: Transform) -> Capability:
         return [(tuple(sizes), real_kind(x) if name == "fft_irfftn" else complex_kind(name, x))]
 
     def declaration(x: Tensor, lengths: Shape, axes: Axes, norm: Norm) -> tuple[Tensor]:
-        """NumPy's function of this name, on float32, float64 or complex."""
+        """NumPy's function of this name. `axes` are distinct, in any order; `x` is not empty."""
 
     return Capability(name, type_rule, declaration)
 
@@ -199,7 +195,7 @@ def ihfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "b
 
 @composite(like_first, consumes=True)
 def _conj_in_place(z: Tensor) -> Tensor:
-    """An override may consume `z`."""
+    """The conjugates of the complex `z`."""
     return conj(z)
 
 

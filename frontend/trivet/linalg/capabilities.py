@@ -130,7 +130,7 @@ def _zeros(types: Types) -> Results:
 
 @composite(lambda x: None)
 def _surely_finite(x: Tensor) -> bool:
-    """One pass, which may doubt large numbers but never trusts others wrongly."""
+    """False if an element is infinite or NaN. It may be False for large numbers too."""
     total = primitives.accumulate("sum", x, tuple(range(len(x._shape))), x._kind.dtype)
     return cmath.isfinite(primitives.item(total))
 

@@ -68,6 +68,10 @@ def _leading_turns(vectors: Tensor) -> Tensor:
 
 @composite(lambda x, _: ((*x._shape[:-2], 1, x._shape[-1]), x._kind))
 def _column_turns(vectors: Tensor, nearly: float) -> Tensor:
+    """For each column, the factor of size 1 that makes its leading entry real and not negative.
+
+    That is the first of at least `nearly` times the column's greatest size. The result is a row.
+    """
     axis, sizes = vectors.ndim - 2, abs(vectors)
     leads = sizes >= as_row(primitives.extreme("max", sizes, (axis,))) * nearly
     return _turns(gather_along_axis(vectors, as_row(primitives.argmax(leads, axis)), axis, None))

@@ -167,6 +167,7 @@ def pseudoinverse(x: Tensor, rtol: float | Tensor | None) -> Tensor:
 
 @composite(lambda x, _: [((*x._shape[:-2], *x._shape[:-3:-1]), x._kind)], reads_values=True)
 def _pinv(x: Tensor, rtol: float) -> tuple[Tensor]:
+    """Singular values of at most `rtol` times the greatest count as 0. `x` is not empty."""
     return (_by_svd(x, rtol),)
 
 

@@ -58,6 +58,7 @@ def _squaring_scale(size: Tensor) -> Tensor:
 
 @composite(_norm_type)
 def _euclidean_norm(x: Tensor, axes: Axes) -> Tensor:
+    """The real 2-norm over `axes`, without overflow or underflow on the way."""
     sizes = abs(x)
     scale = _squaring_scale(_largest(sizes, axes))
     scaled = sizes * _kept(scale, x, axes)

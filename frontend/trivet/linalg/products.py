@@ -103,4 +103,5 @@ def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> T
 
 @composite(lambda x, offset: (x._shape[:-2], x._kind))
 def _trace(x: Tensor, offset: int) -> Tensor:
+    """The sum of `matrix_diagonal(x, offset)`, for float32, float64 or complex."""
     return reductions.sum(matrix_diagonal(x, offset), axis=-1)

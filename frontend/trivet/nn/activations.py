@@ -30,11 +30,13 @@ def relu(x: Tensor, /) -> Tensor:
 
 @composite(like_first)
 def _relu(x: Tensor) -> Tensor:
+    """`maximum(x, 0)`."""
     return maximum(x, 0)
 
 
 @composite(like_first)
 def _relu_backward(g: Tensor, out: Tensor) -> Tensor:
+    """0 where `out <= 0`, else `g`."""
     return where(out <= 0, 0, g)
 
 
@@ -53,12 +55,13 @@ def sigmoid(x: Tensor, /) -> Tensor:
 
 @composite(like_first)
 def _sigmoid(x: Tensor) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
     return primitives.cast(1 / (1 + exp(-wide(x))), x.dtype)
 
 
 @composite(like_first)
 def _logistic_backward(g: Tensor, x: Tensor) -> Tensor:
-    """From `x`, since `1 - sigmoid(x)` cancels to 0 long before the slope leaves the range."""
+    """That of `sigmoid`: from `x`, since `1 - sigmoid(x)` cancels long before the slope is 0."""
     small = exp(-abs(wide(x)))
     return primitives.cast(wide(g) * (small / (1 + small) ** 2), g.dtype)
 
@@ -85,12 +88,14 @@ def silu(x: Tensor, /) -> Tensor:
 
 @composite(like_first)
 def _silu(x: Tensor) -> Tensor:
+    """`x * sigmoid(x)`."""
     values = wide(x)
     return primitives.cast(values / (1 + exp(-values)), x.dtype)
 
 
 @composite(like_first)
 def _silu_backward(g: Tensor, x: Tensor) -> Tensor:
+    """`g` times the slope of `silu` at `x`."""
     x = wide(x)
     gate = _sigmoid(x)
     return primitives.cast(wide(g) * gate * (1 + x * (1 - gate)), g.dtype)
@@ -118,12 +123,14 @@ def _odd_gate(x: Tensor, approximate: str) -> Tensor:
 
 @composite(like_first)
 def _gelu(x: Tensor, approximate: str) -> Tensor:
+    """`approximate` is "none" or "tanh"."""
     values = wide(x)
     return primitives.cast(0.5 * values * (1 + _odd_gate(values, approximate)), x.dtype)
 
 
 @composite(like_first)
 def _gelu_backward(g: Tensor, x: Tensor, approximate: str) -> Tensor:
+    """`g` times the slope of `gelu` at `x`."""
     x = wide(x)
     gate = _odd_gate(x, approximate)
     if approximate == "tanh":

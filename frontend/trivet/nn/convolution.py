@@ -173,6 +173,7 @@ def _folded(x: Tensor, sliding: Sequence[Window]) -> Tensor:
 
 @composite(_convolved_type)
 def _conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, settings: Settings) -> Tensor:
+    """`x` has four axes. `settings` are pairs of stride, padding and dilation, then `groups`."""
     groups = settings[-1]
     patches = _grouped(_unfolded(wide(x), _windows(x, weight, settings)), groups)
     shape = _convolved_type(x, weight, bias, settings)[0]
@@ -186,6 +187,7 @@ def _conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, settings: Settings) 
 def _conv2d_backward(
     g: Tensor, shapes: tuple[Shape | None, ...], x: Tensor, weight: Tensor, settings: Settings
 ) -> list[Tensor | None]:
+    """The cotangents of `x`, `weight` and the bias."""
     sliding, groups = _windows(x, weight, settings), settings[-1]
     flow, results = _grouped(wide(g), groups), list[Tensor | None]([None] * 3)
     if shapes[0] is not None:

@@ -39,6 +39,7 @@ def _as_rows(x: Tensor) -> Tensor:
 
 @composite(lambda x, weight, bias: (x._shape[:-1] + weight._shape[:1], x._kind))
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`x @ weight.mT + bias`, for a matrix `weight` and an `x` of one axis or more."""
     if bias is None:
         rows = _as_rows(x) @ weight.mT
     else:

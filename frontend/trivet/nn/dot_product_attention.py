@@ -152,13 +152,13 @@ def _weights_by_block(
 
 @composite(like_first)
 def _without_overflow(scores: Tensor) -> Tensor:
-    """NaN for a product that has overflowed to -inf, which would pass for a hidden key's."""
+    """`scores` with NaN for -inf, since an overflow would pass for a hidden key's score."""
     return where(scores == -math.inf, math.nan, scores)
 
 
 @composite(like_first)
 def _visible_shares(scores: Tensor, hidden: Tensor | None, diagonal: int | None) -> Tensor:
-    """The `shares` of each row's scores, without those that are hidden or above a diagonal."""
+    """A softmax of 4-D scores' rows, with 0 where `hidden` or `column > row + diagonal`."""
     if hidden is not None:
         scores = where(hidden, -math.inf, scores)
     if diagonal is not None:
@@ -215,8 +215,10 @@ def _attention_backward(
     mask_out: Tensor | None,
     causal: bool,
     scale: float,
-    *_: object,
+    out: Tensor,
+    logsumexp: Tensor | None,
 ) -> Sequence[Tensor | None]:
+    """The cotangents of `query`, `key`, `value` and `bias`."""
     key, value, heads = wide(key), wide(value), key._shape[1]
     parts: list[list[Tensor]] = [[], [], [], []]
 

@@ -39,6 +39,7 @@ def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
 
 @composite(like_first)
 def _softmax(x: Tensor, axis: int) -> Tensor:
+    """`exp(x)` over its sum along `axis`, without overflow."""
     values = wide(x)
     powers = exp(values - _peak(values, (axis,)))
     return primitives.cast(powers / _total(powers, (axis,)), x.dtype)
@@ -46,6 +47,7 @@ def _softmax(x: Tensor, axis: int) -> Tensor:
 
 @composite(like_first)
 def softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
+    """`out * (g - sum(g * out, axis))`."""
     flow, out = wide(g), wide(out)
     return primitives.cast(out * (flow - _total(flow * out, (axis,))), g.dtype)
 
@@ -72,12 +74,14 @@ def shifted_and_log_total(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 @composite(like_first)
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    """`x` less its `logsumexp` along `axis`."""
     shifted, log_total = shifted_and_log_total(wide(x), axis)
     return primitives.cast(shifted - log_total, x.dtype)
 
 
 @composite(like_first)
 def _log_softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
+    """`g - exp(out) * sum(g, axis)`."""
     flow = wide(g)
     return primitives.cast(flow - exp(wide(out)) * _total(flow, (axis,)), g.dtype)
 
@@ -100,6 +104,7 @@ def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Te
 
 @composite(lambda x, axes: (without(x._shape, axes), x._kind))
 def _logsumexp(x: Tensor, axes: Axes) -> Tensor:
+    """`log(sum(exp(x), axes))`, without overflow."""
     values = wide(x)
     peak = _peak(values, axes)
     peak = where(abs(peak) == math.inf, 0, peak)
@@ -117,6 +122,7 @@ def shares(x: Tensor, axes: Axes) -> Tensor:
 
 @composite(lambda g, x, axes: like_first(x))
 def _logsumexp_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    """`g` times the softmax of `x` over `axes`, which is 0 where all are -inf."""
     flow = primitives.reshape(wide(g), with_ones(x._shape, axes))
     return primitives.cast(flow * shares(wide(x), axes), x.dtype)
 

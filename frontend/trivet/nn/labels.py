@@ -49,6 +49,7 @@ def _as_indices(labels: Tensor, check: IndexCheck) -> Tensor:
 
 @composite(lambda table, labels, *_: (labels._shape + table._shape[1:], table._kind))
 def _embedding(table: Tensor, labels: Tensor, check: IndexCheck, padding: int | None) -> Tensor:
+    """`table[labels]`, where a negative label is bad too. `padding` only concerns gradients."""
     return primitives.gather(table, [_as_indices(labels, check)], 0, (_LabelCheck(*check),))
 
 

@@ -89,6 +89,7 @@ def _labelled_loss(
     smoothing: float,
     reduction: str,
 ) -> Tensor:
+    """`nn.cross_entropy` along `check.axis`. Labels are unchecked, and `weight` is no half type."""
     counts = labels != ignore_index
     labels = checked_labels(where(counts, labels, 0), check)
     losses = _cross_entropy(logits, labels, check.axis)

@@ -159,14 +159,16 @@ def layer_norm(
 def _layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, eps: float
 ) -> tuple[Tensor]:
-    """Its residuals are a mean and a reciprocal standard deviation, for the backward override."""
+    """Over the last `axes`. Residuals: the mean and `1 / sqrt(var + eps)`, with those axes kept."""
     return (_affine(_rescaled(wide(x), axes, eps, centred=True)[0], weight, bias, x),)
 
 
 @composite(like_wanted)
 def _layer_norm_backward(
-    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, eps: float, *_: object
-) -> Cotangents:
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, eps: float,
+    mean: Tensor | None, rstd: Tensor | None,
+) -> Cotangents:  # fmt: skip
+    """The cotangents of `x`, `weight` and the bias."""
     return _cotangents(g, shapes, x, weight, axes, tuple(range(axes[0])), eps, centred=True)
 
 
@@ -211,6 +213,7 @@ def rms_norm(
 
 @composite(like_first)
 def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Tensor:
+    """Over `axes`, which are the last ones."""
     return _affine(_rescaled(wide(x), axes, eps, centred=False)[0], weight, None, x)
 
 
@@ -218,6 +221,7 @@ def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Tenso
 def _rms_norm_backward(
     g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, eps: float
 ) -> Cotangents:
+    """The cotangents of `x` and `weight`."""
     shared = tuple(range(axes[0]))
     return _cotangents(g, (*shapes, None), x, weight, axes, shared, eps, centred=False)[:2]
 
@@ -294,7 +298,7 @@ def _by_channel(vector: Tensor | None, x: Tensor) -> Tensor | None:
 def _frozen_batch_norm(
     x: Tensor, mean: Tensor, var: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Tensor:
-    """The statistics have the dtype to compute in."""
+    """`nn.batch_norm` by given statistics, which are float32 for an `x` of a half type."""
     factor = (1 if weight is None else wide(weight)) / sqrt(var + eps)
     centred = wide(x) - primitives.reshape(mean, along(1, x.ndim, x._shape[1]))
     return _affine(centred, _by_channel(factor, x), _by_channel(bias, x), x)
@@ -304,7 +308,7 @@ def _frozen_batch_norm(
 def _batch_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> tuple[Tensor, ...]:
-    """Its residuals are each channel's mean and unbiased variance."""
+    """By the batch's statistics. Its residuals are each channel's mean and unbiased variance."""
     values, axes = wide(x), (0, *range(2, x.ndim))
     count = _count(x, axes)
     centred, squares = _deviations(values, axes, eps)
@@ -316,8 +320,10 @@ def _batch_norm(
 
 @composite(like_wanted)
 def _batch_norm_backward(
-    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float, *_: object
-) -> Cotangents:
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float,
+    mean: Tensor | None, var: Tensor | None,
+) -> Cotangents:  # fmt: skip
+    """The cotangents of `x`, `weight` and the bias."""
     axes = (0, *range(2, x.ndim))
     return _cotangents(g, shapes, x, _by_channel(weight, x), axes, axes, eps, centred=True)
 

@@ -89,7 +89,10 @@ def _maxima(x: Tensor, window: Window) -> Tensor:
 
 @composite(_with_winners, has_residuals=True)
 def _max_pool2d(x: Tensor, settings: Settings) -> tuple[Tensor]:
-    """Its residual is each maximum's row-major position in its image."""
+    """`settings` are pairs of size, stride, padding and dilation, then `ceil_mode`.
+
+    `x` has three or four axes. The residual is each maximum's row-major position in its image.
+    """
     rows, columns = windows(x._shape, *settings)
     return (_maxima(_maxima(x, columns), rows),)
 
@@ -107,7 +110,10 @@ def _to_first_maxima(g: Tensor, x: Tensor, window: Window) -> Tensor:
 
 
 @composite(lambda g, x, *_: like_first(x))
-def _max_pool2d_backward(g: Tensor, x: Tensor, settings: Settings, _: object) -> Tensor:
+def _max_pool2d_backward(
+    g: Tensor, x: Tensor, settings: Settings, winners: Tensor | None
+) -> Tensor:
+    """Each element of `g` goes to its window's first NaN, or else its first maximum."""
     rows, columns = windows(x._shape, *settings)
     x = alias(x)  # it only chooses, so no derivative passes through it
     to_rows = _to_first_maxima(wide(g), _maxima(x, columns), rows)
@@ -166,6 +172,7 @@ def _averaged(
 
 @composite(_pooled_type)
 def _avg_pool2d(x: Tensor, settings: Settings, counts_padding: bool, divisor: int | None) -> Tensor:
+    """`settings` are as for `max_pool2d`, and `counts_padding` is `count_include_pad`."""
     total, sliding = wide(x), windows(x._shape, *settings)
     for window in sliding:
         total = functools.reduce(operator.add, window.taps(total))
@@ -176,6 +183,7 @@ def _avg_pool2d(x: Tensor, settings: Settings, counts_padding: bool, divisor: in
 def _avg_pool2d_backward(
     g: Tensor, shape: Shape, settings: Settings, counts_padding: bool, divisor: int | None
 ) -> Tensor:
+    """The cotangent of an `x` of this shape."""
     sliding = windows(shape, *settings)
     flow = _averaged(wide(g), sliding, counts_padding, divisor)
     for window in reversed(sliding):

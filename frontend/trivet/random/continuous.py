@@ -31,7 +31,8 @@ def _fraction(key: Tensor, shape: Shape, dtype: DType) -> Tensor:
 
 
 @draw
-def _random_fractions(key: Tensor, _: Streams, shape: Shape, dtype: DType) -> Tensor:
+def _random_fractions(key: Tensor, streams: Streams, shape: Shape, dtype: DType) -> Tensor:
+    """In [0, 1): the top 24 bits of one word for float32, or the top 53 of two for float64."""
     words = draw_words(key, shape)
     if dtype is dtypes.float32:
         return primitives.cast(words & 0xFFFFFF00, dtype) * 2.0**-32
@@ -126,7 +127,11 @@ def normal(key: Tensor, shape: ShapeLike = (), *, dtype: DTypeLike | None = None
 
 
 @draw
-def _random_normals(key: Tensor, _: Streams, shape: Shape, dtype: DType) -> Tensor:
+def _random_normals(key: Tensor, streams: Streams, shape: Shape, dtype: DType) -> Tensor:
+    """`sqrt(-2 * log(u)) * sin(pi * (s + 0.5) / 2**32)`, where `s` is the last word as an int32.
+
+    `u` is `(w + 0.5) / 2**bits`, where `w` is the `bits` of the one or two words before it.
+    """
     # Box and Muller's method. Half a turn about zero has the sines of a whole one, more precisely.
     radius = sqrt(log(positive_fraction(key, shape, dtype)) * -2)
     steps = primitives.cast(primitives.bitcast(draw_words(key, shape, 2), dtypes.int32), dtype)

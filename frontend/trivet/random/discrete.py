@@ -49,7 +49,10 @@ def bernoulli(key: Tensor, p: Operand = 0.5, shape: ShapeLike | None = None) -> 
 
 
 @draw
-def _random_flags(key: Tensor, _: Streams, shape: Shape, dtype: DType, threshold: int) -> Tensor:
+def _random_flags(
+    key: Tensor, streams: Streams, shape: Shape, dtype: DType, threshold: int
+) -> Tensor:
+    """Whether each element's word is less than `threshold`."""
     return draw_words(key, shape) < threshold
 
 
@@ -90,8 +93,9 @@ def integers(
 
 @draw
 def _random_integers(
-    key: Tensor, _: Streams, shape: Shape, dtype: DType, low: int, high: int
+    key: Tensor, streams: Streams, shape: Shape, dtype: DType, low: int, high: int
 ) -> Tensor:
+    """`low + (high - low) * w // 2**64` for two words `w`. A range over 2**32 takes a third."""
     return _integers(key, low, high, shape, dtype)
 
 

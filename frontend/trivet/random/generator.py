@@ -39,7 +39,7 @@ def _broadcast_type(*operands: Tensor) -> tuple[Shape, Kind]:
 
 @composite(_broadcast_type)
 def threefry(key0: Tensor, key1: Tensor, low: Tensor, high: Tensor, is_second: Tensor) -> Tensor:
-    """The first or second word of the block for each counter. The words of the key are 0-d."""
+    """The first or second word of the Threefry-2x32-20 block of each counter. The keys are 0-d."""
     schedule = (key0, key1, key0 ^ key1 ^ _PARITY)
     a, b = low + key0, high + key1
     for step in range(1, 6):
@@ -52,7 +52,7 @@ def threefry(key0: Tensor, key1: Tensor, low: Tensor, high: Tensor, is_second: T
 
 @composite(lambda key, stream, count: ((count,), key._kind))
 def random_words(key: Tensor, stream: int, count: int) -> Tensor:
-    """The first `count` words of a stream: both of block 0, both of block 1, and so on."""
+    """The first `count` words of `threefry` at the 64-bit counters from `stream << 32` on."""
     if count < 2**31:
         position = counting(count, key)
         low, high = position >> 1, word(stream, key)

@@ -302,5 +302,6 @@ def eye(
 
 @composite(lambda shape, _, kind: (shape, kind))
 def _eye(shape: Shape, k: int, kind: Kind) -> Tensor:
+    """A matrix with ones on diagonal `k`, and zeros elsewhere."""
     columns, diagonal = diagonal_positions("eye", shape, k, kind.device)
     return primitives.cast(columns == diagonal, kind.dtype)

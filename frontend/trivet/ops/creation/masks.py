@@ -96,9 +96,11 @@ def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
 
 @composite(like_first)
 def _tril(x: Tensor, k: int) -> Tensor:
+    """A copy with zeros above diagonal `k` of the last two axes."""
     return where(tril_mask(x.shape[-2:], k=k, device=x.device), False, x)
 
 
 @composite(like_first)
 def _triu(x: Tensor, k: int) -> Tensor:
+    """A copy with zeros below diagonal `k` of the last two axes."""
     return where(triu_mask(x.shape[-2:], k=k, device=x.device), False, x)

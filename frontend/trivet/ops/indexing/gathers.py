@@ -146,6 +146,7 @@ def _every_axis(
 
 @composite(_along_axis_type)
 def gather_along_axis(x: Tensor, index: Tensor, axis: int, check: IndexCheck | None) -> Tensor:
+    """`take_along_axis`, for an `index` of the rank of `x`. `check` is as for `gather`."""
     indices, checks = _every_axis(x, index, axis, check)
     return primitives.gather(x, indices, 0, checks)
 

@@ -29,6 +29,7 @@ def _counted_rows(x: Tensor, mask: Tensor) -> tuple[Tensor]:
 
 @composite(_rows_type)
 def _read_masked(x: Tensor, mask: Tensor, count: int) -> Tensor:
+    """`x[mask]`, for a mask of the leading axes' shape that has `count` true elements."""
     rows = primitives.reshape(x, (mask.size, *x._shape[mask.ndim :]))
     return pick(rows, true_positions(mask, count))
 
@@ -46,7 +47,7 @@ def write_masked(x: Tensor, mask: Tensor, values: Tensor) -> None:
 
 @composite(like_first, consumes=True)
 def _write_masked_in_place(x: Tensor, mask: Tensor, values: Tensor) -> Tensor:
-    """Like the primitives that write, it consumes `x`: an override may update that in place."""
+    """`x` after `x[mask] = values`: one 0-d value, or a vector. With one, `mask` broadcasts."""
     if values._shape:
         # Each element looks up its own value, which unlike a scatter needs no sort, and fuses.
         flags = primitives.cast(flattened(mask), counting_kind(x, x.size).dtype)

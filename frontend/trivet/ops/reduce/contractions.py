@@ -75,7 +75,7 @@ def _dot_type(a: Tensor, b: Tensor) -> tuple[Shape, Kind]:
 
 @composite(_dot_type)
 def _dot(a: Tensor, b: Tensor) -> Tensor:
-    """Along the last axis, without conjugation. Unlike a matrix product, it fuses."""
+    """Sums of products along the last axis, without conjugation. The other axes broadcast."""
     return primitives.cast(_sum(wide(a) * wide(b), (-1,)), a.dtype)
 
 

@@ -100,6 +100,7 @@ def _truth(name: Literal["any", "all"], x: Tensor, axis: AxisLike, keepdims: boo
 
 @composite(lambda x, axes, _: (without(x._shape, axes), primitives.kind_of(x, dtypes.bool)))
 def _truth_over(x: Tensor, axes: Axes, is_any: bool) -> Tensor:
+    """`any` or else `all` over `axes`, for an `x` of any dtype that is not empty."""
     return primitives.extreme("max" if is_any else "min", primitives.cast(x, dtypes.bool), axes)
 
 
@@ -121,6 +122,7 @@ def _positions_type(x: Tensor, axis: int) -> tuple[Shape, Kind]:
 
 @composite(_positions_type)
 def _argmin(x: Tensor, axis: int) -> Tensor:
+    """The position of the first NaN, or else of the first minimum."""
     return primitives.argmax(order_reversed(x), axis)
 
 
@@ -163,6 +165,7 @@ def centred(x: Tensor, axes: Axes) -> Tensor:
 
 @composite(like_first)
 def _squared_deviations(x: Tensor, centre: Tensor) -> Tensor:
+    """`(x - centre) ** 2`, for floats of one dtype. `centre` broadcasts to `x`."""
     deviations = x - centre
     return deviations * deviations
 
@@ -181,6 +184,7 @@ def _variance_type(x: Tensor, axes: Axes, correction: float) -> tuple[Shape, Kin
 
 @composite(_variance_type)
 def _variance(x: Tensor, axes: Axes, correction: float) -> Tensor:
+    """`var`. The result is real: float32 for half types, and the widest float for integers."""
     # Two passes: the mean of squares less the squared mean cancels under a large offset.
     centre = _keep(_wide_mean(x, axes), x, axes, True)
     if x.dtype.is_complex:
@@ -192,12 +196,13 @@ def _variance(x: Tensor, axes: Axes, correction: float) -> Tensor:
 
 @composite(_variance_type)
 def _std(x: Tensor, axes: Axes, correction: float) -> Tensor:
-    """Small deviations' squares underflow, so the pass that sums them also sums them scaled up."""
+    """The root of `variance`, in its dtype, also where the squares would underflow."""
     if not x.dtype.is_inexact:
         return sqrt(_variance(x, axes, correction))
     deviations = x - _keep(_wide_mean(x, axes), x, axes, True)
     count = math.prod([x._shape[axis] for axis in axes]) - correction
     count = count if count > 0 else math.nan
+    # Small deviations' squares underflow, so they are also summed scaled up.
     squares = _squared_sizes(deviations)
     step = 2.0 ** (greatest_exponent(squares) * 11 // 16)
     plain, raised = [

@@ -52,6 +52,7 @@ def count_nonzero(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False
 
 @composite(lambda x, axes: (without(x._shape, axes), primitives.index_kind(x)))
 def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
+    """How many elements are not zero, over `axes`, which may be none."""
     return primitives.accumulate("sum", primitives.cast(x, dtypes.bool), axes, x.device.default_int)
 
 
@@ -155,6 +156,7 @@ def insertion_points(ascending: Tensor, sought: Tensor, right: bool) -> Tensor:
 
 @composite(lambda ascending, sought, right: (sought._shape, primitives.index_kind(sought)))
 def _searchsorted(ascending: Tensor, sought: Tensor, right: bool) -> Tensor:
+    """For operands of one dtype that are not empty. `right` means `side="right"`."""
     # The answer lies in `low + range(span + 1)`. Every element takes the same number of steps.
     low, span = primitives.zeros(sought._shape, primitives.index_kind(sought)), len(ascending)
     while span:
@@ -204,6 +206,7 @@ def _topk_type(x: Tensor, k: int, axis: int, *_: object) -> tuple[Shape, Kind]:
 
 @composite(_topk_type)
 def _topk_indices(x: Tensor, k: int, axis: int, largest: bool) -> Tensor:
+    """The first `k` positions in a stable sort, which descends if `largest`. `k` is not 0."""
     order = sorting_order(x, axis, largest)
     return primitives.copy(primitives.slice(order, box_along(axis, x.ndim, slice(0, k, 1))))
 
@@ -236,6 +239,7 @@ def _checked_allclose(
 
 @composite(lambda x, *_: ((), primitives.kind_of(x, dtypes.bool)))
 def _allclose(x: Tensor, y: Tensor, relative: Tensor, absolute: Tensor, equal_nan: bool) -> Tensor:
+    """A 0-d bool. `x` and `y` have one inexact dtype, and the tolerances that of its parts."""
     close = (abs(x - y) <= absolute + relative * abs(y)) & isfinite(y) | (x == y)
     if equal_nan:
         close = close | isnan(x) & isnan(y)

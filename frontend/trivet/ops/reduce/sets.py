@@ -72,17 +72,20 @@ def _flag_kind(x: Tensor) -> Kind:
 
 @composite(lambda ascending: (ascending._shape, _flag_kind(ascending)))
 def _run_starts(ascending: Tensor) -> Tensor:
+    """Whether each element of a sorted vector is the first, or unequal to the one before it."""
     first = primitives.full((min(len(ascending), 1),), True, _flag_kind(ascending))
     return primitives.concat([first, ascending[1:] != ascending[:-1]], 0)
 
 
 @composite(like_first)
 def _run_lengths(starts: Tensor, size: int) -> Tensor:
+    """The differences of the vector `starts`, with `size` appended to it."""
     return diff(starts, append=size)
 
 
 @composite(lambda is_start, order: (order._shape, order._kind))
 def _run_numbers(is_start: Tensor, order: Tensor) -> Tensor:
+    """A vector that has `cumsum(is_start) - 1` at the positions `order`."""
     numbers = primitives.scan("cumsum", primitives.cast(is_start, order.dtype), 0) - 1
     result = primitives.zeros(order._shape, order._kind)
     return primitives.scatter(result, [order], numbers, None, (None,))
@@ -203,6 +206,7 @@ def _among(x: Tensor, members: Tensor) -> Tensor:
 
 @composite(lambda x, members: (x._shape, _flag_kind(x)))
 def _isin(x: Tensor, members: Tensor) -> Tensor:
+    """For a vector `members` of the dtype of `x`. Neither is empty."""
     if x.dtype.is_complex:  # which cannot be searched, so each value gets a number
         numbers = unique_inverse(primitives.concat([flattened(x), members], 0)).inverse_indices
         x, members = primitives.reshape(numbers[: x.size], x._shape), numbers[x.size :]
@@ -257,6 +261,7 @@ def _as_weights(weights: Operand, x: Tensor) -> Tensor:
 
 @composite(lambda x, weights, length: ((length,), (x if weights is None else weights)._kind))
 def _bincount(x: Tensor, weights: Tensor | None, length: int) -> Tensor:
+    """Exactly `length` bins, in the dtype of `weights` or else of `x`, which is in range."""
     if weights is None:
         weights = primitives.broadcast(primitives.full((), 1, x._kind), x._shape)
     bins = primitives.zeros((length,), weights._kind)

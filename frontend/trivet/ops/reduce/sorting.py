@@ -49,4 +49,5 @@ def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
 
 @composite(like_first)
 def _sort(x: Tensor, axis: int, descending: bool) -> Tensor:
+    """Stable. NaN counts as the greatest value, and both zeros as equal."""
     return gather_along_axis(x, sorting_order(x, axis, descending), axis, None)

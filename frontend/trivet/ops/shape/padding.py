@@ -172,6 +172,7 @@ def _padded_type(x: Tensor, widths: Pairs[int], *_: object) -> tuple[Shape, Kind
 
 @composite(_padded_type)
 def _pad(x: Tensor, widths: Pairs[int], mode: Mode, values: Pairs[Scalar]) -> Tensor:
+    """With a pair of widths and of "constant" values for each axis. No `mode` computes a border."""
     for axis, pair in enumerate(widths):
         if not any(pair):
             continue

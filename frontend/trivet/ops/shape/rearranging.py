@@ -61,6 +61,7 @@ def roll(x: Tensor, /, shift: ShapeLike, *, axis: AxisLike = None) -> Tensor:
 
 @composite(like_first)
 def _roll(x: Tensor, shifts: tuple[int, ...], axes: Axes) -> Tensor:
+    """For distinct axes in any order, each with a shift in `range(size)`. `x` is not empty."""
     # Unlike slices, index arithmetic has the same structure for every shift, and so one kernel.
     for shift, axis in zip(shifts, axes):
         size = x._shape[axis]
@@ -131,6 +132,7 @@ def _least_and_total(counts: Tensor) -> tuple[int, int]:
 
 @composite(lambda x, counts, axis, total: (resized(x._shape, axis, total), x._kind))
 def _repeat(x: Tensor, counts: Tensor | int, axis: int, total: int) -> Tensor:
+    """With one count, or one for each position, none negative. `axis` gets `total` elements."""
     kind = counting_kind(x, total)
     places = primitives.iota(total, kind)
     if isinstance(counts, int):
@@ -159,6 +161,7 @@ def tile(x: Tensor, repetitions: ShapeLike, /) -> Tensor:
 
 @composite(lambda x, counts, shape: (shape, x._kind))
 def _tile(x: Tensor, counts: Shape, shape: Shape) -> Tensor:
+    """With a count for each axis of `x`. The result has `shape`, which is not empty."""
     # Each axis gets a broadcast one before it. Unit axes are left out, to keep the rank low.
     pairs = [pair for n, size in zip(counts, x._shape) for pair in ((1, n), (size, size))]
     spread = primitives.reshape(x, tuple([own for own, full in pairs if full > 1]))

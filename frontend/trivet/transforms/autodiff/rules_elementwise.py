@@ -63,7 +63,7 @@ def _over_square(g: Tensor, x: Tensor) -> Tensor:
 
 @composite(like_first)
 def _tanh_backward(g: Tensor, x: Tensor) -> Tensor:
-    """From `x`, since `1 - tanh(x) ** 2` cancels to 0 long before the slope leaves the range."""
+    """That of `tanh`: from `x`, since `1 - tanh(x) ** 2` cancels long before the slope is 0."""
     small = exp(-abs(wide(x)))
     sech = 2 * small / (1 + small * small)
     return cast(g * sech * sech, g.dtype)

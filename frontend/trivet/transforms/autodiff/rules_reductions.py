@@ -79,7 +79,7 @@ def _balanced(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 @composite(_like_factors)
 def _prod_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
-    """The product of the others, with no division, so that zeros are right to any order."""
+    """`g` times the product of the other factors, with no division, so that zeros are right."""
     order = without(tuple(range(x.ndim)), axes) + axes
     moved = permute_dims(primitives.cast(x, g.dtype), order)
     rows = reshape(moved, (*g.shape, math.prod(moved.shape[g.ndim :])))
@@ -142,7 +142,7 @@ def _scaled_products_before(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 @composite(_like_factors)
 def _cumprod_backward(g: Tensor, x: Tensor, axis: int) -> Tensor:
-    """The product of the factors before each, times a total over the products after it."""
+    """That of `cumprod`, in the dtype of `g`: right at zeros, and with no overflow on the way."""
     before, of_before = _scaled_products_before(x, axis)
     after, of_after = _scaled_totals(g, 0, _part(x, axis, 1, None), axis)
     return ldexp(before * after, of_before + of_after)
