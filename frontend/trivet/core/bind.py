@@ -63,15 +63,18 @@ def bind(op: Op, *args: Any) -> Any:
         if own is Tensor:
             if arg._view is not None:
                 arg = value_of(arg)
-            if arg._node is not None:
-                modes = _with_tapes(arg._node, modes)
+            node = arg._node
+            if node is not None and (node.below is not None or node.tape not in modes):
+                modes = _with_tapes(node, modes)
             kind, arg = arg._kind, arg._data
         elif own is Kind:
             kind, arg = arg, arg.dtype
         elif own is list:
             parts, arg = arg, []
             for part in map(value_of, parts):
-                kind, modes = part._kind, _with_tapes(part._node, modes)
+                kind = part._kind
+                if part._node is not None:
+                    modes = _with_tapes(part._node, modes)
                 arg.append(part._data)
         arrays.append(arg)
     native = op.native(kind.backend)
@@ -139,10 +142,13 @@ def value_of(x: Tensor) -> Tensor:
     view = x._view
     if view is None:
         return x
-    if active_modes() and (tracer := active_tracer()):
+    modes, base = active_modes(), view.base
+    if modes and modes[-1].level < 0 and (tracer := active_tracer()):
         return tracer.value_of(x)
-    base = view.base
-    return x if view.source is base._data and base._node is None else view.derived_value()
+    if view.source is base._data and base._node is None:
+        return x
+    value = view.value
+    return view.derived_value() if value is None else value
 
 
 def unwrap(x: Tensor) -> Any:

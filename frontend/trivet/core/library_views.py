@@ -5,6 +5,7 @@ Whatever they refuse is left to the general way, which also words the errors.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from trivet.core import primitives
@@ -12,61 +13,81 @@ from trivet.core.bind import active_modes
 from trivet.core.op import overrides
 from trivet.core.tensor import Tensor, wrap
 from trivet.core.views import forget_views, make_view, views_of
-from trivet.types.keys import has_ellipsis
+from trivet.types.keys import has_ellipsis, is_basic
 from trivet.types.layout import MAX_DIMENSIONS
+
+Getitem = Callable[[Tensor, Any], Tensor]
+Setitem = Callable[[Tensor, Any, Any], None]
 
 _NUMBERS = (float, int, bool)
 
 
-def read(x: Tensor, key: Any) -> Tensor | None:
-    """`x[key]`, if the library gives it."""
-    kind, above = x._kind, x._view
-    base = x if above is None else above.base
-    source, getitem = base._data, kind.backend.overrides.get("getitem")
-    if not (getitem and x._shape and overrides.are_on and (base is x or above.source is source)):  # type: ignore[union-attr]
-        return None
-    try:
-        data = getitem(x._data, key)
-        shape = tuple(data.shape)
-    except Exception:
-        return None
-    if not shape and not has_ellipsis(key):
-        is_unseen = base._node is None and not active_modes()
-        return wrap(data, shape, kind) if is_unseen else None
-    if len(shape) > MAX_DIMENSIONS:
-        return None
-    if base._views is None:
-        views_of(base)
-    result = make_view(x, shape, primitives.slice, key)
-    result._data, result._view.source = data, source  # type: ignore[union-attr]
-    return result
+def reading(otherwise: Getitem) -> Getitem:
+    """`__getitem__`, by the library where it can be."""
+
+    def getitem(x: Tensor, key: Any, /) -> Tensor:
+        is_integers = True
+        for entry in key if type(key) is tuple else (key,):
+            if type(entry) is not int:
+                is_integers = False
+        kind, above = x._kind, x._view
+        base = x if above is None else above.base
+        source, native = base._data, kind.backend.overrides.get("getitem")
+        if not (native and x._shape and overrides.are_on and (is_integers or is_basic(key))):
+            return otherwise(x, key)
+        if above is not None and above.source is not source:
+            return otherwise(x, key)
+        try:
+            data = native(x._data, key)
+            shape = data.shape
+        except Exception:
+            shape = None
+        if shape == () and (is_integers or not has_ellipsis(key)):
+            if base._node is None and not active_modes():
+                return wrap(data, (), kind)
+        elif shape is not None and len(shape) <= MAX_DIMENSIONS:
+            if base._views is None:
+                views_of(base)
+            result = make_view(x, tuple(shape), primitives.slice, key)
+            result._data, result._view.source = data, source  # type: ignore[union-attr]
+            return result
+        return otherwise(x, key)
+
+    return getitem
 
 
-def write(x: Tensor, key: Any, value: Any) -> bool:
-    """`x[key] = value`, under the write lock, if it is one value that no mode has to see."""
-    kind, above = x._kind, x._view
-    base = x if above is None else above.base
-    setitem = kind.backend.overrides.get("setitem")
-    if not (setitem and x._shape and overrides.are_on) or active_modes():
-        return False
-    if base._node or base._keepers or (above and above.source is not base._data):
-        return False
-    try:
-        if type(value) is Tensor:
-            if value._view is not None:
-                view = value._view
-                return view.argument is key and view.parent is x and view.source is base._data
-            if value._shape or value._kind is not kind or value._node or value._views is not None:
-                return False
-            array = value._data
-        elif type(value) in _NUMBERS:
-            array = kind.scalar("setitem", value)
+def writing(otherwise: Setitem) -> Setitem:
+    """`__setitem__`, by the library for a single value that no mode or tape has to see."""
+
+    def setitem(x: Tensor, key: Any, value: Any, /) -> None:
+        kind, above = x._kind, x._view
+        base = x if above is None else above.base
+        native = kind.backend.overrides.get("setitem")
+        if not (native and x._shape and overrides.are_on) or active_modes():
+            return otherwise(x, key, value)
+        if type(value) is not Tensor:
+            is_single = type(value) in _NUMBERS
+        elif (view := value._view) is None:
+            is_plain = value._node is None and value._views is None
+            is_single = is_plain and value._kind is kind and not value._shape
+        elif view.argument is key and view.parent is x and view.source is base._data:
+            return None  # the end of `x[key] += 1`
         else:
-            return False
-        if setitem(x._data, key, array) is NotImplemented:
-            return False
-    except Exception:
-        return False
-    if base._views:
-        forget_views(base)
-    return True
+            is_single = False
+        for entry in key if type(key) is tuple else (key,):
+            if type(entry) is not int:
+                is_single = is_single and is_basic(key)
+                break
+        with kind.device.write_lock:
+            is_current = above is None or above.source is base._data
+            if is_single and is_current and base._node is None and not base._keepers:
+                try:
+                    array = value._data if type(value) is Tensor else kind.scalar("setitem", value)
+                    is_written = native(x._data, key, array) is not NotImplemented
+                except Exception:
+                    is_written = False
+                if is_written:
+                    return forget_views(base) if base._views else None
+        return otherwise(x, key, value)
+
+    return setitem

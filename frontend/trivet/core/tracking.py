@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from trivet.core.bind import active_tracer, value_of
+from trivet.core.bind import active_modes, active_tracer, value_of
 from trivet.core.tensor import Tensor, keepers_of, wrap
 from trivet.types.errors import TrivetTypeError
 
@@ -33,12 +33,15 @@ def refuse_tracked(operation: str, *args: Any) -> None:
         )
 
 
-def alias(x: Tensor) -> Tensor:
-    """The present value of `x` in the same memory, as a base that no tape follows."""
+def alias(x: Tensor, below: float = 0) -> Tensor:
+    """The present value of `x` in the same memory, tracked only by tapes below this level."""
     value = x if x._view is None else value_of(x)
-    result = wrap(value._data, x._shape, x._kind)
-    result._keepers = keepers_of(x)
-    if tracer := active_tracer():
+    result, node = wrap(value._data, x._shape, x._kind), value._node
+    while node is not None and not (node.tape.level < below and node.tape.is_open):
+        node = node.below
+    result._node, result._keepers = node, keepers_of(x)
+    modes = active_modes()
+    if modes and modes[-1].level < 0 and (tracer := active_tracer()):
         tracer.alias(result, value)
     return result
 

@@ -74,13 +74,13 @@ class View:
         return self._layout  # type: ignore[return-value]
 
     def derived_value(self) -> Tensor:
-        value = self.value
-        if value is None:
-            age, views = self.age, views_of(self.base)
-            views.add(weakref.ref(self, views.discard))
-            value = self.from_layout() if self._skips_parent() else self.from_parent()
-            if self.age == age and not views.is_shared:  # another thread may have written since
-                self.value = value
+        """Derive the value, and remember it until the next write."""
+        age, views = self.age, views_of(self.base)
+        views.add(weakref.ref(self, views.discard))
+        is_direct = self.parent is self.base or not self._skips_parent()
+        value = self.from_parent() if is_direct else self.from_layout()
+        if self.age == age and not views.is_shared:  # another thread may have written since
+            self.value = value
         return value
 
     def _skips_parent(self) -> bool:
@@ -94,7 +94,7 @@ class View:
     def from_parent(self) -> Tensor:
         assert self.parent is not None
         argument = self.box if self.step is primitives.slice else self.argument
-        value = self.step(value_of(self.parent), argument)
+        value = self.step(self.parent if self.depth == 1 else value_of(self.parent), argument)
         return value if value._shape == self.shape else primitives.reshape(value, self.shape)
 
     def from_layout(self) -> Tensor:

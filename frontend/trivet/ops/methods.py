@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from trivet.core import primitives
+from trivet.core import library_views, primitives
 from trivet.core.tensor import Operand, ShapeLike, Tensor
 from trivet.interop import reading, sharing
 from trivet.ops import pickling, spellings
@@ -161,8 +161,8 @@ METHODS: dict[str, object] = {
     "__pos__": arithmetic.positive,
     "__abs__": arithmetic.abs,
     "__invert__": logic.bitwise_invert,
-    "__getitem__": subscripts.getitem,
-    "__setitem__": subscripts.setitem,
+    "__getitem__": library_views.reading(subscripts.getitem),
+    "__setitem__": library_views.writing(subscripts.setitem),
     "__iter__": subscripts.iterate,
     "__contains__": _contains,
     "__bool__": reading.to_bool,

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from trivet.core import primitives
-from trivet.core.bind import Native, active_modes, bind, reraise, value_of
+from trivet.core.bind import Native, active_modes, bind, reraise, unwrap, value_of
 from trivet.core.op import OPS, Composite, Op, Type, function_caches, like_first, overrides
 from trivet.core.tensor import Operand, Tensor, wrap
 from trivet.core.tracking import is_tracked
@@ -134,7 +134,7 @@ class Elementwise:
         self.loops: dict[tuple[Any, ...], Loop] = {}
         """By each operand's kind or Python type, and the default float."""
         self.updates: dict[tuple[Any, ...], Loop | None] = {}
-        """The same for a result that is written over the first operand."""
+        """For a result that replaces the first operand: by the kinds, and whether that is 0-d."""
         function_caches.extend([self.loops, self.updates])
         if not isinstance(self.recipe, str):
             OPS.setdefault(self.name, Composite(self.name, like_first, definition=self.recipe))
@@ -227,42 +227,49 @@ class Elementwise:
 
         return call
 
-    def of_two(self, otherwise: Binary | None = None) -> Binary:
+    def of_two(self, otherwise: Binary | None = None, *, in_place: bool = False) -> Binary:
         """The function of two operands. With no mode to visit, it does the work of `bind` itself.
 
-        Operators are most of a program's calls, and this halves what each costs.
+        Operators are most of a program's calls, and this halves what each costs. `in_place`, it
+        serves only a target whose memory nothing else can see.
         """
-        loops, name, general = self.loops, self.name, otherwise or self
+        name, general = self.name, otherwise or self
+        loops: dict[tuple[Any, ...], Any] = self.updates if in_place else self.loops
 
         def call(x1: Any, x2: Any, /) -> Tensor:
-            x, y, x_type, y_type = x1, x2, type(x1), type(x2)
-            x_kind = x._kind if x_type is Tensor else x_type
-            loop = loops.get((x_kind, y._kind if y_type is Tensor else y_type, _default_float()))
-            if loop is None or (native := loop.call) is None or (loop.numbers and active_modes()):
+            x_is_tensor, y_is_tensor = type(x1) is Tensor, type(x2) is Tensor
+            shape = x1._shape if x_is_tensor else ()
+            x_kind = x1._kind if x_is_tensor else type(x1)
+            y_kind = x2._kind if y_is_tensor else type(x2)
+            loop = loops.get((x_kind, y_kind, not shape if in_place else _default_float()))
+            if loop is None or loop.call is None:
                 return general(x1, x2)
+            if y_is_tensor and x2._shape != shape:
+                shape = broadcast_together(name, shape, x2._shape) if shape else x2._shape
+            if in_place:
+                is_alone = x1._view is None and x1._views is None and not x1._keepers
+                if not is_alone or shape != x1._shape:
+                    return general(x1, x2)
+            x = value_of(x1) if x_is_tensor and x1._view is not None else x1
+            y = value_of(x2) if y_is_tensor and x2._view is not None else x2
+            if active_modes() or (x_is_tensor and x._node) or (y_is_tensor and y._node):
+                return general(x1, x2) if in_place or loop.numbers else bind(loop, x1, x2)
             try:
-                if x_type is Tensor:
-                    x = x if x._view is None else value_of(x)
-                    a, shape, node = x._data, x._shape, x._node
-                else:
-                    a, shape, node = loop.numbers[0][1].scalar(name, x), y._shape, None
-                if y_type is Tensor:
-                    y = y if y._view is None else value_of(y)
-                    b, node = y._data, node or y._node
-                    if y._shape != shape:
-                        shape = broadcast_together(name, shape, y._shape)
-                else:
-                    b = loop.numbers[0][1].scalar(name, y)
-                if node is not None or active_modes():
-                    return general(x1, x2) if loop.numbers else bind(loop, x1, x2)
-                data = native(a, b)
+                native = loop.call
+                data = native(
+                    x._data if x_is_tensor else loop.numbers[0][1].scalar(name, x),
+                    y._data if y_is_tensor else loop.numbers[0][1].scalar(name, y),
+                )
             except TrivetOverflowError:
                 return general(x1, x2)  # a comparison has an answer for a number out of range
             except Exception as error:
                 reraise(error, loop.result.device)
             if data is NotImplemented:
                 loop.check_may_decline((x1, x2))
-                return loop.fall_back((x1, x2))  # type: ignore[no-any-return]
+                data = unwrap(loop.fall_back((x1, x2)))
+            if in_place:
+                x1._data = data
+                return x1  # type: ignore[no-any-return]
             return wrap(data, shape, loop.result)
 
         return call

@@ -8,7 +8,7 @@ from typing import Any
 from trivet.core import primitives, writes
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import is_tracked
-from trivet.ops.elementwise.function import Binary, Elementwise, Loop, key_of
+from trivet.ops.elementwise.function import Binary, Elementwise, Loop
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import common_shape
@@ -22,32 +22,29 @@ def augmented(function: Binary, elementwise: Elementwise | None) -> Callable[[Te
     def method(x: Tensor, other: Any) -> Tensor:
         if x._view is not None:
             writes.check_writable(name, x)
-        if x._shape and elementwise and (loop := _update(elementwise, x, other)):
+        if elementwise and (loop := _loop(elementwise, x, other)) and loop.consumes:
             writes.update(loop.run, x, other)
-            return x
-        result = function(x, other)
-        if result._shape != x._shape or result._kind is not x._kind:
-            result = _fitted(name, result, x)
-        writes.replace(x, result)
+        else:
+            writes.replace(x, _fitted(name, function(x, other), x))
         return x
 
-    return method
+    return elementwise.of_two(method, in_place=True) if elementwise else method  # type: ignore[arg-type]
 
 
-def _update(function: Elementwise, x: Tensor, other: Any) -> Loop | None:
-    """The backend's way to write the result over `x`, if it has one and no gradient follows."""
-    shape = x._shape
-    fits = type(other) is not Tensor or common_shape(shape, other._shape) == shape
-    if not fits or 0 in shape or is_tracked(x, other):
-        return None
-    key = key_of((x, other))
+def _loop(function: Elementwise, x: Tensor, other: Any) -> Loop | None:
+    """The backend's call that gives the next value of `x`, unless a gradient follows either."""
+    shape, is_tensor = x._shape, type(other) is Tensor
+    key = x._kind, other._kind if is_tensor else type(other), not shape
     if key not in function.updates:
-        is_plain = other.device is x.device if type(other) is Tensor else key[1] in _NUMBERS
-        # Only `pow` itself refuses a negative power of integers.
-        is_plain = is_plain and (function.name != "pow" or x.dtype.is_float)
-        loop = function.resolve((x, other), in_place=True) if is_plain else None
-        function.updates[key] = loop if loop and loop.call else None
-    return function.updates[key]
+        is_plain = other.device is x.device if is_tensor else type(other) in _NUMBERS
+        # Only `pow` itself refuses a negative power of integers, and makes a square exact.
+        is_plain &= function.name != "pow" or (x.dtype.is_float and bool(shape))
+        # A 0-d array may be immutable, as NumPy's scalars are.
+        loop = function.resolve((x, other), in_place=bool(shape)) if is_plain else None
+        function.updates[key] = loop if loop and loop.call and loop.result is x._kind else None
+    if is_tensor and other._shape != shape and common_shape(shape, other._shape) != shape:
+        return None
+    return None if is_tracked(x, other) else function.updates[key]
 
 
 def _fitted(name: str, result: Tensor, x: Tensor) -> Tensor:
@@ -55,7 +52,7 @@ def _fitted(name: str, result: Tensor, x: Tensor) -> Tensor:
         raise TrivetValueError(
             f"{name}: a result of shape {result.shape} cannot be written in place to {x.shape}"
         )
-    if not dtypes.can_hold_kind(x.dtype, result.dtype):
+    if result._kind is not x._kind and not dtypes.can_hold_kind(x.dtype, result.dtype):
         raise TrivetTypeError(
             f"{name}: a result of {result.dtype} cannot be written in place to {x.dtype}"
         )

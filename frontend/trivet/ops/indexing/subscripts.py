@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from trivet.core import library_views, primitives, views, writes
+from trivet.core import primitives, views, writes
 from trivet.core.primitives import Reduce
 from trivet.core.tensor import Key, Operand, Tensor
 from trivet.ops.checks.arguments import (
@@ -46,8 +46,6 @@ def _source(operation: str, x: Tensor, box: Box, shape: Shape) -> Tensor:
 
 def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
     if is_basic(key):
-        if (result := library_views.read(x, key)) is not None:
-            return result
         return _basic_read(x, key, *basic_selection("getitem", x._shape, key))
     if type(key) is Tensor and key._kind.dtype.is_integer and x._shape:
         check_same_device("getitem", x, key)
@@ -88,7 +86,7 @@ def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
     with x._kind.device.write_lock:
         if not is_basic(key):
             _assign("setitem", x, key, value, None)
-        elif not library_views.write(x, key, value):
+        else:
             _basic_write("setitem", x, key, *basic_selection("setitem", x._shape, key), value)
 
 

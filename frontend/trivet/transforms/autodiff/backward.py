@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from trivet.core import primitives, views
+from trivet.core import views
 from trivet.core.tensor import Tensor
 from trivet.transforms.autodiff.cotangents import Cotangent, Reaching
 from trivet.transforms.autodiff.tape import Node, Result, Results, Tape
@@ -19,50 +19,61 @@ _MOVES = frozenset({"reshape", "permute", "write_slice", "scatter"})
 _NEED_REACH = frozenset({"eigh", "svd"})
 
 
-class _Totals(dict[Node, Any]):
-    """The cotangent of each node that has not passed it on. For `Results`, one by each number."""
-
-    def __missing__(self, node: Node) -> Any:
-        total = self[node] = {} if type(node) is Results else Cotangent(node.shape, node.kind)
-        return total
+# Most values get one part, of their own type. It waits with whether its memory is private.
+_Single = tuple[Tensor, bool]
+_Totals = dict[Node, Any]
+"""For each node that has yet to pass it on: a `_Single`, a `Cotangent` or for `Results` several."""
 
 
 def pull_back(
     tape: Tape, seeds: Iterable[tuple[Node, Tensor]], leaves: Sequence[Node], *, once: bool
 ) -> list[Tensor]:
     """The cotangent of each leaf. With `once`, each node lets go of what it saved as it is done."""
-    totals = _Totals()
+    totals: _Totals = {}
     for seeded, cotangent in seeds:
-        totals[seeded].add(cotangent, False)
+        _sum_at(seeded, totals).add(cotangent, False)
     for reference in reversed(tape.nodes):
         node: Any = reference()
-        if node not in totals:
+        if node not in totals or node.op is None:
             continue
         if type(node) is Node:
             _pass_on(node, totals)
         elif type(node) is Result:
-            totals[node.of][node.number] = totals.pop(node)
+            totals.setdefault(node.of, {})[node.number] = _sum_at(node, totals)
+            del totals[node]
         else:
             _pass_on_several(node, totals)
         if once:
             node.pulls = ()
-    return [
-        totals.pop(leaf).total(True) if leaf in totals else primitives.zeros(leaf.shape, leaf.kind)
-        for leaf in leaves
-    ]
+    gradients = []
+    for leaf in leaves:
+        gradients.append(_sum_at(leaf, totals).total(True))
+        del totals[leaf]
+    return gradients
+
+
+def _sum_at(node: Node, totals: _Totals) -> Cotangent:
+    total = totals.get(node)
+    if type(total) is not Cotangent:
+        total = totals[node] = Cotangent(node.shape, node.kind, *total or ())
+    return total
 
 
 def _pass_on(node: Node, totals: _Totals) -> None:
-    op, total = node.op, totals.pop(node)
-    rule = op.derivative
+    op, rule = node.op, node.op.derivative
     if rule is None or node.kind.dtype.is_complex:
         raise _refusal(node)
-    if op.is_view and (view := _as_view(node)) and (sparse := total.through(view)):
-        for viewed in sparse:
-            totals[node.pulls[0][2]].add(viewed, False)
-        return
-    g = total.total(rule.consumes, op.name not in _MOVES)
-    _pull(node, g, [] if total.is_owned else [g], totals)
+    if type(totals[node]) is tuple and not rule.consumes:
+        g, is_private = totals.pop(node)
+    else:
+        total = _sum_at(node, totals)
+        del totals[node]
+        if op.is_view and (view := _as_view(node)) and (sparse := total.through(view)):
+            for viewed in sparse:
+                _sum_at(node.pulls[0][2], totals).add(viewed, False)
+            return
+        g, is_private = total.total(rule.consumes, op.name not in _MOVES), total.is_owned
+    _pull(node, g, () if is_private else (g,), totals)
 
 
 def _pass_on_several(node: Results, totals: _Totals) -> None:
@@ -77,36 +88,46 @@ def _pass_on_several(node: Results, totals: _Totals) -> None:
     _pull(node, g, list(given.values()), totals)
 
 
-def _pull(node: Node, g: Any, shared: list[Tensor], totals: _Totals) -> None:
+def _pull(node: Node, g: Any, shared: Sequence[Tensor], totals: _Totals) -> None:
     """Add the parts of `g` to the parents' totals. Others can see the memory of `shared`."""
-    parts = []
+    parts, are_new = [], True
     for function, saved, parents in node.pulls:
         result = function(g, *saved)
         if type(parents) is not list:
             parts.append((parents, result))
             continue
+        are_new = False
         for position, item, parent in parents:
             part = result[position]
             parts.append((parent, part if item is None or part is None else part[item]))
     for parent, part in parts:
         if parent.kind.dtype.is_complex:
             raise _refusal(node)
-        if part is not None:
-            totals[parent].add(part, type(part) is Tensor and _is_private(part, parts, shared))
+        if type(part) is Tensor:
+            if part is g:
+                is_private = not shared and (
+                    len(parts) == 1 if are_new else _is_private(g, parts, ())
+                )
+            else:
+                is_new = are_new and part._view is None and type(node) is Node
+                is_private = is_new or _is_private(part, parts, shared)
+            if parent not in totals and part._shape == parent.shape and part._kind is parent.kind:
+                totals[parent] = part, is_private
+            else:
+                _sum_at(parent, totals).add(part, is_private)
+        elif part is not None:
+            _sum_at(parent, totals).add(part, False)
 
 
-def _is_private(part: Tensor, parts: list[tuple[Node, Any]], shared: list[Tensor]) -> bool:
+def _is_private(part: Tensor, parts: list[tuple[Node, Any]], shared: Sequence[Tensor]) -> bool:
     """Whether nothing else can see its memory, so that a later part may be added in place."""
     base = views.base_of(part)
     if part._view is not None and not (part._view.writable and part.size == base.size):
         return False
-    users = 0
-    for other in shared:
-        users += views.base_of(other) is base
-    for _, other in parts:
-        if other is not None:
-            users += views.base_of(other if type(other) is Tensor else other.values) is base
-    return users == 1
+    others = [
+        other if type(other) is Tensor else other.values for _, other in parts if other is not None
+    ]
+    return sum([views.base_of(other) is base for other in (*shared, *others)]) == 1
 
 
 def _refusal(node: Node) -> UnsupportedError:

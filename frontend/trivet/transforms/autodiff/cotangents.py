@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from trivet.core import primitives, views, writes
 from trivet.core.primitives import Checks
 from trivet.core.tensor import Tensor
-from trivet.ops.reduce import reductions
-from trivet.transforms.autodiff.tape import tracked_alias
+from trivet.core.tracking import alias
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
@@ -106,36 +106,41 @@ class Cotangent:
     rounds once in any case, and needs no casts.
     """
 
-    def __init__(self, shape: Shape, kind: Kind) -> None:
+    def __init__(
+        self, shape: Shape, kind: Kind, dense: Tensor | None = None, is_owned: bool = False
+    ) -> None:
         self.shape, self.kind = shape, kind
-        self.dense: Tensor | None = None
-        self.is_owned = False
+        self.dense = dense
+        self.is_owned = is_owned
         """Whether nothing else has the memory of `dense`, so that it may be written to."""
         self._second: Tensor | None = None
         self._sparse: list[Sparse] = []
 
     def add(self, part: Tensor | Sparse, is_owned: bool) -> None:
-        if not isinstance(part, Tensor):
+        if type(part) is not Tensor:
             if self.dense is not None and self.is_owned and not self.dense.dtype.is_half:
                 part.add_to(self.dense)
             else:
                 self._sparse.append(part)
             return
-        fitted = self._fit(part)
-        if self.dense is None:
+        fits = part._shape == self.shape and part._kind is self.kind
+        fitted, dense = part if fits else self._fit(part), self.dense
+        if dense is None:
             self.dense, self.is_owned = fitted, is_owned or fitted is not part
-        elif self.dense.dtype.is_half and fitted.dtype.is_half and self._second is None:
+        elif not dense._kind.dtype.is_half:
+            self._add_dense(fitted)
+        elif fitted.dtype.is_half and self._second is None:
             self._second = fitted
         else:
-            self._cast(dtypes.widened(self.kind.dtype))
+            self._cast(dtypes.float32)
             self._add_dense(fitted)
 
     def _fit(self, part: Tensor) -> Tensor:
         """Undo the broadcast and the cast that the value went through, but round to no half."""
         if part._shape != self.shape:
-            added = part.ndim - len(self.shape)
-            axes = [a for a, n in enumerate(part._shape) if a < added or self.shape[a - added] != n]
-            total = reductions.sum(part, axis=axes, dtype=dtypes.widened(part.dtype))
+            sizes = (None,) * (len(part._shape) - len(self.shape)) + self.shape
+            axes = tuple([axis for axis, size in enumerate(part._shape) if sizes[axis] != size])
+            total = primitives.accumulate("sum", part, axes, dtypes.widened(part._kind.dtype))
             part = primitives.reshape(total, self.shape)
         dtype = self.kind.dtype
         return part if part.dtype is dtype else primitives.cast(part, dtypes.widened(dtype))
@@ -205,7 +210,7 @@ class Cotangent:
         if not self.is_owned:
             self.dense, self.is_owned = primitives.copy(self.dense), True
         elif self.dense._view is not None:
-            self.dense = tracked_alias(self.dense)
+            self.dense = alias(self.dense, math.inf)
         return self.dense
 
 

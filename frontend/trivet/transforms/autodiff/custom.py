@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -12,7 +13,7 @@ from trivet.core.op import Op, Rule
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import alias, is_tracked
 from trivet.ops.checks.arguments import check_callable, describe
-from trivet.transforms.autodiff.tape import Tape, is_differentiating, tapes_of, tracked_alias
+from trivet.transforms.autodiff.tape import Tape, is_differentiating, tapes_of
 from trivet.transforms.trees import (
     check_transparent,
     map_leaves,
@@ -88,7 +89,7 @@ class CustomVJP:
         )
         op = Op(f"custom {self._name}", lambda *_: None, derivative=Rule({}))
         for tape, own in zip(tapes, parents):
-            tape.add_node(op, [(pull, [_on_tensors(tape.keep, residuals)], own)], tensors)
+            tape.attach_several(op, [(pull, [_on_tensors(tape.keep, residuals)], own)], tensors)
         return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -140,7 +141,7 @@ class CustomVJP:
             return primitives.zeros(*form) if own is None else primitives.copy(own)
 
         # A write to a residual must not reach the next call of a pullback.
-        residuals = _on_tensors(tracked_alias, residuals)
+        residuals = _on_tensors(lambda x: alias(x, math.inf), residuals)
         answer = backward(residuals, with_leaves(results[0], map(filled, results[1])))
         outline, types = arguments
         if not (isinstance(answer, tuple | list) and len(answer) == len(outline)):

@@ -63,7 +63,7 @@ class _Run:
                 f"got {describe(leaf)}"
             )
         stand_in = self.tape.keep(leaf)
-        self.leaves.append(self.tape.attach(Node(), primitives.copy, (), stand_in))
+        self.leaves.append(self.tape.attach(Node(), None, (), stand_in))
         self._stand_ins.append(weakref.ref(stand_in))
         return stand_in  # type: ignore[no-any-return]
 

@@ -177,10 +177,15 @@ define_rule("cumprod", "x axis", x=lambda g, x, axis: _cumprod_backward(g, x, ax
 define_rule("cumprod_backward", "flow x axis", _of_cumprod_backward)
 
 
+def _swapped(x: Tensor) -> Tensor:
+    ndim = len(x._shape)
+    return primitives.permute(x, (*range(ndim - 2), ndim - 1, ndim - 2))
+
+
 def _of_right_factor(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
-    if len(b_shape) == 2:  # one product over the whole batch, not one for each and then a sum
+    if len(b_shape) == 2 < len(a._shape):  # one product over the batch, not one for each and a sum
         a, g = reshape(a, (-1, b_shape[0])), reshape(g, (-1, b_shape[1]))
-    return a.mT @ g
+    return _swapped(a) @ g
 
 
-define_rule("matmul", "a b", a=lambda g, b: g @ b.mT, b=_of_right_factor)
+define_rule("matmul", "a b", a=lambda g, b: g @ _swapped(b), b=_of_right_factor)

@@ -15,8 +15,8 @@ from typing import Any
 
 from trivet.core import primitives
 from trivet.core.bind import Mode, Modes, Native, active_modes, proceed, value_of
-from trivet.core.op import Op, Pull
-from trivet.core.tensor import Tensor, keepers_of
+from trivet.core.op import Op
+from trivet.core.tensor import Tensor
 from trivet.core.tracking import alias
 from trivet.types.device import Kind
 from trivet.types.layout import Shape
@@ -37,6 +37,7 @@ class Node:
     tape: Tape
     below: Node | None
     op: Op
+    """None for an argument."""
     shape: Shape
     kind: Kind
     pulls: Sequence[tuple[Callable[..., Any], Sequence[Any], Any]]
@@ -94,7 +95,10 @@ class Tape(Mode):
         parents: list[Parent] = []
         for position, arg in enumerate(args):
             if type(arg) is Tensor:
-                if node := self.node_of(arg):
+                node = arg._node if arg._view is None else value_of(arg)._node
+                while node is not None and node.tape is not self:
+                    node = node.below
+                if node is not None:
                     parents.append((position, None, node))
             elif type(arg) is list:
                 nodes = enumerate(map(self.node_of, arg))
@@ -120,35 +124,27 @@ class Tape(Mode):
             return result
         # Without a rule there are no pulls, which is an error only if a gradient needs them.
         pulls: list[Any] = []
-        self.add_node(op, pulls, out)
-        if op.is_view:
-            out._keepers = keepers_of(args[0])
+        if type(out) is Tensor:
+            self.attach(Node(), op, pulls, out)
+        else:
+            self.attach_several(op, pulls, out)
         if rule is None:
             return result
-        given = (*args, out)
-        if rule.joint:
-            pulls.append((rule.joint.function, self._saved(rule.joint, given, parents), parents))
-        for position, _, parent in parents:
-            if pull := rule.separate.get(position):
-                saved = pull.needs and self._saved(pull, given, parents)
-                pulls.append((pull.function, saved, parent))
+        separate, joint, _ = rule
+        for position, _, parent in [(-1, None, parents)] if joint else parents:
+            if pull := joint or separate.get(position):
+                function, needs = pull
+                saved = []
+                for place, is_shape in needs:
+                    if place is None:
+                        saved.append(_wanted(parents, len(args)))
+                    else:
+                        item = out if place < 0 else args[place]
+                        saved.append(_shape_of(item) if is_shape else self.keep(item))
+                pulls.append((function, saved, parent))
         return result
 
-    def _saved(self, pull: Pull, given: Sequence[Any], parents: list[Parent]) -> list[Any]:
-        saved = []
-        for place, is_shape in pull.needs:
-            if place is None:
-                tracked = [parent[0] for parent in parents]
-                saved.append(tuple([at in tracked for at in range(len(given) - 1)]))
-            else:
-                saved.append(_shape_of(given[place]) if is_shape else self.keep(given[place]))
-        return saved
-
-    def add_node(self, op: Op, pulls: Any, out: Tensor | Sequence[Tensor]) -> None:
-        """Make fresh tensors the results of an operation on this tape."""
-        if isinstance(out, Tensor):
-            self.nodes.append(weakref.ref(self.attach(Node(), op, pulls, out)))
-            return
+    def attach_several(self, op: Op, pulls: Any, out: Sequence[Tensor]) -> None:
         several = Results()
         several.op, several.pulls, several.types = op, pulls, [(x._shape, x._kind) for x in out]
         self.nodes.append(weakref.ref(several))
@@ -156,44 +152,38 @@ class Tape(Mode):
             if x._kind.dtype.is_inexact:
                 node = Result()
                 node.of, node.number = several, number
-                self.nodes.append(weakref.ref(self.attach(node, op, (), x)))
+                self.attach(node, op, (), x)
 
     def attach(self, node: Node, op: Any, pulls: Any, x: Tensor) -> Node:
+        """Make a fresh tensor the result of an operation on this tape."""
         node.tape, node.below, node.op, node.pulls = self, x._node, op, pulls
         node.shape, node.kind, x._node = x._shape, x._kind, node
+        self.nodes.append(weakref.ref(node))
         return node
 
     def keep(self, item: Any) -> Any:
         """What the tape holds of an argument: for a tensor, a value that no later write changes."""
         if type(item) is not Tensor:
             is_sequence = type(item) is list or type(item) is tuple
-            return type(item)(map(self.keep, item)) if is_sequence else item
-        kept, base = tracked_alias(item, self.level), item
-        if item._view is not None:
-            base = item._view.base
+            return (
+                type(item)(map(self.keep, item))
+                if is_sequence and Tensor in map(type, item)
+                else item
+            )
+        kept = alias(item, self.level)
+        base = item if item._view is None else item._view.base
         if (base._views is not None and base._views.is_shared) or (
             base is not item and math.prod(item._shape) < _SMALL_PART * math.prod(base._shape)
         ):
             kept = primitives.copy(kept)
-        self.hold(kept)
-        return kept
-
-    def hold(self, x: Tensor) -> None:
-        """Make a write to the memory of `x` move its target elsewhere, until this tape is spent."""
-        keepers = keepers_of(x)
+            kept._keepers = []
+        # From now on a write to this memory must move its target elsewhere.
+        keepers: Any = kept._keepers
         if self not in keepers:
             while keepers and keepers[-1].is_spent:
                 del keepers[-1]
             keepers.append(self)
-
-
-def tracked_alias(x: Tensor, level: float = math.inf) -> Tensor:
-    """The present value of `x` in the same memory, tracked only by tapes below this level."""
-    result, node = alias(x), value_of(x)._node
-    while node is not None and not (node.tape.level < level and node.tape.is_open):
-        node = node.below
-    result._node = node
-    return result
+        return kept
 
 
 def tapes_of(*tensors: Any) -> list[Tape]:
@@ -210,6 +200,11 @@ def tapes_of(*tensors: Any) -> list[Tape]:
 def is_differentiating() -> bool:
     """Whether this thread or task has a tape open."""
     return any(type(mode) is Tape and mode.is_open for mode in active_modes())
+
+
+def _wanted(parents: list[Parent], count: int) -> tuple[bool, ...]:
+    tracked = [position for position, _, _ in parents]
+    return tuple([position in tracked for position in range(count)])
 
 
 def _shape_of(arg: Any) -> Any:
