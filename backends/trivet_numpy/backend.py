@@ -69,11 +69,15 @@ def _binary_operator(ufunc: np.ufunc, python_operator: Callable[[Array, Array], 
     ndarray = np.ndarray
 
     def primitive(a: Array, b: Array) -> Array:
-        if a.ndim or b.ndim:
-            return quiet().run(ufunc, a, b)
-        return quiet().run(
-            python_operator, a[()] if type(a) is ndarray else a, b[()] if type(b) is ndarray else b
-        )
+        if type(a) is ndarray:
+            if a.ndim:
+                return quiet().run(ufunc, a, b)
+            a = a[()]
+        if type(b) is ndarray:
+            if b.ndim:
+                return quiet().run(ufunc, a, b)
+            b = b[()]
+        return quiet().run(python_operator, a, b)
 
     return staticmethod(primitive)
 

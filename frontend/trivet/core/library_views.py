@@ -26,32 +26,34 @@ def reading(otherwise: Getitem) -> Getitem:
     """`__getitem__`, by the library where it can be."""
 
     def getitem(x: Tensor, key: Any, /) -> Tensor:
-        is_integers = True
+        kind, above, is_integers = x._kind, x._view, True
         for entry in key if type(key) is tuple else (key,):
             if type(entry) is not int:
+                if not is_basic(key):
+                    return otherwise(x, key)
                 is_integers = False
-        kind, above = x._kind, x._view
+                break
         base = x if above is None else above.base
-        source, native = base._data, kind.backend.overrides.get("getitem")
-        if not (native and x._shape and overrides.are_on and (is_integers or is_basic(key))):
-            return otherwise(x, key)
-        if above is not None and above.source is not source:
+        source = base._data
+        is_current = above is None or above.source is source
+        native = kind.backend.overrides.get("getitem")
+        if not (native and is_current and x._shape and overrides.are_on):
             return otherwise(x, key)
         try:
             data = native(x._data, key)
-            shape = data.shape
+            shape = data.shape  # which NotImplemented lacks
         except Exception:
             shape = None
-        if shape == () and (is_integers or not has_ellipsis(key)):
-            if base._node is None and not active_modes():
-                return wrap(data, (), kind)
-        elif shape is not None and len(shape) <= MAX_DIMENSIONS:
-            if base._views is None:
-                views_of(base)
-            result = make_view(x, tuple(shape), primitives.slice, key)
-            result._data, result._view.source = data, source  # type: ignore[union-attr]
-            return result
-        return otherwise(x, key)
+        if shape is None or len(shape) > MAX_DIMENSIONS:
+            return otherwise(x, key)
+        if not shape and (is_integers or not has_ellipsis(key)):
+            is_unseen = base._node is None and not active_modes()
+            return wrap(data, (), kind) if is_unseen else otherwise(x, key)
+        if base._views is None:
+            views_of(base)
+        result = make_view(x, tuple(shape), primitives.slice, key)
+        result._data, result._view.source = data, source  # type: ignore[union-attr]
+        return result
 
     return getitem
 

@@ -83,11 +83,13 @@ def _complex_type(real: Tensor, imag: Tensor) -> Type:
 
 
 def sliced_type(x: Tensor, box: Box) -> Type:
-    shape = []
-    for axis, size in enumerate(x._shape):
-        entry = box[axis]
-        if type(entry) is builtins.slice:
-            shape.append(size if entry is WHOLE else len(range(size)[entry]))
+    shape, axis = [], 0
+    for entry in box:
+        if entry is WHOLE:
+            shape.append(x._shape[axis])
+        elif type(entry) is builtins.slice:
+            shape.append(len(range(x._shape[axis])[entry]))
+        axis += 1  # noqa: SIM113  (`enumerate` costs as much as all the rest)
     return tuple(shape), x._kind
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from trivet.core import primitives, views, writes
 from trivet.core.primitives import Checks
@@ -13,7 +13,7 @@ from trivet.core.tracking import alias
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
-from trivet.types.layout import Box, Shape, without
+from trivet.types.layout import WHOLE, Box, Shape, without
 
 
 class Patch(NamedTuple):
@@ -80,23 +80,22 @@ _MOST_PASSED_ON = 4
 
 def _tiling(parts: list[Sparse], shape: Shape) -> tuple[list[Tensor], int] | None:
     """The values in order and an axis, if the parts cover the shape once, as a split's do."""
-    patches = [p for p in parts if isinstance(p, Patch) and p.values.ndim == len(shape)]
-    if not 1 < len(patches) == len(parts):
-        return None
-    axis = next((a for a, size in enumerate(shape) if patches[0].values._shape[a] != size), None)
-    if axis is None:
-        return None
-    whole = [range(size) for size in shape]
-    placed: list[tuple[list[Any], Tensor]] = [
-        ([run[entry] for run, entry in zip(whole, p.box)], p.values) for p in patches
-    ]
-    placed.sort(key=lambda item: item[0][axis].start)
-    edge = 0
-    for ranges, values in placed:
-        start, edge = edge, edge + values._shape[axis]
-        if ranges != [*whole[:axis], range(start, edge), *whole[axis + 1 :]]:
+    placed, axis = {}, None
+    for part in parts:
+        if type(part) is not Patch or len(part.values._shape) != len(shape):
             return None
-    return ([values for _, values in placed], axis) if edge == shape[axis] else None
+        for at, entry in enumerate(part.box):
+            if entry is not WHOLE and (picked := range(shape[at])[entry]) != range(shape[at]):
+                if axis not in (None, at) or not picked or (picked.step != 1 and len(picked) > 1):
+                    return None
+                axis, placed[picked.start] = at, part.values
+    if axis is None or len(placed) != len(parts):
+        return None
+    ordered, edge = [], 0
+    while edge in placed:
+        ordered.append(placed[edge])
+        edge += placed[edge]._shape[axis]
+    return (ordered, axis) if edge == shape[axis] and len(ordered) == len(parts) else None
 
 
 class Cotangent:
@@ -174,7 +173,7 @@ class Cotangent:
         """The same for the value that this one is a `view` of, if it is worth keeping sparse."""
         if self.dense is not None or len(self._sparse) > _MOST_PASSED_ON:
             return []
-        if _tiling(self._sparse, self.shape):
+        if len(self._sparse) > 1 and _tiling(self._sparse, self.shape):
             return []
         parts = [
             Viewed(part, view, self.shape, part.depth + 1 if isinstance(part, Viewed) else 1)
