@@ -176,7 +176,7 @@ class Elementwise:
         call = None
         is_offered = result.dtype is sources[0] or not in_place
         if not (casts or in_place or (dtype.is_complex and not is_primitive)):
-            call = declared.native(kind.backend) if is_primitive or declared.name == name else None
+            call = declared.native(kind.backend) if is_primitive or declared.may_decline else None
         elif overrides.are_on and is_offered and all(map(_is_plain_cast, casts, casts.values())):
             order = sources[::-1] if self.mirrored else sources
             asked = declared.name if is_primitive else name

@@ -30,8 +30,10 @@ def _define_wide_rule(name: str, parameters: str, **pulls: Callable[..., Tensor]
 
 for _name in ("copy", "cast", "real"):
     define_rule(_name, "x", x=lambda g: g)
-for _name in ("floor", "ceil", "trunc", "round", "sign", "imag", "floor_divide"):
+for _name in ("floor", "ceil", "trunc", "round", "sign", "floor_divide"):
     define_rule(_name, "x")
+# It has a function, so that a complex operand is refused and not taken for a constant.
+define_rule("imag", "x", x=lambda g: None)
 
 define_rule("negative", "x", x=lambda g: -g)
 define_rule("abs", "x", x=lambda g, x: g * sign(x))
