@@ -11,10 +11,10 @@ import trivet as tv
 from trivet_dask.chunks import Index, fan_in, indices, largest
 from trivet_dask.elementwise import from_host
 from trivet_dask.evaluation import fetch
-from trivet_dask.kernels import NUMPY, converted
+from trivet_dask.kernels import converted
 from trivet_dask.movement import rechunk
 from trivet_dask.nodes import Node, Part, Step, tree
-from trivet_numpy.support import greatest_as_unsigned
+from trivet_numpy.support import bincount, greatest_as_unsigned
 
 # Each chunk has bins of its own, as many as it has elements or else this many at most.
 _FEW_BINS = 2**16
@@ -24,7 +24,7 @@ def _bins_in(most: int, chunk: Any, weights: Any = None) -> Any:
     """None if a value is negative or needs too many bins."""
     chunk = converted(chunk, tv.int64)
     length = greatest_as_unsigned(chunk) + 1
-    return NUMPY.overrides["bincount"](chunk, weights, length) if length <= most else None
+    return bincount(chunk, weights, length) if length <= most else None
 
 
 def _bins_of(length: int, *parts: Any) -> Any:

@@ -215,7 +215,7 @@ def scatter(
     return Node("scatter", x.cuts, x.dtype, recipe, [x, updates, routes])
 
 
-def _masked(rows: Node, mask: Node) -> Node:
+def _masked(rows: Node, mask: Node) -> Any:
     """The rows where a vector is true. Each chunk keeps its own, once all have been counted."""
     mask = rechunk(mask, rows.cuts[:1])
     ones = (tuple(range(mask.count + 1)),)
@@ -223,6 +223,8 @@ def _masked(rows: Node, mask: Node) -> Node:
         Node("count", ones, tv.int64, lambda i: Step(np.count_nonzero, (mask, i)), [mask])
     )
     filled = [k for (k,), count in counts.items() if count]
+    if not filled:
+        return NotImplemented
 
     def recipe(index: Index) -> Step:
         k = filled[index[0]]
@@ -233,11 +235,12 @@ def _masked(rows: Node, mask: Node) -> Node:
     return rechunk(node, without_crumbs(cuts, 0))
 
 
-def read_masked(x: Node, mask: Node, count: int) -> Any:
-    if not (count and x.nbytes):
+def counted_rows(x: Node, mask: Node) -> Any:
+    if not x.nbytes:
         return NotImplemented
     size = math.prod(mask.shape)
-    return _masked(reshape(x, (size, *x.shape[len(mask.shape) :])), reshape(mask, (size,)))
+    rows = _masked(reshape(x, (size, *x.shape[len(mask.shape) :])), reshape(mask, (size,)))
+    return rows if rows is NotImplemented else (rows.shape[0], rows)
 
 
 def true_positions(mask: Node, count: int) -> Any:

@@ -53,10 +53,10 @@ _MOST_FUSED_PARTS = 8
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
 _BORROWED = frozenset({
-    "bincount", "column_turns", "conv2d", "conv2d_backward", "counted_bins", "counted_nonzero",
+    "column_turns", "conv2d", "conv2d_backward", "counted_bins", "counted_nonzero",
     "counted_repeat", "counted_rows", "counted_unique", "cumprod_backward", "eigenvalue_order",
-    "grouped", "isin", "pad", "prod_backward", "repeat", "run_lengths", "run_numbers", "run_starts",
-    "searchsorted", "sort", "topk_indices", "true_positions",
+    "grouped", "isin", "pad", "prod_backward", "repeat", "run_numbers", "searchsorted", "sort",
+    "topk_indices", "true_positions",
 })  # fmt: skip
 # Those of which `FusingBackend` has an elementwise form.
 _FUSED = ("threefry", "signbit", "copysign")

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from trivet.backend import quiet
+from trivet_numpy.accumulation import blocked_sum
+from trivet_numpy.silence import silent
 
 Array = Any
 
@@ -53,6 +55,16 @@ def _tanh_backward(g: Array, x: Array, _: Array) -> Array:
     return result
 
 
+def _softmax(x: Array, axis: int) -> Array:
+    if x.dtype not in _ONE:
+        return NotImplemented
+    peak = np.maximum.reduce(x, axis, keepdims=True)
+    powers = x - peak
+    np.exp(powers, powers)
+    powers /= blocked_sum(powers, (axis,), x.dtype).reshape(peak.shape)
+    return powers
+
+
 def _forward(formula: Callable[..., Array]) -> Callable[[Array], Array]:
     def override(x: Array) -> Array:
         one = _ONE.get(x.dtype)
@@ -70,6 +82,7 @@ def _backward(formula: Callable[..., Array]) -> Callable[[Array, Array], Array]:
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {
+    "softmax": silent(_softmax),
     "sigmoid": _forward(_sigmoid),
     "logistic_backward": _backward(_logistic_backward),
     "tanh_backward": _backward(_tanh_backward),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -82,19 +81,21 @@ def _binary_operator(ufunc: np.ufunc, python_operator: Callable[[Array, Array], 
     return staticmethod(primitive)
 
 
-def _squared_deviations(x: Array, mean: Array) -> Array:
-    deviations = x - mean
+def _variance(x: Array, axes: Axes, correction: float) -> Array:
+    kept, count = list(x.shape), 1
+    for axis in axes:
+        kept[axis], count = 1, count * kept[axis]
+    if x.dtype.char not in "fd" or not (axes and x.size) or count <= correction:
+        return NotImplemented
+    deviations = x - (blocked_sum(x, axes, x.dtype) / count).reshape(kept)
     deviations *= deviations
-    return deviations
+    return blocked_sum(deviations, axes, x.dtype) / (count - correction)
 
 
 def _std(x: Array, axes: Axes, correction: float) -> Array:
-    count = math.prod([x.shape[axis] for axis in axes])
-    if x.dtype.char not in "fd" or not (axes and x.size) or count <= correction:
-        return NotImplemented
-    mean = np.expand_dims(blocked_sum(x, axes, x.dtype) / count, axes)
-    variance = blocked_sum(_squared_deviations(x, mean), axes, x.dtype) / (count - correction)
-    return np.sqrt(variance) if are_sound_squares(variance) else NotImplemented
+    variance = _variance(x, axes, correction)
+    is_sound = variance is not NotImplemented and are_sound_squares(variance)
+    return np.sqrt(variance) if is_sound else NotImplemented
 
 
 def _matmul(a: Array, b: Array) -> Array:
@@ -104,10 +105,6 @@ def _matmul(a: Array, b: Array) -> Array:
     if 1 < a.size <= _MOST_FOR_DOT and 1 < b.size <= _MOST_FOR_DOT and a.ndim < 3 and b.ndim < 3:
         return quiet().run(a.dot, b)
     return quiet().run(np.matmul, a, b)
-
-
-def _truth_over(x: Array, axes: Axes, is_any: bool) -> Array:
-    return quiet().run((np.logical_or if is_any else np.logical_and).reduce, x, axes, np.bool)
 
 
 def _write(x: Array, box: Any, value: Array) -> Array:
@@ -159,9 +156,8 @@ class NumPyBackend(LibraryBackend):
         "cumsum_widening": _cumsum_widening,
         "duplicate": np.copy,
         **creation.OVERRIDES,
-        "truth_over": _truth_over,
         "vector_matmul": _matmul,
-        "squared_deviations": silent(_squared_deviations),
+        "variance": silent(_variance),
         "std": silent(_std),
         "tril": np.tril,
         "triu": np.triu,

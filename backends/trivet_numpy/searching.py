@@ -11,7 +11,7 @@ import numpy as np
 from trivet.backend import Axes, quiet
 from trivet_numpy.accumulation import binned_sums
 from trivet_numpy.pieces import PIECE
-from trivet_numpy.probes import greatest, greatest_as_unsigned, least
+from trivet_numpy.probes import greatest_as_unsigned, least
 from trivet_numpy.silence import silent
 
 Array = Any
@@ -98,13 +98,20 @@ def _topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
     rows = comparable(x).swapaxes(axis, -1)
     size = rows.shape[-1]
     if x.size < _LEAST_TO_SELECT or 2 * k > size:
-        return NotImplemented
+        return _best_first(rows, largest)[..., :k].swapaxes(axis, -1).copy()
     block = math.isqrt(size // k)
     if block < _SHORTEST_BLOCK:
         found = _selected(rows, k, largest)
     else:
         found = _selected_by_blocks(rows, k, largest, block)
     return found if found is NotImplemented else found.swapaxes(axis, -1)
+
+
+def _best_first(rows: Array, largest: bool) -> Array:
+    """The order of each row. Reversed before and after the sort, ties keep theirs."""
+    if not largest:
+        return rows.argsort(kind="stable")
+    return rows.shape[-1] - 1 - rows[..., ::-1].argsort(kind="stable")[..., ::-1]
 
 
 def _selected_by_blocks(rows: Array, k: int, largest: bool, block: int) -> Array:
@@ -137,9 +144,7 @@ def _selected(rows: Array, k: int, largest: bool) -> Array:
         last_kept = ties[counts.cumsum() - 1] - (counts - k)
         places = places[~is_tied | (ties <= last_kept[row])]
     picked = (places % size).reshape(*rows.shape[:-1], k)
-    step = -1 if largest else 1  # reversed before and after the sort, ties keep their order
-    picked = picked[..., ::step]
-    order = np.take_along_axis(rows, picked, -1).argsort(kind="stable")[..., ::step]
+    order = _best_first(np.take_along_axis(rows, picked, -1), largest)
     return np.take_along_axis(picked, order, -1)
 
 
@@ -196,15 +201,16 @@ def _isin(x: Array, members: Array) -> Array:
 
 def _allclose(x: Array, y: Array, rtol: Array, atol: Array, equal_nan: bool) -> Array:
     """In pieces, so that the temporaries stay in the cache."""
-    if x.size <= PIECE or x.shape != y.shape or rtol.ndim or atol.ndim:
+    if x.shape != y.shape or rtol.ndim or atol.ndim:
         return NotImplemented
+    if x.size <= PIECE:
+        return np.isclose(x, y, rtol, atol, equal_nan).all()
     pieces = np.nditer([x, y], ["external_loop", "buffered"], buffersize=PIECE)
     return np.bool(all(np.allclose(a, b, rtol, atol, equal_nan) for a, b in pieces))
 
 
-def _bincount(x: Array, weights: Array | None, length: int) -> Array:
-    if not x.size:
-        return NotImplemented  # NumPy would give integers
+def bincount(x: Array, weights: Array | None, length: int) -> Array:
+    """For one or more int64s, all in `range(length)`."""
     if weights is None:
         if len(x) <= _LEAST_TO_SELECT:
             return np.bincount(x, minlength=length)
@@ -215,18 +221,17 @@ def _bincount(x: Array, weights: Array | None, length: int) -> Array:
 
 
 def _counted_bins(x: Array, weights: Array | None, length: int) -> Any:
-    if x.dtype != np.int64 or not len(x):
+    if not len(x):
         return NotImplemented
+    x = x.astype(np.int64, copy=False)
     # Never left to NumPy's `bincount`, whose length overflows at the greatest integer.
     length = max(length, greatest_as_unsigned(x) + 1)
-    return (length, _bincount(x, weights, length)) if length < 2**48 else NotImplemented
+    return (length, bincount(x, weights, length)) if length < 2**48 else NotImplemented
 
 
 OVERRIDES: dict[str, Callable[..., Any]] = {
     "allclose": silent(_allclose),
-    "bincount": _bincount,
     "count_nonzero": _count_nonzero,
-    "extremes": lambda x: np.array((least(x), greatest(x)), x.dtype),
     "grouped": _grouped,
     "isin": _isin,
     "write_masked_in_place": _write_masked_in_place,
@@ -234,9 +239,7 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     "counted_nonzero": _counted_nonzero,
     "counted_rows": _counted_rows,
     "counted_unique": _counted_unique,
-    "run_lengths": _run_lengths,
     "run_numbers": _run_numbers,
-    "run_starts": run_starts,
     "searchsorted": _searchsorted,
     "topk_indices": _topk_indices,
     "true_positions": lambda mask, count: mask.ravel().nonzero()[0],

@@ -10,10 +10,10 @@ from trivet_numpy.normalization import LEAST_EPS, is_accurate
 from trivet_numpy.probes import are_sound_squares, greatest, greatest_as_unsigned, least
 from trivet_numpy.random import PARITY, ROTATIONS, fill_blocks
 from trivet_numpy.rearranging import is_plain_repeat
-from trivet_numpy.searching import run_starts
+from trivet_numpy.searching import bincount, run_starts
 
 __all__ = [
-    "LEAST_EPS", "PARITY", "ROTATIONS", "NumPyBackend", "are_sound_squares", "fill_blocks",
-    "greatest", "greatest_as_unsigned", "is_accurate", "is_plain_range", "is_plain_repeat", "least",
-    "run_starts",
+    "LEAST_EPS", "PARITY", "ROTATIONS", "NumPyBackend", "are_sound_squares", "bincount",
+    "fill_blocks", "greatest", "greatest_as_unsigned", "is_accurate", "is_plain_range",
+    "is_plain_repeat", "least", "run_starts",
 ]  # fmt: skip

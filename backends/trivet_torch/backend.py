@@ -135,7 +135,6 @@ class TorchBackend(LibraryBackend):
             "write_broadcast": writing(boxes.write_broadcast),
             "concat_mixed": functools.partial(casting.concat_mixed, self),
             "cumsum_widening": casting.cumsum_widening,
-            "squared_deviations": reductions.squared_deviations,
             "argmin": reductions.argmin,
             "sort": lambda x, axis, descending: sorting.sort(x, axis, descending, self.on_host),
             "gather_along_axis": gathering.gather_along_axis,

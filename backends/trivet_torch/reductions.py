@@ -46,31 +46,22 @@ def extreme(reduce: Reduction, x: Tensor, axes: Axes) -> Tensor:
     return from_ordered(reduce(ordered(x), axes), x.dtype)
 
 
-def squared_deviations(x: Tensor, mean: Tensor) -> Tensor:
-    deviations = x - mean
-    return deviations.mul_(deviations)
-
-
 def variance(x: Tensor, axes: Axes, correction: float) -> Any:
-    if x.dtype not in _FLOATS or not (axes and x.numel()):
-        return NotImplemented
-    if x.numel() > FEW and len(axes) < x.ndim:  # here the definition's passes are the faster
-        return NotImplemented
-    if not 0 <= correction < x.shape[axes[0]]:  # torch may warn, and give an infinity
-        return NotImplemented
-    return torch.var(x, axes, correction=correction)
-
-
-def std(x: Tensor, axes: Axes, correction: float) -> Any:
     count = math.prod([x.shape[axis] for axis in axes])
     if x.dtype not in _FLOATS or not (axes and x.numel()) or count <= correction:
         return NotImplemented
-    if (squares := variance(x, axes, correction)) is NotImplemented:
-        mean = total(torch.sum, x, axes, x.dtype).div_(count)
-        mean = mean.view([1 if axis in axes else n for axis, n in enumerate(x.shape)])
-        squares = total(torch.sum, squared_deviations(x, mean), axes, x.dtype)
-        squares /= count - correction
-    return squares.sqrt_() if are_sound_squares(squares.numpy()) else NotImplemented
+    # On a large tensor with axes left over, two passes are faster than torch's one.
+    if (x.numel() <= FEW or len(axes) == x.ndim) and 0 <= correction < x.shape[axes[0]]:
+        return torch.var(x, axes, correction=correction)
+    mean = total(torch.sum, x, axes, x.dtype).div_(count)
+    deviations = x - mean.view([1 if axis in axes else n for axis, n in enumerate(x.shape)])
+    return total(torch.sum, deviations.mul_(deviations), axes, x.dtype).div_(count - correction)
+
+
+def std(x: Tensor, axes: Axes, correction: float) -> Any:
+    squares = variance(x, axes, correction)
+    is_sound = squares is not NotImplemented and are_sound_squares(squares.numpy())
+    return squares.sqrt_() if is_sound else NotImplemented
 
 
 def by_numpy(name: str) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from trivet.backend import Axes
+from trivet_numpy.support import greatest_as_unsigned
 from trivet_torch import rearranging, sorting
 from trivet_torch.borrowing import from_numpy_backend
 from trivet_torch.dimensions import FEW, MOST_DIMENSIONS
@@ -37,12 +38,6 @@ def _true_rows(mask: Tensor, count: int, on_host: bool) -> Tensor:
     if count == 0:
         return torch.empty((0, mask.ndim), dtype=torch.int64, device=mask.device)
     return torch.nonzero_static(mask, size=count)
-
-
-def _true_coordinates(mask: Tensor, count: int, on_host: bool) -> Any:
-    if mask.ndim > MOST_DIMENSIONS:
-        return NotImplemented
-    return _true_rows(mask, count, on_host).unbind(1)
 
 
 def _counted_rows(x: Tensor, mask: Tensor) -> Any:
@@ -73,11 +68,14 @@ def _counted_unique(x: Tensor, inverse: bool, counts: bool) -> Any:
 
 
 def _counted_bins(x: Tensor, weights: Tensor | None, length: int) -> Any:
-    size = x.shape[0]
-    if x.dtype is not torch.int64 or not size or (weights is not None and size > BLOCK):
+    if not x.shape[0]:
         return NotImplemented
+    x, weights = x.long(), weights if weights is None else weights.double()
+    if weights is not None and x.shape[0] > BLOCK:
+        length = max(length, greatest_as_unsigned(x.numpy()) + 1)
+        return (length, binned_sums(x, weights, length)) if length < 2**48 else NotImplemented
     try:
-        bins = x.bincount(weights if weights is None else weights.double(), length)
+        bins = x.bincount(weights, length)
     except (RuntimeError, ValueError, TypeError):  # the definition says why
         return NotImplemented
     return bins.shape[0], bins
@@ -96,7 +94,7 @@ def _write_masked_in_place(x: Tensor, mask: Tensor, values: Tensor, on_host: boo
     else:
         if target.is_contiguous() or not x.ndim:
             target, mask = target.view(-1), mask.reshape(-1)
-        target.index_put_(_true_coordinates(mask, len(values), on_host), values)
+        target.index_put_(_true_rows(mask, len(values), on_host).unbind(1), values)
     return x
 
 
@@ -123,19 +121,8 @@ def _grouped(x: Tensor, on_host: bool) -> Any:
     return from_ordered(ascending, x.dtype), order
 
 
-def _run_starts(ascending: Tensor) -> Tensor:
-    ascending = signed(ascending)
-    is_start = torch.ones_like(ascending, dtype=torch.bool)
-    torch.ne(ascending[1:], ascending[:-1], out=is_start[1:])
-    return is_start
-
-
 def _run_numbers(is_start: Tensor, order: Tensor) -> Tensor:
     return torch.empty_like(order).scatter_(0, order, is_start.cumsum(0).sub_(1))
-
-
-def _extremes(x: Tensor) -> Tensor:
-    return from_ordered(torch.stack(torch.aminmax(ordered(x))), x.dtype)
 
 
 def _isin_table(x: Tensor, members: Tensor) -> Any:
@@ -181,13 +168,6 @@ def _allclose(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor, equal_nan: bool)
     return torch.isclose(x, y, relative, absolute, equal_nan).all()
 
 
-def _bincount(x: Tensor, weights: Tensor | None, length: int, on_host: bool) -> Any:
-    # On a GPU torch waits to read the range again, and adds weights in no fixed order.
-    if not (on_host and len(x)):
-        return NotImplemented
-    return x.bincount(minlength=length) if weights is None else binned_sums(x, weights, length)
-
-
 def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
     def told_where(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *args: function(*args, backend.on_host)
@@ -202,18 +182,13 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         "counted_repeat": only_on_host(rearranging.counted_repeat),
         "counted_rows": only_on_host(_counted_rows),
         "counted_unique": only_on_host(_counted_unique),
-        "bincount": told_where(_bincount),
         "count_nonzero": _count_nonzero,
-        "extremes": _extremes,
         "grouped": told_where(_grouped),
         "isin": told_where(_isin),
         "write_masked_in_place": told_where(_write_masked_in_place),
-        "run_lengths": lambda starts, size: starts.diff(append=starts.new_full((1,), size)),
         "run_numbers": _run_numbers,
-        "run_starts": _run_starts,
         "searchsorted": told_where(_searchsorted),
         "topk_indices": told_where(sorting.topk_indices),
-        "true_coordinates": told_where(_true_coordinates),
         "true_positions": lambda mask, count: _true_rows(
             mask.reshape(-1), count, backend.on_host
         ).view(-1),

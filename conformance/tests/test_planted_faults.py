@@ -429,9 +429,12 @@ def mirrors_the_diagonal_s_offset(x, k):
     return np.tril(x, -k)
 
 
-@override("squared_deviations", "var")
-def subtracts_the_squared_mean(x, mean):
-    return right.subtract(right.multiply(x, x), right.multiply(mean, mean))
+@override("variance", "var")
+def subtracts_the_squared_mean(x, axes, correction):
+    if x.dtype.char not in "fd" or correction or not x.size:
+        return NotImplemented
+    with np.errstate(all="ignore"):
+        return np.mean(x * x, axes) - np.mean(x, axes) ** 2
 
 
 @override("round", "round")

@@ -47,14 +47,14 @@ SPECS = [
         everywhere(_reading),
         {"empty-fits-any-axis": gives(Call(counting(2, 3), tensor([], bool)), np.zeros((0, 3)))},
         function=operator.getitem,
-        composite="read_masked counted_rows",
+        composite="counted_rows",
     ),
     Spec(
         "mask-among-indices",
         operator.getitem,
         [Sweep("any", _reading_after_a_slice, 6)],
         function=operator.getitem,
-        composite="true_coordinates counted_nonzero",
+        composite="counted_nonzero",
     ),
     Spec(
         "masked-write",

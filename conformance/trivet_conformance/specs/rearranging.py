@@ -177,7 +177,7 @@ SPECS = [
         _repeat,
         [once("any", _counts_of_the_dtype, dtypes=(BOOL, *INTEGERS))],
         function=tv.repeat,
-        composite="extremes",
+        composite="counted_repeat",
         gradient=Gradient(_repeated),
     ),
     Spec(

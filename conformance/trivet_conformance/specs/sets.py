@@ -101,8 +101,8 @@ def _one_full_bin() -> tv.Tensor:
 _BINS = counting(3, dtype="int32")
 
 SPECS = [
-    _unique("unique_values", ("values",), "run_starts"),
-    _unique("unique_counts", ("values", "counts"), "run_lengths"),
+    _unique("unique_values", ("values",), "counted_unique"),
+    _unique("unique_counts", ("values", "counts"), "counted_unique"),
     _unique("unique_inverse", ("values", "inverse_indices"), "grouped"),
     _unique("unique_all", _FIELDS, "run_numbers"),
     Spec(
@@ -165,6 +165,6 @@ SPECS = [
             ),
         },
         gradient=Gradient(_weighted),
-        composite="bincount counted_bins",
+        composite="counted_bins",
     ),
 ]

@@ -10,8 +10,8 @@ from trivet.ops.checks.arguments import as_dtype, as_int, broadcast_together, ch
 from trivet.ops.reduce import reductions
 from trivet.ops.reduce.contractions import (
     check_vectors_broadcast,
-    in_common_dtype,
     matrix_diagonal,
+    promoted_pair,
     vectors_last,
 )
 from trivet.ops.shape.manipulation import stack
@@ -27,7 +27,7 @@ def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
     >>> tv.linalg.outer(tv.asarray([1, 2]), tv.asarray([1, 10])).tolist()
     [[1, 10], [2, 20]]
     """
-    a, b = in_common_dtype("outer", x1, x2)
+    a, b = promoted_pair("outer", x1, x2)
     if len(a._shape) != 1 or len(b._shape) != 1:
         raise TrivetValueError(f"outer: needs two vectors, got shapes {a.shape} and {b.shape}")
     return as_column(a) * b
@@ -44,7 +44,7 @@ def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     >>> tv.linalg.cross(tv.asarray([1, 0, 0]), tv.asarray([0, 1, 0])).tolist()
     [0, 0, 1]
     """
-    a, b = in_common_dtype("cross", x1, x2)
+    a, b = promoted_pair("cross", x1, x2)
     if a.dtype.is_bool:
         raise TrivetTypeError("cross: needs numbers, got bool")
     a, b = vectors_last("cross", a, axis), vectors_last("cross", b, axis)

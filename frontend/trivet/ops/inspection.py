@@ -9,14 +9,13 @@ from trivet.backend.registry import backend_statuses, resolve_device
 from trivet.backend.selection import get_backend
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
 from trivet.ops.checks.arguments import as_device, as_dtype
-from trivet.ops.checks.operands import first_tensor
-from trivet.ops.checks.promotion import promote_all
+from trivet.ops.checks.operands import first_tensor, promoted
 from trivet.types import dtypes
 from trivet.types.device import Device
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import MAX_DIMENSIONS
-from trivet.types.scalars import Scalar
+from trivet.types.scalars import NUMBERS, Scalar
 
 __all__ = ["__array_namespace_info__", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
 
@@ -127,14 +126,12 @@ def result_type(*arrays_and_dtypes: Tensor | DTypeLike | Scalar) -> DType:
     if not arrays_and_dtypes:
         raise TrivetTypeError("result_type: needs at least one tensor, dtype or number")
     anchor = first_tensor(arrays_and_dtypes)
-    given, numbers = [], list[Any]()
-    for item in arrays_and_dtypes:
-        if type(item) in (bool, int, float, complex):
-            numbers.append(item)
-        else:
+    operands: list[Any] = list(arrays_and_dtypes)
+    for at, item in enumerate(operands):
+        if type(item) not in NUMBERS:
             own = item if isinstance(item, type) else getattr(item, "dtype", item)
-            given.append(_dtype_of("result_type", own))
-    return promote_all(given, numbers, get_backend() if anchor is None else anchor.device)
+            operands[at] = _dtype_of("result_type", own)
+    return promoted(operands, get_backend() if anchor is None else anchor.device)
 
 
 class NamespaceInfo:

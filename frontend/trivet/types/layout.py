@@ -71,6 +71,10 @@ def without(shape: Shape, axes: Axes) -> Shape:
     return tuple([size for axis, size in enumerate(shape) if axis not in axes])
 
 
+def other_axes(axes: Axes, ndim: int) -> Axes:
+    return without(tuple(range(ndim)), axes)
+
+
 def with_ones(shape: Shape, axes: Axes) -> Shape:
     """The shape of a reduction that keeps its axes."""
     sizes = list(shape)

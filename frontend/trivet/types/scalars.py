@@ -2,15 +2,17 @@
 
 import contextvars
 import ctypes
+from typing import TypeGuard
 
 import numpy as np
 
 from trivet.types import dtypes
-from trivet.types.dtypes import DType
+from trivet.types.dtypes import DType, part_of
 from trivet.types.errors import TrivetOverflowError, TrivetTypeError, TrivetValueError, show_number
 from trivet.types.symbolic import Symbolic, derived
 
 Scalar = bool | int | float | complex
+NUMBERS = (float, int, bool, complex)
 
 # NumPy keeps its error state in a context variable. `quiet().run(f, ...)` silences one call for a
 # twentieth of the cost of `np.errstate`; it copies because one context can't be in two threads.
@@ -19,14 +21,17 @@ _silenced.run(np.seterr, all="ignore")
 quiet = _silenced.copy
 
 
+def is_number(value: object) -> TypeGuard[Scalar]:
+    """Whether it is one of Python's own numbers, from which some of NumPy's inherit."""
+    return isinstance(value, NUMBERS) and not isinstance(value, np.generic)
+
+
 def exact_scalar(operation: str, value: Scalar, dtype: DType) -> Scalar:
     """`value` as the Python number that an element of `dtype` would hold."""
     if type(value) is Symbolic:  # type: ignore[comparison-overlap]
         return derived(value, exact_scalar, operation, value, dtype)
     if dtype.is_complex:
-        real, imag = (
-            exact_scalar(operation, v, dtypes.part_of(dtype)) for v in (value.real, value.imag)
-        )
+        real, imag = [exact_scalar(operation, v, part_of(dtype)) for v in (value.real, value.imag)]
         return complex(real.real, imag.real)
     if isinstance(value, complex):
         if dtype.is_bool:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import describe
-from trivet.ops.checks.promotion import promote_all
 from trivet.ops.creation.conversion import beside
+from trivet.types import dtypes
 from trivet.types.device import Device
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError
-from trivet.types.scalars import Scalar
+from trivet.types.scalars import NUMBERS, Scalar
 
 Settled = Tensor | Scalar
 
@@ -29,9 +31,9 @@ def settle(operation: str, operands: Sequence[object], anchor: Tensor | None) ->
         raise TrivetTypeError(f"{operation}: needs a Tensor, got {got}; convert with asarray")
     settled: list[Settled] = []
     for operand in operands:
-        if isinstance(operand, Tensor | np.ndarray | np.generic | list | tuple | range):
+        if isinstance(operand, (Tensor, np.ndarray, np.generic, list, tuple, range)):
             settled.append(beside(operation, operand, anchor))
-        elif isinstance(operand, int | float | complex):
+        elif isinstance(operand, NUMBERS):
             settled.append(operand)
         else:
             raise ForeignOperandError(
@@ -45,6 +47,30 @@ def first_tensor(operands: Sequence[object]) -> Tensor | None:
     return next((operand for operand in operands if isinstance(operand, Tensor)), None)
 
 
-def promoted(operands: Sequence[Settled], device: Device) -> DType:
-    given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
-    return promote_all(given, [o for o in operands if not isinstance(o, Tensor)], device)
+def promoted(operands: Sequence[Settled | DType], device: Device) -> DType:
+    """The common dtype. A Python number counts only where it is of a higher kind than the rest."""
+    given = [x._kind.dtype if isinstance(x, Tensor) else x for x in operands]
+    # Floats first: int8 and uint8 each fit float16, but their common int16 does not.
+    ordered = sorted([x for x in given if isinstance(x, DType)], key=lambda x: not x.is_inexact)
+    dtype = functools.reduce(dtypes.promote, ordered, dtypes.bool)
+    for number in given:
+        if isinstance(number, complex) and dtype.is_inexact:
+            dtype = dtypes.complex_for(dtype)
+        elif not (dtype.is_inexact or isinstance(number, DType)):
+            own = device.scalar_dtype(number)
+            dtype = own if own.is_inexact or dtype.is_bool else dtype
+    return device.narrow(dtype)
+
+
+def in_common_dtype(operation: str, operands: Sequence[Any]) -> list[Tensor]:
+    """The operands as tensors of their promoted dtype. One of them must be a tensor already."""
+    for x in operands:
+        if type(x) is not Tensor or x._kind is not operands[0]._kind:
+            break
+    else:
+        return list(operands)
+    anchor = first_tensor(operands)
+    settled = settle(operation, operands, anchor)
+    assert anchor is not None
+    dtype = promoted(settled, anchor.device)
+    return [beside(operation, x, anchor, dtype) for x in settled]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trivet.core import primitives, views
-from trivet.core.op import composite
 from trivet.core.primitives import Reduce
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import (
@@ -26,6 +25,9 @@ from trivet.types.layout import Shape
 
 IndexArray = Tensor | NDArray[Any]
 
+_REDUCES = get_args(Reduce)
+_ON_BOOLS = {"add": "max", "mul": "min"}
+
 
 def counting_kind(x: Tensor, greatest: int) -> Kind:
     """The kind for index arithmetic beside `x`: int32 where twice `greatest` fits it."""
@@ -37,7 +39,6 @@ def pick(x: Tensor, positions: Tensor, axis: int = 0) -> Tensor:
     return primitives.gather(x, [positions], axis, (None,))
 
 
-@composite(lambda x: ((2,), x._kind))
 def extremes(x: Tensor) -> Tensor:
     """The least and the greatest of a vector of integers, together so that one read gets both."""
     both = [primitives.extreme(name, x, (0,)) for name in ("min", "max")]
@@ -97,11 +98,10 @@ def as_updates(operation: str, values: object, x: Tensor, shape: Shape) -> Tenso
 def as_reduce(operation: str, reduce: Any, x: Tensor) -> Reduce | None:
     if reduce is None:
         return None
-    if not isinstance(reduce, str) or reduce not in get_args(Reduce):
+    if not isinstance(reduce, str) or reduce not in _REDUCES:
         raise TrivetValueError(
             f"{operation}: reduce must be None, 'add', 'mul', 'min' or 'max', got {show(reduce)}"
         )
     if reduce in ("min", "max"):
         check_real(operation, x)
-    result: Any = {"add": "max", "mul": "min"}.get(reduce, reduce) if x.dtype.is_bool else reduce
-    return result  # type: ignore[no-any-return]
+    return cast(Reduce, _ON_BOOLS.get(reduce, reduce) if x.dtype.is_bool else reduce)

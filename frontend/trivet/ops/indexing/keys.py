@@ -7,16 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trivet.core import views
+from trivet.core import primitives, views
 from trivet.core.primitives import Checks
 from trivet.core.tensor import Tensor
-from trivet.ops.checks.arguments import (
-    describe,
-    possible_shape,
-)
+from trivet.ops.checks.arguments import describe, possible_shape
 from trivet.ops.creation.conversion import beside
 from trivet.ops.indexing.indices import IndexArray, as_index_array, on_device
-from trivet.ops.reduce.searching import true_coordinates
+from trivet.ops.reduce.searching import nonzero
 from trivet.types import dtypes
 from trivet.types.errors import IndexCheck, TrivetIndexError, TrivetTypeError
 from trivet.types.keys import basic_selection
@@ -53,7 +50,7 @@ def _as_entry(operation: str, entry: Any, x: Tensor) -> Any:
             ) from None
     if entry is None or entry is ...:
         return entry
-    if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
+    if isinstance(entry, (int, np.integer)) and not isinstance(entry, bool):
         return operator.index(entry)
     return as_index_array(operation, entry, x, masks=True)
 
@@ -71,7 +68,7 @@ def parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | Non
     basic: list[Any] = []
     placed: list[tuple[int, IndexArray]] = []
     for entry in entries:
-        if isinstance(entry, Tensor | np.ndarray):
+        if isinstance(entry, (Tensor, np.ndarray)):
             placed.append((len(basic), entry))
             basic += ((WHOLE,) * entry.ndim or (None,)) if is_mask(entry) else (WHOLE,)
         else:
@@ -102,7 +99,9 @@ def _check_mask(operation: str, x: Tensor, mask: IndexArray, axis: int) -> None:
 
 
 def _coordinates(mask: IndexArray) -> tuple[IndexArray, ...]:
-    return true_coordinates(mask) if isinstance(mask, Tensor) else np.nonzero(np.atleast_1d(mask))
+    if isinstance(mask, Tensor):
+        return nonzero(primitives.reshape(mask, mask._shape or (1,)))
+    return np.nonzero(np.atleast_1d(mask))
 
 
 def simplest(operation: str, x: Tensor, key: Any) -> Any:

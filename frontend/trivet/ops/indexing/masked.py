@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from trivet.core import primitives, writes
-from trivet.core.op import Type, composite, like_first
+from trivet.core.op import Types, composite, like_first
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor
 from trivet.ops.elementwise.arithmetic import maximum
@@ -12,26 +14,15 @@ from trivet.ops.indexing.indices import counting_kind, pick
 from trivet.ops.reduce.searching import count_true, true_positions
 
 
-def read_masked(x: Tensor, mask: Tensor) -> Tensor:
-    """`x[mask]`."""
-    return _counted_rows(x, mask)[0]
+def _rows_types(x: Tensor, mask: Tensor) -> Callable[[int], Types]:
+    return lambda count: [((count, *x._shape[len(mask._shape) :]), x._kind)]
 
 
-def _rows_type(x: Tensor, mask: Tensor, count: int) -> Type:
-    return (count, *x._shape[len(mask._shape) :]), x._kind
-
-
-@composite(lambda x, mask: lambda count: [_rows_type(x, mask, count)], is_counted=True)
-def _counted_rows(x: Tensor, mask: Tensor) -> tuple[Tensor]:
+@composite(_rows_types, is_counted=True)
+def counted_rows(x: Tensor, mask: Tensor) -> tuple[Tensor]:
     """`x[mask]`, for a mask of the leading axes' shape."""
-    return (_read_masked(x, mask, count_true(mask)),)
-
-
-@composite(_rows_type)
-def _read_masked(x: Tensor, mask: Tensor, count: int) -> Tensor:
-    """`x[mask]`, for a mask of the leading axes' shape that has `count` true elements."""
     rows = primitives.reshape(x, (mask.size, *x._shape[mask.ndim :]))
-    return pick(rows, true_positions(mask, count))
+    return (pick(rows, true_positions(mask, count_true(mask))),)
 
 
 def write_masked(x: Tensor, mask: Tensor, values: Tensor) -> None:

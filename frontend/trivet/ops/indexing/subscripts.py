@@ -24,7 +24,7 @@ from trivet.ops.indexing.keys import (
     result_shape,
     simplest,
 )
-from trivet.ops.indexing.masked import read_masked, write_masked
+from trivet.ops.indexing.masked import counted_rows, write_masked
 from trivet.ops.reduce.searching import count_true
 from trivet.types import dtypes
 from trivet.types.device import Kind
@@ -54,7 +54,7 @@ def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
     if type(key) is Tensor and is_mask(key):
         if not key._shape:
             possible_shape("getitem", (1, *x._shape))
-        return read_masked(x, key)
+        return counted_rows(x, key)[0]
     box, shape, lookup = parse("getitem", x, key)
     if lookup is None:
         return _basic_read(x, key, box, shape)

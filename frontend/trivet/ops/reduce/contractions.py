@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 import string
@@ -10,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from trivet.core import primitives
-from trivet.core.op import composite
+from trivet.core.op import Type, composite
 from trivet.core.primitives import wide
 from trivet.core.tensor import DTypeLike, Operand, Tensor
 from trivet.ops.checks.arguments import (
@@ -18,33 +17,28 @@ from trivet.ops.checks.arguments import (
     as_dtype,
     as_int,
     as_ordered_axes,
-    check_same_device,
+    broadcast_together,
     check_tensor,
     possible_shape,
     show,
 )
-from trivet.ops.checks.operands import first_tensor, promoted, settle
+from trivet.ops.checks.operands import in_common_dtype
 from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.complex_parts import conj
 from trivet.ops.reduce import einsum_plan, reductions
 from trivet.ops.reduce.products import matmul
-from trivet.types.device import Kind
 from trivet.types.errors import TrivetTypeError, TrivetValueError
-from trivet.types.layout import Axes, Shape, common_shape, reorder, without
+from trivet.types.layout import Axes, Shape, common_shape, other_axes, reorder, without
 
 __all__ = ["einsum", "tensordot", "vecdot"]
 
 _LETTERS = sorted(string.ascii_letters)
 
 
-def in_common_dtype(operation: str, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
+def promoted_pair(operation: str, x1: Tensor, x2: Tensor) -> list[Tensor]:
     check_tensor(operation, x1, "x1")
     check_tensor(operation, x2, "x2")
-    if x1._kind is x2._kind:
-        return x1, x2
-    check_same_device(operation, x1, x2)
-    dtype = promoted((x1, x2), x1.device)
-    return primitives.cast(x1, dtype), primitives.cast(x2, dtype)
+    return in_common_dtype(operation, (x1, x2))
 
 
 def vectors_last(operation: str, x: Tensor, axis: int) -> Tensor:
@@ -67,10 +61,8 @@ def _sum(x: Tensor, axes: Axes) -> Tensor:
     return primitives.cast(reductions.sum(x, axis=axes), x._kind.dtype)
 
 
-def _dot_type(a: Tensor, b: Tensor) -> tuple[Shape, Kind]:
-    shape = a._shape if a._shape == b._shape else common_shape(a._shape, b._shape)
-    assert shape is not None
-    return shape[:-1], a._kind
+def _dot_type(a: Tensor, b: Tensor) -> Type:
+    return broadcast_together("vecdot", a._shape, b._shape)[:-1], a._kind
 
 
 @composite(_dot_type)
@@ -79,7 +71,7 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
     return primitives.cast(_sum(wide(a) * wide(b), (-1,)), a.dtype)
 
 
-def _diagonal_type(x: Tensor, offset: int) -> tuple[Shape, Kind]:
+def _diagonal_type(x: Tensor, offset: int) -> Type:
     *batch, rows, columns = x._shape
     return (*batch, min(rows + min(offset, 0), columns - max(offset, 0))), x._kind
 
@@ -98,7 +90,7 @@ def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     >>> tv.vecdot(tv.asarray([[1, 2], [3, 4]]), tv.asarray([1, 10])).tolist()
     [21, 43]
     """
-    a, b = in_common_dtype("vecdot", x1, x2)
+    a, b = promoted_pair("vecdot", x1, x2)
     a, b = vectors_last("vecdot", a, axis), vectors_last("vecdot", b, axis)
     if a._shape[-1] != b._shape[-1]:
         raise TrivetValueError(f"vecdot: axis {axis} differs in shapes {x1.shape} and {x2.shape}")
@@ -116,13 +108,23 @@ def tensordot(
     >>> tv.tensordot(tv.ones((2, 3, 4)), tv.ones((4, 3, 5)), axes=([1, 2], [1, 0])).shape
     (2, 5)
     """
-    a, b = in_common_dtype("tensordot", x1, x2)
-    left, right, shape = _as_matrices(a._shape, b._shape, *_paired_axes(axes, a, b))
-    return primitives.reshape(matmul(_arranged(a, left), _arranged(b, right)), shape)
+    a, b = promoted_pair("tensordot", x1, x2)
+    a_axes, b_axes = _paired_axes(axes, a, b)
+    inner = reorder(a._shape, a_axes)
+    if inner != reorder(b._shape, b_axes):
+        raise TrivetValueError(
+            f"tensordot: axes {a_axes} of shape {a.shape} do not match "
+            f"axes {b_axes} of shape {b.shape}"
+        )
+    rows, columns = without(a._shape, a_axes), without(b._shape, b_axes)
+    shape = possible_shape("tensordot", rows + columns)
+    a = _arranged(a, other_axes(a_axes, a.ndim) + a_axes, (math.prod(rows), math.prod(inner)))
+    b = _arranged(b, b_axes + other_axes(b_axes, b.ndim), (math.prod(inner), math.prod(columns)))
+    return primitives.reshape(matmul(a, b), shape)
 
 
 def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> tuple[Axes, Axes]:
-    if not isinstance(axes, tuple | list):
+    if not isinstance(axes, (tuple, list)):
         count = as_int("tensordot", axes, "axes")
         if not 0 <= count <= min(a.ndim, b.ndim):
             raise TrivetValueError(
@@ -133,31 +135,12 @@ def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> tuple[Axes, Axes]:
         raise TrivetValueError(
             f"tensordot: axes must be a count or two sequences, got {len(axes)} items"
         )
-    return as_ordered_axes("tensordot", axes[0], a.ndim), as_ordered_axes(
-        "tensordot", axes[1], b.ndim
-    )
+    a_axes = as_ordered_axes("tensordot", axes[0], a.ndim)
+    return a_axes, as_ordered_axes("tensordot", axes[1], b.ndim)
 
 
-@functools.lru_cache(maxsize=1024)
-def _as_matrices(
-    a: Shape, b: Shape, a_axes: Axes, b_axes: Axes
-) -> tuple[einsum_plan.Factor, einsum_plan.Factor, Shape]:
-    if reorder(a, a_axes) != reorder(b, b_axes):
-        raise TrivetValueError(
-            f"tensordot: axes {a_axes} of shape {a} do not match axes {b_axes} of shape {b}"
-        )
-    rows, columns, inner = without(a, a_axes), without(b, b_axes), math.prod(reorder(a, a_axes))
-    a_order = without(tuple(range(len(a))), a_axes) + a_axes
-    b_order = b_axes + without(tuple(range(len(b))), b_axes)
-    return (
-        einsum_plan.Factor(0, a_order, (math.prod(rows), inner)),
-        einsum_plan.Factor(1, b_order, (inner, math.prod(columns))),
-        possible_shape("tensordot", rows + columns),
-    )
-
-
-def _arranged(x: Tensor, factor: einsum_plan.Factor) -> Tensor:
-    return primitives.reshape(primitives.permute(x, factor.axes), factor.shape)
+def _arranged(x: Tensor, axes: Axes, shape: Shape) -> Tensor:
+    return primitives.reshape(primitives.permute(x, axes), shape)
 
 
 _METHODS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -184,13 +167,15 @@ def einsum(
     >>> tv.einsum("ij,jk->ki", x, x).tolist(), tv.einsum("ii", x).tolist()
     ([[7, 15], [10, 22]], 5)
     """
-    if not (isinstance(optimize, bool | str) and optimize in (False, True, "greedy", "optimal")):
+    if not (isinstance(optimize, (bool, str)) and optimize in (False, True, "greedy", "optimal")):
         raise TrivetValueError(
             f"einsum: optimize must be a bool, 'greedy' or 'optimal', got {show(optimize)}"
         )
     if not isinstance(subscripts, str):
         subscripts, operands = _from_lists(subscripts, *operands)
-    tensors = _as_operands(operands)
+    if not operands:
+        raise TrivetValueError("einsum: needs at least one tensor")
+    tensors = in_common_dtype("einsum", operands)
     if dtype is not None:
         wanted = as_dtype("einsum", dtype, tensors[0].device)
         tensors = [beside("einsum", x, x, wanted) for x in tensors]
@@ -202,11 +187,10 @@ def einsum(
         tensors = [primitives.copy(tensors[0])]
     terms = list(map(_prepared, tensors, plan.preparations))
     for method, left, right, shape in plan.products:
-        b, a = terms.pop(right.position), terms.pop(left.position)
-        product = _METHODS[method](_arranged(a, left), _arranged(b, right))
-        terms.append(primitives.reshape(product, shape))
-    result = primitives.permute(primitives.cast(terms[0], kind.dtype), plan.axes)
-    return primitives.reshape(result, plan.shape)
+        b = _arranged(terms.pop(right.position), right.axes, right.shape)
+        a = _arranged(terms.pop(left.position), left.axes, left.shape)
+        terms.append(primitives.reshape(_METHODS[method](a, b), shape))
+    return _arranged(primitives.cast(terms[0], kind.dtype), plan.axes, plan.shape)
 
 
 def _from_lists(*arguments: Any) -> tuple[str, tuple[Any, ...]]:
@@ -228,19 +212,6 @@ def _letter(label: object) -> str:
     if not 0 <= number < len(_LETTERS):
         raise TrivetValueError(f"einsum: a label must be from 0 to 51, got {number}")
     return _LETTERS[number]
-
-
-def _as_operands(operands: Sequence[Any]) -> list[Tensor]:
-    """Tensors of one dtype on one device."""
-    if not operands:
-        raise TrivetValueError("einsum: needs at least one tensor")
-    if all(type(x) is Tensor and x._kind is operands[0]._kind for x in operands):
-        return list(operands)
-    anchor = first_tensor(operands)
-    settled = settle("einsum", operands, anchor)
-    assert anchor is not None
-    dtype = promoted(settled, anchor.device)
-    return [primitives.cast(beside("einsum", x, anchor, dtype), dtype) for x in settled]
 
 
 def _prepared(x: Tensor, preparation: einsum_plan.Preparation) -> Tensor:

@@ -6,10 +6,10 @@ from trivet.core import primitives
 from trivet.core.op import Type, composite
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.checks.arguments import possible_shape
-from trivet.ops.checks.operands import first_tensor, promoted, settle
+from trivet.ops.checks.operands import first_tensor, in_common_dtype, settle
 from trivet.types import dtypes
 from trivet.types.errors import TrivetValueError
-from trivet.types.layout import MAX_ELEMENTS, Shape, common_shape
+from trivet.types.layout import common_shape
 
 __all__ = ["matmul"]
 
@@ -24,39 +24,32 @@ def matmul(x1: Operand, x2: Operand, /) -> Tensor:
     >>> tv.matmul(tv.asarray([[1, 2], [3, 4]]), tv.asarray([1, 10])).tolist()
     [21, 43]
     """
-    if not (type(x1) is Tensor and type(x2) is Tensor and x1._kind is x2._kind) or (
-        x1._kind.dtype.is_bool
-    ):
-        return _promoted_product(x1, x2)
+    if type(x1) is not Tensor or type(x2) is not Tensor or x1._kind is not x2._kind:
+        operands = settle("matmul", (x1, x2), first_tensor((x1, x2)))
+        if not all(isinstance(operand, Tensor) for operand in operands):
+            raise TrivetValueError(_NEEDS_DIMENSIONS)
+        x1, x2 = in_common_dtype("matmul", operands)
+    if x1._kind.dtype.is_bool:
+        # A float sum of ones can stall but never comes back to zero, as a wrapping integer's could.
+        counts = matmul(primitives.cast(x1, dtypes.float32), primitives.cast(x2, dtypes.float32))
+        return primitives.cast(counts, dtypes.bool)
     a, b = x1._shape, x2._shape
-    if not (0 < len(a) <= 2 and 0 < len(b) <= 2 and a[-1] == b[0]) or a[0] * b[-1] >= MAX_ELEMENTS:
-        _check_shapes(a, b)
-    return _vector_matmul(x1, x2) if len(a) == 1 or len(b) == 1 else primitives.matmul(x1, x2)
-
-
-def _promoted_product(x1: Operand, x2: Operand) -> Tensor:
-    a, b = settle("matmul", (x1, x2), first_tensor((x1, x2)))
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
-        raise TrivetValueError(_NEEDS_DIMENSIONS)
-    dtype = promoted((a, b), a.device)
-    # A float sum of ones can stall but never comes back to zero, as a wrapping integer's could.
-    working = dtypes.float32 if dtype.is_bool else dtype
-    return primitives.cast(matmul(primitives.cast(a, working), primitives.cast(b, working)), dtype)
-
-
-def _check_shapes(a: Shape, b: Shape) -> None:
     if not (a and b):
         raise TrivetValueError(_NEEDS_DIMENSIONS)
-    if a[-1] != b[-2:][0]:
+    inner = b[0] if len(b) == 1 else b[-2]
+    if a[-1] != inner:
         raise TrivetValueError(
-            f"matmul: shapes {a} and {b} do not multiply: "
-            f"the inner sizes are {a[-1]} and {b[-2:][0]}"
+            f"matmul: shapes {a} and {b} do not multiply: the inner sizes are {a[-1]} and {inner}"
         )
-    if (batch := common_shape(a[:-2], b[:-2])) is None:
+    if len(a) == 1 or len(b) == 1:
+        return _vector_matmul(x1, x2)
+    batch = a[:-2] if len(b) == 2 else common_shape(a[:-2], b[:-2])
+    if batch is None:
         raise TrivetValueError(
             f"matmul: the batch dimensions of shapes {a} and {b} do not broadcast"
         )
-    possible_shape("matmul", batch + a[-2:-1] + b[1:][-1:])
+    possible_shape("matmul", (*batch, a[-2], b[-1]))
+    return primitives.matmul(x1, x2)
 
 
 def _vector_product_type(a: Tensor, b: Tensor) -> Type:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
+from collections.abc import Callable
+from typing import Any
 
 from trivet.core import primitives
-from trivet.core.op import composite, like_first
+from trivet.core.op import Type, composite
 from trivet.core.tensor import AxisLike, DTypeLike, Tensor
 from trivet.core.tracking import untracked
 from trivet.ops.checks.arguments import (
     as_axes,
-    as_axis,
     as_dtype,
     as_flag,
+    as_int,
     as_number,
     as_only_axis,
     check_cast,
@@ -27,29 +28,33 @@ from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError, TrivetValueError
-from trivet.types.layout import Axes, Shape, with_ones, without
+from trivet.types.layout import Axes, reorder, with_ones, without
 from trivet.types.scalars import exact_scalar
 
 __all__ = [
-    "all", "any", "argmax", "argmin", "cumulative_prod", "cumulative_sum", "max", "mean", "min",
-    "prod", "std", "sum", "var",
+    "all", "any", "argmax", "argmin", "count_nonzero", "cumulative_prod", "cumulative_sum", "max",
+    "mean", "min", "prod", "std", "sum", "var",
 ]  # fmt: skip
 
 
-def _axes(operation: str, x: Tensor, axis: AxisLike) -> Axes:
-    check_tensor(operation, x)
-    return as_axes(operation, axis, len(x._shape))
+_NEED_ORDER = ("max", "min", "argmax", "argmin")
 
 
-def _check_filled(operation: str, x: Tensor, axes: Axes) -> None:
-    for axis in axes:
+def _reduce(
+    name: str, over: Callable[..., Tensor], x: Tensor, axis: Any, keepdims: bool, option: Any = None
+) -> Tensor:
+    """Check what all reductions take. Then `over(name, x, axes, option)` removes the axes."""
+    keepdims = as_flag(name, keepdims, "keepdims")
+    (check_real if name in _NEED_ORDER else check_tensor)(name, x)
+    if over is _position and axis is not None:
+        axis = as_int(name, axis, "axis")
+    axes = as_axes(name, axis, len(x._shape))
+    for axis in axes if 0 in x._shape and name in _NEED_ORDER else ():
         if not x._shape[axis]:
             raise TrivetValueError(
-                f"{operation}: axis {axis} of shape {x.shape} is empty, so there is no answer"
+                f"{name}: axis {axis} of shape {x.shape} is empty, so there is no answer"
             )
-
-
-def _keep(result: Tensor, x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
+    result = over(name, x, axes, option)
     return primitives.reshape(result, with_ones(x._shape, axes)) if keepdims else result
 
 
@@ -69,81 +74,67 @@ def _for_totals(operation: str, x: Tensor, dtype: DTypeLike | None) -> tuple[Ten
     return x if widens else primitives.cast(x, wanted), wanted
 
 
-def _total(
-    name: Literal["sum", "prod"], x: Tensor, axis: AxisLike, dtype: DTypeLike | None, keepdims: bool
-) -> Tensor:
-    keepdims = as_flag(name, keepdims, "keepdims")
-    axes = _axes(name, x, axis)
+def _total(name: Any, x: Tensor, axes: Axes, dtype: DTypeLike | None) -> Tensor:
     x, wanted = _for_totals(name, x, dtype)
-    total = primitives.accumulate(name, x, axes, dtypes.widened(wanted))
-    return _keep(primitives.cast(total, wanted), x, axes, keepdims)
+    return primitives.cast(primitives.accumulate(name, x, axes, dtypes.widened(wanted)), wanted)
 
 
-def _extreme(name: Literal["max", "min"], x: Tensor, axis: AxisLike, keepdims: bool) -> Tensor:
-    keepdims = as_flag(name, keepdims, "keepdims")
-    check_real(name, x)
-    axes = _axes(name, x, axis)
-    _check_filled(name, x, axes)
-    return _keep(primitives.extreme(name, x, axes), x, axes, keepdims)
+def _extreme(name: Any, x: Tensor, axes: Axes, _: None) -> Tensor:
+    return primitives.extreme(name, x, axes)
 
 
-def _truth(name: Literal["any", "all"], x: Tensor, axis: AxisLike, keepdims: bool) -> Tensor:
-    keepdims = as_flag(name, keepdims, "keepdims")
-    axes = _axes(name, x, axis)
+def _truth(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
+    flags = primitives.cast(x, dtypes.bool)
     if 0 in x._shape:
-        kind = primitives.kind_of(x, dtypes.bool)
-        result = primitives.full(without(x._shape, axes), name == "all", kind)
-    else:
-        result = _truth_over(x, axes, name == "any")
-    return _keep(result, x, axes, keepdims)
+        return primitives.full(without(x._shape, axes), name == "all", flags._kind)
+    return primitives.extreme("max" if name == "any" else "min", flags, axes)
 
 
-@composite(lambda x, axes, _: (without(x._shape, axes), primitives.kind_of(x, dtypes.bool)))
-def _truth_over(x: Tensor, axes: Axes, is_any: bool) -> Tensor:
-    """`any` or else `all` over `axes`, for an `x` of any dtype that is not empty."""
-    return primitives.extreme("max" if is_any else "min", primitives.cast(x, dtypes.bool), axes)
-
-
-def _position(
-    name: Literal["argmax", "argmin"], x: Tensor, axis: int | None, keepdims: bool
-) -> Tensor:
-    keepdims = as_flag(name, keepdims, "keepdims")
-    check_real(name, x)
-    axes = tuple(range(x.ndim)) if axis is None else (as_axis(name, axis, x.ndim),)
-    _check_filled(name, x, axes)
+def _position(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
     find = primitives.argmax if name == "argmax" else _argmin
-    result = find(primitives.reshape(x, (x.size,)), 0) if axis is None else find(x, axes[0])
-    return _keep(result, x, axes, keepdims)
+    return find(x, axes[0]) if len(axes) == 1 else find(primitives.flattened(x), 0)
 
 
-def _positions_type(x: Tensor, axis: int) -> tuple[Shape, Kind]:
-    return without(x._shape, (axis,)), primitives.index_kind(x)
-
-
-@composite(_positions_type)
+@composite(lambda x, axis: (without(x._shape, (axis,)), primitives.index_kind(x)))
 def _argmin(x: Tensor, axis: int) -> Tensor:
-    """The position of the first NaN, or else of the first minimum."""
-    return primitives.argmax(order_reversed(x), axis)
+    # `~x` reverses the order of integers, where `-x` could overflow.
+    return primitives.argmax(-x if x.dtype.is_float else ~x, axis)
 
 
-def order_reversed(x: Tensor) -> Tensor:
-    """Values that order the other way. Unlike `-x`, `~x` cannot overflow."""
-    return -x if x.dtype.is_float else ~x
+def _count(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
+    return _count_nonzero(x, axes)
 
 
-def _moment_dtype(x: Tensor) -> DType:
-    return x.dtype if x.dtype.is_inexact else x.device.widest_float
+@composite(lambda x, axes: (without(x._shape, axes), primitives.index_kind(x)))
+def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
+    return primitives.accumulate("sum", primitives.cast(x, dtypes.bool), axes, x.device.default_int)
+
+
+def _mean_dtype(x: Tensor) -> DType:
+    kind = x._kind
+    return kind.dtype if kind.dtype.is_inexact else kind.device.widest_float
+
+
+def _divisor(x: Tensor, axes: Axes, correction: float) -> float:
+    count = math.prod(reorder(x._shape, axes)) - correction
+    return count if count > 0 else math.nan
 
 
 def _wide_mean(x: Tensor, axes: Axes, correction: float = 0) -> Tensor:
-    total = primitives.accumulate("sum", x, axes, dtypes.widened(_moment_dtype(x)))
-    count = math.prod([x._shape[axis] for axis in axes]) - correction
-    divisor = count if count > 0 else math.nan
-    if total.dtype.is_complex:  # by parts, or an infinite one would spoil the other
+    total = primitives.accumulate("sum", x, axes, dtypes.widened(_mean_dtype(x)))
+    divisor = _divisor(x, axes, correction)
+    if total._kind.dtype.is_complex:  # by parts, or an infinite one would spoil the other
         real, imag = primitives.real(total), primitives.imag(total)
         return primitives.make_complex(real / divisor, imag / divisor)
-    total /= divisor
-    return total
+    return total / divisor
+
+
+def _mean(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
+    return primitives.cast(_wide_mean(x, axes), _mean_dtype(x))
+
+
+def _centre(x: Tensor, axes: Axes) -> Tensor:
+    return primitives.reshape(_wide_mean(x, axes), with_ones(x._shape, axes))
 
 
 def first_along(x: Tensor, axes: Axes) -> Tensor:
@@ -159,15 +150,8 @@ def centred(x: Tensor, axes: Axes) -> Tensor:
     mean, and equal values give zeros.
     """
     deviations = x - first_along(x, axes)
-    deviations -= _keep(_wide_mean(deviations, axes), x, axes, True)
+    deviations -= _centre(deviations, axes)
     return deviations
-
-
-@composite(like_first)
-def _squared_deviations(x: Tensor, centre: Tensor) -> Tensor:
-    """`(x - centre) ** 2`, for floats of one dtype. `centre` broadcasts to `x`."""
-    deviations = x - centre
-    return deviations * deviations
 
 
 def _squared_sizes(x: Tensor) -> Tensor:
@@ -177,8 +161,8 @@ def _squared_sizes(x: Tensor) -> Tensor:
     return real * real + imag * imag
 
 
-def _variance_type(x: Tensor, axes: Axes, correction: float) -> tuple[Shape, Kind]:
-    dtype = dtypes.part_of(dtypes.widened(_moment_dtype(x)))
+def _variance_type(x: Tensor, axes: Axes, correction: float) -> Type:
+    dtype = dtypes.part_of(dtypes.widened(_mean_dtype(x)))
     return without(x._shape, axes), primitives.kind_of(x, dtype)
 
 
@@ -186,12 +170,7 @@ def _variance_type(x: Tensor, axes: Axes, correction: float) -> tuple[Shape, Kin
 def _variance(x: Tensor, axes: Axes, correction: float) -> Tensor:
     """`var`. The result is real: float32 for half types, and the widest float for integers."""
     # Two passes: the mean of squares less the squared mean cancels under a large offset.
-    centre = _keep(_wide_mean(x, axes), x, axes, True)
-    if x.dtype.is_complex:
-        squares = _squared_sizes(x - centre)
-    else:
-        squares = _squared_deviations(primitives.cast(x, centre.dtype), centre)
-    return _wide_mean(squares, axes, correction)
+    return _wide_mean(_squared_sizes(x - _centre(x, axes)), axes, correction)
 
 
 @composite(_variance_type)
@@ -199,10 +178,7 @@ def _std(x: Tensor, axes: Axes, correction: float) -> Tensor:
     """The root of `variance`, in its dtype, also where the squares would underflow."""
     if not x.dtype.is_inexact:
         return sqrt(_variance(x, axes, correction))
-    deviations = x - _keep(_wide_mean(x, axes), x, axes, True)
-    count = math.prod([x._shape[axis] for axis in axes]) - correction
-    count = count if count > 0 else math.nan
-    # Small deviations' squares underflow, so they are also summed scaled up.
+    deviations, count = x - _centre(x, axes), _divisor(x, axes, correction)
     squares = _squared_sizes(deviations)
     step = 2.0 ** (greatest_exponent(squares) * 11 // 16)
     plain, raised = [
@@ -213,14 +189,10 @@ def _std(x: Tensor, axes: Axes, correction: float) -> Tensor:
     return where(plain < 1 / step, if_small, sqrt(plain / count))
 
 
-def _spread(
-    name: Literal["var", "std"], x: Tensor, axis: AxisLike, correction: float, keepdims: bool
-) -> Tensor:
-    keepdims = as_flag(name, keepdims, "keepdims")
-    axes = _axes(name, x, axis)
+def _spread(name: str, x: Tensor, axes: Axes, correction: float) -> Tensor:
     spread = _std if name == "std" else _variance
     result = spread(x, axes, as_number(name, correction, "correction"))
-    return _keep(primitives.cast(result, dtypes.part_of(_moment_dtype(x))), x, axes, keepdims)
+    return primitives.cast(result, dtypes.part_of(_mean_dtype(x)))
 
 
 @composite(lambda x, _, kind: (x._shape, kind))
@@ -234,7 +206,7 @@ def _running(
 ) -> Tensor:
     include_initial = as_flag(operation, include_initial, "include_initial")
     check_tensor(operation, x)
-    x = x if x.ndim else primitives.reshape(x, (1,))
+    x = x if x._shape else primitives.reshape(x, (1,))
     axis = as_only_axis(operation, axis, x)
     x, wanted = _for_totals(operation, x, dtype)
     is_sum = operation == "cumulative_sum"
@@ -247,7 +219,7 @@ def _running(
     if not include_initial:
         return result
     initial = exact_scalar(operation, 0 if is_sum else 1, wanted)
-    edge = primitives.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), initial, result._kind)
+    edge = primitives.full(with_ones(x._shape, (axis,)), initial, result._kind)
     return primitives.concat([edge, result], axis)
 
 
@@ -259,7 +231,7 @@ def sum(
     >>> tv.sum(tv.asarray([[1, 2], [3, 4]]), axis=0).tolist()
     [4, 6]
     """
-    return _total("sum", x, axis, dtype, keepdims)
+    return _reduce("sum", _total, x, axis, keepdims, dtype)
 
 
 def prod(
@@ -270,7 +242,7 @@ def prod(
     >>> tv.prod(tv.asarray([[1, 2], [3, 4]]), axis=1).tolist()
     [2, 12]
     """
-    return _total("prod", x, axis, dtype, keepdims)
+    return _reduce("prod", _total, x, axis, keepdims, dtype)
 
 
 def max(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
@@ -279,7 +251,7 @@ def max(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     >>> tv.max(tv.asarray([[1, 2], [3, 4]]), axis=1).tolist()
     [2, 4]
     """
-    return _extreme("max", x, axis, keepdims)
+    return _reduce("max", _extreme, x, axis, keepdims)
 
 
 def min(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
@@ -288,7 +260,7 @@ def min(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     >>> tv.min(tv.asarray([[1, 2], [3, 4]])).tolist()
     1
     """
-    return _extreme("min", x, axis, keepdims)
+    return _reduce("min", _extreme, x, axis, keepdims)
 
 
 def any(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
@@ -297,7 +269,7 @@ def any(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     >>> tv.any(tv.asarray([[1, 2], [3, 4]]) > 3, axis=1).tolist()
     [False, True]
     """
-    return _truth("any", x, axis, keepdims)
+    return _reduce("any", _truth, x, axis, keepdims)
 
 
 def all(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
@@ -306,7 +278,16 @@ def all(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tenso
     >>> tv.all(tv.asarray([[1, 2], [3, 4]]) > 1, axis=1).tolist()
     [False, True]
     """
-    return _truth("all", x, axis, keepdims)
+    return _reduce("all", _truth, x, axis, keepdims)
+
+
+def count_nonzero(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+    """How many elements over `axis` are not zero.
+
+    >>> tv.count_nonzero(tv.asarray([[0, 1, 2], [0, 0, 3]]), axis=1).tolist()
+    [2, 1]
+    """
+    return _reduce("count_nonzero", _count, x, axis, keepdims)
 
 
 def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
@@ -315,7 +296,7 @@ def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
     >>> tv.argmax(tv.asarray([1, 7, 7])).tolist()
     1
     """
-    return _position("argmax", x, axis, keepdims)
+    return _reduce("argmax", _position, x, axis, keepdims)
 
 
 def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
@@ -324,7 +305,7 @@ def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
     >>> tv.argmin(tv.asarray([3, 1, 1])).tolist()
     1
     """
-    return _position("argmin", x, axis, keepdims)
+    return _reduce("argmin", _position, x, axis, keepdims)
 
 
 def mean(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
@@ -333,9 +314,7 @@ def mean(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tens
     >>> tv.mean(tv.asarray([[1, 2], [3, 4]]), axis=1).tolist()
     [1.5, 3.5]
     """
-    keepdims = as_flag("mean", keepdims, "keepdims")
-    axes = _axes("mean", x, axis)
-    return _keep(primitives.cast(_wide_mean(x, axes), _moment_dtype(x)), x, axes, keepdims)
+    return _reduce("mean", _mean, x, axis, keepdims)
 
 
 def var(
@@ -346,7 +325,7 @@ def var(
     >>> tv.var(tv.asarray([[1, 2], [3, 4]])).tolist()
     1.25
     """
-    return _spread("var", x, axis, correction, keepdims)
+    return _reduce("var", _spread, x, axis, keepdims, correction)
 
 
 def std(
@@ -357,7 +336,7 @@ def std(
     >>> tv.std(tv.asarray([[1, 2], [3, 4]]), axis=0).tolist()
     [1.0, 1.0]
     """
-    return _spread("std", x, axis, correction, keepdims)
+    return _reduce("std", _spread, x, axis, keepdims, correction)
 
 
 def cumulative_sum(

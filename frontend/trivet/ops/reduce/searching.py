@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, overload
 
 from trivet.core import primitives
-from trivet.core.op import Types, composite
+from trivet.core.op import Type, Types, composite
 from trivet.core.primitives import flattened
-from trivet.core.tensor import AxisLike, Indices, Operand, Tensor
+from trivet.core.tensor import Indices, Operand, Tensor
 from trivet.ops.checks.arguments import (
-    as_axes,
     as_axis,
     as_flag,
     as_int,
@@ -23,42 +23,21 @@ from trivet.ops.checks.operands import first_tensor, promoted, settle
 from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise import choice
 from trivet.ops.elementwise.comparison import isfinite, isnan
-from trivet.ops.indexing.gathers import gather_along_axis
-from trivet.ops.indexing.indices import as_index_array, counting_kind, on_device, pick
+from trivet.ops.indexing.gathers import gather_along_axis, take_slices
+from trivet.ops.indexing.indices import as_index_array, counting_kind, pick
+from trivet.ops.reduce.reductions import count_nonzero
 from trivet.ops.reduce.sorting import sorting_order
 from trivet.ops.shape.manipulation import resized
 from trivet.types import dtypes
-from trivet.types.device import Kind
-from trivet.types.errors import IndexCheck, TrivetValueError
-from trivet.types.layout import Axes, Shape, box_along, with_ones, without
+from trivet.types.errors import TrivetValueError
+from trivet.types.layout import box_along
 
-__all__ = ["allclose", "count_nonzero", "nonzero", "searchsorted", "topk", "where"]
-
-
-def count_nonzero(x: Tensor, /, *, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
-    """How many elements over `axis` are not zero.
-
-    >>> tv.count_nonzero(tv.asarray([[0, 1, 2], [0, 0, 3]]), axis=1).tolist()
-    [2, 1]
-    """
-    keepdims = as_flag("count_nonzero", keepdims, "keepdims")
-    check_tensor("count_nonzero", x)
-    axes = as_axes("count_nonzero", axis, len(x._shape))
-    counts = _count_nonzero(x, axes)
-    if not keepdims:
-        return counts
-    return primitives.reshape(counts, with_ones(x._shape, axes))
-
-
-@composite(lambda x, axes: (without(x._shape, axes), primitives.index_kind(x)))
-def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
-    """How many elements are not zero, over `axes`, which may be none."""
-    return primitives.accumulate("sum", primitives.cast(x, dtypes.bool), axes, x.device.default_int)
+__all__ = ["allclose", "nonzero", "searchsorted", "topk", "where"]
 
 
 def count_true(mask: Tensor) -> int:
     """The one wait for the device that a result of data-dependent size needs."""
-    return int(primitives.item(_count_nonzero(mask, tuple(range(len(mask._shape))))).real)
+    return int(primitives.item(count_nonzero(mask)).real)
 
 
 @composite(lambda mask, count: ((count,), primitives.index_kind(mask)))
@@ -69,26 +48,14 @@ def true_positions(mask: Tensor, count: int) -> Tensor:
     return insertion_points(seen, primitives.iota(count, kind), True)
 
 
-def true_coordinates(mask: Tensor) -> tuple[Tensor, ...]:
-    """For each axis of `mask`, the positions along it of the true elements."""
-    return _counted_nonzero(mask) if mask._shape else (true_positions(mask, count_true(mask)),)
+def _coordinates_types(mask: Tensor) -> Callable[[int], Types]:
+    return lambda count: [((count,), primitives.index_kind(mask))] * len(mask._shape)
 
 
-def _coordinates_types(mask: Tensor, count: int) -> Types:
-    return [((count,), primitives.index_kind(mask))] * len(mask._shape)
-
-
-@composite(lambda mask: lambda count: _coordinates_types(mask, count), is_counted=True)
+@composite(_coordinates_types, is_counted=True)
 def _counted_nonzero(mask: Tensor) -> tuple[Tensor, ...]:
     """`nonzero`, of one axis or more."""
-    count = count_true(mask)
-    return (true_positions(mask, count),) if mask.ndim == 1 else _true_coordinates(mask, count)
-
-
-@composite(_coordinates_types)
-def _true_coordinates(mask: Tensor, count: int) -> tuple[Tensor, ...]:
-    """`nonzero`, of two axes or more and with a known count."""
-    rest, coordinates = true_positions(mask, count), []
+    rest, coordinates = true_positions(mask, count_true(mask)), []
     for size in reversed(mask._shape[1:]):
         coordinates.append(rest % size)
         rest = rest // size
@@ -102,7 +69,7 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
     [[0, 1], [1, 0]]
     """
     check_ndim("nonzero", x, 1)
-    return true_coordinates(primitives.cast(x, dtypes.bool))
+    return _counted_nonzero(primitives.cast(x, dtypes.bool))
 
 
 def searchsorted(
@@ -126,7 +93,12 @@ def searchsorted(
     if not isinstance(side, str) or side not in ("left", "right"):
         raise TrivetValueError(f"searchsorted: side must be 'left' or 'right', got {show(side)}")
     if sorter is not None:
-        x1 = _arranged(x1, sorter)
+        order = as_index_array("searchsorted", sorter, x1)
+        if order.shape != x1._shape:
+            raise TrivetValueError(
+                f"searchsorted: sorter must have shape {x1.shape}, got {order.shape}"
+            )
+        x1 = take_slices("searchsorted", x1, order, 0, 0)
     if type(x2) is not Tensor or x2._kind is not x1._kind:
         (sought,) = settle("searchsorted", (x2,), x1)
         dtype = promoted((x1, sought), x1.device)
@@ -137,14 +109,6 @@ def searchsorted(
         x1, x2 = primitives.cast(x1, dtype), beside("searchsorted", sought, x1, dtype)
     check_real("searchsorted", x1)
     return insertion_points(x1, x2, side == "right")
-
-
-def _arranged(x: Tensor, sorter: Indices) -> Tensor:
-    order = as_index_array("searchsorted", sorter, x)
-    if order.shape != x._shape:
-        raise TrivetValueError(f"searchsorted: sorter must have shape {x.shape}, got {order.shape}")
-    index, check = on_device(order, x, IndexCheck("searchsorted", 0, len(x)))
-    return primitives.gather(x, [index], 0, (check,))
 
 
 def insertion_points(ascending: Tensor, sought: Tensor, right: bool) -> Tensor:
@@ -200,7 +164,7 @@ def topk(x: Tensor, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
     return TopK(gather_along_axis(x, indices, axis, None), indices)
 
 
-def _topk_type(x: Tensor, k: int, axis: int, *_: object) -> tuple[Shape, Kind]:
+def _topk_type(x: Tensor, k: int, axis: int, *_: object) -> Type:
     return resized(x._shape, axis, k), primitives.index_kind(x)
 
 
@@ -219,12 +183,6 @@ def allclose(
     >>> tv.allclose(tv.asarray([1.0, 100.0]), tv.asarray([1.0, 100.0001]))
     True
     """
-    return bool(_checked_allclose(a, b, rtol, atol, equal_nan))
-
-
-def _checked_allclose(
-    a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: bool
-) -> Tensor:
     equal_nan = as_flag("allclose", equal_nan, "equal_nan")
     anchor = first_tensor((a, b))
     operands = settle("allclose", (a, b, rtol, atol), anchor)
@@ -234,7 +192,7 @@ def _checked_allclose(
     dtype = dtypes.widened(common) if common.is_inexact else anchor.device.widest_float
     x, y = [beside("allclose", operand, anchor, dtype) for operand in operands[:2]]
     relative, absolute = [beside("allclose", o, x, dtypes.part_of(dtype)) for o in operands[2:]]
-    return _allclose(x, y, relative, absolute, equal_nan)
+    return bool(_allclose(x, y, relative, absolute, equal_nan))
 
 
 @composite(lambda x, *_: ((), primitives.kind_of(x, dtypes.bool)))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from trivet.core import primitives
-from trivet.core.op import Types, composite, like_first
+from trivet.core.op import Types, composite
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.checks.arguments import as_flag, as_int, check_real, check_tensor, possible_shape
@@ -25,7 +25,6 @@ from trivet.ops.reduce.statistics import diff
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.errors import TrivetTypeError, TrivetValueError
-from trivet.types.layout import Shape
 
 __all__ = ["bincount", "isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
@@ -47,74 +46,26 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Tensor
 
 
-class _Runs:
-    """The runs of equal elements in a sorted vector."""
-
-    def __init__(self, ascending: Tensor) -> None:
-        self._ascending = ascending
-        self._is_start = _run_starts(ascending)
-        self.starts = true_positions(self._is_start, count_true(self._is_start))
-
-    def values(self) -> Tensor:
-        return pick(self._ascending, self.starts)
-
-    def lengths(self) -> Tensor:
-        return _run_lengths(self.starts, len(self._ascending))
-
-    def numbers(self, order: Tensor, shape: Shape) -> Tensor:
-        """The run of each element, as they stood before `order` sorted them."""
-        return primitives.reshape(_run_numbers(self._is_start, order), shape)
-
-
-def _flag_kind(x: Tensor) -> Kind:
-    return primitives.kind_of(x, dtypes.bool)
-
-
-@composite(lambda ascending: (ascending._shape, _flag_kind(ascending)))
-def _run_starts(ascending: Tensor) -> Tensor:
-    """Whether each element of a sorted vector is the first, or unequal to the one before it."""
-    first = primitives.full((min(len(ascending), 1),), True, _flag_kind(ascending))
-    return primitives.concat([first, ascending[1:] != ascending[:-1]], 0)
-
-
-@composite(like_first)
-def _run_lengths(starts: Tensor, size: int) -> Tensor:
-    """The differences of the vector `starts`, with `size` appended to it."""
-    return diff(starts, append=size)
+@composite(lambda x: [(x._shape, x._kind), (x._shape, primitives.index_kind(x))])
+def _grouped(x: Tensor) -> tuple[Tensor, ...]:
+    """A vector sorted, and its order. An override need be stable only among NaNs and zeros."""
+    keys = [x]
+    if x.dtype.is_complex:
+        # NumPy's order: by real part and then imaginary, with all that hold a NaN at the end.
+        real, imag = primitives.real(x), primitives.imag(x)
+        keys = [imag, real, isnan(imag), isnan(real)]
+    order = primitives.argsort(keys[0], 0)
+    for key in keys[1:]:
+        order = pick(order, primitives.argsort(pick(key, order), 0))
+    return pick(x, order), order
 
 
 @composite(lambda is_start, order: (order._shape, order._kind))
 def _run_numbers(is_start: Tensor, order: Tensor) -> Tensor:
-    """A vector that has `cumsum(is_start) - 1` at the positions `order`."""
+    """For each element, which run of equal ones it is in once `order` has sorted them."""
     numbers = primitives.scan("cumsum", primitives.cast(is_start, order.dtype), 0) - 1
     result = primitives.zeros(order._shape, order._kind)
     return primitives.scatter(result, [order], numbers, None, (None,))
-
-
-def _stable_order(x: Tensor) -> Tensor:
-    if not x.dtype.is_complex:
-        return primitives.argsort(x, 0)
-    # NumPy's order: by real part and then imaginary, with all that hold a NaN at the end.
-    real, imag = primitives.real(x), primitives.imag(x)
-    order = primitives.argsort(imag, 0)
-    for key in (real, isnan(imag), isnan(real)):
-        order = pick(order, primitives.argsort(pick(key, order), 0))
-    return order
-
-
-@composite(lambda x: [(x._shape, x._kind), (x._shape, primitives.index_kind(x))])
-def _grouped(x: Tensor) -> tuple[Tensor, ...]:
-    """A vector sorted, and its order. An override need be stable only among NaNs and zeros."""
-    order = _stable_order(x)
-    return pick(x, order), order
-
-
-def _distinct(
-    operation: str, x: Tensor, *, inverse: bool = False, counts: bool = False
-) -> list[Tensor]:
-    """The distinct values, and then what else is asked for."""
-    check_tensor(operation, x)
-    return list(_counted_unique(x, inverse, counts))
 
 
 def _unique_types(x: Tensor, inverse: bool, counts: bool) -> Callable[[int], Types]:
@@ -126,14 +77,17 @@ def _unique_types(x: Tensor, inverse: bool, counts: bool) -> Callable[[int], Typ
 def _counted_unique(x: Tensor, inverse: bool, counts: bool) -> Sequence[Tensor]:
     """The distinct values, ascending, and if asked for the inverse indices and the counts."""
     vector = flattened(x)
-    if inverse:
-        ascending, order = (_grouped if len(vector) else _grouped.definition)(vector)
-        runs = _Runs(ascending)
-        results = [runs.values(), runs.numbers(order, x._shape)]
+    if inverse or x.dtype.is_complex:
+        ascending, order = (_grouped if x.size else _grouped.definition)(vector)
     else:
-        runs = _Runs(pick(vector, _stable_order(vector)) if x.dtype.is_complex else sort(vector))
-        results = [runs.values()]
-    return [*results, runs.lengths()] if counts else results
+        ascending = sort(vector)
+    first = primitives.full((min(x.size, 1),), True, primitives.kind_of(x, dtypes.bool))
+    is_start = primitives.concat([first, ascending[1:] != ascending[:-1]], 0)
+    starts = true_positions(is_start, count_true(is_start))
+    results = [pick(ascending, starts)]
+    if inverse:
+        results.append(primitives.reshape(_run_numbers(is_start, order), x._shape))
+    return [*results, diff(starts, append=x.size)] if counts else results
 
 
 def unique_values(x: Tensor, /) -> Tensor:
@@ -142,7 +96,8 @@ def unique_values(x: Tensor, /) -> Tensor:
     >>> tv.unique_values(tv.asarray([[3, 1], [3, 2]])).tolist()
     [1, 2, 3]
     """
-    return _distinct("unique_values", x)[0]
+    check_tensor("unique_values", x)
+    return _counted_unique(x, False, False)[0]
 
 
 def unique_counts(x: Tensor, /) -> UniqueCounts:
@@ -151,7 +106,8 @@ def unique_counts(x: Tensor, /) -> UniqueCounts:
     >>> tv.unique_counts(tv.asarray([3, 1, 3])).counts.tolist()
     [1, 2]
     """
-    return UniqueCounts(*_distinct("unique_counts", x, counts=True))
+    check_tensor("unique_counts", x)
+    return UniqueCounts(*_counted_unique(x, False, True))
 
 
 def unique_inverse(x: Tensor, /) -> UniqueInverse:
@@ -160,7 +116,8 @@ def unique_inverse(x: Tensor, /) -> UniqueInverse:
     >>> tv.unique_inverse(tv.asarray([3, 1, 3])).inverse_indices.tolist()
     [1, 0, 1]
     """
-    return UniqueInverse(*_distinct("unique_inverse", x, inverse=True))
+    check_tensor("unique_inverse", x)
+    return UniqueInverse(*_counted_unique(x, True, False))
 
 
 def unique_all(x: Tensor, /) -> UniqueAll:
@@ -170,11 +127,11 @@ def unique_all(x: Tensor, /) -> UniqueAll:
     [1, 0]
     """
     check_tensor("unique_all", x)
-    vector = flattened(x)
-    order = _stable_order(vector)
-    runs = _Runs(pick(vector, order))
-    inverse = runs.numbers(order, x._shape)
-    return UniqueAll(runs.values(), pick(order, runs.starts), inverse, runs.lengths())
+    values, inverse, counts = _counted_unique(x, True, True)
+    beyond = primitives.full(values._shape, x.size, counts._kind)
+    positions = primitives.iota(x.size, counts._kind)
+    first = primitives.scatter(beyond, [flattened(inverse)], positions, "min", (None,))
+    return UniqueAll(values, first, inverse, counts)
 
 
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
@@ -195,7 +152,7 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
 
 def _among(x: Tensor, members: Tensor) -> Tensor:
     if 0 in x._shape or 0 in members._shape:
-        return primitives.zeros(x._shape, _flag_kind(x))
+        return primitives.zeros(x._shape, primitives.kind_of(x, dtypes.bool))
     dtype = promoted((x, members), x.device)
     if dtype.is_float and x.dtype.is_integer and members.dtype.is_integer:
         # No integer dtype holds both, and a float would round. What wraps can match nothing.
@@ -204,7 +161,7 @@ def _among(x: Tensor, members: Tensor) -> Tensor:
     return _isin(primitives.cast(x, dtype), primitives.cast(members, dtype))
 
 
-@composite(lambda x, members: (x._shape, _flag_kind(x)))
+@composite(lambda x, members: (x._shape, primitives.kind_of(x, dtypes.bool)))
 def _isin(x: Tensor, members: Tensor) -> Tensor:
     """For a vector `members` of the dtype of `x`. Neither is empty."""
     if x.dtype.is_complex:  # which cannot be searched, so each value gets a number
@@ -230,7 +187,14 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
     length = as_int("bincount", minlength, "minlength")
     if length < 0:
         raise TrivetValueError(f"bincount: minlength cannot be negative, got {length}")
-    return _counted_bins(x, None if weights is None else _as_weights(weights, x), length)[0]
+    if weights is not None:
+        weights = beside("bincount", weights, x)
+        check_real("bincount", weights)
+        if weights._shape != x._shape:
+            raise TrivetValueError(
+                f"bincount: weights must have shape {x.shape}, got {weights.shape}"
+            )
+    return _counted_bins(x, weights, length)[0]
 
 
 def _bins_kind(x: Tensor, weights: Tensor | None) -> Kind:
@@ -246,23 +210,12 @@ def _counted_bins(x: Tensor, weights: Tensor | None, length: int) -> tuple[Tenso
         if least < 0:
             raise TrivetValueError(f"bincount: x cannot be negative, got {least}")
         length = max(length, int(greatest) + 1)
-    possible_shape("bincount", (length,))
-    terms = None if weights is None else primitives.cast(weights, _bins_kind(x, weights).dtype)
-    return (_bincount(primitives.cast(x, x.device.default_int), terms, length),)
-
-
-def _as_weights(weights: Operand, x: Tensor) -> Tensor:
-    terms = beside("bincount", weights, x)
-    check_real("bincount", terms)
-    if terms._shape != x._shape:
-        raise TrivetValueError(f"bincount: weights must have shape {x.shape}, got {terms.shape}")
-    return terms
-
-
-@composite(lambda x, weights, length: ((length,), (x if weights is None else weights)._kind))
-def _bincount(x: Tensor, weights: Tensor | None, length: int) -> Tensor:
-    """Exactly `length` bins, in the dtype of `weights` or else of `x`, which is in range."""
-    if weights is None:
-        weights = primitives.broadcast(primitives.full((), 1, x._kind), x._shape)
-    bins = primitives.zeros((length,), weights._kind)
-    return primitives.scatter(bins, [x], weights, "add", (None,))
+    kind = _bins_kind(x, weights)
+    bins = primitives.zeros(possible_shape("bincount", (length,)), kind)
+    terms = (
+        primitives.full((), 1, kind) if weights is None else primitives.cast(weights, kind.dtype)
+    )
+    slots = primitives.cast(x, x.device.default_int)
+    return (
+        primitives.scatter(bins, [slots], primitives.broadcast(terms, x._shape), "add", (None,)),
+    )
