@@ -1,5 +1,6 @@
 """The protocol's reference is current, and the pages' plugins do as they say."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -8,9 +9,9 @@ import tomllib
 import pytest
 
 import trivet as tv
-from docs import protocol_page
+from docs import overrides_page, protocol_page
 from docs.code_blocks import ROOT, blocks
-from trivet.backend import PRIMITIVES
+from trivet.backend import OVERRIDES, PRIMITIVES
 from trivet_conformance import Outcome, run_suite
 
 TUTORIAL = blocks(ROOT / "docs/new-backend.md")[:3]
@@ -23,6 +24,19 @@ def test_the_reference_has_every_primitive_as_the_source_has_it():
     text = protocol_page.PAGE.read_text("utf-8")
     assert text == protocol_page.page(), "run `python docs/protocol_page.py`"
     assert [name for name in PRIMITIVES if f"| `{name}(" not in text] == []
+
+
+def test_the_list_of_overrides_is_current():
+    text = overrides_page.PAGE.read_text("utf-8")
+    assert text == overrides_page.page(), "run `python docs/overrides_page.py`"
+    assert sorted(re.findall(r"^\| `(\w+)\(", text, re.M)) == sorted(OVERRIDES)
+
+
+def test_the_pages_explain_every_type_that_an_override_has():
+    signatures = " ".join(str(contract.signature) for contract in OVERRIDES.values())
+    explained = overrides_page.INTRODUCTION + protocol_page.INTRODUCTION
+    used = set(re.findall(r"\b[A-Z]\w+", signatures)) - {"None"}
+    assert {name for name in used if f"`{name}`" not in explained} == set()
 
 
 @pytest.mark.parametrize(("steps", "failing"), [(1, False), (2, True), (3, False)])

@@ -1,10 +1,12 @@
 """Backends that are registered at run time, as from a notebook."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.backend import Backend, backend_statuses, register_backend
+from trivet.backend import Backend, BackendPlugin, backend_statuses, register_backend, registry
 from trivet_conformance import Outcome, run_suite
 from trivet_numpy.backend import NumPyBackend
 
@@ -13,6 +15,10 @@ pytestmark = pytest.mark.usefixtures("own_registry")
 
 def variant(**attributes):
     return type("Variant", (NumPyBackend,), attributes)
+
+
+def overriding(**calls):
+    return variant(overrides=calls)
 
 
 def negating_to(value):
@@ -60,6 +66,23 @@ def fail(*_):
         (variant(add=lambda self, a: a)("cpu"), r"add must take \(a, b\), but takes \(a\)"),
         (variant(copy=lambda self, x, *, order: x), r"copy must take \(self, x\)"),
         (variant(evaluate=lambda self: None), r"evaluate must take \(self, arrays\)"),
+        (overriding(sofmax=fail), "there is no override 'sofmax': the nearest is 'softmax'$"),
+        (overriding(qqq=fail), "there is no override 'qqq' in trivet.backend.OVERRIDES"),
+        (overriding(exp=fail), "there is no override 'exp': write it as a method"),
+        (overriding(conj_inplace=fail), ".*the nearest is 'conj_in_place'"),
+        (overriding(write_mask_in_place=fail), ".*the nearest is 'write_masked_in_place'"),
+        (overriding(softmax=None), "the override softmax must be callable, got NoneType"),
+        (overriding(softmax=lambda x: x), r"the override softmax must take \(x, axis\), but"),
+        (overriding(softmax=lambda x, *, axis: x), "the override softmax must take"),
+        (overriding(softmax=partial(lambda x, axis: x, 0)), "the override softmax must take"),
+        (overriding(hypot=abs), r"the override hypot must take \(x1, x2\)"),
+        (overriding(linalg_inv=lambda x, name: x), "the override linalg_inv must take"),
+        (overriding(setitem=lambda x, key: x), "the override setitem must take"),
+        (overriding(sofmax=fail, rleu=fail), ".*'softmax'; there is no override 'rleu'"),
+        (variant(overrides={1: fail}), "there is no override 1"),
+        (variant(overrides=[("relu", fail)]), "its overrides must be a mapping .* got list"),
+        (variant(overrides=lambda self: {}), "its overrides must be a mapping .* got method"),
+        (variant(overrides=property(lambda self: {"rleu": fail})), "there is no override 'rleu'"),
         (variant(dtypes=["float32"]), "its dtypes must be trivet's, such as"),
         (variant(__init__=fail), r"opening cpu failed: KeyError\('driver'\)"),
         (variant(devices=classmethod(fail)), r"devices failed: KeyError\('driver'\)"),
@@ -72,6 +95,44 @@ def test_a_faulty_version_is_refused_and_the_last_one_stays(backend, reason):
     with pytest.raises(tv.BackendError, match=f"backend 'mine' cannot be used: {reason}"):
         register_backend("mine", backend)
     assert tv.zeros(1, device="mine").device is device
+
+
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [
+        ("add_casting", "`elementwise`"),
+        ("add_in_place", "`elementwise`"),
+        ("add_in_place_casting", "`elementwise`"),
+        ("complex_exp", "`elementwise`"),
+        ("complex_bitwise_invert", "`elementwise`"),
+        ("concat_casting", "concat_mixed"),
+        ("cumsum_casting", "cumsum_widening"),
+        ("write_converted", "write_broadcast"),
+        ("sigmoid_backward", "logistic_backward"),
+    ],
+)
+def test_an_override_of_an_earlier_release_is_told_its_successor(name, step):
+    with pytest.raises(tv.BackendError, match=f"no override '{name}' any more: .*{step}"):
+        register_backend("mine", overriding(**{name: fail}))
+
+
+def test_calls_that_can_take_the_arguments_or_do_not_say_are_accepted():
+    calls = {"relu": lambda x, floor=0: x, "softmax": fail, "hypot": np.hypot, "clip": max}
+    assert register_backend("mine", overriding(**calls)).backend.overrides == calls
+
+
+def test_a_plugins_overrides_are_checked(monkeypatch):
+    def set_overrides(self, device):
+        self.overrides = {"sofmax": fail}
+
+    monkeypatch.setattr(np, "Early", overriding(sofmax=fail), raising=False)
+    monkeypatch.setattr(np, "Late", variant(__init__=set_overrides), raising=False)
+    offers = {name: BackendPlugin(name, f"numpy:{name}", 1) for name in ("Early", "Late")}
+    monkeypatch.setattr(registry, "_plugins", lambda: (offers, {}))
+    assert "the nearest is 'softmax'" in backend_statuses("Early")[0].problem
+    for name in offers:
+        with pytest.raises(tv.BackendError, match=f"'{name}' cannot be used: .*'sofmax'"):
+            tv.zeros(1, device=name)
 
 
 def test_a_class_must_derive_from_the_protocol():

@@ -2,6 +2,7 @@
 
 from trivet.backend.arrays import array_of, tensor_of
 from trivet.backend.library import LibraryBackend
+from trivet.backend.overrides import OVERRIDES, Override
 from trivet.backend.plugins import BackendPlugin, hookimpl
 from trivet.backend.protocol import PRIMITIVES, PROTOCOL_VERSION, Backend, Replay
 from trivet.backend.registry import BackendStatus, backend_statuses, installed_names
@@ -23,11 +24,11 @@ from trivet.types.layout import Axes, Box, Shape
 from trivet.types.scalars import Scalar, quiet
 
 __all__ = [
-    "DTYPES", "PRIMITIVES", "PROTOCOL_VERSION", "REAL_DTYPES", "Axes", "Backend", "BackendError",
-    "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport", "IndexCheck",
-    "KernelRecord", "LibraryBackend", "Reduce", "Replay", "Scalar", "Shape", "TrivetMemoryError",
-    "TrivetTypeError", "TrivetValueError", "array_of", "backend_statuses", "check_host_indices",
-    "clear_function_caches", "fork_safe_lock", "from_numpy", "hookimpl", "import_to_host",
-    "installed_names", "quiet", "record_compile", "record_kernel", "register_backend", "tensor_of",
-    "use_overrides",
+    "DTYPES", "OVERRIDES", "PRIMITIVES", "PROTOCOL_VERSION", "REAL_DTYPES", "Axes", "Backend",
+    "BackendError", "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport",
+    "IndexCheck", "KernelRecord", "LibraryBackend", "Override", "Reduce", "Replay", "Scalar",
+    "Shape", "TrivetMemoryError", "TrivetTypeError", "TrivetValueError", "array_of",
+    "backend_statuses", "check_host_indices", "clear_function_caches", "fork_safe_lock",
+    "from_numpy", "hookimpl", "import_to_host", "installed_names", "quiet", "record_compile",
+    "record_kernel", "register_backend", "tensor_of", "use_overrides",
 ]  # fmt: skip

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from trivet.core.tensor import Tensor, keepers_of, wrap
 from trivet.types.device import Device, Kind
-from trivet.types.errors import TrivetError, TrivetMemoryError
+from trivet.types.errors import BackendError, TrivetError, TrivetMemoryError
 
 if TYPE_CHECKING:
     from trivet.core.op import Op
@@ -111,16 +111,20 @@ def proceed(
         op.check_may_decline(args)
         return data
     types = op.type_rule(*args)
-    return wrap(data, types[0], types[1]) if type(types) is tuple else _results(data, types)
+    return wrap(data, types[0], types[1]) if type(types) is tuple else _results(op, data, types)
 
 
-def _results(data: Any, types: Any) -> Any:
+def _results(op: Op, data: Any, types: Any) -> Any:
     """See `Op` for the other forms that a type rule gives."""
     if types is None:
         return data
-    arrays = iter(data)
+    if not (isinstance(data, (tuple, list)) and data):
+        raise BackendError(f"{op.name}: the override must return a tuple of its results")
     if callable(types):
-        types = types(next(arrays))
+        types, data = types(data[0]), data[1:]
+    if len(data) != (wanted := len(types) - types.count(None)):
+        raise BackendError(f"{op.name}: the override returned {len(data)} arrays, not {wanted}")
+    arrays = iter(data)
     return tuple([own and wrap(next(arrays), *own) for own in types])
 
 

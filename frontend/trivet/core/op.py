@@ -36,11 +36,14 @@ class Op:
 
     definition: Callable[..., Any] | None = None
     """The same in other operations, for where a backend has no native call or declines."""
+    declaration: Callable[..., Any] | None = None
+    """What states an override's parameters, if the definition does not."""
     derivative: Rule | None = None
     """Without one, a gradient goes through the definition."""
     may_decline = True
     consumes = False
     """Whether it may write to its first operand, which the caller must not use again."""
+    is_elementwise = False
     is_view = False
     """Whether the result may share memory with the first operand."""
     is_counted = False

@@ -46,6 +46,9 @@ class Step(NamedTuple):
         """Whether other values could make it raise. Then it runs even if its result is unused."""
         return self.op.reads_values or any(type(a) is IndexCheck for a in leaves(self.args))
 
+    def refuse_decline(self) -> None:
+        self.op.check_may_decline([slot.kind for slot in leaves(self.results)])
+
 
 class Assign(NamedTuple):
     """An input gets a new value."""
@@ -100,6 +103,9 @@ class Program:
                 args = args if is_direct else [source.name(step), *args]
                 function = source.name(step.native if is_direct else _interpret)
                 line = f"{target(step.results)} = {function}({', '.join(args)})"
+                if is_direct:
+                    refusal = f"{source.name(step)}.refuse_decline()"
+                    line = f"if ({line.replace('=', ':=', 1)}) is NotImplemented: {refusal}"
                 used = {item for item in leaves(step.args) if type(item) is Slot}
             else:
                 continue

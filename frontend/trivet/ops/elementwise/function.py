@@ -137,7 +137,8 @@ class Elementwise:
         """For a result that replaces the first operand: by the kinds, and whether that is 0-d."""
         function_caches.extend([self.loops, self.updates])
         if not isinstance(self.recipe, str):
-            OPS.setdefault(self.name, Composite(self.name, like_first, definition=self.recipe))
+            op = Composite(self.name, like_first, definition=self.recipe, is_elementwise=True)
+            OPS.setdefault(self.name, op)
 
     def __call__(self, *given: Any) -> Tensor:
         operands: Sequence[Any] = given
@@ -281,6 +282,8 @@ def elementwise(domain: Domain, recipe: Recipe | None = None, **options: Any) ->
     def declare(declaration: Any) -> Any:
         name = declaration.__name__
         function = FUNCTIONS[name] = Elementwise(name, domain, recipe or name, **options)
+        if callable(recipe):
+            OPS[name].declaration = declaration
         call = function.of_one() if declaration.__code__.co_argcount == 1 else function.of_two()
         return functools.update_wrapper(call, declaration)
 
