@@ -102,7 +102,7 @@ class Composite(Op, Generic[P, R]):
 
     if TYPE_CHECKING:
 
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...  # type: ignore[override]
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def native(self, backend: Backend[Any]) -> Native | None:
         return backend.overrides.get(self.name) if overrides.are_on else None
@@ -115,7 +115,8 @@ def composite(
 
     def declare(definition: Callable[P, R]) -> Composite[P, R]:
         name = definition.__name__.lstrip("_")
-        op = OPS[name] = Composite(name, type_rule, definition=definition, **traits)
+        op: Composite[P, R] = Composite(name, type_rule, definition=definition, **traits)
+        OPS[name] = op
         return op
 
     return declare
@@ -123,7 +124,7 @@ def composite(
 
 def operation(name: str, **traits: bool) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Declare one that no backend sees, so that a tape or a trace takes it for a single step."""
-    return lambda definition: Op(name, lambda *_: None, definition=definition, **traits)
+    return lambda definition: Op(name, lambda *_: None, definition=definition, **traits)  # type: ignore[return-value]
 
 
 def like_first(x: Tensor, *_: object) -> Type:

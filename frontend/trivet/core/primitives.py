@@ -329,7 +329,7 @@ def extreme(name: Literal["max", "min"], x: Tensor, axes: Axes) -> Tensor:
     """Over axes that are not empty."""
     if 0 in x._shape:
         return zeros(*_reduced_type(x, axes))
-    return OPS[name](x, axes) if axes else copy(x)  # type: ignore[no-any-return]
+    return OPS[name](x, axes) if axes else copy(x)
 
 
 def argmax(x: Tensor, axis: int) -> Tensor:

@@ -71,7 +71,7 @@ class View:
             elif self.step is primitives.broadcast:
                 layout = layout.broadcast(self.shape)
             self._layout = layout if layout.shape == self.shape else layout.reshaped(self.shape)
-        return self._layout  # type: ignore[return-value]
+        return self._layout
 
     def derived_value(self) -> Tensor:
         """Derive the value, and remember it until the next write."""

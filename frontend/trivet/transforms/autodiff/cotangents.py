@@ -13,7 +13,7 @@ from trivet.core.tracking import alias
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
-from trivet.types.layout import WHOLE, Box, Shape, without
+from trivet.types.layout import Box, Shape, without
 
 
 class Patch(NamedTuple):
@@ -85,7 +85,7 @@ def _tiling(parts: list[Sparse], shape: Shape) -> tuple[list[Tensor], int] | Non
         if type(part) is not Patch or len(part.values._shape) != len(shape):
             return None
         for at, entry in enumerate(part.box):
-            if entry is not WHOLE and (picked := range(shape[at])[entry]) != range(shape[at]):
+            if type(entry) is slice and (picked := range(shape[at])[entry]) != range(shape[at]):
                 if axis not in (None, at) or not picked or (picked.step != 1 and len(picked) > 1):
                     return None
                 axis, placed[picked.start] = at, part.values
@@ -116,7 +116,7 @@ class Cotangent:
         self._sparse: list[Sparse] = []
 
     def add(self, part: Tensor | Sparse, is_owned: bool) -> None:
-        if type(part) is not Tensor:
+        if not isinstance(part, Tensor):
             if self.dense is not None and self.is_owned and not self.dense.dtype.is_half:
                 part.add_to(self.dense)
             else:
