@@ -715,5 +715,5 @@ def test_a_wrong_or_missing_derivative_rule_is_caught(monkeypatch, pull):
     assert run_case(case, "numpy").outcome is Outcome.PASSED
     monkeypatch.setattr(OPS["sin"], "derivative", None)
     if pull:
-        define_rule("sin", "x", x=pull)
+        define_rule("sin", x=pull)
     assert run_case(case, "numpy").outcome is Outcome.FAILED

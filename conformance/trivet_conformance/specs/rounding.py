@@ -36,7 +36,7 @@ def _around_ties(draw: Draw) -> Call:
 def _rounding(name: str, compute: Function, on_complex: Function | None = None) -> Spec:
     (spec,) = unary(name, like(name, np.floor, compute, on_complex=on_complex))
     sweeps = [*spec.sweeps, once("ties", _around_ties, dtypes=FLOATS)]
-    return Spec(name, spec.reference, sweeps, not_a_tensor(name))
+    return Spec(name, spec.reference, sweeps, spec.examples)
 
 
 def _clip(x: Array, min: Any = None, max: Any = None) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
+from trivet.core.op import OPS
 from trivet.core.primitives import Checks, Reduce
 from trivet.types.dtypes import REAL_DTYPES, DType
 from trivet.types.errors import UnsupportedError
@@ -444,3 +445,6 @@ class Backend(Protocol[A]):
 
 
 PRIMITIVES = tuple(name for name in vars(Backend) if name in Backend.__abstractmethods__)
+
+for _name in OPS.keys() & vars(Backend).keys():
+    OPS[_name].declaration = getattr(Backend, _name)

@@ -37,7 +37,7 @@ class Op:
     definition: Callable[..., Any] | None = None
     """The same in other operations, for where a backend has no native call or declines."""
     declaration: Callable[..., Any] | None = None
-    """What states an override's parameters, if the definition does not."""
+    """What states the parameters, if the definition does not."""
     derivative: Rule | None = None
     """Without one, a gradient goes through the definition."""
     may_decline = True
@@ -48,8 +48,8 @@ class Op:
     """Whether the result may share memory with the first operand."""
     is_counted = False
     """Whether its shapes depend on values, through a count that comes before the arrays."""
-    has_residuals = False
-    """Whether all results but the first only serve the derivative. A definition may omit them."""
+    residuals: tuple[str, ...] = ()
+    """The names of further results that only serve the derivative. A definition may omit them."""
     reads_values = False
     """Whether values decide what it does or raises, so that a trace must repeat it whole."""
 
@@ -59,6 +59,7 @@ class Op:
         for trait, value in traits.items():
             getattr(self, trait)  # which refuses a misspelt one
             setattr(self, trait, value)
+        self.has_residuals = bool(self.residuals)
 
     __call__ = bind
 
@@ -151,9 +152,15 @@ class Rule(NamedTuple):
     consumes: bool = False
 
 
+def parameters_of(function: Any) -> list[str]:
+    """The names of the arguments of a function or an operation."""
+    if isinstance(function, Op):
+        function = function.definition or function.declaration
+    return [name for name in inspect.signature(function).parameters if name != "self"]
+
+
 def define_rule(
     op: str | Callable[..., Any],
-    parameters: str,
     joint: Callable[..., Any] | None = None,
     /,
     *,
@@ -169,16 +176,17 @@ def define_rule(
     the one it got. Summing over broadcast axes and casting are done for it. With `consumes`, it
     may write to the cotangent. An argument with no function gets zero.
     """
-    places = {name: at for at, name in enumerate(parameters.split())} | {"out": -1, "wanted": None}
+    declared: Any = OPS[op] if isinstance(op, str) else op
+    names = [*parameters_of(declared), *declared.residuals]
+    places = {name: at for at, name in enumerate(names)} | {"out": -1, "wanted": None}
 
     def pull(function: Callable[..., Any]) -> Pull:
-        needs = list(inspect.signature(function).parameters)[1:]
+        needs = parameters_of(function)[1:]
         return Pull(
             function, tuple([(places[n.removesuffix("_shape")], n not in places) for n in needs])
         )
 
     pulls: Any = {places[name]: pull(function) for name, function in separate.items()}
-    declared: Any = OPS[op] if isinstance(op, str) else op
     declared.derivative = Rule(pulls, joint and pull(joint), consumes)
     clear_function_caches()
 

@@ -291,10 +291,15 @@ def scatter(
     )
 
 
+def _scatter_on_copy(
+    x: Tensor, indices: list[Tensor], updates: Tensor, reduce: Reduce, checks: Checks
+) -> Tensor:
+    return _scatter(copy(x), indices, updates, reduce, checks)
+
+
 # Their derivatives need the old values, so the scatter gets a copy to consume.
 SCATTERS_ON_COPY: dict[str | None, Callable[..., Tensor]] = {
-    reduce: operation(f"scatter_{reduce}")(lambda x, *rest: _scatter(copy(x), *rest))
-    for reduce in ("mul", "min", "max")
+    reduce: operation(f"scatter_{reduce}")(_scatter_on_copy) for reduce in ("mul", "min", "max")
 }
 
 

@@ -125,7 +125,7 @@ def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRR
 
 
 @operation("qr")
-def qr_with_phases(x: Tensor, _: DType, is_complete: bool) -> tuple[Tensor, ...]:
+def qr_with_phases(x: Tensor, dtype: DType, is_complete: bool) -> tuple[Tensor, ...]:
     """The dtype of the results is for the derivative, which must know how exact cotangents are."""
     q, r = capabilities.qr("qr", x, is_complete)
     turns = _padded(as_row(_turns(matrix_diagonal(r, 0))), q._shape[-1])
@@ -150,7 +150,7 @@ def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
 
 
 @operation("svd")
-def svd_with_phases(x: Tensor, _: DType, full_matrices: bool) -> tuple[Tensor, ...]:
+def svd_with_phases(x: Tensor, dtype: DType, full_matrices: bool) -> tuple[Tensor, ...]:
     u, s, vh = capabilities.svd("svd", x, "full" if full_matrices else "reduced")
     is_wide = x._shape[-2] < x._shape[-1]
     turns = _leading_turns(u) if is_wide else conjugated(_leading_turns(transposed(vh)))
@@ -182,7 +182,7 @@ def eigh(x: Tensor, /) -> EighResult:
 
 
 @operation("eigh")
-def eigh_with_phases(x: Tensor, _: DType) -> tuple[Tensor, ...]:
+def eigh_with_phases(x: Tensor, dtype: DType) -> tuple[Tensor, ...]:
     values, vectors = capabilities.eigh("eigh", x, True)
     return values, vectors * _leading_turns(vectors)
 

@@ -76,11 +76,7 @@ def direction(x: Tensor, axes: Axes, size: Tensor | None = None) -> Tensor:
     return scaled / _kept(where(length == 0, math.inf, length), x, axes)
 
 
-define_rule(
-    "euclidean_norm",
-    "x axes",
-    x=lambda g, x, axes, out: _kept(g, x, axes) * direction(x, axes, out),
-)
+define_rule(_euclidean_norm, x=lambda g, x, axes, out: _kept(g, x, axes) * direction(x, axes, out))
 
 
 def _ratios(sizes: Tensor, axes: Axes, order: float) -> tuple[Tensor, Tensor]:
@@ -105,7 +101,7 @@ def _of_power_norm(g: Tensor, sizes: Tensor, axes: Axes, order: float) -> Tensor
     return where(is_kink, 0, _kept(g, sizes, axes) * shares ** (order - 1))
 
 
-define_rule(_power_norm, "sizes axes order", sizes=_of_power_norm)
+define_rule(_power_norm, sizes=_of_power_norm)
 
 
 def _norm(x: Tensor, axes: Axes, order: float) -> Tensor:

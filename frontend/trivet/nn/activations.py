@@ -10,6 +10,7 @@ from trivet.core.op import composite, define_rule, like_first
 from trivet.core.primitives import wide
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, check_float
+from trivet.nn.rules import backward_of
 from trivet.ops.elementwise.arithmetic import maximum
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import erf, exp
@@ -34,13 +35,10 @@ def _relu(x: Tensor) -> Tensor:
     return maximum(x, 0)
 
 
-@composite(like_first)
+@backward_of("relu")
 def _relu_backward(g: Tensor, out: Tensor) -> Tensor:
     """0 where `out <= 0`, else `g`."""
     return where(out <= 0, 0, g)
-
-
-define_rule("relu", "x", x=lambda g, out: _relu_backward(g, out))
 
 
 def sigmoid(x: Tensor, /) -> Tensor:
@@ -59,21 +57,15 @@ def _sigmoid(x: Tensor) -> Tensor:
     return primitives.cast(1 / (1 + exp(-wide(x))), x.dtype)
 
 
-@composite(like_first)
+@backward_of("sigmoid")
 def _logistic_backward(g: Tensor, x: Tensor) -> Tensor:
     """That of `sigmoid`: from `x`, since `1 - sigmoid(x)` cancels long before the slope is 0."""
     small = exp(-abs(wide(x)))
     return primitives.cast(wide(g) * (small / (1 + small) ** 2), g.dtype)
 
 
-define_rule("sigmoid", "x", x=lambda g, x: _logistic_backward(g, x))
 # Through `abs`, higher derivatives at zero would be lost.
-define_rule(
-    "logistic_backward",
-    "flow x",
-    flow=lambda g, x: _logistic_backward(g, x),
-    x=lambda g, x, out: g * out * tanh(x * -0.5),
-)
+define_rule(_logistic_backward, g=_logistic_backward, x=lambda g, x, out: g * out * tanh(x * -0.5))
 
 
 def silu(x: Tensor, /) -> Tensor:
@@ -93,15 +85,12 @@ def _silu(x: Tensor) -> Tensor:
     return primitives.cast(values / (1 + exp(-values)), x.dtype)
 
 
-@composite(like_first)
+@backward_of("silu")
 def _silu_backward(g: Tensor, x: Tensor) -> Tensor:
     """`g` times the slope of `silu` at `x`."""
     x = wide(x)
     gate = _sigmoid(x)
     return primitives.cast(wide(g) * gate * (1 + x * (1 - gate)), g.dtype)
-
-
-define_rule("silu", "x", x=lambda g, x: _silu_backward(g, x))
 
 
 def gelu(x: Tensor, /, approximate: Literal["none", "tanh"] = "none") -> Tensor:
@@ -128,7 +117,7 @@ def _gelu(x: Tensor, approximate: str) -> Tensor:
     return primitives.cast(0.5 * values * (1 + _odd_gate(values, approximate)), x.dtype)
 
 
-@composite(like_first)
+@backward_of("gelu")
 def _gelu_backward(g: Tensor, x: Tensor, approximate: str) -> Tensor:
     """`g` times the slope of `gelu` at `x`."""
     x = wide(x)
@@ -138,6 +127,3 @@ def _gelu_backward(g: Tensor, x: Tensor, approximate: str) -> Tensor:
     else:
         density = exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
     return primitives.cast(wide(g) * (0.5 * (1 + gate) + x * density), g.dtype)
-
-
-define_rule("gelu", "x approximate", x=lambda g, x, approximate: _gelu_backward(g, x, approximate))

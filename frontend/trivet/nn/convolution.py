@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.op import composite, define_rule, like_wanted
+from trivet.core.op import composite
 from trivet.core.primitives import wide
 from trivet.core.tensor import Tensor
-from trivet.nn.operands import as_choice, as_floats, check_shape, wanted_shapes
+from trivet.nn.operands import as_choice, as_floats, check_shape
+from trivet.nn.rules import Shapes, joint_backward_of
 from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
 from trivet.ops.checks.arguments import as_int, possible_shape
 from trivet.ops.reduce import reductions
@@ -183,9 +184,9 @@ def _conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, settings: Settings) 
     return primitives.cast(result, x.dtype)
 
 
-@composite(like_wanted)
+@joint_backward_of("conv2d", 3)
 def _conv2d_backward(
-    g: Tensor, shapes: tuple[Shape | None, ...], x: Tensor, weight: Tensor, settings: Settings
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor, settings: Settings
 ) -> list[Tensor | None]:
     """The cotangents of `x`, `weight` and the bias."""
     sliding, groups = _windows(x, weight, settings), settings[-1]
@@ -200,12 +201,3 @@ def _conv2d_backward(
     if shapes[2] is not None:
         results[2] = reductions.sum(g, axis=(0, 2, 3))
     return [None if result is None else primitives.cast(result, g.dtype) for result in results]
-
-
-define_rule(
-    "conv2d",
-    "x weight bias settings",
-    lambda g, wanted, x, weight, bias_shape, settings: _conv2d_backward(
-        g, wanted_shapes(wanted, x.shape, weight.shape, bias_shape), x, weight, settings
-    ),
-)

@@ -48,8 +48,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 define_rule(
-    "linear",
-    "x weight bias",
+    _linear,
     x=lambda g, weight, x_shape: primitives.reshape(_as_rows(g) @ weight, x_shape),
     weight=lambda g, x: _as_rows(g).mT @ _as_rows(x),
     bias=lambda g: g,

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from trivet.core import primitives, views
-from trivet.core.op import composite, define_rule, like_first, like_wanted
+from trivet.core.op import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.tensor import Tensor
 from trivet.nn.exponentials import shares, softmax_backward
-from trivet.nn.operands import as_floats, wanted_shapes
+from trivet.nn.operands import as_floats
+from trivet.nn.rules import Shapes, joint_backward_of
 from trivet.ops.checks.arguments import as_flag, as_number, check_same_device, check_tensor
 from trivet.ops.elementwise.choice import where
 from trivet.ops.reduce import reductions
@@ -186,7 +187,7 @@ def _attended_types(
     return [(rows + value._shape[3:], kind), (rows, widened)]
 
 
-@composite(_attended_types, has_residuals=True)
+@composite(_attended_types, residuals=("logsumexp",))
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -204,10 +205,10 @@ def _attention(
     )
 
 
-@composite(like_wanted)
+@joint_backward_of("attention", 4)
 def _attention_backward(
     g: Tensor,
-    shapes: tuple[Shape | None, ...],
+    shapes: Shapes,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -243,26 +244,3 @@ def _attention_backward(
             else:
                 parts[3].append(to_bias)
     return [primitives.cast(_joined(own), g.dtype) if own else None for own in parts]
-
-
-def _pull(
-    g: Tensor,
-    wanted: tuple[bool, ...],
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    bias: Tensor | None,
-    bias_shape: Shape | None,
-    mask_out: Tensor | None,
-    causal: bool,
-    scale: float,
-    out: Tensor,
-    logsumexp: Tensor | None,
-) -> Sequence[Tensor | None]:
-    shapes = wanted_shapes(wanted, query.shape, key.shape, value.shape, bias_shape)
-    return _attention_backward(
-        g, shapes, query, key, value, bias, mask_out, causal, scale, out, logsumexp
-    )
-
-
-define_rule("attention", "query key value bias mask_out causal scale logsumexp", _pull)

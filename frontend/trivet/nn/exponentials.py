@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 
 from trivet.core import primitives
-from trivet.core.op import composite, define_rule, like_first
+from trivet.core.op import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.core.tracking import untracked
 from trivet.nn.operands import check_float
+from trivet.nn.rules import backward_of
 from trivet.ops.checks.arguments import as_axes, as_axis, as_flag
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import exp, log
@@ -45,14 +46,11 @@ def _softmax(x: Tensor, axis: int) -> Tensor:
     return primitives.cast(powers / _total(powers, (axis,)), x.dtype)
 
 
-@composite(like_first)
+@backward_of("softmax")
 def softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
     """`out * (g - sum(g * out, axis))`."""
     flow, out = wide(g), wide(out)
     return primitives.cast(out * (flow - _total(flow * out, (axis,))), g.dtype)
-
-
-define_rule("softmax", "x axis", x=lambda g, out, axis: softmax_backward(g, out, axis))
 
 
 def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
@@ -79,14 +77,11 @@ def _log_softmax(x: Tensor, axis: int) -> Tensor:
     return primitives.cast(shifted - log_total, x.dtype)
 
 
-@composite(like_first)
+@backward_of("log_softmax")
 def _log_softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
     """`g - exp(out) * sum(g, axis)`."""
     flow = wide(g)
     return primitives.cast(flow - exp(wide(out)) * _total(flow, (axis,)), g.dtype)
-
-
-define_rule("log_softmax", "x axis", x=lambda g, out, axis: _log_softmax_backward(g, out, axis))
 
 
 def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
@@ -120,11 +115,8 @@ def shares(x: Tensor, axes: Axes) -> Tensor:
     return powers / where(is_void, 1, _total(powers, axes))
 
 
-@composite(lambda g, x, axes: like_first(x))
+@backward_of("logsumexp", lambda g, x, axes: like_first(x))
 def _logsumexp_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
     """`g` times the softmax of `x` over `axes`, which is 0 where all are -inf."""
     flow = primitives.reshape(wide(g), with_ones(x._shape, axes))
     return primitives.cast(flow * shares(wide(x), axes), x.dtype)
-
-
-define_rule("logsumexp", "x axes", x=lambda g, x, axes: _logsumexp_backward(g, x, axes))

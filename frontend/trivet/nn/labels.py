@@ -88,7 +88,7 @@ def _picked_rows(g: Tensor, labels: Tensor, check: IndexCheck, padding: int | No
     return Picks(g, [labels], 0, (check,))
 
 
-define_rule("embedding", "table labels check padding", table=_picked_rows)
+define_rule(_embedding, table=_picked_rows)
 
 
 def one_hot(indices: Tensor, /, num_classes: int = -1) -> Tensor:

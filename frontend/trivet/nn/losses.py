@@ -6,13 +6,14 @@ import math
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.op import composite, define_rule, like_first
+from trivet.core.op import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.tensor import Indices, Tensor
 from trivet.core.tracking import is_tracked
 from trivet.nn.exponentials import log_softmax, shifted_and_log_total, softmax
 from trivet.nn.labels import as_labels, checked_labels
 from trivet.nn.operands import as_choice, as_floats, as_fraction, check_shape
+from trivet.nn.rules import backward_of
 from trivet.ops.checks.arguments import as_int, check_ndim
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.comparison import isfinite
@@ -137,7 +138,7 @@ def _cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
     return primitives.reshape(log_total - chosen, labels._shape)
 
 
-@composite(lambda g, logits, *_: like_first(logits))
+@backward_of("cross_entropy", lambda g, logits, *_: like_first(logits))
 def _cross_entropy_backward(g: Tensor, logits: Tensor, labels: Tensor, axis: int) -> Tensor:
     """A position with no cotangent, as an ignored one has, gets zeros whatever its logits are."""
     flow = _beside_classes(g, axis)
@@ -150,10 +151,3 @@ def _cross_entropy_backward(g: Tensor, logits: Tensor, labels: Tensor, axis: int
     )
     excess = where(is_label, chances - 1, chances)
     return primitives.cast(excess * flow, logits.dtype)
-
-
-define_rule(
-    "cross_entropy",
-    "logits labels axis",
-    logits=lambda g, logits, labels, axis: _cross_entropy_backward(g, logits, labels, axis),
-)

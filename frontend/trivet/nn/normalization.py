@@ -7,11 +7,12 @@ import sys
 from collections.abc import Sequence
 
 from trivet.core import primitives, writes
-from trivet.core.op import composite, define_rule, like_first, like_wanted
+from trivet.core.op import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.tensor import ShapeLike, Tensor
 from trivet.core.tracking import untracked
-from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wanted_shapes
+from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape
+from trivet.nn.rules import Shapes, joint_backward_of
 from trivet.ops.checks.arguments import as_flag, as_ints, as_number, check_ndim, check_same_device
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import sqrt
@@ -22,7 +23,6 @@ from trivet.types.device import Kind
 from trivet.types.errors import TrivetValueError, show_number
 from trivet.types.layout import Axes, Shape, along
 
-Shapes = tuple[Shape | None, ...]
 Cotangents = Sequence[Tensor | None]
 
 _NAMES = ("x", "weight", "bias")
@@ -154,7 +154,7 @@ def layer_norm(
 
 @composite(
     lambda x, weight, bias, axes, eps: _with_statistics(x, x._shape[: axes[0]] + (1,) * len(axes)),
-    has_residuals=True,
+    residuals=("mean", "rstd"),
 )
 def _layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, eps: float
@@ -163,31 +163,13 @@ def _layer_norm(
     return (_affine(_rescaled(wide(x), axes, eps, centred=True)[0], weight, bias, x),)
 
 
-@composite(like_wanted)
+@joint_backward_of("layer_norm", 3)
 def _layer_norm_backward(
     g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, eps: float,
     mean: Tensor | None, rstd: Tensor | None,
 ) -> Cotangents:  # fmt: skip
     """The cotangents of `x`, `weight` and the bias."""
     return _cotangents(g, shapes, x, weight, axes, tuple(range(axes[0])), eps, centred=True)
-
-
-define_rule(
-    "layer_norm",
-    "x weight bias axes eps mean rstd",
-    lambda g, wanted, x, weight, weight_shape, bias_shape, axes, eps, mean, rstd: (
-        _layer_norm_backward(
-            g,
-            wanted_shapes(wanted, x.shape, weight_shape, bias_shape),
-            x,
-            weight,
-            axes,
-            eps,
-            mean,
-            rstd,
-        )
-    ),
-)
 
 
 def rms_norm(
@@ -217,22 +199,13 @@ def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Tenso
     return _affine(_rescaled(wide(x), axes, eps, centred=False)[0], weight, None, x)
 
 
-@composite(like_wanted)
+@joint_backward_of("rms_norm", 2)
 def _rms_norm_backward(
     g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, axes: Axes, eps: float
 ) -> Cotangents:
     """The cotangents of `x` and `weight`."""
     shared = tuple(range(axes[0]))
     return _cotangents(g, (*shapes, None), x, weight, axes, shared, eps, centred=False)[:2]
-
-
-define_rule(
-    "rms_norm",
-    "x weight axes eps",
-    lambda g, wanted, x, weight, weight_shape, axes, eps: _rms_norm_backward(
-        g, wanted_shapes(wanted, x.shape, weight_shape), x, weight, axes, eps
-    ),
-)
 
 
 def batch_norm(
@@ -304,7 +277,7 @@ def _frozen_batch_norm(
     return _affine(centred, _by_channel(factor, x), _by_channel(bias, x), x)
 
 
-@composite(lambda x, *_: _with_statistics(x, x._shape[1:2]), has_residuals=True)
+@composite(lambda x, *_: _with_statistics(x, x._shape[1:2]), residuals=("mean", "var"))
 def _batch_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> tuple[Tensor, ...]:
@@ -318,7 +291,7 @@ def _batch_norm(
     return result, *[primitives.reshape(v, x._shape[1:2]) for v in (mean, squares / (count - 1))]
 
 
-@composite(like_wanted)
+@joint_backward_of("batch_norm", 3)
 def _batch_norm_backward(
     g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float,
     mean: Tensor | None, var: Tensor | None,
@@ -326,12 +299,3 @@ def _batch_norm_backward(
     """The cotangents of `x`, `weight` and the bias."""
     axes = (0, *range(2, x.ndim))
     return _cotangents(g, shapes, x, _by_channel(weight, x), axes, axes, eps, centred=True)
-
-
-define_rule(
-    "batch_norm",
-    "x weight bias eps mean var",
-    lambda g, wanted, x, weight, weight_shape, bias_shape, eps, mean, var: _batch_norm_backward(
-        g, wanted_shapes(wanted, x.shape, weight_shape, bias_shape), x, weight, eps, mean, var
-    ),
-)

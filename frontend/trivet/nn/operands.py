@@ -64,8 +64,3 @@ def as_choice(operation: str, value: object, name: str, options: tuple[str, ...]
         listed = " or ".join(map(repr, options))
         raise TrivetValueError(f"{operation}: {name} must be {listed}, got {show(value)}")
     return value
-
-
-def wanted_shapes(wanted: tuple[bool, ...], *shapes: Shape | None) -> tuple[Shape | None, ...]:
-    """What a `backward_composite` is asked for."""
-    return tuple([shape if is_wanted else None for is_wanted, shape in zip(wanted, shapes)])

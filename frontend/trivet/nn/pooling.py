@@ -8,11 +8,12 @@ import operator
 from collections.abc import Sequence
 
 from trivet.core import primitives
-from trivet.core.op import composite, define_rule, like_first
+from trivet.core.op import composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import alias
 from trivet.nn.operands import check_float
+from trivet.nn.rules import backward_of
 from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
 from trivet.ops.checks.arguments import as_flag
 from trivet.ops.elementwise.arithmetic import maximum, minimum
@@ -87,7 +88,7 @@ def _maxima(x: Tensor, window: Window) -> Tensor:
     return functools.reduce(maximum, taps) if len(taps) > 1 else primitives.copy(taps[0])
 
 
-@composite(_with_winners, has_residuals=True)
+@composite(_with_winners, residuals=("winners",))
 def _max_pool2d(x: Tensor, settings: Settings) -> tuple[Tensor]:
     """`settings` are pairs of size, stride, padding and dilation, then `ceil_mode`.
 
@@ -109,7 +110,7 @@ def _to_first_maxima(g: Tensor, x: Tensor, window: Window) -> Tensor:
     return window.spread(parts)
 
 
-@composite(lambda g, x, *_: like_first(x))
+@backward_of("max_pool2d", lambda g, x, *_: like_first(x))
 def _max_pool2d_backward(
     g: Tensor, x: Tensor, settings: Settings, winners: Tensor | None
 ) -> Tensor:
@@ -118,13 +119,6 @@ def _max_pool2d_backward(
     x = alias(x)  # it only chooses, so no derivative passes through it
     to_rows = _to_first_maxima(wide(g), _maxima(x, columns), rows)
     return primitives.cast(_to_first_maxima(to_rows, x, columns), g.dtype)
-
-
-define_rule(
-    "max_pool2d",
-    "x settings winners",
-    x=lambda g, x, settings, winners: _max_pool2d_backward(g, x, settings, winners),
-)
 
 
 def avg_pool2d(
@@ -179,22 +173,13 @@ def _avg_pool2d(x: Tensor, settings: Settings, counts_padding: bool, divisor: in
     return primitives.cast(_averaged(total, sliding, counts_padding, divisor), x.dtype)
 
 
-@composite(lambda g, shape, *_: (shape, g._kind))
+@backward_of("avg_pool2d", lambda g, x_shape, *_: (x_shape, g._kind))
 def _avg_pool2d_backward(
-    g: Tensor, shape: Shape, settings: Settings, counts_padding: bool, divisor: int | None
+    g: Tensor, x_shape: Shape, settings: Settings, counts_padding: bool, divisor: int | None
 ) -> Tensor:
     """The cotangent of an `x` of this shape."""
-    sliding = windows(shape, *settings)
+    sliding = windows(x_shape, *settings)
     flow = _averaged(wide(g), sliding, counts_padding, divisor)
     for window in reversed(sliding):
         flow = window.spread([flow] * window.size)
     return primitives.cast(flow, g.dtype)
-
-
-define_rule(
-    "avg_pool2d",
-    "x settings counts_padding divisor",
-    x=lambda g, x_shape, settings, counts_padding, divisor: _avg_pool2d_backward(
-        g, x_shape, settings, counts_padding, divisor
-    ),
-)

@@ -13,8 +13,8 @@ from trivet.ops.checks.arguments import as_shape
 from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.arithmetic import minimum, nextafter
 from trivet.ops.elementwise.choice import where
+from trivet.ops.elementwise.comparison import isinf
 from trivet.ops.elementwise.mathematics import log, sqrt
-from trivet.ops.elementwise.real_formulas import is_infinite
 from trivet.ops.elementwise.trigonometry import sin
 from trivet.random.arguments import as_parameter, check_key, draw_dtype, draw_shape
 from trivet.random.generator import DRAWS, Streams, draw, draw_words
@@ -98,7 +98,7 @@ def uniform(
 def _between(fraction: Tensor, low: Tensor, high: Tensor) -> Tensor:
     start, stop = primitives.cast(low, fraction.dtype), primitives.cast(high, fraction.dtype)
     # Work at half the scale where the span would overflow.
-    scale = primitives.cast(is_infinite(stop - start), fraction.dtype) + 1
+    scale = primitives.cast(isinf(stop - start), fraction.dtype) + 1
     start, stop = start / scale, stop / scale
     values = primitives.cast((fraction * (stop - start) + start) * scale, high.dtype)
     # A value that rounded up to `high` steps back by a constant, and so keeps its derivative.

@@ -11,9 +11,8 @@ from trivet.core.tensor import Operand, Tensor
 from trivet.core.tracking import is_tracked
 from trivet.ops.checks.arguments import check_tensor
 from trivet.ops.checks.operands import promoted, settle
-from trivet.ops.elementwise import complex_formulas, real_formulas
 from trivet.ops.elementwise.choice import where
-from trivet.ops.elementwise.complex_formulas import by_parts
+from trivet.ops.elementwise.floats import bits_of, times_sign
 from trivet.ops.elementwise.function import (
     FUNCTIONS,
     Elementwise,
@@ -24,6 +23,7 @@ from trivet.ops.elementwise.function import (
     numbers,
     quotients,
 )
+from trivet.types import dtypes
 from trivet.types.errors import TrivetValueError
 
 __all__ = [
@@ -35,31 +35,19 @@ __all__ = [
 _WHOLE_BOUNDS = (int, type(None))
 
 
-def _squared(x: Tensor) -> Tensor:
-    return x * x
+def _clipped(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    if x.dtype.is_integer:  # in this form a backend can tell the result's range
+        return minimum(maximum(x, low), high)
+    x = where((x < low) | (low != low), low, x)
+    return where((x > high) | (high != high), high, x)
 
 
-def _inverted(x: Tensor) -> Tensor:
-    return 1 / x
-
-
-def _clipped(x: Tensor, least: Tensor, greatest: Tensor) -> Tensor:
-    if x.dtype.is_integer:  # in a form whose range a lookup can tell
-        return minimum(maximum(x, least), greatest)
-    x = where((x < least) | (least != least), least, x)
-    return where((x > greatest) | (greatest != greatest), greatest, x)
-
-
-FUNCTIONS["pow"] = Elementwise(
-    "pow", bools_as_numbers, "pow", on_complex=by_parts(complex_formulas.pow)
-)
+FUNCTIONS["pow"] = Elementwise("pow", bools_as_numbers, "pow")
 _pow = FUNCTIONS["pow"].of_two()
-# The same to a tape, where it has a slope with no special cases.
-positive_power = operation("positive_power")(_pow)
 _clip = Elementwise("clip", any_dtype, _clipped)
 
 
-@elementwise(any_dtype, on_bools="bitwise_or", on_complex=by_parts(complex_formulas.add))
+@elementwise(any_dtype, on_bools="bitwise_or")
 def add(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 + x2`.
 
@@ -68,7 +56,7 @@ def add(x1: Operand, x2: Operand, /) -> Tensor:
     """
 
 
-@elementwise(numbers, on_complex=by_parts(complex_formulas.subtract))
+@elementwise(numbers)
 def subtract(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 - x2`.
 
@@ -77,7 +65,7 @@ def subtract(x1: Operand, x2: Operand, /) -> Tensor:
     """
 
 
-@elementwise(any_dtype, on_bools="bitwise_and", on_complex=by_parts(complex_formulas.multiply))
+@elementwise(any_dtype, on_bools="bitwise_and")
 def multiply(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 * x2`.
 
@@ -86,7 +74,7 @@ def multiply(x1: Operand, x2: Operand, /) -> Tensor:
     """
 
 
-@elementwise(quotients, on_complex=by_parts(complex_formulas.divide))
+@elementwise(quotients)
 def divide(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 / x2`, which is a float for integers too.
 
@@ -111,6 +99,12 @@ def remainder(x1: Operand, x2: Operand, /) -> Tensor:
     >>> tv.remainder(tv.asarray([7, -7]), 3).tolist()
     [1, 2]
     """
+
+
+@operation("positive_power")
+def positive_power(a: Tensor, b: float) -> Tensor:
+    """`pow` for a positive exponent, whose derivative has no special cases."""
+    return _pow(a, b)
 
 
 def pow(x1: Operand, x2: Operand, /) -> Tensor:
@@ -153,7 +147,7 @@ def minimum(x1: Operand, x2: Operand, /) -> Tensor:
     """
 
 
-@elementwise(numbers, on_complex=by_parts(lambda a, b: (-a, -b)))
+@elementwise(numbers)
 def negative(x: Tensor, /) -> Tensor:
     """`-x`.
 
@@ -171,7 +165,7 @@ def positive(x: Tensor, /) -> Tensor:
     """
 
 
-@elementwise(any_dtype, on_bools="copy", on_complex=by_parts(real_formulas.hypot), gives_real=True)
+@elementwise(any_dtype, on_bools="copy", gives_real=True)
 def abs(x: Tensor, /) -> Tensor:
     """The magnitude of each element.
 
@@ -180,43 +174,55 @@ def abs(x: Tensor, /) -> Tensor:
     """
 
 
-@elementwise(bools_as_numbers, _squared, on_complex=_squared)
+@elementwise(bools_as_numbers)
 def square(x: Tensor, /) -> Tensor:
     """`x * x`.
 
     >>> tv.square(tv.asarray([3, -2])).tolist()
     [9, 4]
     """
+    return x * x
 
 
-@elementwise(quotients, _inverted, on_complex=_inverted)
+@elementwise(quotients)
 def reciprocal(x: Tensor, /) -> Tensor:
     """`1 / x`, which is a float for integers too.
 
     >>> tv.reciprocal(tv.asarray([2, -4])).tolist()
     [0.5, -0.25]
     """
+    return 1 / x
 
 
-@elementwise(numbers, real_formulas.sign, on_complex=by_parts(complex_formulas.sign))
+@elementwise(numbers)
 def sign(x: Tensor, /) -> Tensor:
     """-1, 0 or 1, and NaN for NaN. A complex number gives `x / abs(x)`, or 0.
 
     >>> tv.sign(tv.asarray([-3.0, 0.0, 2.0])).tolist()
     [-1.0, 0.0, 1.0]
     """
+    rest = where(x > 0, 1, where(x == 0, 0, x))
+    return rest if x.dtype.category == "unsigned" else where(x < 0, -1, rest)
 
 
-@elementwise(floats, real_formulas.signbit, gives_bool=True)
+@elementwise(floats, gives_bool=True)
 def signbit(x: Tensor, /) -> Tensor:
     """Whether the sign bit is set, as it is in -0.0.
 
     >>> tv.signbit(tv.asarray([-0.0, 0.0, -2.0])).tolist()
     [True, False, True]
     """
+    return bits_of(x) < 0
 
 
-@elementwise(floats, real_formulas.copysign)
+def _copysign(a: Tensor, b: Tensor) -> Tensor:
+    least, greatest = dtypes.SIGNED[a.dtype.bits].limits
+    spliced = primitives.bitcast((bits_of(a) & greatest) | (bits_of(b) & least), a.dtype)
+    # Bits have no derivative, and not every device negates a NaN.
+    return where(a == a, where(signbit(a) ^ signbit(b), -a, a), spliced)
+
+
+@elementwise(floats, _copysign)
 def copysign(x1: Operand, x2: Operand, /) -> Tensor:
     """The magnitude of `x1` with the sign bit of `x2`.
 
@@ -225,7 +231,14 @@ def copysign(x1: Operand, x2: Operand, /) -> Tensor:
     """
 
 
-@elementwise(floats, real_formulas.nextafter)
+def _nextafter(a: Tensor, b: Tensor) -> Tensor:
+    bits = bits_of(where(a == 0, times_sign(abs(a), b), a))
+    grows = (a == 0) | ((a < b) ^ (a < 0))
+    neighbour = primitives.bitcast(where(grows, bits + 1, bits - 1), a.dtype)
+    return where((a < b) | (a > b), neighbour, where(a == a, b, a))
+
+
+@elementwise(floats, _nextafter)
 def nextafter(x1: Operand, x2: Operand, /) -> Tensor:
     """The float next to `x1` in the direction of `x2`.
 

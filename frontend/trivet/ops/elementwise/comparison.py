@@ -14,15 +14,7 @@ from trivet.core.tensor import Operand, Tensor
 from trivet.ops.checks.arguments import broadcast_together
 from trivet.ops.checks.operands import Settled, first_tensor, settle
 from trivet.ops.elementwise.choice import where
-from trivet.ops.elementwise.complex_formulas import by_parts
-from trivet.ops.elementwise.function import (
-    F,
-    Recipe,
-    any_dtype,
-    bools_as_numbers,
-    elementwise,
-)
-from trivet.ops.elementwise.real_formulas import is_finite, is_infinite
+from trivet.ops.elementwise.function import F, Recipe, any_dtype, bools_as_numbers, elementwise
 from trivet.types import dtypes
 from trivet.types.scalars import exact_scalar
 
@@ -75,33 +67,19 @@ def _constant(x: Tensor, answer: bool) -> Tensor:
     return primitives.full(x.shape, answer, primitives.kind_of(x, dtypes.bool))
 
 
-def _comparison(
-    relation: Relation,
-    recipe: Recipe,
-    on_complex: Callable[..., Tensor] | None = None,
-    *,
-    mirrored: bool = False,
-) -> Callable[[F], F]:
+def _comparison(relation: Relation, recipe: Recipe, *, mirrored: bool = False) -> Callable[[F], F]:
     domain = any_dtype if relation in (operator.eq, operator.ne) else bools_as_numbers
     special = functools.partial(_without_promotion, relation)
-    return elementwise(
-        domain, recipe, on_complex=on_complex, gives_bool=True, mirrored=mirrored, special=special
-    )
+    return elementwise(domain, recipe, gives_bool=True, mirrored=mirrored, special=special)
 
 
-def _float_test(test: Callable[[Tensor], Tensor], otherwise: bool) -> Callable[[F], F]:
-    """A test whose usual answer is `otherwise`. One unusual part makes a complex number so."""
-    join = operator.and_ if otherwise else operator.or_
-    on_complex = by_parts(lambda a, b: join(test(a), test(b)))
+def _float_test(for_integers: bool) -> Callable[[F], F]:
+    """Declare a test that has the same answer for all integers and bools."""
 
     def special(x: Tensor) -> Tensor | None:
-        return None if x.dtype.is_inexact else _constant(x, otherwise)
+        return None if x.dtype.is_inexact else _constant(x, for_integers)
 
-    return elementwise(any_dtype, test, on_complex=on_complex, gives_bool=True, special=special)
-
-
-def _differs(a: Tensor, b: Tensor) -> Tensor:
-    return ~(a == b)
+    return elementwise(any_dtype, gives_bool=True, special=special)
 
 
 def matches(operation: str, x1: Operand, x2: Operand) -> Tensor:
@@ -116,7 +94,7 @@ def matches(operation: str, x1: Operand, x2: Operand) -> Tensor:
     return equal(*operands)
 
 
-@_comparison(operator.eq, "equal", by_parts(lambda a, b, c, d: (a == c) & (b == d)))
+@_comparison(operator.eq, "equal")
 def equal(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 == x2`.
 
@@ -125,7 +103,7 @@ def equal(x1: Operand, x2: Operand, /) -> Tensor:
     """
 
 
-@_comparison(operator.ne, _differs, _differs)
+@_comparison(operator.ne, lambda a, b: ~(a == b))
 def not_equal(x1: Operand, x2: Operand, /) -> Tensor:
     """`x1 != x2`.
 
@@ -170,28 +148,31 @@ def greater_equal(x1: Operand, x2: Operand, /) -> Tensor:
     """
 
 
-@_float_test(lambda x: x != x, False)
+@_float_test(for_integers=False)
 def isnan(x: Tensor, /) -> Tensor:
     """Whether each element is NaN.
 
     >>> tv.isnan(tv.asarray([1.0, math.nan])).tolist()
     [False, True]
     """
+    return x != x
 
 
-@_float_test(is_infinite, False)
+@_float_test(for_integers=False)
 def isinf(x: Tensor, /) -> Tensor:
     """Whether each element is an infinity.
 
     >>> tv.isinf(tv.asarray([1.0, -math.inf])).tolist()
     [False, True]
     """
+    return abs(x) == math.inf
 
 
-@_float_test(is_finite, True)
+@_float_test(for_integers=True)
 def isfinite(x: Tensor, /) -> Tensor:
     """Whether each element is neither NaN nor an infinity.
 
     >>> tv.isfinite(tv.asarray([1.0, math.nan])).tolist()
     [True, False]
     """
+    return abs(x) < math.inf

@@ -5,14 +5,9 @@ from __future__ import annotations
 
 from trivet.core import primitives
 from trivet.core.tensor import Tensor
-from trivet.ops.elementwise.complex_formulas import by_parts
 from trivet.ops.elementwise.function import any_dtype, elementwise
 
 __all__ = ["conj", "imag", "real"]
-
-
-def _zeros(x: Tensor) -> Tensor:
-    return primitives.zeros(x._shape, x._kind)
 
 
 @elementwise(any_dtype, "copy", on_complex="real", gives_real=True)
@@ -24,7 +19,9 @@ def real(x: Tensor, /) -> Tensor:
     """
 
 
-@elementwise(any_dtype, _zeros, on_complex="imag", gives_real=True)
+@elementwise(
+    any_dtype, lambda x: primitives.zeros(x._shape, x._kind), on_complex="imag", gives_real=True
+)
 def imag(x: Tensor, /) -> Tensor:
     """The imaginary part of each element, as a copy.
 
@@ -33,7 +30,7 @@ def imag(x: Tensor, /) -> Tensor:
     """
 
 
-@elementwise(any_dtype, "copy", on_complex=by_parts(lambda a, b: (a, -b)))
+@elementwise(any_dtype, "copy")
 def conj(x: Tensor, /) -> Tensor:
     """The complex conjugate of each element.
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -118,6 +119,8 @@ class Elementwise:
     recipe: Recipe
     on_bools: Recipe | None = None
     """The recipe for bool operands, where it differs."""
+    on_integers: Recipe | None = None
+    """The same for integers."""
     on_complex: Recipe | None = None
     """The recipe for complex operands; without one they are refused."""
     gives_bool: bool = False
@@ -171,7 +174,7 @@ class Elementwise:
         gives = dtypes.part_of(dtype) if self.gives_real else dtype
         result = device.kind(name, dtypes.bool if self.gives_bool else gives)
         own = self.on_bools if dtype.is_bool else self.on_complex if dtype.is_complex else None
-        recipe = own or self.recipe
+        recipe = (self.on_integers if dtype.is_integer else own) or self.recipe
         is_primitive = isinstance(recipe, str)
         declared = OPS[recipe if isinstance(recipe, str) else self._real_name]
         call = None
@@ -277,17 +280,24 @@ class Elementwise:
 
 
 def elementwise(domain: Domain, recipe: Recipe | None = None, **options: Any) -> Callable[[F], F]:
-    """Declare a public function. Without a recipe, it is the primitive of the same name."""
+    """Declare a public function. By default it is the primitive of its name, or else its body."""
 
     def declare(declaration: Any) -> Any:
         name = declaration.__name__
-        function = FUNCTIONS[name] = Elementwise(name, domain, recipe or name, **options)
+        own = recipe or (name if name in OPS else declaration)
+        function = FUNCTIONS[name] = Elementwise(name, domain, own, **options)
         if callable(recipe):
             OPS[name].declaration = declaration
-        call = function.of_one() if declaration.__code__.co_argcount == 1 else function.of_two()
+        is_unary = len(inspect.signature(declaration).parameters) == 1
+        call = function.of_one() if is_unary else function.of_two()
         return functools.update_wrapper(call, declaration)
 
     return declare
+
+
+def in_float32(formula: F) -> F:
+    """`formula` with half types widened, so that only its result is rounded to them."""
+    return functools.wraps(formula)(lambda *operands: formula(*map(primitives.wide, operands)))  # type: ignore[return-value]
 
 
 def key_of(operands: Sequence[object]) -> tuple[Any, ...]:

@@ -4,23 +4,12 @@
 from __future__ import annotations
 
 from trivet.core.tensor import Operand, Tensor
-from trivet.ops.elementwise.function import (
-    bits,
-    elementwise,
-    integers,
-    truth,
-)
+from trivet.ops.elementwise.function import bits, elementwise, integers, truth
 
 __all__ = [
     "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
     "bitwise_xor", "logical_and", "logical_not", "logical_or", "logical_xor",
 ]  # fmt: skip
-
-
-def _flip_bits(x: Tensor) -> Tensor:
-    if x.dtype.is_bool:
-        return x ^ True
-    return x ^ (-1 if x.dtype.category == "signed" else x.dtype.limits[1])
 
 
 @elementwise(truth, "bitwise_and")
@@ -50,13 +39,14 @@ def logical_xor(x1: Operand, x2: Operand, /) -> Tensor:
     """
 
 
-@elementwise(truth, _flip_bits)
+@elementwise(truth)
 def logical_not(x: Tensor, /) -> Tensor:
     """Whether each element is zero.
 
     >>> tv.logical_not(tv.asarray([0, 2])).tolist()
     [True, False]
     """
+    return x ^ True
 
 
 @elementwise(bits)
@@ -86,13 +76,16 @@ def bitwise_xor(x1: Operand, x2: Operand, /) -> Tensor:
     """
 
 
-@elementwise(bits, _flip_bits)
+@elementwise(bits)
 def bitwise_invert(x: Tensor, /) -> Tensor:
     """`~x`.
 
     >>> tv.bitwise_invert(tv.asarray([0, 5])).tolist()
     [-1, -6]
     """
+    if x.dtype.is_bool:
+        return x ^ True
+    return x ^ (-1 if x.dtype.category == "signed" else x.dtype.limits[1])
 
 
 @elementwise(integers)

@@ -3,17 +3,23 @@
 # mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
+import math
+
+from trivet.core.primitives import wide
 from trivet.core.tensor import Operand, Tensor
-from trivet.ops.elementwise import complex_formulas as parts
-from trivet.ops.elementwise import real_formulas as real
-from trivet.ops.elementwise.complex_formulas import by_parts
-from trivet.ops.elementwise.function import elementwise, floats
-from trivet.ops.elementwise.real_formulas import in_float32
+from trivet.ops.elementwise.arithmetic import maximum
+from trivet.ops.elementwise.choice import where
+from trivet.ops.elementwise.floats import LN2, power_of_two
+from trivet.ops.elementwise.function import elementwise, floats, in_float32
+from trivet.ops.elementwise.rounding import floor
 
 __all__ = ["erf", "exp", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "sqrt"]
 
+# log10(2) in two terms, the first so short that its product with any exponent is exact.
+_LOG10_2 = (1233 / 4096, 4.605038981195214e-06)
 
-@elementwise(floats, on_complex=by_parts(parts.sqrt))
+
+@elementwise(floats)
 def sqrt(x: Tensor, /) -> Tensor:
     """The square root; NaN for a real number below zero.
 
@@ -22,7 +28,7 @@ def sqrt(x: Tensor, /) -> Tensor:
     """
 
 
-@elementwise(floats, on_complex=by_parts(parts.exp))
+@elementwise(floats)
 def exp(x: Tensor, /) -> Tensor:
     """e to the power `x`.
 
@@ -31,7 +37,7 @@ def exp(x: Tensor, /) -> Tensor:
     """
 
 
-@elementwise(floats, on_complex=by_parts(parts.expm1))
+@elementwise(floats)
 def expm1(x: Tensor, /) -> Tensor:
     """`exp(x) - 1`, accurate near zero.
 
@@ -40,7 +46,7 @@ def expm1(x: Tensor, /) -> Tensor:
     """
 
 
-@elementwise(floats, on_complex=by_parts(parts.log))
+@elementwise(floats)
 def log(x: Tensor, /) -> Tensor:
     """The natural logarithm.
 
@@ -49,7 +55,7 @@ def log(x: Tensor, /) -> Tensor:
     """
 
 
-@elementwise(floats, on_complex=by_parts(parts.log1p))
+@elementwise(floats)
 def log1p(x: Tensor, /) -> Tensor:
     """`log(1 + x)`, accurate near zero.
 
@@ -67,25 +73,42 @@ def erf(x: Tensor, /) -> Tensor:
     """
 
 
-@elementwise(floats, in_float32(real.log2), on_complex=by_parts(parts.log_to_base(2)))
+def _split_log(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The nearest binary exponent and the logarithm of the rest, so that whole answers are hit."""
+    x = wide(x)
+    exponent = floor(log(where((x > 0) & (x < math.inf), x, 1)) / LN2 + 0.5)
+    half = floor(exponent * 0.5)  # the whole power may be no float
+    return exponent, log(x * power_of_two(-half) * power_of_two(half - exponent))
+
+
+@elementwise(floats)
 def log2(x: Tensor, /) -> Tensor:
     """The logarithm to base 2.
 
     >>> tv.log2(tv.asarray([8.0, 0.5])).tolist()
     [3.0, -1.0]
     """
+    exponent, rest = _split_log(x)
+    return exponent + rest / LN2
 
 
-@elementwise(floats, in_float32(real.log10), on_complex=by_parts(parts.log_to_base(10)))
+@elementwise(floats)
 def log10(x: Tensor, /) -> Tensor:
     """The logarithm to base 10.
 
     >>> tv.log10(tv.asarray([1000.0, 1.0])).tolist()
     [3.0, 0.0]
     """
+    exponent, rest = _split_log(x)
+    return exponent * _LOG10_2[0] + (exponent * _LOG10_2[1] + rest * math.log10(math.e))
 
 
-@elementwise(floats, in_float32(real.logaddexp))
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    gap = abs(where(a == b, 0, a - b))  # equal infinities have no difference
+    return maximum(a, b) + log1p(exp(-gap))
+
+
+@elementwise(floats, in_float32(_logaddexp))
 def logaddexp(x1: Operand, x2: Operand, /) -> Tensor:
     """`log(exp(x1) + exp(x2))`, without overflow.
 

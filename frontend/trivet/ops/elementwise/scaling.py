@@ -10,16 +10,11 @@ import math
 
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import untracked
+from trivet.ops.elementwise.arithmetic import maximum, minimum
 from trivet.ops.elementwise.choice import where
-from trivet.ops.elementwise.real_formulas import (
-    LN2,
-    floor,
-    greatest_exponent,
-    log,
-    maximum,
-    minimum,
-    power_of_two,
-)
+from trivet.ops.elementwise.floats import LN2, constant, greatest_exponent, power_of_two
+from trivet.ops.elementwise.mathematics import log
+from trivet.ops.elementwise.rounding import floor
 
 
 def magnitude(x: Tensor) -> Tensor:
@@ -44,3 +39,10 @@ def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     """A mantissa near 1 in size, and the exponent with which `ldexp` makes `x` of it."""
     exponent = nearest_whole(magnitude(x))
     return ldexp(x, -exponent), exponent
+
+
+def squaring_scale(x: Tensor, y: Tensor) -> Tensor:
+    """A power of four that brings the greater of `x` and `y` to where its square is normal."""
+    size, edge = maximum(abs(x), abs(y)), 2.0 ** (greatest_exponent(x) // 3)
+    factor = 4.0 ** (greatest_exponent(x) * 7 // 20)
+    return where(size > edge, 1 / factor, where(size < 1 / edge, factor, constant(1.0, x)))

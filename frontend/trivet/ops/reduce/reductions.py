@@ -22,8 +22,8 @@ from trivet.ops.checks.arguments import (
     check_tensor,
 )
 from trivet.ops.elementwise.choice import where
+from trivet.ops.elementwise.floats import greatest_exponent
 from trivet.ops.elementwise.mathematics import sqrt
-from trivet.ops.elementwise.real_formulas import greatest_exponent
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType

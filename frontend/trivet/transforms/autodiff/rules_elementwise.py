@@ -13,7 +13,7 @@ from trivet.core.tracking import is_tracked, untracked
 from trivet.ops.elementwise.arithmetic import copysign, maximum, positive_power, sign
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import exp, log, sqrt
-from trivet.ops.elementwise.real_formulas import squaring_scale
+from trivet.ops.elementwise.scaling import squaring_scale
 from trivet.ops.elementwise.trigonometry import cos, cosh, hypot, sin, sinh, tanh
 from trivet.types.scalars import exact_scalar
 
@@ -23,40 +23,40 @@ def _in_float32(pull: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return functools.wraps(pull)(lambda g, *kept: pull(g, *map(wide, kept)))
 
 
-def _define_wide_rule(name: str, parameters: str, **pulls: Callable[..., Tensor]) -> None:
+def _define_wide_rule(name: str, **pulls: Callable[..., Tensor]) -> None:
     widened = {argument: _in_float32(pull) for argument, pull in pulls.items()}
-    define_rule(name, parameters, consumes=False, **widened)
+    define_rule(name, consumes=False, **widened)
 
 
 for _name in ("copy", "cast", "real"):
-    define_rule(_name, "x", x=lambda g: g)
+    define_rule(_name, x=lambda g: g)
 for _name in ("floor", "ceil", "trunc", "round", "sign", "floor_divide"):
-    define_rule(_name, "x")
-# It has a function, so that a complex operand is refused and not taken for a constant.
-define_rule("imag", "x", x=lambda g: None)
+    define_rule(_name)
 
-define_rule("negative", "x", x=lambda g: -g)
-define_rule("abs", "x", x=lambda g, x: g * sign(x))
-define_rule("square", "x", x=lambda g, x: g * (2 * x))
-define_rule("reciprocal", "x", x=lambda g, out: -g * out * out)
-define_rule("sqrt", "x", x=lambda g, out: g / (2 * out))
-define_rule("exp", "x", x=lambda g, out: g * out)
-_define_wide_rule("expm1", "x", x=lambda g, x: g * exp(x))
-define_rule("log", "x", x=lambda g, x: g / x)
-define_rule("log1p", "x", x=lambda g, x: g / (1 + x))
-_define_wide_rule("log2", "x", x=lambda g, x: g / (x * math.log(2)))
-_define_wide_rule("log10", "x", x=lambda g, x: g / x / math.log(10))
-_define_wide_rule("erf", "x", x=lambda g, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)))
-define_rule("sin", "x", x=lambda g, x: g * cos(x))
-define_rule("cos", "x", x=lambda g, x: -g * sin(x))
-_define_wide_rule("tan", "x", x=lambda g, out: g * (1 + out * out))
-define_rule("sinh", "x", x=lambda g, x: g * cosh(x))
-define_rule("cosh", "x", x=lambda g, x: g * sinh(x))
-define_rule("asin", "x", x=lambda g, x: g / sqrt((1 - x) * (1 + x)))
-define_rule("acos", "x", x=lambda g, x: -g / sqrt((1 - x) * (1 + x)))
-define_rule("asinh", "x", x=lambda g, x: g / hypot(x, 1))
-define_rule("acosh", "x", x=lambda g, x: g / (sqrt(x - 1) * sqrt(x + 1)))
-define_rule("atanh", "x", x=lambda g, x: g / ((1 - x) * (1 + x)))
+# It has a function, so that the backward pass meets a complex operand and refuses it.
+define_rule("imag", x=lambda g: None)
+define_rule("negative", x=lambda g: -g)
+define_rule("abs", x=lambda g, x: g * sign(x))
+define_rule("square", x=lambda g, x: g * (2 * x))
+define_rule("reciprocal", x=lambda g, out: -g * out * out)
+define_rule("sqrt", x=lambda g, out: g / (2 * out))
+define_rule("exp", x=lambda g, out: g * out)
+_define_wide_rule("expm1", x=lambda g, x: g * exp(x))
+define_rule("log", x=lambda g, x: g / x)
+define_rule("log1p", x=lambda g, x: g / (1 + x))
+_define_wide_rule("log2", x=lambda g, x: g / (x * math.log(2)))
+_define_wide_rule("log10", x=lambda g, x: g / x / math.log(10))
+_define_wide_rule("erf", x=lambda g, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)))
+define_rule("sin", x=lambda g, x: g * cos(x))
+define_rule("cos", x=lambda g, x: -g * sin(x))
+_define_wide_rule("tan", x=lambda g, out: g * (1 + out * out))
+define_rule("sinh", x=lambda g, x: g * cosh(x))
+define_rule("cosh", x=lambda g, x: g * sinh(x))
+define_rule("asin", x=lambda g, x: g / sqrt((1 - x) * (1 + x)))
+define_rule("acos", x=lambda g, x: -g / sqrt((1 - x) * (1 + x)))
+define_rule("asinh", x=lambda g, x: g / hypot(x, 1))
+define_rule("acosh", x=lambda g, x: g / (sqrt(x - 1) * sqrt(x + 1)))
+define_rule("atanh", x=lambda g, x: g / ((1 - x) * (1 + x)))
 
 
 def _over_square(g: Tensor, x: Tensor) -> Tensor:
@@ -71,27 +71,21 @@ def _tanh_backward(g: Tensor, x: Tensor) -> Tensor:
     return cast(g * sech * sech, g.dtype)
 
 
-_define_wide_rule("atan", "x", x=lambda g, x: _over_square(g, hypot(x, 1)))
-define_rule("tanh", "x", x=lambda g, x: _tanh_backward(g, x))
+_define_wide_rule("atan", x=lambda g, x: _over_square(g, hypot(x, 1)))
+define_rule("tanh", x=_tanh_backward)
 # Through `abs`, higher derivatives at zero would be lost.
-define_rule(
-    "tanh_backward",
-    "flow x",
-    flow=lambda g, x: _tanh_backward(g, x),
-    x=lambda g, x, out: g * out * (-2 * tanh(x)),
-)
+define_rule(_tanh_backward, g=_tanh_backward, x=lambda g, x, out: g * out * (-2 * tanh(x)))
 
-define_rule("add", "a b", a=lambda g: g, b=lambda g: g)
-define_rule("subtract", "a b", a=lambda g: g, b=lambda g: -g)
-define_rule("multiply", "a b", a=lambda g, b: g * b, b=lambda g, a: g * a)
+define_rule("add", a=lambda g: g, b=lambda g: g)
+define_rule("subtract", a=lambda g: g, b=lambda g: -g)
+define_rule("multiply", a=lambda g, b: g * b, b=lambda g, a: g * a)
 # `g * out` is of the size of the loss, and so in range where the slope `out / b` may not be.
-define_rule("divide", "a b", a=lambda g, b: g / b, b=lambda g, b, out: g * wide(out) / -b)
-define_rule("remainder", "a b", a=lambda g: g, b=_in_float32(lambda g, a, b: -g * (a // b)))
-define_rule("nextafter", "a b", a=lambda g: g)
-define_rule("copysign", "a b", a=lambda g, a, out: g * (sign(a) * copysign(1, out)))
+define_rule("divide", a=lambda g, b: g / b, b=lambda g, b, out: g * wide(out) / -b)
+define_rule("remainder", a=lambda g: g, b=_in_float32(lambda g, a, b: -g * (a // b)))
+define_rule("nextafter", a=lambda g: g)
+define_rule("copysign", a=lambda g, a, out: g * (sign(a) * copysign(1, out)))
 define_rule(
     "where",
-    "condition a b",
     a=lambda g, condition: where(condition, g, 0),
     b=lambda g, condition: where(condition, 0, g),
 )
@@ -103,19 +97,16 @@ def _share(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
 
 define_rule(
     "maximum",
-    "a b",
     a=lambda g, a, b: _share(g, a < b, a == b),
     b=lambda g, a, b: _share(g, b < a, a == b),
 )
 define_rule(
     "minimum",
-    "a b",
     a=lambda g, a, b: _share(g, a > b, a == b),
     b=lambda g, a, b: _share(g, b > a, a == b),
 )
 define_rule(
     "clip",
-    "x low high",
     x=lambda g, x, low, high: where((x < low) | (x > high), 0, g),
     low=lambda g, x, low, high: where((x < low) & (low <= high), g, 0),
     high=lambda g, x, low, high: where(maximum(x, low) > high, g, 0),
@@ -130,7 +121,7 @@ def _of_base(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return g * (b * a ** where(is_flat, 0, where(falls, b, b - 1))) / where(falls, a, 1)
 
 
-_define_wide_rule("pow", "a b", a=_of_base, b=lambda g, a, out: g * out * log(where(a == 0, 1, a)))
+_define_wide_rule("pow", a=_of_base, b=lambda g, a, out: g * out * log(where(a == 0, 1, a)))
 
 
 def _of_positive_power(g: Tensor, a: Tensor, b: float) -> Tensor:
@@ -138,7 +129,7 @@ def _of_positive_power(g: Tensor, a: Tensor, b: float) -> Tensor:
     return g * (b * wide(a) ** (b - 1)) if b else g * 0
 
 
-define_rule(positive_power, "a b", a=_of_positive_power)
+define_rule(positive_power, a=_of_positive_power)
 
 
 def _over(part: Tensor, length: Tensor) -> Tensor:
@@ -153,12 +144,9 @@ def _cosine(along: Tensor, across: Tensor) -> Tensor:
     return _over(along, hypot(along, across * scale))
 
 
-_define_wide_rule(
-    "hypot", "a b", a=lambda g, a, b: g * _cosine(a, b), b=lambda g, a, b: g * _cosine(b, a)
-)
+_define_wide_rule("hypot", a=lambda g, a, b: g * _cosine(a, b), b=lambda g, a, b: g * _cosine(b, a))
 _define_wide_rule(
     "atan2",
-    "a b",
     a=lambda g, a, b: _over(g * _cosine(b, a), hypot(a, b)),
     b=lambda g, a, b: _over(-g * _cosine(a, b), hypot(a, b)),
 )
@@ -173,5 +161,5 @@ def _weight(own: Tensor, other: Tensor) -> Tensor:
 
 
 _define_wide_rule(
-    "logaddexp", "a b", a=lambda g, a, b: g * _weight(a, b), b=lambda g, a, b: g * _weight(b, a)
+    "logaddexp", a=lambda g, a, b: g * _weight(a, b), b=lambda g, a, b: g * _weight(b, a)
 )

@@ -187,10 +187,10 @@ def _through_dropped_values(g: Tensor, x: Tensor, inverse: Tensor) -> Tensor:
     return u @ inner @ vh
 
 
-define_rule("linalg_solve", "a b", _solve)
-define_rule("linalg_inv", "x", x=lambda g, out: -out[0].mT @ g @ out[0].mT)
-define_rule("linalg_det", "x", x=lambda g, x, out: _det(g, x, out[0]))
-define_rule("linalg_slogdet", "x", x=_slogdet)
-define_rule("linalg_cholesky", "x", x=_cholesky)
-define_rule(qr_with_phases, "x dtype", x=_qr)
-define_rule(pseudoinverse, "x rtol", x=_pinv)
+define_rule("linalg_solve", _solve)
+define_rule("linalg_inv", x=lambda g, out: -out[0].mT @ g @ out[0].mT)
+define_rule("linalg_det", x=lambda g, x, out: _det(g, x, out[0]))
+define_rule("linalg_slogdet", x=_slogdet)
+define_rule("linalg_cholesky", x=_cholesky)
+define_rule(qr_with_phases, x=_qr)
+define_rule(pseudoinverse, x=_pinv)

@@ -23,16 +23,12 @@ from trivet.types.layout import Box, Shape, box_along, inverse
 # Factors of a scatter are scaled in steps of this many binary places, so ordinary ones are not.
 _EXPONENT_STEP = 16
 
-define_rule("reshape", "x", x=lambda g, x_shape: reshape(g, x_shape))
-define_rule("permute", "x axes", x=lambda g, axes: permute_dims(g, inverse(axes)))
-define_rule("broadcast", "x", x=lambda g: g)
-define_rule("slice", "x box", x=lambda g, box: Patch(g, box))
-define_rule(transfer, "x source", x=lambda g, source: g.to_device(source))
-define_rule(
-    "gather",
-    "x indices axis checks",
-    x=lambda g, indices, axis, checks: Picks(g, indices, axis, checks),
-)
+define_rule("reshape", x=lambda g, x_shape: reshape(g, x_shape))
+define_rule("permute", x=lambda g, axes: permute_dims(g, inverse(axes)))
+define_rule("broadcast", x=lambda g: g)
+define_rule("slice", x=lambda g, box: Patch(g, box))
+define_rule(transfer, x=lambda g, source: g.to_device(source))
+define_rule("gather", x=lambda g, indices, axis, checks: Picks(g, indices, axis, checks))
 
 
 def _concat(g: Tensor, parts_shape: list[Shape], axis: int) -> list[list[Tensor]]:
@@ -41,7 +37,7 @@ def _concat(g: Tensor, parts_shape: list[Shape], axis: int) -> list[list[Tensor]
     return [[views.sliced(g, box) for box in boxes]]
 
 
-define_rule("concat", "parts axis", _concat)
+define_rule("concat", _concat)
 
 
 def _write_slice(g: Tensor, box: Box, wanted: tuple[bool, ...]) -> list[Tensor | None]:
@@ -52,7 +48,7 @@ def _write_slice(g: Tensor, box: Box, wanted: tuple[bool, ...]) -> list[Tensor |
     return [g, None, written]
 
 
-define_rule("write_slice", "x box value", _write_slice, consumes=True)
+define_rule("write_slice", _write_slice, consumes=True)
 
 
 class _Places:
@@ -103,7 +99,7 @@ def _scatter(
     return [g, None, written]
 
 
-define_rule("scatter", "x indices updates reduce checks", _scatter, consumes=True)
+define_rule("scatter", _scatter, consumes=True)
 
 
 def _scatter_extreme(
@@ -148,7 +144,6 @@ def _scatter_product(
     return [of_others(g, old, totals), None, of_others(places.read(g), new, picked)]
 
 
-_SCATTER = "x indices updates reduce checks"
-define_rule(primitives.SCATTERS_ON_COPY["min"], _SCATTER, _scatter_extreme)
-define_rule(primitives.SCATTERS_ON_COPY["max"], _SCATTER, _scatter_extreme)
-define_rule(primitives.SCATTERS_ON_COPY["mul"], _SCATTER, _scatter_product)
+define_rule(primitives.SCATTERS_ON_COPY["min"], _scatter_extreme)
+define_rule(primitives.SCATTERS_ON_COPY["max"], _scatter_extreme)
+define_rule(primitives.SCATTERS_ON_COPY["mul"], _scatter_product)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -28,9 +29,7 @@ def _kept(x: Tensor, shape: Shape, axes: Axes) -> Tensor:
     return reshape(x, with_ones(shape, axes))
 
 
-define_rule(
-    "sum", "x axes", x=lambda g, x_shape, axes: broadcast_to(_kept(g, x_shape, axes), x_shape)
-)
+define_rule("sum", x=lambda g, x_shape, axes: broadcast_to(_kept(g, x_shape, axes), x_shape))
 
 
 def _extreme(g: Tensor, x: Tensor, axes: Axes, out: Tensor) -> Tensor:
@@ -40,8 +39,8 @@ def _extreme(g: Tensor, x: Tensor, axes: Axes, out: Tensor) -> Tensor:
     return where(wins, _kept(share, x.shape, axes), 0)
 
 
-define_rule("max", "x axes", x=_extreme)
-define_rule("min", "x axes", x=_extreme)
+define_rule("max", x=_extreme)
+define_rule("min", x=_extreme)
 
 
 def _std(g: Tensor, x: Tensor, axes: Axes, correction: float) -> Tensor:
@@ -52,7 +51,7 @@ def _std(g: Tensor, x: Tensor, axes: Axes, correction: float) -> Tensor:
     return _kept(g * factor, x.shape, axes) * direction(deviations, axes)
 
 
-define_rule("std", "x axes correction", x=_std)
+define_rule("std", x=_std)
 
 
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
@@ -97,10 +96,9 @@ def _prod_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
     return permute_dims(reshape(others, moved.shape), inverse(order))
 
 
-define_rule("prod", "x axes", x=lambda g, x, axes: _prod_backward(g, x, axes))
+define_rule("prod", x=_prod_backward)
 define_rule(
     "cumsum",
-    "x axis",
     x=lambda g, axis: flip(reductions.cumulative_sum(flip(g, axis=axis), axis=axis), axis=axis),
 )
 
@@ -148,7 +146,7 @@ def _cumprod_backward(g: Tensor, x: Tensor, axis: int) -> Tensor:
     return ldexp(before * after, of_before + of_after)
 
 
-def _of_cumprod_backward(g: Tensor, flow: Tensor, x: Tensor, axis: int) -> list[Tensor]:
+def _of_cumprod_backward(outer: Tensor, g: Tensor, x: Tensor, axis: int) -> list[Tensor]:
     """A rule of its own, since the first derivative may be out of range where this is not."""
     links, zero = _part(x, axis, 1, None), zeros_like(_part(x, axis, None, 1))
 
@@ -159,13 +157,12 @@ def _of_cumprod_backward(g: Tensor, flow: Tensor, x: Tensor, axis: int) -> list[
         return concat([_part(each, axis, 1, None), zero], axis=axis)
 
     before, of_before = _scaled_products_before(x, axis)
-    after, of_after = _scaled_totals(flow, 0, links, axis)
-    # How `g`, as a change of `x`, changes the running products, and then the totals after them.
-    terms, exponents, backward = [flip(each, axis=axis) for each in (g * before, of_before, links)]
-    change, of_change = [
-        flip(each, axis=axis) for each in _scaled_totals(terms, exponents, backward, axis)
-    ]
-    later, of_later = _scaled_totals(following(g * after), following(of_after), links, axis)
+    after, of_after = _scaled_totals(g, 0, links, axis)
+    # How `outer`, as a change of `x`, changes the running products, and then the totals after them.
+    flipped = functools.partial(flip, axis=axis)
+    totals = _scaled_totals(flipped(outer * before), flipped(of_before), flipped(links), axis)
+    change, of_change = map(flipped, totals)
+    later, of_later = _scaled_totals(following(outer * after), following(of_after), links, axis)
     return [
         ldexp(change, of_change),
         ldexp(previous(change) * after, previous(of_change) + of_after)
@@ -173,8 +170,8 @@ def _of_cumprod_backward(g: Tensor, flow: Tensor, x: Tensor, axis: int) -> list[
     ]
 
 
-define_rule("cumprod", "x axis", x=lambda g, x, axis: _cumprod_backward(g, x, axis))
-define_rule("cumprod_backward", "flow x axis", _of_cumprod_backward)
+define_rule("cumprod", x=_cumprod_backward)
+define_rule(_cumprod_backward, _of_cumprod_backward)
 
 
 def _swapped(x: Tensor) -> Tensor:
@@ -188,4 +185,4 @@ def _of_right_factor(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
     return _swapped(a) @ g
 
 
-define_rule("matmul", "a b", a=lambda g, b: g @ _swapped(b), b=_of_right_factor)
+define_rule("matmul", a=lambda g, b: g @ _swapped(b), b=_of_right_factor)

@@ -137,8 +137,8 @@ def _svdvals(g: Tensor, x: Tensor) -> Tensor:
     return _svd(Reaching((None, g, None), ()), x, x.dtype, linalg.svd(x, full_matrices=False))
 
 
-define_rule(eigh_with_phases, "x dtype", x=_eigh)
-define_rule(svd_with_phases, "x dtype", x=_svd)
+define_rule(eigh_with_phases, x=_eigh)
+define_rule(svd_with_phases, x=_svd)
 # With their vectors, the factorisations are inside the nodes above.
-define_rule("linalg_eigh", "x", x=_eigvalsh)
-define_rule("linalg_svd", "x", x=_svdvals)
+define_rule("linalg_eigh", x=_eigvalsh)
+define_rule("linalg_svd", x=_svdvals)
