@@ -107,7 +107,11 @@ def generate(
 def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) -> Iterator[Case]:
     widest = FLOAT64 if FLOAT64 in held else FLOAT32
     sweeps: list[tuple[str, Sweep, Callable[..., AnyTrial]]] = [
-        *[(f"{prefix}/{sweep.name}", sweep, _sampled) for sweep in spec.sweeps],
+        *[
+            (f"{prefix}/{sweep.name}", sweep, _sampled)
+            for sweep in spec.sweeps
+            if full or not sweep.heavy
+        ],
         *[
             (f"{prefix}/gradient/{sweep.name}", sweep, _differentiated)
             for sweep in gradient_sweeps(spec, widest)
@@ -127,7 +131,7 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) ->
         for number in range(max(count, next(usable, 0) + 1)):
             traits, label = _traits(sweep, key, number)
             trial = functools.partial(make, spec, sweep, traits, f"{key}/{seed}", number)
-            yield Case(f"{key}/{label}", trial, warm=number == warmed)
+            yield Case(f"{key}/{label}", trial, warm=number == warmed and not spec.is_thin)
     for position, (name, example) in enumerate(spec.examples.items(), len(sweeps)):
         if full or not example.heavy:
             trial = functools.partial(_written_down, spec, example)

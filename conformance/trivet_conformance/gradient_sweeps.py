@@ -54,7 +54,8 @@ def gradient_sweeps(spec: Spec, widest: DType) -> list[Sweep]:
         ):
             chosen[key] = own
     sweeps = list(chosen.values())
-    if (main := next(filter(None, chosen), None)) and not spec.name.startswith("Tensor."):
+    is_thin = spec.is_thin or spec.name.startswith("Tensor.")
+    if (main := next(filter(None, chosen), None)) and not is_thin:
         sweeps.append(replace(chosen[main], name=NARROW, count=1, dtypes=(FLOAT32, *HALVES)))
     return sweeps
 

@@ -34,6 +34,8 @@ class Sweep:
     """In place of the spec's."""
     smooth: bool = True
     """Whether its sampler serves for gradients too."""
+    heavy: bool = False
+    """Whether only the full run has it."""
 
 
 def everywhere(
@@ -119,3 +121,6 @@ class Spec:
     """It counts only if the reference takes floats to floats. None: no gradient passes through."""
     in_place: str | None = None
     """For an augmented assignment, the elementwise function that it applies."""
+    is_thin: bool = False
+    """Whether it only calls functions with specs of their own, which cover warm calls and the
+    gradients of narrow dtypes."""

@@ -31,6 +31,8 @@ COMPLEX_FUNCTION_ULPS = 10
 BLOCKED_SUM_STEPS = 1024
 # Roundings for each row of a well-conditioned matrix, or for each doubling of a transform's length.
 NORMWISE_STEPS = 8
+# Roundings of the largest value, or of 1, for a function of `trivet.numpy` on small inputs.
+FEW_STEPS = 64
 # Finite differences count once two estimates are this close, and a gradient gets ten times that.
 DIFFERENCES_AGREE = 1e-7
 # A gradient in a narrow dtype rounds in the function, in the cotangent and in each step of a rule.
@@ -153,6 +155,13 @@ def sizes(x: Any) -> Array:
 def long_sum(values: Any, dtype: DType) -> Near:
     """For a sum of positive terms that is too long to be added one at a time."""
     return accumulated(values, dtype, drift(BLOCKED_SUM_STEPS, values, dtype))
+
+
+def of_a_few_steps(values: Array) -> Near:
+    """For a formula on operands of about 1, beside NumPy's own, which rounds in other places."""
+    wide = precise(values)
+    largest = np.abs(np.nan_to_num(wide, posinf=0, neginf=0)).max(initial=1)
+    return accumulated(wide, values.dtype, drift(FEW_STEPS, largest, values.dtype))
 
 
 def repeated(values: Array) -> Near | Array:

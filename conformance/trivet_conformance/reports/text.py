@@ -46,6 +46,9 @@ TOLERANCES = {
     "Long sums of positive terms": (
         f"`{tolerances.BLOCKED_SUM_STEPS} * eps`, relative, which needs blocks"
     ),
+    "`trivet.numpy`, beside NumPy's own result": (
+        f"`{tolerances.FEW_STEPS} * eps` of the largest value, or of 1"
+    ),
     "A warm call on other values, beside the first on those": (
         "`sqrt(eps)` of the largest value, in the dtype's own `eps`. "
         "The other warm calls meet the rows above"

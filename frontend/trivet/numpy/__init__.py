@@ -1,0 +1,19 @@
+"""NumPy's functions on tensors: `import trivet.numpy as np`."""
+
+# ruff: noqa: F401, F403
+from numpy import (
+    bool,
+    complex64,
+    complex128,
+    float32,
+    float64,
+    inf,
+    int8,
+    int32,
+    int64,
+    nan,
+    pi,
+    uint8,
+)
+
+from trivet.numpy._stacking import *

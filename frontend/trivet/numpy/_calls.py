@@ -1,0 +1,113 @@
+"""What every function of this layer does around its few lines: operands, devices, `out`, errors."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+
+import trivet as tv
+from trivet import Tensor
+from trivet.core.tensor import Operand
+from trivet.types import dtypes
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+ArrayLike: TypeAlias = Operand
+"""A tensor, a NumPy array, a number, or nested lists of those."""
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+"""By NumPy's name, such as `hstack` or `linalg.norm`."""
+
+_NAME = re.compile(r"^[\w.]+: ")
+
+
+def function(body: Callable[P, R]) -> Callable[P, R]:
+    """Declare NumPy's function of this name, in the namespace that its module stands for."""
+    namespace = body.__module__.removeprefix("trivet.numpy.").partition(".")[0]
+    prefix = "" if namespace.startswith("_") else f"{namespace}."
+    FUNCTIONS[prefix + body.__name__] = declared = named(body.__name__, body)
+    return declared
+
+
+def named(name: str, body: Callable[P, R]) -> Callable[P, R]:
+    """`body`, run on the device of its first tensor, with errors that name the user's call."""
+
+    @functools.wraps(body)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            first = args[0] if args and type(args[0]) is Tensor else _first_tensor(args, kwargs)
+            if first is None or first._kind.device is tv.get_backend():
+                return body(*args, **kwargs)
+            with tv.use_backend(first._kind.device):
+                return body(*args, **kwargs)
+        except tv.TrivetError as error:
+            if error.args and type(error.args[0]) is str:
+                error.args = (f"{name}: {_NAME.sub('', error.args[0])}", *error.args[1:])
+            raise
+
+    call.__name__ = call.__qualname__ = name
+    return call
+
+
+def _first_tensor(args: Iterable[Any], kwargs: dict[str, Any]) -> Tensor | None:
+    for arg in (*args, *kwargs.values()):
+        if type(arg) is Tensor:
+            return arg
+        is_sequence = type(arg) is list or type(arg) is tuple
+        if is_sequence and (found := _first_tensor(_ends(arg), {})) is not None:
+            return found
+    return None
+
+
+def _ends(items: Any) -> Any:
+    """A long list of numbers is not searched."""
+    return items if len(items) <= 32 else (items[0], items[-1])
+
+
+def tensor(x: ArrayLike, dtype: Any = None) -> Tensor:
+    """`x` as a tensor. Tensors inside lists are stacked on their device, with their gradients."""
+    if type(x) is Tensor:
+        return x if dtype is None else tv.asarray(x, dtype=dtype)
+    if isinstance(x, list | tuple) and _holds_tensor(x):
+        return tensor(tv.stack([tensor(part) for part in x]), dtype)
+    return tv.asarray(x, dtype=dtype)
+
+
+def _holds_tensor(items: Any) -> bool:
+    kinds = set(map(type, items))
+    if Tensor in kinds:
+        return True
+    is_nested = list in kinds or tuple in kinds
+    return is_nested and any(_holds_tensor(x) for x in items if type(x) in (list, tuple))
+
+
+def floating(x: ArrayLike) -> Tensor:
+    """`x` as a tensor of floats or complex numbers. Integers and bools take the default float."""
+    x = tensor(x)
+    return x if x.dtype.is_inexact else tv.astype(x, float)
+
+
+def target(x: object, name: str = "out") -> Tensor:
+    """An argument that is written to, and so cannot be converted."""
+    if not isinstance(x, Tensor):
+        advice = "; convert it with asarray first" if isinstance(x, np.ndarray) else ""
+        raise TrivetTypeError(f"{name} must be a Tensor, got {type(x).__name__}{advice}")
+    return x
+
+
+def into(out: Tensor | None, result: Tensor) -> Tensor:
+    """The result, written to `out` if there is one."""
+    if out is None:
+        return result
+    if target(out).shape != result.shape:
+        raise TrivetValueError(f"out must have shape {result.shape}, got {out.shape}")
+    if not dtypes.can_hold_kind(out.dtype, result.dtype):
+        raise TrivetTypeError(f"a result of {result.dtype} cannot be written to {out.dtype}")
+    out[...] = result
+    return out
