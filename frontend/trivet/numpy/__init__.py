@@ -16,4 +16,5 @@ from numpy import (
     uint8,
 )
 
+from trivet.numpy._reductions import *
 from trivet.numpy._stacking import *

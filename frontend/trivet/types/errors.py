@@ -29,6 +29,14 @@ class TrivetOverflowError(TrivetError, OverflowError):
     """A Python number does not fit the dtype that it must take."""
 
 
+class TrivetZeroDivisionError(TrivetError, ZeroDivisionError):
+    """Weights sum to zero."""
+
+
+class TrivetRuntimeError(TrivetError, RuntimeError):
+    """An argument is wrong in a way for which NumPy raises this class."""
+
+
 class TrivetMemoryError(TrivetError, MemoryError):
     """The host or the device is out of memory. Work can go on afterwards."""
 
