@@ -38,7 +38,10 @@ class Tensor:
     ((2, 3), trivet.int64, 'numpy:cpu')
     """
 
-    __slots__ = ("__weakref__", "_data", "_keepers", "_kind", "_node", "_shape", "_view", "_views")
+    __slots__ = (
+        "__weakref__", "_data", "_is_scalar", "_keepers", "_kind", "_node", "_shape", "_view",
+        "_views",
+    )  # fmt: skip
 
     # A base holds the backend's array in `_data`, and gets `_views` with its first view.
     # That of a view may be out of date, and is read through `value_of`.
@@ -51,6 +54,8 @@ class Tensor:
     """Its place on the innermost tape that tracks it."""
     _keepers: list[Tape] | None
     """The tapes that need what its memory holds. Values in the same memory have the same list."""
+    _is_scalar: bool
+    """Whether it is 0-d and stands for one of NumPy's scalars, which `+=` leaves as they are."""
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -151,14 +156,21 @@ class Tensor:
 _allocate = object.__new__
 
 
-def wrap(data: Any, shape: Shape, kind: Kind) -> Tensor:
+def wrap(data: Any, shape: Shape, kind: Kind, is_scalar: bool = False) -> Tensor:
     """A base tensor around a backend's array."""
     tensor = _allocate(Tensor)
     tensor._data = data
     tensor._shape = shape
     tensor._kind = kind
+    tensor._is_scalar = is_scalar
     tensor._view = tensor._views = tensor._node = tensor._keepers = None
     return tensor
+
+
+def scalar_if_0d(result: Tensor) -> Tensor:
+    """A new result, marked as a scalar if it has no axes."""
+    result._is_scalar = not result._shape
+    return result
 
 
 def keepers_of(x: Tensor) -> list[Tape]:

@@ -18,3 +18,4 @@ from numpy import (
 
 from trivet.numpy._reductions import *
 from trivet.numpy._stacking import *
+from trivet.numpy._ufuncs import *

@@ -1,0 +1,228 @@
+"""The ufuncs that trivet lacks or defines otherwise, on tensors and Python numbers."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import trivet as tv
+from trivet import DType, Tensor
+from trivet.core.primitives import bitcast
+from trivet.types import dtypes
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+
+Formula = Callable[..., Any]
+
+# The bits of the fraction, and the greatest exponent.
+_FORMATS = {tv.float32: (23, 127), tv.float64: (52, 1023)}
+
+
+def _in_dtype(dtype: DType, operands: tuple[Any, ...]) -> list[Tensor]:
+    device = next(x.device for x in operands if type(x) is Tensor)
+    return [tv.asarray(x, dtype=device.narrow(dtype), device=device) for x in operands]
+
+
+def _float_for(*operands: Any) -> DType:
+    common = tv.result_type(*operands)
+    if common.is_complex:
+        raise TrivetTypeError(f"needs real numbers, got {common}")
+    if all(type(x) is Tensor for x in operands):
+        return functools.reduce(dtypes.promote, [dtypes.smallest_float(x.dtype) for x in operands])
+    return dtypes.smallest_float(common)
+
+
+def _of_real_floats(formula: Formula) -> Formula:
+    """`formula` for any real operands, with half types rounded only at the end."""
+
+    def call(*operands: Any) -> Tensor:
+        own = _in_dtype(_float_for(*operands), operands)
+        result = formula(*_in_dtype(dtypes.widened(own[0].dtype), tuple(own)))
+        return tv.asarray(result, dtype=own[0].dtype)
+
+    return call
+
+
+def _floats(x: Tensor) -> Tensor:
+    return _in_dtype(dtypes.smallest_float(x.dtype), (x,))[0]
+
+
+def _real_floats(x: Tensor) -> Tensor:
+    return _in_dtype(_float_for(x), (x,))[0]
+
+
+def _numbers(*operands: Any) -> list[Tensor]:
+    common = tv.result_type(*operands)
+    return _in_dtype(tv.int8 if common.is_bool else common, operands)
+
+
+def _integers(*operands: Any) -> list[Tensor]:
+    common = tv.result_type(*operands)
+    if common.is_inexact or (common.is_bool and len(operands) > 1):
+        raise TrivetTypeError(f"needs integers, got {common}")
+    return _numbers(*operands)
+
+
+def conjugate(x: Tensor) -> Tensor:
+    return tv.astype(x, tv.int8) if x.dtype.is_bool else tv.conj(x)
+
+
+def reciprocal(x: Tensor) -> Tensor:
+    if x.dtype.is_inexact:
+        return tv.reciprocal(x)
+    (x,) = _numbers(x)
+    return tv.where(abs(x) == 1, x, 0)
+
+
+def power(x1: Any, x2: Any) -> Tensor:
+    may_be_negative = type(x2) is Tensor and x2.dtype.category == "signed"  # pow checks a number
+    if may_be_negative and not tv.result_type(x1, x2).is_inexact and tv.any(x2 < 0):
+        raise TrivetValueError("integers cannot be raised to a negative power; cast to a float")
+    return tv.pow(x1, x2)
+
+
+def float_power(x1: Any, x2: Any) -> Tensor:
+    return tv.pow(*_in_dtype(dtypes.promote(tv.result_type(x1, x2), tv.float64), (x1, x2)))
+
+
+def fmod(x1: Any, x2: Any) -> Tensor:
+    a, b = _numbers(x1, x2)
+    if a.dtype.is_inexact:
+        return tv.copysign(abs(a) % abs(b), a)
+    rest = a % b
+    return rest - b * ((rest != 0) & ((a ^ b) < 0))
+
+
+def divmod(x1: Any, x2: Any) -> tuple[Tensor, Tensor]:
+    return tv.floor_divide(x1, x2), tv.remainder(x1, x2)
+
+
+def fmax(x1: Any, x2: Any) -> Tensor:
+    return tv.where((x1 >= x2) | (x2 != x2), x1, x2)
+
+
+def fmin(x1: Any, x2: Any) -> Tensor:
+    return tv.where((x1 <= x2) | (x2 != x2), x1, x2)
+
+
+def fabs(x: Tensor) -> Tensor:
+    return abs(_real_floats(x))
+
+
+def rint(x: Tensor) -> Tensor:
+    return tv.round(_floats(x))
+
+
+def exp2(x: Tensor) -> Tensor:
+    return tv.pow(2, _floats(x))
+
+
+radians = _of_real_floats(lambda x: x * (math.pi / 180))
+degrees = _of_real_floats(lambda x: x * (180 / math.pi))
+
+
+@_of_real_floats
+def cbrt(x: Tensor) -> Tensor:
+    size = abs(x)
+    root = size ** (1 / 3)
+    # A step of Newton's method makes up for the rounding of a third.
+    excess = tv.stop_gradient((root - size / (root * root)) / 3)
+    return tv.copysign(root - tv.where(tv.isnan(excess), 0, excess), x)
+
+
+@_of_real_floats
+def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
+    return tv.where(x == 0, at_zero, tv.maximum(tv.sign(x), 0))
+
+
+@_of_real_floats
+def logaddexp2(a: Tensor, b: Tensor) -> Tensor:
+    gap = abs(tv.where(a == b, 0, a - b))  # equal infinities have no difference
+    return tv.maximum(a, b) + tv.log1p(exp2(-gap)) / math.log(2)
+
+
+def modf(x: Tensor) -> tuple[Tensor, Tensor]:
+    x = _real_floats(x)
+    whole = tv.trunc(x)
+    return tv.copysign(tv.where(tv.isinf(x), 0, x - whole), x), whole
+
+
+def spacing(x: Tensor) -> Tensor:
+    x = tv.stop_gradient(_real_floats(x))
+    if x.dtype is tv.float16:  # for which NumPy always steps upward
+        return tv.where(tv.isinf(x), math.nan, tv.nextafter(x, math.inf) - x)
+    return tv.nextafter(x, tv.copysign(math.inf, x + 0)) - x
+
+
+def ldexp(x1: Any, x2: Any) -> Tensor:
+    device = (x1 if type(x1) is Tensor else x2).device
+    x, rest = _real_floats(tv.asarray(x1, device=device)), tv.asarray(x2, device=device)
+    if rest.dtype.is_inexact:
+        raise TrivetTypeError(f"the exponent must be an integer, got {rest.dtype}")
+    wide = dtypes.widened(x.dtype)
+    fraction_bits, greatest = _FORMATS[wide]
+    rest = tv.astype(tv.clip(rest, -3 * greatest, 3 * greatest), dtypes.SIGNED[wide.bits])
+    factors = []
+    for _ in range(3):  # the whole power may be no float
+        step = tv.clip(rest, 1 - greatest, greatest)
+        factors.append(bitcast((step + greatest) << fraction_bits, wide))
+        rest = rest - step
+    # With the longest step last, a subnormal result is rounded once.
+    return tv.asarray(x * factors[2] * factors[1] * factors[0], dtype=x.dtype)
+
+
+def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    x = _real_floats(x)
+    wide = dtypes.widened(x.dtype)
+    fraction_bits, greatest = _FORMATS[wide]
+    size = abs(tv.asarray(tv.stop_gradient(x), dtype=wide))
+    is_subnormal = size < 2.0 ** (1 - greatest)
+    normal = tv.where(is_subnormal, size * 2.0**fraction_bits, size)
+    biased = bitcast(normal, dtypes.SIGNED[wide.bits]) >> fraction_bits
+    exponent = biased - (greatest - 1) - is_subnormal * fraction_bits
+    exponent = tv.astype(exponent, tv.int32) * ((size > 0) & (size < math.inf))
+    return ldexp(x, -exponent), exponent
+
+
+def gcd(x1: Any, x2: Any) -> Tensor:
+    a, b = tv.broadcast_arrays(*_integers(x1, x2))
+    while tv.any(b):  # Euclid's steps, of which there are at most one and a half for each bit
+        a, b = tv.where(b == 0, a, b), a % b
+    return abs(a)
+
+
+def lcm(x1: Any, x2: Any) -> Tensor:
+    a, b = _integers(x1, x2)
+    return abs(a) // gcd(a, b) * abs(b)
+
+
+def bitwise_count(x: Tensor) -> Tensor:
+    x = abs(*_integers(x))
+    in_each_byte = (2**x.dtype.bits - 1) // 0xFF
+    pairs = x - ((x >> 1) & 0x55 * in_each_byte)
+    nibbles = (pairs & 0x33 * in_each_byte) + ((pairs >> 2) & 0x33 * in_each_byte)
+    counts = (nibbles + (nibbles >> 4)) & 0x0F * in_each_byte
+    return tv.astype((counts * in_each_byte) >> (x.dtype.bits - 8), tv.uint8)
+
+
+def _check_ranks(x1: Any, x2: Any, *least: int) -> None:
+    ranks = [getattr(x, "ndim", 0) for x in (x1, x2)]
+    if ranks[0] < least[0] or ranks[1] < least[1]:
+        raise TrivetValueError(f"needs at least {least} dimensions, got {tuple(ranks)}")
+
+
+def vecdot(x1: Any, x2: Any, axis: int = -1, keepdims: bool = False) -> Tensor:
+    _check_ranks(x1, x2, 1, 1)
+    result = tv.vecdot(tv.moveaxis(x1, axis, -1), tv.moveaxis(x2, axis, -1))
+    return tv.expand_dims(result, axis) if keepdims else result
+
+
+def matvec(x1: Any, x2: Any) -> Tensor:
+    _check_ranks(x1, x2, 2, 1)
+    return x1 @ x2 if x2.ndim == 1 else (x1 @ x2[..., None])[..., 0]  # type: ignore[no-any-return]
+
+
+def vecmat(x1: Any, x2: Any) -> Tensor:
+    _check_ranks(x1, x2, 1, 2)
+    return matvec(x2.mT, tv.conj(x1) if x1.dtype.is_complex else x1)
