@@ -16,6 +16,8 @@ from numpy import (
     uint8,
 )
 
+from trivet.numpy._elementwise import *
+from trivet.numpy._products import *
 from trivet.numpy._reductions import *
 from trivet.numpy._stacking import *
 from trivet.numpy._ufuncs import *
