@@ -1,0 +1,207 @@
+"""Reductions that skip NaNs. The median and the quantiles are with their plain forms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import trivet as tv
+from trivet import Tensor
+from trivet.numpy import _reductions as plain
+from trivet.numpy._calls import ArrayLike, function, target, tensor
+from trivet.numpy._lanes import cast_into
+from trivet.types.errors import TrivetTypeError, TrivetValueError
+
+__all__ = [
+    "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean",
+    "nanmin", "nanprod", "nanstd", "nansum", "nanvar",
+]  # fmt: skip
+
+
+def _without_nans(a: ArrayLike, fill: int) -> Tensor:
+    x = tensor(a)
+    return tv.where(tv.isnan(x), fill, x) if x.dtype.is_inexact else x
+
+
+@function
+def nansum(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: Tensor | None = None,
+    keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike = True,
+) -> Tensor:  # fmt: skip
+    """`sum`, with NaNs as zeros."""
+    return plain.sum(_without_nans(a, 0), axis, dtype, out, keepdims, initial, where)
+
+
+@function
+def nanprod(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: Tensor | None = None,
+    keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike = True,
+) -> Tensor:  # fmt: skip
+    """`prod`, with NaNs as ones."""
+    return plain.prod(_without_nans(a, 1), axis, dtype, out, keepdims, initial, where)
+
+
+@function
+def nancumsum(
+    a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    """`cumsum`, with NaNs as zeros."""
+    return plain.cumsum(_without_nans(a, 0), axis, dtype, out)
+
+
+@function
+def nancumprod(
+    a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    """`cumprod`, with NaNs as ones."""
+    return plain.cumprod(_without_nans(a, 1), axis, dtype, out)
+
+
+def _extreme(
+    reduce: Callable[..., Tensor], loser: complex, x: Tensor, axis: Any, keepdims: bool,
+    initial: ArrayLike | None, where: ArrayLike,
+) -> Tensor:  # fmt: skip
+    if not x.dtype.is_inexact:
+        return reduce(x, axis, None, keepdims, initial, where)
+    is_nan, loser = tv.isnan(x), complex(loser, loser) if x.dtype.is_complex else loser
+    starts_at_nan = isinstance(initial, float) and math.isnan(initial)
+    start = loser if starts_at_nan else initial
+    result = reduce(tv.where(is_nan, loser, x), axis, None, keepdims, start, where)
+    if initial is not None and not starts_at_nan:
+        return result
+    return tv.where(plain.all(is_nan, axis, None, keepdims, where=where), math.nan, result)
+
+
+@function
+def nanmax(
+    a: ArrayLike, axis: Any = None, out: Tensor | None = None, keepdims: bool = False,
+    initial: ArrayLike | None = None, where: ArrayLike = True,
+) -> Tensor:  # fmt: skip
+    """`max` of the elements that are not NaN, or NaN if there are none."""
+    return cast_into(out, _extreme(plain.max, -math.inf, tensor(a), axis, keepdims, initial, where))
+
+
+@function
+def nanmin(
+    a: ArrayLike, axis: Any = None, out: Tensor | None = None, keepdims: bool = False,
+    initial: ArrayLike | None = None, where: ArrayLike = True,
+) -> Tensor:  # fmt: skip
+    """`min` of the elements that are not NaN, or NaN if there are none."""
+    return cast_into(out, _extreme(plain.min, math.inf, tensor(a), axis, keepdims, initial, where))
+
+
+def _candidates(x: Tensor, axis: int | None, loser: float) -> Tensor:
+    if not x.dtype.is_inexact or not x.size:
+        return x
+    if tv.any(plain.all(is_nan := tv.isnan(x), axis)):
+        raise TrivetValueError("a slice holds only NaNs, so there is no answer")
+    return tv.where(is_nan, loser, x)
+
+
+@function
+def nanargmax(
+    a: ArrayLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """`argmax` of the elements that are not NaN."""
+    return plain.argmax(_candidates(tensor(a), axis, -math.inf), axis, out, keepdims=keepdims)
+
+
+@function
+def nanargmin(
+    a: ArrayLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """`argmin` of the elements that are not NaN."""
+    return plain.argmin(_candidates(tensor(a), axis, math.inf), axis, out, keepdims=keepdims)
+
+
+def _counted(x: Tensor, dtype: Any, out: Tensor | None, where: ArrayLike) -> ArrayLike:
+    """The `where` of a moment, less the NaNs."""
+    if not x.dtype.is_inexact:
+        return where
+    for wanted in (dtype, None if out is None else target(out)):
+        if wanted is not None and not tv.result_type(wanted).is_inexact:
+            raise TrivetTypeError(
+                f"the result may be NaN, so it cannot be {tv.result_type(wanted)}"
+            )
+    return plain.filled(~tv.isnan(x), where, False)
+
+
+@function
+def nanmean(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: Tensor | None = None,
+    keepdims: bool = False, *, where: ArrayLike = True,
+) -> Tensor:  # fmt: skip
+    """`mean` of the elements that are not NaN."""
+    x = tensor(a)
+    return plain.mean(x, axis, dtype, out, keepdims, where=_counted(x, dtype, out, where))
+
+
+def _spread(
+    spread: Callable[..., Tensor], x: Tensor, axis: Any, dtype: Any, out: Tensor | None,
+    ddof: float, keepdims: bool, where: ArrayLike, mean: ArrayLike | None,
+) -> Tensor:  # fmt: skip
+    where = _counted(x, dtype, out, where)
+    result = spread(x, axis, dtype, None, ddof, keepdims, where=where, mean=mean)
+    if x.dtype.is_inexact and ddof > 0:
+        is_free = plain.count_nonzero(where, axis, keepdims=keepdims) > ddof
+        result = tv.where(is_free, result, math.nan)
+    return cast_into(out, result)
+
+
+@function
+def nanvar(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: Tensor | None = None, ddof: float = 0,
+    keepdims: bool = False, *, where: ArrayLike = True, mean: ArrayLike | None = None,
+    correction: float | None = None,
+) -> Tensor:  # fmt: skip
+    """`var` of the elements that are not NaN."""
+    ddof = plain.correction_of(ddof, correction)
+    return _spread(plain.var, tensor(a), axis, dtype, out, ddof, keepdims, where, mean)
+
+
+@function
+def nanstd(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: Tensor | None = None, ddof: float = 0,
+    keepdims: bool = False, *, where: ArrayLike = True, mean: ArrayLike | None = None,
+    correction: float | None = None,
+) -> Tensor:  # fmt: skip
+    """`std` of the elements that are not NaN."""
+    ddof = plain.correction_of(ddof, correction)
+    return _spread(plain.std, tensor(a), axis, dtype, out, ddof, keepdims, where, mean)
+
+
+def _from_parts(real: Tensor, imag: Tensor) -> Tensor:
+    """`real + 1j * imag`, where an infinite or NaN `imag` does not spoil the real part."""
+    rotated = tv.where(tv.isnan(imag), complex(0, math.nan), 1j * imag)
+    for infinity in (math.inf, -math.inf):
+        rotated = tv.where(imag == infinity, complex(0, infinity), rotated)
+    return real + rotated
+
+
+@function
+def nan_to_num(
+    x: ArrayLike, copy: bool | None = True, nan: ArrayLike = 0.0, posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
+) -> Tensor:  # fmt: skip
+    """`x` with numbers in place of NaNs and infinities. Without `copy`, `x` itself changes."""
+    x = tensor(x)
+    if not x.dtype.is_inexact:
+        return tv.asarray(x, copy=bool(copy) or None)
+
+    def replaced(part: Tensor) -> Tensor:
+        limits = tv.finfo(part)
+        result = tv.where(tv.isnan(part), tensor(nan, part.dtype), part)
+        for infinity, given, limit in (
+            (math.inf, posinf, limits.max),
+            (-math.inf, neginf, limits.min),
+        ):
+            fill = tensor(limit if given is None else given, part.dtype)
+            result = tv.where(part == infinity, fill, result)
+        return result
+
+    if x.dtype.is_complex:
+        result = _from_parts(replaced(tv.real(x)), replaced(tv.imag(x)))
+    else:
+        result = replaced(x)
+    return result if copy else cast_into(x, result)
