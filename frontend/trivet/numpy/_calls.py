@@ -87,6 +87,11 @@ def _holds_tensor(items: Any) -> bool:
     return is_nested and any(_holds_tensor(x) for x in items if type(x) in (list, tuple))
 
 
+def weak(x: ArrayLike) -> Any:
+    """A tensor, or a Python number that will take the dtype of the other operand."""
+    return x if type(x) in (bool, int, float, complex) else tensor(x)
+
+
 def floating(x: ArrayLike) -> Tensor:
     """`x` as a tensor of floats or complex numbers. Integers and bools take the default float."""
     x = tensor(x)

@@ -9,7 +9,7 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
-from trivet.numpy._calls import ArrayLike, floating, function, into, tensor
+from trivet.numpy._calls import ArrayLike, floating, function, into, tensor, weak
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
@@ -23,11 +23,6 @@ __all__ = [
 _I0_SWITCH = 20
 _I0_NEAR = [(_I0_SWITCH // 2) ** (2 * k) / math.factorial(k) ** 2 for k in range(35)]
 _I0_FAR = [math.comb(2 * k, k) ** 2 * math.factorial(k) / (32 * _I0_SWITCH) ** k for k in range(22)]
-
-
-def _weak(x: ArrayLike) -> Any:
-    """A tensor, or a Python number that will take the dtype of the other operand."""
-    return x if type(x) in (bool, int, float, complex) else tensor(x)
 
 
 def _not_complex(x: ArrayLike) -> Tensor:
@@ -54,7 +49,7 @@ def clip(
         if a_min is not None or a_max is not None:
             raise TrivetValueError("takes a_min and a_max, or min and max, but got both")
         a_min, a_max = min, max
-    bounds = [None if bound is None else _weak(bound) for bound in (a_min, a_max)]
+    bounds = [None if bound is None else weak(bound) for bound in (a_min, a_max)]
     result = tensor(tv.clip(tensor(a, dtype), *bounds), dtype)
     if isinstance(out, Tensor):
         result = tensor(result, out.dtype) if casting == "unsafe" else result
@@ -151,7 +146,7 @@ def isneginf(x: ArrayLike, out: Tensor | None = None) -> Tensor:
 
 def _compared(a: ArrayLike, b: ArrayLike) -> tuple[Tensor, Tensor]:
     """Both in one inexact dtype, so that their difference cannot wrap."""
-    x, y = _weak(a), _weak(b)
+    x, y = weak(a), weak(b)
     x = x if isinstance(y, Tensor) else tensor(x)
     dtype = tv.result_type(x, y, 1.0)
     return tensor(x, dtype), tensor(y, dtype)
@@ -167,7 +162,7 @@ def isclose(
 ) -> Tensor:
     """Where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     x, y = _compared(a, b)
-    close = (abs(x - y) <= abs(y) * _weak(rtol) + _weak(atol)) & tv.isfinite(y) | (x == y)
+    close = (abs(x - y) <= abs(y) * weak(rtol) + weak(atol)) & tv.isfinite(y) | (x == y)
     return close | tv.isnan(x) & tv.isnan(y) if equal_nan else close
 
 
@@ -180,7 +175,7 @@ def allclose(
     equal_nan: bool = False,
 ) -> bool:
     """Whether `isclose` holds everywhere."""
-    return tv.allclose(*_compared(a, b), _weak(rtol), _weak(atol), equal_nan)
+    return tv.allclose(*_compared(a, b), weak(rtol), weak(atol), equal_nan)
 
 
 @function

@@ -24,7 +24,7 @@ _PURE = _TRUSTED | {
     "itertools", "math", "operator", "re", "types", "weakref",
 }  # fmt: skip
 
-_IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ctypeslib")
+_IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ctypeslib", "trivet.numpy.random")
 _IMPURE = {
     "builtins": {
         "__import__", "breakpoint", "compile", "eval", "exec", "globals", "id", "input", "open",
