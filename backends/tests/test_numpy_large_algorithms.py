@@ -142,3 +142,20 @@ def test_a_running_sum_keeps_the_terms_after_a_cancellation():
     x = tv.ones(100_000, dtype=tv.float32)
     x[0], x[50_000] = 1e30, -1e30
     assert tv.cumulative_sum(x)[-1].item() == 49_999
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        RANDOM.random((3, 700)),
+        RANDOM.choice([-np.inf, -0.0, 0.0, 1.5, np.nan], (3, 700)),
+        RANDOM.integers(-9, 9, (3, 700)).astype("float32"),
+        RANDOM.integers(-9, 9, (3, 700), "int32"),
+        *[RANDOM.choice([1 - 2**bits, 0, 2**bits - 1], (3, 700)) for bits in (53, 54, 63)],
+        RANDOM.integers(2**63, 2**63 + 9, (3, 700), "uint64"),
+    ],
+)
+def test_long_argsort_is_stable(keys):
+    expected = keys.argsort(stable=True)
+    np.testing.assert_array_equal(tv.argsort(tv.asarray(keys)).numpy(), expected, strict=True)
+    np.testing.assert_array_equal(tv.argsort(tv.asarray(keys.T), axis=0).numpy(), expected.T)

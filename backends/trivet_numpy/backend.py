@@ -45,7 +45,7 @@ from trivet_numpy.accumulation import RUN, blocked_sum, running_sum, scatter_red
 from trivet_numpy.arithmetic import floor_divide, in_float32, is_bfloat16, power
 from trivet_numpy.erf import erf
 from trivet_numpy.probes import are_sound_squares, greatest, least
-from trivet_numpy.searching import comparable
+from trivet_numpy.searching import comparable, stable_order
 from trivet_numpy.silence import silent, strict
 
 Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
@@ -352,7 +352,7 @@ class NumPyBackend(LibraryBackend):
         return quiet().run(np.multiply.accumulate, x, axis, x.dtype)
 
     def argsort(self, x: Array, axis: int) -> Array:
-        return comparable(x).argsort(axis, kind="stable")
+        return stable_order(comparable(x), axis)
 
     matmul = staticmethod(_matmul)
 

@@ -19,6 +19,8 @@ Array = Any
 # Below this many elements, a selection costs more than the sort that it saves.
 _LEAST_TO_SELECT = 1024
 _SHORTEST_BLOCK = 96  # whose extreme is found sooner than it is partitioned
+_SHORTEST_TO_PACK = 512  # below which the extra passes of `stable_order` cost what they save
+_LONG_RUN = 64  # of keys in order, which the stable sort merges faster than any other sorts them
 _DENSE_SHARE = 0.9  # of true flags, above which their runs are long enough to copy whole
 _SIGNED = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 
@@ -49,6 +51,34 @@ def sort(x: Array, axis: int, descending: bool) -> Array:
     if is_half:
         result = quiet().run(result.astype, x.dtype)
     return result[backwards] if descending else result
+
+
+def stable_order(x: Array, axis: int) -> Array:
+    """A stable `argsort` from the unstable sorts, which are several times faster on wide keys."""
+    if x.itemsize <= 2 or not _SHORTEST_TO_PACK <= x.shape[axis] < 2**31 or not x.size:
+        return x.argsort(axis, stable=True)
+    rows = x.swapaxes(axis, -1)
+    descents = np.count_nonzero(rows[..., 1:] < rows[..., :-1])
+    if min(descents, x.size - descents) * _LONG_RUN < x.size:
+        return x.argsort(axis, stable=True)
+    bits = x.shape[axis].bit_length()
+    if x.dtype.kind in "iu" and max(-int(x.min()), int(x.max())).bit_length() + bits < 64:
+        keys, order = rows.astype(np.int64, "C"), np.arange(x.shape[axis])
+    else:
+        order = rows.argsort()
+        ascending = np.sort(rows)  # which is faster than a lookup by `order`
+        before, after = ascending[..., :-1], ascending[..., 1:]
+        is_step = (before != after) & (before == before)  # NaNs are ties too.
+        if is_step.all():
+            return order.swapaxes(axis, -1)
+        keys = np.zeros(rows.shape, np.int64)
+        is_step.cumsum(-1, out=keys[..., 1:])
+    # With its position in the low bits, no key equals another.
+    keys <<= bits
+    keys |= order
+    keys.sort()
+    keys &= (1 << bits) - 1
+    return keys.swapaxes(axis, -1)
 
 
 def _count_nonzero(x: Array, axes: Axes) -> Array:
