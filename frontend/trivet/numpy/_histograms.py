@@ -67,9 +67,7 @@ def _even_slots(x: Tensor, edges: Tensor) -> Tensor:
     return slots
 
 
-def _totals(slots: Tensor, weights: Tensor | None, length: int) -> Tensor:
-    if weights is None:
-        return tv.bincount(slots, None, length)
+def _totals(slots: Tensor, weights: Tensor, length: int) -> Tensor:
     if weights.dtype.is_float:
         return tensor(tv.bincount(slots, weights, length), weights.dtype)
     return tv.scatter(tv.zeros(length, dtype=weights.dtype), slots, weights, reduce="add")
@@ -100,7 +98,7 @@ def histogram(
     """The count or weight in each bin, and the edges of the bins."""
     x, weights = _sample(a, weights)
     edges = _edges(x, bins, range, weights)
-    if are_edges(bins) and weights is None:  # A sort is faster than a search for each element.
+    if weights is None:  # A sort is faster than finding each element's bin.
         totals = counts_between(tv.sort(x), edges)
     else:
         is_even = not (are_edges(bins) or edges.dtype.is_half)  # Half types round too much.

@@ -190,15 +190,12 @@ def nan_to_num(
         return tv.asarray(x, copy=bool(copy) or None)
 
     def replaced(part: Tensor) -> Tensor:
-        limits = tv.finfo(part)
-        result = tv.where(tv.isnan(part), tensor(nan, part.dtype), part)
-        for infinity, given, limit in (
-            (math.inf, posinf, limits.max),
-            (-math.inf, neginf, limits.min),
-        ):
-            fill = tensor(limit if given is None else given, part.dtype)
-            result = tv.where(part == infinity, fill, result)
-        return result
+        greatest = tv.finfo(part).max
+        result = tv.clip(part, -greatest, greatest)
+        for infinity, fill in (math.inf, posinf), (-math.inf, neginf):
+            if fill is not None:
+                result = tv.where(part == infinity, tensor(fill, part.dtype), result)
+        return tv.where(tv.isnan(part), tensor(nan, part.dtype), result)
 
     if x.dtype.is_complex:
         result = _from_parts(replaced(tv.real(x)), replaced(tv.imag(x)))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import trivet as tv
 from trivet import Tensor
 from trivet.numpy._calls import ArrayLike, function, tensor
@@ -123,14 +125,12 @@ def _weighted(rows: Tensor, weights: Tensor, q: Tensor, skips_nans: bool) -> Ten
 
 
 def _levels(q: ArrayLike, whole: int, x: Tensor) -> Tensor:
-    """`q` as a vector of floats from 0 to 1."""
-    is_number = type(q) in (int, float)
-    given = tensor(q, x.device.widest_float if is_number else None)
-    if not (0 <= q <= whole if is_number else tv.all((given >= 0) & (given <= whole))):  # type: ignore[operator]
-        raise TrivetValueError(
-            f"q must be from 0 to {whole}, got {tv.stop_gradient(given).tolist()}"
-        )
-    return vector(given if given.dtype.is_float else tensor(given, x.device.widest_float)) / whole
+    """`q` as a vector of floats from 0 to 1. Host data is checked without a wait."""
+    given: Any = tv.stop_gradient(q) if isinstance(q, Tensor) else np.asarray(q)
+    if not ((given >= 0) & (given <= whole)).all():
+        raise TrivetValueError(f"q must be from 0 to {whole}, got {given.tolist()}")
+    is_typed = hasattr(q, "dtype") and tensor(q).dtype.is_float
+    return vector(tensor(q, None if is_typed else x.device.widest_float)) / whole
 
 
 def _quantile(
@@ -143,7 +143,7 @@ def _quantile(
     if method not in list(methods):
         suffix = "" if weights is None else " with weights"
         raise TrivetValueError(f"method{suffix} must be one of {list(methods)}, got {method!r}")
-    rows, levels, given = lanes(x, axis), _levels(q, whole, x), tensor(q)
+    rows, given, levels = lanes(x, axis), tensor(q), _levels(q, whole, x)
     if not (rows.shape[-1] or skips_nans):
         raise TrivetIndexError(f"shape {x.shape} has no elements over axis {axis}")
     if weights is not None and x.size:

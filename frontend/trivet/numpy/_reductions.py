@@ -25,7 +25,7 @@ def _operand(a: ArrayLike, axis: Any) -> tuple[Tensor, Any]:
     return x, None if type(axis) is int and not x.ndim and axis in (0, -1) else axis
 
 
-def selection(where: ArrayLike, x: Tensor) -> Tensor:
+def _selection(where: ArrayLike, x: Tensor) -> Tensor:
     """A reduction's `where`, in the shape of `x`."""
     mask = tensor(where, None if hasattr(where, "dtype") else bool)
     if not mask.dtype.is_bool:
@@ -35,7 +35,7 @@ def selection(where: ArrayLike, x: Tensor) -> Tensor:
 
 def filled(x: Tensor, where: ArrayLike, fill: ArrayLike) -> Tensor:
     """`x`, with `fill` for the elements that `where` leaves out."""
-    return x if where is True else tv.where(selection(where, x), x, fill)
+    return x if where is True else tv.where(_selection(where, x), x, fill)
 
 
 def _start(initial: ArrayLike, dtype: tv.DType) -> Tensor:
@@ -204,7 +204,7 @@ def _moment_dtype(x: Tensor, dtype: Any) -> tv.DType:
 def _count(x: Tensor, axis: Any, keepdims: bool, where: ArrayLike) -> Tensor:
     if where is True:
         return tensor(lane_size(x, axis))
-    return tv.count_nonzero(selection(where, x), axis=axis, keepdims=keepdims)
+    return count_nonzero(_selection(where, x), axis, keepdims=keepdims)
 
 
 def _ratio(total: Tensor, count: Tensor, dtype: tv.DType) -> Tensor:
@@ -245,11 +245,12 @@ def _spread(
     if centre is None:
         centre = _mean(x, axis, dtype, True, where)
     deviations = filled(x - (tensor(centre) if type(centre) is list else centre), where, 0)
-    wanted = _moment_dtype(tv.real(deviations), dtype)
+    wanted = dtypes.part_of(_moment_dtype(deviations, dtype))
     deviations = tensor(deviations, dtypes.widened(deviations.dtype))
-    squares = tv.square(tv.real(deviations))
     if deviations.dtype.is_complex:
-        squares += tv.square(tv.imag(deviations))
+        squares = tv.square(tv.real(deviations)) + tv.square(tv.imag(deviations))
+    else:
+        squares = tv.square(deviations)
     total = tv.sum(squares, axis=axis, dtype=dtypes.widened(wanted), keepdims=keepdims)
     freedom = tv.maximum(_count(x, axis, keepdims, where) - ddof, 0)
     variance = _ratio(total, freedom, total.dtype)

@@ -35,7 +35,7 @@ def _real_keys(key: Tensor) -> list[Tensor]:
     if not key.dtype.is_complex:
         return [key]
     real, imag = tv.real(key), tv.imag(key)
-    return [imag, real, tv.isnan(imag), tv.isnan(real)]
+    return [imag, real, tensor(tv.isnan(real), tv.uint8) * 2 + tv.isnan(imag)]
 
 
 def _lexical_order(keys: Sequence[Tensor], axis: int) -> Tensor:
