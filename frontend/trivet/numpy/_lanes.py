@@ -17,7 +17,7 @@ def reduced_axes(x: Tensor, axis: Any) -> Axes:
     if axis is None:
         return tuple(range(x.ndim))
     tv.flip(x, axis=axis)  # a view, made only for its check of the axes
-    is_sequence = isinstance(axis, tuple | list | range) or getattr(axis, "ndim", 0)
+    is_sequence = isinstance(axis, tuple | list | range) or getattr(axis, "ndim", 0) > 0
     return tuple([int(each) % x.ndim for each in (axis if is_sequence else [axis])])
 
 
