@@ -106,10 +106,17 @@ def trapezoid(
 
 def _interpolated(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
     """For `x` from the first knot to the last."""
+    if fp.dtype.is_complex:
+        real, imag = [_interpolated(x, xp, part(fp)) for part in (tv.real, tv.imag)]
+        # A product with 1j would let an infinity or a NaN spoil the real part.
+        lost = tv.where(imag < 0, complex(0, -math.inf), tensor(complex(0, math.nan), fp.dtype))
+        lost = tv.where(imag > 0, complex(0, math.inf), lost)
+        return real + tv.where(tv.isfinite(imag), imag * 1j, lost)
     rises, runs = tv.diff(fp), tv.diff(xp)
     slopes = tv.pad(rises / tv.where(runs == 0, 1, runs), (0, 1))
     # What a segment gives where an infinity makes its formula NaN.
-    limits = tv.where(fp[:-1] == fp[1:], fp[1:], fp[1:] - slopes[:-1])
+    backward = tv.where(tv.isinf(xp[1:]), math.nan, fp[1:] - slopes[:-1])
+    limits = tv.where(fp[:-1] == fp[1:], fp[1:], backward)
     limits = tv.pad(limits, (0, 1), constant_values=math.nan)
     at = tv.searchsorted(xp[1:], x, side="right")
     knots, values = tv.take(xp, at), tv.take(fp, at)

@@ -129,7 +129,7 @@ def bartlett(M: int) -> Tensor:
 def blackman(M: int) -> Tensor:
     """The Blackman window of `M` points."""
     angles = _positions(M) * math.pi
-    return tv.cos(angles) * 0.5 + 0.42 + tv.cos(angles * 2) * 0.08
+    return tv.cos(angles) * 0.5 + tv.cos(angles * 2) * 0.08 + 0.42
 
 
 @function
