@@ -205,7 +205,7 @@ def test_a_state_comes_back():
     assert pickle.loads(pickle.dumps(rng)).random() == rng.random()
 
 
-@pytest.mark.parametrize("backend", [b for b in tv.available_backends() if b != "numpy"])
+@pytest.mark.parametrize("backend", ["torch:cpu", "numba", "dask", "triton:cpu"])
 def test_backends_draw_alike(backend):
     def draws():
         rng = default_rng(10)

@@ -30,6 +30,7 @@ SPECS = calls("""
     interp(i / 2, [-2, 0, 0, 1, 2, 3, 4], e)
     interp(e, [-np.inf, 0.5, np.inf], [1, 2, 3])
     interp(e, [1], [4], right=5)
+    interp([-9, 2.5, 7, 7.5, 99], range(60), np.concatenate([x, y, p], None))
     interp(0.5, [0, 1], [2, 4])
     interp(x, u, v[1:]) -> ValueError
     convolve(v, w[:3])

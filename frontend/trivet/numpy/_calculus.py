@@ -101,7 +101,7 @@ def trapezoid(
             tv.reshape(tv.diff(x), (-1, *[1] * len(behind))) if x.ndim == 1 else tv.diff(x, 1, axis)
         )
     sides = y[(..., slice(1, None), *behind)] + y[(..., slice(-1), *behind)]
-    return tv.sum(sides * (weak(dx) / 2), axis=axis)
+    return tv.sum(sides * weak(dx), axis=axis) / 2
 
 
 def _interpolated(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
@@ -151,6 +151,11 @@ def interp(
         x, xp, fp = x % period, (xp % period)[order], fp[order]
         xp = tv.concat([xp[:1] - period, xp[1:-1], xp[-1:] + period])
         left = right = None
+    if 8 * x.size < len(xp):  # only the knots beside `x` matter, and the ends
+        after = tv.searchsorted(xp, x, side="right")
+        near = tv.concat([after - 1, after, tensor([0, len(xp)])], axis=None)
+        near = tv.clip(tv.sort(near), 0, len(xp) - 1)
+        xp, fp = xp[near], fp[near]
     result = fp[0] if len(xp) == 1 else _interpolated(x, xp, fp)
     result = tv.where(x < xp[0], fp[0] if left is None else tensor(left, dtype), result)
     return tv.where(x > xp[-1], fp[-1] if right is None else tensor(right, dtype), result)

@@ -67,7 +67,9 @@ def round(a: ArrayLike, decimals: int = 0, out: Tensor | None = None) -> Tensor:
         return into(out, tv.round(tensor(a, tv.float16) if a.dtype.is_bool else a))
     scale = 10.0 ** abs(decimals) if abs(decimals) <= 308 else math.inf
     if decimals > 0:
-        return into(out, tv.round(a * scale) / scale)
+        rounded = tv.round(a * scale)
+        rounded /= scale
+        return into(out, rounded)
     wide = a if a.dtype.is_inexact else tensor(a, a.device.widest_float)
     return into(out, tensor(tv.round(wide / scale) * scale, a.dtype))
 

@@ -23,7 +23,8 @@ def _coefficients(p: ArrayLike) -> Tensor:
 
 def _aligned(a1: ArrayLike, a2: ArrayLike) -> list[Tensor]:
     both = _coefficients(a1), _coefficients(a2)
-    return [tv.pad(p, (max(map(len, both)) - len(p), 0)) for p in both]
+    size = max(map(len, both))
+    return [p if len(p) == size else tv.pad(p, (size - len(p), 0)) for p in both]
 
 
 def _from_first(p: Tensor, counts: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ __all__ = [
 ]  # fmt: skip
 
 _BLOCK = 2**19  # elements of shifted copies at a time
-_FEW_TAPS = 16  # a filter of up to this length stays in one piece
+_FEW_TAPS = 8  # up to this many make a plain sum of slices, which fuses
 _SMALL_TRIANGLE = 256
 
 
@@ -34,20 +34,24 @@ def _slid(signal: Tensor, taps: Tensor) -> Tensor:
     size, count = len(signal), len(signal) - len(taps) + 1
     if count == 1:
         return tv.matmul(signal[None], taps)
-    width = len(taps) if len(taps) <= _FEW_TAPS else math.isqrt(len(taps))
+    if len(taps) <= _FEW_TAPS:
+        total = signal[:count] * taps[0]
+        for at in range(1, len(taps)):
+            total += signal[at : at + count] * taps[at]
+        return total
+    width = math.isqrt(len(taps))
     rows, left_over = divmod(len(taps), width)
     is_large = size * width > _BLOCK
     if is_large and count > len(taps):
-        half = count // 2
-        return tv.concat([_slid(signal[: half + len(taps) - 1], taps), _slid(signal[half:], taps)])
+        step = max(_BLOCK // width - len(taps), len(taps))
+        pieces = [signal[at : at + step + len(taps) - 1] for at in range(0, count, step)]
+        return tv.concat([_slid(piece, taps) for piece in pieces])
     if is_large or left_over:
         cut = len(taps) // 2 if is_large else rows * width
         return _slid(signal[: count + cut - 1], taps[:cut]) + _slid(signal[cut:], taps[cut:])
     shifted = _staggered(tv.tile(signal, (width + 1,)), width, size + 1, size - width + 1)
-    if rows == 1:
-        return tv.matmul(taps, shifted)
-    # Each row of products starts `width` later than the one before. The added row is never summed.
-    products = tv.matmul(tv.pad(tv.reshape(taps, (rows, width)), {0: (0, 1)}), shifted)
+    # Each row of products starts `width` later than the one before. Added rows are never summed.
+    products = tv.matmul(tv.pad(tv.reshape(taps, (rows, width)), {0: (0, 2)}), shifted)
     aligned = _staggered(tv.reshape(products, (-1,)), rows, size + 1, count)
     return tensor(tv.sum(aligned, axis=0), signal.dtype)
 
@@ -88,7 +92,8 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
 @function
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     """The sums of `a[n + k] * conj(v[n])` for each lag `k`."""
-    a, v = _sequence(a), tv.conj(_sequence(v))
+    a, v = _sequence(a), _sequence(v)
+    v = tv.conj(v) if v.dtype.is_complex else v
     if len(a) < len(v):  # "same" then keeps its odd term at the other end
         return tv.flip(convolve(v, tv.flip(a), mode))
     return convolve(a, tv.flip(v), mode)
