@@ -188,7 +188,7 @@ def test_types_and_shapes_are_numpys():
     ],
 )  # fmt: skip
 def test_refusals(call):
-    with pytest.raises(ValueError):
+    with pytest.raises(ValueError):  # noqa: PT011  (the text is NumPy's own)
         eval(f"rng.{call}", {"rng": numpy.random.default_rng(0)})
     with pytest.raises(ValueError, match=f"^{call.partition('(')[0]}: ") as raised:
         eval(f"rng.{call}", {"rng": default_rng(0)})
@@ -207,6 +207,8 @@ def test_a_state_comes_back():
 
 @pytest.mark.parametrize("backend", ["torch:cpu", "numba", "dask", "triton:cpu"])
 def test_backends_draw_alike(backend):
+    pytest.importorskip(backend.partition(":")[0])
+
     def draws():
         rng = default_rng(10)
         return [rng.normal(size=9), rng.permutation(9), rng.standard_gamma(2, 9)]
@@ -244,6 +246,8 @@ def test_gradients_pass_through_location_and_scale_but_not_through_rejection():
     noise = default_rng(13).normal(size=5)
     slope = tv.grad(lambda scale: default_rng(13).normal(1, scale, 5).sum())(2.0)
     assert tv.allclose(slope, noise.sum())
-    assert tv.allclose(tv.grad(lambda b: default_rng(13).gamma(3, b))(2.0), default_rng(13).gamma(3))
+    assert tv.allclose(
+        tv.grad(lambda b: default_rng(13).gamma(3, b))(2.0), default_rng(13).gamma(3)
+    )
     with pytest.raises(tv.UnsupportedError, match="no derivative"):
         tv.grad(lambda a: default_rng(13).gamma(a))(2.0)

@@ -42,6 +42,7 @@ SPECS = calls(
     einsum("ijk -> kij", t)
     einsum(x, [0, 1], y, [2, 1], [2, 0])
     einsum("ii", a)
+    einsum: np.einsum("ii->i", a) + 1
     einsum("i,->i", v, 2)
     einsum("ij,kj", x, y, out=a * 0)
     einsum("ij->j", i, dtype=np.float32, casting="unsafe")

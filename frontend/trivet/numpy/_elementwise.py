@@ -164,7 +164,7 @@ def isclose(
 ) -> Tensor:
     """Where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     x, y = _compared(a, b)
-    close = (abs(x - y) <= abs(y) * weak(rtol) + weak(atol)) & tv.isfinite(y) | (x == y)
+    close: Tensor = (abs(x - y) <= abs(y) * weak(rtol) + weak(atol)) & tv.isfinite(y) | (x == y)
     return close | tv.isnan(x) & tv.isnan(y) if equal_nan else close
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from trivet.types.errors import TrivetTypeError, TrivetValueError
 __all__ = [
     "cross", "dot", "einsum", "einsum_path", "inner", "kron", "outer", "tensordot", "trace", "vdot",
 ]  # fmt: skip
+
+_DIAGONAL = re.compile(r"([a-zA-Z])\1 *-> *\1")
 
 
 def _flat(x: ArrayLike) -> Tensor:
@@ -131,13 +134,18 @@ def einsum(
     order: str = "K",
     casting: Any = "safe",
 ) -> Tensor:
-    """Einstein summation. It picks the order of the products itself, and a diagonal is a copy."""
+    """Einstein summation. It picks the order of the products itself.
+
+    A transposition is a view, and so is "ii->i" of a contiguous matrix. Other diagonals are copies.
+    """
     if not operands:
         raise TrivetValueError("needs subscripts and at least one operand")
     first, *rest = arguments = _converted(operands)
     may_be_view = dtype is None and isinstance(first, str) and len(rest) == 1
     if may_be_view and (axes := _mere_permutation(first, rest[0].ndim)) is not None:
         return into(out, tv.permute_dims(rest[0], axes))
+    if may_be_view and _DIAGONAL.fullmatch(first) and rest[0].shape == rest[0].shape[:1] * 2 != ():
+        return into(out, _flat(rest[0])[:: len(rest[0]) + 1])
     tensors = [x for x in arguments if isinstance(x, Tensor)]
     if dtype is not None:
         wanted = tv.empty(0, dtype=dtype).dtype

@@ -207,7 +207,7 @@ def norm(
         return tv.linalg.vector_norm(x, keepdims=keepdims)
     axes = range(x.ndim) if axis is None else axis if isinstance(axis, Sequence) else (axis,)
     if len(axes) == 2:
-        order = "fro" if ord == "f" else ord
+        order: Any = "fro" if ord == "f" else ord
         norms = tv.linalg.matrix_norm(tv.moveaxis(x, tuple(axes), (-2, -1)), ord=order)
         return tv.expand_dims(norms, tuple(axes)) if keepdims else norms
     if len(axes) != 1 or isinstance(ord, str):

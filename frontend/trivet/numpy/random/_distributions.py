@@ -43,7 +43,7 @@ def shape_of(size: Size, *own: Shape) -> Shape:
     """`size`, which the parameters' shapes must broadcast to, or else theirs."""
     if size is None:
         return tv.broadcast_shapes(*own)
-    shape = tv.broadcast_shapes(size)  # type: ignore[arg-type]
+    shape = tv.broadcast_shapes(size)
     if tv.broadcast_shapes(shape, *own) != shape:
         raise TrivetValueError(f"parameters of shapes {list(own)} do not fit the size {shape}")
     return shape
