@@ -24,6 +24,8 @@ class TrivetIndexError(TrivetError, IndexError):
 class TrivetAxisError(TrivetError, np.exceptions.AxisError):
     """An axis is out of range. Like NumPy's, it is a `ValueError` and an `IndexError`."""
 
+    __str__ = TrivetError.__str__  # NumPy's would not show a message that is changed in `args`
+
 
 class TrivetOverflowError(TrivetError, OverflowError):
     """A Python number does not fit the dtype that it must take."""
