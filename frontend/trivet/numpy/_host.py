@@ -1,0 +1,108 @@
+"""Files, buffers and text. These are NumPy's own functions, so their data crosses the host."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+import trivet as tv
+from trivet import Tensor
+from trivet.numpy._calls import FUNCTIONS, named
+from trivet.types import dtypes
+from trivet.types.errors import TrivetOverflowError, TrivetTypeError, TrivetValueError
+
+__all__ = [
+    "array2string", "array_repr", "array_str", "base_repr", "binary_repr",
+    "format_float_positional", "format_float_scientific", "frombuffer", "fromfile", "fromiter",
+    "fromstring", "genfromtxt", "load", "loadtxt", "save", "savetxt", "savez", "savez_compressed",
+]  # fmt: skip
+
+R = TypeVar("R")
+
+_OWN_ERRORS: dict[type, type[Exception]] = {
+    TypeError: TrivetTypeError,
+    ValueError: TrivetValueError,
+    OverflowError: TrivetOverflowError,
+    np.exceptions.DTypePromotionError: TrivetTypeError,
+}
+
+
+def with_own_errors(numpy_function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+    """Call NumPy, and raise what it says of bad arguments as a TrivetError."""
+    try:
+        return numpy_function(*args, **kwargs)
+    except Exception as error:
+        if type(error) not in _OWN_ERRORS:
+            raise
+        raise _OWN_ERRORS[type(error)](str(error)) from error
+
+
+class _Archive(Mapping[str, Any]):
+    """An open `.npz` file, whose arrays are read as tensors."""
+
+    def __init__(self, archive: np.lib.npyio.NpzFile[Any]) -> None:
+        self._archive, self.files, self.close = archive, archive.files, archive.close
+
+    def __getitem__(self, name: str) -> Any:
+        return _from_host(self._archive[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _to_host(x: Any) -> Any:
+    if isinstance(x, tv.DType):
+        return x.numpy
+    return x.numpy() if isinstance(x, Tensor) else x
+
+
+def _from_host(x: Any) -> Any:
+    """Text, records and masked arrays have no tensor, and stay NumPy's."""
+    if isinstance(x, np.lib.npyio.NpzFile):
+        return _Archive(x)
+    return tv.asarray(x) if type(x) is np.ndarray and dtypes.from_numpy(x.dtype) else x
+
+
+def _on_host(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(numpy_function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        options = {name: _to_host(value) for name, value in kwargs.items()}
+        if options.get("mmap_mode") not in (None, "r", "c"):
+            raise TrivetValueError("a tensor cannot write to a mapped file; use save")
+        return _from_host(with_own_errors(numpy_function, *map(_to_host, args), **options))
+
+    name = numpy_function.__name__
+    FUNCTIONS[name] = named(name, call)
+    return FUNCTIONS[name]
+
+
+load = _on_host(np.load)
+save = _on_host(np.save)
+savez = _on_host(np.savez)
+savez_compressed = _on_host(np.savez_compressed)
+loadtxt = _on_host(np.loadtxt)
+savetxt = _on_host(np.savetxt)
+genfromtxt = _on_host(np.genfromtxt)
+fromfile = _on_host(np.fromfile)
+frombuffer = _on_host(np.frombuffer)
+fromiter = _on_host(np.fromiter)
+fromstring = _on_host(np.fromstring)
+array2string = _on_host(np.array2string)
+array_repr = _on_host(np.array_repr)
+array_str = _on_host(np.array_str)
+format_float_positional = _on_host(np.format_float_positional)
+format_float_scientific = _on_host(np.format_float_scientific)
+binary_repr = _on_host(np.binary_repr)
+base_repr = _on_host(np.base_repr)
