@@ -12,7 +12,7 @@ from trivet import DType, Tensor
 from trivet.numpy._calls import ArrayLike, tensor
 from trivet.types import dtypes
 from trivet.types.errors import TrivetAxisError, TrivetTypeError, TrivetValueError
-from trivet.types.scalars import NUMBERS, Scalar, is_number
+from trivet.types.scalars import NUMBERS
 
 T = TypeVar("T")
 
@@ -43,11 +43,6 @@ def one_of(value: T, name: str, choices: Collection[str]) -> T:
         listed = ", ".join(map(repr, choices))
         raise TrivetValueError(f"{name} must be one of {listed}, got {value!r}")
     return value
-
-
-def weak(x: ArrayLike) -> Tensor | Scalar:
-    """`x` as a tensor, unless it is a Python number, which takes the dtype of its neighbours."""
-    return x if is_number(x) else tensor(x)
 
 
 def at_least(x: ArrayLike, ndim: int) -> Tensor:

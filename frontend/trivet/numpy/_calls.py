@@ -25,6 +25,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 """By NumPy's name, such as `hstack` or `linalg.norm`."""
 
 _NAME = re.compile(r"^[\w.]+: ")
+_FROM_USER = "_is_from_callback"
 
 
 def function(body: Callable[P, R]) -> Callable[P, R]:
@@ -33,6 +34,27 @@ def function(body: Callable[P, R]) -> Callable[P, R]:
     prefix = "" if namespace.startswith("_") else f"{namespace}."
     FUNCTIONS[prefix + body.__name__] = declared = named(body.__name__, body)
     return declared
+
+
+def alias(name: str, body: Callable[P, R]) -> Callable[P, R]:
+    """Declare a top-level function whose body has another name."""
+    FUNCTIONS[name] = declared = named(name, body)
+    return declared
+
+
+def users(callback: Any) -> Callable[..., Any]:
+    """A function of the user's, whose errors keep their own text."""
+    if not callable(callback):
+        raise TrivetTypeError(f"needs a function, got {type(callback).__name__}")
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return callback(*args, **kwargs)
+        except tv.TrivetError as error:
+            vars(error)[_FROM_USER] = True
+            raise
+
+    return call
 
 
 def named(name: str, body: Callable[P, R]) -> Callable[P, R]:
@@ -47,7 +69,7 @@ def named(name: str, body: Callable[P, R]) -> Callable[P, R]:
             with tv.use_backend(first._kind.device):
                 return body(*args, **kwargs)
         except tv.TrivetError as error:
-            if error.args and type(error.args[0]) is str:
+            if error.args and type(error.args[0]) is str and _FROM_USER not in vars(error):
                 error.args = (f"{name}: {_NAME.sub('', error.args[0])}", *error.args[1:])
             raise
 

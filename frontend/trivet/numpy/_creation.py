@@ -6,8 +6,8 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
-from trivet.numpy._arguments import integer, one_of, own_dtype, weak
-from trivet.numpy._calls import ArrayLike, alias, function, tensor
+from trivet.numpy._arguments import integer, one_of, own_dtype
+from trivet.numpy._calls import ArrayLike, alias, function, tensor, weak
 from trivet.numpy._layouts import is_contiguous, is_writable
 from trivet.numpy._shapes import transpose, with_ndim
 from trivet.types.errors import TrivetValueError

@@ -10,7 +10,7 @@ import numpy as np
 
 import trivet as tv
 from trivet import Tensor
-from trivet.numpy._calls import FUNCTIONS, named
+from trivet.numpy._calls import alias
 from trivet.types import dtypes
 from trivet.types.errors import TrivetOverflowError, TrivetTypeError, TrivetValueError
 
@@ -83,9 +83,7 @@ def _on_host(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
             raise TrivetValueError("a tensor cannot write to a mapped file; use save")
         return _from_host(with_own_errors(numpy_function, *map(_to_host, args), **options))
 
-    name = numpy_function.__name__
-    FUNCTIONS[name] = named(name, call)
-    return FUNCTIONS[name]
+    return alias(numpy_function.__name__, call)
 
 
 load = _on_host(np.load)

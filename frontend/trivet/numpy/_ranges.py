@@ -7,8 +7,8 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
-from trivet.numpy._arguments import axis_of, integer, integers, one_of, own_dtype, weak
-from trivet.numpy._calls import ArrayLike, function, tensor
+from trivet.numpy._arguments import axis_of, integer, integers, one_of, own_dtype
+from trivet.numpy._calls import ArrayLike, function, tensor, weak
 from trivet.types import layout
 from trivet.types.errors import TrivetValueError
 from trivet.types.scalars import is_number

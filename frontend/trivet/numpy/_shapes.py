@@ -8,7 +8,7 @@ from typing import Any
 import trivet as tv
 from trivet import Tensor
 from trivet.numpy._arguments import at_least, axis_of, integer, integers, one_of
-from trivet.numpy._calls import ArrayLike, alias, function, tensor
+from trivet.numpy._calls import ArrayLike, function, tensor
 from trivet.numpy._layouts import is_contiguous, isfortran, layout_of
 from trivet.types.errors import TrivetAxisError, TrivetValueError
 
@@ -36,7 +36,9 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
 
 
 def _order(x: Tensor, order: Any, choices: str) -> str:
-    letter: str = one_of(order.upper() if isinstance(order, str) else order or "C", "order", choices)
+    letter: str = one_of(
+        order.upper() if isinstance(order, str) else order or "C", "order", choices
+    )
     return ("F" if isfortran(x) else "C") if letter == "A" else letter
 
 
@@ -68,7 +70,7 @@ def transpose(a: ArrayLike, axes: Any = None) -> Tensor:
     return tv.permute_dims(x, range(x.ndim)[::-1] if axes is None else axes)
 
 
-permute_dims = alias("permute_dims", transpose)
+permute_dims = transpose
 
 
 @function

@@ -84,7 +84,7 @@ def vstack(tup: Arrays, *, dtype: Any = None, casting: str = "same_kind") -> Ten
     return concatenate([with_ndim(x, 2) for x in _each(tup)], dtype=dtype, casting=casting)
 
 
-concat = alias("concat", concatenate)
+concat = concatenate
 row_stack = alias("row_stack", vstack)
 
 
