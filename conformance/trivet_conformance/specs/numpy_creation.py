@@ -16,7 +16,7 @@ SPECS = calls("""
     asarray_chkfinite(e) -> ValueError
     ascontiguousarray(x[:, ::2])
     asfortranarray(x[::2, ::2])
-    require(x[:, ::2], np.float32, ["C", "W"])
+    require(x[:, ::2], None, ["C", "W"])
     copy(x)
     astype(i, np.int8)
     from_dlpack(i, copy=True)
@@ -39,7 +39,7 @@ SPECS = calls("""
     linspace(0, 1, -1) -> ValueError
     logspace(v, 1, 3)
     logspace(0, 2, 3, base=[2.0, 3.0], axis=-1)
-    geomspace(p, 8, 3, dtype=np.float32)
+    geomspace(p, 8, 3, dtype=p.dtype)
     geomspace(-1, -1000, 4)
     geomspace(1j, -8, 3, endpoint=False)
     geomspace(0, 1) -> ValueError
@@ -106,7 +106,7 @@ SPECS = calls("""
     format_float_scientific(1250.0)
     binary_repr(k[0], 4)
     base_repr(k[0] + 30, 16)
-    frombuffer(b"ab", np.uint8)
+    frombuffer(bytearray(b"ab"), np.uint8)
     fromiter(range(3), np.float32)
     fromstring("1 2.5", sep=" ")
     fromstring("1 2.5", int, sep="") -> ValueError

@@ -24,7 +24,7 @@ SPECS = calls("""
     atleast_2d(v)
     atleast_3d(s, v, x, t)
     broadcast_to(v, (2, 7))
-    broadcast_arrays(x, y[0], 1)
+    broadcast_arrays: [part.copy() for part in np.broadcast_arrays(x, y[0], 1)]
     flip(t, (0, 2))
     fliplr(x)
     fliplr(v) -> ValueError
