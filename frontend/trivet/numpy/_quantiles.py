@@ -9,7 +9,7 @@ import numpy as np
 
 import trivet as tv
 from trivet import Tensor
-from trivet.numpy._calls import ArrayLike, function, tensor
+from trivet.numpy._calls import ArrayLike, function, target, tensor
 from trivet.numpy._lanes import aligned_weights, cast_into, lanes, reduced_shape, vector
 from trivet.numpy._sorting import sort
 from trivet.types import dtypes
@@ -45,32 +45,38 @@ _INTERPOLATING: dict[str, Position] = {
 }
 
 
-def _sorted_lanes(rows: Tensor, skips_nans: bool) -> tuple[Tensor, Tensor]:
+def _sorted_lanes(rows: Tensor, skips_nans: bool) -> tuple[Tensor, Tensor | int]:
     """The rows sorted, and how many of each count. An empty row becomes one NaN."""
     if not rows.shape[-1]:
         rows = tv.mean(rows, axis=-1, keepdims=True)
-    count = tv.full((1,) * rows.ndim, rows.shape[-1])
     if skips_nans and rows.dtype.is_inexact:
-        count = count - tv.count_nonzero(tv.isnan(rows), axis=-1, keepdims=True)
-    return sort(rows), count
+        return sort(rows), tv.count_nonzero(~tv.isnan(rows), axis=-1, keepdims=True)
+    return sort(rows), rows.shape[-1]
 
 
-def _at(ascending: Tensor, position: Tensor, count: Tensor) -> Tensor:
-    places = tv.maximum(tv.minimum(tensor(position, count.dtype), count - 1), 0)
-    return tv.take_along_axis(ascending, places)
+def _at(ascending: Tensor, position: Tensor, count: Tensor | int) -> Tensor:
+    places = tv.maximum(tv.minimum(tensor(position, int), count - 1), 0)
+    return (
+        tv.take(ascending, places, axis=-1)
+        if places.ndim == 1
+        else tv.take_along_axis(ascending, places)
+    )
 
 
-def _nan_if_any(ascending: Tensor, count: Tensor, result: Tensor) -> Tensor:
+def _nan_if_any(ascending: Tensor, count: Tensor | int, result: Tensor) -> Tensor:
     if not ascending.dtype.is_inexact:
         return result
-    last = _at(ascending, count, count)
+    last = ascending[..., -1:] if isinstance(count, int) else _at(ascending, count, count)
     return tv.where(tv.isnan(last), last, result)
 
 
 def _median(x: Tensor, axis: Any, keepdims: bool, skips_nans: bool) -> Tensor:
     ascending, count = _sorted_lanes(lanes(x, axis), skips_nans)
-    middle = _at(ascending, tv.concat([count - 1, count], axis=-1) // 2, count)
-    result = tv.where(count % 2 == 1, middle[..., :1], tv.mean(middle, axis=-1, keepdims=True))
+    if isinstance(count, int):
+        result = tv.mean(ascending[..., (count - 1) // 2 : count // 2 + 1], axis=-1, keepdims=True)
+    else:
+        middle = _at(ascending, tv.concat([count - 1, count], axis=-1) // 2, count)
+        result = tv.where(count % 2 == 1, middle[..., :1], tv.mean(middle, axis=-1, keepdims=True))
     return tv.reshape(_nan_if_any(ascending, count, result), reduced_shape(x, axis, keepdims))
 
 
@@ -92,9 +98,11 @@ def nanmedian(
     return cast_into(out, _median(tensor(a), axis, keepdims, True))
 
 
-def _interpolated(ascending: Tensor, position: Tensor, count: Tensor, dtype: tv.DType) -> Tensor:
+def _interpolated(
+    ascending: Tensor, position: Tensor, count: Tensor | int, dtype: tv.DType
+) -> Tensor:
     below, wide = tv.floor(position), dtypes.widened(dtype)
-    index, share = tensor(below, count.dtype), position - below
+    index, share = tensor(below, int), position - below
     own = dtypes.widened(ascending.dtype) if ascending.dtype.is_float else wide
     low, high = [tensor(_at(ascending, place, count), own) for place in (index, index + 1)]
     # From the nearer end, so that each end is exact and the results never decrease.
@@ -134,8 +142,8 @@ def _levels(q: ArrayLike, whole: int, x: Tensor) -> Tensor:
 
 
 def _quantile(
-    x: Tensor, q: ArrayLike, whole: int, axis: Any, method: str, keepdims: bool,
-    weights: ArrayLike | None, skips_nans: bool,
+    x: Tensor, q: ArrayLike, whole: int, axis: Any, out: Tensor | None, method: str,
+    keepdims: bool, weights: ArrayLike | None, skips_nans: bool,
 ) -> Tensor:  # fmt: skip
     if x.dtype.is_complex:
         raise TrivetTypeError(f"needs real numbers, got {x.dtype}")
@@ -160,7 +168,8 @@ def _quantile(
             dtype = x.dtype if is_weak else tv.result_type(x, levels)
             result = _interpolated(ascending, position, count, dtype)
         result = _nan_if_any(ascending, count, result)
-    return tv.reshape(tv.moveaxis(result, -1, 0), given.shape + reduced_shape(x, axis, keepdims))
+    result = tv.reshape(tv.moveaxis(result, -1, 0), given.shape + reduced_shape(x, axis, keepdims))
+    return cast_into(out, result if out is None else tv.broadcast_to(result, target(out).shape))
 
 
 @function
@@ -170,7 +179,7 @@ def quantile(
     weights: ArrayLike | None = None,
 ) -> Tensor:  # fmt: skip
     """The quantiles `q`, from 0 to 1, over `axis`. The input is never overwritten."""
-    return cast_into(out, _quantile(tensor(a), q, 1, axis, method, keepdims, weights, False))
+    return _quantile(tensor(a), q, 1, axis, out, method, keepdims, weights, False)
 
 
 @function
@@ -180,7 +189,7 @@ def percentile(
     weights: ArrayLike | None = None,
 ) -> Tensor:  # fmt: skip
     """`quantile`, for `q` from 0 to 100."""
-    return cast_into(out, _quantile(tensor(a), q, 100, axis, method, keepdims, weights, False))
+    return _quantile(tensor(a), q, 100, axis, out, method, keepdims, weights, False)
 
 
 @function
@@ -190,7 +199,7 @@ def nanquantile(
     weights: ArrayLike | None = None,
 ) -> Tensor:  # fmt: skip
     """`quantile` of the elements that are not NaN."""
-    return cast_into(out, _quantile(tensor(a), q, 1, axis, method, keepdims, weights, True))
+    return _quantile(tensor(a), q, 1, axis, out, method, keepdims, weights, True)
 
 
 @function
@@ -200,4 +209,4 @@ def nanpercentile(
     weights: ArrayLike | None = None,
 ) -> Tensor:  # fmt: skip
     """`percentile` of the elements that are not NaN."""
-    return cast_into(out, _quantile(tensor(a), q, 100, axis, method, keepdims, weights, True))
+    return _quantile(tensor(a), q, 100, axis, out, method, keepdims, weights, True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
-from trivet.numpy._calls import ArrayLike, function, target, tensor
+from trivet.numpy._calls import ArrayLike, alias, function, target, tensor, weak
 from trivet.numpy._lanes import aligned_weights, cast_into, lane_size, lanes, reduced_shape, vector
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError, TrivetZeroDivisionError
@@ -131,8 +131,8 @@ def min(
     return cast_into(out, _extreme(False, a, axis, keepdims, initial, where))
 
 
-amax = max
-amin = min
+amax = alias("amax", max)
+amin = alias("amin", min)
 
 
 @function
@@ -244,7 +244,7 @@ def _spread(
         return (tv.std if is_std else tv.var)(x, axis=axis, correction=ddof, keepdims=keepdims)
     if centre is None:
         centre = _mean(x, axis, dtype, True, where)
-    deviations = filled(x - (tensor(centre) if type(centre) is list else centre), where, 0)
+    deviations = filled(x - weak(centre), where, 0)
     wanted = dtypes.part_of(_moment_dtype(deviations, dtype))
     deviations = tensor(deviations, dtypes.widened(deviations.dtype))
     if deviations.dtype.is_complex:
