@@ -195,6 +195,12 @@ def test_refusals(call):
     assert isinstance(raised.value, tv.TrivetError)
 
 
+@pytest.mark.parametrize("owner", [np.random, default_rng(0)])
+def test_a_distribution_that_is_left_out_says_what_to_do(owner):
+    with pytest.raises(AttributeError, match="draw it with NumPy"):
+        owner.zipf(2)
+
+
 def test_a_state_comes_back():
     np.random.seed(9)
     state, first = np.random.get_state(), np.random.rand(3).tolist()

@@ -12,7 +12,7 @@ SPECS = calls(
     dot(m, m.T)
     dot([1, 2, 3, 4], i)
     dot(z, z)
-    dot(x, y.T, a * 0)
+    dot(x, y.T, x @ x.T)
     dot(x, y) -> ValueError
     vdot(x, y)
     vdot(z, z[::-1])

@@ -3,8 +3,11 @@
 A draw advances state in Python, so `compile` runs a function that makes one without replaying it.
 """
 
+from typing import TYPE_CHECKING, NoReturn
+
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, BitGenerator, Philox, SeedSequence
 
+from trivet.numpy.random._distributions import missing
 from trivet.numpy.random._generators import Generator, RandomState, default_rng
 
 __all__ = [
@@ -104,3 +107,8 @@ standard_t = _global.standard_t
 triangular = _global.triangular
 uniform = _global.uniform
 weibull = _global.weibull
+
+if not TYPE_CHECKING:  # or a type checker would accept every name
+
+    def __getattr__(name: str) -> NoReturn:
+        missing(__name__, name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, MutableSequence, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from trivet import Tensor
 from trivet.numpy._calls import ArrayLike, floating, into, named, target, tensor
 from trivet.numpy.random import _rejection
 from trivet.numpy.random._rejection import Shape, exponential, fraction, gamma, log_gamma, normal
-from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.errors import TrivetAttributeError, TrivetTypeError, TrivetValueError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,6 +37,12 @@ def method(body: F) -> F:
     """Run a method as `function` runs a function."""
     declared: Any = named(body.__name__, body)
     return declared  # type: ignore[no-any-return]
+
+
+def missing(owner: str, name: str) -> NoReturn:
+    is_numpys = name[:1] != "_" and (name in np.random.__all__ or name in vars(np.random.Generator))
+    advice = "; draw it with NumPy, and convert the result with asarray" if is_numpys else ""
+    raise TrivetAttributeError(f"{owner} has no attribute {name!r}{advice}")
 
 
 def shape_of(size: Size, *own: Shape) -> Shape:
@@ -90,6 +96,11 @@ class Distributions:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({type(self.bit_generator).__name__})"
+
+    if not TYPE_CHECKING:  # or a type checker would accept every name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            missing(type(self).__name__, name)
 
     def _draw(
         self,
