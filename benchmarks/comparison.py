@@ -37,13 +37,13 @@ def measure(
         found = (
             np.stack([*map(contender.download, result)]) if several else contender.download(result)
         )
-        if not _agrees(found, expected, workload.rtol):
+        if not _agrees(found, expected, workload.rtol, workload.atol):
             raise WrongResultError(f"{workload.name}: {contender.name} gives a wrong result")
         entries[contender.name] = Timed(call, contender.wait)
     return dict(zip(entries, seconds_per_call(list(entries.values()), seconds)))
 
 
-def _agrees(result: Array, expected: Array, rtol: float, atol: float = 0) -> bool:
+def _agrees(result: Array, expected: Array, rtol: float, atol: float) -> bool:
     return result.shape == expected.shape and np.allclose(result, expected, rtol=rtol, atol=atol)
 
 

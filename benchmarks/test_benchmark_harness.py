@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 import torch
 
@@ -14,8 +15,10 @@ from trivet_conformance import usable_devices
 from . import compiled_models, growth, models, small_calls, small_loops
 from .command import main
 from .families import FAMILIES, labelled
+from .workload import Draw
 
 DEVICES = usable_devices()
+FAST_DEVICES = [device for device in DEVICES if device in ("numpy:cpu", "torch:cpu", "numba:cpu")]
 QUICK = ["--size", "tiny", "--seconds", "0"]
 
 
@@ -23,7 +26,7 @@ def first_cells(output):
     return [line.split("|")[1].strip() for line in output.splitlines() if line.startswith("|")]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "programs"])
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_family_has_a_row_for_each_workload(device, family, capsys):
     main([*QUICK, "--backend", device, "-k", f"{family}: "])
@@ -31,9 +34,21 @@ def test_a_family_has_a_row_for_each_workload(device, family, capsys):
     assert first_cells(capsys.readouterr().out)[2:] == [*labels, "geometric mean"]
 
 
-@pytest.mark.parametrize(
-    "device", [d for d in DEVICES if d in ("numpy:cpu", "torch:cpu", "numba:cpu")]
-)
+@pytest.mark.parametrize("name", [program.name for program in FAMILIES["programs"]])
+@pytest.mark.parametrize("device", FAST_DEVICES)
+def test_a_program_gives_numpys_result(device, name, capsys):
+    main([*QUICK, "--backend", device, "-k", f"programs: {name}"])
+    assert first_cells(capsys.readouterr().out)[2:-1] == [f"programs: {name}"]
+
+
+@pytest.mark.parametrize("program", FAMILIES["programs"], ids=lambda program: program.name)
+def test_a_program_leaves_its_inputs_for_the_next_run(program):
+    used, fresh = (program.inputs(Draw(0, "tiny", program.name)) for _ in range(2))
+    program.numpy(np, *used)
+    np.testing.assert_equal(used, fresh)
+
+
+@pytest.mark.parametrize("device", FAST_DEVICES)
 def test_overhead_has_each_call_and_loop(device, monkeypatch, capsys):
     monkeypatch.setattr(small_loops, "TRIANGLES", dict.fromkeys(small_loops.TRIANGLES, 12))
     monkeypatch.setattr(small_loops, "STEPS", 3)

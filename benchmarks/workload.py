@@ -29,10 +29,16 @@ class Draw:
         self.random = np.random.default_rng([seed, zlib.crc32(name.encode())])
         self._elements = SIZES[size]
 
-    def shape(self, *proportions: float) -> tuple[int, ...]:
-        """Sizes within a tenth of these proportions, so that few are round."""
-        scale = (self._elements / math.prod(proportions)) ** (1 / len(proportions))
+    def shape(self, *proportions: float, share: float = 1) -> tuple[int, ...]:
+        """Sizes within a tenth of these proportions, so that few are round.
+
+        Work that makes many passes takes only a `share` of the size's elements.
+        """
+        scale = (share * self._elements / math.prod(proportions)) ** (1 / len(proportions))
         return tuple(max(2, round(scale * p * self.random.uniform(0.9, 1.1))) for p in proportions)
+
+    def length(self, share: float) -> int:
+        return self.shape(1, share=share)[0]
 
     def floats(self, *shape: int) -> Array:
         return self.random.random(shape, dtype=np.float32)
@@ -63,6 +69,8 @@ class Workload:
     """How many of the inputs, from the first, every library gets as NumPy arrays."""
     numexpr: Spelling | None = None
     """Where there is elementwise work for it. NumPy does the reductions, which it is slow at."""
+    atol: float = 0.0
+    """What is allowed on top of `rtol`, for a result that passes through zero."""
 
     def is_for(self, peer: str) -> bool:
         return peer not in self.not_for and (peer != "numexpr" or self.numexpr is not None)

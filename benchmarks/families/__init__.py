@@ -16,6 +16,7 @@ from . import (
     mixed,
     nn,
     normalising,
+    programs,
     random,
     rearranging,
     reductions,
@@ -51,6 +52,7 @@ FAMILIES = {
     "random": random.WORKLOADS,
     "rearranging": rearranging.WORKLOADS,
     "nn": nn.WORKLOADS,
+    "programs": programs.WORKLOADS,
 }
 
 
