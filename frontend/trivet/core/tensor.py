@@ -39,8 +39,8 @@ class Tensor:
     """
 
     __slots__ = (
-        "__weakref__", "_data", "_is_scalar", "_keepers", "_kind", "_node", "_shape", "_view",
-        "_views",
+        "__weakref__", "_data", "_is_scalar", "_keepers", "_kind", "_node", "_shape", "_tie",
+        "_view", "_views",
     )  # fmt: skip
 
     # A base holds the backend's array in `_data`, and gets `_views` with its first view.
@@ -50,6 +50,8 @@ class Tensor:
     _kind: Kind
     _view: View | None
     _views: Views | None
+    _tie: object
+    """Held by each view that is derived from this tensor, so its reference count counts them."""
     _node: Node | None
     """Its place on the innermost tape that tracks it."""
     _keepers: list[Tape] | None
@@ -163,7 +165,7 @@ def wrap(data: Any, shape: Shape, kind: Kind, is_scalar: bool = False) -> Tensor
     tensor._shape = shape
     tensor._kind = kind
     tensor._is_scalar = is_scalar
-    tensor._view = tensor._views = tensor._node = tensor._keepers = None
+    tensor._view = tensor._views = tensor._tie = tensor._node = tensor._keepers = None
     return tensor
 
 

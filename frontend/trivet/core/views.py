@@ -9,6 +9,7 @@ shows every write, that is the value for as long as the base keeps its array.
 from __future__ import annotations
 
 import math
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -42,6 +43,8 @@ class View:
     shape: Shape
     parent: Tensor | None
     step: Callable[[Tensor, Any], Tensor]
+    tie: object
+    """That of its parent, or of its base if it has no parent."""
     argument: Any = None
     depth = 1
     writable = True
@@ -132,6 +135,12 @@ def is_shared(x: Tensor) -> bool:
     return views is not None and views.is_shared
 
 
+def is_viewed(x: Tensor) -> bool:
+    """Whether a view that is derived from `x` still exists."""
+    without_views = 2  # the references of `x` and of the call
+    return x._tie is not None and sys.getrefcount(x._tie) > without_views
+
+
 def forget_views(base: Tensor) -> None:
     views = base._views
     while views:
@@ -147,6 +156,9 @@ def make_view(
     result = wrap(None, shape, x._kind)
     view = result._view = View()
     view.base, view.shape, view.parent, view.step, view.argument = x, shape, x, step, argument
+    if x._tie is None:
+        x._tie = []
+    view.tie = x._tie
     if (above := x._view) is not None:
         view.base, view.writable, view.depth = above.base, above.writable, above.depth + 1
         if above.depth == _LONGEST_CHAIN:
@@ -160,6 +172,9 @@ def view_of(base: Tensor, layout: Layout, kind: Kind, writable: bool) -> Tensor:
     view = result._view = View()
     view.base, view.shape, view.parent, view.step = base, layout.shape, None, primitives.reshape
     view._layout, view.writable = layout, writable
+    if base._tie is None:
+        base._tie = []
+    view.tie = base._tie
     return result
 
 

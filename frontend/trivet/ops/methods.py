@@ -23,6 +23,7 @@ from trivet.ops.elementwise.in_place import augmented
 from trivet.ops.indexing import subscripts
 from trivet.ops.reduce import products, reductions
 from trivet.ops.shape import manipulation
+from trivet.ops.shape.in_place import set_shape
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 
@@ -195,3 +196,4 @@ for _name, _method in METHODS.items():
     setattr(Tensor, _name, _method)
 for _name in spellings.METHODS:
     setattr(Tensor, _name, spellings.MissingMethod(_name))
+Tensor.shape = vars(Tensor)["shape"].setter(set_shape)  # type: ignore[method-assign]
