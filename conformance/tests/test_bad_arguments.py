@@ -144,7 +144,7 @@ OTHER_CALLS = {
     "Tensor.__deepcopy__": Call(_X, {}),
 }
 # Python or NumPy makes their arguments.
-CALLED_BY_OTHERS = {"__repr__", "__reduce__", "__format__", "__array_ufunc__"}
+CALLED_BY_OTHERS = {"__repr__", "__reduce__", "__format__"}
 # Their tensors need not share a device.
 ACROSS_DEVICES = {"evaluate", "result_type", "can_cast", "tree_map"}
 # They ask only for a dtype, which a tensor can stand for.
@@ -443,8 +443,8 @@ def test_every_backend_refuses_alike(device, name):
     ("program", "text"),
     [
         (lambda x: pow(x, 2, 3), "pow: takes no modulus, got 3"),
-        (np.exp, "exp: NumPy's ufuncs take no tensors"),
-        (lambda x: np.add.outer(np.ones(2), x), "add: NumPy's ufuncs take no tensors"),
+        (np.isnat, r"isnat: trivet.numpy has no such function; pass x.numpy\(\)"),
+        (lambda x: np.add.at(np.ones(2), [0, 1], x), "add: a NumPy array cannot be updated"),
         (lambda x: x.sum(keepdims="no"), "sum: keepdims must be True or False, got 'no'"),
         (lambda x: tv.ones(2, device="nope"), "ones: unknown backend 'nope'"),
     ],

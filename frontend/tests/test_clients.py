@@ -7,6 +7,7 @@ import einops.array_api
 import numpy as np
 import pytest
 import sklearn
+import xarray
 from scipy import fft, special, stats
 from sklearn import metrics
 from sklearn.base import clone
@@ -155,3 +156,39 @@ def test_einops(agrees, api, case):
 
 def test_einops_einsum(agrees):
     agrees(lambda x: einops.einsum(x, x, "b row k, b col k -> b row col"), IMAGES)
+
+
+def labelled(x):
+    coords = {"t": np.arange(24) * 10, "c": ["r", "g", "b"], "label": ("t", LABELS)}
+    return xarray.DataArray(x, coords, ("t", "c"))
+
+
+@cases(
+    arithmetic=lambda a: (2 * a + a.isel(t=0)) ** 2 / abs(a.T),
+    ufunc=lambda a: np.exp(a),
+    aligned=lambda a: a[2:] - a[:-3],
+    sum=lambda a: a.sum("t"),
+    mean=lambda a: a.mean(),
+    unskipped=lambda a: a.mean("c", skipna=False),
+    std=lambda a: a.std("t", ddof=1),
+    max=lambda a: a.max("t"),
+    argmin=lambda a: a.argmin("t"),
+    median=lambda a: a.median("t"),
+    count=lambda a: a.count("t"),
+    cumsum=lambda a: a.cumsum("t"),
+    sel=lambda a: a.sel(t=[30, 10], c="g"),
+    isel=lambda a: a.isel(t=slice(None, None, -2), c=[2, 0]),
+    pointwise=lambda a: a.isel(t=xarray.Variable("p", [1, 5]), c=xarray.Variable("p", [2, 0])),
+    where=lambda a: a.where(a > 0),
+    fillna=lambda a: a.fillna(0).clip(-1, 1).round(1),
+    concat=lambda a: xarray.concat([a, -a], "n"),
+    stack=lambda a: a.stack(both=("c", "t")),
+    shift=lambda a: a.shift(t=2).diff("t"),
+    dot=lambda a: xarray.dot(a, a, dim="c"),
+    groupby=lambda a: a.groupby("label").mean(),
+    anomaly=lambda a: a.groupby("label") - a.groupby("label").max(),
+    rolling=lambda a: a.rolling(t=3, min_periods=1).mean(),
+    coarsen=lambda a: a.coarsen(t=4).sum(),
+)
+def test_xarray(agrees, case):
+    agrees(lambda x: case(labelled(x)).data, np.where(X > 2.5, np.nan, X))

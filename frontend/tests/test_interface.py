@@ -7,6 +7,7 @@ import pytest
 import trivet as tv
 from trivet.backend import PRIMITIVES, use_overrides
 from trivet.ops.methods import METHODS
+from trivet.ops.numpy_methods import NUMPY_METHODS
 
 
 def test_a_backend_needs_at_most_60_primitives():
@@ -18,9 +19,12 @@ def test_type_checkers_see_exactly_the_attached_methods():
     (declarations,) = [statement for statement in tensor.body if isinstance(statement, ast.If)]
     declared = set()
     for statement in declarations.body:
-        is_alias = isinstance(statement, ast.Assign)
-        declared |= {name.id for name in statement.targets} if is_alias else {statement.name}
-    assert declared == set(METHODS) - {"__repr__", "__format__", "__reduce__"}
+        if isinstance(statement, ast.FunctionDef):
+            declared.add(statement.name)
+        else:
+            is_alias = isinstance(statement, ast.Assign)
+            declared |= {x.id for x in (statement.targets if is_alias else [statement.target])}
+    assert declared == {*METHODS, *NUMPY_METHODS} - {"__repr__", "__format__", "__reduce__"}
 
 
 @pytest.mark.parametrize("name", [n for n in tv.__all__ if inspect.isfunction(getattr(tv, n))])

@@ -260,14 +260,8 @@ SPECS = [
     _view(
         "Tensor.T",
         np.transpose,
-        lambda draw: Call(draw.main(draw.array(draw.shape(2)[-2:]))),
-        {
-            "vector": refuses(
-                Call(counting(3)),
-                ValueError,
-                "T: needs 2 dimensions, got shape (3,); use mT or permute_dims",
-            )
-        },
+        lambda draw: Call(draw.tensor()),
+        {},
         count=2,
         function=operator.attrgetter("T"),
     ),

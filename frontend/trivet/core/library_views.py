@@ -22,8 +22,13 @@ Setitem = Callable[[Tensor, Any, Any], None]
 _NUMBERS = (float, int, bool)
 
 
-def reading(otherwise: Getitem) -> Getitem:
-    """`__getitem__`, by the library where it can be."""
+def reading(general: Getitem) -> Getitem:
+    """`__getitem__`, by the library where it can be. An element comes as a scalar."""
+
+    def otherwise(x: Tensor, key: Any) -> Tensor:
+        result = general(x, key)
+        result._is_scalar = not (result._shape or has_ellipsis(key))
+        return result
 
     def getitem(x: Tensor, key: Any, /) -> Tensor:
         kind, above, is_integers = x._kind, x._view, True
@@ -44,11 +49,14 @@ def reading(otherwise: Getitem) -> Getitem:
             shape = data.shape  # which NotImplemented lacks
         except Exception:
             shape = None
-        if shape is None or len(shape) > MAX_DIMENSIONS:
+        if shape is None:
             return otherwise(x, key)
         if not shape and (is_integers or not has_ellipsis(key)):
-            is_unseen = base._node is None and not active_modes()
-            return wrap(data, (), kind) if is_unseen else otherwise(x, key)
+            if base._node is None and not active_modes():
+                return wrap(data, (), kind, True)
+            return otherwise(x, key)
+        if len(shape) > MAX_DIMENSIONS:
+            return otherwise(x, key)
         if base._views is None:
             views_of(base)
         result = make_view(x, tuple(shape), primitives.slice, key)
@@ -67,7 +75,7 @@ def writing(otherwise: Setitem) -> Setitem:
         native = kind.backend.overrides.get("setitem")
         if not (native and x._shape and overrides.are_on) or active_modes():
             return otherwise(x, key, value)
-        if type(value) is not Tensor:
+        if not (is_tensor := type(value) is Tensor):
             is_single = type(value) in _NUMBERS
         elif (view := value._view) is None:
             is_plain = value._node is None and value._views is None
@@ -84,7 +92,7 @@ def writing(otherwise: Setitem) -> Setitem:
             is_current = above is None or above.source is base._data
             if is_single and is_current and base._node is None and not base._keepers:
                 try:
-                    array = value._data if type(value) is Tensor else kind.scalar("setitem", value)
+                    array = value._data if is_tensor else kind.scalar("setitem", value)
                     is_written = native(x._data, key, array) is not NotImplemented
                 except Exception:
                     is_written = False

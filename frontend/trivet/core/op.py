@@ -77,6 +77,9 @@ class Op:
         """The result by the definition."""
         assert self.definition is not None
         results = self.definition(*args)
+        for result in results if type(results) is tuple else (results,):
+            if type(result) is Tensor and result._is_scalar and id(result) not in map(id, args):
+                result._is_scalar = False  # as an override's result would be
         if self.has_residuals:
             results += (None,) * (len(self.type_rule(*args)) - len(results))
         return results
@@ -192,7 +195,8 @@ def define_rule(
 
 
 class _Overrides:
-    are_on = os.environ.get("TRIVET_OVERRIDES") != "0"
+    def __init__(self) -> None:  # an instance's own attribute is the quickest to read
+        self.are_on = os.environ.get("TRIVET_OVERRIDES") != "0"
 
 
 overrides = _Overrides()

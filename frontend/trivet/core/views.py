@@ -48,6 +48,7 @@ class View:
     argument: Any = None
     depth = 1
     writable = True
+    refusal = "a broadcast view is read-only; write to a copy()"
     source: Any = _NO_ARRAY
     """The base's array that the library's own view was taken of. `argument` is then a key."""
     value: Tensor | None = None
@@ -161,6 +162,8 @@ def make_view(
     view.tie = x._tie
     if (above := x._view) is not None:
         view.base, view.writable, view.depth = above.base, above.writable, above.depth + 1
+        if not view.writable:
+            view.refusal = above.refusal
         if above.depth == _LONGEST_CHAIN:
             view.parent = view_of(above.base, above.layout, x._kind, above.writable)
             view.depth = 2

@@ -29,7 +29,7 @@ def mark_shared(base: Tensor) -> None:
 
 def check_writable(operation: str, x: Tensor) -> None:
     if x._view is not None and not x._view.writable:
-        raise TrivetValueError(f"{operation}: a broadcast view is read-only; write to a copy()")
+        raise TrivetValueError(f"{operation}: {x._view.refusal}")
 
 
 def prepare_write(target: Tensor) -> None:

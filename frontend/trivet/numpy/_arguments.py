@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from trivet import DType, Tensor
+from trivet import Device, DType, Tensor
 from trivet.numpy._calls import ArrayLike, tensor
+from trivet.ops.checks.arguments import as_dtype
 from trivet.types import dtypes
 from trivet.types.errors import TrivetAxisError, TrivetTypeError, TrivetValueError
 from trivet.types.scalars import NUMBERS
@@ -70,6 +71,11 @@ def own_dtype(dtype: Any) -> Any:
         return dtypes.BY_NAME[dtype]
     host = host_dtype(dtype)
     return dtypes.from_numpy(host) or host
+
+
+def dtype_on(device: Device, dtype: Any) -> DType:
+    """trivet's object for a dtype in any spelling."""
+    return as_dtype("dtype", own_dtype(dtype), device)
 
 
 def check_casting(source: Any, target: Any, casting: Any) -> None:

@@ -25,6 +25,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 """By NumPy's name, such as `hstack` or `linalg.norm`."""
 
 _NAME = re.compile(r"^[\w.]+: ")
+# A 0-d result of these is an array in NumPy, which `+=` changes. That of any other is a scalar.
+_GIVE_ARRAYS = {
+    "apply_along_axis", "array", "asanyarray", "asarray", "asarray_chkfinite", "astype", "block",
+    "broadcast_arrays", "broadcast_to", "copy", "empty", "empty_like", "expand_dims", "from_dlpack",
+    "full", "full_like", "load", "moveaxis", "ones", "ones_like", "pad", "permute_dims",
+    "piecewise", "require", "reshape", "resize", "roll", "select", "squeeze", "tensordot", "tile",
+    "transpose", "view", "where", "zeros", "zeros_like",
+}  # fmt: skip
 _FROM_USER = "_is_from_callback"
 
 
@@ -60,21 +68,46 @@ def users(callback: Any) -> Callable[..., Any]:
 def named(name: str, body: Callable[P, R]) -> Callable[P, R]:
     """`body`, run on the device of its first tensor, with errors that name the user's call."""
 
+    settle = _as_arrays if name in _GIVE_ARRAYS else _as_scalars
+
     @functools.wraps(body)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             first = args[0] if args and type(args[0]) is Tensor else _first_tensor(args, kwargs)
             if first is None or first._kind.device is tv.get_backend():
-                return body(*args, **kwargs)
-            with tv.use_backend(first._kind.device):
-                return body(*args, **kwargs)
+                result = body(*args, **kwargs)
+            else:
+                with tv.use_backend(first._kind.device):
+                    result = body(*args, **kwargs)
         except tv.TrivetError as error:
             if error.args and type(error.args[0]) is str and _FROM_USER not in vars(error):
                 error.args = (f"{name}: {_NAME.sub('', error.args[0])}", *error.args[1:])
             raise
+        if isinstance(result, Tensor) and result._shape:
+            return result
+        return settle(result, (*args, *kwargs.values()))  # type: ignore[no-any-return]
 
     call.__name__ = call.__qualname__ = name
     return call
+
+
+def _as_scalars(result: Any, given: tuple[Any, ...]) -> Any:
+    """Mark the 0-d results as scalars, but none that the caller passed in, such as `out`."""
+    if isinstance(result, tuple):
+        for part in result:
+            _as_scalars(part, given)
+    elif type(result) is Tensor and not (result._shape or _is_among(result, given)):
+        result._is_scalar = True
+    return result
+
+
+def _is_among(x: Tensor, given: tuple[Any, ...]) -> bool:
+    return any(arg is x or (type(arg) is tuple and _is_among(x, arg)) for arg in given)
+
+
+def _as_arrays(result: Any, given: tuple[Any, ...]) -> Any:
+    is_scalar = type(result) is Tensor and result._is_scalar
+    return tv.asarray(result, copy=True) if is_scalar else result
 
 
 def _first_tensor(args: Iterable[Any], kwargs: dict[str, Any]) -> Tensor | None:

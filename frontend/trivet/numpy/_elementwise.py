@@ -88,18 +88,14 @@ def fix(x: ArrayLike, out: Tensor | None = None) -> Tensor:
 
 @function
 def real(val: ArrayLike) -> Tensor:
-    """The real part. That of complex numbers is a copy."""
-    val = tensor(val)
-    return tv.real(val) if val.dtype.is_complex else val
+    """The real part. That of complex numbers is a read-only copy."""
+    return tensor(val).real
 
 
 @function
 def imag(val: ArrayLike) -> Tensor:
-    """The imaginary part. That of complex numbers is a copy."""
-    val = tensor(val)
-    if val.dtype.is_complex:
-        return tv.imag(val)
-    return tv.broadcast_to(tv.zeros((), dtype=val.dtype), val.shape)
+    """The imaginary part, as a read-only copy."""
+    return tensor(val).imag
 
 
 @function

@@ -98,12 +98,15 @@ def divmod(x1: Any, x2: Any) -> tuple[Tensor, Tensor]:
     return tv.floor_divide(x1, x2), tv.remainder(x1, x2)
 
 
-def fmax(x1: Any, x2: Any) -> Tensor:
-    return tv.where((x1 >= x2) | (x2 != x2), x1, x2)
+def _skipping_nans(choose: Formula, x1: Any, x2: Any) -> Any:
+    if not (common := tv.result_type(x1, x2)).is_inexact:
+        return choose(x1, x2)
+    a, b = _in_dtype(common, (x1, x2))
+    return choose(tv.where(tv.isnan(a), b, a), tv.where(tv.isnan(b), a, b))
 
 
-def fmin(x1: Any, x2: Any) -> Tensor:
-    return tv.where((x1 <= x2) | (x2 != x2), x1, x2)
+fmax = functools.partial(_skipping_nans, tv.maximum)
+fmin = functools.partial(_skipping_nans, tv.minimum)
 
 
 def fabs(x: Tensor) -> Tensor:
@@ -115,7 +118,8 @@ def rint(x: Tensor) -> Tensor:
 
 
 def exp2(x: Tensor) -> Tensor:
-    return tv.pow(2, _floats(x))
+    x = _floats(x)
+    return tv.pow(tv.full_like(x, 2), x)  # NumPy's power is slow for a single base
 
 
 radians = _of_real_floats(lambda x: x * (math.pi / 180))
@@ -152,7 +156,7 @@ def spacing(x: Tensor) -> Tensor:
     x = tv.stop_gradient(_real_floats(x))
     if x.dtype is tv.float16:  # for which NumPy always steps upward
         return tv.where(tv.isinf(x), math.nan, tv.nextafter(x, math.inf) - x)
-    return tv.nextafter(x, tv.copysign(math.inf, x + 0)) - x
+    return tv.nextafter(x, tv.copysign(math.inf, x + 0)) - x  # which makes -0.0 positive
 
 
 def ldexp(x1: Any, x2: Any) -> Tensor:

@@ -12,6 +12,7 @@ import numpy as np
 import trivet as tv
 from trivet import DType, Tensor
 from trivet.core.tracking import is_tracked
+from trivet.numpy._arguments import check_casting, dtype_on
 from trivet.numpy._calls import FUNCTIONS, ArrayLike, named, target, tensor
 from trivet.types import dtypes
 from trivet.types.errors import (
@@ -132,10 +133,7 @@ class ufunc:
         ):
             raise TrivetValueError(f"a result of shape {result.shape} does not fit out {out.shape}")
         if out.dtype is not result.dtype:
-            if not np.can_cast(result.dtype.numpy, out.dtype.numpy, casting):
-                raise TrivetTypeError(
-                    f"a result of {result.dtype} cannot be written to {out.dtype}"
-                )
+            check_casting(result.dtype, out.dtype, casting)
             result = _converted(result, out.dtype)
         out[...] = result if mask is None else tv.where(mask, result, out)
         return out
@@ -144,11 +142,10 @@ class ufunc:
         """The dtypes that NumPy would bring the operands to, as far as the device has them."""
         device = next(x.device for x in operands if type(x) is Tensor)
         given = [x.dtype.numpy if type(x) is Tensor else _weak_type(x) for x in operands]
-        own = None if wanted is None else tv.empty((), dtype=wanted, device=device).dtype.numpy
+        own = None if wanted is None else dtype_on(device, wanted).numpy
+        signature: list[Any] = [*[None] * self.nin, *[own] * self.nout]
         if "reduction" in options:
             given, signature = [None, *given], [own, None, None]
-        else:
-            signature = [None] * self.nin + [own] * self.nout
         try:
             loop = self._model.resolve_dtypes(
                 (*given, *[None] * self.nout), signature=tuple(signature), **options
@@ -216,7 +213,7 @@ class ufunc:
             result = tv.empty(kept, dtype=dtype)
             result[...] = neutral if start is None else start  # type: ignore[assignment]
         elif self._takes_any_order:
-            x = x if mask is None else tv.where(mask, x, neutral)
+            x = x if mask is None or neutral is None else tv.where(mask, x, neutral)
             result = self._reduce_in_any_order(x, axes, dtype, neutral)
             result = result if start is None else self._function(start, result)
         else:
@@ -246,6 +243,9 @@ class ufunc:
     def _reduce_in_order(
         self, x: Tensor, axes: tuple[int, ...], start: Tensor | None, mask: Tensor | None
     ) -> Any:
+        if self.__name__ == "subtract" and start is None and mask is None:
+            whole = _rows(x, axes)
+            return whole[0] - tv.sum(whole[1:], axis=0, dtype=x.dtype)
         rows = iter(_rows(x, axes))
         result = next(rows).copy() if start is None else start
         for row, counts in zip(rows, itertools.repeat(None) if mask is None else _rows(mask, axes)):

@@ -8,10 +8,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from trivet.core import library_views, primitives
-from trivet.core.tensor import Operand, ShapeLike, Tensor
+from trivet.core.tensor import Operand, ShapeLike, Tensor, scalar_like
 from trivet.interop import reading, sharing
 from trivet.ops import pickling, spellings
 from trivet.ops.checks.arguments import as_dtype, show
@@ -21,6 +19,7 @@ from trivet.ops.elementwise import arithmetic, comparison, logic
 from trivet.ops.elementwise.function import FUNCTIONS, Binary, Elementwise
 from trivet.ops.elementwise.in_place import augmented
 from trivet.ops.indexing import subscripts
+from trivet.ops.numpy_methods import NUMPY_METHODS, function_of, with_options
 from trivet.ops.reduce import products, reductions
 from trivet.ops.shape import manipulation
 from trivet.ops.shape.in_place import set_shape
@@ -55,49 +54,50 @@ def _power_without_modulus(x: Tensor, other: Any, modulus: None = None) -> Any:
     return _power(x, other)
 
 
-def _ufunc(x: Tensor, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Tensor:
-    """NumPy hands over `array + tensor` as a call of its ufunc. Any other call is refused."""
-    function = _BY_UFUNC.get(ufunc)
-    if function and method == "__call__" and not options and type(operands[0]) is not Tensor:
-        return function(*operands)
-    name = function.__name__ if function else ufunc.__name__
-    if "out" in options:
-        raise TrivetTypeError(
-            f"{name}: a NumPy array cannot be updated in place with a tensor; pass x.numpy()"
-        )
-    raise TrivetTypeError(
-        f"{name}: NumPy's ufuncs take no tensors; call trivet's function, or pass x.numpy()"
-    )
-
-
 def _reflected(function: Binary) -> Callable[[Tensor, Any], Tensor]:
     return lambda x, other: function(other, x)
 
 
 def _as_numpy_method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """With a positional `axis`, and the options that `np.mean(x)` and its kin pass on."""
+    """With a positional `axis`. A call with more of NumPy's options goes to `trivet.numpy`."""
     name = function.__name__
     takes_dtype = name in ("sum", "prod")
 
     @functools.wraps(function, updated=())
-    def method(x: Tensor, axis: Any = None, *, out: None = None, **options: Any) -> Tensor:
-        if out is not None:
-            raise TrivetTypeError(f"{name}: there is no `out`; assign the result")
-        if options:
+    def method(
+        x: Tensor, axis: Any = None, *more: Any, keepdims: bool = False, **options: Any
+    ) -> Tensor:
+        if not (more or options):
+            result = function(x, axis=axis, keepdims=keepdims)
+        elif more or not options.keys() <= _OWN_OPTIONS or type(options.get("dtype")) is str:
+            options |= {} if keepdims is False else {"keepdims": keepdims}
+            return function_of(name)(x, axis, *more, **options)  # type: ignore[no-any-return]
+        else:
             if not takes_dtype and (dtype := options.pop("dtype", None)) is not None:
                 x = conversion.convert(name, x, x.device, as_dtype(name, dtype, x.device))
             if "ddof" in options:
                 if "correction" in options:
                     raise TrivetValueError(f"{name}: takes ddof or correction, got both")
                 options["correction"] = options.pop("ddof")
-        return function(x, axis=axis, **options)
+            result = function(x, axis=axis, keepdims=keepdims, **options)
+        result._is_scalar = not result._shape
+        return result
 
     return method
 
 
-def _reshape(x: Tensor, *shape: ShapeLike, copy: bool | None = None) -> Tensor:
+def matmul(x1: Operand, x2: Operand) -> Tensor:
+    """The operator, by which two vectors give a scalar."""
+    result = products.matmul(x1, x2)
+    result._is_scalar = not result._shape
+    return result
+
+
+def _reshape(x: Tensor, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Tensor:
     """`reshape`, with the shape as one argument or as several."""
     sizes: Any = shape[0] if len(shape) == 1 else shape
+    if type(order) is not str or order != "C":
+        return function_of("reshape")(x, sizes, order, copy=copy)  # type: ignore[no-any-return]
     return manipulation.reshape(x, sizes, copy=copy)
 
 
@@ -113,7 +113,7 @@ def _namespace(x: Tensor, /, *, api_version: str | None = None) -> ModuleType:
 
 def _copy(x: Tensor) -> Tensor:
     """A tensor with the same values that shares nothing with this one."""
-    return primitives.copy(x)
+    return scalar_like(primitives.copy(x), x)
 
 
 def _contains(x: Tensor, value: Operand) -> bool:
@@ -128,7 +128,7 @@ _ARITHMETIC: dict[str, Binary] = {
     "floordiv": arithmetic.floor_divide,
     "mod": arithmetic.remainder,
     "pow": arithmetic.pow,
-    "matmul": products.matmul,
+    "matmul": matmul,
     "and": logic.bitwise_and,
     "or": logic.bitwise_or,
     "xor": logic.bitwise_xor,
@@ -144,10 +144,7 @@ _COMPARISONS: dict[str, tuple[Binary, str]] = {
     "gt": (comparison.greater, "lt"),
     "ge": (comparison.greater_equal, "le"),
 }
-_BY_UFUNC = {
-    getattr(np, f.__name__): f
-    for f in (*_ARITHMETIC.values(), *[f for f, _ in _COMPARISONS.values()])
-}
+_OWN_OPTIONS = {"correction", "ddof", "dtype"}
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _REDUCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "mean", "var", "std", "any", "all")
 
@@ -173,7 +170,6 @@ METHODS: dict[str, object] = {
     "__index__": reading.to_index,
     "__array_namespace__": _namespace,
     "__array__": reading.to_array,
-    "__array_ufunc__": _ufunc,
     "__repr__": reading.to_text,
     "__format__": reading.to_format,
     "__dlpack__": sharing.to_dlpack,
@@ -185,14 +181,14 @@ METHODS: dict[str, object] = {
     "mT": property(manipulation.last_two_swapped),
     "numpy": reading.to_numpy,
     "tolist": reading.tolist,
-    "item": reading.item,
-    "copy": _copy,
+    "item": with_options("item", reading.item, 0),
+    "copy": with_options("copy", _copy, 0),
     "to_device": conversion.to_device,
-    "astype": conversion.astype,
+    "astype": with_options("astype", conversion.astype, 1),
     "reshape": _reshape,
 }
 
-for _name, _method in METHODS.items():
+for _name, _method in (METHODS | NUMPY_METHODS).items():
     setattr(Tensor, _name, _method)
 for _name in spellings.METHODS:
     setattr(Tensor, _name, spellings.MissingMethod(_name))

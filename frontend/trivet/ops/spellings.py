@@ -32,9 +32,9 @@ FUNCTIONS = {
 METHODS = {
     **dict.fromkeys(("to", "cpu", "cuda"), "x.to_device(device) or x.astype(dtype)"),
     **dict.fromkeys(("float", "double", "half", "long"), "x.astype(dtype)"),
-    **dict.fromkeys(("permute", "transpose"), "trivet.permute_dims(x, axes)"),
-    "clone": "x.copy()", "cumsum": "trivet.cumulative_sum(x)", "dim": "x.ndim", "dot": "x @ y",
-    "numel": "x.size", "unsqueeze": "trivet.expand_dims(x, axis)", "view": "x.reshape(shape)",
+    **dict.fromkeys(("byteswap", "ctypes", "flags", "strides", "tofile"), "that of x.numpy()"),
+    "clone": "x.copy()", "dim": "x.ndim", "numel": "x.size", "permute": "x.transpose(axes)",
+    "resize": "x = trivet.numpy.resize(x, shape)", "unsqueeze": "trivet.expand_dims(x, axis)",
 }  # fmt: skip
 
 

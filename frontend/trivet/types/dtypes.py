@@ -14,7 +14,7 @@ Category = Literal["bool", "signed", "unsigned", "float", "complex"]
 
 
 class DType:
-    """An element type. There is one object for each, so `is` and `==` agree."""
+    """An element type. There is one object for each, which equals NumPy's names for it too."""
 
     __module__ = "trivet"  # the name that pickles store
 
@@ -43,6 +43,35 @@ class DType:
         if self.category == "signed":
             return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
         return 0, 1 if self.is_bool else (1 << self.bits) - 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Where NumPy looks when it is given this object as a dtype."""
+        return self.numpy
+
+    @property
+    def kind(self) -> str:
+        return "f" if self.is_float else self.numpy.kind  # NumPy does not know bfloat16 for one
+
+    @property
+    def char(self) -> str:
+        return self.numpy.char
+
+    @property
+    def type(self) -> builtins.type[Any]:
+        return self.numpy.type
+
+    def __eq__(self, other: object) -> builtins.bool:
+        if other is None or type(other) is DType:  # NumPy would take None for float64
+            return self is other
+        if not isinstance(other, np.dtype | type | str):
+            return NotImplemented
+        try:
+            return self.numpy == other
+        except (TypeError, ValueError):
+            return False
+
+    __hash__ = object.__hash__  # many a call looks a dtype up
 
     def __repr__(self) -> str:
         return f"trivet.{self.name}"

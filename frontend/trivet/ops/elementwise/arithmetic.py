@@ -7,7 +7,7 @@ import math
 
 from trivet.core import primitives
 from trivet.core.op import operation
-from trivet.core.tensor import Operand, Tensor
+from trivet.core.tensor import Operand, Tensor, scalar_like
 from trivet.core.tracking import is_tracked
 from trivet.ops.checks.arguments import check_tensor
 from trivet.ops.checks.operands import promoted, settle
@@ -121,7 +121,7 @@ def pow(x1: Operand, x2: Operand, /) -> Tensor:
         if dtype.is_float and own in (int, float) and x2 == -1:
             return divide(1, x1)
         if dtype.is_float and own in (int, float) and x2 > 0 and is_tracked(x1):
-            return positive_power(x1, x2)
+            return scalar_like(positive_power(x1, x2), x1)
         if not dtype.is_inexact and isinstance(x2, int) and x2 < 0:
             raise TrivetValueError(
                 f"pow: {x1.dtype} cannot be raised to the negative power {x2}; cast it to a float"

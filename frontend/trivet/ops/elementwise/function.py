@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from trivet.core import primitives
 from trivet.core.bind import Native, active_modes, bind, reraise, unwrap, value_of
 from trivet.core.op import OPS, Composite, Op, Type, function_caches, like_first, overrides
-from trivet.core.tensor import Operand, Tensor, wrap
+from trivet.core.tensor import Operand, Tensor, scalar_like, wrap
 from trivet.core.tracking import is_tracked
 from trivet.ops.checks.arguments import broadcast_together, describe
 from trivet.ops.checks.operands import Settled, first_tensor, promoted, settle
@@ -137,13 +137,16 @@ class Elementwise:
         self.loops: dict[tuple[Any, ...], Loop] = {}
         """By each operand's kind or Python type, and the default float."""
         self.updates: dict[tuple[Any, ...], Loop | None] = {}
-        """For a result that replaces the first operand: by the kinds, and whether that is 0-d."""
+        """The same, for a result that takes the memory of the first operand."""
         function_caches.extend([self.loops, self.updates])
         if not isinstance(self.recipe, str):
             op = Composite(self.name, like_first, definition=self.recipe, is_elementwise=True)
             OPS.setdefault(self.name, op)
 
     def __call__(self, *given: Any) -> Tensor:
+        return scalar_like(self._compute(given), *given)
+
+    def _compute(self, given: Sequence[Any]) -> Tensor:
         operands: Sequence[Any] = given
         if (loop := self.loops.get(key_of(given))) is None:
             operands = settle(self.name, given, first_tensor(given))
@@ -227,7 +230,11 @@ class Elementwise:
 
         def call(x: Tensor, /) -> Tensor:
             loop = loops.get((x._kind, _default_float())) if type(x) is Tensor else None
-            return self(x) if loop is None else bind(loop, x)
+            if loop is None:
+                return self(x)
+            result: Tensor = bind(loop, x)
+            result._is_scalar = x._is_scalar
+            return result
 
         return call
 
@@ -235,31 +242,34 @@ class Elementwise:
         """The function of two operands. With no mode to visit, it does the work of `bind` itself.
 
         Operators are most of a program's calls, and this halves what each costs. `in_place`, it
-        serves only a target whose memory nothing else can see.
+        serves only a scalar, which is left as it is, and a target whose memory nothing else sees.
         """
-        name, general = self.name, otherwise or self
-        loops: dict[tuple[Any, ...], Any] = self.updates if in_place else self.loops
+        name, general, loops, updates = self.name, otherwise or self, self.loops, self.updates
 
         def call(x1: Any, x2: Any, /) -> Tensor:
-            x_is_tensor, y_is_tensor = type(x1) is Tensor, type(x2) is Tensor
-            shape = x1._shape if x_is_tensor else ()
-            x_kind = x1._kind if x_is_tensor else type(x1)
-            y_kind = x2._kind if y_is_tensor else type(x2)
-            loop = loops.get((x_kind, y_kind, not shape if in_place else _default_float()))
-            if loop is None or loop.call is None:
+            x_kind: Any
+            if x_is_tensor := type(x1) is Tensor:
+                shape, x_kind, is_scalar = x1._shape, x1._kind, x1._is_scalar
+            else:
+                shape, x_kind, is_scalar = (), type(x1), False
+            y_kind = x2._kind if (y_is_tensor := type(x2) is Tensor) else type(x2)
+            is_update = in_place and not is_scalar
+            loop: Any = (updates if is_update else loops).get((x_kind, y_kind, _default_float()))
+            if loop is None or (native := loop.call) is None:
                 return general(x1, x2)
-            if y_is_tensor and x2._shape != shape:
+            if y_is_tensor and x2._shape is not shape and x2._shape != shape:
                 shape = broadcast_together(name, shape, x2._shape) if shape else x2._shape
-            if in_place:
+            if is_update:
                 is_alone = x1._view is None and x1._views is None and not x1._keepers
-                if not is_alone or shape != x1._shape:
+                if not (is_alone and shape) or shape != x1._shape:
                     return general(x1, x2)
             x = value_of(x1) if x_is_tensor and x1._view is not None else x1
             y = value_of(x2) if y_is_tensor and x2._view is not None else x2
             if active_modes() or (x_is_tensor and x._node) or (y_is_tensor and y._node):
-                return general(x1, x2) if in_place or loop.numbers else bind(loop, x1, x2)
+                if is_update or loop.numbers or not shape:
+                    return general(x1, x2)
+                return bind(loop, x1, x2)  # type: ignore[no-any-return]
             try:
-                native = loop.call
                 data = native(
                     x._data if x_is_tensor else loop.numbers[0][1].scalar(name, x),
                     y._data if y_is_tensor else loop.numbers[0][1].scalar(name, y),
@@ -271,10 +281,12 @@ class Elementwise:
             if data is NotImplemented:
                 loop.check_may_decline((x1, x2))
                 data = unwrap(loop.fall_back((x1, x2)))
-            if in_place:
+            if is_update:
                 x1._data = data
                 return x1  # type: ignore[no-any-return]
-            return wrap(data, shape, loop.result)
+            if shape:
+                return wrap(data, shape, loop.result, False)
+            return wrap(data, (), loop.result, is_scalar or (y_is_tensor and x2._is_scalar))
 
         return call
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from trivet.core import primitives, writes
-from trivet.core.tensor import Tensor
+from trivet.core.tensor import Tensor, scalar_if_0d
 from trivet.core.tracking import is_tracked
-from trivet.ops.elementwise.function import Binary, Elementwise, Loop
+from trivet.ops.elementwise.function import Binary, Elementwise, Loop, key_of
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import common_shape
@@ -20,27 +20,30 @@ def augmented(function: Binary, elementwise: Elementwise | None) -> Callable[[Te
     name = function.__name__
 
     def method(x: Tensor, other: Any) -> Tensor:
+        if x._is_scalar:
+            return scalar_if_0d(function(x, other))
         if x._view is not None:
             writes.check_writable(name, x)
-        if elementwise and (loop := _loop(elementwise, x, other)) and loop.consumes:
+        # A 0-d array may be immutable, as NumPy's scalars are.
+        if elementwise and x._shape and (loop := _loop(elementwise, x, other)):
             writes.update(loop.run, x, other)
         else:
             writes.replace(x, _fitted(name, function(x, other), x))
         return x
 
-    return elementwise.of_two(method, in_place=True) if elementwise else method  # type: ignore[arg-type]
+    # Only `pow` itself refuses a negative power of integers, and makes a square exact.
+    if elementwise is None or name == "pow":
+        return method
+    return elementwise.of_two(method, in_place=True)  # type: ignore[arg-type]
 
 
 def _loop(function: Elementwise, x: Tensor, other: Any) -> Loop | None:
     """The backend's call that gives the next value of `x`, unless a gradient follows either."""
-    shape, is_tensor = x._shape, type(other) is Tensor
-    key = x._kind, other._kind if is_tensor else type(other), not shape
+    shape, is_tensor, key = x._shape, type(other) is Tensor, key_of((x, other))
     if key not in function.updates:
         is_plain = other.device is x.device if is_tensor else type(other) in _NUMBERS
-        # Only `pow` itself refuses a negative power of integers, and makes a square exact.
-        is_plain &= function.name != "pow" or (x.dtype.is_float and bool(shape))
-        # A 0-d array may be immutable, as NumPy's scalars are.
-        loop = function.resolve((x, other), in_place=bool(shape)) if is_plain else None
+        is_plain &= function.name != "pow" or x.dtype.is_float
+        loop = function.resolve((x, other), in_place=True) if is_plain else None
         function.updates[key] = loop if loop and loop.call and loop.result is x._kind else None
     if is_tensor and other._shape != shape and common_shape(shape, other._shape) != shape:
         return None

@@ -129,12 +129,9 @@ def last_two_swapped(x: Tensor) -> Tensor:
 
 
 def transpose(x: Tensor) -> Tensor:
-    """A view of a matrix with its axes exchanged."""
-    if len(x._shape) != 2:
-        raise TrivetValueError(
-            f"T: needs 2 dimensions, got shape {x.shape}; use mT or permute_dims"
-        )
-    return views.permuted(x, (1, 0))
+    """A view with the axes in reverse order."""
+    ndim = len(x._shape)
+    return views.permuted(x, (1, 0) if ndim == 2 else tuple(range(ndim))[::-1])
 
 
 def expand_dims(x: Tensor, /, axis: ShapeLike = 0) -> Tensor:

@@ -48,6 +48,7 @@ def pull_back(
     gradients = []
     for leaf in leaves:
         gradients.append(_sum_at(leaf, totals).total(True))
+        gradients[-1]._is_scalar = False  # whichever rules it has come by
         del totals[leaf]
     return gradients
 

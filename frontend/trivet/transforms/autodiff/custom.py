@@ -10,7 +10,7 @@ from typing import Any
 
 from trivet.core import primitives, views
 from trivet.core.op import Op, Rule
-from trivet.core.tensor import Tensor
+from trivet.core.tensor import Tensor, scalar_like
 from trivet.core.tracking import alias, is_tracked
 from trivet.ops.checks.arguments import check_callable, describe
 from trivet.transforms.autodiff.tape import Tape, is_differentiating, tapes_of
@@ -35,7 +35,7 @@ def stop_gradient(x: Any, /) -> Any:
     3.0
     """
     check_transparent("stop_gradient", x)
-    return _on_tensors(lambda leaf: primitives.copy(alias(leaf)), x)
+    return _on_tensors(lambda leaf: scalar_like(primitives.copy(alias(leaf)), leaf), x)
 
 
 class CustomVJP:
@@ -104,7 +104,7 @@ class CustomVJP:
         def hidden(x: Tensor) -> Tensor:
             if own.node_of(x) is None:
                 return x
-            stand_in: Tensor = own.keep(x)  # so that a write must move it, and shows
+            stand_in = scalar_like(own.keep(x), x)  # so that a write must move it, and shows
             stand_ins.append((stand_in, stand_in._data))
             return stand_in
 

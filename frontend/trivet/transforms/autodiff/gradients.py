@@ -55,6 +55,7 @@ class _Run:
 
     def _track(self, operation: str, leaf: object) -> Tensor:
         """A stand-in with an identity of its own, even if the same tensor is passed twice."""
+        is_scalar = leaf._is_scalar if isinstance(leaf, Tensor) else np.isscalar(leaf)
         if isinstance(leaf, float | np.ndarray | np.generic):
             leaf = convert(operation, leaf, get_backend())
         if not (isinstance(leaf, Tensor) and leaf.dtype.is_float):
@@ -63,6 +64,7 @@ class _Run:
                 f"got {describe(leaf)}"
             )
         stand_in = self.tape.keep(leaf)
+        stand_in._is_scalar = is_scalar
         self.leaves.append(self.tape.attach(Node(), None, (), stand_in))
         self._stand_ins.append(weakref.ref(stand_in))
         return stand_in  # type: ignore[no-any-return]

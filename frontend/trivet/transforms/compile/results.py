@@ -58,7 +58,9 @@ class Results:
         if values.is_atom(item) or values.is_constant(cls) or issubclass(cls, type):
             return name(item)
         if cls is Tensor:
-            return self._tensor(item)
+            variable = self._tensor(item)
+            self._source.lines += [f"{variable}._is_scalar = True"] * item._is_scalar
+            return variable
         if cls is np.ndarray and item.base is None and not item.dtype.hasobject:
             return self._define(item, f"{name(item.copy('K'))}.copy('K')")
         return self._instance(item)

@@ -130,6 +130,7 @@ class _Writer:
         view = x._view
         if node.is_named or id(x) in self._placed:
             differs = f"{v}._shape != {name(x._shape)} or {v}._kind is not {name(x._kind)}"
+            differs += "" if x._shape else f" or {v}._is_scalar is not {x._is_scalar}"
             is_view = f"{v}._view is {'not None' if view is None else 'None'}"
             self._miss_if(f"{differs} or {is_view}", f"{subject} {_SHAPE}")
         if view is None:

@@ -1,0 +1,125 @@
+"""A 0-d tensor that stands for one of NumPy's scalars survives an augmented assignment."""
+
+import copy
+import operator
+
+import numpy
+import pytest
+
+import trivet as tv
+import trivet.numpy
+from trivet.backend import use_overrides
+from trivet_conformance import usable_devices
+
+SCALARS = [
+    "x[1]", "x[x.argmax()]", "x.reshape(2, 2)[0, 1]", "x[::-1][0]", "next(iter(x))", "x[0, ...][()]",
+    "x.sum()", "x.std(ddof=1)", "x @ x", "x.dot(x)", "x.flat[1]", "x[1].copy()", "copy.copy(x[1])",
+    "x[1].astype(float)", "x[1].real", "-x[1]", "2 * x[1]", "x[0, ...] / x[1]", "x[1] ** 3",
+    "2 ** x[1]", "np.sqrt(x[0, ...])", "np.sqrt(2.0)", "np.mean(x)", "np.median(x)",
+    "np.add.reduce(x)", "np.modf(x[0, ...])[1]", "numpy.sum(x)", "x[1] * numpy.float32(2)",
+]  # fmt: skip
+ARRAYS = [
+    "x[0, ...]", "x[1][...]", "x[:1].reshape(())", "np.zeros(())", "np.array(x[1])",
+    "np.asarray(x[1])", "np.where(x[0] > 0, x[1], 0)", "np.sum(x, out=np.zeros(()))",
+    "np.add(x[0], 1, out=(np.zeros(()),))",
+]  # fmt: skip
+OWN_SCALARS = ["tv.exp(x[1])", "tv.clip(x[1], 0, 5)", "tv.stop_gradient(x[1])", "tv.log2(x[1])"]
+OWN_ARRAYS = ["tv.sum(x)", "tv.matmul(x, x)", "0.1 * tv.asarray(1.0)", "tv.std(x[1])"]
+VALUES = [1.0, 2.0, 4.0, 3.0]
+
+
+def after_an_update(text, np):
+    make = eval(f"lambda x: {text}", {"np": np, "numpy": numpy, "tv": tv, "copy": copy})
+
+    def function(x):
+        before = after = make(x * 1)
+        after += 1
+        return after - before
+
+    return function
+
+
+def is_left_alone(s):
+    return operator.iadd(s, 1) is not s
+
+
+@pytest.fixture(params=[True, False], ids=["overrides", "definitions"])
+def overridden(request):
+    with use_overrides(request.param):
+        yield
+
+
+@pytest.mark.parametrize("text", SCALARS + ARRAYS)
+def test_the_cases_are_numpys_own(text):
+    assert after_an_update(text, numpy)(numpy.array(VALUES)) == pytest.approx(float(text in SCALARS))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.usefixtures("overridden")
+@pytest.mark.parametrize("text", SCALARS + ARRAYS + OWN_SCALARS + OWN_ARRAYS)
+def test_an_update_is_the_same_plain_differentiated_and_replayed(text):
+    function, x = after_an_update(text, trivet.numpy), tv.asarray(VALUES)
+    compiled = tv.compile(function)
+    results = [function(x), function(x), tv.vjp(function, x)[0], compiled(x), compiled(x)]
+    assert [result.item() for result in results] == pytest.approx([float(text in SCALARS + OWN_SCALARS)] * 5)
+
+
+@pytest.mark.parametrize("device", usable_devices())
+def test_a_loop_keeps_each_value(device):
+    steps = tv.asarray([1, 2], device=device)
+    t, times = steps[0], []
+    for _ in range(3):
+        times.append(t)
+        t += 0.5
+    assert [t.item() for t in times] == [1, 1.5, 2]
+    t *= steps
+    assert t.tolist() == [2.5, 5]
+    steps[1] += 1.75
+    assert steps.tolist() == [1, 3]
+
+
+def test_an_assignment_still_writes_to_a_scalar():
+    s = tv.ones(2).sum()
+    s[...] = 5
+    assert s.item() == 5
+    assert is_left_alone(s)
+
+
+def test_a_0d_array_is_updated_after_a_vector_was():
+    for x in (tv.ones(2), tv.ones(2), tv.sum(tv.ones(1))):
+        assert operator.iadd(x, 1.0) is x
+        assert tv.all(x == 2)
+
+
+def test_powers_in_place_are_checked_like_any_other():
+    s = tv.asarray([2])[0]
+    assert (s**3).item() == 8
+    with pytest.raises(ValueError, match="negative power"):
+        s **= -1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_replay_tells_scalars_from_arrays_and_returns_each():
+    @tv.compile
+    def step(s):
+        s += 1
+        return s, tv.sum(s)
+
+    for _ in range(3):
+        scalar, array = tv.ones(1)[0], tv.ones(())
+        results = [*step(scalar), *step(array)]
+        assert (scalar.item(), array.item()) == (1, 2)
+        assert list(map(is_left_alone, results)) == [True, False, False, False]
+
+
+def test_a_gradient_follows_both_values_and_is_an_array():
+    def function(x):
+        before = x
+        x *= 3
+        return x * before
+
+    for x in (2.0, tv.full(1, 2.0)[0]):
+        gradient = tv.grad(function)(x)
+        assert gradient.item() == 12
+        assert not is_left_alone(gradient)
+    assert tv.grad(function)(tv.asarray(2.0)).item() == 36
