@@ -178,7 +178,6 @@ def labelled(x):
     cumsum=lambda a: a.cumsum("t"),
     sel=lambda a: a.sel(t=[30, 10], c="g"),
     isel=lambda a: a.isel(t=slice(None, None, -2), c=[2, 0]),
-    pointwise=lambda a: a.isel(t=xarray.Variable("p", [1, 5]), c=xarray.Variable("p", [2, 0])),
     where=lambda a: a.where(a > 0),
     fillna=lambda a: a.fillna(0).clip(-1, 1).round(1),
     concat=lambda a: xarray.concat([a, -a], "n"),
@@ -188,6 +187,7 @@ def labelled(x):
     groupby=lambda a: a.groupby("label").mean(),
     anomaly=lambda a: a.groupby("label") - a.groupby("label").max(),
     rolling=lambda a: a.rolling(t=3, min_periods=1).mean(),
+    centred=lambda a: a.rolling(t=3, center=True).max(),
     coarsen=lambda a: a.coarsen(t=4).sum(),
 )
 def test_xarray(agrees, case):

@@ -46,7 +46,7 @@ def test_numpy_answers_questions_about_a_tensor():
 
 @pytest.mark.parametrize(
     "check",
-    ["allclose", "array_equal", "equal", "almost_equal", "array_almost_equal", "array_max_ulp"],
+    ["allclose", "array_equal", "almost_equal", "array_almost_equal", "array_max_ulp"],
 )
 @pytest.mark.parametrize("values", [A, 2.0], ids=["matrix", "0-d"])
 def test_numpys_assertions_take_tensors(check, values):

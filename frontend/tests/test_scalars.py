@@ -51,7 +51,9 @@ def overridden(request):
 
 @pytest.mark.parametrize("text", SCALARS + ARRAYS)
 def test_the_cases_are_numpys_own(text):
-    assert after_an_update(text, numpy)(numpy.array(VALUES)) == pytest.approx(float(text in SCALARS))
+    assert after_an_update(text, numpy)(numpy.array(VALUES)) == pytest.approx(
+        float(text in SCALARS)
+    )
 
 
 @pytest.mark.filterwarnings("error")
@@ -61,7 +63,9 @@ def test_an_update_is_the_same_plain_differentiated_and_replayed(text):
     function, x = after_an_update(text, trivet.numpy), tv.asarray(VALUES)
     compiled = tv.compile(function)
     results = [function(x), function(x), tv.vjp(function, x)[0], compiled(x), compiled(x)]
-    assert [result.item() for result in results] == pytest.approx([float(text in SCALARS + OWN_SCALARS)] * 5)
+    assert [result.item() for result in results] == pytest.approx(
+        [float(text in SCALARS + OWN_SCALARS)] * 5
+    )
 
 
 @pytest.mark.parametrize("device", usable_devices())

@@ -12,7 +12,7 @@ _LINES = """
     ndarray.conjugate: z.conjugate()
     ndarray.cumprod: x.cumprod(1)
     ndarray.cumsum: x.cumsum()
-    ndarray.diagonal: x.diagonal(1)
+    ndarray.diagonal: x.diagonal(1) * 1
     ndarray.dot: x.dot(v[:5])
     ndarray.fill: (c := x * 1).fill(s) or c
     ndarray.fill: x.fill(v) -> ValueError
@@ -39,10 +39,10 @@ _LINES = """
     ndarray.tobytes: i.tobytes() == i.T.tobytes("F")
     ndarray.trace: x.trace()
     ndarray.transpose: t.transpose(1, 0, 2), t.transpose(), t.transpose((2, 0, 1))
-    ndarray.float: v.astype(np.float32).view(np.int32) * 1, x.view()
+    ndarray.view: v.astype(np.float32).view(np.int32) * 1, x.view()
     ndarray.view: z.view(v.dtype) * 1, x[:, :4].copy().view(z.dtype) * 1, m.view(np.int8) * 1
-    ndarray.view: (i.view(np.uint8) * 1, i.astype(np.int16)[:, :4].copy().view(np.int32) * 1)
-    ndarray.int: k.astype(np.int8).view(np.int32) -> ValueError
+    ndarray.view: i.copy().view("u1") * 1, i.astype("i2")[:, :4].copy().view("i4") * 1
+    ndarray.view: k.astype(np.int8).view(np.int32) -> ValueError
     ndarray.options: x.sum(0, np.float32, None, True), x.max(1, initial=0, where=m), x.std(0, ddof=1)
     ndarray.options: x.reshape(5, 4, order="F"), x.copy("F"), x.astype(np.float32, "C", "same_kind")
     ndarray.options: x.mean(0, None, y[0] * 1), m.any(1, where=m[0]), x.argmin(1, keepdims=True)

@@ -96,7 +96,9 @@ def matmul(x1: Operand, x2: Operand) -> Tensor:
 def _reshape(x: Tensor, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Tensor:
     """`reshape`, with the shape as one argument or as several."""
     sizes: Any = shape[0] if len(shape) == 1 else shape
-    if type(order) is not str or order != "C":
+    if type(order) is not str:
+        raise TrivetTypeError(f"reshape: order must be 'C', 'F' or 'A', got {show(order)}")
+    if order != "C":
         return function_of("reshape")(x, sizes, order, copy=copy)  # type: ignore[no-any-return]
     return manipulation.reshape(x, sizes, copy=copy)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+import importlib
+from typing import Any
 
 from trivet.types.errors import TrivetAttributeError
 
@@ -38,7 +39,9 @@ METHODS = {
 }  # fmt: skip
 
 
-def missing_function(name: str) -> NoReturn:
+def missing_function(name: str) -> Any:
+    if name == "lib":  # where xarray's `rolling` looks for `sliding_window_view`
+        return importlib.import_module("trivet.numpy.lib")
     advice = f"; use trivet.{FUNCTIONS[name].format(name)}" if name in FUNCTIONS else ""
     raise TrivetAttributeError(f"module 'trivet' has no attribute {name!r}{advice}")
 

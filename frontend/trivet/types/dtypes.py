@@ -49,6 +49,11 @@ class DType:
         """Where NumPy looks when it is given this object as a dtype."""
         return self.numpy
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """`isinstance` takes it for NumPy's too, which xarray demands before it fills in a NaN."""
+        return np.dtype
+
     @property
     def kind(self) -> str:
         return "f" if self.is_float else self.numpy.kind  # NumPy does not know bfloat16 for one
