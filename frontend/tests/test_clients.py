@@ -190,5 +190,6 @@ def labelled(x):
     centred=lambda a: a.rolling(t=3, center=True).max(),
     coarsen=lambda a: a.coarsen(t=4).sum(),
 )
-def test_xarray(agrees, case):
-    agrees(lambda x: case(labelled(x)).data, np.where(X > 2.5, np.nan, X))
+def test_xarray(agrees, device, case):
+    with tv.use_backend(device):  # xarray makes a fill value without saying where
+        agrees(lambda x: case(labelled(x)).data, np.where(X > 2.5, np.nan, X))

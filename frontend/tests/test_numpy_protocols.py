@@ -112,7 +112,7 @@ def test_a_dtype_serves_as_numpys(name):
 def test_a_write_to_a_part_is_never_lost(part):
     z = tv.asarray([1 + 2j, 3 + 4j])
     with pytest.raises(ValueError, match=r"read-only copy; write to a copy\(\)"):
-        eval(part)[...] = 0
+        eval(part, {"np": np, "z": z})[...] = 0
 
 
 def test_the_part_of_a_temporary_takes_writes():

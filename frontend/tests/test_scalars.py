@@ -12,8 +12,9 @@ from trivet.backend import use_overrides
 from trivet_conformance import usable_devices
 
 SCALARS = [
-    "x[1]", "x[x.argmax()]", "x.reshape(2, 2)[0, 1]", "x[::-1][0]", "next(iter(x))", "x[0, ...][()]",
-    "x.sum()", "x.std(ddof=1)", "x @ x", "x.dot(x)", "x.flat[1]", "x[1].copy()", "copy.copy(x[1])",
+    "x[1]", "x[x.argmax()]", "x.reshape(2, 2)[0, 1]", "x[::-1][0]", "next(iter(x))",
+    "x[0, ...][()]", "x.sum()", "x.std(ddof=1)", "x @ x", "x.dot(x)", "x.flat[1]",
+    "x[1].copy()", "copy.copy(x[1])",
     "x[1].astype(float)", "x[1].real", "-x[1]", "2 * x[1]", "x[0, ...] / x[1]", "x[1] ** 3",
     "2 ** x[1]", "np.sqrt(x[0, ...])", "np.sqrt(2.0)", "np.mean(x)", "np.median(x)",
     "np.add.reduce(x)", "np.modf(x[0, ...])[1]", "numpy.sum(x)", "x[1] * numpy.float32(2)",

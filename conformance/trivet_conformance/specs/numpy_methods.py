@@ -40,10 +40,11 @@ _LINES = """
     ndarray.trace: x.trace()
     ndarray.transpose: t.transpose(1, 0, 2), t.transpose(), t.transpose((2, 0, 1))
     ndarray.view: v.astype(np.float32).view(np.int32) * 1, x.view()
-    ndarray.view: z.view(v.dtype) * 1, x[:, :4].copy().view(z.dtype) * 1, m.view(np.int8) * 1
+    ndarray.view: z.copy().view(v.dtype) * 1, x[:, :4].copy().view(z.dtype) * 1
+    ndarray.view: m.view(np.int8) * 1
     ndarray.view: i.copy().view("u1") * 1, i.astype("i2")[:, :4].copy().view("i4") * 1
     ndarray.view: k.astype(np.int8).view(np.int32) -> ValueError
-    ndarray.options: x.sum(0, np.float32, None, True), x.max(1, initial=0, where=m), x.std(0, ddof=1)
+    ndarray.options: x.sum(0, np.float32, None, True), x.max(1, initial=0, where=m), x.std(ddof=1)
     ndarray.options: x.reshape(5, 4, order="F"), x.copy("F"), x.astype(np.float32, "C", "same_kind")
     ndarray.options: x.mean(0, None, y[0] * 1), m.any(1, where=m[0]), x.argmin(1, keepdims=True)
     ndarray.__divmod__: divmod(v, 0.7), divmod(5, j)

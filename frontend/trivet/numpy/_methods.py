@@ -14,7 +14,7 @@ import trivet as tv
 import trivet.numpy as layer
 from trivet import DType, Tensor
 from trivet.core import primitives, views
-from trivet.core.tensor import scalar_like
+from trivet.core.tensor import scalar_if_0d, scalar_like
 from trivet.numpy._arguments import check_casting, dtype_on, own_dtype
 from trivet.numpy._calls import ArrayLike, named, tensor
 from trivet.types import dtypes
@@ -67,6 +67,8 @@ def array_ufunc(x: Tensor, ufunc: np.ufunc, method: str, /, *operands: Any, **op
         raise TrivetTypeError(
             f"{name}: a NumPy array cannot be updated in place with a tensor; pass x.numpy()"
         )
+    if ufunc is np.power and method == "__call__" and not options and operands[0] is not x:
+        return scalar_if_0d(tv.pow(*operands))  # `array ** x`, which reads no exponent to check it
     return getattr(getattr(layer, name), method)(*operands, **options)
 
 
