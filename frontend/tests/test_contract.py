@@ -10,7 +10,7 @@ import pytest
 import trivet as tv
 from trivet.backend import OVERRIDES, PRIMITIVES, register_backend, use_overrides
 from trivet.ops.methods import METHODS
-from trivet_conformance import run_suite
+from trivet_conformance import Outcome, run_suite
 from trivet_numpy.backend import NumPyBackend
 
 pytestmark = pytest.mark.usefixtures("own_registry")
@@ -48,7 +48,7 @@ def test_a_record_is_in_the_backends_terms():
     assert not OVERRIDES["linalg_inv"].has_definition
 
 
-def test_every_override_is_called_with_the_arguments_that_it_declares():
+def test_every_override_gets_the_arguments_that_it_declares_and_may_decline():
     counts = {}
 
     def counting(name):
@@ -60,7 +60,8 @@ def test_every_override_is_called_with_the_arguments_that_it_declares():
         return call
 
     device = ones_on(overrides={name: counting(name) for name in OVERRIDES}).device
-    run_suite(device, patterns=["float32"])
+    (report,) = run_suite(device, patterns=["float32"]).devices
+    assert [result.id for result in report.results if result.outcome is Outcome.FAILED] == []
     assert len(counts) > 100
     assert counts == {name: {len(OVERRIDES[name].signature.parameters)} for name in counts}
 

@@ -140,7 +140,7 @@ def _cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
 
 @backward_of("cross_entropy", lambda g, logits, *_: like_first(logits))
 def _cross_entropy_backward(g: Tensor, logits: Tensor, labels: Tensor, axis: int) -> Tensor:
-    """A position with no cotangent, as an ignored one has, gets zeros whatever its logits are."""
+    """In the dtype of `logits`. A position where `g` is 0 gets zeros, whatever its logits are."""
     flow = _beside_classes(g, axis)
     is_idle = flow == 0
     if is_tracked(g):  # a further derivative needs the true chances, where there are any

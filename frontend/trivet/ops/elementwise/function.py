@@ -140,7 +140,7 @@ class Elementwise:
         """For a result that replaces the first operand: by the kinds, and whether that is 0-d."""
         function_caches.extend([self.loops, self.updates])
         if not isinstance(self.recipe, str):
-            op = Composite(self.name, like_first, definition=self.recipe, is_elementwise=True)
+            op: Op = Composite(self.name, like_first, definition=self.recipe, is_elementwise=True)
             OPS.setdefault(self.name, op)
 
     def __call__(self, *given: Any) -> Tensor:
