@@ -108,6 +108,10 @@ def test_a_faulty_version_is_refused_and_the_last_one_stays(backend, reason):
         ("concat_casting", "concat_mixed"),
         ("cumsum_casting", "cumsum_widening"),
         ("write_converted", "write_broadcast"),
+        ("bincount", "counted_bins"),
+        ("read_masked", "counted_rows"),
+        ("true_coordinates", "counted_nonzero"),
+        ("truth_over", "delete it"),
         ("sigmoid_backward", "logistic_backward"),
     ],
 )

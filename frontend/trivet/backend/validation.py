@@ -20,6 +20,10 @@ _SUCCESSORS = {
     "concat_casting": "override concat_mixed(parts, axis, dtype)",
     "cumsum_casting": "override cumsum_widening(x, axis, dtype)",
     "write_converted": "override write_broadcast, which now casts too",
+    "bincount": "override counted_bins(x, weights, length)",
+    "read_masked": "override counted_rows(x, mask)",
+    "true_coordinates": "override counted_nonzero(mask)",
+    "extremes|run_starts|run_lengths|squared_deviations|truth_over": "delete it",
     "sigmoid_backward": "override logistic_backward(g, x)",
     r"complex_\w+|\w+_(casting|in_place)": "return the call from the method `elementwise`",
 }

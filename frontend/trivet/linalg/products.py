@@ -64,7 +64,7 @@ def _cross_type(a: Tensor, b: Tensor, axis: int) -> tuple[Shape, Kind]:
 
 @composite(_cross_type)
 def _cross(a: Tensor, b: Tensor, axis: int) -> Tensor:
-    """Of vectors along the last axes. The result has them along `axis`."""
+    """Of vectors along the last axes. The result has them along `axis`, which may be negative."""
     u, v = _components(a), _components(b)
     parts = [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return primitives.cast(stack(parts, axis=axis), a.dtype)

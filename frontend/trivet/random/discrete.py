@@ -95,7 +95,7 @@ def integers(
 def _random_integers(
     key: Tensor, streams: Streams, shape: Shape, dtype: DType, low: int, high: int
 ) -> Tensor:
-    """`low + (high - low) * w // 2**64` for two words `w`. A range over 2**32 takes a third."""
+    """`low + (high - low) * w // 2**64` for two words `w`. Decline a range of over 2**32."""
     return _integers(key, low, high, shape, dtype)
 
 

@@ -97,6 +97,7 @@ def _position(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
 
 @composite(lambda x, axis: (without(x._shape, (axis,)), primitives.index_kind(x)))
 def _argmin(x: Tensor, axis: int) -> Tensor:
+    """The position of the first NaN, or else of the first minimum."""
     # `~x` reverses the order of integers, where `-x` could overflow.
     return primitives.argmax(-x if x.dtype.is_float else ~x, axis)
 
@@ -107,6 +108,7 @@ def _count(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
 
 @composite(lambda x, axes: (without(x._shape, axes), primitives.index_kind(x)))
 def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
+    """How many elements are not zero, over `axes`, which may be none."""
     return primitives.accumulate("sum", primitives.cast(x, dtypes.bool), axes, x.device.default_int)
 
 
