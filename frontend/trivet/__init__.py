@@ -4,7 +4,7 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from trivet import fft, interop, linalg, nn, ops, random, transforms
+from trivet import fft, linalg, nn, random
 from trivet.backend.registry import available_backends
 from trivet.backend.selection import get_backend, set_backend, use_backend
 from trivet.core.profiling import Profile, profile
@@ -38,93 +38,23 @@ from trivet.ops.shape.rearranging import *
 from trivet.transforms.autodiff import *
 from trivet.transforms.compile import *
 from trivet.types.device import Device
-from trivet.types.dtypes import (
-    DType,
-    bfloat16,
-    bool,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from trivet.types.dtypes import *
 from trivet.types.errors import BackendError, TrivetError, UnsupportedError
 
 __array_api_version__ = "2025.12"
 newaxis = None
 
+__all__ = [
+    "BackendError", "Device", "Profile", "Tensor", "TrivetError", "UnsupportedError",
+    "available_backends", "e", "fft", "get_backend", "inf", "linalg", "nan", "newaxis", "nn", "pi",
+    "profile", "random", "set_backend", "use_backend",
+]  # fmt: skip
+# The rest came by the star imports, each from its module's own `__all__`.
+__all__ += [
+    name
+    for name, value in globals().items()
+    if name not in __all__ and (callable(value) or isinstance(value, DType))  # noqa: F405
+]
+
 if not TYPE_CHECKING:  # or a type checker would accept every name
     from trivet.ops.spellings import missing_function as __getattr__  # noqa: F401
-
-__all__ = [
-    "BackendError",
-    "DType",
-    "Device",
-    "Profile",
-    "Tensor",
-    "TrivetError",
-    "UnsupportedError",
-    "available_backends",
-    "bfloat16",
-    "bool",
-    "complex64",
-    "complex128",
-    "e",
-    "fft",
-    "float16",
-    "float32",
-    "float64",
-    "get_backend",
-    "inf",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "linalg",
-    "nan",
-    "newaxis",
-    "nn",
-    "pi",
-    "profile",
-    "random",
-    "set_backend",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "use_backend",
-]  # fmt: skip
-__all__ += transforms.autodiff.__all__
-__all__ += transforms.compile.__all__
-__all__ += ops.elementwise.arithmetic.__all__
-__all__ += ops.elementwise.comparison.__all__
-__all__ += ops.elementwise.complex_parts.__all__
-__all__ += ops.reduce.contractions.__all__
-__all__ += ops.creation.conversion.__all__
-__all__ += ops.creation.constructors.__all__
-__all__ += ops.execution.__all__
-__all__ += ops.indexing.gathers.__all__
-__all__ += ops.inspection.__all__
-__all__ += ops.elementwise.logic.__all__
-__all__ += ops.shape.manipulation.__all__
-__all__ += ops.creation.masks.__all__
-__all__ += ops.elementwise.mathematics.__all__
-__all__ += ops.reduce.products.__all__
-__all__ += ops.shape.rearranging.__all__
-__all__ += ops.reduce.reductions.__all__
-__all__ += ops.elementwise.rounding.__all__
-__all__ += ops.reduce.searching.__all__
-__all__ += ops.reduce.sets.__all__
-__all__ += ops.reduce.sorting.__all__
-__all__ += ops.reduce.statistics.__all__
-__all__ += interop.storage.__all__
-__all__ += ops.indexing.subscripts.__all__
-__all__ += ops.elementwise.trigonometry.__all__

@@ -43,6 +43,7 @@ __all__ = [
 ]  # fmt: skip
 
 Norm = Literal["backward", "ortho", "forward"]
+Lengths = Sequence[int] | None
 Transform = Literal["fft_fftn", "fft_ifftn", "fft_rfftn", "fft_irfftn"]
 
 _OPPOSITE: dict[str, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -116,12 +117,7 @@ def _along_one(
 
 
 def _along_several(
-    operation: str,
-    name: Transform,
-    x: Tensor,
-    s: Sequence[int] | None,
-    axes: AxisLike,
-    norm: Norm | None,
+    operation: str, name: Transform, x: Tensor, s: Lengths, axes: AxisLike, norm: Norm | None
 ) -> Tensor:
     check_tensor(operation, x)
     lengths = None if s is None else as_ints(operation, s, "a length")
@@ -178,9 +174,8 @@ def hfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     [4.0, 0.0, 4.0, -4.0]
     """
     check_tensor("hfft", x)
-    return _along_one(
-        "hfft", "fft_irfftn", conj(as_working(x)), n, axis, _OPPOSITE[_as_norm("hfft", norm)]
-    )
+    opposite = _OPPOSITE[_as_norm("hfft", norm)]
+    return _along_one("hfft", "fft_irfftn", conj(as_working(x)), n, axis, opposite)
 
 
 def ihfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
@@ -200,12 +195,7 @@ def _conj_in_place(z: Tensor) -> Tensor:
 
 
 def fftn(
-    x: Tensor,
-    /,
-    *,
-    s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = None,
-    norm: Norm = "backward",
+    x: Tensor, /, *, s: Lengths = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """`fft` along each of `axes`: by default all, or the last `len(s)`. -1 in `s` keeps a length.
 
@@ -216,12 +206,7 @@ def fftn(
 
 
 def ifftn(
-    x: Tensor,
-    /,
-    *,
-    s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = None,
-    norm: Norm = "backward",
+    x: Tensor, /, *, s: Lengths = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """The inverse of `fftn`.
 
@@ -232,12 +217,7 @@ def ifftn(
 
 
 def rfftn(
-    x: Tensor,
-    /,
-    *,
-    s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = None,
-    norm: Norm = "backward",
+    x: Tensor, /, *, s: Lengths = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """`rfft` along the last of `axes`, and `fft` along the others.
 
@@ -248,12 +228,7 @@ def rfftn(
 
 
 def irfftn(
-    x: Tensor,
-    /,
-    *,
-    s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = None,
-    norm: Norm = "backward",
+    x: Tensor, /, *, s: Lengths = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """The inverse of `rfftn`. `s` gives the lengths of the result.
 
@@ -264,19 +239,10 @@ def irfftn(
 
 
 def _sampled(
-    operation: str,
-    n: int,
-    d: float,
-    dtype: DTypeLike | None,
-    device: DeviceLike | None,
-    *,
-    half: bool,
+    operation: str, n: int, d: float, dtype: DTypeLike | None, device: DeviceLike | None
 ) -> Tensor:
-    n, d, place = (
-        as_int(operation, n, "n"),
-        as_number(operation, d, "d"),
-        as_device(operation, device),
-    )
+    n, d = as_int(operation, n, "n"), as_number(operation, d, "d")
+    place, half = as_device(operation, device), operation == "rfftfreq"
     if n < 1 or d == 0:
         raise TrivetValueError(f"{operation}: needs n >= 1 and d != 0, got n={n} and d={d}")
     wanted = place.default_float if dtype is None else as_dtype(operation, dtype, place)
@@ -304,7 +270,7 @@ def fftfreq(
     >>> tv.fft.fftfreq(4, d=0.5).tolist()
     [0.0, 0.5, -1.0, -0.5]
     """
-    return _sampled("fftfreq", n, d, dtype, device, half=False)
+    return _sampled("fftfreq", n, d, dtype, device)
 
 
 def rfftfreq(
@@ -315,7 +281,7 @@ def rfftfreq(
     >>> tv.fft.rfftfreq(4, d=0.5).tolist()
     [0.0, 0.5, 1.0]
     """
-    return _sampled("rfftfreq", n, d, dtype, device, half=True)
+    return _sampled("rfftfreq", n, d, dtype, device)
 
 
 def _shifted(operation: str, x: Tensor, axes: AxisLike, direction: int) -> Tensor:

@@ -34,6 +34,7 @@ from trivet.types.layout import (
     common_shape,
     is_identity,
     reorder,
+    with_ones,
     without,
 )
 from trivet.types.scalars import Scalar, exact_scalar
@@ -256,8 +257,19 @@ def flattened(x: Tensor) -> Tensor:
     return x if len(x._shape) == 1 else reshape(x, (x.size,))
 
 
+def with_kept_axes(reduced: Tensor, shape: Shape, axes: Axes) -> Tensor:
+    """A reduction of `shape`, as `keepdims` would have left it."""
+    return reshape(reduced, with_ones(shape, axes))
+
+
 def permute(x: Tensor, axes: Axes) -> Tensor:
     return x if is_identity(axes) else _permute(x, axes)
+
+
+def transposed(x: Tensor) -> Tensor:
+    """`permute` of the last two axes."""
+    ndim = len(x._shape)
+    return permute(x, (*range(ndim - 2), ndim - 1, ndim - 2))
 
 
 def broadcast(x: Tensor, shape: Shape) -> Tensor:

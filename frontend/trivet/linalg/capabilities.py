@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 from trivet.core import primitives
 from trivet.core.bind import active_tracer
-from trivet.core.op import Op, Types, composite, operation
+from trivet.core.op import Op, Types, composite, like_first, operation
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import untracked
 from trivet.ops.capabilities import Capability, complex_kind, real_kind
@@ -27,8 +27,10 @@ from trivet.ops.reduce import reductions
 from trivet.types.device import Kind
 from trivet.types.errors import TrivetLinAlgError
 from trivet.types.layout import Axes, Shape, common_shape
+from trivet.types.scalars import exact_scalar
 
 Results = tuple[Tensor, ...]
+Part = Literal["all", "lower"]
 
 _SINGULAR = "the matrix is singular"
 _DIVERGED = "the iteration did not converge"
@@ -36,18 +38,85 @@ _DIVERGED = "the iteration did not converge"
 
 def identity(shape: Shape, kind: Kind) -> Tensor:
     """A new stack of matrices with ones on the diagonal."""
+    if 0 in shape:
+        return primitives.zeros(shape, kind)
     matrix = eye(*shape[-2:], dtype=kind.dtype, device=kind.device)
     return matrix if len(shape) == 2 else primitives.copy(primitives.broadcast(matrix, shape))
 
 
+@composite(lambda x: None)
+def _surely_finite(x: Tensor) -> bool:
+    """False if an element is infinite or NaN. It may be False for large numbers too."""
+    total = primitives.accumulate("sum", x, tuple(range(len(x._shape))), x._kind.dtype)
+    return cmath.isfinite(primitives.item(total))
+
+
+def _is_surely_finite(x: Tensor) -> bool:
+    return not active_tracer() and _surely_finite(untracked(x))
+
+
+def _finite(x: Tensor, axes: Axes) -> Tensor:
+    return reductions.all(x - x == 0, axis=axes, keepdims=True)
+
+
+@operation("check_finite", reads_values=True)
+def _check_finite(x: Tensor, part: Part, operation: str) -> None:
+    read = tril(x) if part == "lower" else x
+    if not (_surely_finite(read) or reductions.all(_finite(read, (-2, -1)))):
+        raise TrivetLinAlgError(f"{operation}: the matrix holds NaN or an infinity")
+
+
+def _nan_unless_finite(method: Capability, x: Tensor, *args: Any) -> Results:
+    """A matrix, or a column of a right side, that is not finite gives NaN and spoils no other."""
+    finite = _finite(x, (-2, -1))
+    harmless = where(finite, x, identity(x.shape[-2:], x._kind))
+    if type(args[0]) is Tensor:
+        finite_columns = _finite(args[0], (-2,))
+        finite, args = finite & finite_columns, (where(finite_columns, args[0], 0), *args[1:])
+    results = method(harmless, *args)
+    if results[0].ndim < x.ndim:
+        finite = primitives.reshape(finite, x.shape[:-2])
+    nan = complex(math.nan, math.nan)
+    return tuple([where(finite, r, nan if r.dtype.is_complex else math.nan) for r in results])
+
+
+def _of_empty(shape: Shape, kind: Kind, is_matrix: bool, is_first: bool) -> Tensor:
+    """A result with elements is the identity's: itself, a determinant of 1 or a logarithm of 0."""
+    if is_matrix:
+        return identity(shape, kind)
+    return primitives.full(shape, exact_scalar("full", int(is_first), kind.dtype), kind)
+
+
 def _capability(
-    type_rule: Callable[..., Types], failure: str
-) -> Callable[[Callable[..., Any]], Capability]:
-    return lambda f: Capability(f.__name__.lstrip("_"), type_rule, f, failure)
+    type_rule: Callable[..., Types], failure: str, refuses_in: Part | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Results]]:
+    """Declare an override, and give its entry, which takes the name of the user's call first.
 
+    NaN or an infinity gives NaN, unless it lies in the part of the matrix that it `refuses_in`.
+    """
 
-def _square_types(x: Tensor, *_: object) -> Types:
-    return [(x._shape, x._kind)]
+    def declare(declaration: Callable[..., Any]) -> Callable[..., Results]:
+        method = Capability(f"linalg_{declaration.__name__}", type_rule, declaration, failure)
+
+        def run(operation: str, x: Tensor, *args: Any) -> Any:
+            args = (*args, operation)
+            right_side = args[0] if type(args[0]) is Tensor else x
+            if 0 in x._shape or 0 in right_side._shape:
+                types = enumerate(type_rule(x, *args))
+                return tuple([_of_empty(*t, len(t[0]) == x.ndim, at == 0) for at, t in types])
+            if _is_surely_finite(x) and (right_side is x or _is_surely_finite(right_side)):
+                return method(x, *args)
+            if refuses_in:
+                _check_finite(untracked(x), refuses_in, operation)
+                return method(x, *args)
+            # With the method's own derivative, or the masks would turn a NaN gradient into zeros.
+            masked = Op(method.name, lambda *_: None, derivative=method.derivative)
+            masked.definition = functools.partial(_nan_unless_finite, method)
+            return masked(x, *args)
+
+        return run
+
+    return declare
 
 
 def _solution_types(a: Tensor, b: Tensor, *_: object) -> Types:
@@ -80,159 +149,47 @@ def _eig_types(x: Tensor, vectors: bool, operation: str) -> Types:
 
 
 @_capability(_solution_types, _SINGULAR)
-def _linalg_solve(a: Tensor, b: Tensor) -> tuple[Tensor]:
+def solve(a: Tensor, b: Tensor) -> tuple[Tensor]:
     """The solution, for matrices of one rank whose batch axes broadcast."""
 
 
-@_capability(_square_types, _SINGULAR)
-def _linalg_inv(x: Tensor) -> tuple[Tensor]:
+@_capability(lambda x, _: [like_first(x)], _SINGULAR)
+def inv(x: Tensor) -> tuple[Tensor]:
     """The inverse."""
 
 
 @_capability(lambda x, _: [(x._shape[:-2], x._kind)], _SINGULAR)
-def _linalg_det(x: Tensor) -> tuple[Tensor]:
+def det(x: Tensor) -> tuple[Tensor]:
     """The determinant."""
 
 
 @_capability(lambda x, _: [(x._shape[:-2], x._kind), (x._shape[:-2], real_kind(x))], _SINGULAR)
-def _linalg_slogdet(x: Tensor) -> tuple[Tensor, Tensor]:
+def slogdet(x: Tensor) -> tuple[Tensor, Tensor]:
     """The determinant's sign, and the logarithm of its size."""
 
 
-@_capability(_square_types, "the matrix is not positive definite")
-def _linalg_cholesky(x: Tensor) -> tuple[Tensor]:
+@_capability(
+    lambda x, _: [like_first(x)], "the matrix is not positive definite", refuses_in="lower"
+)
+def cholesky(x: Tensor) -> tuple[Tensor]:
     """The lower factor, from the lower triangle."""
 
 
 @_capability(_qr_types, _SINGULAR)
-def _linalg_qr(x: Tensor, complete: bool) -> tuple[Tensor, Tensor]:
+def qr(x: Tensor, complete: bool) -> tuple[Tensor, Tensor]:
     """`q` and `r`."""
 
 
-@_capability(_svd_types, _DIVERGED)
-def _linalg_svd(x: Tensor, mode: str) -> Results:
+@_capability(_svd_types, _DIVERGED, refuses_in="all")
+def svd(x: Tensor, mode: str) -> Results:
     """`u`, descending `s` and `vh` for "full" and "reduced", and `s` alone for "values"."""
 
 
-@_capability(_eigh_types, _DIVERGED)
-def _linalg_eigh(x: Tensor, vectors: bool) -> Results:
+@_capability(_eigh_types, _DIVERGED, refuses_in="lower")
+def eigh(x: Tensor, vectors: bool) -> Results:
     """Ascending values, and the vectors if asked for, from the lower triangle."""
 
 
-@_capability(_eig_types, _DIVERGED)
-def _linalg_eig(x: Tensor, vectors: bool) -> Results:
+@_capability(_eig_types, _DIVERGED, refuses_in="all")
+def eig(x: Tensor, vectors: bool) -> Results:
     """Complex values in any order, and the vectors if asked for."""
-
-
-def _zeros(types: Types) -> Results:
-    return tuple([primitives.zeros(*own) for own in types])
-
-
-@composite(lambda x: None)
-def _surely_finite(x: Tensor) -> bool:
-    """False if an element is infinite or NaN. It may be False for large numbers too."""
-    total = primitives.accumulate("sum", x, tuple(range(len(x._shape))), x._kind.dtype)
-    return cmath.isfinite(primitives.item(total))
-
-
-def _is_surely_finite(x: Tensor) -> bool:
-    return not active_tracer() and _surely_finite(untracked(x))
-
-
-def _finite(x: Tensor, axes: Axes) -> Tensor:
-    return reductions.all(x - x == 0, axis=axes, keepdims=True)
-
-
-@operation("check_finite", reads_values=True)
-def _check_finite(x: Tensor, lower: bool, operation: str) -> None:
-    if not (_surely_finite(x) or reductions.all(_finite(tril(x) if lower else x, (-2, -1)))):
-        raise TrivetLinAlgError(f"{operation}: the matrix holds NaN or an infinity")
-
-
-def _if_finite(method: Capability, lower: bool, x: Tensor, *args: Any) -> Results:
-    _check_finite(untracked(x), lower, args[-1])
-    return method(x, *args)  # type: ignore[no-any-return]
-
-
-def _nan_unless(finite: Tensor, x: Tensor) -> Tensor:
-    return where(finite, x, complex(math.nan, math.nan) if x.dtype.is_complex else math.nan)
-
-
-def _eliminate(method: Capability, x: Tensor, *args: Any) -> Results:
-    """Run a direct method. A matrix that is not finite gives NaN, and leaves the others alone."""
-    if _is_surely_finite(x) and (method is not _linalg_solve or _is_surely_finite(args[0])):
-        return method(x, *args)  # type: ignore[no-any-return]
-    # With the method's own derivative, or the masks would turn a NaN gradient into zeros.
-    masked = Op(method.name, lambda *_: None, derivative=method.derivative)
-    masked.definition = functools.partial(_eliminate_finite, method)
-    return masked(x, *args)  # type: ignore[no-any-return]
-
-
-def _eliminate_finite(method: Capability, x: Tensor, *args: Any) -> Results:
-    finite = _finite(x, (-2, -1))
-    harmless = where(finite, x, identity(x.shape[-2:], x._kind))
-    if method is _linalg_solve:
-        finite_columns = _finite(args[0], (-2,))
-        finite, args = finite & finite_columns, (where(finite_columns, args[0], 0), *args[1:])
-    results = method(harmless, *args)
-    if results[0].ndim < x.ndim:
-        finite = primitives.reshape(finite, x.shape[:-2])
-    return tuple([_nan_unless(finite, result) for result in results])
-
-
-def solve(operation: str, a: Tensor, b: Tensor) -> Tensor:
-    if 0 in a._shape or 0 in b._shape:
-        return _zeros(_solution_types(a, b))[0]
-    return _eliminate(_linalg_solve, a, b, operation)[0]
-
-
-def inv(operation: str, x: Tensor) -> Tensor:
-    return (_zeros(_square_types(x)) if 0 in x._shape else _eliminate(_linalg_inv, x, operation))[0]
-
-
-def _empty_product(x: Tensor) -> Tensor:
-    return primitives.accumulate("prod", x, (x.ndim - 2, x.ndim - 1), x.dtype)
-
-
-def det(operation: str, x: Tensor) -> Tensor:
-    return _empty_product(x) if 0 in x._shape else _eliminate(_linalg_det, x, operation)[0]
-
-
-def slogdet(operation: str, x: Tensor) -> Results:
-    if 0 in x._shape:
-        return _empty_product(x), primitives.zeros(x._shape[:-2], real_kind(x))
-    return _eliminate(_linalg_slogdet, x, operation)
-
-
-def cholesky(operation: str, x: Tensor) -> Tensor:
-    if 0 in x._shape:
-        return primitives.zeros(x._shape, x._kind)
-    return _if_finite(_linalg_cholesky, True, x, operation)[0]
-
-
-def qr(operation: str, x: Tensor, complete: bool) -> Results:
-    if 0 in x._shape:
-        q, r = _qr_types(x, complete)
-        return identity(*q), primitives.zeros(*r)
-    return _eliminate(_linalg_qr, x, complete, operation)
-
-
-def svd(operation: str, x: Tensor, mode: Literal["full", "reduced", "values"]) -> Results:
-    if 0 not in x._shape:
-        return _if_finite(_linalg_svd, False, x, mode, operation)
-    if mode == "values":
-        return _zeros(_svd_types(x, mode))
-    u, s, vh = _svd_types(x, mode)
-    return identity(*u), primitives.zeros(*s), identity(*vh)
-
-
-def eigh(operation: str, x: Tensor, vectors: bool) -> Results:
-    if 0 in x._shape:
-        return _zeros(_eigh_types(x, vectors))
-    return _if_finite(_linalg_eigh, True, x, vectors, operation)
-
-
-def eig(operation: str, x: Tensor, vectors: bool) -> Results:
-    if 0 in x._shape:
-        return _zeros(_eig_types(x, vectors, operation))
-    return _if_finite(_linalg_eig, False, x, vectors, operation)

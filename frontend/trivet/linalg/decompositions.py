@@ -6,16 +6,10 @@ from typing import Literal, NamedTuple
 
 from trivet.core import primitives
 from trivet.core.op import composite, operation
+from trivet.core.primitives import transposed
 from trivet.core.tensor import Tensor
 from trivet.linalg import capabilities
-from trivet.linalg.matrices import (
-    as_matrices,
-    as_row,
-    as_square,
-    conjugated,
-    rounded_like,
-    transposed,
-)
+from trivet.linalg.matrices import as_matrices, as_row, as_square, conjugated, rounded_like
 from trivet.ops.checks.arguments import as_flag, show
 from trivet.ops.creation.masks import diag_mask, triu
 from trivet.ops.elementwise.choice import where
@@ -50,8 +44,8 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _turns(x: Tensor) -> Tensor:
-    """The numbers of size 1 that make `x` real and not negative."""
+def _phases(x: Tensor) -> Tensor:
+    """The phase factors, of size 1, that make `x` real and not negative."""
     if not x._kind.dtype.is_complex:
         return where(x < 0, -1.0, primitives.full((), 1.0, x._kind))
     x = where(x == 0, 1, x)
@@ -59,8 +53,8 @@ def _turns(x: Tensor) -> Tensor:
     return primitives.make_complex(primitives.real(x) / size, -primitives.imag(x) / size)
 
 
-def _leading_turns(vectors: Tensor) -> Tensor:
-    """A row of the `_turns` of each column's leading entry."""
+def _leading_phases(vectors: Tensor) -> Tensor:
+    """A row of the `_phases` of each column's leading entry."""
     if 0 in vectors._shape:
         return reductions.prod(vectors, axis=-2, keepdims=True)
     return _column_turns(vectors, _NEARLY_LARGEST)
@@ -74,16 +68,16 @@ def _column_turns(vectors: Tensor, nearly: float) -> Tensor:
     """
     axis, sizes = vectors.ndim - 2, abs(vectors)
     leads = sizes >= as_row(primitives.extreme("max", sizes, (axis,))) * nearly
-    return _turns(gather_along_axis(vectors, as_row(primitives.argmax(leads, axis)), axis, None))
+    return _phases(gather_along_axis(vectors, as_row(primitives.argmax(leads, axis)), axis, None))
 
 
-def _padded(turns: Tensor, count: int) -> Tensor:
-    """A row of turns for `count` vectors, of which the further ones stay as they are."""
-    missing = count - turns._shape[-1]
+def _padded(phases: Tensor, count: int) -> Tensor:
+    """A row of phases for `count` vectors, of which the further ones stay as they are."""
+    missing = count - phases._shape[-1]
     if not missing:
-        return turns
-    ones = primitives.full((*turns._shape[:-1], missing), 1.0, turns._kind)
-    return primitives.concat([turns, ones], turns.ndim - 1)
+        return phases
+    ones = primitives.full((*phases._shape[:-1], missing), 1.0, phases._kind)
+    return primitives.concat([phases, ones], phases.ndim - 1)
 
 
 @composite(lambda values: (values._shape, primitives.index_kind(values)))
@@ -105,7 +99,7 @@ def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
     """
     upper = as_flag("cholesky", upper, "upper")
     a = as_square("cholesky", x)
-    lower = capabilities.cholesky("cholesky", transposed(a) if upper else a)
+    (lower,) = capabilities.cholesky("cholesky", transposed(a) if upper else a)
     return rounded_like(x, transposed(lower) if upper else lower)
 
 
@@ -128,11 +122,11 @@ def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRR
 def qr_with_phases(x: Tensor, dtype: DType, is_complete: bool) -> tuple[Tensor, ...]:
     """The dtype of the results is for the derivative, which must know how exact cotangents are."""
     q, r = capabilities.qr("qr", x, is_complete)
-    turns = _padded(as_row(_turns(matrix_diagonal(r, 0))), q._shape[-1])
-    r = r * transposed(turns)
-    if r.dtype.is_complex:  # turning leaves a trace of an imaginary part
+    phases = _padded(as_row(_phases(matrix_diagonal(r, 0))), q._shape[-1])
+    r = r * transposed(phases)
+    if r.dtype.is_complex:  # a phase leaves a trace of an imaginary part
         r = where(diag_mask(r.shape[-2:], device=r.device), r, primitives.real(r))
-    return q * conjugated(turns), r
+    return q * conjugated(phases), r
 
 
 def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
@@ -153,9 +147,9 @@ def svd(x: Tensor, /, *, full_matrices: bool = True) -> SVDResult:
 def svd_with_phases(x: Tensor, dtype: DType, full_matrices: bool) -> tuple[Tensor, ...]:
     u, s, vh = capabilities.svd("svd", x, "full" if full_matrices else "reduced")
     is_wide = x._shape[-2] < x._shape[-1]
-    turns = _leading_turns(u) if is_wide else conjugated(_leading_turns(transposed(vh)))
-    u = u * _padded(turns, u._shape[-1])
-    return u, s, vh * transposed(_padded(conjugated(turns), vh._shape[-2]))
+    phases = _leading_phases(u) if is_wide else conjugated(_leading_phases(transposed(vh)))
+    u = u * _padded(phases, u._shape[-1])
+    return u, s, vh * transposed(_padded(conjugated(phases), vh._shape[-2]))
 
 
 def svdvals(x: Tensor, /) -> Tensor:
@@ -184,7 +178,7 @@ def eigh(x: Tensor, /) -> EighResult:
 @operation("eigh")
 def eigh_with_phases(x: Tensor, dtype: DType) -> tuple[Tensor, ...]:
     values, vectors = capabilities.eigh("eigh", x, True)
-    return values, vectors * _leading_turns(vectors)
+    return values, vectors * _leading_phases(vectors)
 
 
 def eigvalsh(x: Tensor, /) -> Tensor:
@@ -210,7 +204,7 @@ def eig(x: Tensor, /) -> EigResult:
     vectors = gather_along_axis(
         vectors, primitives.broadcast(as_row(order), x.shape), x.ndim - 1, None
     )
-    return EigResult(values, vectors * _leading_turns(vectors))
+    return EigResult(values, vectors * _leading_phases(vectors))
 
 
 def eigvals(x: Tensor, /) -> Tensor:

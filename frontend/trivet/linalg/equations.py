@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from trivet.core import primitives, views
 from trivet.core.op import composite, operation
+from trivet.core.primitives import transposed
 from trivet.core.tensor import Tensor
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import (
@@ -18,7 +20,6 @@ from trivet.linalg.matrices import (
     check_square,
     conjugated,
     rounded_like,
-    transposed,
 )
 from trivet.ops.capabilities import as_working, inexact_dtype
 from trivet.ops.checks.arguments import (
@@ -65,7 +66,7 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     working = dtypes.widened(dtype)
     ndim = max(len(x1._shape), len(b._shape))
     a, b = [views.padded(primitives.cast(side, working), ndim) for side in (x1, b)]
-    x = capabilities.solve("solve", a, b)
+    (x,) = capabilities.solve("solve", a, b)
     return primitives.cast(primitives.reshape(x, x._shape[:-1]) if is_vector else x, dtype)
 
 
@@ -75,7 +76,7 @@ def inv(x: Tensor, /) -> Tensor:
     >>> tv.linalg.inv(tv.asarray([[2.0, 2.0], [2.0, 4.0]])).tolist()
     [[1.0, -0.5], [-0.5, 0.5]]
     """
-    return rounded_like(x, capabilities.inv("inv", as_square("inv", x)))
+    return rounded_like(x, capabilities.inv("inv", as_square("inv", x))[0])
 
 
 def det(x: Tensor, /) -> Tensor:
@@ -84,7 +85,7 @@ def det(x: Tensor, /) -> Tensor:
     >>> tv.linalg.det(tv.asarray([[0.0, 1.0], [1.0, 0.0]])).tolist()
     -1.0
     """
-    return rounded_like(x, capabilities.det("det", as_square("det", x)))
+    return rounded_like(x, capabilities.det("det", as_square("det", x))[0])
 
 
 def slogdet(x: Tensor, /) -> SlogdetResult:
@@ -109,7 +110,7 @@ def matrix_power(x: Tensor, n: int, /) -> Tensor:
         return capabilities.identity(x._shape, x._kind)
     if n == 1:
         return primitives.copy(x)
-    base = capabilities.inv("matrix_power", as_working(x)) if n < 0 else primitives.wide(x)
+    base = capabilities.inv("matrix_power", as_working(x))[0] if n < 0 else primitives.wide(x)
     power = base
     for bit in f"{abs(n):b}"[1:]:
         power = matmul(power, power)
@@ -118,22 +119,16 @@ def matrix_power(x: Tensor, n: int, /) -> Tensor:
     return rounded_like(x, power)
 
 
-def _default_rtol(x: Tensor) -> float:
-    return max(x._shape[-2:]) * float(np.finfo(dtypes.widened(inexact_dtype(x)).numpy).eps)
-
-
-def _significant(operation: str, x: Tensor, s: Tensor, rtol: float | Tensor | None) -> Tensor:
-    """Which of the singular values `s` of `x` count as other than zero."""
+def _as_rtol(operation: str, x: Tensor, rtol: float | Tensor | None) -> float | Tensor:
+    """A number, or a column with one for each matrix of `x`, which has its working dtype."""
     if rtol is None:
-        rtol = _default_rtol(x)
-    elif isinstance(rtol, Tensor):
-        check_real(operation, rtol)
-        check_same_device(operation, x, rtol)
-        check_broadcasts_to(operation, rtol._shape, x._shape[:-2])
-        rtol = as_column(primitives.cast(rtol, s.dtype))
-    else:
-        rtol = as_number(operation, rtol, "rtol")
-    return s > s[..., :1] * rtol
+        return max(x._shape[-2:]) * float(np.finfo(x.dtype.numpy).eps)
+    if not isinstance(rtol, Tensor):
+        return as_number(operation, rtol, "rtol")
+    check_real(operation, rtol)
+    check_same_device(operation, x, rtol)
+    check_broadcasts_to(operation, rtol._shape, x._shape[:-2])
+    return as_column(primitives.cast(rtol, dtypes.part_of(x.dtype)))
 
 
 def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
@@ -144,8 +139,10 @@ def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     >>> tv.linalg.matrix_rank(tv.asarray([[1.0, 2.0], [2.0, 4.0]])).tolist()
     1
     """
-    (s,) = capabilities.svd("matrix_rank", as_matrices("matrix_rank", x), "values")
-    return reductions.sum(_significant("matrix_rank", x, s, rtol), axis=-1)
+    a = as_matrices("matrix_rank", x)
+    rtol = _as_rtol("matrix_rank", a, rtol)
+    (s,) = capabilities.svd("matrix_rank", a, "values")
+    return reductions.sum(s > s[..., :1] * rtol, axis=-1)
 
 
 def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
@@ -161,7 +158,7 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
 
 @operation("pinv")
 def pseudoinverse(x: Tensor, rtol: float | Tensor | None) -> Tensor:
-    rtol = _default_rtol(x) if rtol is None else rtol
+    rtol = _as_rtol("pinv", x, rtol)
     return _by_svd(x, rtol) if isinstance(rtol, Tensor) or 0 in x._shape else _pinv(x, rtol)[0]
 
 
@@ -173,6 +170,6 @@ def _pinv(x: Tensor, rtol: float) -> tuple[Tensor]:
 
 def _by_svd(x: Tensor, rtol: float | Tensor) -> Tensor:
     u, s, vh = capabilities.svd("pinv", x, "reduced")
-    kept = _significant("pinv", x, s, rtol) & (s > 0)
-    reciprocals = where(kept, 1 / where(kept, s, 1), 0)
-    return conjugated(transposed(matmul(u * as_row(reciprocals), vh)))
+    is_kept = (s > s[..., :1] * rtol) & (s > 0)
+    reciprocals = 1 / where(is_kept, s, math.inf)
+    return conjugated(transposed(primitives.matmul(u * as_row(reciprocals), vh)))

@@ -38,12 +38,6 @@ def rounded_like(x: Tensor, result: Tensor) -> Tensor:
     return primitives.cast(result, dtype) if dtype.is_half else result
 
 
-def transposed(x: Tensor) -> Tensor:
-    """Like `primitives.permute`, it shares memory without being a view."""
-    ndim = len(x._shape)
-    return primitives.permute(x, (*range(ndim - 2), ndim - 1, ndim - 2))
-
-
 def conjugated(x: Tensor) -> Tensor:
     return conj(x) if x._kind.dtype.is_complex else x
 

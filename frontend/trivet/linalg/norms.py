@@ -7,6 +7,7 @@ from typing import Literal
 
 from trivet.core import primitives
 from trivet.core.op import composite, define_rule, operation
+from trivet.core.primitives import with_kept_axes
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.core.tracking import untracked
 from trivet.linalg import capabilities
@@ -19,15 +20,11 @@ from trivet.ops.reduce import reductions
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.errors import TrivetValueError
-from trivet.types.layout import Axes, Shape, with_ones, without
+from trivet.types.layout import Axes, Shape, without
 
 # Up to the first number and down to its reciprocal, squares and their sums stay in range. The
 # second brings any other number within those limits, and being a power of two it does not round.
 _SQUARING_RANGES = {dtypes.float32: (2.0**44, 2.0**88), dtypes.float64: (2.0**400, 2.0**600)}
-
-
-def _kept(result: Tensor, x: Tensor, axes: Axes) -> Tensor:
-    return primitives.reshape(result, with_ones(x._shape, axes))
 
 
 def _largest(sizes: Tensor, axes: Axes) -> Tensor:
@@ -61,7 +58,7 @@ def _euclidean_norm(x: Tensor, axes: Axes) -> Tensor:
     """The real 2-norm over `axes`, without overflow or underflow on the way."""
     sizes = abs(x)
     scale = _squaring_scale(_largest(sizes, axes))
-    scaled = sizes * _kept(scale, x, axes)
+    scaled = sizes * with_kept_axes(scale, x._shape, axes)
     return sqrt(_total(scaled * scaled, axes)) / scale
 
 
@@ -71,19 +68,22 @@ def direction(x: Tensor, axes: Axes, size: Tensor | None = None) -> Tensor:
     It is scaled first, since the norm itself may overflow, or be a subnormal with few digits.
     """
     size = _largest(abs(untracked(x)), axes) if size is None else untracked(size)
-    scaled = x * _kept(_squaring_scale(size), x, axes)
+    scaled = x * with_kept_axes(_squaring_scale(size), x._shape, axes)
     length = _euclidean_norm(scaled, axes)
-    return scaled / _kept(where(length == 0, math.inf, length), x, axes)
+    return scaled / with_kept_axes(where(length == 0, math.inf, length), x._shape, axes)
 
 
-define_rule(_euclidean_norm, x=lambda g, x, axes, out: _kept(g, x, axes) * direction(x, axes, out))
+define_rule(
+    _euclidean_norm,
+    x=lambda g, x, axes, out: with_kept_axes(g, x._shape, axes) * direction(x, axes, out),
+)
 
 
 def _ratios(sizes: Tensor, axes: Axes, order: float) -> tuple[Tensor, Tensor]:
     """`sizes` over the one that dominates their norm, and that one."""
     dominant = (_largest if order > 0 else _smallest)(untracked(sizes), axes)
     scale = where((dominant > 0) & (dominant < math.inf), dominant, 1)
-    return sizes / _kept(scale, sizes, axes), scale
+    return sizes / with_kept_axes(scale, sizes._shape, axes), scale
 
 
 @operation("power_norm")
@@ -95,10 +95,10 @@ def _power_norm(sizes: Tensor, axes: Axes, order: float) -> Tensor:
 def _of_power_norm(g: Tensor, sizes: Tensor, axes: Axes, order: float) -> Tensor:
     """`(sizes / norm) ** (order - 1)`, or 0 where a zero makes a kink or an infinite slope."""
     ratios, _ = _ratios(sizes, axes, order)
-    norm = _kept(_power_norm(ratios, axes, order), sizes, axes)
+    norm = with_kept_axes(_power_norm(ratios, axes, order), sizes._shape, axes)
     is_kink = (norm == 0) | (ratios == 0) if order < 1 else norm == 0
     shares = where(is_kink, 1, ratios) / where(norm == 0, 1, norm)
-    return where(is_kink, 0, _kept(g, sizes, axes) * shares ** (order - 1))
+    return where(is_kink, 0, with_kept_axes(g, sizes._shape, axes) * shares ** (order - 1))
 
 
 define_rule(_power_norm, sizes=_of_power_norm)
@@ -129,7 +129,7 @@ def vector_norm(
     axes = as_axes("vector_norm", axis, len(x._shape))
     order = as_number("vector_norm", ord, "ord")
     result = rounded_like(x, _norm(as_working(x), axes, order))
-    return _kept(result, x, axes) if keepdims else result
+    return with_kept_axes(result, x._shape, axes) if keepdims else result
 
 
 def matrix_norm(
@@ -152,9 +152,8 @@ def matrix_norm(
         result = _euclidean_norm(a, (rows, columns))
     elif order in ("nuc", 2, -2):
         (values,) = capabilities.svd("matrix_norm", a, "values")
-        result = (_total if order == "nuc" else _largest if order == 2 else _smallest)(
-            values, (rows,)
-        )
+        reduce = _total if order == "nuc" else _largest if order == 2 else _smallest
+        result = reduce(values, (rows,))
     elif order in (1, -1, math.inf, -math.inf):
         sums = _total(abs(a), (rows if order in (1, -1) else columns,))
         result = (_largest if order in (1, math.inf) else _smallest)(sums, (rows,))
@@ -163,4 +162,4 @@ def matrix_norm(
             f"matrix_norm: ord must be 'fro', 'nuc', 1, -1, 2, -2, inf or -inf, got {show(ord)}"
         )
     result = rounded_like(x, result)
-    return _kept(result, x, (rows, columns)) if keepdims else result
+    return with_kept_axes(result, x._shape, (rows, columns)) if keepdims else result

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Literal
 
 from trivet.core import primitives
@@ -19,19 +21,25 @@ from trivet.ops.elementwise.trigonometry import tanh
 _TANH_SLOPE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
+def _activation(definition: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Declare a public function of one float tensor, and the composite that it calls."""
+    op = composite(like_first)(definition)
+
+    @functools.wraps(definition)
+    def checked(x: Tensor, /) -> Tensor:
+        check_float(op.name, x)
+        return op(x)
+
+    return checked
+
+
+@_activation
 def relu(x: Tensor, /) -> Tensor:
     """`maximum(x, 0)`, with a gradient of 0 at 0.
 
     >>> tv.nn.relu(tv.asarray([-1.0, 2.0])).tolist()
     [0.0, 2.0]
     """
-    check_float("relu", x)
-    return _relu(x)
-
-
-@composite(like_first)
-def _relu(x: Tensor) -> Tensor:
-    """`maximum(x, 0)`."""
     return maximum(x, 0)
 
 
@@ -41,19 +49,13 @@ def _relu_backward(g: Tensor, out: Tensor) -> Tensor:
     return where(out <= 0, 0, g)
 
 
+@_activation
 def sigmoid(x: Tensor, /) -> Tensor:
     """The logistic function, `1 / (1 + exp(-x))`.
 
     >>> tv.nn.sigmoid(tv.asarray([-tv.inf, 0.0, 1000.0])).tolist()
     [0.0, 0.5, 1.0]
     """
-    check_float("sigmoid", x)
-    return _sigmoid(x)
-
-
-@composite(like_first)
-def _sigmoid(x: Tensor) -> Tensor:
-    """`1 / (1 + exp(-x))`."""
     return primitives.cast(1 / (1 + exp(-wide(x))), x.dtype)
 
 
@@ -68,19 +70,13 @@ def _logistic_backward(g: Tensor, x: Tensor) -> Tensor:
 define_rule(_logistic_backward, g=_logistic_backward, x=lambda g, x, out: g * out * tanh(x * -0.5))
 
 
+@_activation
 def silu(x: Tensor, /) -> Tensor:
     """`x * sigmoid(x)`, also called swish.
 
     >>> tv.nn.silu(tv.asarray([0.0, 100.0])).tolist()
     [0.0, 100.0]
     """
-    check_float("silu", x)
-    return _silu(x)
-
-
-@composite(like_first)
-def _silu(x: Tensor) -> Tensor:
-    """`x * sigmoid(x)`."""
     values = wide(x)
     return primitives.cast(values / (1 + exp(-values)), x.dtype)
 
@@ -89,7 +85,7 @@ def _silu(x: Tensor) -> Tensor:
 def _silu_backward(g: Tensor, x: Tensor) -> Tensor:
     """`g` times the slope of `silu` at `x`."""
     x = wide(x)
-    gate = _sigmoid(x)
+    gate = sigmoid(x)
     return primitives.cast(wide(g) * gate * (1 + x * (1 - gate)), g.dtype)
 
 

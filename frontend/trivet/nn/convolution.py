@@ -7,20 +7,17 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trivet.core import primitives
-from trivet.core.op import composite
+from trivet.core.op import Type, composite
 from trivet.core.primitives import wide
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, as_floats, check_shape
 from trivet.nn.rules import Shapes, joint_backward_of
-from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
+from trivet.nn.windows import Sizes, SizesLike, Window, as_sizes, check_images, fitted, windows
 from trivet.ops.checks.arguments import as_int, possible_shape
 from trivet.ops.reduce import reductions
 from trivet.ops.shape.padding import pad
-from trivet.types.device import Kind
 from trivet.types.errors import TrivetValueError
-from trivet.types.layout import Shape
 
-SizesLike = int | Sequence[int]
 Padding = SizesLike | Literal["valid", "same"]
 Settings = tuple[Sizes, Sizes, Sizes, int]
 """Stride, padding, dilation and groups."""
@@ -93,14 +90,13 @@ def _convolve(
             x = pad(x, odd)
         padding = [n // 2 for n in lost]
     padding = as_sizes(operation, padding, "padding", count, 0)
-    stride, dilation = fitted(operation, x._shape, size, stride, padding, dilation, False)
     sliding = windows(x._shape, size, stride, padding, dilation, False)
+    stride, dilation = fitted(operation, x._shape, sliding)
     batch = x._shape[: -count - 1]
     shape = possible_shape(operation, (*batch, weight._shape[0], *[w.stops for w in sliding]))
     flat = (1,) * (2 - count)
-    images = primitives.reshape(
-        x, (math.prod(batch), x._shape[-count - 1], *flat, *x._shape[-count:])
-    )
+    channels, *sizes = x._shape[-count - 1 :]
+    images = primitives.reshape(x, (math.prod(batch), channels, *flat, *sizes))
     filters = primitives.reshape(weight, weight._shape[:2] + flat + size)
     settings = flat + stride, (0,) * len(flat) + padding, flat + dilation, groups
     return primitives.reshape(_conv2d(images, filters, bias, settings), shape)
@@ -128,7 +124,7 @@ def _windows(x: Tensor, weight: Tensor, settings: Settings) -> Sequence[Window]:
     return windows(x._shape, weight._shape[2:], *settings[:3], False)
 
 
-def _convolved_type(x: Tensor, weight: Tensor, _: object, settings: Settings) -> tuple[Shape, Kind]:
+def _convolved_type(x: Tensor, weight: Tensor, _: object, settings: Settings) -> Type:
     rows, columns = _windows(x, weight, settings)
     return (x._shape[0], weight._shape[0], rows.stops, columns.stops), x._kind
 

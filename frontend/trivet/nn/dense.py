@@ -6,12 +6,11 @@ import math
 
 from trivet.core import primitives
 from trivet.core.op import composite, define_rule
-from trivet.core.primitives import wide
+from trivet.core.primitives import matmul, transposed, wide
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape
 from trivet.ops.checks.arguments import as_flag, check_same_device
 from trivet.ops.elementwise.choice import where
-from trivet.ops.shape.manipulation import reshape
 from trivet.random import bernoulli
 from trivet.random.arguments import check_key
 from trivet.types.errors import TrivetValueError
@@ -34,23 +33,25 @@ def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _as_rows(x: Tensor) -> Tensor:
-    return reshape(x, (math.prod(x._shape[:-1]), x._shape[-1]))
+    shape = x._shape
+    return x if len(shape) == 2 else primitives.reshape(x, (math.prod(shape[:-1]), shape[-1]))
 
 
 @composite(lambda x, weight, bias: (x._shape[:-1] + weight._shape[:1], x._kind))
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`x @ weight.mT + bias`, for a matrix `weight` and an `x` of one axis or more."""
+    rows = _as_rows(x)
     if bias is None:
-        rows = _as_rows(x) @ weight.mT
+        rows = matmul(rows, transposed(weight))
     else:
-        rows = primitives.cast(wide(_as_rows(x)) @ wide(weight).mT + wide(bias), x.dtype)
+        rows = primitives.cast(matmul(wide(rows), transposed(wide(weight))) + wide(bias), x.dtype)
     return primitives.reshape(rows, x._shape[:-1] + weight._shape[:1])
 
 
 define_rule(
     _linear,
-    x=lambda g, weight, x_shape: primitives.reshape(_as_rows(g) @ weight, x_shape),
-    weight=lambda g, x: _as_rows(g).mT @ _as_rows(x),
+    x=lambda g, weight, x_shape: primitives.reshape(matmul(_as_rows(g), weight), x_shape),
+    weight=lambda g, x: matmul(transposed(_as_rows(g)), _as_rows(x)),
     bias=lambda g: g,
 )
 

@@ -7,17 +7,15 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from trivet.core import primitives, views
-from trivet.core.op import composite, like_first
-from trivet.core.primitives import wide
+from trivet.core.op import Types, composite, like_first
+from trivet.core.primitives import matmul, transposed, wide
 from trivet.core.tensor import Tensor
 from trivet.nn.exponentials import shares, softmax_backward
-from trivet.nn.operands import as_floats
+from trivet.nn.operands import as_floats, wide_kind
 from trivet.nn.rules import Shapes, joint_backward_of
 from trivet.ops.checks.arguments import as_flag, as_number, check_same_device, check_tensor
 from trivet.ops.elementwise.choice import where
 from trivet.ops.reduce import reductions
-from trivet.types import dtypes
-from trivet.types.device import Kind
 from trivet.types.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.types.layout import Shape, common_shape
 
@@ -125,7 +123,7 @@ def _regrouped(x: Tensor, heads: int) -> Tensor:
 
 
 def _rows(x: Tensor, block: slice) -> Tensor:
-    return x if x._shape[2] == 1 else x[:, :, block]
+    return x if x._shape[2] in (1, block.stop - block.start) else x[:, :, block]
 
 
 def _weights_by_block(
@@ -143,7 +141,7 @@ def _weights_by_block(
         block = slice(start, min(start + step, queries))
         shape = (batch, heads, block.stop - start, keys)
         scaled = _regrouped(wide(_rows(query, block)) * scale, key._shape[1])
-        scores = _without_overflow(primitives.reshape(scaled @ key.mT, shape))
+        scores = _without_overflow(primitives.reshape(matmul(scaled, transposed(key)), shape))
         if bias is not None:
             scores = scores + wide(_rows(bias, block))
         hidden = None if mask_out is None else _rows(mask_out, block)
@@ -171,7 +169,7 @@ def _visible_shares(scores: Tensor, hidden: Tensor | None, diagonal: int | None)
 
 def _mixed(weights: Tensor, x: Tensor) -> Tensor:
     """`weights @ x`, where `x` may have fewer heads."""
-    product = _regrouped(weights, x._shape[1]) @ x
+    product = matmul(_regrouped(weights, x._shape[1]), x)
     return primitives.reshape(product, (*weights._shape[:3], x._shape[3]))
 
 
@@ -179,12 +177,9 @@ def _joined(blocks: list[Tensor]) -> Tensor:
     return primitives.concat(blocks, 2) if len(blocks) > 1 else blocks[0]
 
 
-def _attended_types(
-    query: Tensor, key: Tensor, value: Tensor, *_: object
-) -> list[tuple[Shape, Kind]]:
-    rows, kind = query._shape[:3], query._kind
-    widened = primitives.kind_of(query, dtypes.float32) if kind.dtype.is_half else kind
-    return [(rows + value._shape[3:], kind), (rows, widened)]
+def _attended_types(query: Tensor, key: Tensor, value: Tensor, *_: object) -> Types:
+    rows = query._shape[:3]
+    return [(rows + value._shape[3:], query._kind), (rows, wide_kind(query))]
 
 
 @composite(_attended_types, residuals=("logsumexp",))
@@ -200,9 +195,8 @@ def _attention(
     """Every tensor has four axes. The residual is the logsumexp of each query's scores."""
     value = wide(value)
     blocks = _weights_by_block(query, wide(key), bias, mask_out, causal, scale)
-    return (
-        primitives.cast(_joined([_mixed(weights, value) for _, weights in blocks]), query.dtype),
-    )
+    result = _joined([_mixed(weights, value) for _, weights in blocks])
+    return (primitives.cast(result, query.dtype),)
 
 
 @joint_backward_of("attention", 4)

@@ -6,7 +6,7 @@ import math
 
 from trivet.core import primitives
 from trivet.core.op import composite, like_first
-from trivet.core.primitives import wide
+from trivet.core.primitives import wide, with_kept_axes
 from trivet.core.tensor import AxisLike, Tensor
 from trivet.core.tracking import untracked
 from trivet.nn.operands import check_float
@@ -15,7 +15,7 @@ from trivet.ops.checks.arguments import as_axes, as_axis, as_flag
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import exp, log
 from trivet.ops.reduce import reductions
-from trivet.types.layout import Axes, with_ones, without
+from trivet.types.layout import Axes, without
 
 
 def _peak(x: Tensor, axes: Axes) -> Tensor:
@@ -23,7 +23,7 @@ def _peak(x: Tensor, axes: Axes) -> Tensor:
     return reductions.max(untracked(x), axis=axes, keepdims=True)
 
 
-def _total(x: Tensor, axes: Axes) -> Tensor:
+def total_over(x: Tensor, axes: Axes) -> Tensor:
     return reductions.sum(x, axis=axes, keepdims=True)
 
 
@@ -43,14 +43,14 @@ def _softmax(x: Tensor, axis: int) -> Tensor:
     """`exp(x)` over its sum along `axis`, without overflow."""
     values = wide(x)
     powers = exp(values - _peak(values, (axis,)))
-    return primitives.cast(powers / _total(powers, (axis,)), x.dtype)
+    return primitives.cast(powers / total_over(powers, (axis,)), x.dtype)
 
 
 @backward_of("softmax")
 def softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
     """`out * (g - sum(g * out, axis))`."""
     flow, out = wide(g), wide(out)
-    return primitives.cast(out * (flow - _total(flow * out, (axis,))), g.dtype)
+    return primitives.cast(out * (flow - total_over(flow * out, (axis,))), g.dtype)
 
 
 def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
@@ -67,7 +67,7 @@ def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
 def shifted_and_log_total(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """Two terms whose difference is `log_softmax(x)`."""
     shifted = x - _peak(x, (axis,))
-    return shifted, log(_total(exp(shifted), (axis,)))
+    return shifted, log(total_over(exp(shifted), (axis,)))
 
 
 @composite(like_first)
@@ -81,7 +81,7 @@ def _log_softmax(x: Tensor, axis: int) -> Tensor:
 def _log_softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
     """`g - exp(out) * sum(g, axis)`."""
     flow = wide(g)
-    return primitives.cast(flow - exp(wide(out)) * _total(flow, (axis,)), g.dtype)
+    return primitives.cast(flow - exp(wide(out)) * total_over(flow, (axis,)), g.dtype)
 
 
 def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
@@ -94,7 +94,7 @@ def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Te
     check_float("logsumexp", x)
     axes = as_axes("logsumexp", axis, len(x._shape))
     result = _logsumexp(x, axes) if x.size else log(reductions.sum(x, axis=axes))
-    return primitives.reshape(result, with_ones(x._shape, axes)) if keepdims else result
+    return with_kept_axes(result, x._shape, axes) if keepdims else result
 
 
 @composite(lambda x, axes: (without(x._shape, axes), x._kind))
@@ -103,7 +103,7 @@ def _logsumexp(x: Tensor, axes: Axes) -> Tensor:
     values = wide(x)
     peak = _peak(values, axes)
     peak = where(abs(peak) == math.inf, 0, peak)
-    result = peak + log(_total(exp(values - peak), axes))
+    result = peak + log(total_over(exp(values - peak), axes))
     return primitives.reshape(primitives.cast(result, x.dtype), without(x._shape, axes))
 
 
@@ -112,11 +112,11 @@ def shares(x: Tensor, axes: Axes) -> Tensor:
     peak = _peak(x, axes)
     is_void = peak == -math.inf
     powers = exp(x - where(is_void, 0, peak))
-    return powers / where(is_void, 1, _total(powers, axes))
+    return powers / where(is_void, 1, total_over(powers, axes))
 
 
 @backward_of("logsumexp", lambda g, x, axes: like_first(x))
 def _logsumexp_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
     """`g` times the softmax of `x` over `axes`, which is 0 where all are -inf."""
-    flow = primitives.reshape(wide(g), with_ones(x._shape, axes))
+    flow = with_kept_axes(wide(g), x._shape, axes)
     return primitives.cast(flow * shares(wide(x), axes), x.dtype)

@@ -12,7 +12,7 @@ from trivet.core.tensor import Indices, Tensor
 from trivet.core.tracking import is_tracked
 from trivet.nn.exponentials import log_softmax, shifted_and_log_total, softmax
 from trivet.nn.labels import as_labels, checked_labels
-from trivet.nn.operands import as_choice, as_floats, as_fraction, check_shape
+from trivet.nn.operands import as_choice, as_floats, as_fraction, check_shape, wide_kind
 from trivet.nn.rules import backward_of
 from trivet.ops.checks.arguments import as_int, check_ndim
 from trivet.ops.elementwise.choice import where
@@ -20,10 +20,8 @@ from trivet.ops.elementwise.comparison import isfinite
 from trivet.ops.indexing.gathers import gather_along_axis
 from trivet.ops.indexing.indices import pick
 from trivet.ops.reduce import reductions
-from trivet.types import dtypes
-from trivet.types.device import Kind
 from trivet.types.errors import IndexCheck, TrivetValueError
-from trivet.types.layout import Shape, along, without
+from trivet.types.layout import along, without
 
 _NAMES = ("logits", "weight", "target")
 
@@ -60,9 +58,8 @@ def cross_entropy(
     weight = None if weight is None else wide(weight)
     if soft is not None:
         check_shape("cross_entropy", "a target of probabilities", soft, logits._shape)
-        losses = _expected_loss(
-            logits, wide(soft) * (1 - smoothing) + smoothing / classes, weight, axis
-        )
+        chances = wide(soft) * (1 - smoothing) + smoothing / classes
+        losses = _expected_loss(logits, chances, weight, axis)
         return _reduced(losses, losses.size, reduction, logits)
     check = IndexCheck("cross_entropy", axis, classes)
     labels = as_labels("cross_entropy", target, logits, check)
@@ -126,11 +123,7 @@ def _beside_classes(x: Tensor, axis: int) -> Tensor:
     return primitives.reshape(x, (*x._shape[:axis], 1, *x._shape[axis:]))
 
 
-def _losses_type(logits: Tensor, labels: Tensor, axis: int) -> tuple[Shape, Kind]:
-    return labels._shape, primitives.kind_of(logits, dtypes.widened(logits.dtype))
-
-
-@composite(_losses_type)
+@composite(lambda logits, labels, axis: (labels._shape, wide_kind(logits)))
 def _cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
     """Each position's loss, in float32 for the half types. The labels are in range."""
     shifted, log_total = shifted_and_log_total(wide(logits), axis)
@@ -146,8 +139,6 @@ def _cross_entropy_backward(g: Tensor, logits: Tensor, labels: Tensor, axis: int
     if is_tracked(g):  # a further derivative needs the true chances, where there are any
         is_idle = is_idle & ~isfinite(reductions.max(logits, axis=axis, keepdims=True))
     chances = softmax(where(is_idle, 0, wide(logits)), axis)
-    is_label = primitives.positions(logits._shape, axis, labels._kind) == _beside_classes(
-        labels, axis
-    )
-    excess = where(is_label, chances - 1, chances)
+    classes = primitives.positions(logits._shape, axis, labels._kind)
+    excess = where(classes == _beside_classes(labels, axis), chances - 1, chances)
     return primitives.cast(excess * flow, logits.dtype)

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Sequence
 
 from trivet.core import primitives, writes
-from trivet.core.op import composite, like_first
+from trivet.core.op import Types, composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.tensor import ShapeLike, Tensor
 from trivet.core.tracking import untracked
-from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape
+from trivet.nn.exponentials import total_over
+from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wide_kind
 from trivet.nn.rules import Shapes, joint_backward_of
 from trivet.ops.checks.arguments import as_flag, as_ints, as_number, check_ndim, check_same_device
 from trivet.ops.elementwise.choice import where
@@ -19,7 +20,6 @@ from trivet.ops.elementwise.mathematics import sqrt
 from trivet.ops.inspection import finfo
 from trivet.ops.reduce import reductions
 from trivet.types import dtypes
-from trivet.types.device import Kind
 from trivet.types.errors import TrivetValueError, show_number
 from trivet.types.layout import Axes, Shape, along
 
@@ -50,10 +50,6 @@ def _trailing_axes(
     return tuple(range(len(x._shape) - len(shape), len(x._shape)))
 
 
-def _total(x: Tensor, axes: Axes) -> Tensor:
-    return reductions.sum(x, axis=axes, keepdims=True)
-
-
 def _mean(x: Tensor, axes: Axes) -> Tensor:
     return reductions.mean(x, axis=axes, keepdims=True)
 
@@ -64,7 +60,7 @@ def _count(x: Tensor, axes: Axes) -> int:
 
 def _sum_of_squares(x: Tensor, axes: Axes, eps: float) -> Tensor:
     """NaN where it has overflowed, or has lost digits as subnormals that `eps` does not hide."""
-    total, least = _total(x * x, axes), finfo(x).smallest_normal
+    total, least = total_over(x * x, axes), finfo(x).smallest_normal
     is_lost = total == math.inf
     if eps < least:
         is_lost = is_lost | (total < least * _count(x, axes))
@@ -79,21 +75,17 @@ def _deviations(x: Tensor, axes: Axes, eps: float) -> tuple[Tensor, Tensor]:
     # A row fuses with the work that makes it, unless a first element has to be picked from it. So
     # the pass that sums its squares also finds what rounding left of the mean.
     deviations = x - _mean(untracked(x), axes)
-    excess = _total(deviations, axes)
+    excess = total_over(deviations, axes)
     rest = excess / _count(x, axes)
     squares = _sum_of_squares(deviations, axes, eps) - excess * rest
     deviations -= rest
     return deviations, squares
 
 
-def _inverse_root(squares: Tensor, count: int, eps: float) -> Tensor:
-    return 1 / sqrt(squares * (1 / count) + eps)
-
-
 def _rescaled(x: Tensor, axes: Axes, eps: float, *, centred: bool) -> tuple[Tensor, Tensor]:
     """`x` with a mean square of 1, and the factor that it took."""
     x, squares = _deviations(x, axes, eps) if centred else (x, _sum_of_squares(x, axes, eps))
-    factor = _inverse_root(squares, _count(x, axes), eps)
+    factor = 1 / sqrt(squares * (1 / _count(x, axes)) + eps)
     return x * factor, factor
 
 
@@ -128,8 +120,8 @@ def _cotangents(
     return [None if result is None else primitives.cast(result, g.dtype) for result in results]
 
 
-def _with_statistics(x: Tensor, shape: Shape) -> list[tuple[Shape, Kind]]:
-    kind = primitives.kind_of(x, dtypes.float32) if x._kind.dtype.is_half else x._kind
+def _with_statistics(x: Tensor, shape: Shape) -> Types:
+    kind = wide_kind(x)
     return [(x._shape, x._kind), (shape, kind), (shape, kind)]
 
 
@@ -148,8 +140,7 @@ def layer_norm(
     """
     x, weight, bias = as_floats("layer_norm", _NAMES, 1, x, weight, bias)
     axes = _trailing_axes("layer_norm", x, normalized_shape, weight, bias)
-    result: Tensor = _layer_norm(x, weight, bias, axes, _as_eps("layer_norm", eps))[0]
-    return result
+    return _layer_norm(x, weight, bias, axes, _as_eps("layer_norm", eps))[0]
 
 
 @composite(
@@ -286,7 +277,7 @@ def _batch_norm(
     count = _count(x, axes)
     centred, squares = _deviations(values, axes, eps)
     mean = reductions.first_along(values, axes) - reductions.first_along(centred, axes)
-    unit = centred * _inverse_root(squares, count, eps)
+    unit = centred * (1 / sqrt(squares * (1 / count) + eps))
     result = _affine(unit, _by_channel(weight, x), _by_channel(bias, x), x)
     return result, *[primitives.reshape(v, x._shape[1:2]) for v in (mean, squares / (count - 1))]
 

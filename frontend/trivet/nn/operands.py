@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from trivet.core import primitives
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import as_number, check_same_device, check_tensor, show
 from trivet.types import dtypes
+from trivet.types.device import Kind
 from trivet.types.errors import TrivetTypeError, TrivetValueError, show_number
 from trivet.types.layout import Shape
 
@@ -22,26 +22,20 @@ def check_float(operation: str, x: Tensor, name: str = "x") -> None:
 
 
 def as_floats(
-    operation: str, names: tuple[str, ...], required: int, *operands: Tensor | None
+    operation: str, names: tuple[str, ...], required: int, *operands: Any
 ) -> tuple[Any, ...]:
     """Float tensors of one device in their common dtype. All but the `required` may be None."""
-    first: Any = operands[0]
+    first = operands[0]
     check_float(operation, first, names[0])
+    dtype, is_mixed = first._kind.dtype, False
     for position, x in enumerate(operands):
-        if (
-            (x._kind is not first._kind)
-            if type(x) is Tensor
-            else (x is not None or position < required)
-        ):
-            break
-    else:
+        if (type(x) is Tensor and x._kind is first._kind) or (x is None and position >= required):
+            continue
+        check_float(operation, x, names[position])
+        check_same_device(operation, first, x)
+        dtype, is_mixed = dtypes.promote(dtype, x.dtype), True
+    if not is_mixed:
         return operands
-    given: list[Any] = [x for at, x in enumerate(operands) if x is not None or at < required]
-    for position, (name, x) in enumerate(zip(names, operands)):
-        if x is not None or position < required:
-            check_float(operation, x, name)  # type: ignore[arg-type]
-            check_same_device(operation, first, x)  # type: ignore[arg-type]
-    dtype = functools.reduce(dtypes.promote, [x.dtype for x in given])
     return tuple([None if x is None else primitives.cast(x, dtype) for x in operands])
 
 
@@ -64,3 +58,8 @@ def as_choice(operation: str, value: object, name: str, options: tuple[str, ...]
         listed = " or ".join(map(repr, options))
         raise TrivetValueError(f"{operation}: {name} must be {listed}, got {show(value)}")
     return value
+
+
+def wide_kind(x: Tensor) -> Kind:
+    """The kind of `wide(x)`."""
+    return primitives.kind_of(x, dtypes.float32) if x._kind.dtype.is_half else x._kind

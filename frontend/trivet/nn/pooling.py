@@ -8,22 +8,20 @@ import operator
 from collections.abc import Sequence
 
 from trivet.core import primitives
-from trivet.core.op import composite, like_first
+from trivet.core.op import Type, Types, composite, like_first
 from trivet.core.primitives import wide
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import alias
 from trivet.nn.operands import check_float
 from trivet.nn.rules import backward_of
-from trivet.nn.windows import Sizes, Window, as_sizes, check_images, fitted, windows
+from trivet.nn.windows import Sizes, SizesLike, Window, as_sizes, check_images, fitted, windows
 from trivet.ops.checks.arguments import as_flag
 from trivet.ops.elementwise.arithmetic import maximum, minimum
 from trivet.ops.elementwise.choice import where
 from trivet.types import dtypes
-from trivet.types.device import Kind
 from trivet.types.errors import TrivetValueError
 from trivet.types.layout import Shape, along
 
-SizesLike = int | Sequence[int]
 Settings = tuple[Sizes, Sizes, Sizes, Sizes, bool]
 """The window's size, stride, padding and dilation, and `ceil_mode`."""
 
@@ -42,17 +40,18 @@ def _as_settings(
     size = as_sizes(operation, size, "kernel_size", 2, 1)
     stride = size if stride is None else as_sizes(operation, stride, "stride", 2, 1)
     padding = as_sizes(operation, padding, "padding", 2, 0)
-    if any(2 * width > n for width, n in zip(padding, size)):
+    if 2 * padding[0] > size[0] or 2 * padding[1] > size[1]:
         raise TrivetValueError(
             f"{operation}: padding must be at most half of kernel_size {size}, got {padding}"
         )
     dilation = as_sizes(operation, dilation, "dilation", 2, 1)
     ceil_mode = as_flag(operation, ceil_mode, "ceil_mode")
-    stride, dilation = fitted(operation, x._shape, size, stride, padding, dilation, ceil_mode)
+    sliding = windows(x._shape, size, stride, padding, dilation, ceil_mode)
+    stride, dilation = fitted(operation, x._shape, sliding)
     return size, stride, padding, dilation, ceil_mode
 
 
-def _pooled_type(x: Tensor, settings: Settings, *_: object) -> tuple[Shape, Kind]:
+def _pooled_type(x: Tensor, settings: Settings, *_: object) -> Type:
     rows, columns = windows(x._shape, *settings)
     return (*x._shape[:-2], rows.stops, columns.stops), x._kind
 
@@ -74,11 +73,10 @@ def max_pool2d(
     [[[4.0, 7.0]]]
     """
     settings = _as_settings("max_pool2d", x, kernel_size, stride, padding, dilation, ceil_mode)
-    result: Tensor = _max_pool2d(x, settings)[0]
-    return result
+    return _max_pool2d(x, settings)[0]
 
 
-def _with_winners(x: Tensor, settings: Settings) -> list[tuple[Shape, Kind]]:
+def _with_winners(x: Tensor, settings: Settings) -> Types:
     shape, kind = _pooled_type(x, settings)
     return [(shape, kind), (shape, primitives.index_kind(x))]
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from trivet.core import primitives, views
 from trivet.core.tensor import Tensor
@@ -15,6 +13,7 @@ from trivet.types.errors import TrivetValueError
 from trivet.types.layout import Box, Shape, box_along
 
 Sizes = tuple[int, ...]
+SizesLike = int | Sequence[int]
 
 _LIMIT = 2**31  # libraries hold these sizes in 32 bits
 
@@ -41,34 +40,27 @@ def check_images(operation: str, x: Tensor, count: int) -> None:
         )
 
 
-class Window(NamedTuple):
+class Window:
     """How a window slides along one axis of `length` elements."""
 
-    axis: int
-    length: int
-    size: int
-    stride: int
-    padding: int
-    dilation: int
-    ceil_mode: bool
-
-    @property
-    def reach(self) -> int:
-        return (self.size - 1) * self.dilation + 1
-
-    @property
-    def stops(self) -> int:
+    def __init__(
+        self,
+        axis: int,
+        length: int,
+        size: int,
+        stride: int,
+        padding: int,
+        gap: int,
+        ceil_mode: bool,
+    ) -> None:
+        self.axis, self.length, self.size, self.stride = axis, length, size, stride
+        self.padding, self.dilation, self.ceil_mode = padding, gap, ceil_mode
+        self.reach = (size - 1) * gap + 1
+        room = length + 2 * padding - self.reach
+        moves = -(-room // stride) if ceil_mode else room // stride
+        self.stops = moves + (not ceil_mode or moves * stride < length + padding)
         """The number of positions. With `ceil_mode` the last may overhang, if it starts inside."""
-        room = self.length + 2 * self.padding - self.reach
-        if not self.ceil_mode:
-            return room // self.stride + 1
-        moves = -(-room // self.stride)
-        return moves + (moves * self.stride < self.length + self.padding)
-
-    @property
-    def margins(self) -> tuple[int, int]:
-        end = (self.stops - 1) * self.stride + self.reach
-        return self.padding, max(end - self.padding - self.length, 0)
+        self.margins = padding, max((self.stops - 1) * stride + self.reach - padding - length, 0)
 
     def _boxes(self, ndim: int) -> list[Box]:
         span = (self.stops - 1) * self.stride + 1
@@ -76,10 +68,10 @@ class Window(NamedTuple):
         return [box_along(self.axis, ndim, slice(s, s + span, self.stride)) for s in starts]
 
     def taps(self, x: Tensor, fill: float = 0) -> list[Tensor]:
-        """For each place in the window, what it sees at every position."""
+        """For each place in the window, what it sees at every position, to be read only."""
         if any(self.margins):
             x = pad(x, {self.axis: self.margins}, constant_values=fill)
-        return [views.sliced(x, box) for box in self._boxes(x.ndim)]
+        return [primitives.slice(x, box) for box in self._boxes(x.ndim)]
 
     def spread(self, parts: Sequence[Tensor]) -> Tensor:
         """The transpose of `taps`: each part is added to the elements that its place saw."""
@@ -93,38 +85,29 @@ class Window(NamedTuple):
         return primitives.copy(views.sliced(total, box_along(self.axis, ndim, inside)))
 
 
-@functools.lru_cache(maxsize=1024)
 def windows(
     shape: Shape, size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil_mode: bool
-) -> tuple[Window, ...]:
+) -> list[Window]:
     """The windows along the last axes of `shape`."""
     settings = enumerate(zip(size, stride, padding, dilation), len(shape) - len(size))
-    return tuple([Window(axis, shape[axis], *own, ceil_mode) for axis, own in settings])
+    return [Window(axis, shape[axis], *own, ceil_mode) for axis, own in settings]
 
 
-@functools.lru_cache(maxsize=1024)
-def fitted(
-    operation: str,
-    shape: Shape,
-    size: Sizes,
-    stride: Sizes,
-    padding: Sizes,
-    dilation: Sizes,
-    ceil_mode: bool,
-) -> tuple[Sizes, Sizes]:
-    """Check that the windows fit, and give their stride and dilation with no idle excess.
+def fitted(operation: str, shape: Shape, sliding: Sequence[Window]) -> tuple[Sizes, Sizes]:
+    """Check that the windows fit, and give their stride and dilation, each as small as can be.
 
     A step that is never taken can be of any size, and libraries overflow on a large one.
     """
-    sliding = windows(shape, size, stride, padding, dilation, ceil_mode)
-    padded = tuple([window.length + 2 * window.padding for window in sliding])
-    if any(window.stops < 1 for window in sliding):
-        reach = tuple([window.reach for window in sliding])
-        raise TrivetValueError(
-            f"{operation}: a window that spans {reach} does not fit in {padded}, "
-            f"the padded sizes of shape {shape}"
-        )
-    spans = [window.length + sum(window.margins) for window in sliding]
-    possible_shape(operation, (*shape[: -len(size)], *spans))
-    gaps = [gap if n > 1 else 1 for gap, n in zip(dilation, size)]
-    return tuple(map(min, stride, map(max, padded, spans))), tuple(gaps)
+    spans, strides, gaps = list(shape), [], []
+    for window in sliding:
+        if window.stops < 1:
+            raise TrivetValueError(
+                f"{operation}: a window that spans {tuple([w.reach for w in sliding])} does not "
+                f"fit in {tuple([w.length + 2 * w.padding for w in sliding])}, "
+                f"the padded sizes of shape {shape}"
+            )
+        spans[window.axis] = span = window.length + sum(window.margins)
+        strides.append(min(window.stride, max(window.length + 2 * window.padding, span)))
+        gaps.append(window.dilation if window.size > 1 else 1)
+    possible_shape(operation, tuple(spans))
+    return tuple(strides), tuple(gaps)

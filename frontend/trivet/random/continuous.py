@@ -9,6 +9,7 @@ import numpy as np
 
 from trivet.core import primitives
 from trivet.core.tensor import DTypeLike, Operand, ShapeLike, Tensor
+from trivet.core.tracking import untracked
 from trivet.ops.checks.arguments import as_shape
 from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.arithmetic import minimum, nextafter
@@ -23,11 +24,6 @@ from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetValueError
 from trivet.types.layout import Shape
 from trivet.types.scalars import exact_scalar, quiet
-
-
-def _fraction(key: Tensor, shape: Shape, dtype: DType) -> Tensor:
-    """Multiples of 2**-24 in float32 or of 2**-53 in float64, in [0, 1). Nothing rounds."""
-    return _random_fractions(key, DRAWS[: dtype.bits // 32], shape, dtype)
 
 
 @draw
@@ -73,10 +69,10 @@ def uniform(
     default = functools.reduce(dtypes.promote, own) if own else key.device.default_float
     dtype = draw_dtype("uniform", dtype, default, key)
     wide = dtypes.widened(dtype)
+    fraction = functools.partial(_random_fractions, key, DRAWS[: wide.bits // 32], shape, wide)
     if not isinstance(bounds[0], Tensor) and not isinstance(bounds[1], Tensor):
-        start, stop = [
-            exact_scalar("uniform", bound, dtype).real for bound in (bounds[0], bounds[1])
-        ]
+        start = exact_scalar("uniform", bounds[0], dtype).real
+        stop = exact_scalar("uniform", bounds[1], dtype).real
         if not -math.inf < start <= stop < math.inf:
             raise TrivetValueError(
                 f"uniform: needs finite bounds with low <= high in {dtype}, got {start} and {stop}"
@@ -84,15 +80,15 @@ def uniform(
         if start == stop:
             return primitives.full(shape, start, primitives.kind_of(key, dtype))
         if (start, stop, dtype) == (0, 1, wide):
-            return _fraction(key, shape, wide)
+            return fraction()
         span = exact_scalar("uniform", stop - start, wide).real
         if span < math.inf:
-            values = primitives.cast(_fraction(key, shape, wide) * span + start, dtype)
+            values = primitives.cast(fraction() * span + start, dtype)
             ends = np.array([start, stop], dtype.numpy)
             greatest = quiet().run(np.nextafter, ends[1], ends[0])
             return minimum(values, float(greatest))
     low, high = [beside("uniform", bound, key, dtype) for bound in bounds]
-    return _between(_fraction(key, shape, wide), low, high)
+    return _between(fraction(), low, high)
 
 
 def _between(fraction: Tensor, low: Tensor, high: Tensor) -> Tensor:
@@ -102,13 +98,8 @@ def _between(fraction: Tensor, low: Tensor, high: Tensor) -> Tensor:
     start, stop = start / scale, stop / scale
     values = primitives.cast((fraction * (stop - start) + start) * scale, high.dtype)
     # A value that rounded up to `high` steps back by a constant, and so keeps its derivative.
-    edge = _as_constant(high)
-    return where(values == edge, values - (edge - nextafter(edge, _as_constant(low))), values)
-
-
-def _as_constant(x: Tensor) -> Tensor:
-    """`x` by way of its bits, which no derivative passes through."""
-    return primitives.bitcast(primitives.bitcast(x, dtypes.SIGNED[x.dtype.bits]), x.dtype)
+    edge = untracked(high)
+    return where(values == edge, values - (edge - nextafter(edge, untracked(low))), values)
 
 
 def normal(key: Tensor, shape: ShapeLike = (), *, dtype: DTypeLike | None = None) -> Tensor:

@@ -78,15 +78,14 @@ def integers(
     own = [bound.dtype for bound in bounds if isinstance(bound, Tensor)]
     default = functools.reduce(dtypes.promote, own) if own else key.device.default_int
     dtype = draw_dtype("integers", dtype, default if default.is_integer else dtypes.int64, key)
-    if not isinstance(low, Tensor) and not isinstance(high, Tensor) and low >= high:
+    if not own and low >= high:
         raise TrivetValueError(
             f"integers: needs low < high, got {show_number(low)} and {show_number(high)}"
         )
     for bound, past in ((low, 0), (high, 1)):
         if not isinstance(bound, Tensor) and bound - past != dtype.limits[1]:
             exact_scalar("integers", bound, dtype)
-
-    if not isinstance(low, Tensor) and not isinstance(high, Tensor):
+    if isinstance(low, int) and isinstance(high, int):
         return _random_integers(key, DRAWS[:2], shape, dtype, low, high)
     return _integers(key, low, high, shape, dtype)
 
@@ -108,10 +107,8 @@ def _integers(
     start, stop = _wrapped(low, unsigned, key), _wrapped(high, unsigned, key)
     may_be_wide = dtype.bits == 64 and (varies or not 0 < high - low < 2**32)
     below = _below_wide if may_be_wide else _below_narrow
-    offsets = primitives.cast(below(key, shape, stop - start), unsigned)
-    return primitives.cast(
-        where(low < high, offsets + start, start) if varies else offsets + start, dtype
-    )
+    values = primitives.cast(below(key, shape, stop - start), unsigned) + start
+    return primitives.cast(where(low < high, values, start) if varies else values, dtype)
 
 
 def _as_bound(value: object, name: str, key: Tensor) -> int | Tensor:
@@ -137,9 +134,8 @@ def _below_narrow(key: Tensor, shape: Shape, size: Tensor) -> Tensor:
     # Some libraries are slow at unsigned shifts. The mask and the cast drop the copies of the sign.
     upper, lower, size = [primitives.cast(x, dtypes.int64) for x in (upper, lower, size - 1)]
     size = size + 1
-    return primitives.cast(
-        (upper * size + ((lower * size >> 32) & 0xFFFFFFFF)) >> 32, dtypes.uint32
-    )
+    carry = (lower * size >> 32) & 0xFFFFFFFF
+    return primitives.cast((upper * size + carry) >> 32, dtypes.uint32)
 
 
 def _below_wide(key: Tensor, shape: Shape, size: Tensor) -> Tensor:

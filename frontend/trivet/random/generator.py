@@ -8,14 +8,12 @@ four bits name a stream, and the others count that stream's blocks.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 from trivet.core import primitives
 from trivet.core.op import composite
 from trivet.core.tensor import Tensor
 from trivet.ops.elementwise.choice import where
 from trivet.types import dtypes
-from trivet.types.device import Kind
 from trivet.types.layout import Shape, common_shape
 
 Streams = tuple[int, ...]
@@ -31,13 +29,7 @@ _PARITY = 0x1BD11BDA
 _ROW_BITS = 20
 
 
-def _broadcast_type(*operands: Tensor) -> tuple[Shape, Kind]:
-    shape = common_shape(*[operand._shape for operand in operands])
-    assert shape is not None
-    return shape, operands[0]._kind
-
-
-@composite(_broadcast_type)
+@composite(lambda *operands: (common_shape(*[x._shape for x in operands]), operands[0]._kind))
 def threefry(key0: Tensor, key1: Tensor, low: Tensor, high: Tensor, is_second: Tensor) -> Tensor:
     """The first or second word of the Threefry-2x32-20 block of each counter. The keys are 0-d."""
     schedule = (key0, key1, key0 ^ key1 ^ _PARITY)
@@ -84,11 +76,8 @@ def words_of(key: Tensor) -> tuple[Tensor, Tensor]:
     return primitives.slice(key, (0,)), primitives.slice(key, (1,))
 
 
-def draw(definition: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """A composite of a key, the streams that it takes words from, a shape, a dtype, and numbers."""
-    return composite(lambda key, _, shape, dtype, *rest: (shape, primitives.kind_of(key, dtype)))(
-        definition
-    )
+# Declares a composite of a key, the streams that it takes words from, a shape, a dtype and numbers.
+draw = composite(lambda key, _, shape, dtype, *rest: (shape, primitives.kind_of(key, dtype)))
 
 
 def draw_words(key: Tensor, shape: Shape, number: int = 0) -> Tensor:

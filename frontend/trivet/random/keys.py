@@ -7,16 +7,9 @@ import numpy as np
 from trivet.core import primitives
 from trivet.core.tensor import DeviceLike, Tensor
 from trivet.ops.checks.arguments import as_device, as_int, as_shape, check_same_device, describe
+from trivet.random import generator
 from trivet.random.arguments import check_key
-from trivet.random.generator import (
-    FOLD_IN,
-    SPLIT,
-    counting,
-    random_words,
-    threefry,
-    word,
-    words_of,
-)
+from trivet.random.generator import counting, random_words, threefry, word, words_of
 from trivet.types import dtypes
 from trivet.types.errors import TrivetOverflowError, TrivetTypeError, show_number
 
@@ -52,7 +45,7 @@ def split(key: Tensor, num: int = 2) -> Tensor:
     """
     check_key("split", key)
     shape = as_shape("split", (as_int("split", num, "num"), 2))
-    return primitives.reshape(random_words(key, SPLIT, 2 * shape[0]), shape)
+    return primitives.reshape(random_words(key, generator.SPLIT, 2 * shape[0]), shape)
 
 
 def fold_in(key: Tensor, data: int | Tensor) -> Tensor:
@@ -69,7 +62,7 @@ def fold_in(key: Tensor, data: int | Tensor) -> Tensor:
     else:
         low, high = [word(half, key) for half in _halves("fold_in", data, "data")]
     # The data fills a whole counter, so it goes through a key that serves nothing else.
-    start = *words_of(key), word(0, key), word(FOLD_IN, key)
+    start = *words_of(key), word(0, key), word(generator.FOLD_IN, key)
     flags = primitives.kind_of(key, dtypes.bool)
     inner = [threefry(*start, primitives.full((), flag, flags)) for flag in (False, True)]
     return threefry(inner[0], inner[1], low, high, primitives.cast(counting(2, key), dtypes.bool))

@@ -10,6 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+__all__ = [
+    "DType", "bfloat16", "bool", "complex64", "complex128", "float16", "float32", "float64", "int8",
+    "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+]  # fmt: skip
+
 Category = Literal["bool", "signed", "unsigned", "float", "complex"]
 
 

@@ -59,10 +59,6 @@ define_rule("acosh", x=lambda g, x: g / (sqrt(x - 1) * sqrt(x + 1)))
 define_rule("atanh", x=lambda g, x: g / ((1 - x) * (1 + x)))
 
 
-def _over_square(g: Tensor, x: Tensor) -> Tensor:
-    return g / x / x
-
-
 @composite(like_first)
 def _tanh_backward(g: Tensor, x: Tensor) -> Tensor:
     """That of `tanh`: from `x`, since `1 - tanh(x) ** 2` cancels long before the slope is 0."""
@@ -71,7 +67,7 @@ def _tanh_backward(g: Tensor, x: Tensor) -> Tensor:
     return cast(g * sech * sech, g.dtype)
 
 
-_define_wide_rule("atan", x=lambda g, x: _over_square(g, hypot(x, 1)))
+_define_wide_rule("atan", x=lambda g, x: g / (length := hypot(x, 1)) / length)
 define_rule("tanh", x=_tanh_backward)
 # Through `abs`, higher derivatives at zero would be lost.
 define_rule(_tanh_backward, g=_tanh_backward, x=lambda g, x, out: g * out * (-2 * tanh(x)))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from trivet.core import primitives
 from trivet.core.op import composite, define_rule
+from trivet.core.primitives import transposed
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import is_tracked
 from trivet.linalg.norms import direction
@@ -174,15 +175,10 @@ define_rule("cumprod", x=_cumprod_backward)
 define_rule(_cumprod_backward, _of_cumprod_backward)
 
 
-def _swapped(x: Tensor) -> Tensor:
-    ndim = len(x._shape)
-    return primitives.permute(x, (*range(ndim - 2), ndim - 1, ndim - 2))
-
-
 def _of_right_factor(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
     if len(b_shape) == 2 < len(a._shape):  # one product over the batch, not one for each and a sum
         a, g = reshape(a, (-1, b_shape[0])), reshape(g, (-1, b_shape[1]))
-    return _swapped(a) @ g
+    return transposed(a) @ g
 
 
-define_rule("matmul", a=lambda g, b: g @ _swapped(b), b=_of_right_factor)
+define_rule("matmul", a=lambda g, b: g @ transposed(b), b=_of_right_factor)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 Address = tuple[int, ...]
@@ -16,23 +16,8 @@ def is_named_tuple(item: object) -> bool:
 
 
 def is_plain_container(item: object) -> bool:
-    """Whether it holds nothing but its items, so that `like` can make another."""
+    """Whether it holds nothing but its items, so that `substituted` can make another."""
     return type(item) in (list, tuple, dict, collections.OrderedDict) or is_named_tuple(item)
-
-
-def _items(container: Any) -> list[Any]:
-    if isinstance(container, dict):
-        return list(container.values())
-    return list(tuple.__iter__(container) if isinstance(container, tuple) else container)
-
-
-def like(container: Any) -> Callable[[list[Any]], Any]:
-    """A function that makes such a container of other items."""
-    cls = type(container)
-    if isinstance(container, dict):
-        keys = list(container)
-        return lambda items: cls(zip(keys, items))
-    return list if cls is list else lambda items: tuple.__new__(cls, items)
 
 
 def substituted(tree: Any, substitutes: Mapping[Address, Any]) -> Any:
@@ -42,6 +27,12 @@ def substituted(tree: Any, substitutes: Mapping[Address, Any]) -> Any:
     def visit(item: Any, address: Address) -> Any:
         if address not in ways:
             return substitutes.get(address, item)
-        return like(item)([visit(part, (*address, at)) for at, part in enumerate(_items(item))])
+        cls = type(item)
+        parts = tuple.__iter__(item) if isinstance(item, tuple) else item
+        parts = item.values() if isinstance(item, dict) else parts
+        parts = [visit(part, (*address, at)) for at, part in enumerate(parts)]
+        if isinstance(item, dict):
+            return cls(zip(item, parts))
+        return parts if cls is list else tuple.__new__(cls, parts)
 
     return visit(tree, ())

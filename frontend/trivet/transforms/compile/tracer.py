@@ -90,14 +90,11 @@ class Tracer(Mode):
             self.refuse(UNDER_GRADIENT)
         elif view is not None and self._positions.get(id(view.base)) not in self.written:
             # As long as this value serves, it does not matter where in its base the view lies.
-            value = wrap(self._unseen(unwrap, x), x._shape, x._kind)
+            others = tuple([mode for mode in active_modes() if mode is not self])
+            value = wrap(call_with(mode_stack, others, lambda: unwrap(x)), x._shape, x._kind)
             self._values[id(view.base)][view] = value
             value._keepers = keepers_of(x)
             self._views_by_value[id(value)] = x, value
-
-    def _unseen(self, function: Callable[..., R], *args: Any) -> R:
-        others = tuple([mode for mode in active_modes() if mode is not self])
-        return call_with(mode_stack, others, lambda: function(*args))
 
     # Values
 
@@ -212,8 +209,6 @@ def _untraced(array: Any, arg: Any) -> Any:
 
 
 def _as_base(x: Tensor) -> Tensor:
-    return (
-        x
-        if x._view is None
-        else wrap(call_with(mode_stack, (), lambda: unwrap(x)), x._shape, x._kind)
-    )
+    if x._view is None:
+        return x
+    return wrap(call_with(mode_stack, (), lambda: unwrap(x)), x._shape, x._kind)
