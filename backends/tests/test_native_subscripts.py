@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -69,6 +70,14 @@ def test_setitem_writes_what_numpy_does_or_nothing(backend, dtype):
             host[key] = 50
         assert backend.to_host(x).tolist() == host.tolist(), key
     assert served > 50
+
+
+def test_reading_and_writing_elements_leaves_no_cycle(backend):
+    x = backend.from_host(np.zeros((3, 3)), False)
+    backend.overrides["setitem"](x, (0, 1), backend.overrides["getitem"](x, (1, 2)))
+    name = weakref.ref(x)
+    del x
+    assert name() is None
 
 
 def test_torch_offers_no_views_while_it_defers_index_errors(monkeypatch):

@@ -12,7 +12,8 @@ from trivet_torch.alignment import gains_by_padding, padded_product
 from trivet_torch.transfer import HALVES
 from trivet_torch.unsigned import like, signed
 
-_PLAIN = frozenset({torch.float32, torch.float64, torch.complex64, torch.complex128})
+_SINGLES = frozenset({torch.float32, torch.complex64})
+_DOUBLES = frozenset({torch.float64, torch.complex128})  # which no switch makes less precise
 _LIMB_BITS = 16
 # This many products of two limbs add up exactly in a float64.
 _EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)
@@ -20,11 +21,12 @@ _EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)
 
 def _is_plain(x: Tensor) -> bool:
     """Whether torch's product of such tensors is right as it is."""
-    return x.dtype in _PLAIN and x.is_cpu and precision.is_full_on_cpu()
+    dtype = x.dtype
+    return x.is_cpu and (dtype in _DOUBLES or (dtype in _SINGLES and precision.is_full_on_cpu()))
 
 
 def vector_matmul(a: Tensor, b: Tensor) -> Any:
-    return torch.matmul(a, b) if _is_plain(a) and a.numel() and b.numel() else NotImplemented
+    return a @ b if _is_plain(a) else NotImplemented
 
 
 def matmul(a: Tensor, b: Tensor, on_host: bool) -> Tensor:
