@@ -198,7 +198,7 @@ class NumPyBackend(LibraryBackend):
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
         # Untouched zero pages cost nothing. The text tells -0.0 from 0.0, as `==` would not.
-        if repr(value) in ("0", "0.0", "False"):
+        if not value and repr(value) in ("0", "0.0", "False"):
             return np.zeros(shape, dtype.numpy)
         result = np.empty(shape, dtype.numpy)
         result[...] = value

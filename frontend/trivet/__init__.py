@@ -32,7 +32,7 @@ from trivet.ops.reduce.reductions import *
 from trivet.ops.reduce.searching import *
 from trivet.ops.reduce.sets import *
 from trivet.ops.reduce.sorting import *
-from trivet.ops.reduce.statistics import *
+from trivet.ops.reduce.differences import *
 from trivet.ops.shape.manipulation import *
 from trivet.ops.shape.rearranging import *
 from trivet.transforms.autodiff import *

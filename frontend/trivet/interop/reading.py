@@ -49,13 +49,13 @@ def tolist(x: Tensor) -> Any:
 
 def item(x: Tensor) -> Scalar:
     """The only element, as a Python number."""
-    if x.size != 1:
+    if math.prod(x._shape) != 1:
         raise TrivetValueError(f"item: needs exactly one element, got shape {x.shape}")
     return primitives.item(x)
 
 
 def to_bool(x: Tensor) -> bool:
-    if x.size != 1:
+    if math.prod(x._shape) != 1:
         raise TrivetValueError(
             f"bool: the truth of a tensor of shape {x.shape} is ambiguous; use any or all"
         )
@@ -63,14 +63,9 @@ def to_bool(x: Tensor) -> bool:
 
 
 def _number(operation: str, x: Tensor) -> Scalar:
-    if x.shape:
+    if x._shape:
         raise TrivetTypeError(f"{operation}: needs a 0-d tensor, got shape {x.shape}")
     return primitives.item(x)
-
-
-def _real_number(operation: str, x: Tensor) -> float:
-    check_real(operation, x)
-    return _number(operation, x).real
 
 
 def _check_untracked(operation: str, x: Tensor) -> None:
@@ -89,20 +84,22 @@ def to_complex(x: Tensor) -> complex:
 
 def to_float(x: Tensor) -> float:
     _check_untracked("float", x)
-    return float(_real_number("float", x))
+    check_real("float", x)
+    return float(_number("float", x).real)
 
 
 def to_int(x: Tensor) -> int:
-    value = _real_number("int", x)
+    check_real("int", x)
+    value = _number("int", x).real
     if not math.isfinite(value):
         exact_scalar("int", value, dtypes.int64)
     return int(value)
 
 
 def to_index(x: Tensor) -> int:
-    if not x.dtype.is_integer:
+    if not x._kind.dtype.is_integer:
         raise TrivetTypeError(f"index: needs an integer tensor, got {x.dtype}")
-    return int(_real_number("index", x))
+    return int(_number("index", x).real)
 
 
 def to_text(x: Tensor) -> str:

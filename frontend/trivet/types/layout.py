@@ -75,6 +75,11 @@ def other_axes(axes: Axes, ndim: int) -> Axes:
     return without(tuple(range(ndim)), axes)
 
 
+def to_front(axes: Axes, ndim: int) -> Axes:
+    """The permutation that puts `axes` first, and keeps the order of the others."""
+    return axes + other_axes(axes, ndim)
+
+
 def with_ones(shape: Shape, axes: Axes) -> Shape:
     """The shape of a reduction that keeps its axes."""
     sizes = list(shape)

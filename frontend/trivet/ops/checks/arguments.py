@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from trivet.types.errors import (
 from trivet.types.layout import MAX_DIMENSIONS, MAX_ELEMENTS, Axes, Shape, common_shape
 
 _MAX_BITS = 1023  # a longer integer may be too much for a float, or for Python to print
+_ARRAYS = (Tensor, np.ndarray, np.generic)
 
 
 def describe(value: object) -> str:
@@ -54,7 +54,7 @@ def check_callable(operation: str, function: object) -> None:
 
 def check_ndim(operation: str, x: Tensor, least: int) -> None:
     check_tensor(operation, x)
-    if x.ndim < least:
+    if len(x._shape) < least:
         raise TrivetValueError(
             f"{operation}: needs {least} or more dimensions, got shape {x.shape}"
         )
@@ -68,10 +68,10 @@ def check_same_device(operation: str, x: Tensor, y: Tensor) -> None:
         )
 
 
-def as_tensors(operation: str, tensors: object) -> list[Tensor]:
+def as_tensors(operation: str, tensors: Any) -> list[Tensor]:
     """One or more tensors of one device."""
-    is_scalar = type(tensors) in (Tensor, np.ndarray) and not tensors.ndim  # type: ignore[attr-defined]
-    if is_scalar or not isinstance(tensors, Iterable) or isinstance(tensors, str):
+    is_scalar = type(tensors) in _ARRAYS and not tensors.ndim
+    if is_scalar or not hasattr(type(tensors), "__iter__") or isinstance(tensors, str):
         raise TrivetTypeError(f"{operation}: needs a sequence of tensors, got {describe(tensors)}")
     result = list(tensors)
     if not result:
@@ -84,10 +84,8 @@ def as_tensors(operation: str, tensors: object) -> list[Tensor]:
 
 
 def as_int(operation: str, value: Any, name: str) -> int:
-    if type(value) is int and value.bit_length() <= _MAX_BITS:
-        return value
     try:
-        number = None if isinstance(value, bool) else operator.index(value)
+        number = None if type(value) is bool else operator.index(value)
     except TypeError:
         number = None
     if number is None:
@@ -105,9 +103,7 @@ def as_ints(operation: str, values: Any, name: str) -> tuple[int, ...]:
                 break
         else:
             return values
-    elif type(values) is int and values.bit_length() <= _MAX_BITS:
-        return (values,)
-    if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) == 1:
+    if isinstance(values, (tuple, list, range)) or getattr(values, "ndim", 0) == 1:
         return tuple([as_int(operation, value, name) for value in values])
     return (as_int(operation, values, name),)
 
@@ -141,7 +137,7 @@ def check_cast(operation: str, source: DType, target: DType) -> None:
 
 def as_number(operation: str, value: object, name: str) -> float:
     """A real Python number, from one or from any library's 0-d array."""
-    if isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0:
+    if isinstance(value, _ARRAYS) and value.ndim == 0:
         refuse_tracked(operation, value)
         value = value.item()
     if isinstance(value, int):
@@ -180,9 +176,9 @@ def as_axes(operation: str, axes: object, ndim: int) -> Axes:
 
 def as_only_axis(operation: str, axis: object, x: Tensor) -> int:
     """An axis that may be left out when there is no choice."""
-    if axis is None and x.ndim != 1:
+    if axis is None and len(x._shape) != 1:
         raise TrivetValueError(f"{operation}: needs an axis for shape {x.shape}")
-    return 0 if axis is None else as_axis(operation, axis, x.ndim)
+    return 0 if axis is None else as_axis(operation, axis, len(x._shape))
 
 
 def as_shape(operation: str, shape: object) -> Shape:
@@ -197,7 +193,7 @@ def possible_shape(operation: str, shape: Shape) -> Shape:
         raise TrivetValueError(
             f"{operation}: a tensor has at most {MAX_DIMENSIONS} dimensions, got {len(shape)}"
         )
-    if math.prod(filter(None, shape)) >= MAX_ELEMENTS:
+    if (math.prod(shape) or math.prod(filter(None, shape))) >= MAX_ELEMENTS:
         raise TrivetValueError(f"{operation}: shape {shape} has too many elements to exist")
     return shape
 
@@ -213,14 +209,6 @@ def broadcast_together(operation: str, *shapes: Shape) -> Shape:
 def check_broadcasts_to(operation: str, shape: Shape, target: Shape) -> None:
     if common_shape(shape, target) != target:
         raise TrivetValueError(f"{operation}: shape {shape} does not broadcast to {target}")
-
-
-def check_paired(operation: str, dimension: int, x: Shape, other: Shape, name: str) -> None:
-    if x[dimension] != other[dimension]:
-        raise TrivetValueError(
-            f"{operation}: dimension {dimension} differs: "
-            f"x has shape {x}, {name} have shape {other}"
-        )
 
 
 def as_device(operation: str, device: DeviceLike | None, default: Device | None = None) -> Device:

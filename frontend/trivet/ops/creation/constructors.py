@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
-
-import numpy as np
 
 from trivet.core import primitives
 from trivet.core.op import composite
@@ -21,9 +18,10 @@ from trivet.ops.checks.arguments import (
     check_cast,
     check_same_device,
     check_tensor,
+    possible_shape,
 )
 from trivet.ops.creation.conversion import convert
-from trivet.ops.creation.masks import as_diagonal, diagonal_positions
+from trivet.ops.creation.masks import as_diagonal, diag_mask
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.rounding import floor
 from trivet.types import dtypes
@@ -31,7 +29,7 @@ from trivet.types.device import Device, Kind
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import Shape
-from trivet.types.scalars import Scalar, exact_scalar
+from trivet.types.scalars import Scalar, exact_scalar, is_number
 
 __all__ = [
     "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "ones", "ones_like",
@@ -46,7 +44,7 @@ def _kind(operation: str, dtype: DTypeLike | None, device: Device, default: DTyp
 def _fill(
     operation: str, shape: Shape, value: object, dtype: DTypeLike | None, device: Device
 ) -> Tensor:
-    if isinstance(value, int | float | complex) and not isinstance(value, np.generic):
+    if is_number(value):
         kind = _kind(operation, dtype, device, device.scalar_dtype(value))
         return primitives.full(shape, exact_scalar(operation, value, kind.dtype), kind)
     wanted = None if dtype is None else as_dtype(operation, dtype, device)
@@ -61,8 +59,8 @@ def _fill_like(
     check_tensor(operation, x)
     if device is None and isinstance(value, Tensor):
         check_same_device(operation, x, value)
-    dtype = x.dtype if dtype is None else dtype
-    return _fill(operation, x.shape, value, dtype, as_device(operation, device, x.device))
+    dtype = x._kind.dtype if dtype is None else dtype
+    return _fill(operation, x._shape, value, dtype, as_device(operation, device, x._kind.device))
 
 
 def full(
@@ -176,11 +174,14 @@ def arange(
     >>> tv.arange(5, 0, -2).tolist()
     [5, 3, 1]
     """
-    given = (0, start, step) if stop is None else (start, stop, step)
-    start, stop, step = [as_number("arange", value, "a bound or step") for value in given]
-    whole = all(isinstance(value, int) for value in (start, stop, step))
+    if stop is None:
+        start, stop = 0, start
+    start = as_number("arange", start, "a bound or step")
+    stop = as_number("arange", stop, "a bound or step")
+    step = as_number("arange", step, "a bound or step")
+    whole = isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)
     target = as_device("arange", device)
-    kind = _kind("arange", dtype, target, target.scalar_dtype(0 if whole else 0.0))
+    kind = _kind("arange", dtype, target, target.default_int if whole else target.default_float)
     if kind.dtype.is_bool:
         raise TrivetTypeError("arange: needs an integer or float dtype, got bool")
     try:
@@ -189,52 +190,37 @@ def arange(
         raise TrivetValueError(
             f"arange: cannot count from {start} to {stop} in steps of {step}"
         ) from None
-    (count,) = as_shape("arange", max(count, 0))
-    if count == 0:
+    if count <= 0:
         return primitives.zeros((0,), kind)
+    possible_shape("arange", (as_int("arange", count, "a size"),))
     if kind.dtype.is_integer:
-        for end in (start, start + (count - 1) * step):
-            exact_scalar("arange", end, kind.dtype)
-    if not (whole and kind.dtype.is_integer):
-        return primitives.cast(
-            _floats("arange", count, start or None, step, None, target), kind.dtype
-        )
-    return _arange(count, start, step, kind)
+        exact_scalar("arange", start, kind.dtype)
+        exact_scalar("arange", start + (count - 1) * step, kind.dtype)
+        if whole:
+            return _arange(count, int(start), int(step), kind)
+    wide = target.kind("arange", target.widest_float)
+    first, step = [exact_scalar("arange", n, wide.dtype).real for n in (start, step)]
+    return primitives.cast(_ramp(count, first if start else None, step, None, wide), kind.dtype)
 
 
-@composite(lambda count, *rest: ((count,), rest[-1]))
+@composite(lambda count, start, step, kind: ((count,), kind))
 def _arange(count: int, start: int, step: int, kind: Kind) -> Tensor:
     """`count` integers, all of which the dtype holds."""
-    values = primitives.cast(primitives.iota(count, kind.device.index_kind), kind.dtype)
     # Wrapping arithmetic is exact here, since every result is in range.
     least, greatest = kind.dtype.limits
-    return _scaled(values, start or None, (step - least) % (greatest - least + 1) + least)
-
-
-def _scaled(values: Tensor, start: float | None, step: float) -> Tensor:
-    if step != 1:
-        values *= step
-    if start is not None:
-        values += start
-    return values
-
-
-def _floats(
-    operation: str, count: int, start: float | None, step: float, last: float | None, target: Device
-) -> Tensor:
-    """`i * step + start` in the widest float, but for the `last` value if that is given."""
-    kind = target.kind(operation, target.widest_float)
-    numbers: Any = [
-        n if n is None else exact_scalar(operation, n, kind.dtype) for n in (start, step)
-    ]
-    return _ramp(count, numbers[0], numbers[1], last, kind)
+    wrapped = (step - least) % (greatest - least + 1) + least
+    return _ramp.definition(count, start or None, wrapped, None, kind)
 
 
 @composite(lambda count, *rest: ((count,), rest[-1]))
 def _ramp(count: int, start: float | None, step: float, last: float | None, kind: Kind) -> Tensor:
     """`i * step + start`, but for the `last` value if that is given."""
     counts = primitives.iota(count, kind.device.index_kind)
-    values = _scaled(primitives.cast(counts, kind.dtype), start, step)
+    values = primitives.cast(counts, kind.dtype)
+    if step != 1:
+        values *= step
+    if start is not None:
+        values += start
     if last is not None:
         if kind.backend.deferred:  # a choice fuses, and a write does not
             return where(counts == count - 1, last, values)
@@ -263,7 +249,9 @@ def linspace(
     ]
     (num,) = as_shape("linspace", as_int("linspace", num, "num"))
     target = as_device("linspace", device)
-    own = target.scalar_dtype(0j if any(isinstance(bound, complex) for bound in bounds) else 0.0)
+    own = target.scalar_dtype(
+        0j if isinstance(start, complex) or isinstance(stop, complex) else 0.0
+    )
     kind = _kind("linspace", dtype, target, own)
     check_cast("linspace", own, kind.dtype)
     start, stop = [exact_scalar("linspace", bound, dtypes.complex128) for bound in bounds]
@@ -277,7 +265,9 @@ def linspace(
 
 def _spaced(start: float, stop: float, num: int, endpoint: bool, target: Device) -> Tensor:
     step = (stop - start) / max(num - 1 if endpoint else num, 1)
-    return _floats("linspace", num, start, step, stop if endpoint and num > 1 else None, target)
+    wide = target.kind("linspace", target.widest_float)
+    start, step = [exact_scalar("linspace", n, wide.dtype).real for n in (start, step)]
+    return _ramp(num, start, step, stop if endpoint and num > 1 else None, wide)
 
 
 def eye(
@@ -303,5 +293,4 @@ def eye(
 @composite(lambda shape, _, kind: (shape, kind))
 def _eye(shape: Shape, k: int, kind: Kind) -> Tensor:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
-    columns, diagonal = diagonal_positions("eye", shape, k, kind.device)
-    return primitives.cast(columns == diagonal, kind.dtype)
+    return primitives.cast(~diag_mask(shape, k=k, device=kind.device), kind.dtype)

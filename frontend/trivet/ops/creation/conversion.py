@@ -37,7 +37,7 @@ from trivet.types.errors import (
     TrivetTypeError,
     TrivetValueError,
 )
-from trivet.types.scalars import exact_scalar, quiet
+from trivet.types.scalars import NUMBERS, exact_scalar, is_number, quiet
 
 __all__ = ["asarray", "astype", "default_dtype", "from_dlpack"]
 
@@ -128,14 +128,15 @@ def convert(operation: str, obj: object, device: Device, dtype: DType | None = N
     """`obj` on `device`; the result is `obj` itself if that is such a tensor already."""
     if dtype is not None:
         device.kind(operation, dtype)
-    if isinstance(obj, Tensor) and obj.device is device:
-        check_cast(operation, obj.dtype, dtype or obj.dtype)
-        return primitives.cast(obj, dtype or obj.dtype)
-    if isinstance(obj, Tensor):
+    if type(obj) is Tensor:
+        if obj._kind.device is device:
+            dtype = dtype or obj._kind.dtype
+            check_cast(operation, obj._kind.dtype, dtype)
+            return primitives.cast(obj, dtype)
         if dtype and is_tracked(obj):  # so that the cast is one that a tape sees
             return convert(operation, transfer(obj, obj.device, operation, device), device, dtype)
         return transfer(obj, obj.device, operation, device, dtype)
-    if isinstance(obj, int | float | complex) and not isinstance(obj, np.generic):
+    if is_number(obj):
         if dtype is None and isinstance(obj, int) and obj >= 2**63:
             dtype = dtypes.uint64
         kind = device.kind(operation, dtype or device.scalar_dtype(obj))
@@ -155,7 +156,7 @@ def transfer(
 
 
 def _is_foreign(obj: object) -> bool:
-    return not isinstance(obj, Tensor | np.ndarray | np.generic) and hasattr(obj, "__dlpack__")
+    return not isinstance(obj, (np.ndarray, np.generic, Tensor)) and hasattr(obj, "__dlpack__")
 
 
 def _upload(operation: str, obj: object, device: Device, dtype: DType | None) -> Tensor:
@@ -166,7 +167,7 @@ def _upload(operation: str, obj: object, device: Device, dtype: DType | None) ->
 
 
 def _through_host(operation: str, obj: object, device: Device, dtype: DType | None) -> Tensor:
-    is_python_data = isinstance(obj, list | tuple | range)
+    is_python_data = isinstance(obj, (list, tuple, range))
     host = host_array(operation, obj)
     if is_python_data and (host.dtype == object or (dtype and dtype.is_integer)):
         host = _exactly(operation, obj, host, dtype, device)
@@ -223,7 +224,7 @@ def _exactly(
         return host
     boxed = np.array(obj, dtype=object)
     numbers = [v.item() if isinstance(v, np.generic | Tensor) else v for v in boxed.flat]
-    if not all(isinstance(number, int | float | complex) for number in numbers):
+    if not all(isinstance(number, NUMBERS) for number in numbers):
         return host
     dtype = dtype or device.scalar_dtype(sum(type(number)() for number in numbers))
     exact = [exact_scalar(operation, number, dtype) for number in numbers]
@@ -237,11 +238,11 @@ def _check_range(operation: str, host: NDArray[Any], dtype: DType) -> None:
 
 def beside(operation: str, value: object, x: Tensor, dtype: DType | None = None) -> Tensor:
     """`value` as a tensor on the device of `x`. A tensor must be there already."""
-    if isinstance(value, Tensor):
+    if type(value) is Tensor:
         check_same_device(operation, x, value)
         if dtype is None or dtype is value._kind.dtype:
             return value
-    return convert(operation, value, x.device, dtype)
+    return convert(operation, value, x._kind.device, dtype)
 
 
 def astype(
@@ -254,7 +255,7 @@ def astype(
     """
     copy = as_flag("astype", copy, "copy")
     check_tensor("astype", x)
-    target = as_device("astype", device, x.device)
+    target = as_device("astype", device, x._kind.device)
     result = convert("astype", x, target, as_dtype("astype", dtype, target))
     return _duplicate(x) if copy and result is x else result
 

@@ -10,7 +10,6 @@ from trivet.core.tensor import DeviceLike, ShapeLike, Tensor
 from trivet.ops.checks.arguments import as_device, as_int, as_shape, check_ndim
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.comparison import greater, less, not_equal
-from trivet.types.device import Device
 from trivet.types.errors import TrivetValueError
 from trivet.types.layout import Shape
 
@@ -20,16 +19,6 @@ __all__ = ["diag_mask", "tril", "tril_mask", "triu", "triu_mask"]
 def as_diagonal(operation: str, k: int, shape: Shape) -> int:
     """`k`, brought to the edge of the rectangle so that it fits any integer dtype."""
     return max(-shape[-2], min(as_int(operation, k, "k"), shape[-1]))
-
-
-def diagonal_positions(
-    operation: str, shape: Shape, k: int, device: Device
-) -> tuple[Tensor, Tensor]:
-    """Each element's column, and the column at which diagonal `k` crosses its row."""
-    k = as_diagonal(operation, k, shape)
-    kind = device.kind(operation, device.default_int)
-    rows, columns = (primitives.positions(shape[-2:], axis, kind) for axis in (0, 1))
-    return columns, rows + k
 
 
 def _mask(
@@ -42,8 +31,9 @@ def _mask(
     shape = as_shape(operation, shape)
     if len(shape) < 2:
         raise TrivetValueError(f"{operation}: needs 2 or more dimensions, got shape {shape}")
-    columns, diagonal = diagonal_positions(operation, shape, k, as_device(operation, device))
-    matrix = compare(columns, diagonal)
+    kind = as_device(operation, device).index_kind
+    rows, columns = [primitives.positions(shape[-2:], axis, kind) for axis in (0, 1)]
+    matrix = compare(columns, rows + as_diagonal(operation, k, shape))
     return matrix if len(shape) == 2 else primitives.copy(primitives.broadcast(matrix, shape))
 
 

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from trivet.core import primitives, writes
-from trivet.core.op import composite
+from trivet.core.op import Type, composite
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.tensor import Indices, Operand, Tensor
 from trivet.ops.checks.arguments import (
     as_axis,
     as_int,
     as_only_axis,
-    check_paired,
     check_tensor,
     possible_shape,
 )
 from trivet.ops.indexing.indices import IndexArray, as_index_array, as_reduce, as_updates, on_device
-from trivet.types.device import Kind
 from trivet.types.errors import IndexCheck, TrivetValueError
-from trivet.types.layout import Shape, without
+from trivet.types.layout import to_front
 
 __all__ = [
     "gather", "index_select", "scatter", "scatter_along_axis", "select", "take", "take_along_axis",
@@ -42,7 +42,7 @@ def index_select(x: Tensor, indices: Indices, /, *, axis: int) -> Tensor:
     [[3, 3, 1], [6, 6, 4]]
     """
     check_tensor("index_select", x)
-    axis = as_axis("index_select", axis, x.ndim)
+    axis = as_axis("index_select", axis, len(x._shape))
     picks = as_index_array("index_select", indices, x)
     if picks.ndim != 1:
         raise TrivetValueError(f"index_select: indices must be 1-D, got shape {picks.shape}")
@@ -60,7 +60,7 @@ def gather(x: Tensor, indices: Indices, /, *, axis: int = 0, batch_dims: int = 0
     [[3, 1], [5, 5]]
     """
     check_tensor("gather", x)
-    axis = as_axis("gather", axis, x.ndim)
+    axis = as_axis("gather", axis, len(x._shape))
     picks = as_index_array("gather", indices, x)
     batch_dims = as_int("gather", batch_dims, "batch_dims")
     if not 0 <= batch_dims <= min(axis, picks.ndim):
@@ -81,15 +81,26 @@ def select(x: Tensor, indices: Indices, /) -> Tensor:
     picks = as_index_array("select", indices, x)
     if picks.ndim >= x.ndim:
         raise TrivetValueError(
-            "select: indices need fewer dimensions than x: "
-            f"x has shape {x.shape}, indices have shape {picks.shape}"
+            f"select: indices need fewer dimensions than x: {_both_shapes(x, picks)}"
         )
     return take_slices("select", x, picks, picks.ndim, picks.ndim)
 
 
+def _check_paired(operation: str, dimensions: Iterable[int], x: Tensor, picks: IndexArray) -> None:
+    for dimension in dimensions:
+        if x._shape[dimension] != picks.shape[dimension]:
+            raise TrivetValueError(
+                f"{operation}: dimension {dimension} differs: {_both_shapes(x, picks)}"
+            )
+
+
+def _both_shapes(x: Tensor, picks: IndexArray) -> str:
+    return f"x has shape {x.shape}, indices have shape {picks.shape}"
+
+
 def take_slices(operation: str, x: Tensor, picks: IndexArray, axis: int, batch_dims: int) -> Tensor:
-    for dimension in range(batch_dims):
-        check_paired(operation, dimension, x._shape, picks.shape, "indices")
+    if batch_dims:
+        _check_paired(operation, range(batch_dims), x, picks)
     leading, picked = x._shape[:axis], picks.shape[batch_dims:]
     possible_shape(operation, leading + picked + x._shape[axis + 1 :])
     index, check = on_device(picks, x, IndexCheck(operation, axis, x._shape[axis]))
@@ -115,22 +126,20 @@ def _along_axis(
     operation: str, x: Tensor, indices: Indices, axis: int
 ) -> tuple[Tensor, int, IndexCheck | None]:
     check_tensor(operation, x)
-    axis = as_axis(operation, axis, x.ndim)
+    axis = as_axis(operation, axis, len(x._shape))
     picks = as_index_array(operation, indices, x)
     if picks.ndim != x.ndim:
         raise TrivetValueError(
-            f"{operation}: the number of dimensions differs: "
-            f"x has shape {x.shape}, indices have shape {picks.shape}"
+            f"{operation}: the number of dimensions differs: {_both_shapes(x, picks)}"
         )
-    for dimension, sizes in enumerate(zip(x._shape, picks.shape)):
-        if dimension != axis and 1 not in sizes:
-            check_paired(operation, dimension, x._shape, picks.shape, "indices")
+    pairs = enumerate(zip(x._shape, picks.shape))
+    _check_paired(operation, [a for a, sizes in pairs if a != axis and 1 not in sizes], x, picks)
     index, check = on_device(picks, x, IndexCheck(operation, axis, x._shape[axis]))
     possible_shape(operation, _along_axis_type(x, index, axis)[0])
     return index, axis, check
 
 
-def _along_axis_type(x: Tensor, index: Tensor, axis: int, *_: object) -> tuple[Shape, Kind]:
+def _along_axis_type(x: Tensor, index: Tensor, axis: int, *_: object) -> Type:
     pairs = enumerate(zip(x._shape, index._shape))
     return tuple([n if a == axis or own == 1 else own for a, (own, n) in pairs]), x._kind
 
@@ -141,7 +150,7 @@ def _every_axis(
     kind = primitives.index_kind(x)
     axes = range(x.ndim)
     indices = [index if a == axis else primitives.positions(x._shape, a, kind) for a in axes]
-    return indices, tuple(check if a == axis else None for a in axes)
+    return indices, tuple([check if a == axis else None for a in axes])
 
 
 @composite(_along_axis_type)
@@ -169,17 +178,16 @@ def scatter(
     [2.0, 0.0, 4.0]
     """
     check_tensor("scatter", x)
-    axis = as_axis("scatter", axis, x.ndim)
+    axis = as_axis("scatter", axis, len(x._shape))
     reduce = as_reduce("scatter", reduce, x)
     picks = as_index_array("scatter", indices, x)
     index, check = on_device(picks, x, IndexCheck("scatter", axis, x._shape[axis]))
     shape = possible_shape("scatter", x._shape[:axis] + index._shape + x._shape[axis + 1 :])
     values = as_updates("scatter", updates, x, shape)
     picked = tuple(range(axis, axis + index.ndim))
-    values = primitives.permute(values, picked + without(tuple(range(values.ndim)), picked))
+    values = primitives.permute(values, to_front(picked, values.ndim))
     result = primitives.copy(x)
-    axes = (axis, *without(tuple(range(x.ndim)), (axis,)))
-    writes.write_at(result, axes, [index], values, reduce, (check,))
+    writes.write_at(result, to_front((axis,), x.ndim), [index], values, reduce, (check,))
     return result
 
 

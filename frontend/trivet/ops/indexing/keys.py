@@ -31,6 +31,7 @@ class Lookup(NamedTuple):
     picked: Shape
     place: int
     """Where the picked dimensions stand in the result."""
+    shape: Shape
 
 
 # An index array, its axis in what the basic part selects, and its check unless it came from a mask.
@@ -86,7 +87,7 @@ def parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | Non
             arrays += [(a, part, None) for a, part in enumerate(_coordinates(array), place)]
         else:
             arrays.append((place, array, IndexCheck(operation, axis, x._shape[axis])))
-    return box, shape, _lookup(operation, x, entries, arrays) if arrays else None
+    return box, shape, _lookup(operation, x, shape, entries, arrays) if arrays else None
 
 
 def _check_mask(operation: str, x: Tensor, mask: IndexArray, axis: int) -> None:
@@ -104,7 +105,7 @@ def _coordinates(mask: IndexArray) -> tuple[IndexArray, ...]:
     return np.nonzero(np.atleast_1d(mask))
 
 
-def simplest(operation: str, x: Tensor, key: Any) -> Any:
+def simplified(operation: str, x: Tensor, key: Any) -> Any:
     """The key, as a tensor beside `x` if it is one mask of the leading axes' shape."""
     entry = key[0] if type(key) is tuple and len(key) == 1 else key
     if type(entry) not in _MASK_TYPES:
@@ -118,7 +119,9 @@ def simplest(operation: str, x: Tensor, key: Any) -> Any:
     return entry if type(entry) is Tensor else beside(operation, entry, x)
 
 
-def _lookup(operation: str, x: Tensor, entries: list[Any], arrays: list[_Placed]) -> Lookup:
+def _lookup(
+    operation: str, x: Tensor, shape: Shape, entries: list[Any], arrays: list[_Placed]
+) -> Lookup:
     picked = common_shape(*[array.shape for _, array, _ in arrays])
     if picked is None:
         shapes = " and ".join(str(array.shape) for _, array, _ in arrays)
@@ -130,9 +133,7 @@ def _lookup(operation: str, x: Tensor, entries: list[Any], arrays: list[_Placed]
     # Beside an array, an integer counts as one. Arrays that stand apart put their result first.
     at = [i for i, e in enumerate(entries) if not (e is None or e is ... or type(e) is slice)]
     place = arrays[0][0] if at[-1] - at[0] == len(at) - 1 else 0
-    return Lookup(tuple([axis for axis, _, _ in arrays]), ranked, checks, picked, place)
-
-
-def result_shape(operation: str, shape: Shape, lookup: Lookup) -> Shape:
-    rest = without(shape, lookup.axes)
-    return possible_shape(operation, rest[: lookup.place] + lookup.picked + rest[lookup.place :])
+    axes = tuple([axis for axis, _, _ in arrays])
+    rest = without(shape, axes)
+    shape = possible_shape(operation, rest[:place] + picked + rest[place:])
+    return Lookup(axes, ranked, checks, picked, place, shape)

@@ -18,19 +18,14 @@ from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.arithmetic import add, maximum, minimum, multiply
 from trivet.ops.indexing.gathers import take_slices
 from trivet.ops.indexing.indices import as_reduce, as_updates
-from trivet.ops.indexing.keys import (
-    is_mask,
-    parse,
-    result_shape,
-    simplest,
-)
+from trivet.ops.indexing.keys import is_mask, parse, simplified
 from trivet.ops.indexing.masked import counted_rows, write_masked
 from trivet.ops.reduce.searching import count_true
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.keys import basic_selection, has_ellipsis, is_basic
-from trivet.types.layout import WHOLE, Box, Shape, common_shape, without
+from trivet.types.layout import WHOLE, Box, Shape, common_shape, other_axes, to_front
 
 __all__ = ["index_put"]
 
@@ -50,7 +45,7 @@ def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
     if type(key) is Tensor and key._kind.dtype.is_integer and x._shape:
         check_same_device("getitem", x, key)
         return take_slices("getitem", x, key, 0, 0)
-    key = simplest("getitem", x, key)
+    key = simplified("getitem", x, key)
     if type(key) is Tensor and is_mask(key):
         if not key._shape:
             possible_shape("getitem", (1, *x._shape))
@@ -58,8 +53,7 @@ def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
     box, shape, lookup = parse("getitem", x, key)
     if lookup is None:
         return _basic_read(x, key, box, shape)
-    result_shape("getitem", shape, lookup)
-    others = without(tuple(range(len(shape))), lookup.axes)
+    others = other_axes(lookup.axes, len(shape))
     order = others[: lookup.place] + lookup.axes + others[lookup.place :]
     source = primitives.permute(_source("getitem", x, box, shape), order)
     return primitives.gather(source, lookup.indices, lookup.place, lookup.checks)
@@ -156,9 +150,9 @@ def _for_full_mask(operation: str, values: Tensor, x: Tensor, mask: Tensor) -> T
 
 
 def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce | None) -> None:
-    key = simplest(operation, x, key)
+    key = simplified(operation, x, key)
     if type(key) is Tensor and is_mask(key) and not reduce:
-        value = beside(operation, value, x, x.dtype)
+        value = beside(operation, value, x, x._kind.dtype)
         if not value._shape:
             return write_masked(x, key, value)  # which needs no count from the device
         if key._shape == x._shape:
@@ -169,11 +163,10 @@ def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce 
             updates = _as_written(operation, value, x, key, possible_shape(operation, shape), True)
             value = _COMBINE[reduce](views.sliced(x, box, shape), updates)
         return _basic_write(operation, x, key, box, shape, value)
-    selected = result_shape(operation, shape, lookup)
-    updates = _as_written(operation, value, x, key, selected, not lookup.picked)
+    updates = _as_written(operation, value, x, key, lookup.shape, not lookup.picked)
     picked = tuple(range(lookup.place, lookup.place + len(lookup.picked)))
     if lookup.place:
-        updates = views.permuted(updates, picked + without(tuple(range(updates.ndim)), picked))
-    axes = lookup.axes + without(tuple(range(len(shape))), lookup.axes)
+        updates = views.permuted(updates, to_front(picked, updates.ndim))
+    axes = to_front(lookup.axes, len(shape))
     target = _source(operation, x, box, shape)
     return writes.write_at(target, axes, lookup.indices, updates, reduce, lookup.checks)

@@ -28,7 +28,7 @@ from trivet.ops.elementwise.complex_parts import conj
 from trivet.ops.reduce import einsum_plan, reductions
 from trivet.ops.reduce.products import matmul
 from trivet.types.errors import TrivetTypeError, TrivetValueError
-from trivet.types.layout import Axes, Shape, common_shape, other_axes, reorder, without
+from trivet.types.layout import Axes, Shape, common_shape, other_axes, reorder, to_front, without
 
 __all__ = ["einsum", "tensordot", "vecdot"]
 
@@ -45,7 +45,7 @@ def vectors_last(operation: str, x: Tensor, axis: int) -> Tensor:
     axis, ndim = as_axis(operation, axis, len(x._shape)), len(x._shape)
     if axis == ndim - 1:
         return x
-    return primitives.permute(x, (*range(axis), *range(axis + 1, ndim), axis))
+    return primitives.permute(x, (*other_axes((axis,), ndim), axis))
 
 
 def check_vectors_broadcast(operation: str, x1: Tensor, x2: Tensor, a: Tensor, b: Tensor) -> None:
@@ -119,7 +119,7 @@ def tensordot(
     rows, columns = without(a._shape, a_axes), without(b._shape, b_axes)
     shape = possible_shape("tensordot", rows + columns)
     a = _arranged(a, other_axes(a_axes, a.ndim) + a_axes, (math.prod(rows), math.prod(inner)))
-    b = _arranged(b, b_axes + other_axes(b_axes, b.ndim), (math.prod(inner), math.prod(columns)))
+    b = _arranged(b, to_front(b_axes, b.ndim), (math.prod(inner), math.prod(columns)))
     return primitives.reshape(matmul(a, b), shape)
 
 

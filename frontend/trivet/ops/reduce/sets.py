@@ -19,9 +19,9 @@ from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.arithmetic import minimum
 from trivet.ops.elementwise.comparison import isnan, matches
 from trivet.ops.indexing.indices import extremes, pick
+from trivet.ops.reduce.differences import diff
 from trivet.ops.reduce.searching import count_true, insertion_points, true_positions
 from trivet.ops.reduce.sorting import sort
-from trivet.ops.reduce.statistics import diff
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.errors import TrivetTypeError, TrivetValueError

@@ -62,7 +62,7 @@ def _filled_in(shape: Shape, given: Shape) -> Shape:
     size, sizes = math.prod(shape), given
     if given.count(-1) == 1 and (known := -math.prod(given)) > 0:
         sizes = tuple([size // known if n == -1 else n for n in given])
-    if math.prod(sizes) != size or min(sizes, default=0) < 0:
+    if math.prod(sizes) != size or (sizes and min(sizes) < 0):
         raise TrivetValueError(
             f"reshape: shape {shape} has {size} elements and cannot become {given}"
         )
@@ -106,8 +106,8 @@ def swapaxes(x: Tensor, /, axis1: int, axis2: int) -> Tensor:
     (4, 3, 2)
     """
     check_tensor("swapaxes", x)
-    first, second = as_axis("swapaxes", axis1, x.ndim), as_axis("swapaxes", axis2, x.ndim)
-    order = list(range(x.ndim))
+    order = list(range(len(x._shape)))
+    first, second = as_axis("swapaxes", axis1, len(order)), as_axis("swapaxes", axis2, len(order))
     order[first], order[second] = second, first
     return views.permuted(x, tuple(order))
 
@@ -123,7 +123,7 @@ def matrix_transpose(x: Tensor, /) -> Tensor:
 
 
 def last_two_swapped(x: Tensor) -> Tensor:
-    """A view with the last two axes swapped."""
+    """A view with the last two axes exchanged."""
     check_ndim("mT", x, 2)
     return swapaxes(x, -2, -1)
 
@@ -144,9 +144,8 @@ def expand_dims(x: Tensor, /, axis: ShapeLike = 0) -> Tensor:
     (1, 2, 3, 1)
     """
     check_tensor("expand_dims", x)
-    added = as_ints("expand_dims", axis, "axis")
-    shape = list(x._shape)
-    for position in as_axes("expand_dims", added, x.ndim + len(added)):
+    added, shape = as_ints("expand_dims", axis, "axis"), list(x._shape)
+    for position in sorted(as_ordered_axes("expand_dims", added, len(shape) + len(added))):
         shape.insert(position, 1)
     return views.with_unit_axes(x, possible_shape("expand_dims", tuple(shape)))
 
@@ -211,9 +210,10 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     parts = as_tensors("concat", arrays)
     if axis is None:
         parts, axis = [flattened(part) for part in parts], 0
-    axis = as_axis("concat", axis, parts[0].ndim)
+    axis = as_axis("concat", axis, len(parts[0]._shape))
     _check_alike("concat", parts, axis)
-    return _join("concat", parts, axis)
+    possible_shape("concat", primitives.joined_type(parts, axis)[0])
+    return _join(parts, axis)
 
 
 def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
@@ -226,8 +226,11 @@ def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
     shape = parts[0]._shape
     axis = as_axis("stack", axis, len(shape) + 1)
     _check_alike("stack", parts, None)
-    shape = possible_shape("stack", (*shape[:axis], 1, *shape[axis:]))
-    return _join("stack", [primitives.reshape(part, shape) for part in parts], axis)
+    stacked = possible_shape("stack", (*shape[:axis], len(parts), *shape[axis:]))
+    if axis == len(shape):
+        parts = [primitives.reshape(part, (*shape, 1)) for part in parts]
+    # Joined along the axis that follows the new one, the parts are in the right order already.
+    return primitives.reshape(_join(parts, axis), stacked)
 
 
 def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
@@ -254,11 +257,10 @@ def _check_alike(operation: str, parts: list[Tensor], free_axis: int | None) -> 
                 raise TrivetValueError(f"{operation}: dimension {axis} differs: {shapes}")
 
 
-def _join(operation: str, parts: list[Tensor], axis: int) -> Tensor:
-    shape, kind = primitives.joined_type(parts, axis)
-    possible_shape(operation, shape)
+def _join(parts: list[Tensor], axis: int) -> Tensor:
     for part in parts:
-        if part._kind is not kind:
+        if part._kind is not parts[0]._kind:
+            shape, _ = primitives.joined_type(parts, axis)
             kind = primitives.kind_of(part, promoted(parts, part.device))
             is_offered = kind.dtype is not dtypes.bfloat16 and 0 not in shape
             return (_concat_mixed if is_offered else _concat_mixed.definition)(parts, axis, kind)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal
 
-from trivet.core import primitives, views
+from trivet.core import primitives
 from trivet.core.op import composite, like_first
 from trivet.core.primitives import flattened
 from trivet.core.tensor import AxisLike, Indices, ShapeLike, Tensor
@@ -78,12 +78,7 @@ def repeat(x: Tensor, repeats: Indices, /, *, axis: int | None = None) -> Tensor
     """
     check_tensor("repeat", x)
     x, axis = (flattened(x), 0) if axis is None else (x, as_axis("repeat", axis, len(x._shape)))
-    size = x._shape[axis]
-    counts = (
-        as_int("repeat", repeats, "repeats")
-        if type(repeats) is int
-        else _as_counts(repeats, x, size)
-    )
+    counts = _as_counts(repeats, x, x._shape[axis])
     if isinstance(counts, Tensor):
         return _counted_repeat(x, counts, axis)[0]
     return _repeated(x, counts, axis)
@@ -109,6 +104,8 @@ def _repeated(x: Tensor, counts: Tensor | int, axis: int) -> Tensor:
 
 
 def _as_counts(repeats: Indices, x: Tensor, size: int) -> Tensor | int:
+    if type(repeats) is int:
+        return as_int("repeat", repeats, "repeats")
     counts = beside("repeat", repeats, x)
     if counts._kind.dtype.is_inexact and counts.size:
         raise TrivetTypeError(f"repeat: repeats must be integers, got {counts.dtype}")
@@ -149,7 +146,7 @@ def tile(x: Tensor, repetitions: ShapeLike, /) -> Tensor:
     """
     check_tensor("tile", x)
     counts = as_ints("tile", repetitions, "repetitions")
-    if min(counts, default=0) < 0:
+    if counts and min(counts) < 0:
         raise TrivetValueError(f"tile: repetitions cannot be negative, got {counts}")
     missing = len(counts) - len(x._shape)
     sizes, counts = (1,) * missing + x._shape, (1,) * -missing + counts
@@ -219,6 +216,5 @@ def split(
             )
         possible_shape("split", (sections,))  # any number divides an empty axis
         cuts = tuple([size // sections * number for number in range(1, sections)])
-    runs = [range(size)[start:stop] for start, stop in itertools.pairwise((0, *cuts, size))]
-    entries = [slice(run.start, run.stop, 1) if run else slice(0, 0, 1) for run in runs]
-    return [views.sliced(x, box_along(axis, len(x._shape), entry)) for entry in entries]
+    bounds = itertools.pairwise((0, *cuts, size))
+    return [x[box_along(axis, len(x._shape), slice(start, stop))] for start, stop in bounds]
