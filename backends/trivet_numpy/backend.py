@@ -128,6 +128,15 @@ def _cumsum_widening(x: Array, axis: int, dtype: DType) -> Array:
     return np.add.accumulate(sums, axis, sums.dtype, sums)
 
 
+def _gather_along_axis(x: Array, index: Array, axis: int, check: IndexCheck | None) -> Array:
+    if index.dtype == _UINT64 or not (x.size and index.size):
+        return NotImplemented
+    try:
+        return np.take_along_axis(x, index, axis)
+    except IndexError:  # the definition words the error
+        return NotImplemented
+
+
 def _argmin(x: Array, axis: int) -> Array:
     return comparable(x).argmin(axis)
 
@@ -161,6 +170,7 @@ class NumPyBackend(LibraryBackend):
         "std": silent(_std),
         "tril": np.tril,
         "triu": np.triu,
+        "gather_along_axis": _gather_along_axis,
         "argmin": _argmin,
         "sort": searching.sort,
     }

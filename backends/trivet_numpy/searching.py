@@ -32,7 +32,7 @@ def _has_negative_zero(x: Array) -> bool:
     if x.dtype.kind not in "fV" or not x.size:
         return False
     bits = x.view(_SIGNED[x.itemsize])
-    return bool(least(bits) == np.iinfo(bits.dtype).min)  # only -0.0 has just the sign bit set
+    return bool(least(bits) == -(1 << 8 * x.itemsize - 1))  # only -0.0 has just the sign bit set
 
 
 def sort(x: Array, axis: int, descending: bool) -> Array:

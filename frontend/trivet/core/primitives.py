@@ -11,6 +11,7 @@ operation hands such a result to its caller only if it made the input itself.
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
@@ -254,7 +255,7 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
 
 def flattened(x: Tensor) -> Tensor:
     """The elements as a vector, to be read only: like `reshape`, it is no view."""
-    return x if len(x._shape) == 1 else reshape(x, (x.size,))
+    return x if len(x._shape) == 1 else reshape(x, (math.prod(x._shape),))
 
 
 def with_kept_axes(reduced: Tensor, shape: Shape, axes: Axes) -> Tensor:

@@ -79,17 +79,20 @@ def _as_numpy_method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     takes_dtype = name in ("sum", "prod")
 
     @functools.wraps(function, updated=())
-    def method(x: Tensor, axis: Any = None, *, out: None = None, **options: Any) -> Tensor:
+    def method(
+        x: Tensor, axis: Any = None, *, keepdims: bool = False, out: None = None, **options: Any
+    ) -> Tensor:
         if out is not None:
             raise TrivetTypeError(f"{name}: there is no `out`; assign the result")
-        if options:
-            if not takes_dtype and (dtype := options.pop("dtype", None)) is not None:
-                x = conversion.convert(name, x, x.device, as_dtype(name, dtype, x.device))
-            if "ddof" in options:
-                if "correction" in options:
-                    raise TrivetValueError(f"{name}: takes ddof or correction, got both")
-                options["correction"] = options.pop("ddof")
-        return function(x, axis=axis, **options)
+        if not options:
+            return function(x, axis=axis, keepdims=keepdims)
+        if not takes_dtype and (dtype := options.pop("dtype", None)) is not None:
+            x = conversion.convert(name, x, x.device, as_dtype(name, dtype, x.device))
+        if "ddof" in options:
+            if "correction" in options:
+                raise TrivetValueError(f"{name}: takes ddof or correction, got both")
+            options["correction"] = options.pop("ddof")
+        return function(x, axis=axis, keepdims=keepdims, **options)
 
     return method
 

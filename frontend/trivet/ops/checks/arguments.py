@@ -137,7 +137,7 @@ def check_cast(operation: str, source: DType, target: DType) -> None:
 
 def as_number(operation: str, value: object, name: str) -> float:
     """A real Python number, from one or from any library's 0-d array."""
-    if isinstance(value, _ARRAYS) and value.ndim == 0:
+    if getattr(value, "ndim", None) == 0 and isinstance(value, _ARRAYS):
         refuse_tracked(operation, value)
         value = value.item()
     if isinstance(value, int):

@@ -180,15 +180,22 @@ def scatter(
     check_tensor("scatter", x)
     axis = as_axis("scatter", axis, len(x._shape))
     reduce = as_reduce("scatter", reduce, x)
-    picks = as_index_array("scatter", indices, x)
-    index, check = on_device(picks, x, IndexCheck("scatter", axis, x._shape[axis]))
-    shape = possible_shape("scatter", x._shape[:axis] + index._shape + x._shape[axis + 1 :])
-    values = as_updates("scatter", updates, x, shape)
-    picked = tuple(range(axis, axis + index.ndim))
-    values = primitives.permute(values, to_front(picked, values.ndim))
-    result = primitives.copy(x)
-    writes.write_at(result, to_front((axis,), x.ndim), [index], values, reduce, (check,))
+    picks, result = as_index_array("scatter", indices, x), primitives.copy(x)
+    put_slices("scatter", result, picks, axis, updates, reduce)
     return result
+
+
+def put_slices(
+    operation: str, x: Tensor, picks: IndexArray, axis: int, updates: Operand, reduce: Reduce | None
+) -> None:
+    """Write to the slices of `x` that `take_slices` would read."""
+    index, check = on_device(picks, x, IndexCheck(operation, axis, x._shape[axis]))
+    shape = possible_shape(operation, x._shape[:axis] + index._shape + x._shape[axis + 1 :])
+    values = as_updates(operation, updates, x, shape)
+    if axis:
+        picked = tuple(range(axis, axis + index.ndim))
+        values = primitives.permute(values, to_front(picked, len(shape)))
+    writes.write_at(x, to_front((axis,), len(x._shape)), [index], values, reduce, (check,))
 
 
 def scatter_along_axis(

@@ -14,12 +14,11 @@ from trivet.ops.checks.arguments import describe, possible_shape
 from trivet.ops.creation.conversion import beside
 from trivet.ops.indexing.indices import IndexArray, as_index_array, on_device
 from trivet.ops.reduce.searching import nonzero
-from trivet.types import dtypes
 from trivet.types.errors import IndexCheck, TrivetIndexError, TrivetTypeError
 from trivet.types.keys import basic_selection
 from trivet.types.layout import WHOLE, Axes, Box, Shape, common_shape, without
 
-_MASK_TYPES = frozenset({Tensor, np.ndarray, list, bool, np.bool})
+_ARRAY_TYPES = frozenset({Tensor, np.ndarray, list, bool, np.bool})
 
 
 class Lookup(NamedTuple):
@@ -56,10 +55,8 @@ def _as_entry(operation: str, entry: Any, x: Tensor) -> Any:
     return as_index_array(operation, entry, x, masks=True)
 
 
-def is_mask(entry: Any) -> bool:
-    if type(entry) is Tensor:
-        return entry._kind.dtype is dtypes.bool
-    return not isinstance(entry, int) and entry.dtype.kind == "b"
+def _is_mask(array: IndexArray) -> bool:
+    return array._kind.dtype.is_bool if isinstance(array, Tensor) else array.dtype.kind == "b"
 
 
 def parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | None]:
@@ -71,7 +68,7 @@ def parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | Non
     for entry in entries:
         if isinstance(entry, (Tensor, np.ndarray)):
             placed.append((len(basic), entry))
-            basic += ((WHOLE,) * entry.ndim or (None,)) if is_mask(entry) else (WHOLE,)
+            basic += ((WHOLE,) * entry.ndim or (None,)) if _is_mask(entry) else (WHOLE,)
         else:
             basic.append(entry)
     box, shape = basic_selection(operation, x._shape, tuple(basic))
@@ -82,7 +79,7 @@ def parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | Non
         if ... in before:
             axis = len(box) - (len(basic) - basic.count(None) - axis)
         place = axis + before.count(None) - list(map(type, before)).count(int)
-        if is_mask(array):
+        if _is_mask(array):
             _check_mask(operation, x, array, axis)
             arrays += [(a, part, None) for a, part in enumerate(_coordinates(array), place)]
         else:
@@ -106,12 +103,12 @@ def _coordinates(mask: IndexArray) -> tuple[IndexArray, ...]:
 
 
 def simplified(operation: str, x: Tensor, key: Any) -> Any:
-    """The key, as a tensor beside `x` if it is one mask of the leading axes' shape."""
+    """The key, bare if it is one index array. A bare mask is a tensor that fits leading axes."""
     entry = key[0] if type(key) is tuple and len(key) == 1 else key
-    if type(entry) not in _MASK_TYPES:
+    if type(entry) not in _ARRAY_TYPES:
         return key
     entry = as_index_array(operation, entry, x, masks=True)
-    if not is_mask(entry):
+    if not _is_mask(entry):
         return entry
     shape = entry.shape
     if shape != x._shape[: len(shape)]:

@@ -26,7 +26,10 @@ def counted_rows(x: Tensor, mask: Tensor) -> tuple[Tensor]:
 
 
 def write_masked(x: Tensor, mask: Tensor, values: Tensor) -> None:
-    """`x[mask] = values`, for one 0-d value, or a full mask and a value for each true element."""
+    """`x[mask] = values`, for one 0-d value, or a full mask and a value for each true element.
+
+    The one value may be a `primitives.operand`.
+    """
     if 0 in x._shape or 0 in values._shape:
         return
     writes.prepare_write(x)

@@ -10,15 +10,14 @@ from trivet.core.primitives import Reduce
 from trivet.core.tensor import Key, Operand, Tensor
 from trivet.ops.checks.arguments import (
     check_broadcasts_to,
-    check_same_device,
     check_tensor,
     possible_shape,
 )
 from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.arithmetic import add, maximum, minimum, multiply
-from trivet.ops.indexing.gathers import take_slices
+from trivet.ops.indexing.gathers import put_slices, take_slices
 from trivet.ops.indexing.indices import as_reduce, as_updates
-from trivet.ops.indexing.keys import is_mask, parse, simplified
+from trivet.ops.indexing.keys import parse, simplified
 from trivet.ops.indexing.masked import counted_rows, write_masked
 from trivet.ops.reduce.searching import count_true
 from trivet.types import dtypes
@@ -26,6 +25,7 @@ from trivet.types.device import Kind
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.keys import basic_selection, has_ellipsis, is_basic
 from trivet.types.layout import WHOLE, Box, Shape, common_shape, other_axes, to_front
+from trivet.types.scalars import is_number
 
 __all__ = ["index_put"]
 
@@ -42,11 +42,10 @@ def _source(operation: str, x: Tensor, box: Box, shape: Shape) -> Tensor:
 def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
     if is_basic(key):
         return _basic_read(x, key, *basic_selection("getitem", x._shape, key))
-    if type(key) is Tensor and key._kind.dtype.is_integer and x._shape:
-        check_same_device("getitem", x, key)
-        return take_slices("getitem", x, key, 0, 0)
     key = simplified("getitem", x, key)
-    if type(key) is Tensor and is_mask(key):
+    if type(key) is Tensor and key._kind.dtype.is_integer and x._shape:
+        return take_slices("getitem", x, key, 0, 0)
+    if type(key) is Tensor and key._kind.dtype.is_bool:
         if not key._shape:
             possible_shape("getitem", (1, *x._shape))
         return counted_rows(x, key)[0]
@@ -151,7 +150,11 @@ def _for_full_mask(operation: str, values: Tensor, x: Tensor, mask: Tensor) -> T
 
 def _assign(operation: str, x: Tensor, key: Any, value: Operand, reduce: Reduce | None) -> None:
     key = simplified(operation, x, key)
-    if type(key) is Tensor and is_mask(key) and not reduce:
+    if type(key) is Tensor and key._kind.dtype.is_integer and key._shape and x._shape:
+        return put_slices(operation, x, key, 0, value, reduce)
+    if type(key) is Tensor and key._kind.dtype.is_bool and not reduce:
+        if is_number(value):
+            return write_masked(x, key, primitives.operand(operation, value, x._kind))
         value = beside(operation, value, x, x._kind.dtype)
         if not value._shape:
             return write_masked(x, key, value)  # which needs no count from the device

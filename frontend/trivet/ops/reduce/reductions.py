@@ -76,7 +76,9 @@ def _for_totals(operation: str, x: Tensor, dtype: DTypeLike | None) -> tuple[Ten
 
 def _total(name: Any, x: Tensor, axes: Axes, dtype: DTypeLike | None) -> Tensor:
     x, wanted = _for_totals(name, x, dtype)
-    return primitives.cast(primitives.accumulate(name, x, axes, dtypes.widened(wanted)), wanted)
+    if wanted.is_half:
+        return primitives.cast(primitives.accumulate(name, x, axes, dtypes.float32), wanted)
+    return primitives.accumulate(name, x, axes, wanted)
 
 
 def _extreme(name: Any, x: Tensor, axes: Axes, _: None) -> Tensor:

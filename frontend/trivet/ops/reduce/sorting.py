@@ -23,7 +23,7 @@ def argsort(
     descending = as_flag("argsort", descending, "descending")
     as_flag("argsort", stable, "stable")
     check_real("argsort", x)
-    return sorting_order(x, as_axis("argsort", axis, x.ndim), descending)
+    return sorting_order(x, as_axis("argsort", axis, len(x._shape)), descending)
 
 
 def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
@@ -35,7 +35,7 @@ def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool
     descending = as_flag("sort", descending, "descending")
     as_flag("sort", stable, "stable")
     check_real("sort", x)
-    return _sort(x, as_axis("sort", axis, x.ndim), descending)
+    return _sort(x, as_axis("sort", axis, len(x._shape)), descending)
 
 
 def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
