@@ -90,8 +90,10 @@ def _shape(x: Array) -> Shape:
     return shape
 
 
-def _joint_size(arrays: Iterable[Array]) -> int:
+def _joint_size(arrays: Sequence[Array]) -> int:
     """The size of what the arrays broadcast to."""
+    if len(arrays) == 1:
+        return math.prod(_shape(arrays[0]))
     shapes = map(reversed, map(_shape, arrays))
     return math.prod(map(max, itertools.zip_longest(*shapes, fillvalue=1)))
 
@@ -242,8 +244,9 @@ class NumbaBackend(BorrowingBackend):
         return super().from_library(result)
 
     def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
-        if Lazy in map(type, args) or list in map(type, args):
-            return super().call_library(name, native, *args)
+        for arg in args:
+            if type(arg) is Lazy or (type(arg) is list and Lazy in map(type, arg)):
+                return super().call_library(name, native, *args)
         return self.from_library(reported_call(name, native, args))
 
     # Overrides

@@ -185,7 +185,9 @@ def overrides(backend: TorchBackend) -> dict[str, Callable[..., Any]]:
         "count_nonzero": _count_nonzero,
         "grouped": told_where(_grouped),
         "isin": told_where(_isin),
-        "write_masked_in_place": told_where(_write_masked_in_place),
+        "write_masked_in_place": lambda x, mask, values: _write_masked_in_place(
+            x, mask, backend._resident(values), backend.on_host
+        ),
         "run_numbers": _run_numbers,
         "searchsorted": told_where(_searchsorted),
         "topk_indices": told_where(sorting.topk_indices),

@@ -27,12 +27,13 @@ from trivet.ops.indexing.gathers import *
 from trivet.ops.indexing.subscripts import *
 from trivet.ops.inspection import *
 from trivet.ops.reduce.contractions import *
+from trivet.ops.reduce.differences import *
+from trivet.ops.reduce.einsum import *
 from trivet.ops.reduce.products import *
 from trivet.ops.reduce.reductions import *
 from trivet.ops.reduce.searching import *
 from trivet.ops.reduce.sets import *
 from trivet.ops.reduce.sorting import *
-from trivet.ops.reduce.differences import *
 from trivet.ops.shape.manipulation import *
 from trivet.ops.shape.rearranging import *
 from trivet.transforms.autodiff import *

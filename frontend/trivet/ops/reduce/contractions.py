@@ -3,36 +3,29 @@
 from __future__ import annotations
 
 import math
-import operator
-import string
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any
 
 from trivet.core import primitives
 from trivet.core.op import Type, composite
 from trivet.core.primitives import wide
-from trivet.core.tensor import DTypeLike, Operand, Tensor
+from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import (
     as_axis,
-    as_dtype,
     as_int,
     as_ordered_axes,
     broadcast_together,
     check_tensor,
     possible_shape,
-    show,
 )
 from trivet.ops.checks.operands import in_common_dtype
-from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.complex_parts import conj
-from trivet.ops.reduce import einsum_plan, reductions
+from trivet.ops.reduce import reductions
 from trivet.ops.reduce.products import matmul
-from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.errors import TrivetValueError
 from trivet.types.layout import Axes, Shape, common_shape, other_axes, reorder, to_front, without
 
-__all__ = ["einsum", "tensordot", "vecdot"]
-
-_LETTERS = sorted(string.ascii_letters)
+__all__ = ["tensordot", "vecdot"]
 
 
 def promoted_pair(operation: str, x1: Tensor, x2: Tensor) -> list[Tensor]:
@@ -56,7 +49,7 @@ def check_vectors_broadcast(operation: str, x1: Tensor, x2: Tensor, a: Tensor, b
         )
 
 
-def _sum(x: Tensor, axes: Axes) -> Tensor:
+def sum_in_dtype(x: Tensor, axes: Axes) -> Tensor:
     """In the dtype of `x`: integers wrap, and bools give whether any is true."""
     return primitives.cast(reductions.sum(x, axis=axes), x._kind.dtype)
 
@@ -66,9 +59,9 @@ def _dot_type(a: Tensor, b: Tensor) -> Type:
 
 
 @composite(_dot_type)
-def _dot(a: Tensor, b: Tensor) -> Tensor:
+def dot(a: Tensor, b: Tensor) -> Tensor:
     """Sums of products along the last axis, without conjugation. The other axes broadcast."""
-    return primitives.cast(_sum(wide(a) * wide(b), (-1,)), a.dtype)
+    return primitives.cast(sum_in_dtype(wide(a) * wide(b), (-1,)), a.dtype)
 
 
 def _diagonal_type(x: Tensor, offset: int) -> Type:
@@ -95,7 +88,7 @@ def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     if a._shape[-1] != b._shape[-1]:
         raise TrivetValueError(f"vecdot: axis {axis} differs in shapes {x1.shape} and {x2.shape}")
     check_vectors_broadcast("vecdot", x1, x2, a, b)
-    return _dot(conj(a) if a._kind.dtype.is_complex else a, b)
+    return dot(conj(a) if a._kind.dtype.is_complex else a, b)
 
 
 def tensordot(
@@ -118,8 +111,8 @@ def tensordot(
         )
     rows, columns = without(a._shape, a_axes), without(b._shape, b_axes)
     shape = possible_shape("tensordot", rows + columns)
-    a = _arranged(a, other_axes(a_axes, a.ndim) + a_axes, (math.prod(rows), math.prod(inner)))
-    b = _arranged(b, to_front(b_axes, b.ndim), (math.prod(inner), math.prod(columns)))
+    a = arranged(a, other_axes(a_axes, a.ndim) + a_axes, (math.prod(rows), math.prod(inner)))
+    b = arranged(b, to_front(b_axes, b.ndim), (math.prod(inner), math.prod(columns)))
     return primitives.reshape(matmul(a, b), shape)
 
 
@@ -139,83 +132,5 @@ def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> tuple[Axes, Axes]:
     return a_axes, as_ordered_axes("tensordot", axes[1], b.ndim)
 
 
-def _arranged(x: Tensor, axes: Axes, shape: Shape) -> Tensor:
+def arranged(x: Tensor, axes: Axes, shape: Shape) -> Tensor:
     return primitives.reshape(primitives.permute(x, axes), shape)
-
-
-_METHODS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "multiply": operator.mul,
-    "dot": _dot,
-    "matmul": matmul,
-}
-
-
-def einsum(
-    subscripts: str | Operand,
-    /,
-    *operands: Operand,
-    dtype: DTypeLike | None = None,
-    optimize: bool | Literal["greedy", "optimal"] = False,
-) -> Tensor:
-    """Products summed over the labels that the output lacks, with NumPy's subscripts.
-
-    Operands are always multiplied in pairs, in an order that keeps the intermediates small, so
-    `optimize` changes nothing. The result is never a view. `dtype` is what they are cast to first.
-    In place of a string, a list of numbers may follow each operand, and one more give the output.
-
-    >>> x = tv.asarray([[1, 2], [3, 4]])
-    >>> tv.einsum("ij,jk->ki", x, x).tolist(), tv.einsum("ii", x).tolist()
-    ([[7, 15], [10, 22]], 5)
-    """
-    if not (isinstance(optimize, (bool, str)) and optimize in (False, True, "greedy", "optimal")):
-        raise TrivetValueError(
-            f"einsum: optimize must be a bool, 'greedy' or 'optimal', got {show(optimize)}"
-        )
-    if not isinstance(subscripts, str):
-        subscripts, operands = _from_lists(subscripts, *operands)
-    if not operands:
-        raise TrivetValueError("einsum: needs at least one tensor")
-    tensors = in_common_dtype("einsum", operands)
-    if dtype is not None:
-        wanted = as_dtype("einsum", dtype, tensors[0].device)
-        tensors = [beside("einsum", x, x, wanted) for x in tensors]
-    kind = tensors[0]._kind
-    plan = einsum_plan.plan(subscripts, tuple([x._shape for x in tensors]))
-    if any(0 in x._shape for x in tensors):
-        return primitives.zeros(plan.shape, kind)
-    if len(tensors) == 1 and not (plan.preparations[0].diagonals or plan.preparations[0].summed):
-        tensors = [primitives.copy(tensors[0])]
-    terms = list(map(_prepared, tensors, plan.preparations))
-    for method, left, right, shape in plan.products:
-        b = _arranged(terms.pop(right.position), right.axes, right.shape)
-        a = _arranged(terms.pop(left.position), left.axes, left.shape)
-        terms.append(primitives.reshape(_METHODS[method](a, b), shape))
-    return _arranged(primitives.cast(terms[0], kind.dtype), plan.axes, plan.shape)
-
-
-def _from_lists(*arguments: Any) -> tuple[str, tuple[Any, ...]]:
-    """The subscripts and operands for `operand, labels, ..., operand, labels[, labels]`."""
-    paired = len(arguments) // 2 * 2
-    lists = [*arguments[1:paired:2], *arguments[paired:]]
-    if not paired or not all(isinstance(labels, list | tuple | range) for labels in lists):
-        raise TrivetTypeError(
-            "einsum: needs a string of subscripts first, or a list of labels after each operand"
-        )
-    texts = ["".join(map(_letter, labels)) for labels in lists]
-    return "->".join([",".join(texts[: paired // 2]), *texts[paired // 2 :]]), arguments[:paired:2]
-
-
-def _letter(label: object) -> str:
-    if label is ...:
-        return "..."
-    number = as_int("einsum", label, "a label")
-    if not 0 <= number < len(_LETTERS):
-        raise TrivetValueError(f"einsum: a label must be from 0 to 51, got {number}")
-    return _LETTERS[number]
-
-
-def _prepared(x: Tensor, preparation: einsum_plan.Preparation) -> Tensor:
-    x = primitives.reshape(x, preparation.shape)
-    for axes in preparation.diagonals:
-        x = matrix_diagonal(primitives.permute(x, axes), 0)
-    return _sum(wide(x), preparation.summed) if preparation.summed else wide(x)

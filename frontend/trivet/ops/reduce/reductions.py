@@ -49,11 +49,11 @@ def _reduce(
     if over is _position and axis is not None:
         axis = as_int(name, axis, "axis")
     axes = as_axes(name, axis, len(x._shape))
-    for axis in axes if 0 in x._shape and name in _NEED_ORDER else ():
-        if not x._shape[axis]:
-            raise TrivetValueError(
-                f"{name}: axis {axis} of shape {x.shape} is empty, so there is no answer"
-            )
+    if 0 in x._shape and name in _NEED_ORDER and 0 in (sizes := reorder(x._shape, axes)):
+        raise TrivetValueError(
+            f"{name}: axis {axes[sizes.index(0)]} of shape {x.shape} is empty, "
+            "so there is no answer"
+        )
     result = over(name, x, axes, option)
     return primitives.reshape(result, with_ones(x._shape, axes)) if keepdims else result
 
