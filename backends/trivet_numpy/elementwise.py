@@ -82,7 +82,6 @@ OVERRIDES: dict[str, Native] = {
     "logical_not": np.logical_not,
     "bitwise_invert": np.invert,
     "round": silent(np.rint),
-    "reciprocal": silent(np.reciprocal),
     "sign": _sign,
     "nextafter": _nextafter,
     "clip": _clip,

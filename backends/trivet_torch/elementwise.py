@@ -131,7 +131,6 @@ def overrides(backend: TorchBackend) -> dict[str, Native]:
         "sinh": _if_finite(torch.sinh) if is_cpu else torch.sinh,
         "cosh": _if_finite(torch.cosh) if is_cpu else torch.cosh,
         "not_equal": binary(torch.ne),
-        "square": lambda x: backend.multiply(x, x),
         "bitwise_invert": on_bits(torch.bitwise_not),
         "sign": _sign,
         "clip": _clip,

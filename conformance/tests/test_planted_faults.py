@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.core.op import OPS, define_rule
+from trivet.core.op import OPS, clear_function_caches, define_rule
 from trivet_conformance import Mismatch, Outcome, Suite, generate, run_case, run_suite
 from trivet_conformance.specs import families
 from trivet_numpy.backend import NumPyBackend
@@ -713,7 +713,12 @@ def ignores_a_varying_cotangent(g, x):
 def test_a_wrong_or_missing_derivative_rule_is_caught(monkeypatch, pull):
     case = next(case for case in generate("numpy") if "/sin/gradient/floats/" in case.id)
     assert run_case(case, "numpy").outcome is Outcome.PASSED
-    monkeypatch.setattr(OPS["sin"], "derivative", None)
-    if pull:
-        define_rule("sin", x=pull)
-    assert run_case(case, "numpy").outcome is Outcome.FAILED
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(OPS["sin"], "derivative", None)
+            clear_function_caches()
+            if pull:
+                define_rule("sin", x=pull)
+            assert run_case(case, "numpy").outcome is Outcome.FAILED
+    finally:
+        clear_function_caches()
