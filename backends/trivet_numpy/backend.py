@@ -107,6 +107,15 @@ def _matmul(a: Array, b: Array) -> Array:
     return quiet().run(np.matmul, a, b)
 
 
+def _linear(x: Array, weight: Array, bias: Array | None) -> Array:
+    if x.itemsize == 2 or not x.size:
+        return NotImplemented
+    rows = _matmul(x if x.ndim == 2 else x.reshape(-1, x.shape[-1]), weight.T)
+    if bias is not None:
+        quiet().run(np.add, rows, bias, rows)
+    return rows if x.ndim == 2 else rows.reshape(*x.shape[:-1], len(weight))
+
+
 def _write(x: Array, box: Any, value: Array) -> Array:
     x = np.asarray(x)
     x[box] = value
@@ -158,6 +167,7 @@ class NumPyBackend(LibraryBackend):
         **activations.OVERRIDES,
         **slopes.OVERRIDES,
         **random.OVERRIDES,
+        "linear": _linear,
         "getitem": operator.getitem,
         "setitem": operator.setitem,
         "write_broadcast": _write_broadcast,

@@ -43,7 +43,6 @@ __all__ = [
 ]  # fmt: skip
 
 Norm = Literal["backward", "ortho", "forward"]
-Lengths = Sequence[int] | None
 Transform = Literal["fft_fftn", "fft_ifftn", "fft_rfftn", "fft_irfftn"]
 
 _OPPOSITE: dict[str, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -72,6 +71,7 @@ def _transform(
         if name in ("fft_rfftn", "fft_irfftn"):
             raise TrivetValueError(f"{operation}: needs at least one axis")
         return primitives.copy(primitives.cast(x, kind.dtype))
+    may_grow = lengths is not None or name == "fft_irfftn"
     if lengths is None:
         lengths = tuple([x._shape[axis] for axis in axes])
         if name == "fft_irfftn":
@@ -84,10 +84,11 @@ def _transform(
     if name == "fft_irfftn":
         x = primitives.cast(x, kind.dtype)
     transform, args = _TRANSFORMS[name], (x, lengths, axes, norm, operation)
-    ((shape, kind),) = transform.type_rule(*args)
-    if shape != x._shape:
-        possible_shape(operation, shape)
-    return primitives.zeros(shape, kind) if 0 in x._shape else transform(*args)[0]
+    if may_grow:
+        possible_shape(operation, transform.type_rule(*args)[0][0])
+    if 0 in x._shape:
+        return primitives.zeros(*transform.type_rule(*args)[0])
+    return transform(*args)[0]  # type: ignore[no-any-return]
 
 
 def _declare(name: Transform) -> Capability:
@@ -117,7 +118,12 @@ def _along_one(
 
 
 def _along_several(
-    operation: str, name: Transform, x: Tensor, s: Lengths, axes: AxisLike, norm: Norm | None
+    operation: str,
+    name: Transform,
+    x: Tensor,
+    s: Sequence[int] | None,
+    axes: AxisLike,
+    norm: Norm | None,
 ) -> Tensor:
     check_tensor(operation, x)
     lengths = None if s is None else as_ints(operation, s, "a length")
@@ -195,7 +201,7 @@ def _conj_in_place(z: Tensor) -> Tensor:
 
 
 def fftn(
-    x: Tensor, /, *, s: Lengths = None, axes: AxisLike = None, norm: Norm = "backward"
+    x: Tensor, /, *, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """`fft` along each of `axes`: by default all, or the last `len(s)`. -1 in `s` keeps a length.
 
@@ -206,7 +212,7 @@ def fftn(
 
 
 def ifftn(
-    x: Tensor, /, *, s: Lengths = None, axes: AxisLike = None, norm: Norm = "backward"
+    x: Tensor, /, *, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """The inverse of `fftn`.
 
@@ -217,7 +223,7 @@ def ifftn(
 
 
 def rfftn(
-    x: Tensor, /, *, s: Lengths = None, axes: AxisLike = None, norm: Norm = "backward"
+    x: Tensor, /, *, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """`rfft` along the last of `axes`, and `fft` along the others.
 
@@ -228,7 +234,7 @@ def rfftn(
 
 
 def irfftn(
-    x: Tensor, /, *, s: Lengths = None, axes: AxisLike = None, norm: Norm = "backward"
+    x: Tensor, /, *, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """The inverse of `rfftn`. `s` gives the lengths of the result.
 

@@ -77,9 +77,10 @@ class _Overrides(Mapping[str, Override]):
         if op.has_residuals or not re.match(r"(A|bool|None|tuple)\b", results):
             results = "tuple[A, ...]"
         results = f"tuple[int, *{results}]" if op.is_counted else results
+        doc = (inspect.getdoc(declaration) or "").partition("\n\n>>>")[0]  # without its example
         return Override(
             inspect.Signature(parameters, return_annotation=results),
-            _ELEMENTWISE if op.is_elementwise else inspect.getdoc(declaration) or "",
+            _ELEMENTWISE if op.is_elementwise else doc,
             op.definition is not None, op.consumes, op.is_counted, op.has_residuals,
         )  # fmt: skip
 

@@ -5,30 +5,10 @@ with NaN or an infinity gives NaN in `solve`, `inv`, `det`, `slogdet` and `qr`, 
 in the other factorisations.
 """
 
-from trivet.linalg.decompositions import (
-    EighResult,
-    EigResult,
-    QRResult,
-    SVDResult,
-    cholesky,
-    eig,
-    eigh,
-    eigvals,
-    eigvalsh,
-    qr,
-    svd,
-    svdvals,
-)
-from trivet.linalg.equations import (
-    SlogdetResult,
-    det,
-    inv,
-    matrix_power,
-    matrix_rank,
-    pinv,
-    slogdet,
-    solve,
-)
+# ruff: noqa: F403
+from trivet.linalg import decompositions, equations
+from trivet.linalg.decompositions import *
+from trivet.linalg.equations import *
 from trivet.linalg.norms import matrix_norm, vector_norm
 from trivet.linalg.products import cross, diagonal, outer, trace
 from trivet.ops.reduce.contractions import tensordot, vecdot
@@ -37,8 +17,8 @@ from trivet.ops.shape.manipulation import matrix_transpose
 from trivet.types.errors import TrivetLinAlgError as LinAlgError
 
 __all__ = [
-    "EigResult", "EighResult", "LinAlgError", "QRResult", "SVDResult", "SlogdetResult", "cholesky",
-    "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "matmul",
-    "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "outer", "pinv", "qr",
-    "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
+    "LinAlgError", "cross", "diagonal", "matmul", "matrix_norm", "matrix_transpose", "outer",
+    "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
+__all__ += decompositions.__all__
+__all__ += equations.__all__

@@ -12,12 +12,18 @@ from trivet.linalg import capabilities
 from trivet.linalg.matrices import as_matrices, as_row, as_square, conjugated, rounded_like
 from trivet.ops.checks.arguments import as_flag, show
 from trivet.ops.creation.masks import diag_mask, triu
+from trivet.ops.elementwise.arithmetic import copysign
 from trivet.ops.elementwise.choice import where
 from trivet.ops.indexing.gathers import gather_along_axis
 from trivet.ops.reduce import reductions
 from trivet.ops.reduce.contractions import matrix_diagonal
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetValueError
+
+__all__ = [
+    "EigResult", "EighResult", "QRResult", "SVDResult", "cholesky", "eig", "eigh", "eigvals",
+    "eigvalsh", "qr", "svd", "svdvals",
+]  # fmt: skip
 
 # Entries of equal size are common, and rounding must not decide which of them leads.
 _NEARLY_LARGEST = 0.99
@@ -47,7 +53,7 @@ class SVDResult(NamedTuple):
 def _phases(x: Tensor) -> Tensor:
     """The phase factors, of size 1, that make `x` real and not negative."""
     if not x._kind.dtype.is_complex:
-        return where(x < 0, -1.0, primitives.full((), 1.0, x._kind))
+        return copysign(1.0, x + 0.0)  # the sum turns -0.0 into 0.0
     x = where(x == 0, 1, x)
     size = abs(x)
     return primitives.make_complex(primitives.real(x) / size, -primitives.imag(x) / size)
@@ -201,9 +207,8 @@ def eig(x: Tensor, /) -> EigResult:
     values, vectors = capabilities.eig("eig", as_square("eig", x), True)
     order = _eigenvalue_order(values)
     values = gather_along_axis(values, order, x.ndim - 2, None)
-    vectors = gather_along_axis(
-        vectors, primitives.broadcast(as_row(order), x.shape), x.ndim - 1, None
-    )
+    columns = primitives.broadcast(as_row(order), x.shape)
+    vectors = gather_along_axis(vectors, columns, x.ndim - 1, None)
     return EigResult(values, vectors * _leading_phases(vectors))
 
 

@@ -37,6 +37,8 @@ from trivet.types import dtypes
 from trivet.types.errors import TrivetValueError
 from trivet.types.layout import common_shape
 
+__all__ = ["SlogdetResult", "det", "inv", "matrix_power", "matrix_rank", "pinv", "slogdet", "solve"]
+
 
 class SlogdetResult(NamedTuple):
     sign: Tensor
@@ -58,7 +60,7 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
         raise TrivetValueError(
             f"solve: x1 has shape {x1.shape}, so x2 needs {x1.shape[-1]} rows, got shape {x2.shape}"
         )
-    if common_shape(x1._shape[:-2], b._shape[:-2]) is None:
+    if len(b._shape) > 2 and common_shape(x1._shape[:-2], b._shape[:-2]) is None:
         raise TrivetValueError(
             f"solve: the batch dimensions of shapes {x1.shape} and {x2.shape} do not broadcast"
         )

@@ -56,7 +56,7 @@ class Capability(Op):
 
     def native(self, backend: Any) -> Native | None:
         function = backend.overrides.get(self.name)
-        return function and functools.partial(self._call, function)  # type: ignore[no-any-return]
+        return function and functools.partial(self._call, function)
 
     def _call(self, function: Native, *args: Any) -> Any:
         try:

@@ -78,7 +78,7 @@ def integers(
     own = [bound.dtype for bound in bounds if isinstance(bound, Tensor)]
     default = functools.reduce(dtypes.promote, own) if own else key.device.default_int
     dtype = draw_dtype("integers", dtype, default if default.is_integer else dtypes.int64, key)
-    if not own and low >= high:
+    if isinstance(low, int) and isinstance(high, int) and low >= high:
         raise TrivetValueError(
             f"integers: needs low < high, got {show_number(low)} and {show_number(high)}"
         )

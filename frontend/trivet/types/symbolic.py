@@ -17,14 +17,10 @@ def _forward(function: Callable[..., Any]) -> Any:
     def method(self: Symbolic, *others: Any) -> Any:
         if all(type(other) in (Symbolic, float, int, bool, complex) for other in others):
             return derived(self, function, self, *others)
-        return function(float(self), *others) if _is_host(others[0]) else NotImplemented
+        is_tensor = hasattr(others[0], "_kind")  # whose own operators can take a varying float
+        return NotImplemented if is_tensor else function(float(self), *others)
 
     return method
-
-
-def _is_host(other: object) -> bool:
-    """Whether it is no tensor, whose own operators know what to do with a varying float."""
-    return not hasattr(other, "_kind")
 
 
 def _backward(function: Callable[[Any, Any], Any]) -> Any:

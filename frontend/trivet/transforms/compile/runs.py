@@ -44,9 +44,8 @@ def _watch(
     roots: list[Node] = []
 
     def watched() -> Any:
-        roots.extend(
-            watcher.attempt(watcher.walk.begin, function, arguments, names, _SETTINGS) or ()
-        )
+        begun = watcher.attempt(watcher.walk.begin, function, arguments, names, _SETTINGS)
+        roots.extend(begun or ())
         return watcher.run(lambda: function(*args, **kwargs))
 
     def finish() -> Trace | Refusal:

@@ -61,9 +61,8 @@ class Walk:
         if line.defines_class:
             raise Unguardable("defines a class")
         for name in line.imports:
-            self._follow_import(
-                importlib.util.resolve_name(name, frame.f_globals.get("__package__"))
-            )
+            package = frame.f_globals.get("__package__")
+            self._follow_import(importlib.util.resolve_name(name, package))
         for chain in line.globals:
             self._follow_global(chain, frame)
         self._snapshot.attributes |= line.attributes
@@ -123,14 +122,9 @@ class Walk:
                 raise Unguardable(f"uses `{min(impure)}`")
             for name in snapshot.attributes.intersection(libraries.SIGHT_OF_ATTRIBUTE):
                 snapshot.sight |= libraries.SIGHT_OF_ATTRIBUTE[name]
-            names: list[set[Any]]
-            names = [
-                snapshot.attributes,
-                snapshot.values_taken,
-                snapshot.variables,
-                snapshot.started,
-            ]
-            if (in_use := (snapshot.sight, *[len(each) for each in names])) != self._in_use:
+            names = (snapshot.attributes, snapshot.values_taken, snapshot.variables)
+            in_use = snapshot.sight, len(snapshot.started), *map(len, names)
+            if in_use != self._in_use:
                 self._in_use, self._scopes_caught_up = in_use, 0
             if not (due := snapshot.scopes[self._scopes_caught_up :]):
                 return

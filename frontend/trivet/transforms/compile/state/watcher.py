@@ -188,9 +188,8 @@ class Watcher:
 
     def _look_for_changes(self) -> None:
         """An error here would leave a change that the function means to undo."""
-        self._is_changed_at_times = self._is_changed_at_times or bool(
-            self.attempt(self.snapshot.changed)
-        )
+        if not self._is_changed_at_times:
+            self._is_changed_at_times = bool(self.attempt(self.snapshot.changed))
 
     def _note_exception(self, frame: FrameType, line: Line, error: BaseException) -> None:
         """If the call still returns, the exception was caught. Other values may not raise it."""
@@ -207,10 +206,8 @@ def _may_manage_context(code: CodeType, lines: dict[int | None, Line]) -> bool:
 
 def _is_installed(frame: FrameType) -> bool:
     """Whether it runs a library's code, or code that `dataclasses` wrote."""
-    code = frame.f_code
-    return code.co_filename.startswith(_library_folders()) or code.co_qualname.startswith(
-        "__create"
-    )
+    is_generated = frame.f_code.co_qualname.startswith("__create")
+    return is_generated or frame.f_code.co_filename.startswith(_library_folders())
 
 
 @functools.cache
