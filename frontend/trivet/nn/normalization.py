@@ -41,13 +41,14 @@ def _trailing_axes(
     operation: str, x: Tensor, given: ShapeLike, weight: Tensor | None, bias: Tensor | None
 ) -> Axes:
     shape = as_ints(operation, given, "normalized_shape")
-    if not shape or x._shape[-len(shape) :] != shape:
+    ndim, count = len(x._shape), len(shape)
+    if not count or x._shape[-count:] != shape:
         raise TrivetValueError(
             f"{operation}: normalized_shape must be the last sizes of shape {x.shape}, got {shape}"
         )
     check_shape(operation, "weight", weight, shape)
     check_shape(operation, "bias", bias, shape)
-    return tuple(range(len(x._shape) - len(shape), len(x._shape)))
+    return (ndim - 1,) if count == 1 else tuple(range(ndim - count, ndim))
 
 
 def _mean(x: Tensor, axes: Axes) -> Tensor:
@@ -121,8 +122,8 @@ def _cotangents(
 
 
 def _with_statistics(x: Tensor, shape: Shape) -> Types:
-    kind = wide_kind(x)
-    return [(x._shape, x._kind), (shape, kind), (shape, kind)]
+    statistic = shape, wide_kind(x)
+    return [(x._shape, x._kind), statistic, statistic]
 
 
 def layer_norm(
