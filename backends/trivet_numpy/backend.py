@@ -116,6 +116,10 @@ def _linear(x: Array, weight: Array, bias: Array | None) -> Array:
     return rows if x.ndim == 2 else rows.reshape(*x.shape[:-1], len(weight))
 
 
+def _truth_over(x: Array, axes: Axes, is_any: bool) -> Array:
+    return quiet().run((np.logical_or if is_any else np.logical_and).reduce, x, axes, np.bool)
+
+
 def _write(x: Array, box: Any, value: Array) -> Array:
     x = np.asarray(x)
     x[box] = value
@@ -175,6 +179,7 @@ class NumPyBackend(LibraryBackend):
         "cumsum_widening": _cumsum_widening,
         "duplicate": np.copy,
         **creation.OVERRIDES,
+        "truth_over": _truth_over,
         "vector_matmul": _matmul,
         "variance": silent(_variance),
         "std": silent(_std),

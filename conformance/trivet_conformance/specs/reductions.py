@@ -209,7 +209,12 @@ def _with_method(
         return Call(draw.main(factors(draw.array((3, 5)))), draw.axis(2), keepdims=True)
 
     errors = axis_errors(name, several="arg" not in name)
-    composite = {"var": "variance", "std": "std variance"}.get(name)
+    composite = {
+        "var": "variance",
+        "std": "std variance",
+        "all": "truth_over",
+        "any": "truth_over",
+    }.get(name)
     return [
         Spec(name, reference, sweeps, {**errors, **examples}, composite=composite),
         Spec(

@@ -86,10 +86,16 @@ def _extreme(name: Any, x: Tensor, axes: Axes, _: None) -> Tensor:
 
 
 def _truth(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
-    flags = primitives.cast(x, dtypes.bool)
     if 0 in x._shape:
-        return primitives.full(without(x._shape, axes), name == "all", flags._kind)
-    return primitives.extreme("max" if name == "any" else "min", flags, axes)
+        kind = primitives.kind_of(x, dtypes.bool)
+        return primitives.full(without(x._shape, axes), name == "all", kind)
+    return _truth_over(x, axes, name == "any")
+
+
+@composite(lambda x, axes, _: (without(x._shape, axes), primitives.kind_of(x, dtypes.bool)))
+def _truth_over(x: Tensor, axes: Axes, is_any: bool) -> Tensor:
+    """`any` or `all`, of an `x` of any dtype that is not empty."""
+    return primitives.extreme("max" if is_any else "min", primitives.cast(x, dtypes.bool), axes)
 
 
 def _position(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
