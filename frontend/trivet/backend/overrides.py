@@ -37,9 +37,11 @@ def _getitem(x: Tensor, key: object) -> Tensor:
 
 
 def _setitem(x: Tensor, key: object, value: Tensor) -> None:
-    """`x[key] = value` in place, for a 0-d array or a `scalar` of the dtype of `x`.
+    """`x[key] = value` in place, for a key as for `getitem`.
 
-    `x` and `key` are as for `getitem`. It may raise or decline, but only before it writes.
+    The value has the dtype of `x` and shares no memory with it, and may be a `scalar`. That it
+    broadcasts to the key's shape is unchecked. If the call raises or declines, it must have written
+    nothing.
     """
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trivet.core import primitives
-from trivet.core.bind import active_modes
+from trivet.core.bind import active_modes, unwrap
 from trivet.core.op import overrides
 from trivet.core.tensor import Tensor, wrap
 from trivet.core.views import forget_views, make_view, views_of
@@ -59,7 +59,7 @@ def reading(otherwise: Getitem) -> Getitem:
 
 
 def writing(otherwise: Setitem) -> Setitem:
-    """`__setitem__`, by the library for a single value that no mode or tape has to see."""
+    """`__setitem__`, by the library for a value of the same dtype that no mode or tape must see."""
 
     def setitem(x: Tensor, key: Any, value: Any, /) -> None:
         kind, above = x._kind, x._view
@@ -67,24 +67,28 @@ def writing(otherwise: Setitem) -> Setitem:
         native = kind.backend.overrides.get("setitem")
         if not (native and x._shape and overrides.are_on) or active_modes():
             return otherwise(x, key, value)
-        if type(value) is not Tensor:
-            is_single = type(value) in _NUMBERS
-        elif (view := value._view) is None:
-            is_plain = value._node is None and value._views is None
-            is_single = is_plain and value._kind is kind and not value._shape
-        elif view.argument is key and view.parent is x and view.source is base._data:
-            return None  # the end of `x[key] += 1`
-        else:
-            is_single = False
-        for entry in key if type(key) is tuple else (key,):
+        entries = key if type(key) is tuple else (key,)
+        for entry in entries:
             if type(entry) is not int:
-                is_single = is_single and is_basic(key)
+                if not is_basic(key):
+                    return otherwise(x, key, value)
                 break
+        if not (is_tensor := type(value) is Tensor):
+            is_plain = type(value) in _NUMBERS
+        else:
+            view = value._view
+            if view and view.argument is key and view.parent is x and view.source is base._data:
+                return None  # Python ends `x[key] += 1` by assigning the view to itself
+            own = value if view is None else view.base
+            is_apart = own is not base and (own._views is None or not own._views.is_shared)
+            is_plain = is_apart and own._node is None and value._kind is kind
+            if value._shape and len(entries) >= len(x._shape):
+                is_plain &= slice in map(type, entries)  # libraries disagree on one element
         with kind.device.write_lock:
             is_current = above is None or above.source is base._data
-            if is_single and is_current and base._node is None and not base._keepers:
+            if is_plain and is_current and base._node is None and not base._keepers:
                 try:
-                    array = value._data if type(value) is Tensor else kind.scalar("setitem", value)
+                    array = unwrap(value) if is_tensor else kind.scalar("setitem", value)
                     is_written = native(x._data, key, array) is not NotImplemented
                 except Exception:
                     is_written = False
