@@ -105,7 +105,7 @@ def native_call(
     if in_place:
         return updates.native_call(name, operands[1], dtype)
     if name == "where":
-        return casting.where(operands[1:], dtype) if operands[0].is_bool else None
+        return casting.where(operands[1:], dtype)
     if all(own is dtype for own in operands):
         return _ON_COMPLEX.get(name) if dtype.is_complex else None
     # An integer exponent is never the square root that NumPy's `pow` gets wrong.

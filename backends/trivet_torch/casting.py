@@ -52,8 +52,6 @@ def native_call(
     backend: TorchBackend, name: str, operands: Sequence[DType], dtype: DType
 ) -> Callable[..., Tensor] | None:
     """The call for real operands, some of which are yet to be cast to `dtype`."""
-    if name == "where" and not operands[0].is_bool:
-        return None
     if name in _LOGICAL and dtype.is_bool and all(TO_TORCH[own] in _PLAIN for own in operands):
         function: Callable[..., Tensor] = _LOGICAL[name]
     elif name in _FUNCTIONS and casts_itself(name, operands[-2:], dtype):

@@ -178,7 +178,9 @@ class Elementwise:
         is_primitive = isinstance(recipe, str)
         declared = OPS[recipe if isinstance(recipe, str) else self._real_name]
         call = None
-        is_offered = result.dtype is sources[0] or not in_place
+        # A backend casts neither the target of an update nor a condition.
+        first = result.dtype if in_place else dtypes.bool if self.has_condition else sources[0]
+        is_offered = sources[0] is first
         if not (casts or in_place or (dtype.is_complex and not is_primitive)):
             call = declared.native(kind.backend) if is_primitive or declared.may_decline else None
         elif overrides.are_on and is_offered and all(map(_is_plain_cast, casts, casts.values())):
