@@ -36,7 +36,7 @@ def prepare_write(target: Tensor) -> None:
     """Move the base to new memory if a tape still needs what the old holds."""
     base = target if target._view is None else target._view.base
     if base._keepers:
-        if all(tape.is_spent for tape in base._keepers):
+        if all(tape.is_spent for tape in base._keepers.copy()):
             base._keepers = None
         elif not is_shared(base):
             _set(base, primitives.copy(base))

@@ -252,12 +252,12 @@ class Elementwise:
                 return general(x1, x2)
             if y_is_tensor and x2._shape != shape:
                 shape = broadcast_together(name, shape, x2._shape) if shape else x2._shape
-            if in_place:
+            y = value_of(x2) if y_is_tensor and x2._view is not None else x2
+            if in_place:  # `x1._views` now shows it if `x2` is a view of `x1`
                 is_alone = x1._view is None and x1._views is None and not x1._keepers
                 if not is_alone or shape != x1._shape:
                     return general(x1, x2)
             x = value_of(x1) if x_is_tensor and x1._view is not None else x1
-            y = value_of(x2) if y_is_tensor and x2._view is not None else x2
             if active_modes() or (x_is_tensor and x._node) or (y_is_tensor and y._node):
                 return general(x1, x2) if in_place or loop.numbers else bind(loop, x1, x2)
             try:
@@ -303,7 +303,8 @@ def in_float32(formula: F) -> F:
 
 
 def key_of(operands: Sequence[object]) -> tuple[Any, ...]:
-    return *[x._kind if type(x) is Tensor else type(x) for x in operands], _default_float()
+    # Only its `__class__` says whether a varying number is real or complex.
+    return *[x._kind if type(x) is Tensor else x.__class__ for x in operands], _default_float()
 
 
 def _is_plain_cast(source: DType, target: DType) -> bool:

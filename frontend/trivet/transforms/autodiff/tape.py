@@ -7,6 +7,7 @@ back, so work that no result depends on is freed at once.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import weakref
@@ -180,8 +181,8 @@ class Tape(Mode):
         # From now on a write to this memory must move its target elsewhere.
         keepers: Any = kept._keepers
         if self not in keepers:
-            while keepers and keepers[-1].is_spent:
-                del keepers[-1]
+            if keepers:
+                _drop_spent(keepers)
             keepers.append(self)
         return kept
 
@@ -200,6 +201,12 @@ def tapes_of(*tensors: Any) -> list[Tape]:
 def is_differentiating() -> bool:
     """Whether this thread or task has a tape open."""
     return any(type(mode) is Tape and mode.is_open for mode in active_modes())
+
+
+def _drop_spent(keepers: list[Tape]) -> None:
+    for tape in [tape for tape in keepers.copy() if tape.is_spent]:
+        with contextlib.suppress(ValueError):  # another thread has just dropped it
+            keepers.remove(tape)
 
 
 def _wanted(parents: list[Parent], count: int) -> tuple[bool, ...]:
