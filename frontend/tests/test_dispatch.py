@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import itertools
 import math
 import operator
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +13,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
+from trivet.core.bind import active_modes
 from trivet.core.op import clear_function_caches
 from trivet.transforms.autodiff.tape import Tape
 
@@ -233,3 +236,54 @@ def test_a_task_that_outlives_a_gradient_sees_constants():
         return await tv.grad(loss, has_aux=True)(tv.ones(2))[1]
 
     assert asyncio.run(main()) == ([3, 3], [3, 3])
+
+
+# Ctrl-C
+
+
+def interruptions(work):
+    """Run it again and again, each time with Ctrl-C at a later one of trivet's calls."""
+    for point in itertools.count():
+        calls = itertools.count(-point)
+
+        def interrupt(frame, event, _, calls=calls):
+            is_own = frame.f_globals["__name__"].startswith("trivet.core")
+            # Python would only print an error from a generator that it is closing.
+            is_function = frame.f_code.co_name != "<genexpr>"
+            if event in ("call", "c_return") and is_own and is_function and not next(calls):
+                raise KeyboardInterrupt
+
+        try:
+            sys.setprofile(interrupt)
+            work()
+        except KeyboardInterrupt:
+            pass
+        else:
+            return
+        finally:
+            sys.setprofile(None)
+        yield
+
+
+@pytest.mark.parametrize("key", [0, slice(2), [0, 1]])
+def test_views_agree_with_their_base_after_an_interrupted_write(key):
+    x = tv.zeros(4)
+    backwards = x[::-1]
+
+    def write():
+        x[key] += 1
+
+    assert not tv.any(backwards)
+    for _ in interruptions(write):
+        assert backwards.tolist() == x.tolist()[::-1]
+        x += 1
+        assert backwards.tolist() == x.tolist()[::-1]
+
+
+def test_an_interrupted_profile_records_nothing_more():
+    def measure():
+        with tv.profile():
+            pass
+
+    for _ in interruptions(measure):
+        assert not active_modes()

@@ -87,6 +87,8 @@ def writing(otherwise: Setitem) -> Setitem:
         with kind.device.write_lock:
             is_current = above is None or above.source is base._data
             if is_plain and is_current and base._node is None and not base._keepers:
+                if base._views:  # as `prepare_write` does
+                    forget_views(base)
                 try:
                     array = unwrap(value) if is_tensor else kind.scalar("setitem", value)
                     is_written = native(x._data, key, array) is not NotImplemented

@@ -96,10 +96,13 @@ def profile() -> Iterator[Profile]:
     """
     result = Profile()
     try:
-        result.push()
-        yield result
+        try:
+            result.push()
+            yield result
+        finally:
+            result.pop()
     finally:
-        result.pop()
+        result.pop()  # again, in case of Ctrl-C
 
 
 def record_kernel(kernel: KernelRecord) -> None:

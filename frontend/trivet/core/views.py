@@ -133,9 +133,11 @@ def is_shared(x: Tensor) -> bool:
 
 
 def forget_views(base: Tensor) -> None:
-    views = base._views
-    while views:
-        if view := views.pop()():
+    views = views_of(base)
+    for reference in list(views):
+        if view := reference():
+            view.value = None  # first, since Ctrl-C may come just as it leaves the set
+            views.discard(reference)
             view.age += 1
             view.value = None
 

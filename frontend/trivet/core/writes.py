@@ -35,6 +35,8 @@ def check_writable(operation: str, x: Tensor) -> None:
 def prepare_write(target: Tensor) -> None:
     """Move the base to new memory if a tape still needs what the old holds."""
     base = target if target._view is None else target._view.base
+    if base._views:  # now too, since Ctrl-C may come between the write and its `rebind`
+        forget_views(base)
     if base._keepers:
         if all(tape.is_spent for tape in base._keepers.copy()):
             base._keepers = None
@@ -92,7 +94,8 @@ def replace(target: Tensor, result: Tensor) -> None:
             result = primitives.write_slice(target, (WHOLE,) * target.ndim, result)
         _set(target, result)
     elif result._data is target._data and result._node is None and value_of(target) is target:
-        forget_views(view.base)  # the library has written through its own view
+        if view.base._views:  # the library has written through its own view
+            forget_views(view.base)
     else:
         with target._kind.device.write_lock:
             if view.parent is view.base and view.step is primitives.slice:
