@@ -56,11 +56,11 @@ def test_a_failure_is_shown_and_sets_the_exit_status(capsys, monkeypatch):
 
 def test_known_gaps_are_counted_apart(capsys, monkeypatch):
     monkeypatch.setattr(NumPyBackend, "cumsum", None)
-    monkeypatch.setattr(NumPyBackend, "known_gaps", {"*/cumulative_sum/repeatable": "no scans"})
+    monkeypatch.setattr(NumPyBackend, "known_gaps", {"*/cumulative_sum/repeatable*": "no scans"})
     assert (
         main(["conformance", "-j0", "-b", "numpy", "-k", "_sum/repeat", "-k", "_sum/no-axis"]) == 0
     )
-    assert "1 passed, 1 known gap" in capsys.readouterr().out
+    assert "2 passed, 2 known gap" in capsys.readouterr().out
 
 
 def test_a_run_that_tested_nothing_fails(capsys):

@@ -43,7 +43,7 @@ def test_a_fault_shrinks_to_a_short_script_that_fails_until_it_is_fixed(monkeypa
 
 
 def test_a_crash_is_a_failure(altered_numpy):
-    failure = first_failure(altered_numpy(cumsum=None))
+    failure = first_failure(altered_numpy(cumsum=lambda self, x, axis: 1 / 0))
     assert not isinstance(failure.error, AssertionError)
     assert len(failure.program.steps) <= 2
 

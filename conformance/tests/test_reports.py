@@ -20,7 +20,7 @@ HOSTILE = "</script><img src=x onerror=alert(1)><!--]]>&amp;[bold]$data\x1b[2J\x
 TAMED = r"</script><img src=x onerror=alert(1)><!--]]>&amp;[bold]$data\x1b[2J\x00\ud800"
 FAULTY = f"""
     dtypes = [dtype for dtype in Right.dtypes if dtype.name != "int16"]
-    known_gaps = {{"*/cumulative_sum/repeatable": {HOSTILE!r}}}
+    known_gaps = {{"*/cumulative_sum/repeatable*": {HOSTILE!r}}}
     def cumsum(self, x, axis): raise NotImplementedError
 
     def remainder(self, a, b):

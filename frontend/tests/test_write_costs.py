@@ -66,3 +66,19 @@ def test_an_update_makes_no_temporary(update, dtype):
     tracemalloc.stop()
     assert peak < x.nbytes / 4
     assert x[:2, 0].tolist() == [update(1, 3), update(update(1, 3), 3)]
+
+
+@pytest.mark.parametrize("device", ["numpy", "numba"])
+@pytest.mark.parametrize("update", [operator.iadd, operator.ipow])
+def test_views_of_each_step_do_not_hold_each_step_s_array(device, update):
+    x, rows = tv.asarray(np.ones((300, 300)), device=device), []
+    rows.append(x[0])
+    tracemalloc.start()
+    for _ in range(30):
+        update(x, 0.5)
+        tv.evaluate(x)
+        rows.append(x[0])
+        assert rows[0].tolist() == rows[-1].tolist() == x.numpy()[0].tolist()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 5 * x.nbytes

@@ -49,8 +49,8 @@ def reading(otherwise: Getitem) -> Getitem:
         if not shape and (is_integers or not has_ellipsis(key)):
             is_unseen = base._node is None and not active_modes()
             return wrap(data, (), kind) if is_unseen else otherwise(x, key)
-        if base._views is None:
-            views_of(base)
+        if (views_of(base) if base._views is None else base._views).has_moved:
+            return otherwise(x, key)
         result = make_view(x, tuple(shape), primitives.slice, key)
         result._data, result._view.source = data, source  # type: ignore[union-attr]
         return result

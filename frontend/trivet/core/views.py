@@ -33,6 +33,9 @@ class Views(set["weakref.ref[View]"]):
     is_shared = False
     """Whether another library has the base's memory. Then no view remembers its value, and every
     write must land in that memory."""
+    has_moved = False
+    """Whether a write has given the base another array. Then it gets no more of the library's own
+    views, each of which could keep one more old array alive."""
 
 
 class View:

@@ -76,7 +76,8 @@ def _set(base: Tensor, value: Tensor) -> None:
 
 def rebind(base: Tensor, data: Any, node: Any = None, keepers: Any = None) -> None:
     """The last step of every write."""
-    if base._views:
+    if base._views is not None:
+        base._views.has_moved |= data is not base._data
         forget_views(base)
     base._data, base._node, base._keepers = data, node, keepers
     if base._views:  # which another thread has just read
@@ -90,8 +91,6 @@ def replace(target: Tensor, result: Tensor) -> None:
         # This is all that `_set` would do.
         target._data, target._node, target._keepers = result._data, result._node, result._keepers
     elif view is None:
-        if target._views is not None and _would_strand_views(target, result):
-            result = primitives.write_slice(target, (WHOLE,) * target.ndim, result)
         _set(target, result)
     elif result._data is target._data and result._node is None and value_of(target) is target:
         if view.base._views:  # the library has written through its own view
@@ -103,13 +102,6 @@ def replace(target: Tensor, result: Tensor) -> None:
                 write(view.base, box, primitives.reshape(result, shape), shape)
             else:
                 _write_layout(view.base, view.layout, result)
-
-
-def _would_strand_views(base: Tensor, result: Tensor) -> bool:
-    """Whether the library's views might keep the old array alive, if the base left it."""
-    is_new = result._data is not base._data and result._shape == base._shape and base.size > 1
-    is_plain = not (active_modes() or base._keepers or base._node or result._node)
-    return is_new and is_plain and "getitem" in base._kind.backend.overrides
 
 
 def update(op: Callable[[Tensor, Any], Tensor], target: Tensor, operand: Any) -> None:
