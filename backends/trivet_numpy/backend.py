@@ -107,6 +107,19 @@ def _matmul(a: Array, b: Array) -> Array:
     return quiet().run(np.matmul, a, b)
 
 
+def _linear(x: Array, weight: Array, bias: Array | None) -> Array:
+    if x.itemsize == 2 or not x.size:
+        return NotImplemented
+    rows = _matmul(x if x.ndim == 2 else x.reshape(-1, x.shape[-1]), weight.T)
+    if bias is not None:
+        quiet().run(np.add, rows, bias, rows)
+    return rows if x.ndim == 2 else rows.reshape(*x.shape[:-1], len(weight))
+
+
+def _truth_over(x: Array, axes: Axes, is_any: bool) -> Array:
+    return quiet().run((np.logical_or if is_any else np.logical_and).reduce, x, axes, np.bool)
+
+
 def _write(x: Array, box: Any, value: Array) -> Array:
     x = np.asarray(x)
     x[box] = value
@@ -126,6 +139,15 @@ def _concat_mixed(parts: Sequence[Array], axis: int, dtype: DType) -> Array:
 def _cumsum_widening(x: Array, axis: int, dtype: DType) -> Array:
     sums = x.astype(dtype.numpy)
     return np.add.accumulate(sums, axis, sums.dtype, sums)
+
+
+def _gather_along_axis(x: Array, index: Array, axis: int, check: IndexCheck | None) -> Array:
+    if index.dtype == _UINT64 or not (x.size and index.size):
+        return NotImplemented
+    try:
+        return np.take_along_axis(x, index, axis)
+    except IndexError:  # the definition words the error
+        return NotImplemented
 
 
 def _argmin(x: Array, axis: int) -> Array:
@@ -149,6 +171,7 @@ class NumPyBackend(LibraryBackend):
         **activations.OVERRIDES,
         **slopes.OVERRIDES,
         **random.OVERRIDES,
+        "linear": _linear,
         "getitem": operator.getitem,
         "setitem": operator.setitem,
         "write_broadcast": _write_broadcast,
@@ -156,11 +179,13 @@ class NumPyBackend(LibraryBackend):
         "cumsum_widening": _cumsum_widening,
         "duplicate": np.copy,
         **creation.OVERRIDES,
+        "truth_over": _truth_over,
         "vector_matmul": _matmul,
         "variance": silent(_variance),
         "std": silent(_std),
         "tril": np.tril,
         "triu": np.triu,
+        "gather_along_axis": _gather_along_axis,
         "argmin": _argmin,
         "sort": searching.sort,
     }
@@ -198,7 +223,7 @@ class NumPyBackend(LibraryBackend):
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
         # Untouched zero pages cost nothing. The text tells -0.0 from 0.0, as `==` would not.
-        if repr(value) in ("0", "0.0", "False"):
+        if not value and repr(value) in ("0", "0.0", "False"):
             return np.zeros(shape, dtype.numpy)
         result = np.empty(shape, dtype.numpy)
         result[...] = value

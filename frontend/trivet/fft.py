@@ -71,6 +71,7 @@ def _transform(
         if name in ("fft_rfftn", "fft_irfftn"):
             raise TrivetValueError(f"{operation}: needs at least one axis")
         return primitives.copy(primitives.cast(x, kind.dtype))
+    may_grow = lengths is not None or name == "fft_irfftn"
     if lengths is None:
         lengths = tuple([x._shape[axis] for axis in axes])
         if name == "fft_irfftn":
@@ -83,10 +84,11 @@ def _transform(
     if name == "fft_irfftn":
         x = primitives.cast(x, kind.dtype)
     transform, args = _TRANSFORMS[name], (x, lengths, axes, norm, operation)
-    ((shape, kind),) = transform.type_rule(*args)
-    if shape != x._shape:
-        possible_shape(operation, shape)
-    return primitives.zeros(shape, kind) if 0 in x._shape else transform(*args)[0]
+    if may_grow:
+        possible_shape(operation, transform.type_rule(*args)[0][0])
+    if 0 in x._shape:
+        return primitives.zeros(*transform.type_rule(*args)[0])
+    return transform(*args)[0]  # type: ignore[no-any-return]
 
 
 def _declare(name: Transform) -> Capability:
@@ -178,9 +180,8 @@ def hfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     [4.0, 0.0, 4.0, -4.0]
     """
     check_tensor("hfft", x)
-    return _along_one(
-        "hfft", "fft_irfftn", conj(as_working(x)), n, axis, _OPPOSITE[_as_norm("hfft", norm)]
-    )
+    opposite = _OPPOSITE[_as_norm("hfft", norm)]
+    return _along_one("hfft", "fft_irfftn", conj(as_working(x)), n, axis, opposite)
 
 
 def ihfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
@@ -200,12 +201,7 @@ def _conj_in_place(z: Tensor) -> Tensor:
 
 
 def fftn(
-    x: Tensor,
-    /,
-    *,
-    s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = None,
-    norm: Norm = "backward",
+    x: Tensor, /, *, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """`fft` along each of `axes`: by default all, or the last `len(s)`. -1 in `s` keeps a length.
 
@@ -216,12 +212,7 @@ def fftn(
 
 
 def ifftn(
-    x: Tensor,
-    /,
-    *,
-    s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = None,
-    norm: Norm = "backward",
+    x: Tensor, /, *, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """The inverse of `fftn`.
 
@@ -232,12 +223,7 @@ def ifftn(
 
 
 def rfftn(
-    x: Tensor,
-    /,
-    *,
-    s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = None,
-    norm: Norm = "backward",
+    x: Tensor, /, *, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """`rfft` along the last of `axes`, and `fft` along the others.
 
@@ -248,12 +234,7 @@ def rfftn(
 
 
 def irfftn(
-    x: Tensor,
-    /,
-    *,
-    s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = None,
-    norm: Norm = "backward",
+    x: Tensor, /, *, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm = "backward"
 ) -> Tensor:
     """The inverse of `rfftn`. `s` gives the lengths of the result.
 
@@ -264,19 +245,10 @@ def irfftn(
 
 
 def _sampled(
-    operation: str,
-    n: int,
-    d: float,
-    dtype: DTypeLike | None,
-    device: DeviceLike | None,
-    *,
-    half: bool,
+    operation: str, n: int, d: float, dtype: DTypeLike | None, device: DeviceLike | None
 ) -> Tensor:
-    n, d, place = (
-        as_int(operation, n, "n"),
-        as_number(operation, d, "d"),
-        as_device(operation, device),
-    )
+    n, d = as_int(operation, n, "n"), as_number(operation, d, "d")
+    place, half = as_device(operation, device), operation == "rfftfreq"
     if n < 1 or d == 0:
         raise TrivetValueError(f"{operation}: needs n >= 1 and d != 0, got n={n} and d={d}")
     wanted = place.default_float if dtype is None else as_dtype(operation, dtype, place)
@@ -304,7 +276,7 @@ def fftfreq(
     >>> tv.fft.fftfreq(4, d=0.5).tolist()
     [0.0, 0.5, -1.0, -0.5]
     """
-    return _sampled("fftfreq", n, d, dtype, device, half=False)
+    return _sampled("fftfreq", n, d, dtype, device)
 
 
 def rfftfreq(
@@ -315,7 +287,7 @@ def rfftfreq(
     >>> tv.fft.rfftfreq(4, d=0.5).tolist()
     [0.0, 0.5, 1.0]
     """
-    return _sampled("rfftfreq", n, d, dtype, device, half=True)
+    return _sampled("rfftfreq", n, d, dtype, device)
 
 
 def _shifted(operation: str, x: Tensor, axes: AxisLike, direction: int) -> Tensor:

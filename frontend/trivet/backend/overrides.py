@@ -37,9 +37,11 @@ def _getitem(x: Tensor, key: object) -> Tensor:
 
 
 def _setitem(x: Tensor, key: object, value: Tensor) -> None:
-    """`x[key] = value` in place, for a 0-d array or a `scalar` of the dtype of `x`.
+    """`x[key] = value` in place, for a key as for `getitem`.
 
-    `x` and `key` are as for `getitem`. It may raise or decline, but only before it writes.
+    The value has the dtype of `x` and shares no memory with it, and may be a `scalar`. That it
+    broadcasts to the key's shape is unchecked. If the call raises or declines, it must have written
+    nothing.
     """
 
 
@@ -77,9 +79,10 @@ class _Overrides(Mapping[str, Override]):
         if op.has_residuals or not re.match(r"(A|bool|None|tuple)\b", results):
             results = "tuple[A, ...]"
         results = f"tuple[int, *{results}]" if op.is_counted else results
+        doc = (inspect.getdoc(declaration) or "").partition("\n\n>>>")[0]  # without its example
         return Override(
             inspect.Signature(parameters, return_annotation=results),
-            _ELEMENTWISE if op.is_elementwise else inspect.getdoc(declaration) or "",
+            _ELEMENTWISE if op.is_elementwise else doc,
             op.definition is not None, op.consumes, op.is_counted, op.has_residuals,
         )  # fmt: skip
 

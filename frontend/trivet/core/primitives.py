@@ -11,6 +11,7 @@ operation hands such a result to its caller only if it made the input itself.
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
@@ -34,6 +35,7 @@ from trivet.types.layout import (
     common_shape,
     is_identity,
     reorder,
+    with_ones,
     without,
 )
 from trivet.types.scalars import Scalar, exact_scalar
@@ -253,11 +255,22 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
 
 def flattened(x: Tensor) -> Tensor:
     """The elements as a vector, to be read only: like `reshape`, it is no view."""
-    return x if len(x._shape) == 1 else reshape(x, (x.size,))
+    return x if len(x._shape) == 1 else reshape(x, (math.prod(x._shape),))
+
+
+def with_kept_axes(reduced: Tensor, shape: Shape, axes: Axes) -> Tensor:
+    """A reduction of `shape`, as `keepdims` would have left it."""
+    return reshape(reduced, with_ones(shape, axes))
 
 
 def permute(x: Tensor, axes: Axes) -> Tensor:
     return x if is_identity(axes) else _permute(x, axes)
+
+
+def transposed(x: Tensor) -> Tensor:
+    """`permute` of the last two axes."""
+    ndim = len(x._shape)
+    return permute(x, (*range(ndim - 2), ndim - 1, ndim - 2))
 
 
 def broadcast(x: Tensor, shape: Shape) -> Tensor:

@@ -34,6 +34,9 @@ class Views(set["weakref.ref[View]"]):
     is_shared = False
     """Whether another library has the base's memory. Then no view remembers its value, and every
     write must land in that memory."""
+    has_moved = False
+    """Whether a write has given the base another array. Then it gets no more of the library's own
+    views, each of which could keep one more old array alive."""
 
 
 class View:
@@ -143,9 +146,11 @@ def is_viewed(x: Tensor) -> bool:
 
 
 def forget_views(base: Tensor) -> None:
-    views = base._views
-    while views:
-        if view := views.pop()():
+    views = views_of(base)
+    for reference in list(views):
+        if view := reference():
+            view.value = None  # first, since Ctrl-C may come just as it leaves the set
+            views.discard(reference)
             view.age += 1
             view.value = None
 

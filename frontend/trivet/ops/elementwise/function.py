@@ -140,7 +140,7 @@ class Elementwise:
         """The same, for a result that takes the memory of the first operand."""
         function_caches.extend([self.loops, self.updates])
         if not isinstance(self.recipe, str):
-            op = Composite(self.name, like_first, definition=self.recipe, is_elementwise=True)
+            op: Op = Composite(self.name, like_first, definition=self.recipe, is_elementwise=True)
             OPS.setdefault(self.name, op)
 
     def __call__(self, *given: Any) -> Tensor:
@@ -181,7 +181,9 @@ class Elementwise:
         is_primitive = isinstance(recipe, str)
         declared = OPS[recipe if isinstance(recipe, str) else self._real_name]
         call = None
-        is_offered = result.dtype is sources[0] or not in_place
+        # A backend casts neither the target of an update nor a condition.
+        first = result.dtype if in_place else dtypes.bool if self.has_condition else sources[0]
+        is_offered = sources[0] is first
         if not (casts or in_place or (dtype.is_complex and not is_primitive)):
             call = declared.native(kind.backend) if is_primitive or declared.may_decline else None
         elif overrides.are_on and is_offered and all(map(_is_plain_cast, casts, casts.values())):
@@ -259,12 +261,12 @@ class Elementwise:
                 return general(x1, x2)
             if y_is_tensor and x2._shape is not shape and x2._shape != shape:
                 shape = broadcast_together(name, shape, x2._shape) if shape else x2._shape
-            if is_update:
+            y = value_of(x2) if y_is_tensor and x2._view is not None else x2
+            if is_update:  # `x1._views` now shows it if `x2` is a view of `x1`
                 is_alone = x1._view is None and x1._views is None and not x1._keepers
                 if not (is_alone and shape) or shape != x1._shape:
                     return general(x1, x2)
             x = value_of(x1) if x_is_tensor and x1._view is not None else x1
-            y = value_of(x2) if y_is_tensor and x2._view is not None else x2
             if active_modes() or (x_is_tensor and x._node) or (y_is_tensor and y._node):
                 if is_update or loop.numbers or not shape:
                     return general(x1, x2)
@@ -313,7 +315,8 @@ def in_float32(formula: F) -> F:
 
 
 def key_of(operands: Sequence[object]) -> tuple[Any, ...]:
-    return *[x._kind if type(x) is Tensor else type(x) for x in operands], _default_float()
+    # Only its `__class__` says whether a varying number is real or complex.
+    return *[x._kind if type(x) is Tensor else x.__class__ for x in operands], _default_float()
 
 
 def _is_plain_cast(source: DType, target: DType) -> bool:

@@ -14,12 +14,11 @@ from trivet.ops.checks.arguments import describe, possible_shape
 from trivet.ops.creation.conversion import beside
 from trivet.ops.indexing.indices import IndexArray, as_index_array, on_device
 from trivet.ops.reduce.searching import nonzero
-from trivet.types import dtypes
 from trivet.types.errors import IndexCheck, TrivetIndexError, TrivetTypeError
 from trivet.types.keys import basic_selection
 from trivet.types.layout import WHOLE, Axes, Box, Shape, common_shape, without
 
-_MASK_TYPES = frozenset({Tensor, np.ndarray, list, bool, np.bool})
+_ARRAY_TYPES = frozenset({Tensor, np.ndarray, list, bool, np.bool})
 
 
 class Lookup(NamedTuple):
@@ -31,6 +30,7 @@ class Lookup(NamedTuple):
     picked: Shape
     place: int
     """Where the picked dimensions stand in the result."""
+    shape: Shape
 
 
 # An index array, its axis in what the basic part selects, and its check unless it came from a mask.
@@ -55,10 +55,8 @@ def _as_entry(operation: str, entry: Any, x: Tensor) -> Any:
     return as_index_array(operation, entry, x, masks=True)
 
 
-def is_mask(entry: Any) -> bool:
-    if type(entry) is Tensor:
-        return entry._kind.dtype is dtypes.bool
-    return not isinstance(entry, int) and entry.dtype.kind == "b"
+def _is_mask(array: IndexArray) -> bool:
+    return array._kind.dtype.is_bool if isinstance(array, Tensor) else array.dtype.kind == "b"
 
 
 def parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | None]:
@@ -70,7 +68,7 @@ def parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | Non
     for entry in entries:
         if isinstance(entry, (Tensor, np.ndarray)):
             placed.append((len(basic), entry))
-            basic += ((WHOLE,) * entry.ndim or (None,)) if is_mask(entry) else (WHOLE,)
+            basic += ((WHOLE,) * entry.ndim or (None,)) if _is_mask(entry) else (WHOLE,)
         else:
             basic.append(entry)
     box, shape = basic_selection(operation, x._shape, tuple(basic))
@@ -81,12 +79,12 @@ def parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | Non
         if ... in before:
             axis = len(box) - (len(basic) - basic.count(None) - axis)
         place = axis + before.count(None) - list(map(type, before)).count(int)
-        if is_mask(array):
+        if _is_mask(array):
             _check_mask(operation, x, array, axis)
             arrays += [(a, part, None) for a, part in enumerate(_coordinates(array), place)]
         else:
             arrays.append((place, array, IndexCheck(operation, axis, x._shape[axis])))
-    return box, shape, _lookup(operation, x, entries, arrays) if arrays else None
+    return box, shape, _lookup(operation, x, shape, entries, arrays) if arrays else None
 
 
 def _check_mask(operation: str, x: Tensor, mask: IndexArray, axis: int) -> None:
@@ -104,13 +102,13 @@ def _coordinates(mask: IndexArray) -> tuple[IndexArray, ...]:
     return np.nonzero(np.atleast_1d(mask))
 
 
-def simplest(operation: str, x: Tensor, key: Any) -> Any:
-    """The key, as a tensor beside `x` if it is one mask of the leading axes' shape."""
+def simplified(operation: str, x: Tensor, key: Any) -> Any:
+    """The key, bare if it is one index array. A bare mask is a tensor that fits leading axes."""
     entry = key[0] if type(key) is tuple and len(key) == 1 else key
-    if type(entry) not in _MASK_TYPES:
+    if type(entry) not in _ARRAY_TYPES:
         return key
     entry = as_index_array(operation, entry, x, masks=True)
-    if not is_mask(entry):
+    if not _is_mask(entry):
         return entry
     shape = entry.shape
     if shape != x._shape[: len(shape)]:
@@ -118,7 +116,9 @@ def simplest(operation: str, x: Tensor, key: Any) -> Any:
     return entry if type(entry) is Tensor else beside(operation, entry, x)
 
 
-def _lookup(operation: str, x: Tensor, entries: list[Any], arrays: list[_Placed]) -> Lookup:
+def _lookup(
+    operation: str, x: Tensor, shape: Shape, entries: list[Any], arrays: list[_Placed]
+) -> Lookup:
     picked = common_shape(*[array.shape for _, array, _ in arrays])
     if picked is None:
         shapes = " and ".join(str(array.shape) for _, array, _ in arrays)
@@ -130,9 +130,7 @@ def _lookup(operation: str, x: Tensor, entries: list[Any], arrays: list[_Placed]
     # Beside an array, an integer counts as one. Arrays that stand apart put their result first.
     at = [i for i, e in enumerate(entries) if not (e is None or e is ... or type(e) is slice)]
     place = arrays[0][0] if at[-1] - at[0] == len(at) - 1 else 0
-    return Lookup(tuple([axis for axis, _, _ in arrays]), ranked, checks, picked, place)
-
-
-def result_shape(operation: str, shape: Shape, lookup: Lookup) -> Shape:
-    rest = without(shape, lookup.axes)
-    return possible_shape(operation, rest[: lookup.place] + lookup.picked + rest[lookup.place :])
+    axes = tuple([axis for axis, _, _ in arrays])
+    rest = without(shape, axes)
+    shape = possible_shape(operation, rest[:place] + picked + rest[place:])
+    return Lookup(axes, ranked, checks, picked, place, shape)

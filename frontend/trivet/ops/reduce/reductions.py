@@ -49,11 +49,11 @@ def _reduce(
     if over is _position and axis is not None:
         axis = as_int(name, axis, "axis")
     axes = as_axes(name, axis, len(x._shape))
-    for axis in axes if 0 in x._shape and name in _NEED_ORDER else ():
-        if not x._shape[axis]:
-            raise TrivetValueError(
-                f"{name}: axis {axis} of shape {x.shape} is empty, so there is no answer"
-            )
+    if 0 in x._shape and name in _NEED_ORDER and 0 in (sizes := reorder(x._shape, axes)):
+        raise TrivetValueError(
+            f"{name}: axis {axes[sizes.index(0)]} of shape {x.shape} is empty, "
+            "so there is no answer"
+        )
     result = over(name, x, axes, option)
     return primitives.reshape(result, with_ones(x._shape, axes)) if keepdims else result
 
@@ -76,7 +76,9 @@ def _for_totals(operation: str, x: Tensor, dtype: DTypeLike | None) -> tuple[Ten
 
 def _total(name: Any, x: Tensor, axes: Axes, dtype: DTypeLike | None) -> Tensor:
     x, wanted = _for_totals(name, x, dtype)
-    return primitives.cast(primitives.accumulate(name, x, axes, dtypes.widened(wanted)), wanted)
+    if wanted.is_half:
+        return primitives.cast(primitives.accumulate(name, x, axes, dtypes.float32), wanted)
+    return primitives.accumulate(name, x, axes, wanted)
 
 
 def _extreme(name: Any, x: Tensor, axes: Axes, _: None) -> Tensor:
@@ -84,10 +86,16 @@ def _extreme(name: Any, x: Tensor, axes: Axes, _: None) -> Tensor:
 
 
 def _truth(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
-    flags = primitives.cast(x, dtypes.bool)
     if 0 in x._shape:
-        return primitives.full(without(x._shape, axes), name == "all", flags._kind)
-    return primitives.extreme("max" if name == "any" else "min", flags, axes)
+        kind = primitives.kind_of(x, dtypes.bool)
+        return primitives.full(without(x._shape, axes), name == "all", kind)
+    return _truth_over(x, axes, name == "any")
+
+
+@composite(lambda x, axes, _: (without(x._shape, axes), primitives.kind_of(x, dtypes.bool)))
+def _truth_over(x: Tensor, axes: Axes, is_any: bool) -> Tensor:
+    """`any` or `all`, of an `x` of any dtype that is not empty."""
+    return primitives.extreme("max" if is_any else "min", primitives.cast(x, dtypes.bool), axes)
 
 
 def _position(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
@@ -97,6 +105,7 @@ def _position(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
 
 @composite(lambda x, axis: (without(x._shape, (axis,)), primitives.index_kind(x)))
 def _argmin(x: Tensor, axis: int) -> Tensor:
+    """The position of the first NaN, or else of the first minimum."""
     # `~x` reverses the order of integers, where `-x` could overflow.
     return primitives.argmax(-x if x.dtype.is_float else ~x, axis)
 
@@ -107,6 +116,7 @@ def _count(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
 
 @composite(lambda x, axes: (without(x._shape, axes), primitives.index_kind(x)))
 def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
+    """How many elements are not zero, over `axes`, which may be none."""
     return primitives.accumulate("sum", primitives.cast(x, dtypes.bool), axes, x.device.default_int)
 
 
