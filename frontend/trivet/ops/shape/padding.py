@@ -113,14 +113,20 @@ def _as_length(given: object) -> int | None:
 
 
 def _bordered(x: Tensor, widths: Pairs[int], border: Border, options: Pairs[Any]) -> Tensor:
+    # The borders are written into one copy, where joining them would make a copy for each axis.
+    result = _pad(x, widths, "constant", ((exact_scalar("pad", 0, x.dtype),) * 2,) * x.ndim)
+    inner = [slice(before, before + size) for (before, _), size in zip(widths, x._shape)]
     for axis, ((before, after), (first, last)) in enumerate(zip(widths, options)):
-        rows = swapaxes(x, 0, axis)
-        parts = [border(rows, before, first), rows] if before else [rows]
+        padded = swapaxes(result[(..., *inner[axis + 1 :])], 0, axis)
+        rows = padded[inner[axis]]
+        start = border(rows, before, first) if before else None
         if after:
-            parts.append(border(rows[::-1], after, last)[::-1])
-        if len(parts) > 1:
-            x = primitives.concat([swapaxes(part, 0, axis) for part in parts], axis)
-    return x
+            is_alike = border in STATISTICS.values() and first is None and last is None
+            end = start[:1] if start is not None and is_alike else border(rows[::-1], after, last)
+            padded[-after:] = end[::-1]
+        if start is not None:
+            padded[:before] = start
+    return result
 
 
 def _as_widths(given: Any, ndim: int) -> Pairs[int]:
