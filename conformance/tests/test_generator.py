@@ -3,9 +3,11 @@ import os
 import subprocess
 import sys
 
+import numpy
 import pytest
 
 import trivet as tv
+import trivet.numpy
 from trivet.backend import DTYPES, PRIMITIVES
 from trivet_conformance import Call, Spec, generate, gives, oracle, usable_devices
 from trivet_conformance.differences import float_results
@@ -37,6 +39,18 @@ def test_every_function_of_an_extension_has_a_spec_and_an_example(extension):
     }
     assert functions.keys() == {name for name in NAMES if name.startswith(f"{extension}.")}
     assert all(">>> " in function.__doc__ for function in functions.values())
+
+
+def test_most_of_numpy_s_functions_are_there_and_each_has_a_spec():
+    theirs = {name: getattr(numpy, name) for name in numpy.__all__}
+    functions = {name for name, f in theirs.items() if callable(f) and not inspect.isclass(f)}
+    present = functions & set(trivet.numpy.__all__)
+    assert len(present) >= 345
+    own = {name for name in present if getattr(trivet.numpy, name) is not theirs[name]}
+    # One spec serves all the names of one function.
+    specified = [getattr(trivet.numpy, name) for name in own if f"numpy.{name}" in NAMES]
+    files = {"fromfile", "load", "save", "savetxt", "savez", "savez_compressed"}  # tested on disk
+    assert {name for name in own if getattr(trivet.numpy, name) not in specified} == files
 
 
 def test_every_method_and_operator_has_a_spec():

@@ -73,6 +73,10 @@ SPECS = calls("""
     diag_indices_from(x) -> ValueError
     tril_indices(3, 1, 4)
     triu_indices(4, 1)
+    triu_indices(4, -1, 2)
+    triu_indices(1)
+    tril_indices(4, -2)
+    tril_indices(0)
     tril_indices_from(x, -1)
     triu_indices_from(x)
     mask_indices(3, np.triu, 1)

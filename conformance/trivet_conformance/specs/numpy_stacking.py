@@ -24,6 +24,8 @@ SPECS = calls("""
     block([[x, y], [np.ones(10, x.dtype)]])
     block([[[s]], [[1]]])
     block(x)
+    block([[t, t], [t, t]])
+    block([[x, y], [x]]) -> ValueError
     block([v, [w]]) -> ValueError
     unstack(t, axis=1)
     split(v, [2, 5])

@@ -14,7 +14,7 @@ from trivet import Tensor
 from trivet.numpy._arguments import axis_of, integers, own_dtype
 from trivet.numpy._calls import ArrayLike, function, named, tensor, users
 from trivet.numpy._ranges import indices
-from trivet.types.errors import TrivetValueError
+from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import Shape
 
 __all__ = [
@@ -48,12 +48,6 @@ def ndenumerate(arr: ArrayLike) -> Iterator[tuple[Shape, Tensor]]:
     return ((index, x[index]) for index in np.ndindex(x.shape))
 
 
-def _gathered(results: list[Any], shape: Shape, dtype: Any = None) -> Tensor:
-    """One result for each element of `shape`. As in NumPy, the first decides the dtype."""
-    stacked = tensor(results, tensor(results[0]).dtype if dtype is None else dtype)
-    return tv.reshape(stacked, shape + stacked.shape[1:])
-
-
 @function
 def apply_along_axis(func1d: Callback, axis: int, arr: ArrayLike, *args: Any, **kwargs: Any) -> Any:
     """Replace each line along `axis` by what the function gives for it. It is a Python loop."""
@@ -63,7 +57,13 @@ def apply_along_axis(func1d: Callback, axis: int, arr: ArrayLike, *args: Any, **
     outer = lines.shape[:-1]
     if 0 in outer:
         raise TrivetValueError(f"shape {x.shape} has no line along axis {axis}")
-    result = _gathered([call(lines[index], *args, **kwargs) for index in np.ndindex(outer)], outer)
+    result = None
+    for index in np.ndindex(outer):
+        answer = tensor(call(lines[index], *args, **kwargs))
+        if result is None:
+            result = tv.empty(outer + answer.shape, dtype=answer.dtype)
+        result[index] = answer
+    assert result is not None
     own = range(len(outer), result.ndim)
     return tv.moveaxis(result, own, range(axis, axis + len(own)))
 
@@ -154,7 +154,7 @@ class vectorize:
             return users(self.pyfunc)(*args, **kwargs)
         inputs, outputs = self._cores or ([[]] * len(arrays), None)
         if len(inputs) != len(arrays):
-            raise TrivetValueError(f"the signature has {len(inputs)} inputs, got {len(arrays)}")
+            raise TrivetTypeError(f"the signature has {len(inputs)} inputs, got {len(arrays)}")
         sizes: dict[str, int] = {}
         loops = [_loop_shape(x, core, sizes) for x, core in zip(arrays.values(), inputs)]
         shape = tv.broadcast_shapes(*loops)
@@ -180,11 +180,15 @@ class vectorize:
         otypes = self.otypes or [None] * len(outputs or rows[0])
         outputs = outputs or [[]] * len(otypes)
         if any(len(row) != len(outputs) for row in (*rows, otypes)):
-            raise TrivetValueError(f"needs {len(outputs)} results from each call, and otypes")
+            raise TrivetValueError(
+                f"each call, and otypes if given, must have {len(outputs)} results"
+            )
         results = []
         for position, (core, dtype) in enumerate(zip(outputs, otypes)):
             if rows:
-                result = _gathered([row[position] for row in rows], shape, dtype)
+                column = [row[position] for row in rows]
+                result = tensor(column, tensor(column[0]).dtype if dtype is None else dtype)
+                result = tv.reshape(result, shape + result.shape[1:])
             elif sizes.keys() >= set(core):
                 result = tv.zeros((*shape, *[sizes[name] for name in core]), dtype=dtype)
             else:

@@ -42,10 +42,10 @@ def _line(run: slice, dtype: Any = None) -> Tensor:
 
 
 def _grid(key: Any, sparse: bool) -> Any:
-    runs = key if isinstance(key, tuple) else (key,)
-    numbers = [weak(abs(number)) for run in runs for number in _bounds(run)]
-    lines = [_line(run, tv.result_type(*numbers)) for run in runs]
-    return grid_of(lines, sparse) if isinstance(key, tuple) else lines[0]
+    if not isinstance(key, tuple):
+        return _line(key)
+    numbers = [weak(abs(number)) for run in key for number in _bounds(run)]
+    return grid_of([_line(run, tv.result_type(*numbers)) for run in key], sparse)
 
 
 def _directive(text: str, defaults: tuple[int, ...]) -> tuple[int, ...]:

@@ -83,6 +83,7 @@ def _on_host(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
             raise TrivetValueError("a tensor cannot write to a mapped file; use save")
         return _from_host(with_own_errors(numpy_function, *map(_to_host, args), **options))
 
+    call.__module__ = __name__  # where pickle looks for it
     return alias(numpy_function.__name__, call)
 
 

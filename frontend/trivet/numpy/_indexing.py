@@ -20,30 +20,41 @@ __all__ = [
 ]  # fmt: skip
 
 
-def as_positions(given: ArrayLike) -> Tensor:
-    """As the default integer, which bools and empty lists can become too."""
-    x = tensor(given)
-    if x.size and x.dtype.is_inexact:
-        raise TrivetTypeError(f"indices must be integers, got {x.dtype}")
-    return tensor(x, int)
-
-
 def _by_mode(given: ArrayLike, size: int, mode: str) -> Tensor:
     """Positions, wrapped or clipped to an axis of this size if the mode says so."""
-    index = as_positions(given)
+    index = tensor(given)
+    if index.dtype.is_inexact and (index.size or hasattr(given, "dtype")):
+        raise TrivetTypeError(f"indices must be integers, got {index.dtype}")
     if one_of(mode, "mode", ("raise", "wrap", "clip")) == "raise" or not size:
-        return index
-    return index % size if mode == "wrap" else tv.clip(index, 0, size - 1)
+        return index if index.dtype.is_integer else tensor(index, int)
+    index = tensor(index, int)
+    return _divided(index, size)[1] if mode == "wrap" else tv.clip(index, 0, size - 1)
+
+
+def _divided(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Quotient and remainder. Processors divide by a constant much faster than they take `%`."""
+    quotient = index // size
+    remainder = quotient * -size
+    remainder += index
+    return quotient, remainder
 
 
 def _within(given: ArrayLike, size: int, mode: str = "raise") -> Tensor:
-    """`_by_mode`, where a negative position is out of range too."""
-    index = _by_mode(given, size, mode)
+    """`_by_mode` as the default integer, where a negative position is out of range too."""
+    index = _by_mode(tensor(given), size, mode)
     if index.size and (mode == "raise" or not size):
         for extreme in tv.stack([tv.min(index), tv.max(index)]).tolist():
             if not 0 <= extreme < size:
                 raise TrivetValueError(f"index {extreme} is out of range for size {size}")
-    return index
+    return tensor(index, int)
+
+
+def _indexable(shape: Any) -> layout.Shape:
+    """A shape that no array need have, but whose positions the default integer can count."""
+    sizes = integers(shape, "a size")
+    if min(sizes, default=0) < 0 or math.prod(sizes) > tv.iinfo(int).max:
+        raise TrivetValueError(f"the positions of shape {sizes} cannot be counted")
+    return sizes
 
 
 @function
@@ -166,14 +177,13 @@ def _slowest_first(items: Any, order: Any) -> Any:
 @function
 def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
     """The coordinates that positions in a flattened array stand for."""
-    sizes = _slowest_first(tv.broadcast_shapes(shape), order)
+    sizes = _slowest_first(_indexable(shape), order)
     rest, coordinates = _within(indices, math.prod(sizes)), []
     if rest.ndim and not sizes:
         raise TrivetValueError(f"shape () takes a single index, got shape {rest.shape}")
     for size in sizes[:0:-1]:
-        slower = rest // size
-        coordinates.append(rest - slower * size)
-        rest = slower
+        rest, coordinate = _divided(rest, size)
+        coordinates.append(coordinate)
     if sizes:
         coordinates.append(rest if coordinates else rest.copy())
     return tuple(_slowest_first(coordinates[::-1], order))
@@ -182,7 +192,7 @@ def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Ten
 @function
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Tensor:
     """The positions in a flattened array that coordinates stand for."""
-    sizes = tv.broadcast_shapes(integers(dims, "a size"))
+    sizes = _indexable(dims)
     modes = mode if isinstance(mode, list | tuple) else [mode] * len(sizes)
     if not len(multi_index) == len(modes) == len(sizes):
         raise TrivetValueError(

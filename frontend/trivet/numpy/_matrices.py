@@ -137,16 +137,26 @@ def fill_diagonal(a: Tensor, val: ArrayLike, wrap: bool = False) -> None:
         a[index] = resize(values, index[0].shape)
 
 
+def _runs(rows: Tensor, starts: Any, stops: Any) -> tuple[Tensor, Tensor]:
+    """The index of a run of columns in each row."""
+    counts = stops - starts
+    columns = tv.repeat(stops - tv.cumulative_sum(counts), counts)
+    columns += tv.arange(columns.size)
+    return tv.repeat(rows, counts), columns
+
+
 @function
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
     """The rows and columns of the elements on and below diagonal `k`."""
-    return tv.nonzero(tri(n, m, k, bool))
+    rows = tv.arange(n)
+    return _runs(rows, 0, tv.clip(rows + (integer(k, "k") + 1), 0, n if m is None else m))
 
 
 @function
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
     """The rows and columns of the elements on and above diagonal `k`."""
-    return tv.nonzero(tv.tril_mask((n, n if m is None else m), k=integer(k, "k") - 1))
+    rows, width = tv.arange(n), n if m is None else m
+    return _runs(rows, tv.clip(rows + integer(k, "k"), 0, width), width)
 
 
 def _matrix_shape(arr: ArrayLike) -> tuple[int, ...]:

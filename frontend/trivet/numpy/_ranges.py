@@ -18,7 +18,7 @@ __all__ = ["arange", "geomspace", "indices", "linspace", "logspace", "meshgrid"]
 
 @function
 def arange(
-    start: Any = 0,
+    start: Any = None,
     stop: Any = None,
     step: Any = 1,
     dtype: Any = None,
@@ -27,6 +27,7 @@ def arange(
     like: Any = None,
 ) -> Tensor:
     """Evenly stepped values from `start` up to but not including `stop`."""
+    start = 0 if start is None and stop is not None else start
     step = 1 if step is None else step
     return tv.arange(start, stop, step, dtype=own_dtype(dtype), device=device)
 
@@ -59,22 +60,21 @@ def linspace(
     num = integer(num, "num")
     if num < 0:
         raise TrivetValueError(f"num cannot be negative, got {num}")
-    if is_number(start) and is_number(stop) and not retstep:
-        dtype, endpoint = own_dtype(dtype), bool(endpoint)
-        samples = tv.linspace(start, stop, num, dtype=dtype, device=device, endpoint=endpoint)
-        return _finished(samples, axis, None)
-    first, last = _bounds(start, stop)
     gaps = num - 1 if endpoint else num
+    first, last = (start, stop) if is_number(start) and is_number(stop) else _bounds(start, stop)
     step = (last - first) / max(gaps, 1)
-    counts = tv.arange(num, dtype=first.dtype).reshape(layout.along(0, first.ndim + 1, num))
-    samples = counts * step
-    samples += first
-    if endpoint and num > 1:
-        samples[-1] = last
+    if isinstance(first, Tensor):
+        counts = tv.arange(num, dtype=first.dtype).reshape(layout.along(0, first.ndim + 1, num))
+        samples = counts * step
+        samples += first
+        if endpoint and num > 1:
+            samples[-1] = last
+    else:
+        samples = tv.linspace(start, stop, num, device=device, endpoint=bool(endpoint))
     if dtype is not None and tv.isdtype(own_dtype(dtype), "integral"):
         samples = tv.floor(samples)
     samples = _finished(samples, axis, dtype, device)
-    return (samples, step if gaps > 0 else math.nan) if retstep else samples
+    return (samples, tensor(step) if gaps > 0 else math.nan) if retstep else samples
 
 
 @function

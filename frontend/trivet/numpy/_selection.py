@@ -89,7 +89,7 @@ def place(arr: Tensor, mask: ArrayLike, vals: ArrayLike) -> None:
     mask, values = _mask_for(target(arr, "arr"), mask), tensor(vals, arr.dtype)
     count = int(tv.count_nonzero(mask))
     if count and not values.size:
-        raise TrivetValueError(f"needs values for {count} places, got none")
+        raise TrivetValueError("needs at least one value, got none")
     arr[mask] = cycled(values, (count,))
 
 

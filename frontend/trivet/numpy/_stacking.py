@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from trivet.numpy._arguments import at_least, axis_of, check_casting, integer, o
 from trivet.numpy._calls import ArrayLike, alias, function, into, target, tensor
 from trivet.numpy._shapes import atleast_3d, with_ndim
 from trivet.types.errors import TrivetTypeError, TrivetValueError
+from trivet.types.layout import Shape, without
 
 __all__ = [
     "append", "array_split", "block", "column_stack", "concat", "concatenate", "dsplit", "dstack",
@@ -106,26 +107,45 @@ def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tensor
     return tv.concat([tensor(arr), tensor(values)], axis=axis)
 
 
-def _joined(blocks: Any) -> tuple[Tensor, int]:
-    """The array that nested lists make, and how deep they are nested."""
+class _Arranged(NamedTuple):
+    """Nested lists of blocks: their whole shape, how deep they go, and each block's corner."""
+
+    shape: Shape
+    depth: int
+    corners: list[tuple[Tensor, Shape]]
+
+
+def _arranged(blocks: Any) -> _Arranged:
     if type(blocks) is tuple:
         raise TrivetTypeError("blocks are arranged by lists, got a tuple")
     if type(blocks) is not list:
-        return tensor(blocks), 0
-    parts = [_joined(part) for part in blocks]
-    depths = {depth for _, depth in parts}
+        x = tensor(blocks)
+        return _Arranged(x.shape, 0, [(x, ())])
+    parts = [_arranged(part) for part in blocks]
+    depths = {part.depth for part in parts}
     if len(depths) != 1:
         raise TrivetValueError(f"a list needs blocks of one depth, got depths {sorted(depths)}")
     depth = depths.pop() + 1
-    ndim = max(depth, *[x.ndim for x, _ in parts])
-    return tv.concat([with_ndim(x, ndim) for x, _ in parts], axis=-depth), depth
+    ndim = max(depth, *[len(part.shape) for part in parts])
+    shapes = [(1,) * (ndim - len(part.shape)) + part.shape for part in parts]
+    axis = ndim - depth
+    if len({without(shape, (axis,)) for shape in shapes}) > 1:
+        raise TrivetValueError(f"blocks of shapes {shapes} cannot be joined along axis {-depth}")
+    *starts, total = itertools.accumulate([shape[axis] for shape in shapes], initial=0)
+    corners = [(x, (start, *at)) for part, start in zip(parts, starts) for x, at in part.corners]
+    return _Arranged((*shapes[0][:axis], total, *shapes[0][axis + 1 :]), depth, corners)
 
 
 @function
 def block(arrays: Any) -> Tensor:
     """An array from nested lists of blocks, of which the innermost join along the last axis."""
-    result, depth = _joined(arrays)
-    return result if depth else result.copy()
+    shape, depth, corners = _arranged(arrays)
+    # Joining level by level would copy each element once for every level.
+    result = tv.empty(shape, dtype=tv.result_type(*[x for x, _ in corners]))
+    for x, corner in corners:
+        sizes = with_ndim(x, len(shape)).shape[len(shape) - depth :]
+        result[(..., *[slice(start, start + size) for start, size in zip(corner, sizes)])] = x
+    return result
 
 
 @function

@@ -104,7 +104,7 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 @function
 def issubdtype(arg1: Any, arg2: Any) -> bool:
     """Whether the first dtype is the second, or is of that class, such as `floating`."""
-    if _for_numpy(arg1) == "bfloat16" and arg2 in (np.floating, np.inexact, np.number):
+    if str(arg1) == "bfloat16" and arg2 in (np.floating, np.inexact, np.number):
         return True
     return with_own_errors(np.issubdtype, _for_numpy(arg1), _for_numpy(arg2))
 
@@ -132,7 +132,7 @@ def common_type(*arrays: ArrayLike) -> type:
 @function
 def finfo(dtype: Any) -> np.finfo[Any]:
     """The limits of a float or complex dtype."""
-    is_extension = _for_numpy(dtype) == "bfloat16"
+    is_extension = str(_for_numpy(dtype)) == "bfloat16"
     library = importlib.import_module("ml_dtypes") if is_extension else np
     limits: np.finfo[Any] = with_own_errors(library.finfo, _for_numpy(dtype))
     return limits
