@@ -131,7 +131,7 @@ class vectorize:
         signature: str | None = None,
     ) -> None:
         named("vectorize", self._configure)(pyfunc, otypes, signature)
-        self.excluded = set(excluded or ())
+        self.excluded, self._doc = set(excluded or ()), doc
         self.__doc__ = doc or self.__doc__
 
     def _configure(self, pyfunc: Callback | None, otypes: Any, signature: str | None) -> None:
@@ -144,7 +144,9 @@ class vectorize:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.pyfunc is None:  # It was made with options only, as a decorator.
-            return vectorize(*args[:1], self.otypes, None, self.excluded, False, self.signature)
+            if len(args) != 1 or kwargs:
+                raise TrivetTypeError("vectorize: needs one function to decorate")
+            return vectorize(args[0], self.otypes, self._doc, self.excluded, False, self.signature)
         return named("vectorize", self._run)(*args, **kwargs)
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -180,9 +182,7 @@ class vectorize:
         otypes = self.otypes or [None] * len(outputs or rows[0])
         outputs = outputs or [[]] * len(otypes)
         if any(len(row) != len(outputs) for row in (*rows, otypes)):
-            raise TrivetValueError(
-                f"each call, and otypes if given, must have {len(outputs)} results"
-            )
+            raise TrivetValueError(f"each call, and otypes, must have {len(outputs)} results")
         results = []
         for position, (core, dtype) in enumerate(zip(outputs, otypes)):
             if rows:

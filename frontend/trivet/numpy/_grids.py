@@ -36,7 +36,7 @@ def _line(run: slice, dtype: Any = None) -> Tensor:
     """The numbers that a slice stands for. An imaginary step is their count, the stop included."""
     start, stop, step = _bounds(run)
     if isinstance(step, complex | np.complexfloating):
-        line: Tensor = linspace(start, stop, int(abs(step)), dtype=dtype)
+        line: Tensor = linspace(start, stop, int(abs(complex(step))), dtype=dtype)
         return line
     return arange(start, stop, step, dtype=dtype)
 

@@ -166,7 +166,7 @@ def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Tenso
 def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     """`split`, where the first parts are one longer if the number does not divide the axis."""
     x, given = tensor(ary), indices_or_sections
-    if isinstance(given, list | tuple | range) or getattr(given, "ndim", 0):
+    if isinstance(given, list | tuple | range) or getattr(given, "ndim", 0) > 0:
         return tv.split(x, given, axis)
     count = integer(int(given) if isinstance(given, float | np.floating) else given, "sections")
     if count < 1:
