@@ -67,7 +67,10 @@ def take(
 ) -> Tensor:
     """The slices along `axis`, or the elements, that `indices` names."""
     x, axis = flat_or_along(with_ndim(tensor(a), 1), axis)
-    return into(out, tv.take(x, _by_mode(indices, x.shape[axis], mode), axis=axis))
+    # Python's integers stay on the host, where every device checks them at the call.
+    is_plain = set(map(type, indices if isinstance(indices, list) else [indices])) == {int}
+    index: Any = indices if is_plain and mode == "raise" else _by_mode(indices, x.shape[axis], mode)
+    return into(out, tv.take(x, index, axis=axis))
 
 
 @function
