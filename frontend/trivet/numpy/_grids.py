@@ -36,16 +36,16 @@ def _line(run: slice, dtype: Any = None) -> Tensor:
     """The numbers that a slice stands for. An imaginary step is their count, the stop included."""
     start, stop, step = _bounds(run)
     if isinstance(step, complex | np.complexfloating):
-        line: Tensor = linspace(start, stop, int(abs(step)), dtype=dtype)
+        line: Tensor = linspace(start, stop, int(abs(complex(step))), dtype=dtype)
         return line
     return arange(start, stop, step, dtype=dtype)
 
 
 def _grid(key: Any, sparse: bool) -> Any:
-    runs = key if isinstance(key, tuple) else (key,)
-    numbers = [weak(abs(number)) for run in runs for number in _bounds(run)]
-    lines = [_line(run, tv.result_type(*numbers)) for run in runs]
-    return grid_of(lines, sparse) if isinstance(key, tuple) else lines[0]
+    if not isinstance(key, tuple):
+        return _line(key)
+    numbers = [weak(abs(number)) for run in key for number in _bounds(run)]
+    return grid_of([_line(run, tv.result_type(*numbers)) for run in key], sparse)
 
 
 def _directive(text: str, defaults: tuple[int, ...]) -> tuple[int, ...]:
