@@ -146,8 +146,8 @@ def iinfo(int_type: Any) -> np.iinfo[Any]:
 
 @function
 def isscalar(element: object) -> bool:
-    """Whether it is a single number or string. A 0-d tensor is, as it stands for NumPy's scalar."""
-    return not element.ndim if isinstance(element, Tensor) else np.isscalar(element)
+    """Whether it is a single number or string, or a 0-d tensor that stands for NumPy's scalar."""
+    return element._is_scalar if isinstance(element, Tensor) else np.isscalar(element)
 
 
 @function
