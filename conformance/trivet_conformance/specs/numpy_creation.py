@@ -9,7 +9,7 @@ SPECS = calls("""
     array(x, copy=None)
     array([[1, 2], [3]]) -> ValueError
     asarray(x)
-    asarray(i, np.longlong)
+    asarray(i, "h")
     asarray(x, "no dtype") -> TypeError
     asanyarray([1, 2], float)
     asarray_chkfinite(x)
@@ -96,7 +96,7 @@ SPECS = calls("""
     common_type: np.common_type(x, z).__name__
     finfo: float(np.finfo(x.dtype).eps)
     iinfo: np.iinfo(i.dtype).max
-    isscalar: np.isscalar(v[0]), np.isscalar(v), np.isscalar(1.5)
+    isscalar: np.isscalar(v[0]), np.isscalar(np.ones(())), np.isscalar(1.5)
     iterable: np.iterable(v), np.iterable(s), np.iterable(1)
     iscomplexobj: np.iscomplexobj(z), np.iscomplexobj([1])
     isrealobj(x)

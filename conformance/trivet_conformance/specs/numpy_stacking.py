@@ -6,6 +6,7 @@ SPECS = calls("""
     concatenate([x, y], 1)
     concatenate((i, [[1.5] * 5]), axis=None)
     concatenate([v, k], dtype=np.float32)
+    concatenate([v, 2.5], None)
     concatenate([v, w], out=np.zeros(14, np.float32))
     concatenate([x, v]) -> ValueError
     concatenate([x, y], dtype=int) -> TypeError

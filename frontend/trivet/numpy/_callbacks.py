@@ -11,7 +11,7 @@ import numpy as np
 
 import trivet as tv
 from trivet import Tensor
-from trivet.numpy._arguments import axis_of, integers, own_dtype
+from trivet.numpy._arguments import axis_of, host_dtype, integers, own_dtype
 from trivet.numpy._calls import ArrayLike, function, named, tensor, users
 from trivet.numpy._ranges import indices
 from trivet.types.errors import TrivetTypeError, TrivetValueError
@@ -139,7 +139,7 @@ class vectorize:
             users(pyfunc)
             functools.update_wrapper(self, pyfunc, updated=())
         self.pyfunc, self.signature = pyfunc, signature
-        self.otypes = None if otypes is None else [own_dtype(dtype) for dtype in otypes]
+        self.otypes = None if otypes is None else [host_dtype(dtype) for dtype in otypes]
         self._cores = None if signature is None else _core_names(signature)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -179,7 +179,7 @@ class vectorize:
     ) -> list[Tensor]:
         if not rows and self.otypes is None:
             raise TrivetValueError("needs otypes for inputs that have no elements")
-        otypes = self.otypes or [None] * len(outputs or rows[0])
+        otypes = [*map(own_dtype, self.otypes or ())] or [None] * len(outputs or rows[0])
         outputs = outputs or [[]] * len(otypes)
         if any(len(row) != len(outputs) for row in (*rows, otypes)):
             raise TrivetValueError(f"each call, and otypes, must have {len(outputs)} results")

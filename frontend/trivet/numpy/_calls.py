@@ -27,11 +27,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 _NAME = re.compile(r"^[\w.]+: ")
 # A 0-d result of these is an array in NumPy, which `+=` changes. That of any other is a scalar.
 _GIVE_ARRAYS = {
-    "apply_along_axis", "array", "asanyarray", "asarray", "asarray_chkfinite", "astype", "block",
-    "broadcast_arrays", "broadcast_to", "copy", "empty", "empty_like", "expand_dims", "from_dlpack",
-    "full", "full_like", "load", "moveaxis", "ones", "ones_like", "pad", "permute_dims",
-    "piecewise", "require", "reshape", "resize", "roll", "select", "squeeze", "tensordot", "tile",
-    "transpose", "view", "where", "zeros", "zeros_like",
+    "apply_along_axis", "apply_over_axes", "array", "asanyarray", "asarray", "asarray_chkfinite",
+    "astype", "block", "broadcast_arrays", "broadcast_to", "copy", "empty", "empty_like",
+    "expand_dims", "from_dlpack", "fromfunction", "full", "full_like", "genfromtxt", "load",
+    "loadtxt", "moveaxis", "ndarray", "ones", "ones_like", "pad", "permute_dims", "piecewise",
+    "require", "reshape", "resize", "roll", "select", "squeeze", "tensordot", "tile", "transpose",
+    "trim_zeros", "vectorize", "view", "where", "zeros", "zeros_like",
 }  # fmt: skip
 _FROM_USER = "_is_from_callback"
 

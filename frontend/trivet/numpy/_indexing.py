@@ -202,7 +202,9 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
             f"shape {sizes} needs an index and a mode for each axis, "
             f"got {len(multi_index)} and {len(modes)}"
         )
-    flat = tv.zeros((), dtype=int)
-    for index, size, one in _slowest_first(list(zip(multi_index, sizes, modes)), order):
-        flat = flat * size + _within(index, size, one)
+    coordinates = tv.broadcast_arrays(*map(_within, multi_index, sizes, modes))
+    steps = _slowest_first(layout.row_major(_slowest_first(sizes, order)).strides, order)
+    flat = coordinates[0] * steps[0] if sizes else tv.zeros((), dtype=int)
+    for coordinate, step in zip(coordinates[1:], steps[1:]):
+        flat += coordinate if step == 1 else coordinate * step
     return flat

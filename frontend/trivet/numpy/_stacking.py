@@ -15,6 +15,7 @@ from trivet.numpy._calls import ArrayLike, alias, function, into, target, tensor
 from trivet.numpy._shapes import atleast_3d, with_ndim
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import Shape, without
+from trivet.types.scalars import is_number
 
 __all__ = [
     "append", "array_split", "block", "column_stack", "concat", "concatenate", "dsplit", "dstack",
@@ -56,7 +57,11 @@ def concatenate(
     casting: str = "same_kind",
 ) -> Tensor:
     """Join arrays along an axis that they have."""
-    return into(out, tv.concat(_cast(_each(arrays), out, dtype, casting), axis=axis))
+    parts = _each(arrays)
+    if axis is None and any(map(is_number, arrays)):  # Only then can Python numbers take part.
+        common = tv.result_type(*[x if is_number(x) else part for x, part in zip(arrays, parts)])
+        parts = [tensor(x, common) if is_number(x) else part for x, part in zip(arrays, parts)]
+    return into(out, tv.concat(_cast(parts, out, dtype, casting), axis=axis))
 
 
 @function
