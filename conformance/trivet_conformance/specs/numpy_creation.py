@@ -93,12 +93,13 @@ SPECS = calls("""
     issubdtype: np.issubdtype(x.dtype, np.floating), np.issubdtype(i.dtype, np.floating)
     isdtype(x.dtype, ("bool", "real floating"))
     min_scalar_type: np.min_scalar_type(300).name, np.min_scalar_type(x).name
-    common_type: np.common_type(x, z).__name__
+    common_type: np.common_type(x, i).__name__
     finfo: float(np.finfo(x.dtype).eps)
     iinfo: np.iinfo(i.dtype).max
     isscalar: np.isscalar(v[0]), np.isscalar(np.ones(())), np.isscalar(1.5)
     iterable: np.iterable(v), np.iterable(s), np.iterable(1)
-    iscomplexobj: np.iscomplexobj(z), np.iscomplexobj([1])
+    iscomplexobj([1])
+    iscomplexobj(z)
     isrealobj(x)
     isfortran: np.isfortran(np.ones((2, 3)).T), np.isfortran(np.ones((2, 3)))
     shares_memory: np.shares_memory(v[::2], v[1::2]), np.shares_memory(v[::2], v[4:])
