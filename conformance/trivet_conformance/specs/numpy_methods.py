@@ -16,7 +16,7 @@ _LINES = """
     ndarray.dot: x.dot(v[:5])
     ndarray.fill: (c := x * 1).fill(s) or c
     ndarray.fill: x.fill(v) -> ValueError
-    ndarray.flat: x.flat[::6], x.T.flat[3], len(x.flat), list(v[:2].flat)
+    ndarray.flat: x.flat[::6], x.T.flat[3], len(x.flat), list(v[:2].flat), k.flat == 1
     ndarray.flat: (c := x * 1).T.flat.__setitem__(slice(1, 8), [1, 2]) or c
     ndarray.flatten: x.flatten(), x.flatten("F"), x.T.flatten()
     ndarray.imag: z.imag * 1, v.imag * 1

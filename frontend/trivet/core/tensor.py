@@ -235,7 +235,9 @@ def scalar_if_0d(result: Tensor) -> Tensor:
 def scalar_like(result: Tensor, *operands: object) -> Tensor:
     """A new result, marked as a scalar if it has no axes and an operand is one."""
     if not result._shape:
-        result._is_scalar = any(type(x) is Tensor and x._is_scalar for x in operands)
+        result._is_scalar = False
+        for x in operands:
+            result._is_scalar |= type(x) is Tensor and x._is_scalar
     return result
 
 

@@ -156,7 +156,8 @@ def spacing(x: Tensor) -> Tensor:
     x = tv.stop_gradient(_real_floats(x))
     if x.dtype is tv.float16:  # for which NumPy always steps upward
         return tv.where(tv.isinf(x), math.nan, tv.nextafter(x, math.inf) - x)
-    return tv.nextafter(x, tv.copysign(math.inf, x + 0)) - x  # which makes -0.0 positive
+    away = tv.copysign(math.inf, x + 0)  # the sum makes -0.0 positive
+    return tv.subtract(tv.nextafter(x, away), x)
 
 
 def ldexp(x1: Any, x2: Any) -> Tensor:

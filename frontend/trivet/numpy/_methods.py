@@ -206,6 +206,12 @@ class _Flat:
         if views.base_of(flat) is not views.base_of(self.base):
             self.base[...] = flat.reshape(self.base.shape)
 
+    def __eq__(self, other: Any) -> Any:
+        return self[:] == other
+
+    def __ne__(self, other: Any) -> Any:
+        return self[:] != other
+
     def copy(self) -> Tensor:
         return self[:]
 
