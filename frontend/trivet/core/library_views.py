@@ -97,7 +97,10 @@ def writing(otherwise: Setitem) -> Setitem:
                 if base._views:  # as `prepare_write` does
                     forget_views(base)
                 try:
-                    array = unwrap(value) if is_tensor else kind.scalar("setitem", value)
+                    if not is_tensor:
+                        array = kind.scalar("setitem", value)
+                    else:
+                        array = value._data if view is None else unwrap(value)
                     is_written = native(x._data, key, array) is not NotImplemented
                 except Exception:
                     is_written = False
