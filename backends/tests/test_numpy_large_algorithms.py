@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
+import trivet.numpy as tnp
 from trivet.backend import use_overrides
 
 RANDOM = np.random.default_rng(0)
@@ -159,3 +160,22 @@ def test_long_argsort_is_stable(keys):
     expected = keys.argsort(stable=True)
     np.testing.assert_array_equal(tv.argsort(tv.asarray(keys)).numpy(), expected, strict=True)
     np.testing.assert_array_equal(tv.argsort(tv.asarray(keys.T), axis=0).numpy(), expected.T)
+
+
+@pytest.mark.parametrize("places", [[20], [3, 30], [38]])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("levels", [4, 10**9])
+def test_argpartition_parts_ties_as_a_stable_sort_does(places, axis, levels):
+    x = np.random.default_rng(0).integers(0, levels, (40, 40)).astype(float)
+    x[::7, ::7] = np.nan
+    found = np.asarray(tnp.argpartition(tv.asarray(x, device="numpy"), places, axis))
+    cuts = [cut for place in places for cut in (place, place + 1)]
+    pieces = [np.split(order, cuts, axis) for order in (found, x.argsort(axis, stable=True))]
+    for ours, stable in zip(*pieces):
+        np.testing.assert_array_equal(np.sort(ours, axis), np.sort(stable, axis))
+
+
+def test_a_long_correlation_of_float32_does_not_drift():
+    x = tv.full(1_000_003, 0.1, dtype=tv.float32, device="numpy")
+    exact = 10**6 * float(np.float32(0.1)) ** 2
+    np.testing.assert_allclose(np.asarray(tnp.correlate(x, x[3:])), exact, rtol=5e-6)

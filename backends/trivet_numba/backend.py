@@ -53,10 +53,10 @@ _MOST_FUSED_PARTS = 8
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
 _BORROWED = frozenset({
-    "column_turns", "conv2d", "conv2d_backward", "counted_bins", "counted_nonzero",
-    "counted_repeat", "counted_rows", "counted_unique", "cumprod_backward", "eigenvalue_order",
-    "grouped", "isin", "pad", "prod_backward", "repeat", "run_numbers", "searchsorted", "sort",
-    "topk_indices", "true_positions",
+    "column_turns", "conv2d", "conv2d_backward", "convolve_vectors", "counted_bins",
+    "counted_nonzero", "counted_repeat", "counted_rows", "counted_unique", "cumprod_backward",
+    "eigenvalue_order", "grouped", "isin", "pad", "partition", "partition_order", "prod_backward",
+    "repeat", "run_numbers", "searchsorted", "sort", "topk_indices", "true_positions",
 })  # fmt: skip
 # Those of which `FusingBackend` has an elementwise form.
 _FUSED = ("threefry", "signbit", "copysign")

@@ -39,6 +39,7 @@ from trivet_numpy import (
     random,
     rearranging,
     searching,
+    signals,
     slopes,
 )
 from trivet_numpy.accumulation import RUN, blocked_sum, running_sum, scatter_reduce
@@ -162,6 +163,7 @@ class NumPyBackend(LibraryBackend):
         **elementwise.OVERRIDES,
         **rearranging.OVERRIDES,
         **searching.OVERRIDES,
+        **signals.OVERRIDES,
         **linalg.OVERRIDES,
         **fft.OVERRIDES,
         **convolution.OVERRIDES,

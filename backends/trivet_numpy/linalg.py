@@ -52,12 +52,19 @@ def _blocks(x: Array, count: int, block: int) -> Array:
 
 def _strided_dot(a: Array, b: Array) -> Any:
     """einsum walks memory in its own order, and has no cost for each vector."""
-    return np.einsum("...i,...i", a, b)
+    return np.einsum("...i,...i", a.conj(), b)
 
 
 def _dot(a: Array, b: Array) -> Any:
-    if a.dtype.char not in "fd":
-        return NotImplemented
+    return _vecdot(a, b) if a.dtype.char in "fd" else NotImplemented
+
+
+def _conjugated_dot(a: Array, b: Array) -> Any:
+    total = _vecdot(a, b)  # BLAS may have a NaN where the products sum to an infinity
+    return total if surely_finite(total) else NotImplemented
+
+
+def _vecdot(a: Array, b: Array) -> Any:
     length = a.shape[-1]
     if a.size <= _BLOCK and b.size <= _BLOCK:
         return np.vecdot(a, b)
@@ -66,8 +73,8 @@ def _dot(a: Array, b: Array) -> Any:
     block = _BLOCK * _LANES if in_lanes else _BLOCK
     if length <= block:
         return dot(a, b)
-    count = length // block
-    total = np.add.reduce(dot(_blocks(a, count, block), _blocks(b, count, block)), -1, np.float64)
+    count, wide = length // block, np.promote_types(a.dtype, np.float64)
+    total = np.add.reduce(dot(_blocks(a, count, block), _blocks(b, count, block)), -1, wide)
     return (total + dot(a[..., count * block :], b[..., count * block :])).astype(a.dtype)
 
 
@@ -111,6 +118,7 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     "surely_finite": surely_finite,
     "column_turns": silent(_column_turns),
     "eigenvalue_order": lambda values: values.argsort(kind="stable"),
+    "conjugated_dot": silent(_conjugated_dot),
     "dot": silent(_dot),
     "euclidean_norm": silent(_euclidean_norm),
     "trace": silent(lambda x, offset: x.trace(offset) if x.ndim == 2 else NotImplemented),

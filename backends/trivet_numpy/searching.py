@@ -18,6 +18,7 @@ Array = Any
 
 # Below this many elements, a selection costs more than the sort that it saves.
 _LEAST_TO_SELECT = 1024
+_MOST_PLACES = 16  # of a partition, each of which takes a pass
 _SHORTEST_BLOCK = 96  # whose extreme is found sooner than it is partitioned
 _SHORTEST_TO_PACK = 512  # below which the extra passes of `stable_order` cost what they save
 _LONG_RUN = 64  # of keys in order, which the stable sort merges faster than any other sorts them
@@ -79,6 +80,42 @@ def stable_order(x: Array, axis: int) -> Array:
     keys.sort()
     keys &= (1 << bits) - 1
     return keys.swapaxes(axis, -1)
+
+
+def _is_worth_selecting(x: Array) -> bool:
+    """Narrow keys have a fast stable sort."""
+    return bool(x.size >= _LEAST_TO_SELECT and x.itemsize > 2)
+
+
+def _partition(x: Array, places: tuple[int, ...], axis: int) -> Array:
+    if len(places) != 1 or not _is_worth_selecting(x):  # for several, NumPy's sort is as fast
+        return NotImplemented
+    result = x.copy("K")
+    if _has_negative_zero(result):
+        return NotImplemented
+    result.partition(places[0], axis)
+    return result
+
+
+def _partition_order(x: Array, places: tuple[int, ...], axis: int) -> Array:
+    if not (0 < len(places) <= _MOST_PLACES and _is_worth_selecting(x)):
+        return NotImplemented
+    order = x.argpartition(places, axis)
+    pivots = [np.take_along_axis(x, order.take([place], axis), axis) for place in places]
+    if np.isnan(pivots[-1]).any():
+        return NotImplemented
+    if all(np.count_nonzero(x == pivot) == pivot.size for pivot in pivots):
+        return order
+    # A pivot has ties, which must fall on the sides where a stable sort puts them.
+    bands = np.full_like(x, 2 * len(pivots), np.uint8)
+    for pivot in pivots:
+        bands -= (x < pivot).view(np.uint8)
+        bands -= (x <= pivot).view(np.uint8)
+    return bands.argsort(axis, stable=True)
+
+
+def _extreme_of_numbers(x: Array, axes: Axes, is_max: bool) -> Array:
+    return (np.fmax if is_max else np.fmin).reduce(x, axes) if x.itemsize > 2 else NotImplemented
 
 
 def _count_nonzero(x: Array, axes: Axes) -> Array:
@@ -262,6 +299,7 @@ def _counted_bins(x: Array, weights: Array | None, length: int) -> Any:
 OVERRIDES: dict[str, Callable[..., Any]] = {
     "allclose": silent(_allclose),
     "count_nonzero": _count_nonzero,
+    "extreme_of_numbers": silent(_extreme_of_numbers),
     "grouped": _grouped,
     "isin": _isin,
     "write_masked_in_place": _write_masked_in_place,
@@ -269,6 +307,8 @@ OVERRIDES: dict[str, Callable[..., Any]] = {
     "counted_nonzero": _counted_nonzero,
     "counted_rows": _counted_rows,
     "counted_unique": _counted_unique,
+    "partition": _partition,
+    "partition_order": silent(_partition_order),
     "run_numbers": _run_numbers,
     "searchsorted": _searchsorted,
     "topk_indices": _topk_indices,

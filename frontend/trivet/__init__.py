@@ -26,6 +26,7 @@ from trivet.ops.execution import *
 from trivet.ops.indexing.gathers import *
 from trivet.ops.indexing.subscripts import *
 from trivet.ops.inspection import *
+from trivet.ops.reduce import signals as _signals  # noqa: F401  (declares its composites)
 from trivet.ops.reduce.contractions import *
 from trivet.ops.reduce.differences import *
 from trivet.ops.reduce.einsum import *

@@ -65,6 +65,7 @@ INPUTS: dict[str, Callable[[Draw], Array]] = {
     "i": _integers(-9, 10, 4, 5),
     "j": _integers(1, 10, 4, 5),
     "k": _integers(0, 4, 7),
+    "g": _floats(30, 40),  # enough for a backend to select in place of sorting
     "m": lambda draw: draw.rng.random((4, 5)) < 0.5,
     "b": lambda draw: draw.rng.permutation(7) < 3,
 }
@@ -125,8 +126,8 @@ def _refusal(name: str, text: str, error: str) -> Example:
     return Example(call, expected, functools.partial(outcome, _in_trivet))
 
 
-def calls(lines: str, *, without_gradient: Collection[str] = ()) -> list[Spec]:
-    """A spec for each function that the lines call."""
+def calls(lines: str, *, without_gradient: Collection[str] = (), **composites: str) -> list[Spec]:
+    """A spec for each function that the lines call. A keyword gives its `Spec.composite`."""
     sweeps: dict[str, list[Sweep]] = {}
     examples: dict[str, dict[str, Example]] = {}
     for line in filter(None, map(str.strip, lines.splitlines())):
@@ -160,6 +161,7 @@ def calls(lines: str, *, without_gradient: Collection[str] = ()) -> list[Spec]:
             examples[name],
             _in_trivet,
             views=True,
+            composite=composites.get(name),
             gradient=None if name in without_gradient else Gradient(order=1),
             is_thin=True,
         )

@@ -160,7 +160,7 @@ SPECS = [
                 "vecdot: x2 must be a Tensor, got list; convert it with asarray",
             ),
         },
-        composite="dot",
+        composite="dot conjugated_dot",
     ),
     Spec(
         "tensordot",

@@ -52,4 +52,5 @@ SPECS = calls(
     einsum_path: np.einsum_path("ij,jk,kl", x.T, a, y[:, :1])[0][1:]
 """,
     without_gradient=["einsum_path"],
+    vdot="dot conjugated_dot",
 )

@@ -87,4 +87,4 @@ SPECS = calls("""
     polyfit([0, 1, 2, 4], i[:, 0], 2, full=True)
     polyfit([0, 1, 2, 4], i[:, 0], 2, cov="unscaled")
     polyfit(u, x, 1) -> TypeError
-""")
+""", interp="interpolate", convolve="convolve_vectors", correlate="convolve_vectors")  # fmt: skip

@@ -16,8 +16,19 @@ SPECS = calls("""
     sort_complex(k + 1j * v)
     sort_complex(k)
     partition(x, 2)[:, 2]
+    partition: np.sort((c := np.partition(g, 9, 0))[:9], 0), c[9], np.sort(c[10:], 0)
+    partition: np.sort((c := np.partition(g, [-3, 5]))[:, 6:-3]), c[:, 5], c[:, -3]
+    partition: np.sort((c := np.partition(np.sqrt(g), 99, None))[:99]), c[99], np.sort(c[100:])
+    partition(np.sqrt(g), -2)[:, -2]
+    partition(z, 2)[2]
+    partition(o, 0)
     partition(v, 7) -> ValueError
     argpartition(x, [1, -1], 0)[1::2]
+    argpartition: np.sort((c := np.argpartition(g, 9, 0))[:9], 0), c[9], np.sort(c[10:], 0)
+    argpartition: np.sort((c := np.argpartition(g, [-3, 5]))[:, 6:-3]), c[:, 5], c[:, -3]
+    argpartition: np.sort((c := np.floor(g).ravel())[np.argpartition(c, 500)[:501]])
+    argpartition: (c := np.sqrt(g).ravel())[np.argpartition(c, [9, -9])[[9, -9]]]
+    argpartition(z, 2)[2]
     argpartition(v, 1.0) -> TypeError
     searchsorted(u, x, "right")
     searchsorted(v, 0.5, sorter=np.argsort(v))
@@ -44,4 +55,4 @@ SPECS = calls("""
     setdiff1d(i, k)
     setdiff1d(v, v[:2], True)
     setxor1d(j, k)
-""")
+""", partition="partition", argpartition="partition_order")  # fmt: skip

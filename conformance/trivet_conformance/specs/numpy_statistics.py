@@ -17,6 +17,13 @@ SPECS = calls("""
     nanmax(n[:, :1], 1, keepdims=True)
     nanmax(n, 0, initial=np.nan, where=m)
     nanmax(i, 0)
+    nanmax(n * 1j + x, 0)
+    nanmax(e[:, None], 1)
+    nanmax(s, 0)
+    nanmax(o, 1)
+    nanmax(o, 0, initial=2)
+    nanmax(o) -> ValueError
+    nanmax(n, where=m) -> ValueError
     nanmin(n, 0, initial=0, where=m)
     nanargmax(n, 1)
     nanargmax(n[1, :1]) -> ValueError
@@ -82,5 +89,6 @@ SPECS = calls("""
     histogramdd(x, (2, 3)) -> ValueError
 """
     + "".join(f"quantile(x, [0, 0.125, 0.3, 0.5, 1], method={m!r})\n" for m in _METHODS.split())
-    + "".join(f"histogram_bin_edges(x * y, {rule!r})\n" for rule in _RULES.split())
+    + "".join(f"histogram_bin_edges(x * y, {rule!r})\n" for rule in _RULES.split()),
+    nanmax="extreme_of_numbers", nanmin="extreme_of_numbers",
 )  # fmt: skip

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import trivet as tv
 from trivet import Tensor
 from trivet.numpy._calls import ArrayLike, floating, function, tensor, weak
+from trivet.numpy._nans import from_parts
+from trivet.ops.reduce.signals import interpolate
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
@@ -104,24 +105,11 @@ def trapezoid(
     return tv.sum(sides * weak(dx), axis=axis) / 2
 
 
-def _interpolated(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
-    """For `x` from the first knot to the last."""
-    if fp.dtype.is_complex:
-        real, imag = [_interpolated(x, xp, part(fp)) for part in (tv.real, tv.imag)]
-        # A product with 1j would let an infinity or a NaN spoil the real part.
-        lost = tv.where(imag < 0, complex(0, -math.inf), tensor(complex(0, math.nan), fp.dtype))
-        lost = tv.where(imag > 0, complex(0, math.inf), lost)
-        return real + tv.where(tv.isfinite(imag), imag * 1j, lost)
-    rises, runs = tv.diff(fp), tv.diff(xp)
-    slopes = tv.pad(rises / tv.where(runs == 0, 1, runs), (0, 1))
-    # What a segment gives where an infinity makes its formula NaN.
-    backward = tv.where(tv.isinf(xp[1:]), math.nan, fp[1:] - slopes[:-1])
-    limits = tv.where(fp[:-1] == fp[1:], fp[1:], backward)
-    limits = tv.pad(limits, (0, 1), constant_values=math.nan)
-    at = tv.searchsorted(xp[1:], x, side="right")
-    knots, values = tv.take(xp, at), tv.take(fp, at)
-    line = tv.take(slopes, at) * (x - knots) + values
-    return tv.where(line == line, line, tv.where(x == knots, values, tv.take(limits, at)))
+def _interpolated(x: Tensor, xp: Tensor, fp: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    if not fp.dtype.is_complex:
+        return interpolate(x, xp, fp, left, right)
+    parts = [interpolate(x, xp, *map(part, (fp, left, right))) for part in (tv.real, tv.imag)]
+    return from_parts(*parts)
 
 
 @function
@@ -156,6 +144,5 @@ def interp(
         near = tv.concat([after - 1, after, tensor([0, len(xp)])], axis=None)
         near = tv.clip(tv.sort(near), 0, len(xp) - 1)
         xp, fp = xp[near], fp[near]
-    result = fp[0] if len(xp) == 1 else _interpolated(x, xp, fp)
-    result = tv.where(x < xp[0], fp[0] if left is None else tensor(left, dtype), result)
-    return tv.where(x > xp[-1], fp[-1] if right is None else tensor(right, dtype), result)
+    ends = [fp[at] if end is None else tensor(end, dtype) for at, end in ((0, left), (-1, right))]
+    return _interpolated(x, xp, fp, *[tv.reshape(end, ()) for end in ends])

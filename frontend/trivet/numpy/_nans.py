@@ -10,7 +10,8 @@ import trivet as tv
 from trivet import Tensor
 from trivet.numpy import _reductions as plain
 from trivet.numpy._calls import ArrayLike, function, target, tensor
-from trivet.numpy._lanes import cast_into
+from trivet.numpy._lanes import cast_into, lanes, reduced_axes, reduced_shape
+from trivet.ops.reduce.reductions import extreme_of_numbers
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 __all__ = [
@@ -59,18 +60,25 @@ def nancumprod(
 
 
 def _extreme(
-    reduce: Callable[..., Tensor], loser: complex, x: Tensor, axis: Any, keepdims: bool,
-    initial: ArrayLike | None, where: ArrayLike,
+    is_max: bool, x: Tensor, axis: Any, keepdims: bool, initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:  # fmt: skip
-    if not x.dtype.is_inexact:
-        return reduce(x, axis, None, keepdims, initial, where)
-    is_nan, loser = tv.isnan(x), complex(loser, loser) if x.dtype.is_complex else loser
-    starts_at_nan = isinstance(initial, float) and math.isnan(initial)
-    start = loser if starts_at_nan else initial
-    result = reduce(tv.where(is_nan, loser, x), axis, None, keepdims, start, where)
-    if initial is not None and not starts_at_nan:
-        return result
-    return tv.where(plain.all(is_nan, axis, None, keepdims, where=where), math.nan, result)
+    if not (x.dtype.is_inexact and x.size):
+        return (plain.max if is_max else plain.min)(x, axis, None, keepdims, initial, where)
+    x, axis = plain.operand(x, axis)
+    if initial is not None:
+        start = plain.start_of(initial, x.dtype)
+        found = _extreme(is_max, plain.filled(x, where, start), axis, keepdims)
+        return _extreme(is_max, tv.stack(tv.broadcast_arrays(start, found)), 0, False)
+    if x.dtype.is_float and where is True:
+        found = extreme_of_numbers(x, tuple(sorted(reduced_axes(x, axis))), is_max)
+        return tv.reshape(found, reduced_shape(x, axis, keepdims))
+    # Complex NaNs give way to a number of their own lane, if it has one.
+    rows = lanes(x, axis)
+    is_nan = tv.isnan(rows)
+    number = tv.take_along_axis(rows, tv.argmin(is_nan, axis=-1, keepdims=True))
+    found = (plain.max if is_max else plain.min)(tv.where(is_nan, number, rows), -1, where=where)
+    return tv.reshape(found, reduced_shape(x, axis, keepdims))
 
 
 @function
@@ -79,7 +87,7 @@ def nanmax(
     initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Tensor:  # fmt: skip
     """`max` of the elements that are not NaN, or NaN if there are none."""
-    return cast_into(out, _extreme(plain.max, -math.inf, tensor(a), axis, keepdims, initial, where))
+    return cast_into(out, _extreme(True, tensor(a), axis, keepdims, initial, where))
 
 
 @function
@@ -88,7 +96,7 @@ def nanmin(
     initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Tensor:  # fmt: skip
     """`min` of the elements that are not NaN, or NaN if there are none."""
-    return cast_into(out, _extreme(plain.min, math.inf, tensor(a), axis, keepdims, initial, where))
+    return cast_into(out, _extreme(False, tensor(a), axis, keepdims, initial, where))
 
 
 def _candidates(x: Tensor, axis: int | None, loser: float) -> Tensor:
@@ -171,7 +179,7 @@ def nanstd(
     return _spread(plain.std, tensor(a), axis, dtype, out, ddof, keepdims, where, mean)
 
 
-def _from_parts(real: Tensor, imag: Tensor) -> Tensor:
+def from_parts(real: Tensor, imag: Tensor) -> Tensor:
     """`real + 1j * imag`, where an infinite or NaN `imag` does not spoil the real part."""
     rotated = tv.where(tv.isnan(imag), complex(0, math.nan), 1j * imag)
     for infinity in (math.inf, -math.inf):
@@ -198,7 +206,7 @@ def nan_to_num(
         return tv.where(tv.isnan(part), tensor(nan, part.dtype), result)
 
     if x.dtype.is_complex:
-        result = _from_parts(replaced(tv.real(x)), replaced(tv.imag(x)))
+        result = from_parts(replaced(tv.real(x)), replaced(tv.imag(x)))
     else:
         result = replaced(x)
     return result if copy else cast_into(x, result)

@@ -19,7 +19,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _operand(a: ArrayLike, axis: Any) -> tuple[Tensor, Any]:
+def operand(a: ArrayLike, axis: Any) -> tuple[Tensor, Any]:
     """NumPy lets most reductions take the first or last axis of a 0-d array."""
     x = tensor(a)
     return x, None if type(axis) is int and not x.ndim and axis in (0, -1) else axis
@@ -38,7 +38,7 @@ def filled(x: Tensor, where: ArrayLike, fill: ArrayLike) -> Tensor:
     return x if where is True else tv.where(_selection(where, x), x, fill)
 
 
-def _start(initial: ArrayLike, dtype: tv.DType) -> Tensor:
+def start_of(initial: ArrayLike, dtype: tv.DType) -> Tensor:
     if (start := tensor(initial, dtype)).ndim:
         raise TrivetValueError(f"initial must be one number, got shape {start.shape}")
     return start
@@ -54,14 +54,14 @@ def _total(
     is_sum: bool, a: ArrayLike, axis: Any, dtype: Any, out: Tensor | None, keepdims: bool,
     initial: ArrayLike | None, where: ArrayLike,
 ) -> Tensor:  # fmt: skip
-    x, axis = _operand(a, axis)
+    x, axis = operand(a, axis)
     x, dtype = filled(x, where, not is_sum), _accumulator(x, dtype, out)
     if dtype is tv.bool:
         result = (tv.any if is_sum else tv.all)(x, axis=axis, keepdims=keepdims)
     else:
         result = (tv.sum if is_sum else tv.prod)(x, axis=axis, dtype=dtype, keepdims=keepdims)
     if initial is not None:
-        result = (tv.add if is_sum else tv.multiply)(result, _start(initial, result.dtype))
+        result = (tv.add if is_sum else tv.multiply)(result, start_of(initial, result.dtype))
     return cast_into(out, result)
 
 
@@ -96,9 +96,9 @@ def _extreme(
     is_max: bool, a: ArrayLike, axis: Any, keepdims: bool, initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Tensor:  # fmt: skip
-    x, axis = _operand(a, axis)
+    x, axis = operand(a, axis)
     if initial is not None:
-        start = _start(initial, x.dtype)
+        start = start_of(initial, x.dtype)
         starts = tv.broadcast_to(start, reduced_shape(x, axis, keepdims))
         if not x.size:
             return tv.asarray(starts, copy=True)
@@ -145,7 +145,7 @@ def ptp(
 
 
 def _position(is_max: bool, a: ArrayLike, axis: int | None, keepdims: bool) -> Tensor:
-    x, axis = _operand(a, axis)
+    x, axis = operand(a, axis)
     if x.dtype.is_complex:
         found = _complex_position(is_max, lanes(x, axis))
         return tv.reshape(found, reduced_shape(x, axis, keepdims))
@@ -174,7 +174,7 @@ def any(
     where: ArrayLike = True,
 ) -> Tensor:  # fmt: skip
     """Whether any element over `axis` is nonzero."""
-    x, axis = _operand(a, axis)
+    x, axis = operand(a, axis)
     return cast_into(out, tv.any(filled(x, where, False), axis=axis, keepdims=keepdims))
 
 
@@ -184,14 +184,14 @@ def all(
     where: ArrayLike = True,
 ) -> Tensor:  # fmt: skip
     """Whether every element over `axis` is nonzero."""
-    x, axis = _operand(a, axis)
+    x, axis = operand(a, axis)
     return cast_into(out, tv.all(filled(x, where, True), axis=axis, keepdims=keepdims))
 
 
 @function
 def count_nonzero(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     """How many elements over `axis` are not zero."""
-    x, axis = _operand(a, axis)
+    x, axis = operand(a, axis)
     return tv.count_nonzero(x, axis=axis, keepdims=keepdims)
 
 

@@ -8,6 +8,7 @@ import trivet as tv
 from trivet import Tensor
 from trivet.numpy._calls import ArrayLike, function, tensor
 from trivet.numpy._elementwise import i0
+from trivet.ops.reduce.signals import convolve_vectors
 from trivet.types import dtypes
 from trivet.types.errors import TrivetValueError
 
@@ -15,56 +16,7 @@ __all__ = [
     "bartlett", "blackman", "convolve", "correlate", "hamming", "hanning", "kaiser", "unwrap",
 ]  # fmt: skip
 
-_BLOCK = 2**19  # elements of shifted copies at a time
-_FEW_TAPS = 8  # up to this many make a plain sum of slices, which fuses
-_SMALL_TRIANGLE = 256
-
-
-def _staggered(flat: Tensor, rows: int, step: int, width: int) -> Tensor:
-    """The first `width` elements of each `step` of `flat`."""
-    return tv.reshape(flat[: rows * step], (rows, step))[:, :width]
-
-
-def _slid(signal: Tensor, taps: Tensor) -> Tensor:
-    """`dot(signal[i : i + len(taps)], taps)` wherever the taps fit.
-
-    The taps are folded into a square, so that the work is one matrix product with few copies of the
-    signal. No zeros are put in, which would spread a NaN to sums that it has no part in.
-    """
-    size, count = len(signal), len(signal) - len(taps) + 1
-    if count == 1:
-        return tv.matmul(signal[None], taps)
-    if len(taps) <= _FEW_TAPS:
-        total = signal[:count] * taps[0]
-        for at in range(1, len(taps)):
-            total += signal[at : at + count] * taps[at]
-        return total
-    width = math.isqrt(len(taps))
-    rows, left_over = divmod(len(taps), width)
-    is_large = size * width > _BLOCK
-    if is_large and count > len(taps):
-        step = max(_BLOCK // width - len(taps), len(taps))
-        pieces = [signal[at : at + step + len(taps) - 1] for at in range(0, count, step)]
-        return tv.concat([_slid(piece, taps) for piece in pieces])
-    if is_large or left_over:
-        cut = len(taps) // 2 if is_large else rows * width
-        return _slid(signal[: count + cut - 1], taps[:cut]) + _slid(signal[cut:], taps[cut:])
-    shifted = _staggered(tv.tile(signal, (width + 1,)), width, size + 1, size - width + 1)
-    # Each row of products starts `width` later than the one before. Added rows are never summed.
-    products = tv.matmul(tv.pad(tv.reshape(taps, (rows, width)), {0: (0, 2)}), shifted)
-    aligned = _staggered(tv.reshape(products, (-1,)), rows, size + 1, count)
-    return tensor(tv.sum(aligned, axis=0), signal.dtype)
-
-
-def _onset(a: Tensor, v: Tensor) -> Tensor:
-    """The first `len(a)` terms of the convolution of two sequences of one length."""
-    if len(a) <= _SMALL_TRIANGLE:
-        steps = tv.arange(len(a))
-        lags = steps[:, None] - steps
-        return tensor(tv.sum(tv.where(lags >= 0, tv.take(v, lags) * a, False), axis=1), a.dtype)
-    half = len(a) // 2
-    later = _slid(v[1:], tv.flip(a[:half])) + _onset(a[half:], v[:-half])
-    return tv.concat([_onset(a[:half], v[:half]), later])
+_MODES = "valid", "same", "full"
 
 
 def _sequence(x: ArrayLike) -> Tensor:
@@ -77,16 +29,11 @@ def _sequence(x: ArrayLike) -> Tensor:
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     """The discrete convolution of two sequences."""
     a, v = sorted((_sequence(a), _sequence(v)), key=len, reverse=True)
-    if mode not in ("valid", "same", "full", 0, 1, 2):
+    if mode not in (*_MODES, 0, 1, 2):
         raise TrivetValueError(f"mode must be 'valid', 'same' or 'full', got {mode!r}")
-    dtype, overhang = tv.result_type(a, v), len(v) - 1
+    dtype = tv.result_type(a, v)
     a, v = tensor(a, dtypes.widened(dtype)), tensor(v, dtypes.widened(dtype))
-    result = _slid(a, tv.flip(v))
-    if overhang and mode not in ("valid", 0):
-        before, after = (overhang,) * 2 if mode in ("full", 2) else (len(v) // 2, overhang // 2)
-        start, end = [_onset(a[::way][:overhang], v[::way][:overhang]) for way in (1, -1)]
-        result = tv.concat([start[overhang - before :], result, tv.flip(end)[:after]])
-    return tensor(result, dtype)
+    return tensor(convolve_vectors(a, v, mode if mode in _MODES else _MODES[int(mode)]), dtype)
 
 
 @function

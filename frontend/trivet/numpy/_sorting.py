@@ -8,7 +8,8 @@ from typing import Any
 import trivet as tv
 from trivet import Tensor
 from trivet.numpy._calls import ArrayLike, function, tensor
-from trivet.numpy._lanes import vector
+from trivet.numpy._lanes import reduced_axes, vector
+from trivet.ops.reduce import sorting
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 __all__ = [
@@ -92,33 +93,40 @@ def sort_complex(a: ArrayLike) -> Tensor:
     return x if x.dtype.is_complex else tensor(x, tv.complex64 if is_short else wide)
 
 
-def _check_partition(result: Tensor, kth: Any, axis: int | None, kind: str) -> Tensor:
-    places = vector(kth)
-    size = result.shape[axis or 0]
-    if not places.dtype.is_integer:
-        raise TrivetTypeError(f"kth must hold integers, got {places.dtype}")
+def _places(x: Tensor, kth: Any, axis: int, kind: str) -> tuple[tuple[int, ...], int]:
+    """`kth` in ascending order and the axis, all counted from the front."""
+    (axis,) = reduced_axes(x, [axis])
+    given, size = vector(kth), x.shape[axis]
+    if not given.dtype.is_integer:
+        raise TrivetTypeError(f"kth must hold integers, got {given.dtype}")
     if kind != "introselect":
         raise TrivetValueError(f"kind must be 'introselect', got {kind!r}")
-    for place in [kth] if type(kth) is int else places.tolist():
+    places = [kth] if type(kth) is int else given.tolist()
+    for place in places:
         if size and not -size <= place < size:
             raise TrivetValueError(f"kth {place} is out of range for an axis of size {size}")
-    return result
+    return tuple(sorted({place % size for place in places if size})), axis
 
 
 @function
 def partition(
     a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Tensor:
-    """A sorted copy, which is partitioned at every `kth`."""
-    return _check_partition(sort(a, axis, order=order), kth, axis, kind)
+    """A copy with each `kth` in its sorted place. The order between those varies by backend."""
+    x, axis = _sortable(a, axis, order)
+    places, axis = _places(x, kth, axis, kind)
+    return sort(x, axis) if x.dtype.is_complex else sorting.partition(x, places, axis)
 
 
 @function
 def argpartition(
     a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Tensor:
-    """The positions that would sort `a`, and so partition it at every `kth`."""
-    return _check_partition(argsort(a, axis, order=order), kth, axis, kind)
+    """The positions of `argsort` at each `kth`. The order between those varies by backend."""
+    x, axis = _sortable(a, axis, order)
+    x = x if x.ndim else vector(x)
+    places, axis = _places(x, kth, axis, kind)
+    return argsort(x, axis) if x.dtype.is_complex else sorting.partition_order(x, places, axis)
 
 
 @function

@@ -64,6 +64,12 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
     return primitives.cast(sum_in_dtype(wide(a) * wide(b), (-1,)), a.dtype)
 
 
+@composite(_dot_type)
+def _conjugated_dot(a: Tensor, b: Tensor) -> Tensor:
+    """`dot` of complex numbers, with the conjugates of `a`."""
+    return dot(conj(a), b)
+
+
 def _diagonal_type(x: Tensor, offset: int) -> Type:
     *batch, rows, columns = x._shape
     return (*batch, min(rows + min(offset, 0), columns - max(offset, 0))), x._kind
@@ -88,7 +94,7 @@ def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     if a._shape[-1] != b._shape[-1]:
         raise TrivetValueError(f"vecdot: axis {axis} differs in shapes {x1.shape} and {x2.shape}")
     check_vectors_broadcast("vecdot", x1, x2, a, b)
-    return dot(conj(a) if a._kind.dtype.is_complex else a, b)
+    return (_conjugated_dot if a._kind.dtype.is_complex else dot)(a, b)
 
 
 def tensordot(

@@ -85,6 +85,15 @@ def _extreme(name: Any, x: Tensor, axes: Axes, _: None) -> Tensor:
     return primitives.extreme(name, x, axes)
 
 
+@composite(lambda x, axes, _: (without(x._shape, axes), x._kind))
+def extreme_of_numbers(x: Tensor, axes: Axes, is_max: bool) -> Tensor:
+    """`max` or `min` of floats, less the NaNs. It is NaN where all are. `x` is not empty."""
+    is_nan = x != x
+    numbers = where(is_nan, -math.inf if is_max else math.inf, x)
+    found = primitives.extreme("max" if is_max else "min", numbers, axes)
+    return where(_truth_over(is_nan, axes, False), math.nan, found)
+
+
 def _truth(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
     if 0 in x._shape:
         kind = primitives.kind_of(x, dtypes.bool)

@@ -51,3 +51,15 @@ def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
 def _sort(x: Tensor, axis: int, descending: bool) -> Tensor:
     """Stable. NaN counts as the greatest value, and both zeros as equal."""
     return gather_along_axis(x, sorting_order(x, axis, descending), axis, None)
+
+
+@composite(like_first)
+def partition(x: Tensor, places: tuple[int, ...], axis: int) -> Tensor:
+    """`sort`, but the elements between the ascending `places` may come in any order."""
+    return _sort(x, axis, False)
+
+
+@composite(lambda x, *_: (x._shape, primitives.index_kind(x)))
+def partition_order(x: Tensor, places: tuple[int, ...], axis: int) -> Tensor:
+    """The stable `argsort`, but the positions between ascending `places` may come in any order."""
+    return primitives.argsort(x, axis)
