@@ -55,8 +55,9 @@ _MOST_FUSED_PARTS = 8
 _BORROWED = frozenset({
     "column_turns", "conv2d", "conv2d_backward", "convolve_vectors", "counted_bins",
     "counted_nonzero", "counted_repeat", "counted_rows", "counted_unique", "cumprod_backward",
-    "eigenvalue_order", "grouped", "isin", "pad", "partition", "partition_order", "prod_backward",
-    "repeat", "run_numbers", "searchsorted", "sort", "topk_indices", "true_positions",
+    "eigenvalue_order", "grouped", "interpolate", "isin", "pad", "partition", "partition_order",
+    "prod_backward", "repeat", "run_numbers", "searchsorted", "sort", "topk_indices",
+    "true_positions",
 })  # fmt: skip
 # Those of which `FusingBackend` has an elementwise form.
 _FUSED = ("threefry", "signbit", "copysign")
