@@ -33,6 +33,8 @@ SPECS = calls("""
     mean(x, 1, where=[True, False, True, True, False])
     mean(i, None, np.float32, keepdims=True)
     mean(i, 0, np.int32)
+    mean(i, 0, 'f')
+    mean(i.astype('f4'))
     mean(z, where=b)
     var(x, 0, ddof=1)
     var(x, 1, where=m, keepdims=True)

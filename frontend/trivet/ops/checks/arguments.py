@@ -215,13 +215,21 @@ def as_device(operation: str, device: DeviceLike | None, default: Device | None 
     return (default or get_backend()) if device is None else device_for(operation, device)
 
 
+# NumPy's short spellings, such as "d" and "f8".
+_NAMES_BY_CODE = {
+    code: dtype.name
+    for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")
+    for code in (dtype.char, f"{dtype.kind}{dtype.itemsize}")
+}
+
+
 def as_dtype(operation: str, dtype: Any, device: Device) -> DType:
-    """A dtype from one of trivet's or NumPy's, a name, or a type of Python number."""
+    """A dtype from one of trivet's or NumPy's, a name or code, or a type of Python number."""
     if type(dtype) is DType:
         return dtype
     if dtype is int or dtype is float or dtype is bool or dtype is complex:
         return device.scalar_dtype(dtype())
-    name = dtype if isinstance(dtype, str) else None
+    name = _NAMES_BY_CODE.get(dtype, dtype) if isinstance(dtype, str) else None
     if isinstance(dtype, np.dtype):
         name = dtype.name
     elif isinstance(dtype, type) and issubclass(dtype, np.generic):
