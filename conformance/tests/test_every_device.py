@@ -1,6 +1,15 @@
 """The quick suite on every usable device."""
 
 from trivet_conformance import testgen, usable_devices
+from trivet_conformance.specs import families
 
 for device in usable_devices():
     globals()[f"Test_{device.replace(':', '_')}"] = testgen(device, isolated=False)
+
+# The quick suite has only the first lines of `trivet.numpy`, which is the same on every device.
+TestNumPyLayer = testgen(
+    "numpy",
+    full=True,
+    isolated=False,
+    specs={name: specs for name, specs in families().items() if name.startswith("numpy_")},
+)

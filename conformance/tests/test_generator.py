@@ -59,7 +59,8 @@ def test_every_method_and_operator_has_a_spec():
         for name, value in vars(tv.Tensor).items()
         if inspect.isfunction(value) or isinstance(value, property)
     }
-    assert methods - set(NAMES) == {"Tensor.__init__"}
+    specified = {name.replace("numpy.ndarray.", "Tensor.") for name in NAMES}
+    assert methods - specified == {"Tensor.__init__"}
 
 
 def test_every_primitive_has_a_spec_and_they_come_first():
@@ -83,7 +84,7 @@ def test_every_differentiable_function_has_gradient_cases():
     leave_trivet = {"from_dlpack", "Tensor.__dlpack__", "Tensor.__reduce__", "load"}
     go_through_complex = {"fft.irfft", "fft.irfftn", "fft.hfft"}
     cases = [(case.id.split("/"), case) for case in generate("numpy") if case.overrides]
-    checked = {path[1] for path, _ in cases if path[2] == "gradient"}
+    checked = {path.split("/")[1] for path in ids(full=True) if "/gradient/" in path}
     swept = {spec.name for spec in SPECS if spec.sweeps and "Backend." not in spec.name} - checked
     unchecked = {
         path[1]

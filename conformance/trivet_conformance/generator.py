@@ -114,7 +114,7 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) ->
         ],
         *[
             (f"{prefix}/gradient/{sweep.name}", sweep, _differentiated)
-            for sweep in gradient_sweeps(spec, widest)
+            for sweep in (gradient_sweeps(spec, widest) if full or not spec.is_thin else ())
         ],
     ]
     for position, (key, sweep, make) in enumerate(sweeps):

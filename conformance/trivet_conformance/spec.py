@@ -122,5 +122,5 @@ class Spec:
     in_place: str | None = None
     """For an augmented assignment, the elementwise function that it applies."""
     is_thin: bool = False
-    """Whether it only calls functions with specs of their own, which cover warm calls and the
-    gradients of narrow dtypes."""
+    """Whether it only calls functions whose own specs cover warm calls and narrow gradients. Its
+    gradient cases are in the full run."""

@@ -51,4 +51,4 @@ _LINES = """
     ndarray.__round__: round(s[()]), round(s[()], 1)
 """
 # The functions that they hand on to are differentiated by their own specs.
-SPECS = calls(_LINES, without_gradient={word.rstrip(":") for word in _LINES.split()})
+SPECS = calls(_LINES, without_gradient=["ndarray.options"])  # which casts to float32

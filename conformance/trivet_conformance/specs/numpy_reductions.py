@@ -21,6 +21,7 @@ SPECS = calls("""
     max(o) -> ValueError
     min(x, (1, 0))
     amax(x, 0)
+    amin(x, 1)
     amin(z, initial=0)
     ptp(x, 1)
     argmax(x, 1, keepdims=True)

@@ -2,7 +2,7 @@
 
 from trivet_conformance.specs._numpy import calls
 
-# These are trivet's own functions, whose specs hold them to more and differentiate them.
+# These are trivet's own functions, whose specs hold them to more.
 _RENAMED = {
     "v": """absolute arcsinh arctan ceil cos cosh exp expm1 floor negative positive sign signbit sin
         sinh square tanh trunc""",
@@ -20,7 +20,7 @@ _STEPWISE = {
     "bitwise_count", "gcd", "heaviside", "lcm", "rint", "spacing", "ufunc.traits", "ufunc.aliases",
 }  # fmt: skip
 
-SPECS = calls("\n".join(_CALLS.values()), without_gradient=_CALLS) + calls(
+SPECS = calls("\n".join(_CALLS.values())) + calls(
     """
     add(v, [1, 2, 3, 4, 5, 6, 7], np.negative(w))
     add(x, 1, out=(y * 2,), where=m)
