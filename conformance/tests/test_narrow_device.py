@@ -21,6 +21,12 @@ OPTIONAL = {
     *[f"fft.{name}" for name in TRANSFORMS.split()],
     *[f"Backend.{name}" for name in ("real", "imag", "make_complex")],
 }
+BUILT_ON_THOSE = (
+    "fft.fft2 fft.ifft2 fft.irfft2 fft.rfft2 linalg.cond linalg.lstsq linalg.tensorinv "
+    "linalg.tensorsolve ndarray.conj ndarray.conjugate ndarray.imag ndarray.real polyfit roots "
+    "sort_complex"
+)
+OPTIONAL |= {f"numpy.{name}" for name in (*OPTIONAL, *BUILT_ON_THOSE.split())}
 
 
 @pytest.fixture
