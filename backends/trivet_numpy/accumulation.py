@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trivet.backend import Axes, Reduce
+from trivet.backend import Axes, Reduce, Shape
 
 # How many floats may be added in a row. The rounding error grows with it.
 RUN = 256
@@ -92,7 +92,10 @@ def _sum_in_pairs(x: NDArray[Any], axis: int, out: NDArray[Any]) -> None:
 def scatter_reduce(
     x: NDArray[Any], key: tuple[NDArray[Any], ...], updates: NDArray[Any], reduce: Reduce
 ) -> None:
-    """Combine `updates` into `x[key]` in place. The work is bounded by the size of `updates`."""
+    """Combine `updates` into `x[key]` in place, at a cost bounded by the size of `updates`.
+
+    No index is negative.
+    """
     ufunc = _UFUNCS[reduce]
     is_double = x.dtype in (np.float64, np.complex128)
     needs_blocks = reduce == "add" and len(updates) > _MOST_REPEATS
@@ -111,16 +114,29 @@ def scatter_reduce(
         _combine_at(ufunc, totals, key, updates)
         x[...] = totals
         return
-    slots = np.ravel_multi_index(key, x.shape[: len(key)], mode="wrap")
-    if is_double:
-        slots, updates = _shorten_runs(slots, updates, math.prod(x.shape[: len(key)]))
-        _combine_at(np.add, x, np.unravel_index(slots, x.shape[: len(key)]), updates)
-        return
-    touched, slots = _compact(slots, math.prod(x.shape[: len(key)]))
-    key = np.unravel_index(touched, x.shape[: len(key)])
-    totals = x[key].astype(wide)
-    _combine_at(ufunc, totals, (slots,), updates)
-    x[key] = totals
+    shape = x.shape[: len(key)]
+    slots = key[0] if len(key) == 1 else np.ravel_multi_index(key, shape)
+    if not is_double:
+        touched, slots = _compact(slots, math.prod(shape))
+        key = _key_of(touched, shape)
+        totals = x[key].astype(wide)
+        _combine_at(ufunc, totals, (slots,), updates)
+        x[key] = totals
+    elif _suits_bins(x, updates):
+        x += binned_sums(slots, updates, x.size).reshape(shape)
+    else:
+        slots, updates = _shorten_runs(slots, updates, math.prod(shape))
+        _combine_at(np.add, x, _key_of(slots, shape), updates)
+
+
+def _key_of(slots: NDArray[Any], shape: Shape) -> tuple[NDArray[Any], ...]:
+    return (slots,) if len(shape) == 1 else np.unravel_index(slots, shape)
+
+
+def _suits_bins(x: NDArray[Any], updates: NDArray[Any]) -> bool:
+    """Whether `x` has few slots, each a float. Adding an empty bin to a -0 would change it."""
+    is_small = x.dtype == np.float64 and updates.ndim == 1 and x.size <= _MOST_BINS_IN_ROWS
+    return is_small and not np.signbit(x[x == 0]).any()
 
 
 def _combine_at(
@@ -166,13 +182,14 @@ def _shorten_runs(
     if len(slots) <= _MOST_REPEATS:
         return slots, updates
     if size <= _TABLE_RATIO * len(slots):
-        counts = np.bincount(slots)
-        touched = np.flatnonzero(counts != 0)
-        counts = counts[touched]
+        touched, counts = None, np.bincount(slots)
     else:
         touched, counts = np.unique(slots, return_counts=True)
     if counts.max() <= _MOST_REPEATS:
         return slots, updates
+    if touched is None:
+        touched = np.flatnonzero(counts != 0)
+        counts = counts[touched]
     order = slots.astype(np.min_scalar_type(size)).argsort(stable=True)  # narrow keys sort by radix
     return touched, np.add.reduceat(updates[order], counts.cumsum() - counts)  # which is pairwise
 

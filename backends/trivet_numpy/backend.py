@@ -45,7 +45,7 @@ from trivet_numpy import (
 from trivet_numpy.accumulation import RUN, blocked_sum, running_sum, scatter_reduce
 from trivet_numpy.arithmetic import floor_divide, in_float32, is_bfloat16, power
 from trivet_numpy.erf import erf
-from trivet_numpy.probes import are_sound_squares, greatest, least
+from trivet_numpy.probes import are_sound_squares, greatest, greatest_as_unsigned, least
 from trivet_numpy.searching import comparable, stable_order
 from trivet_numpy.silence import silent, strict
 
@@ -350,11 +350,18 @@ class NumPyBackend(LibraryBackend):
         checks: Checks,
     ) -> Array:
         if reduce:
-            key = tuple(map(self.checked_index, indices, checks))
+            key = tuple(map(self._position, indices, x.shape, checks))
             quiet().run(scatter_reduce, x, key, updates, reduce)
         else:
             self._checking(_assign, x, indices, updates, checks)
         return x
+
+    def _position(self, index: Array, size: int, check: IndexCheck | None) -> Array:
+        """`checked_index`, counted from the start. Most often one pass shows that it is so."""
+        if not index.size or (index.dtype == np.intp and greatest_as_unsigned(index) < size):
+            return index
+        index = self.checked_index(index, check)
+        return index % size if least(index) < 0 else index
 
     def sum(self, x: Array, axes: Axes, dtype: DType) -> Array:
         needs_blocks = x.size > RUN and dtype.is_inexact

@@ -83,3 +83,10 @@ def test_files_hold_tensors(tmp_path):
 def test_a_callback_s_error_passes_unchanged(call):
     with pytest.raises(tv.TrivetError, match=r"^vstack: dimension 1 differs"):
         call(lambda *_: np.vstack([[1], [1, 2]]))
+
+
+def test_what_needs_strides_or_objects_is_refused_with_advice():
+    with pytest.raises(tv.TrivetError, match="use sliding_window_view"):
+        np.lib.stride_tricks.as_strided(np.ones(4), (2, 2), (8, 8))
+    with pytest.raises(tv.TrivetError, match=r"array: ndmax=1 .* leave it out"):
+        np.array([[1, 2]], ndmax=1)

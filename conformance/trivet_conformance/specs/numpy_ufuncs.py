@@ -100,11 +100,16 @@ SPECS = calls("\n".join(_CALLS.values())) + calls(
     ufunc.accumulate: np.add.accumulate(s) -> TypeError
     ufunc.reduceat: np.add.reduceat(x, [0, 3, 1], 1)
     ufunc.reduceat: np.subtract.reduceat(v, k), np.minimum.reduceat(i, [0, 2])
+    ufunc.reduceat: np.add.reduceat(g.ravel(), [3, 400, 400, 410, 90]), np.add.reduceat(x, [0, 2])
+    ufunc.reduceat: np.maximum.reduceat(g.reshape(-1, 2), [0, 7, 599]), np.add.reduceat(v, k[:0])
     ufunc.reduceat: np.add.reduceat(v, [7]) -> IndexError
     ufunc.outer: np.subtract.outer(v, x)
     ufunc.at: (np.add.at(c := v * 1, k, w), c)[1]
     ufunc.at: (np.negative.at(c := v * 1, k), np.subtract.at(c, [0, 0], 1), c)[2]
     ufunc.at: (np.bitwise_xor.at(c := i + 0, ([0, 0, 1], slice(2)), j[:3, :2]), c)[1]
+    ufunc.at: (np.bitwise_xor.at((c := i + 0).T, [-1, 4, 0], j[:3, :4]), c)[1]
+    ufunc.at: (np.negative.at(c := x * 1, m), np.negative.at(c, (k, [[-1], [4]])), c)[2]
+    ufunc.at: (np.add.at(c := v * 1, np.arange(1200) % 9 - 4, g.ravel()), c)[1]
     ufunc.at: np.add.at(v * 1, [7], 1) -> IndexError
     """,
     without_gradient=_STEPWISE,

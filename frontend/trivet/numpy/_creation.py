@@ -45,9 +45,15 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int | None = None,
     like: Any = None,
 ) -> Tensor:
     """A tensor with a copy of the data."""
+    if ndmax is not None:
+        raise TrivetValueError(
+            f"ndmax={ndmax} is for arrays of objects, which tensors cannot hold; "
+            "leave it out, and check the result's ndim"
+        )
     return with_ndim(asarray(object, dtype, copy=copy), integer(ndmin, "ndmin"))
 
 

@@ -14,6 +14,7 @@ from trivet import DType, Tensor
 from trivet.core.tracking import is_tracked
 from trivet.numpy._arguments import check_casting, dtype_on
 from trivet.numpy._calls import FUNCTIONS, ArrayLike, named, target, tensor
+from trivet.ops.indexing.subscripts import combine_at
 from trivet.types import dtypes
 from trivet.types.errors import (
     TrivetAxisError,
@@ -30,6 +31,7 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 }  # fmt: skip
 _SCANS = {"add": tv.cumulative_sum, "multiply": tv.cumulative_prod}
 _SCATTERS: dict[str, Any] = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
+_SHORTEST_BLOCK = 8  # rows, below which a reduction gains nothing on a scatter
 _IN_PLACE = {
     "add": Tensor.__iadd__, "subtract": Tensor.__isub__, "multiply": Tensor.__imul__,
     "divide": Tensor.__itruediv__,
@@ -295,12 +297,37 @@ class ufunc:
         rows, starts = tv.moveaxis(_converted(x, dtype), axis, 0), tv.astype(starts, int)
         if tv.any(wrong := (starts < 0) | (starts >= len(rows))):
             raise TrivetIndexError(f"index {starts[wrong][0]} is out of range for size {len(rows)}")
-        result = rows[starts]
-        counts = tv.maximum(tv.diff(starts, append=tv.full(1, len(rows))) - 1, 0)
-        stretches = tv.repeat(tv.arange(len(starts)), counts)
-        shifts = starts + 1 + counts - tv.cumulative_sum(counts)
-        self._at(result, stretches, rows[tv.arange(len(stretches)) + shifts[stretches]])
-        return self._finish(out, tv.moveaxis(result, 0, axis))
+        ends = tv.maximum(tv.concat([starts[1:], tv.full(1, len(rows))]), starts + 1)
+        return self._finish(out, tv.moveaxis(self._reduce_ranges(rows, starts, ends), 0, axis))
+
+    def _reduce_ranges(self, rows: Tensor, starts: Tensor, ends: Tensor) -> Tensor:
+        """A reduction is much faster than a scatter, so it takes as many rows as it can."""
+        length = int(tv.sum(ends - starts)) // max(len(starts), 1)
+        if length < 2 or self.__name__ not in _SCATTERS:
+            return self._fold_ranges(rows[starts], rows, starts + 1, ends)
+        if len(starts) * length == len(rows) and tv.all(starts == tv.arange(0, len(rows), length)):
+            return self._reduce_blocks(rows, length)
+        result, starts, size = rows[starts], starts + 1, math.isqrt(2 * length)
+        if size < _SHORTEST_BLOCK:
+            return self._fold_ranges(result, rows, starts, ends)
+        first, last = -(-starts // size), ends // size
+        head_ends = tv.minimum(first * size, ends)
+        self._fold_ranges(result, rows, starts, head_ends)
+        self._fold_ranges(result, self._reduce_blocks(rows, size), first, tv.maximum(first, last))
+        return self._fold_ranges(result, rows, tv.maximum(last * size, head_ends), ends)
+
+    def _reduce_blocks(self, rows: Tensor, size: int) -> Tensor:
+        count = len(rows) // size
+        blocks = rows[: count * size].reshape(count, size, *rows.shape[1:])
+        return self._reduce(blocks, 1, rows.dtype)
+
+    def _fold_ranges(self, totals: Tensor, rows: Tensor, starts: Tensor, ends: Tensor) -> Tensor:
+        """`totals`, after each of them has taken in its range of `rows`."""
+        counts = ends - starts
+        owners = tv.repeat(tv.arange(len(starts)), counts)
+        shifts = ends - tv.cumulative_sum(counts)
+        self._at(totals, owners, rows[tv.arange(len(owners)) + shifts[owners]])
+        return totals
 
     def _outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
         """The function of every pair of an element of `a` and one of `b`."""
@@ -316,18 +343,17 @@ class ufunc:
             raise TrivetValueError(f"{self.__name__} cannot update with {len(others) + 1} operands")
         if others and dtypes.can_hold_kind(a.dtype, others[0].dtype):
             if self.__name__ in _SCATTERS:
-                a[...] = tv.index_put(a, indices, others[0], reduce=_SCATTERS[self.__name__])
-                return
+                return combine_at("at", a, indices, others[0], _SCATTERS[self.__name__])
             if self.__name__ == "subtract" and not a.dtype.is_bool:
-                a[...] = tv.index_put(a, indices, -tensor(others[0], a.dtype), reduce="add")
-                return
-        places = tv.arange(a.size).reshape(a.shape)[indices]
-        others = [tv.broadcast_to(x, places.shape).reshape(-1) for x in others]
-        flat, places = a.reshape(-1).copy(), places.reshape(-1)
-        for turn in _turns(places):
-            operands = [flat[places[turn]], *[x[turn] for x in others]]
-            flat[places[turn]] = _converted(self._function(*operands), a.dtype)
-        a[...] = flat.reshape(a.shape)
+                return combine_at("at", a, indices, -tensor(others[0], a.dtype), "add")
+        shape = a[indices].shape  # which also checks the indices
+        a, key = _as_positions(a, indices)
+        places = sum(at * math.prod(a.shape[axis + 1 : len(key)]) for axis, at in enumerate(key))
+        rows_shape = len(key[0]), *a.shape[len(key) :]
+        others = [tv.broadcast_to(x, shape).reshape(rows_shape).copy() for x in others]
+        for turn in _turns(tensor(places)):
+            own = tuple(at[turn] for at in key)
+            a[own] = _converted(self._function(a[own], *[x[turn] for x in others]), a.dtype)
 
     reduce = named("reduce", _reduce)
     accumulate = named("accumulate", _accumulate)
@@ -394,6 +420,20 @@ def _rows(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """`x` with these axes merged into the first."""
     x = tv.moveaxis(x, axes, tuple(range(len(axes))))
     return x.reshape(math.prod(x.shape[: len(axes)]), *x.shape[len(axes) :])
+
+
+def _as_positions(x: Tensor, key: Any) -> tuple[Tensor, list[Tensor]]:
+    """`x` with at least one axis, and what `key` names as vectors over its leading axes."""
+    parts = key if type(key) is tuple else (key,)
+    if parts and not any(part is None or part is ... or type(part) is slice for part in parts):
+        arrays = list(map(tensor, parts))
+        if all(at.dtype.is_integer for at in arrays):
+            arrays = list(tv.broadcast_arrays(*arrays))
+            return x, [tensor(at, int).reshape(-1) % n for at, n in zip(arrays, x.shape)]
+    whole = x if x.ndim else x[None]
+    lines = [tv.arange(n)[(..., *[None] * (x.ndim - 1 - at))] for at, n in enumerate(whole.shape)]
+    grids = tv.broadcast_arrays(*lines) if x.ndim else [lines[0][0]]
+    return whole, [grid[key].reshape(-1) for grid in grids]
 
 
 def _turns(places: Tensor) -> list[Tensor]:

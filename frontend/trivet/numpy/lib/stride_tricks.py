@@ -1,16 +1,24 @@
-"""Windows. `as_strided` is left out, as tensors show no strides."""
+"""Windows."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import trivet as tv
 from trivet import Tensor
 from trivet.numpy._arguments import axis_of, integers
 from trivet.numpy._calls import ArrayLike, function, tensor
-from trivet.types.errors import TrivetValueError
+from trivet.types.errors import TrivetTypeError, TrivetValueError
 
-__all__ = ["sliding_window_view"]
+__all__ = ["as_strided", "sliding_window_view"]
+
+
+def as_strided(*args: Any, **options: Any) -> NoReturn:
+    """Refused, with advice."""
+    raise TrivetTypeError(
+        "as_strided: a tensor's memory cannot be addressed by strides; "
+        "use sliding_window_view, broadcast_to, or a slice with a step"
+    )
 
 
 @function

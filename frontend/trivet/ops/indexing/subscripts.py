@@ -83,6 +83,14 @@ def setitem(x: Tensor, key: Key | tuple[Key, ...], value: Operand, /) -> None:
             _basic_write("setitem", x, key, *basic_selection("setitem", x._shape, key), value)
 
 
+def combine_at(operation: str, x: Tensor, key: Any, values: Operand, reduce: Reduce) -> None:
+    """`index_put` with `reduce`, in place."""
+    if x._view is not None:
+        writes.check_writable(operation, x)
+    with x._kind.device.write_lock:
+        _assign(operation, x, key, values, as_reduce(operation, reduce, x))
+
+
 def _basic_write(
     operation: str, x: Tensor, key: Any, box: Box, shape: Shape, value: Operand
 ) -> None:
