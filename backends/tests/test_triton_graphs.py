@@ -163,7 +163,7 @@ def test_a_graph_keeps_no_argument_alive(graphs):
     x = tv.asarray(np.eye(4))
     for _ in range(6):
         step(x)
-    memory = weakref.ref(x._data.node.memory)
+    memory = weakref.ref(x._array.node.memory)
     del x
     gc.collect()
     assert (graphs.captures, memory()) == (1, None)

@@ -307,7 +307,7 @@ def test_a_trace_keeps_no_argument_or_result():
     for _ in range(2):
         x = tv.ones(3)
         y = f(x, 2.0)
-        references = [weakref.ref(item) for item in (x, y, x._data, y._data)]
+        references = [weakref.ref(item) for item in (x, y, x._array, y._array)]
         del x, y
         gc.collect()
         assert [reference() for reference in references] == [None] * 4

@@ -105,7 +105,7 @@ def test_results_are_fresh_unless_the_function_gives_its_operand():
 def test_no_array_is_kept():
     x = tv.ones(5)
     tv.evaluate(tv.std(x + x[::-1]))
-    array = weakref.ref(x._data)
+    array = weakref.ref(x._array)
     del x
     gc.collect()
     assert array() is None

@@ -90,3 +90,10 @@ def test_what_needs_strides_or_objects_is_refused_with_advice():
         np.lib.stride_tricks.as_strided(np.ones(4), (2, 2), (8, 8))
     with pytest.raises(tv.TrivetError, match=r"array: ndmax=1 .* leave it out"):
         np.array([[1, 2]], ndmax=1)
+
+
+@pytest.mark.parametrize("device", ["numpy", "torch:cpu"])
+def test_masked_arrays_see_a_tensor_s_values(device):
+    x = tv.arange(4, device=device)
+    assert numpy.ma.masked_equal(tv.flip(x), 0).tolist() == [3, 2, 1, None]
+    assert numpy.ma.masked_equal(x, 0).tolist() == [None, 1, 2, 3]

@@ -23,7 +23,7 @@ _SUCCESSORS = {
     "bincount": "override counted_bins(x, weights, length)",
     "read_masked": "override counted_rows(x, mask)",
     "true_coordinates": "override counted_nonzero(mask)",
-    "extremes|run_starts|run_lengths|squared_deviations|truth_over": "delete it",
+    "extremes|run_starts|run_lengths|squared_deviations": "delete it",
     "sigmoid_backward": "override logistic_backward(g, x)",
     r"complex_\w+|\w+_(casting|in_place)": "return the call from the method `elementwise`",
 }

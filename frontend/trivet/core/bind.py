@@ -66,7 +66,7 @@ def bind(op: Op, *args: Any) -> Any:
             node = arg._node
             if node is not None and (node.below is not None or node.tape not in modes):
                 modes = _with_tapes(node, modes)
-            kind, arg = arg._kind, arg._data
+            kind, arg = arg._kind, arg._array
         elif own is Kind:
             kind, arg = arg, arg.dtype
         elif own is list:
@@ -75,7 +75,7 @@ def bind(op: Op, *args: Any) -> Any:
                 kind = part._kind
                 if part._node is not None:
                     modes = _with_tapes(part._node, modes)
-                arg.append(part._data)
+                arg.append(part._array)
         arrays.append(arg)
     native = op.native(kind.backend)
     result = proceed(op, args, native, arrays, modes)
@@ -149,7 +149,7 @@ def value_of(x: Tensor) -> Tensor:
     modes, base = active_modes(), view.base
     if modes and modes[-1].level < 0 and (tracer := active_tracer()):
         return tracer.value_of(x)
-    if view.source is base._data and base._node is None:
+    if view.source is base._array and base._node is None:
         return x
     value = view.value
     return view.derived_value() if value is None else value
@@ -157,4 +157,4 @@ def value_of(x: Tensor) -> Tensor:
 
 def unwrap(x: Tensor) -> Any:
     """The backend's array for the tensor's present value."""
-    return x._data if x._view is None else value_of(x)._data
+    return x._array if x._view is None else value_of(x)._array

@@ -39,13 +39,13 @@ def reading(general: Getitem) -> Getitem:
                 is_integers = False
                 break
         base = x if above is None else above.base
-        source = base._data
+        source = base._array
         is_current = above is None or above.source is source
         native = kind.backend.overrides.get("getitem")
         if not (native and is_current and x._shape and overrides.are_on):
             return otherwise(x, key)
         try:
-            data = native(x._data, key)
+            data = native(x._array, key)
             shape = data.shape  # which NotImplemented lacks
         except Exception:
             shape = None
@@ -59,7 +59,7 @@ def reading(general: Getitem) -> Getitem:
         if views.has_moved or len(shape) > MAX_DIMENSIONS:
             return otherwise(x, key)
         result = make_view(x, tuple(shape), primitives.slice, key)
-        result._data, result._view.source = data, source  # type: ignore[union-attr]
+        result._array, result._view.source = data, source  # type: ignore[union-attr]
         return result
 
     return getitem
@@ -84,7 +84,7 @@ def writing(otherwise: Setitem) -> Setitem:
             is_plain = type(value) in _NUMBERS
         else:
             view = value._view
-            if view and view.argument is key and view.parent is x and view.source is base._data:
+            if view and view.argument is key and view.parent is x and view.source is base._array:
                 return None  # Python ends `x[key] += 1` by assigning the view to itself
             own = value if view is None else view.base
             is_apart = own is not base and (own._views is None or not own._views.is_shared)
@@ -92,7 +92,7 @@ def writing(otherwise: Setitem) -> Setitem:
             if value._shape and len(entries) >= len(x._shape):
                 is_plain &= slice in map(type, entries)  # libraries disagree on one element
         with kind.device.write_lock:
-            is_current = above is None or above.source is base._data
+            is_current = above is None or above.source is base._array
             if is_plain and is_current and base._node is None and not base._keepers:
                 if base._views:  # as `prepare_write` does
                     forget_views(base)
@@ -100,8 +100,8 @@ def writing(otherwise: Setitem) -> Setitem:
                     if not is_tensor:
                         array = kind.scalar("setitem", value)
                     else:
-                        array = value._data if view is None else unwrap(value)
-                    is_written = native(x._data, key, array) is not NotImplemented
+                        array = value._array if view is None else unwrap(value)
+                    is_written = native(x._array, key, array) is not NotImplemented
                 except Exception:
                     is_written = False
                 if is_written:

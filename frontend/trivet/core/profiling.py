@@ -78,7 +78,7 @@ def _record_library_call(op: Op, args: Sequence[Any], result: Tensor) -> None:
     if op.name in WRITE_PRIMITIVES:
         sizes, written = sizes[1:], sizes[-1]
     elif not op.consumes:
-        record_allocation(result._data, written)
+        record_allocation(result._array, written)
     record_kernel(KernelRecord(op.name, (op.name,), None, sum(sizes), written))
 
 

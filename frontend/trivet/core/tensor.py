@@ -39,13 +39,13 @@ class Tensor:
     """
 
     __slots__ = (
-        "__weakref__", "_data", "_is_scalar", "_keepers", "_kind", "_node", "_shape", "_tie",
+        "__weakref__", "_array", "_is_scalar", "_keepers", "_kind", "_node", "_shape", "_tie",
         "_view", "_views",
     )  # fmt: skip
 
-    # A base holds the backend's array in `_data`, and gets `_views` with its first view.
+    # A base holds the backend's array in `_array`, and gets `_views` with its first view.
     # That of a view may be out of date, and is read through `value_of`.
-    _data: Any
+    _array: Any
     _shape: Shape
     _kind: Kind
     _view: View | None
@@ -218,7 +218,7 @@ _allocate = object.__new__
 def wrap(data: Any, shape: Shape, kind: Kind, is_scalar: bool = False) -> Tensor:
     """A base tensor around a backend's array."""
     tensor = _allocate(Tensor)
-    tensor._data = data
+    tensor._array = data
     tensor._shape = shape
     tensor._kind = kind
     tensor._is_scalar = is_scalar

@@ -36,7 +36,7 @@ def refuse_tracked(operation: str, *args: Any) -> None:
 def alias(x: Tensor, below: float = 0) -> Tensor:
     """The present value of `x` in the same memory, tracked only by tapes below this level."""
     value = x if x._view is None else value_of(x)
-    result, node = wrap(value._data, x._shape, x._kind), value._node
+    result, node = wrap(value._array, x._shape, x._kind), value._node
     while node is not None and not (node.tape.level < below and node.tape.is_open):
         node = node.below
     result._node, result._keepers = node, keepers_of(x)

@@ -20,9 +20,9 @@ def mark_shared(base: Tensor) -> None:
     """From now on another library may read or write the base's memory at any time."""
     backend = base._kind.backend
     with base._kind.device.write_lock:
-        backend.raise_if_failed(base._data)
+        backend.raise_if_failed(base._array)
         prepare_write(base)
-        base._data = backend.pin(base._data)
+        base._array = backend.pin(base._array)
         views_of(base).is_shared = True
         forget_views(base)
 
@@ -71,15 +71,15 @@ def _set(base: Tensor, value: Tensor) -> None:
         value = primitives.write_slice(base, (WHOLE,) * base.ndim, value)
     if active_modes() and (tracer := active_tracer()):
         tracer.assign(base, value)
-    rebind(base, value._data, value._node, value._keepers)
+    rebind(base, value._array, value._node, value._keepers)
 
 
 def rebind(base: Tensor, data: Any, node: Any = None, keepers: Any = None) -> None:
     """The last step of every write."""
     if base._views is not None:
-        base._views.has_moved |= data is not base._data
+        base._views.has_moved |= data is not base._array
         forget_views(base)
-    base._data, base._node, base._keepers = data, node, keepers
+    base._array, base._node, base._keepers = data, node, keepers
     if base._views:  # which another thread has just read
         forget_views(base)
 
@@ -89,10 +89,10 @@ def replace(target: Tensor, result: Tensor) -> None:
     view = target._view
     if view is None and target._views is None and not active_modes():
         # This is all that `_set` would do.
-        target._data, target._node, target._keepers = result._data, result._node, result._keepers
+        target._array, target._node, target._keepers = result._array, result._node, result._keepers
     elif view is None:
         _set(target, result)
-    elif result._data is target._data and result._node is None and value_of(target) is target:
+    elif result._array is target._array and result._node is None and value_of(target) is target:
         if view.base._views:  # the library has written through its own view
             forget_views(view.base)
     else:
@@ -133,7 +133,7 @@ def write(target: Tensor, box: Box, value: Tensor, shape: Shape) -> None:
         return
     prepare_write(target)
     view = target._view
-    if view is None or (view.source is view.base._data and not active_modes()):
+    if view is None or (view.source is view.base._array and not active_modes()):
         fits = value._shape == shape and value._kind is target._kind
         result = (primitives.write_slice if fits else _write_broadcast)(target, box, value)
         (_set if view is None else replace)(target, result)

@@ -273,8 +273,8 @@ class Elementwise:
                 return bind(loop, x1, x2)  # type: ignore[no-any-return]
             try:
                 data = native(
-                    x._data if x_is_tensor else loop.numbers[0][1].scalar(name, x),
-                    y._data if y_is_tensor else loop.numbers[0][1].scalar(name, y),
+                    x._array if x_is_tensor else loop.numbers[0][1].scalar(name, x),
+                    y._array if y_is_tensor else loop.numbers[0][1].scalar(name, y),
                 )
             except TrivetOverflowError:
                 return general(x1, x2)  # a comparison has an answer for a number out of range
@@ -284,7 +284,7 @@ class Elementwise:
                 loop.check_may_decline((x1, x2))
                 data = unwrap(loop.fall_back((x1, x2)))
             if is_update:
-                x1._data = data
+                x1._array = data
                 return x1  # type: ignore[no-any-return]
             if shape:
                 return wrap(data, shape, loop.result, False)

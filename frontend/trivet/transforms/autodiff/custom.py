@@ -105,11 +105,11 @@ class CustomVJP:
             if own.node_of(x) is None:
                 return x
             stand_in = scalar_like(own.keep(x), x)  # so that a write must move it, and shows
-            stand_ins.append((stand_in, stand_in._data))
+            stand_ins.append((stand_in, stand_in._array))
             return stand_in
 
         pair = forward(*_on_tensors(hidden, args), **kwargs)
-        if any(stand_in._data is not data for stand_in, data in stand_ins):
+        if any(stand_in._array is not data for stand_in, data in stand_ins):
             raise TrivetTypeError(
                 f"{self._name}: writes to a differentiated argument, which its rule cannot "
                 "account for; write to a copy()"

@@ -104,7 +104,7 @@ class Trace:
         inputs = self._inputs_among(found)
         for at in self._written:
             writes.prepare_write(inputs[at])
-        state = [x._data if x._view is None else unwrap(x) for x in inputs]
+        state = [x._array if x._view is None else unwrap(x) for x in inputs]
         try:
             arrays = (self._reporting() if active_profiles() else self._replay)(state, varying)
         except TrivetError:

@@ -153,7 +153,7 @@ class Tracer(Mode):
         if self.numbers.owns(value):
             return primitives.scalar(exact_scalar(operation, value, kind.dtype), kind)  # type: ignore[no-any-return]
         x = wrap(kind.scalar(operation, plain(value)), (), kind)
-        self.program.constants[self._remember(x)] = x._data
+        self.program.constants[self._remember(x)] = x._array
         return x
 
     def apply(
