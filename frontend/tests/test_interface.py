@@ -24,7 +24,12 @@ def test_type_checkers_see_exactly_the_attached_methods():
         else:
             is_alias = isinstance(statement, ast.Assign)
             declared |= {x.id for x in (statement.targets if is_alias else [statement.target])}
-    assert declared == {*METHODS, *NUMPY_METHODS} - {"__repr__", "__format__", "__reduce__"}
+    assert declared == {*METHODS, *NUMPY_METHODS} - {
+        "__repr__",
+        "__str__",
+        "__format__",
+        "__reduce__",
+    }
 
 
 @pytest.mark.parametrize("name", [n for n in tv.__all__ if inspect.isfunction(getattr(tv, n))])

@@ -13,9 +13,9 @@ def test_a_star_import_gives_only_numpy_s_names():
     assert {"array", "float32", "linalg", "ndarray", "r_"} <= set(np.__all__) <= set(numpy.__all__)
 
 
-@pytest.mark.parametrize("name", sorted(set(numpy.__all__) - set(np.__all__)))
+@pytest.mark.parametrize("name", sorted(set(numpy.__all__) - {*np.__all__, "testing"}))
 def test_a_name_that_is_left_out_says_what_to_do(name):
-    if name in ("testing", "typing", "__version__"):
+    if name in ("typing", "__version__"):
         assert getattr(np, name) is getattr(numpy, name)
         return
     with pytest.raises(tv.TrivetError, match=f"leaves out '{name}'; .+") as caught:

@@ -137,3 +137,24 @@ def test_attributes_can_be_assigned():
     assert x.tolist() == [[2, 4], [3, 2]]
     with pytest.raises(TypeError, match="imag: a tensor of float64 has no imaginary part"):
         x.imag = 0
+
+
+@pytest.mark.parametrize(
+    "text", ["np.where(x > 2, 'a', 'b')", "np.broadcast_arrays(x, None)", "np.vstack([x, [*'ab']])"]
+)
+def test_numpy_itself_combines_a_tensor_with_text_or_objects(text):
+    np.testing.assert_equal(*[eval(text, {"np": np, "x": x}) for x in (tv.asarray(A), A)])
+
+
+@pytest.mark.parametrize("name", ["assert_equal", "assert_almost_equal"])
+def test_the_layers_assertions_compare_two_tensors(name):
+    check, x = getattr(trivet.numpy.testing, name), tv.asarray(A)
+    check([x], desired=[x.copy()])
+    with pytest.raises(AssertionError):
+        check(x, x.T)
+
+
+def test_a_constant_lane_does_not_spoil_the_gradient_of_nanstd():
+    x = tv.asarray([[1.0, 1.0, np.nan], [0.0, 2.0, np.nan]])
+    gradient = tv.grad(lambda x: np.nanstd(x, axis=1).sum())(x)
+    assert gradient.tolist() == [[0, 0, 0], [-0.5, 0.5, 0]]

@@ -1,7 +1,10 @@
 """A 0-d tensor that stands for one of NumPy's scalars survives an augmented assignment."""
 
 import copy
+import functools
+import math
 import operator
+import pickle
 
 import numpy
 import pytest
@@ -128,3 +131,29 @@ def test_a_gradient_follows_both_values_and_is_an_array():
         assert gradient.item() == 12
         assert not is_left_alone(gradient)
     assert tv.grad(function)(tv.asarray(2.0)).item() == 36
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sorted({label: 0 for label in k}) == [1, 3]", "{3: 'a'}[k[0]]", "x[0] in {1.5}",
+        "len({x[1], x[1]})", "str(k[0]) + '%s' % x.astype('f4')[2] + str(k[0] > 0)",
+        "[0] * k.max()", "k[1] * (1, 2)", "'-' * k[0]", "math.trunc(x[0])", "x[0].is_integer()",
+        "isinstance(x[0], np.ndarray), isinstance(x[0, ...], np.ndarray)",
+        "[np.isscalar(pickle.loads(pickle.dumps(s))) for s in (x[0], x[0, ...])]",
+    ],
+)  # fmt: skip
+def test_a_scalar_serves_python_as_numpys_does(text):
+    def outcome(np):
+        arrays = {"x": np.array([1.5, np.nan, 0.1]), "k": np.array([3, 1, 3])}
+        return repr(eval(text, {"np": np, "math": math, "pickle": pickle, **arrays}))
+
+    assert outcome(trivet.numpy) == outcome(numpy)
+
+
+def test_only_a_scalar_that_no_gradient_follows_has_a_hash():
+    for x in (tv.ones(1), tv.ones(())):
+        with pytest.raises(tv.TrivetError, match="hash: a tensor is unhashable"):
+            hash(x)
+    with pytest.raises(tv.TrivetError, match="hash: a gradient cannot follow"):
+        tv.grad(functools.cache(tv.exp))(1.0)

@@ -7,6 +7,9 @@ SPECS = calls("""
     array(x)
     array([[1, 2.5], [True, s]], "f4")
     array(x, copy=None)
+    array([["1.5", "-2"]], "f4")
+    array([k[0], 2**24 + 1, np.float32(1.5)], "i4")
+    array(["one"], float) -> ValueError
     array([[1, 2], [3]]) -> ValueError
     asarray(x)
     asarray(i, "h")

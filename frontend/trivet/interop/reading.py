@@ -102,6 +102,25 @@ def to_index(x: Tensor) -> int:
     return int(_number("index", x).real)
 
 
+def is_integer(x: Tensor) -> bool:
+    """Whether a 0-d tensor holds a whole number."""
+    check_real("is_integer", x)
+    return float(_number("is_integer", x).real).is_integer()
+
+
+def to_hash(x: Tensor) -> int:
+    """A scalar hashes as its number, so that it can be a key. No other tensor has a hash."""
+    if not x._is_scalar:
+        raise TrivetTypeError("hash: a tensor is unhashable unless it is a scalar, such as x[0]")
+    _check_untracked("hash", x)  # a cache would take it for another with the same value
+    value = primitives.item(x)
+    return hash(value) if value == value else id(x)
+
+
+def to_string(x: Tensor) -> str:
+    return str(primitives.to_host(x)[()]) if x._is_scalar else to_text(x)
+
+
 def to_text(x: Tensor) -> str:
     """As NumPy would print it. Of a large tensor, only the edges leave the device."""
     options = np.get_printoptions()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import re
 from collections.abc import Callable, Iterable
@@ -34,6 +35,7 @@ _GIVE_ARRAYS = {
     "require", "reshape", "resize", "roll", "select", "squeeze", "tensordot", "tile", "transpose",
     "trim_zeros", "vectorize", "view", "where", "zeros", "zeros_like",
 }  # fmt: skip
+_SEQUENCES = (list, tuple, collections.deque)
 _FROM_USER = "_is_from_callback"
 
 
@@ -115,8 +117,7 @@ def _first_tensor(args: Iterable[Any], kwargs: dict[str, Any]) -> Tensor | None:
     for arg in (*args, *kwargs.values()):
         if type(arg) is Tensor:
             return arg
-        is_sequence = type(arg) is list or type(arg) is tuple
-        if is_sequence and (found := _first_tensor(_ends(arg), {})) is not None:
+        if type(arg) in _SEQUENCES and (found := _first_tensor(_ends(arg), {})) is not None:
             return found
     return None
 
@@ -130,8 +131,8 @@ def tensor(x: ArrayLike, dtype: Any = None) -> Tensor:
     """`x` as a tensor. Tensors inside lists are stacked on their device, with their gradients."""
     if type(x) is Tensor:
         return x if dtype is None else tv.asarray(x, dtype=dtype)
-    if isinstance(x, list | tuple) and _holds_tensor(x):
-        return tensor(tv.stack([tensor(part) for part in x]), dtype)
+    if isinstance(x, _SEQUENCES) and _holds_tensor(x):
+        return tv.stack([tensor(part, dtype) for part in x])
     return tv.asarray(x, dtype=dtype)
 
 

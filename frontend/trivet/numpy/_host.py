@@ -62,10 +62,16 @@ class _Archive(Mapping[str, Any]):
         self.close()
 
 
-def _to_host(x: Any) -> Any:
+def to_host(x: Any) -> Any:
     if isinstance(x, tv.DType):
         return x.numpy
-    return x.numpy() if isinstance(x, Tensor) else x
+    if type(x) in (list, tuple):
+        return type(x)(map(to_host, x))
+    if type(x) is dict:
+        return {key: to_host(value) for key, value in x.items()}
+    if isinstance(x, Tensor):
+        return x.numpy()[()] if x._is_scalar else x.numpy()
+    return x
 
 
 def _from_host(x: Any) -> Any:
@@ -78,10 +84,10 @@ def _from_host(x: Any) -> Any:
 def _on_host(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(numpy_function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        options = {name: _to_host(value) for name, value in kwargs.items()}
+        options = to_host(kwargs)
         if options.get("mmap_mode") not in (None, "r", "c"):
             raise TrivetValueError("a tensor cannot write to a mapped file; use save")
-        return _from_host(with_own_errors(numpy_function, *map(_to_host, args), **options))
+        return _from_host(with_own_errors(numpy_function, *to_host(args), **options))
 
     call.__module__ = __name__  # where pickle looks for it
     return alias(numpy_function.__name__, call)

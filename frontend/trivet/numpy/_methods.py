@@ -17,12 +17,20 @@ from trivet.core import primitives, views
 from trivet.core.tensor import scalar_if_0d, scalar_like
 from trivet.numpy._arguments import check_casting, dtype_on, own_dtype
 from trivet.numpy._calls import ArrayLike, named, tensor
+from trivet.numpy._host import to_host
+from trivet.ops.creation.conversion import NotNumbersError
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.scalars import is_number
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+# With text or objects beside a tensor, these give what no tensor holds, so they stay NumPy's.
+_COMBINE_ANY_DATA = (
+    np.append, np.broadcast_arrays, np.choose, np.column_stack, np.concatenate, np.hstack,
+    np.select, np.stack, np.take, np.vstack, np.where,
+)  # fmt: skip
 
 
 def _method(body: Callable[P, R]) -> Callable[P, R]:
@@ -50,10 +58,15 @@ def array_function(
         raise _lacking(function.__name__) from None
     if own is function:  # one that the layer takes from NumPy, since it reads no values
         own = function._implementation
-    if x.device is tv.get_backend():
-        return own(*args, **options)
-    with tv.use_backend(x.device):  # which `like=x` names by no other argument
-        return own(*args, **options)
+    try:
+        if x.device is tv.get_backend():
+            return own(*args, **options)
+        with tv.use_backend(x.device):  # which `like=x` names by no other argument
+            return own(*args, **options)
+    except NotNumbersError:
+        if function not in _COMBINE_ANY_DATA:
+            raise
+    return function(*to_host(args), **to_host(options))
 
 
 def array_ufunc(x: Tensor, ufunc: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:

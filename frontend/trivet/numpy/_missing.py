@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from trivet.types.errors import TrivetAttributeError
 
 # These are NumPy's own, but slow to import or read only rarely.
-_ON_DEMAND = ("testing", "typing", "__version__")
+_ON_DEMAND = ("typing", "__version__")
 
 _ADVICE = {
     "use plain 2-D arrays, with @ and block": ("matrix", "asmatrix", "bmat"),
@@ -29,6 +30,8 @@ _OTHERWISE = "call NumPy's on x.numpy(), and bring the result back with asarray"
 
 
 def missing_name(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("trivet.numpy.testing")
     if name in _ON_DEMAND:
         return getattr(np, name)
     if name in np.__all__:

@@ -254,7 +254,10 @@ def _spread(
     total = tv.sum(squares, axis=axis, dtype=dtypes.widened(wanted), keepdims=keepdims)
     freedom = tv.maximum(_count(x, axis, keepdims, where) - ddof, 0)
     variance = _ratio(total, freedom, total.dtype)
-    return tensor(tv.sqrt(variance) if is_std else variance, wanted)
+    if not is_std:
+        return tensor(variance, wanted)
+    is_constant = variance == 0  # where the gradient is 0, as that of trivet's `std` is
+    return tensor(tv.where(is_constant, 0, tv.sqrt(tv.where(is_constant, 1, variance))), wanted)
 
 
 @function

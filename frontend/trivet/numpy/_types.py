@@ -25,7 +25,7 @@ __all__ = [
 
 class _ArrayClass(type):
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor | np.ndarray)
+        return isinstance(instance, Tensor | np.ndarray) and not isscalar(instance)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
         return issubclass(subclass, Tensor | np.ndarray)
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 else:
 
     class ndarray(metaclass=_ArrayClass):
-        """Tensors, and NumPy's arrays, are its instances. Calling it is calling `empty`."""
+        """NumPy's arrays and all tensors but scalars are its instances. Calling it is `empty`."""
 
 
 def _described(x: Any) -> Any:

@@ -30,6 +30,8 @@ def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]
     general = FUNCTIONS[function.__name__] if hasattr(function, "__wrapped__") else function
 
     def method(x: Any, other: Any) -> Any:
+        if reflection == "__rmul__" and _repeats(x, other):
+            return NotImplemented
         try:
             return general(x, other)
         except ForeignOperandError:
@@ -38,6 +40,15 @@ def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]
             raise
 
     return general.of_two(method) if isinstance(general, Elementwise) else method
+
+
+def _repeats(x: Tensor, other: object) -> bool:
+    """Whether their product is Python's repetition, as in `[0] * labels.max()`."""
+    return x._is_scalar and x.dtype.is_integer and isinstance(other, list | tuple | str | bytes)
+
+
+def _reflected_product(x: Tensor, other: Any) -> Any:
+    return NotImplemented if _repeats(x, other) else arithmetic.multiply(other, x)
 
 
 def _has_own(other: object, name: str) -> bool:
@@ -157,6 +168,7 @@ METHODS: dict[str, object] = {
     **{name: _as_numpy_method(getattr(reductions, name)) for name in _REDUCTIONS},
     **{f"__{name}__": _operator(f, f"__{swap}__") for name, (f, swap) in _COMPARISONS.items()},
     "__pow__": _power_without_modulus,
+    "__rmul__": _reflected_product,
     "__neg__": arithmetic.negative,
     "__pos__": arithmetic.positive,
     "__abs__": arithmetic.abs,
@@ -170,9 +182,13 @@ METHODS: dict[str, object] = {
     "__float__": reading.to_float,
     "__complex__": reading.to_complex,
     "__index__": reading.to_index,
+    "__trunc__": reading.to_int,
+    "__hash__": reading.to_hash,
+    "is_integer": reading.is_integer,
     "__array_namespace__": _namespace,
     "__array__": reading.to_array,
     "__repr__": reading.to_text,
+    "__str__": reading.to_string,
     "__format__": reading.to_format,
     "__dlpack__": sharing.to_dlpack,
     "__dlpack_device__": sharing.dlpack_device,

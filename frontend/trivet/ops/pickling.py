@@ -19,13 +19,15 @@ def restore_device(name: str) -> Device:
     return resolve_device(name)
 
 
-def restore_tensor(values: NDArray[Any], device: Device) -> Tensor:
-    return asarray(values, device=device)
+def restore_tensor(values: NDArray[Any], device: Device, is_scalar: bool = False) -> Tensor:
+    x = asarray(values, device=device)
+    x._is_scalar = is_scalar
+    return x
 
 
 def reduce_tensor(x: Tensor) -> tuple[Any, ...]:
     refuse_tracked("pickle", x)
-    return restore_tensor, (primitives.to_host(x), x.device)
+    return restore_tensor, (primitives.to_host(x), x.device, x._is_scalar)
 
 
 copyreg.pickle(Device, lambda device: (restore_device, (str(device),)))

@@ -166,6 +166,10 @@ def _upload(operation: str, obj: object, device: Device, dtype: DType | None) ->
         raise TrivetMemoryError(f"out of memory on {device}") from error
 
 
+class NotNumbersError(TrivetTypeError):
+    """The data is text, dates or objects, which no tensor holds."""
+
+
 def _through_host(operation: str, obj: object, device: Device, dtype: DType | None) -> Tensor:
     is_python_data = isinstance(obj, (list, tuple, range))
     host = host_array(operation, obj)
@@ -174,7 +178,7 @@ def _through_host(operation: str, obj: object, device: Device, dtype: DType | No
     source = dtypes.from_numpy(host.dtype)
     if source is None:
         held = "text" if host.dtype.kind in "SUT" else f"{host.dtype} data"
-        raise TrivetTypeError(f"{operation}: needs numbers, got {describe(obj)} with {held}")
+        raise NotNumbersError(f"{operation}: needs numbers, got {describe(obj)} with {held}")
     if dtype is None:
         dtype = device.narrow(source)
         if is_python_data and dtypes.part_of(source) is dtypes.float64:
