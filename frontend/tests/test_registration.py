@@ -111,7 +111,7 @@ def test_a_faulty_version_is_refused_and_the_last_one_stays(backend, reason):
         ("bincount", "counted_bins"),
         ("read_masked", "counted_rows"),
         ("true_coordinates", "counted_nonzero"),
-        ("truth_over", "delete it"),
+        ("extremes", "delete it"),
         ("sigmoid_backward", "logistic_backward"),
     ],
 )

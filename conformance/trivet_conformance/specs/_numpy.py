@@ -44,7 +44,8 @@ def _with_nans(draw: Draw) -> Array:
 
 
 def _dominant(draw: Draw) -> Array:
-    return _floats(4, 4)(draw) / 3 + np.diag(np.array([4, 7, 10, 13], draw.dtype))
+    diagonal = np.diag(np.array([4, 7, 10, 13], draw.dtype))
+    return np.asarray(_floats(4, 4)(draw) / 3 + diagonal)
 
 
 INPUTS: dict[str, Callable[[Draw], Array]] = {
