@@ -87,8 +87,12 @@ def writing(otherwise: Setitem) -> Setitem:
             if view and view.argument is key and view.parent is x and view.source is base._array:
                 return None  # Python ends `x[key] += 1` by assigning the view to itself
             own = value if view is None else view.base
-            is_apart = own is not base and (own._views is None or not own._views.is_shared)
-            is_plain = is_apart and own._node is None and value._kind is kind
+            is_plain = (
+                value._kind is kind
+                and own is not base
+                and own._node is None
+                and (own._views is None or not own._views.is_shared)
+            )
             if value._shape and len(entries) >= len(x._shape):
                 is_plain &= slice in map(type, entries)  # libraries disagree on one element
         with kind.device.write_lock:

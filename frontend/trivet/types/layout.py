@@ -53,7 +53,7 @@ class Layout(NamedTuple):
 
 
 def reorder(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple(map(values.__getitem__, axes))
+    return tuple([values[axis] for axis in axes])
 
 
 def is_identity(axes: Axes) -> bool:
