@@ -40,6 +40,7 @@ from trivet.fusion import (
 from trivet_numba import allocation, scatter
 from trivet_numba.allocation import Borrower
 from trivet_numba.generator import NumbaGenerator
+from trivet_numpy.elementwise import UFUNCS
 from trivet_numpy.support import NumPyBackend
 
 Array = Any
@@ -59,6 +60,8 @@ _BORROWED = frozenset({
     "prod_backward", "repeat", "run_numbers", "searchsorted", "sort", "topk_indices",
     "true_positions",
 })  # fmt: skip
+# The ufuncs whose definitions loop on values, and so cannot fuse.
+_LOOPING = ("gcd", "lcm")
 # Those of which `FusingBackend` has an elementwise form.
 _FUSED = ("threefry", "signbit", "copysign")
 # Those that are left to their definitions, whose casts fuse.
@@ -255,11 +258,13 @@ class NumbaBackend(BorrowingBackend):
     def elementwise(
         self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
     ) -> Callable[..., Any] | None:
-        """Complex work and small updates are NumPy's. Real casts are left to fuse."""
+        """Complex work, small ufuncs and small updates are NumPy's. The rest is left to fuse."""
         if (native := _LIBRARY.elementwise(name, operands, dtype, in_place)) is None:
             return None
         if dtype.is_complex:
             return None if in_place else functools.partial(self.call_library, name, native)
+        if name in UFUNCS:
+            return self._borrowed(name, native)
         if not in_place or operands[1] is not dtype:
             return None
         primitive = getattr(self, name)
@@ -273,8 +278,8 @@ class NumbaBackend(BorrowingBackend):
         return update
 
     def _borrowed(self, name: str, native: Callable[..., Any]) -> Callable[..., Any]:
-        """One of the NumPy backend's overrides, for the work that suits it."""
-        if name in _BORROWED or name.startswith(("fft_", "linalg_")):
+        """One of the NumPy backend's calls, for the work that suits it."""
+        if name in _BORROWED or name in _LOOPING or name.startswith(("fft_", "linalg_")):
             return functools.partial(self.call_library, name, native)
         return functools.partial(self._if_small, name, native)
 

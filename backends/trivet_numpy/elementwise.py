@@ -35,6 +35,7 @@ _CAST_TO_REAL = (
     *_FOR_BOTH, *_FOR_REAL,
 )  # fmt: skip
 _CAST_TO_COMPLEX = ("add", "subtract", "multiply", "divide")
+_BEYOND_EXPONENTS = 4096  # a power of two that takes any float to zero or to infinity
 
 
 def _if_finite(ufunc: np.ufunc) -> Native:
@@ -77,6 +78,13 @@ def _clip(x: Any, least: Any, greatest: Any) -> Any:
     return quiet().run(x.clip, least, greatest)
 
 
+def _ldexp(x: Any, exponent: Any) -> Any:
+    """Only the loop for int32 is vectorized."""
+    if not np.can_cast(exponent.dtype, np.int32):
+        exponent = np.clip(exponent, -_BEYOND_EXPONENTS, _BEYOND_EXPONENTS).astype(np.int32)
+    return quiet().run(np.ldexp, x, exponent)
+
+
 OVERRIDES: dict[str, Native] = {
     **{name: silent(getattr(np, name)) for name in (*_FOR_BOTH, *_FOR_REAL)},
     "logical_not": np.logical_not,
@@ -97,6 +105,14 @@ _ON_COMPLEX: dict[str, Native] = {
 }
 _CAST_BY_PIECES: dict[str, Native] = {"clip": _clip, "floor_divide": floor_divide, "pow": power}
 
+# The ufuncs of `trivet.numpy` that would otherwise take several passes.
+_UFUNCS = ("bitwise_count", "cbrt", "exp2", "fmax", "fmin", "fmod", "gcd", "lcm", "spacing")
+UFUNCS: dict[str, Native] = {
+    **{name: silent(getattr(np, name)) for name in _UFUNCS},
+    "ldexp": _ldexp,
+    "frexp_exponent": lambda x: quiet().run(np.frexp, x)[1],
+}
+
 
 def native_call(
     name: str, operands: Sequence[DType], dtype: DType, in_place: bool
@@ -104,6 +120,10 @@ def native_call(
     """The answer to `Backend.elementwise`."""
     if in_place:
         return updates.native_call(name, operands[1], dtype)
+    if name in UFUNCS:
+        numbers = operands[:1] if name == "ldexp" else operands
+        has_loop = dtype.numpy.kind in "iuf" and all(own is dtype for own in numbers)
+        return UFUNCS[name] if has_loop else None
     if name == "where":
         return casting.where(operands[1:], dtype)
     if all(own is dtype for own in operands):

@@ -114,11 +114,11 @@ def test_every_override_is_also_run_switched_off(device):
 def test_the_cases_that_reach_the_elementwise_hook_are_also_run_without_it(altered_numpy):
     def elementwise(self, name, operands, dtype, in_place):
         is_offered = name == "multiply" if in_place else name == "exp" and dtype.is_complex
-        return print if is_offered else None
+        return print if is_offered or name == "cbrt" else None
 
     cases = generate(altered_numpy(overrides={}, elementwise=elementwise))
     twins = [case for case in cases if not case.overrides]
-    assert {case.id.split("/")[1] for case in twins} == {"exp", "Tensor.__imul__"}
+    assert {case.id.split("/")[1] for case in twins} == {"exp", "Tensor.__imul__", "numpy.cbrt"}
     assert all(case.is_complex for case in twins if "/exp/" in case.id)
 
 

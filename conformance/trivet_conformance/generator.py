@@ -16,7 +16,12 @@ from trivet_conformance.gradient_sweeps import NARROW, gradient_sweeps
 from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
 from trivet_conformance.inputs import Call, own_dtype
 from trivet_conformance.oracle import DTYPES, FLOAT32, FLOAT64, FLOATS, DType
-from trivet_conformance.overridden import is_native_in_place, is_native_on_complex, is_overridden
+from trivet_conformance.overridden import (
+    is_native_in_place,
+    is_native_on_complex,
+    is_native_ufunc,
+    is_overridden,
+)
 from trivet_conformance.primitive_trial import PrimitiveTrial
 from trivet_conformance.spec import Example, Function, Spec, Sweep
 from trivet_conformance.specs import families
@@ -91,6 +96,7 @@ def generate(
             own = list(_expand(f"{family}/{spec.name}", spec, full, seed, held))
             cases += own
             always = is_overridden(backend, spec) or is_native_in_place(backend, spec)
+            always = always or is_native_ufunc(backend, spec)
             if_complex = is_native_on_complex(backend, spec)
             if_gradient = is_overridden(backend, spec, "_backward")
             cases += [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import trivet as tv
 from trivet.backend import Backend, DType
 from trivet_conformance.spec import Spec
 
@@ -16,6 +17,14 @@ _COMPLEX_OPERANDS = {
         "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
     ), 1),
 }  # fmt: skip
+# Operands for each of the ufuncs that `elementwise` is asked for.
+_UFUNC_OPERANDS = {
+    **dict.fromkeys(("cbrt", "exp2", "spacing", "frexp_exponent"), (tv.float32,)),
+    **dict.fromkeys(("fmax", "fmin", "fmod"), (tv.float32, tv.float32)),
+    **dict.fromkeys(("gcd", "lcm"), (tv.int32, tv.int32)),
+    "bitwise_count": (tv.int32,),
+    "ldexp": (tv.float32, tv.int32),
+}
 
 
 def is_overridden(backend: Backend[Any], spec: Spec, suffix: str = "") -> bool:
@@ -39,6 +48,16 @@ def _updates(name: str, dtype: DType) -> bool:
     if name.startswith("bitwise_"):
         return dtype.is_integer
     return dtype.is_float or (dtype.is_integer and name != "divide")
+
+
+def is_native_ufunc(backend: Backend[Any], spec: Spec) -> bool:
+    """Whether `elementwise` has a call for a ufunc that the spec of `trivet.numpy` runs."""
+    names = (spec.composite or spec.name.removeprefix("numpy.")).split()
+    return any(
+        backend.elementwise(name, operands, operands[0], False)
+        for name in names
+        if (operands := _UFUNC_OPERANDS.get(name))
+    )
 
 
 def is_native_on_complex(backend: Backend[Any], spec: Spec) -> bool:

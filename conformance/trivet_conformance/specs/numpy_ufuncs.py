@@ -44,7 +44,9 @@ SPECS = calls("\n".join(_CALLS.values())) + calls(
     degrees(v)
     divmod(v, 0.7)
     divmod(i, j, None, j + 0)
+    divmod: np.divmod(i, -j), np.divmod(-7, j), np.divmod(m, True)
     exp2(v)
+    exp2: np.exp2(e), np.exp2(z), np.exp2(k)
     fabs(v)
     fabs(z) -> TypeError
     float_power(p, i)
@@ -63,6 +65,7 @@ SPECS = calls("\n".join(_CALLS.values())) + calls(
     lcm(k, -2)
     ldexp(v, k - 2)
     ldexp(e, [[-140], [3000], [-3000]])
+    ldexp: np.ldexp(k, 2), np.ldexp(v, b), np.ldexp(1.5, k), np.ldexp(v, k.astype(np.uint8))
     ldexp(v, w) -> TypeError
     logaddexp2(v, w)
     logaddexp2(e, e)
@@ -76,7 +79,7 @@ SPECS = calls("\n".join(_CALLS.values())) + calls(
     rad2deg(v)
     radians(v)
     reciprocal(p)
-    reciprocal(j)
+    reciprocal: np.reciprocal(2 * (i // 6) + 1), np.reciprocal(j.astype(np.uint8))
     rint(k)
     spacing(v)
     spacing(e[2:])
@@ -113,4 +116,5 @@ SPECS = calls("\n".join(_CALLS.values())) + calls(
     ufunc.at: np.add.at(v * 1, [7], 1) -> IndexError
     """,
     without_gradient=_STEPWISE,
+    frexp="frexp_exponent ldexp",
 )

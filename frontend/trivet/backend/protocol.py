@@ -114,6 +114,11 @@ class Backend(Protocol[A]):
         bool, and stays so. One `in_place` consumes its first operand, which has the result's dtype
         and shape, as a write does. Only a call that is neither that nor a primitive on real
         numbers may decline, by returning `NotImplemented`.
+
+        It is also asked, on any operands, for these ufuncs of `trivet.numpy`, which have no
+        override and NumPy's results: `bitwise_count`, `cbrt`, `exp2`, `fmax`, `fmin`, `fmod`,
+        `gcd`, `lcm`, `ldexp` (whose exponent stays an integer), `spacing`, and `frexp_exponent`,
+        the second result of `frexp`. The answer to a name that it does not know is None.
         """
         return None
 

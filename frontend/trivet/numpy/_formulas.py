@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,16 @@ from typing import Any
 import trivet as tv
 from trivet import DType, Tensor
 from trivet.core.primitives import bitcast
+from trivet.core.tracking import is_tracked
+from trivet.ops.elementwise.function import (
+    Domain,
+    Elementwise,
+    any_dtype,
+    bools_as_numbers,
+    floats,
+    in_float32,
+    integers,
+)
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
@@ -17,6 +28,18 @@ Formula = Callable[..., Any]
 
 # The bits of the fraction, and the greatest exponent.
 _FORMATS = {tv.float32: (23, 127), tv.float64: (52, 1023)}
+
+
+def _unlisted(domain: Domain, **options: Any) -> Callable[[Formula], Formula]:
+    """Declare a formula of tensors of one dtype, which a backend may compute in one call."""
+
+    def declare(formula: Formula) -> Formula:
+        name = formula.__name__.lstrip("_")
+        function = Elementwise(name, domain, formula, is_listed=False, **options)
+        is_unary = len(inspect.signature(formula).parameters) == 1
+        return function.of_one() if is_unary else function.of_two()
+
+    return declare
 
 
 def _in_dtype(dtype: DType, operands: tuple[Any, ...]) -> list[Tensor]:
@@ -52,16 +75,8 @@ def _real_floats(x: Tensor) -> Tensor:
     return _in_dtype(_float_for(x), (x,))[0]
 
 
-def _numbers(*operands: Any) -> list[Tensor]:
-    common = tv.result_type(*operands)
-    return _in_dtype(tv.int8 if common.is_bool else common, operands)
-
-
-def _integers(*operands: Any) -> list[Tensor]:
-    common = tv.result_type(*operands)
-    if common.is_inexact or (common.is_bool and len(operands) > 1):
-        raise TrivetTypeError(f"needs integers, got {common}")
-    return _numbers(*operands)
+def _integers_only(dtype: DType) -> DType | None:
+    return dtype if dtype.is_integer else None
 
 
 def conjugate(x: Tensor) -> Tensor:
@@ -71,8 +86,9 @@ def conjugate(x: Tensor) -> Tensor:
 def reciprocal(x: Tensor) -> Tensor:
     if x.dtype.is_inexact:
         return tv.reciprocal(x)
-    (x,) = _numbers(x)
-    return tv.where(abs(x) == 1, x, 0)
+    if x.dtype.category != "signed":
+        return tv.astype(x == 1, bools_as_numbers(x.dtype))
+    return tv.astype(tv.astype(x == 1, tv.int8) - (x == -1), x.dtype)  # bytes take the least time
 
 
 def power(x1: Any, x2: Any) -> Tensor:
@@ -86,8 +102,8 @@ def float_power(x1: Any, x2: Any) -> Tensor:
     return tv.pow(*_in_dtype(dtypes.promote(tv.result_type(x1, x2), tv.float64), (x1, x2)))
 
 
-def fmod(x1: Any, x2: Any) -> Tensor:
-    a, b = _numbers(x1, x2)
+@_unlisted(bools_as_numbers)
+def fmod(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype.is_inexact:
         return tv.copysign(abs(a) % abs(b), a)
     rest = a % b
@@ -95,18 +111,26 @@ def fmod(x1: Any, x2: Any) -> Tensor:
 
 
 def divmod(x1: Any, x2: Any) -> tuple[Tensor, Tensor]:
-    return tv.floor_divide(x1, x2), tv.remainder(x1, x2)
+    quotient = tv.floor_divide(x1, x2)
+    if quotient.dtype.is_inexact:
+        return quotient, tv.remainder(x1, x2)
+    rest = x1 - quotient * x2  # a second division would take longer
+    rest *= x2 != 0
+    return quotient, rest
 
 
-def _skipping_nans(choose: Formula, x1: Any, x2: Any) -> Any:
-    if not (common := tv.result_type(x1, x2)).is_inexact:
-        return choose(x1, x2)
-    a, b = _in_dtype(common, (x1, x2))
-    return choose(tv.where(tv.isnan(a), b, a), tv.where(tv.isnan(b), a, b))
+def _without_nans(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    return tv.where(tv.isnan(a), b, a), tv.where(tv.isnan(b), a, b)
 
 
-fmax = functools.partial(_skipping_nans, tv.maximum)
-fmin = functools.partial(_skipping_nans, tv.minimum)
+@_unlisted(any_dtype, on_bools=tv.maximum, on_integers="maximum")
+def fmax(a: Tensor, b: Tensor) -> Tensor:
+    return tv.maximum(*_without_nans(a, b))
+
+
+@_unlisted(any_dtype, on_bools=tv.minimum, on_integers="minimum")
+def fmin(a: Tensor, b: Tensor) -> Tensor:
+    return tv.minimum(*_without_nans(a, b))
 
 
 def fabs(x: Tensor) -> Tensor:
@@ -117,16 +141,19 @@ def rint(x: Tensor) -> Tensor:
     return tv.round(_floats(x))
 
 
-def exp2(x: Tensor) -> Tensor:
-    x = _floats(x)
+def _exp2(x: Tensor) -> Tensor:
     return tv.pow(tv.full_like(x, 2), x)  # NumPy's power is slow for a single base
+
+
+exp2 = _unlisted(floats, on_complex=_exp2)(_exp2)
 
 
 radians = _of_real_floats(lambda x: x * (math.pi / 180))
 degrees = _of_real_floats(lambda x: x * (180 / math.pi))
 
 
-@_of_real_floats
+@_unlisted(floats)
+@in_float32
 def cbrt(x: Tensor) -> Tensor:
     size = abs(x)
     root = size ** (1 / 3)
@@ -153,7 +180,11 @@ def modf(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def spacing(x: Tensor) -> Tensor:
-    x = tv.stop_gradient(_real_floats(x))
+    return _spacing(tv.stop_gradient(x) if is_tracked(x) else x)  # type: ignore[no-any-return]
+
+
+@_unlisted(floats)
+def _spacing(x: Tensor) -> Tensor:
     if x.dtype is tv.float16:  # for which NumPy always steps upward
         return tv.where(tv.isinf(x), math.nan, tv.nextafter(x, math.inf) - x)
     away = tv.copysign(math.inf, x + 0)  # the sum makes -0.0 positive
@@ -162,9 +193,14 @@ def spacing(x: Tensor) -> Tensor:
 
 def ldexp(x1: Any, x2: Any) -> Tensor:
     device = (x1 if type(x1) is Tensor else x2).device
-    x, rest = _real_floats(tv.asarray(x1, device=device)), tv.asarray(x2, device=device)
-    if rest.dtype.is_inexact:
-        raise TrivetTypeError(f"the exponent must be an integer, got {rest.dtype}")
+    x, exponent = tv.asarray(x1, device=device), tv.asarray(x2, device=device)
+    if exponent.dtype.is_inexact:
+        raise TrivetTypeError(f"the exponent must be an integer, got {exponent.dtype}")
+    return _ldexp(x, exponent)  # type: ignore[no-any-return]
+
+
+@_unlisted(floats, has_exponent=True)
+def _ldexp(x: Tensor, rest: Tensor) -> Tensor:
     wide = dtypes.widened(x.dtype)
     fraction_bits, greatest = _FORMATS[wide]
     rest = tv.astype(tv.clip(rest, -3 * greatest, 3 * greatest), dtypes.SIGNED[wide.bits])
@@ -174,11 +210,16 @@ def ldexp(x1: Any, x2: Any) -> Tensor:
         factors.append(bitcast((step + greatest) << fraction_bits, wide))
         rest = rest - step
     # With the longest step last, a subnormal result is rounded once.
-    return tv.asarray(x * factors[2] * factors[1] * factors[0], dtype=x.dtype)
+    return x * factors[2] * factors[1] * factors[0]
 
 
 def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
-    x = _real_floats(x)
+    exponent = _frexp_exponent(x)
+    return ldexp(x, -exponent), exponent
+
+
+@_unlisted(floats, gives=tv.int32)
+def _frexp_exponent(x: Tensor) -> Tensor:
     wide = dtypes.widened(x.dtype)
     fraction_bits, greatest = _FORMATS[wide]
     size = abs(tv.asarray(tv.stop_gradient(x), dtype=wide))
@@ -186,24 +227,25 @@ def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     normal = tv.where(is_subnormal, size * 2.0**fraction_bits, size)
     biased = bitcast(normal, dtypes.SIGNED[wide.bits]) >> fraction_bits
     exponent = biased - (greatest - 1) - is_subnormal * fraction_bits
-    exponent = tv.astype(exponent, tv.int32) * ((size > 0) & (size < math.inf))
-    return ldexp(x, -exponent), exponent
+    return tv.astype(exponent, tv.int32) * ((size > 0) & (size < math.inf))
 
 
-def gcd(x1: Any, x2: Any) -> Tensor:
-    a, b = tv.broadcast_arrays(*_integers(x1, x2))
+@_unlisted(_integers_only)
+def gcd(a: Tensor, b: Tensor) -> Tensor:
+    a, b = tv.broadcast_arrays(a, b)
     while tv.any(b):  # Euclid's steps, of which there are at most one and a half for each bit
         a, b = tv.where(b == 0, a, b), a % b
     return abs(a)
 
 
-def lcm(x1: Any, x2: Any) -> Tensor:
-    a, b = _integers(x1, x2)
-    return abs(a) // gcd(a, b) * abs(b)
+@_unlisted(_integers_only)
+def lcm(a: Tensor, b: Tensor) -> Tensor:
+    return abs(a) // gcd(a, b) * abs(b)  # type: ignore[no-any-return]
 
 
+@_unlisted(integers, gives=tv.uint8)
 def bitwise_count(x: Tensor) -> Tensor:
-    x = abs(*_integers(x))
+    x = abs(x)
     in_each_byte = (2**x.dtype.bits - 1) // 0xFF
     pairs = x - ((x >> 1) & 0x55 * in_each_byte)
     nibbles = (pairs & 0x33 * in_each_byte) + ((pairs >> 2) & 0x33 * in_each_byte)

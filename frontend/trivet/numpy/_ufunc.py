@@ -343,9 +343,11 @@ class ufunc:
             raise TrivetValueError(f"{self.__name__} cannot update with {len(others) + 1} operands")
         if others and dtypes.can_hold_kind(a.dtype, others[0].dtype):
             if self.__name__ in _SCATTERS:
-                return combine_at("at", a, indices, others[0], _SCATTERS[self.__name__])
+                combine_at("at", a, indices, others[0], _SCATTERS[self.__name__])
+                return
             if self.__name__ == "subtract" and not a.dtype.is_bool:
-                return combine_at("at", a, indices, -tensor(others[0], a.dtype), "add")
+                combine_at("at", a, indices, -tensor(others[0], a.dtype), "add")
+                return
         shape = a[indices].shape  # which also checks the indices
         a, key = _as_positions(a, indices)
         places = sum(at * math.prod(a.shape[axis + 1 : len(key)]) for axis, at in enumerate(key))

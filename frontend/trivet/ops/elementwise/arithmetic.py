@@ -205,7 +205,7 @@ def sign(x: Tensor, /) -> Tensor:
     return rest if x.dtype.category == "unsigned" else where(x < 0, -1, rest)
 
 
-@elementwise(floats, gives_bool=True)
+@elementwise(floats, gives=dtypes.bool)
 def signbit(x: Tensor, /) -> Tensor:
     """Whether the sign bit is set, as it is in -0.0.
 

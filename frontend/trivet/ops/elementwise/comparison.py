@@ -70,7 +70,7 @@ def _constant(x: Tensor, answer: bool) -> Tensor:
 def _comparison(relation: Relation, recipe: Recipe, *, mirrored: bool = False) -> Callable[[F], F]:
     domain = any_dtype if relation in (operator.eq, operator.ne) else bools_as_numbers
     special = functools.partial(_without_promotion, relation)
-    return elementwise(domain, recipe, gives_bool=True, mirrored=mirrored, special=special)
+    return elementwise(domain, recipe, gives=dtypes.bool, mirrored=mirrored, special=special)
 
 
 def _float_test(for_integers: bool) -> Callable[[F], F]:
@@ -79,7 +79,7 @@ def _float_test(for_integers: bool) -> Callable[[F], F]:
     def special(x: Tensor) -> Tensor | None:
         return None if x.dtype.is_inexact else _constant(x, for_integers)
 
-    return elementwise(any_dtype, gives_bool=True, special=special)
+    return elementwise(any_dtype, gives=dtypes.bool, special=special)
 
 
 def matches(operation: str, x1: Operand, x2: Operand) -> Tensor:

@@ -123,15 +123,20 @@ class Elementwise:
     """The same for integers."""
     on_complex: Recipe | None = None
     """The recipe for complex operands; without one they are refused."""
-    gives_bool: bool = False
+    gives: DType | None = None
+    """The dtype of the result, if it is always the same."""
     gives_real: bool = False
     """Whether complex operands give the dtype of their parts."""
     mirrored: bool = False
     """Whether the primitive takes the operands in reverse."""
     has_condition: bool = False
     """Whether the first operand is a truth value, which stays out of promotion."""
+    has_exponent: bool = False
+    """Whether the last operand is a tensor of integers, which keeps its dtype."""
     special: Callable[..., Tensor | None] | None = None
     """Answers for operands that promotion would get wrong."""
+    is_listed: bool = True
+    """Whether backends know it as an override. For any other, `Backend.elementwise` is asked."""
 
     def __post_init__(self) -> None:
         self.loops: dict[tuple[Any, ...], Loop] = {}
@@ -139,7 +144,7 @@ class Elementwise:
         self.updates: dict[tuple[Any, ...], Loop | None] = {}
         """The same, for a result that takes the memory of the first operand."""
         function_caches.extend([self.loops, self.updates])
-        if not isinstance(self.recipe, str):
+        if self.is_listed and not isinstance(self.recipe, str):
             op: Op = Composite(self.name, like_first, definition=self.recipe, is_elementwise=True)
             OPS.setdefault(self.name, op)
 
@@ -167,35 +172,38 @@ class Elementwise:
     def resolve(self, operands: Sequence[Settled], *, in_place: bool = False) -> Loop:
         """Decide how to compute with operands like these."""
         name, device = self.name, next(x.device for x in operands if isinstance(x, Tensor))
-        kind = self._working_kind(operands[self.has_condition :], device)
+        promoting = operands[self.has_condition : len(operands) - self.has_exponent]
+        kind = self._working_kind(promoting, device)
         dtype, kinds = kind.dtype, [kind] * len(operands)
         if self.has_condition:
             kinds[0] = device.kind(name, dtypes.bool)
+        if self.has_exponent:
+            kinds[-1] = operands[-1]._kind  # type: ignore[union-attr]
         numbers = [(at, kinds[at]) for at, x in enumerate(operands) if type(x) is not Tensor]
         sources = [x.dtype if type(x) is Tensor else k.dtype for x, k in zip(operands, kinds)]
         casts = {own: k.dtype for own, k in zip(sources, kinds) if own is not k.dtype}
         gives = dtypes.part_of(dtype) if self.gives_real else dtype
-        result = device.kind(name, dtypes.bool if self.gives_bool else gives)
+        result = device.kind(name, self.gives or gives)
         own = self.on_bools if dtype.is_bool else self.on_complex if dtype.is_complex else None
         recipe = (self.on_integers if dtype.is_integer else own) or self.recipe
         is_primitive = isinstance(recipe, str)
-        declared = OPS[recipe if isinstance(recipe, str) else self._real_name]
+        declared = OPS[recipe] if isinstance(recipe, str) else self._listed
         call = None
         # A backend casts neither the target of an update nor a condition.
         first = result.dtype if in_place else dtypes.bool if self.has_condition else sources[0]
         is_offered = sources[0] is first
-        if not (casts or in_place or (dtype.is_complex and not is_primitive)):
+        if declared and not (casts or in_place or (dtype.is_complex and not is_primitive)):
             call = declared.native(kind.backend) if is_primitive or declared.may_decline else None
         elif overrides.are_on and is_offered and all(map(_is_plain_cast, casts, casts.values())):
             order = sources[::-1] if self.mirrored else sources
-            asked = declared.name if is_primitive else name
+            asked = recipe if isinstance(recipe, str) else name
             call = kind.backend.elementwise(asked, tuple(order), dtype, in_place)
         loop = Loop(name, numbers, result, _mirror(call) if call and self.mirrored else call)
         loop.may_decline, loop.consumes = not (is_primitive or in_place), in_place
         if casts:
             loop.definition = lambda *given: self(*map(_cast, given, kinds))
         else:
-            loop.derivative = declared.derivative
+            loop.derivative = declared.derivative if declared else None
             if not isinstance(recipe, str):
                 loop.definition = lambda *given: primitives.cast(
                     recipe(*_as_tensors(name, given, numbers)), result.dtype
@@ -203,8 +211,10 @@ class Elementwise:
         return loop
 
     @property
-    def _real_name(self) -> str:
-        return self.recipe if isinstance(self.recipe, str) else self.name
+    def _listed(self) -> Op | None:
+        """The operation on real numbers."""
+        name = self.recipe if isinstance(self.recipe, str) else self.name
+        return OPS[name] if self.is_listed else None
 
     def _working_kind(self, operands: Sequence[Settled], device: Device) -> Kind:
         common = promoted(operands, device)
