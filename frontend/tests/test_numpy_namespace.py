@@ -97,3 +97,14 @@ def test_masked_arrays_see_a_tensor_s_values(device):
     x = tv.arange(4, device=device)
     assert numpy.ma.masked_equal(tv.flip(x), 0).tolist() == [3, 2, 1, None]
     assert numpy.ma.masked_equal(x, 0).tolist() == [None, 1, 2, 3]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_ufunc_that_a_backend_has_answered_still_compiles():
+    pytest.importorskip("numba")
+
+    def root(x):
+        return np.fmod(np.cbrt(x), 2)
+
+    x = tv.asarray([27.0], device="numba")
+    assert root(x).tolist() == tv.compile(root)(x).tolist() == pytest.approx([1])

@@ -37,7 +37,10 @@ def _unlisted(domain: Domain, **options: Any) -> Callable[[Formula], Formula]:
         name = formula.__name__.lstrip("_")
         function = Elementwise(name, domain, formula, is_listed=False, **options)
         is_unary = len(inspect.signature(formula).parameters) == 1
-        return function.of_one() if is_unary else function.of_two()
+        # `compile` looks inside a function that it cannot find in its module.
+        return functools.update_wrapper(
+            function.of_one() if is_unary else function.of_two(), formula
+        )
 
     return declare
 

@@ -307,7 +307,7 @@ class ufunc:
             return self._fold_ranges(rows[starts], rows, starts + 1, ends)
         if len(starts) * length == len(rows) and tv.all(starts == tv.arange(0, len(rows), length)):
             return self._reduce_blocks(rows, length)
-        result, starts, size = rows[starts], starts + 1, math.isqrt(2 * length)
+        result, starts, size = rows[starts], starts + 1, math.isqrt(4 * length)
         if size < _SHORTEST_BLOCK:
             return self._fold_ranges(result, rows, starts, ends)
         first, last = -(-starts // size), ends // size
