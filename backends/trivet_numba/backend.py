@@ -40,8 +40,7 @@ from trivet.fusion import (
 from trivet_numba import allocation, scatter
 from trivet_numba.allocation import Borrower
 from trivet_numba.generator import NumbaGenerator
-from trivet_numpy.elementwise import UFUNCS
-from trivet_numpy.support import NumPyBackend
+from trivet_numpy.support import UFUNCS, NumPyBackend
 
 Array = Any
 

@@ -6,6 +6,7 @@ arrays, and lets another backend make the same choices and draw the same random 
 
 from trivet_numpy.backend import NumPyBackend
 from trivet_numpy.creation import is_plain_range
+from trivet_numpy.elementwise import UFUNCS
 from trivet_numpy.normalization import LEAST_EPS, is_accurate
 from trivet_numpy.probes import are_sound_squares, greatest, greatest_as_unsigned, least
 from trivet_numpy.random import PARITY, ROTATIONS, fill_blocks
@@ -13,7 +14,7 @@ from trivet_numpy.rearranging import is_plain_repeat
 from trivet_numpy.searching import bincount, run_starts
 
 __all__ = [
-    "LEAST_EPS", "PARITY", "ROTATIONS", "NumPyBackend", "are_sound_squares", "bincount",
+    "LEAST_EPS", "PARITY", "ROTATIONS", "UFUNCS", "NumPyBackend", "are_sound_squares", "bincount",
     "fill_blocks", "greatest", "greatest_as_unsigned", "is_accurate", "is_plain_range",
     "is_plain_repeat", "least", "run_starts",
 ]  # fmt: skip
