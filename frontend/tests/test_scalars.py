@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import math
 import operator
 import pickle
@@ -157,3 +158,71 @@ def test_only_a_scalar_that_no_gradient_follows_has_a_hash():
             hash(x)
     with pytest.raises(tv.TrivetError, match="hash: a gradient cannot follow"):
         tv.grad(functools.cache(tv.exp))(1.0)
+
+
+ROW_READS = [
+    "r = x[i]", "r = x[i].reshape(2, 2).T", "r = x[1:, i, None][::-1]", "r = x.T[..., i] * 2",
+    "r = x[i]; x *= 2", "x[i] *= x[0]; r = x", "r = x.T[i]; r += x[:, 0]; r = r * x.sum()",
+    "r = x[i, 1:]; r[[0, 2]] = x[0, 0]", "x[0] = x[i]; r = x", "r = x[i]; i += 1; x += 1",
+    "r = x.reshape(3, 2, 2)[i][i % 2]; r *= 3", "r = x[i.copy()[...]]; r += 1",
+]  # fmt: skip
+ROW_WRITES = ["x[i][1] = x[0, 0]; r = x", "r = x[:, i][1:]; r *= r", "r = x[i][::-1]; r.sort()"]
+
+
+def with_a_row(text):
+    namespace = {}
+    exec(f"def f(x, k):\n i = k.argmax()\n {text}\n return r", namespace)
+    return namespace["f"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("device", usable_devices())
+@pytest.mark.parametrize("text", ROW_READS + ROW_WRITES)
+def test_an_integer_scalar_indexes_as_an_int(text, device):
+    plain = with_a_row(text)
+    functions = [plain, tv.compile(plain)] if text in ROW_READS else [plain]
+    for function, k in itertools.product(functions, ([0, 1, 0], [0, 0, 1], [1, 0, 0])):
+        host = numpy.arange(1.0, 13).reshape(3, 4)
+        x = tv.asarray(host, device=device)
+        result, expected = function(x, tv.asarray(k, device=device)), plain(host, numpy.array(k))
+        assert result.tolist() == expected.tolist()
+        result[-1] = expected[-1] = -1
+        assert x.tolist() == host.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:compile")
+@pytest.mark.parametrize("text", ROW_READS + ROW_WRITES)
+def test_a_gradient_follows_the_view_by_a_scalar(text):
+    def total(x, k):
+        x = x * 1
+        return (with_a_row(text)(x, k) ** 2).sum() + x.sum()
+
+    host, step = numpy.arange(1.0, 13).reshape(3, 4), numpy.cos(numpy.arange(12)).reshape(3, 4)
+    compiled = tv.compile(tv.grad(total))
+    for k in numpy.eye(3):
+        slope = (total(host + 1e-6 * step, k) - total(host - 1e-6 * step, k)) / 2e-6
+        for gradient in (tv.grad(total), compiled):
+            found = gradient(tv.asarray(host), tv.asarray(k)).numpy()
+            assert (found * step).sum() == pytest.approx(slope, rel=1e-5)
+
+
+def test_a_view_keeps_the_value_that_its_scalar_had():
+    x, i = tv.zeros((2, 1)), tv.arange(2)[0]
+    row = x[i]
+    i[...] = 1
+    row += 1
+    assert x.tolist() == [[1], [0]]
+    with pytest.raises(IndexError, match="getitem: index 2 is out of range"):
+        x[i + 1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_compiled_function_takes_the_view_by_a_scalar():
+    @tv.compile
+    def scale(row):
+        row *= 2
+        return row.sum()
+
+    x = tv.asarray([[1, 2], [3, 4]])
+    assert [scale(x[i]).item() for i in tv.asarray([0, 1, 0])] == [6, 14, 12]
+    assert x.tolist() == [[4, 8], [6, 8]]

@@ -12,6 +12,7 @@ import math
 import sys
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from trivet.core import primitives
@@ -39,6 +40,25 @@ class Views(set["weakref.ref[View]"]):
     views, each of which could keep one more old array alive."""
 
 
+@dataclass(frozen=True)
+class Pick:
+    """The step of a view such as `x[i]`, whose key has scalar tensors where a basic one has ints.
+
+    Its value is a lookup, so that only what needs its place in the base must read the scalars.
+    """
+
+    take: Callable[[Tensor, Any], Tensor]
+    put: Callable[[Tensor, Any, Tensor], None]
+
+    def __call__(self, x: Tensor, key: Any) -> Tensor:
+        return self.take(x, key)
+
+    @staticmethod
+    def selection(shape: Shape, key: Any, read: Callable[[Tensor], int]) -> tuple[Box, Shape]:
+        entries = [read(entry) if type(entry) is Tensor else entry for entry in key]
+        return basic_selection("getitem", shape, tuple(entries))
+
+
 class View:
     """What ties a view to its base: `step(parent, argument)` gives its value."""
 
@@ -50,6 +70,8 @@ class View:
     """That of its parent, or of its base if it has no parent."""
     argument: Any = None
     depth = 1
+    is_picked = False
+    """Whether a `Pick` leads to it."""
     writable = True
     refusal = "a broadcast view is read-only; write to a copy()"
     source: Any = _NO_ARRAY
@@ -70,15 +92,39 @@ class View:
     def layout(self) -> Layout:
         if self._layout is None:
             assert self.parent is not None
-            layout: Any = layout_of(self.parent)
-            if self.step is primitives.slice:
-                layout = layout.sliced(self.box)
-            elif self.step is primitives.permute:
-                layout = layout.permuted(self.argument)
-            elif self.step is primitives.broadcast:
-                layout = layout.broadcast(self.shape)
-            self._layout = layout if layout.shape == self.shape else layout.reshaped(self.shape)
+            self._layout = self._within(layout_of(self.parent), int)
         return self._layout
+
+    @property
+    def unplaced_layout(self) -> Layout:
+        """Its layout, with any offset. No scalar is read for it."""
+        if not self.is_picked or self.parent is None:
+            return self.layout
+        above = self.parent._view
+        layout = row_major(self.parent._shape) if above is None else above.unplaced_layout
+        return self._within(layout, lambda _: 0)
+
+    def _within(self, layout: Any, read: Callable[[Tensor], int]) -> Layout:
+        if self.step is primitives.slice:
+            layout = layout.sliced(self.box)
+        elif self.step is primitives.permute:
+            layout = layout.permuted(self.argument)
+        elif self.step is primitives.broadcast:
+            layout = layout.broadcast(self.shape)
+        elif type(self.step) is Pick:
+            layout = layout.sliced(Pick.selection(layout.shape, self.argument, read)[0])
+        result: Layout = layout if layout.shape == self.shape else layout.reshaped(self.shape)
+        return result
+
+    def settle(self, read: Callable[[Tensor], int]) -> None:
+        """Read the scalars that lead to it, and be an ordinary view from now on."""
+        if self.is_picked and self.parent is not None:
+            if self.parent._view is not None:
+                self.parent._view.settle(read)
+            if type(self.step) is Pick:
+                box = Pick.selection(self.parent._shape, self.argument, read)[0]
+                self.step, self.argument = primitives.slice, box
+            self.is_picked = False
 
     def derived_value(self) -> Tensor:
         """Derive the value, and remember it until the next write."""
@@ -95,6 +141,8 @@ class View:
             return True
         above = self.parent._view
         if above is None or above.value is not None or self.step is not primitives.slice:
+            return False
+        if above.is_picked:  # whose layout would read its scalars
             return False
         return math.prod(self.shape) < _SMALL_PART * (math.prod(above.shape) - _CHEAP_TO_COPY)
 
@@ -167,6 +215,8 @@ def make_view(
     view.tie = x._tie
     if (above := x._view) is not None:
         view.base, view.writable, view.depth = above.base, above.writable, above.depth + 1
+        if above.is_picked:
+            view.is_picked = True
         if not view.writable:
             view.refusal = above.refusal
         if above.depth == _LONGEST_CHAIN:
@@ -192,6 +242,13 @@ def sliced(x: Tensor, box: Box, shape: Shape | None = None) -> Tensor:
     return make_view(x, shape, primitives.slice, box)
 
 
+def picked(x: Tensor, shape: Shape, step: Callable[[Tensor, Any], Tensor], argument: Any) -> Tensor:
+    """The view that a `Pick`, or a step after one, gives."""
+    result = make_view(x, shape, step, argument)
+    result._view.is_picked = True  # type: ignore[union-attr]
+    return result
+
+
 def permuted(x: Tensor, axes: Axes) -> Tensor:
     return make_view(x, reorder(x._shape, axes), primitives.permute, axes)
 
@@ -204,7 +261,7 @@ def broadcast(x: Tensor, shape: Shape) -> Tensor:
 
 def reshaped(x: Tensor, shape: Shape) -> Tensor | None:
     """A view of `x` with this shape, where NumPy would give one."""
-    is_possible = x._view is None or x._view.layout.reshaped(shape) is not None
+    is_possible = x._view is None or x._view.unplaced_layout.reshaped(shape) is not None
     return make_view(x, shape, primitives.reshape, shape) if is_possible else None
 
 

@@ -11,7 +11,15 @@ from trivet.core.bind import active_modes, active_tracer, value_of
 from trivet.core.op import composite, like_first
 from trivet.core.primitives import Checks, Reduce, flattened
 from trivet.core.tensor import Tensor
-from trivet.core.views import base_of, flat_positions, forget_views, is_shared, layout_of, views_of
+from trivet.core.views import (
+    Pick,
+    base_of,
+    flat_positions,
+    forget_views,
+    is_shared,
+    layout_of,
+    views_of,
+)
 from trivet.types.errors import TrivetValueError
 from trivet.types.layout import WHOLE, Axes, Box, Layout, Shape, find_window, inverse, reorder
 
@@ -58,6 +66,8 @@ def is_in_place(value: Tensor, target: Tensor, box: Box, shape: Shape) -> bool:
         return False
     if view.parent is target and view.step is primitives.slice and view.box == box:
         is_same = True
+    elif view.is_picked:
+        return False  # a needless write costs less than a read of its scalars
     else:
         is_same = view.layout == layout_of(target).sliced(box)
     if is_same and (tracer := active_tracer()):
@@ -100,6 +110,8 @@ def replace(target: Tensor, result: Tensor) -> None:
             if view.parent is view.base and view.step is primitives.slice:
                 shape = primitives.sliced_type(view.base, box := view.box)[0]
                 write(view.base, box, primitives.reshape(result, shape), shape)
+            elif type(view.step) is Pick and view.parent is not None:
+                view.step.put(view.parent, view.argument, result)
             else:
                 _write_layout(view.base, view.layout, result)
 

@@ -37,7 +37,7 @@ class Lookup(NamedTuple):
 _Placed = tuple[int, IndexArray, IndexCheck | None]
 
 
-def _as_entry(operation: str, entry: Any, x: Tensor) -> Any:
+def as_entry(operation: str, entry: Any, x: Tensor) -> Any:
     """An entry of a key, as a basic one or an index array."""
     if type(entry) is slice:
         bounds = entry.start, entry.stop, entry.step
@@ -61,7 +61,7 @@ def _is_mask(array: IndexArray) -> bool:
 
 def parse(operation: str, x: Tensor, key: Any) -> tuple[Box, Shape, Lookup | None]:
     """The box that a key selects, its shape with any new axes, and the lookup in that."""
-    entries = [_as_entry(operation, e, x) for e in (key if type(key) is tuple else (key,))]
+    entries = [as_entry(operation, e, x) for e in (key if type(key) is tuple else (key,))]
     # Each array stands for whole axes, or a 0-d mask for a new one.
     basic: list[Any] = []
     placed: list[tuple[int, IndexArray]] = []

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from trivet.core import primitives, views, writes
+from trivet.core.bind import value_of
 from trivet.core.primitives import Reduce
 from trivet.core.tensor import Key, Operand, Tensor
 from trivet.ops.checks.arguments import (
@@ -17,7 +18,7 @@ from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.arithmetic import add, maximum, minimum, multiply
 from trivet.ops.indexing.gathers import put_slices, take_slices
 from trivet.ops.indexing.indices import as_reduce, as_updates
-from trivet.ops.indexing.keys import parse, simplified
+from trivet.ops.indexing.keys import as_entry, parse, simplified
 from trivet.ops.indexing.masked import counted_rows, write_masked
 from trivet.ops.reduce.searching import count_true
 from trivet.types import dtypes
@@ -42,6 +43,32 @@ def _source(operation: str, x: Tensor, box: Box, shape: Shape) -> Tensor:
 def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
     if is_basic(key):
         return _basic_read(x, key, *basic_selection("getitem", x._shape, key))
+    view = _picked(x, key if type(key) is tuple else (key,))
+    return _looked_up(x, key) if view is None else view
+
+
+def _picked(x: Tensor, key: tuple[Any, ...]) -> Tensor | None:
+    """The view for a key that is basic but for integer scalars, as NumPy's integers give one."""
+    has_scalar = False
+    for entry in key:
+        if type(entry) is Tensor:
+            if not (entry._is_scalar and entry._kind.dtype.is_integer):
+                return None
+            has_scalar = True
+        elif not (type(entry) is slice or is_basic(entry)) or type(entry) is tuple:
+            return None
+    if not (has_scalar and x.size):
+        return None
+    key = tuple([as_entry("getitem", e, x) if type(e) is slice else e for e in key])
+    if not (shape := views.Pick.selection(x._shape, key, lambda _: 0)[1]):
+        return None
+    key = tuple([primitives.copy(e) if type(e) is Tensor else e for e in key])
+    view = views.picked(x, shape, _PICK, key)
+    value_of(view)  # so that a bad index raises here
+    return view
+
+
+def _looked_up(x: Tensor, key: Any) -> Tensor:
     key = simplified("getitem", x, key)
     if type(key) is Tensor and key._kind.dtype.is_integer and x._shape:
         return take_slices("getitem", x, key, 0, 0)
@@ -89,6 +116,9 @@ def combine_at(operation: str, x: Tensor, key: Any, values: Operand, reduce: Red
         writes.check_writable(operation, x)
     with x._kind.device.write_lock:
         _assign(operation, x, key, values, as_reduce(operation, reduce, x))
+
+
+_PICK = views.Pick(_looked_up, setitem)
 
 
 def _basic_write(

@@ -72,7 +72,12 @@ class Results:
 
     def _tensor(self, x: Tensor) -> str:
         name = self._source.name
-        if (view := x._view) is not None:
+        if (view := x._view) is not None and view.is_picked:
+            how = f"{name(view.shape)}, {name(view.step)}, {self._spell(view.argument)}"
+            variable = self._define(x, f"{name(views.picked)}({self._spell(view.parent)}, {how})")
+            self._source.lines += [f"{variable}._view.writable = False"] * (not view.writable)
+            return variable
+        if view is not None:
             self._tracer.fix_views_of(view.base)
             how = ", ".join(map(name, (view.layout, x._kind, view.writable)))
             return self._define(x, f"{name(views.view_of)}({self._spell(view.base)}, {how})")

@@ -86,6 +86,8 @@ class Tracer(Mode):
         """The function can get at this tensor from now on."""
         view = x._view
         self._met.update([id(x), id(base_of(x))])
+        if view is not None and view.is_picked:
+            view.settle(self._read_index)  # no name leads to its scalars
         if is_tracked(x):
             self.refuse(UNDER_GRADIENT)
         elif view is not None and self._positions.get(id(view.base)) not in self.written:
@@ -95,6 +97,10 @@ class Tracer(Mode):
             self._values[id(view.base)][view] = value
             value._keepers = keepers_of(x)
             self._views_by_value[id(value)] = x, value
+
+    def _read_index(self, x: Tensor) -> int:
+        """The guard checks where an older view lies. A scalar that was made here may differ."""
+        return int(x) if self._lookup(x) else call_with(mode_stack, (), lambda: int(x))
 
     # Values
 

@@ -138,7 +138,7 @@ class _Writer:
             differs = f"not ({is_shared})" if views.is_shared(x) else is_shared
             self._miss_if(differs, f"{subject} {_SHARING}")
             return
-        strides = f"{v}._view.layout.strides != {name(view.layout.strides)}"
+        strides = f"{v}._view.unplaced_layout.strides != {name(view.unplaced_layout.strides)}"
         self._miss_if(f"{strides} or {v}._view.writable != {view.writable}", f"{subject} {_SHAPE}")
         if id(view.base) in self._placed:
             self._miss_if(f"{v}._view.layout.offset != {view.layout.offset}", f"{subject} {_PLACE}")
