@@ -257,3 +257,12 @@ def test_gradients_pass_through_location_and_scale_but_not_through_rejection():
     )
     with pytest.raises(tv.UnsupportedError, match="no derivative"):
         tv.grad(lambda a: default_rng(13).gamma(a))(2.0)
+
+
+@pytest.mark.parametrize("source", [np.random, default_rng(0)], ids=["global", "generator"])
+def test_text_is_drawn_into_numpys_arrays(source):
+    assert source.choice(["heads", "tails"], p=[0, 1]) == "tails"
+    assert source.choice(numpy.array(["a", "b"]), (1, 2), p=[1, 0]).tolist() == [["a", "a"]]
+    assert sorted(source.permutation([*"cab"])) == sorted(source.choice([*"abc"], 3, False))
+    with pytest.raises(tv.TrivetError, match="choice: cannot take 3 of 2"):
+        source.choice(["a", "b"], 3, replace=False)

@@ -47,6 +47,7 @@ _LINES = """
     ndarray.options: x.sum(0, np.float32, None, True), x.max(1, initial=0, where=m), x.std(ddof=1)
     ndarray.options: x.reshape(5, 4, order="F"), x.copy("F"), x.astype(np.float32, "C", "same_kind")
     ndarray.options: x.mean(0, None, y[0] * 1), m.any(1, where=m[0]), x.argmin(1, keepdims=True)
+    ndarray.options: j.mean(dtype=np.int32), j.var(1, dtype=np.float32, ddof=1)
     ndarray.__divmod__: divmod(v, 0.7)
     ndarray.__rdivmod__: divmod(5, j)
     ndarray.__array_function__: __import__("numpy").hstack([v, w])

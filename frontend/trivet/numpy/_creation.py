@@ -11,7 +11,7 @@ import trivet as tv
 from trivet import Tensor
 from trivet.numpy._arguments import host_dtype, integer, one_of, own_dtype
 from trivet.numpy._calls import ArrayLike, alias, function, tensor, weak
-from trivet.numpy._host import with_own_errors
+from trivet.numpy._host import starts_with_text, with_own_errors
 from trivet.numpy._layouts import is_contiguous, is_writable
 from trivet.numpy._shapes import transpose, with_ndim
 from trivet.types.errors import TrivetValueError
@@ -21,12 +21,6 @@ __all__ = [
     "astype", "copy", "empty", "empty_like", "from_dlpack", "full", "full_like", "ones",
     "ones_like", "require", "zeros", "zeros_like",
 ]  # fmt: skip
-
-
-def _starts_with_text(a: Any) -> bool:
-    while isinstance(a, list | tuple) and a:
-        a = a[0]
-    return isinstance(a, str) or (isinstance(a, np.ndarray) and a.dtype.kind in "SUT")
 
 
 @function
@@ -41,7 +35,7 @@ def asarray(
 ) -> Tensor:
     """`a` as a tensor. A NumPy array is copied, unless `copy=False` asks to share its memory."""
     dtype = own_dtype(dtype)
-    if dtype is not None and _starts_with_text(a):
+    if dtype is not None and starts_with_text(a):
         a = with_own_errors(np.array, a, host_dtype(dtype))
     elif isinstance(a, list | tuple | deque) and copy is not False:
         a, copy = tensor(a, dtype), None

@@ -40,6 +40,12 @@ def with_own_errors(numpy_function: Callable[..., R], /, *args: Any, **kwargs: A
         raise _OWN_ERRORS[type(error)](str(error)) from error
 
 
+def starts_with_text(a: Any) -> bool:
+    while isinstance(a, list | tuple) and a:
+        a = a[0]
+    return isinstance(a, str) or (isinstance(a, np.ndarray) and a.dtype.kind in "SUT")
+
+
 class _Archive(Mapping[str, Any]):
     """An open `.npz` file, whose arrays are read as tensors."""
 

@@ -73,6 +73,7 @@ def _as_numpy_method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """With a positional `axis`. A call with more of NumPy's options goes to `trivet.numpy`."""
     name = function.__name__
     takes_dtype = name in ("sum", "prod")
+    own_options = {"correction", "ddof"} if name in ("mean", "var", "std") else {"dtype"}
 
     @functools.wraps(function, updated=())
     def method(
@@ -80,7 +81,7 @@ def _as_numpy_method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     ) -> Tensor:
         if not (more or options):
             result = function(x, axis=axis, keepdims=keepdims)
-        elif more or not options.keys() <= _OWN_OPTIONS or type(options.get("dtype")) is str:
+        elif more or not options.keys() <= own_options or type(options.get("dtype")) is str:
             options |= {} if keepdims is False else {"keepdims": keepdims}
             return function_of(name)(x, axis, *more, **options)  # type: ignore[no-any-return]
         else:
@@ -157,7 +158,6 @@ _COMPARISONS: dict[str, tuple[Binary, str]] = {
     "gt": (comparison.greater, "lt"),
     "ge": (comparison.greater_equal, "le"),
 }
-_OWN_OPTIONS = {"correction", "ddof", "dtype"}
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _REDUCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "mean", "var", "std", "any", "all")
 

@@ -8,10 +8,13 @@ from collections.abc import Callable, MutableSequence, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 import trivet as tv
 from trivet import Tensor
+from trivet.numpy._arguments import axis_of
 from trivet.numpy._calls import ArrayLike, floating, into, named, target, tensor
+from trivet.numpy._host import starts_with_text, with_own_errors
 from trivet.numpy.random import _rejection
 from trivet.numpy.random._rejection import Shape, exponential, fraction, gamma, log_gamma, normal
 from trivet.types.errors import TrivetAttributeError, TrivetTypeError, TrivetValueError
@@ -417,6 +420,9 @@ class Distributions:
         shuffle: bool = True,
     ) -> Draw:
         """Slices of `a` along `axis`, or integers below it. They are always in a random order."""
+        if (labels := _labels(a, axis)) is not None:
+            picks = self.choice(labels.shape[axis], size, replace, p)
+            return labels.take(np.asarray(picks), axis)
         source, shape = tensor(a), shape_of(size)
         population = len(tv.moveaxis(source, axis, 0)) if source.ndim else _count(source)
         count = math.prod(shape)
@@ -434,6 +440,9 @@ class Distributions:
     @method
     def permutation(self, x: ArrayLike, axis: int = 0) -> Tensor:
         """The slices of `x` in a random order, or the integers below it."""
+        if (labels := _labels(x, axis)) is not None:
+            order = self.permutation(labels.shape[axis])
+            return labels.take(order.numpy(), axis)  # type: ignore[return-value]
         x = tensor(x)
         return tv.random.permutation(self._key(), x if x.ndim else max(_count(x), 0), axis=axis)
 
@@ -446,6 +455,15 @@ class Distributions:
                 x[at] = item
         else:
             x[...] = tv.random.permutation(self._key(), target(x, "x"), axis=axis)
+
+
+def _labels(a: Any, axis: int) -> NDArray[Any] | None:
+    """Text to draw from, which stays in NumPy since no tensor holds it."""
+    if not starts_with_text(a):
+        return None
+    labels: NDArray[Any] = with_own_errors(np.asarray, a)
+    axis_of(axis, labels.ndim)
+    return labels
 
 
 def _count(x: Tensor) -> int:
