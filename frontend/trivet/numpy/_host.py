@@ -96,6 +96,7 @@ def _on_host(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
         return _from_host(with_own_errors(numpy_function, *to_host(args), **options))
 
     call.__module__ = __name__  # where pickle looks for it
+    call.__doc__ = f"NumPy's `{numpy_function.__name__}`, run on the host."
     return alias(numpy_function.__name__, call)
 
 
