@@ -140,11 +140,13 @@ OTHER_CALLS = {
     "Tensor.__rmatmul__": Call(_X, counting(2, 2)),
     "Tensor.mean": Call(_X, 0, dtype=tv.float32),
     "Tensor.var": Call(_X, 0, ddof=1),
+    "Tensor.__rmul__": Call(_X, 2),
+    "Tensor.is_integer": Call(tensor(1.5)),
     "Tensor.__contains__": Call(_X, 1),
     "Tensor.__deepcopy__": Call(_X, {}),
 }
 # Python or NumPy makes their arguments.
-CALLED_BY_OTHERS = {"__repr__", "__reduce__", "__format__"}
+CALLED_BY_OTHERS = {"__repr__", "__str__", "__hash__", "__trunc__", "__reduce__", "__format__"}
 # Their tensors need not share a device.
 ACROSS_DEVICES = {"evaluate", "result_type", "can_cast", "tree_map"}
 # They ask only for a dtype, which a tensor can stand for.

@@ -47,7 +47,7 @@ def _repeats(x: Tensor, other: object) -> bool:
     return x._is_scalar and x.dtype.is_integer and isinstance(other, list | tuple | str | bytes)
 
 
-def _reflected_product(x: Tensor, other: Any) -> Any:
+def _reflected_product(x: Tensor, other: Operand) -> Any:
     return NotImplemented if _repeats(x, other) else arithmetic.multiply(other, x)
 
 
