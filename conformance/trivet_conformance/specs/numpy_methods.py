@@ -51,6 +51,10 @@ _LINES = """
     ndarray.__divmod__: divmod(v, 0.7)
     ndarray.__rdivmod__: divmod(5, j)
     ndarray.__array_function__: __import__("numpy").hstack([v, w])
+    ndarray.__hash__: hash(k[0]) == hash(int(k[0]))
+    ndarray.__str__: str(k[0])
+    ndarray.__trunc__: __import__("math").trunc(v.astype(np.float64)[0])
+    ndarray.is_integer: v[0].is_integer(), np.floor(v)[0].is_integer()
     ndarray.__round__: round(s[()]), round(s[()], 1)
 """
 # The functions that they hand on to are differentiated by their own specs.
