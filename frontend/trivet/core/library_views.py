@@ -84,8 +84,10 @@ def writing(otherwise: Setitem) -> Setitem:
             is_plain = type(value) in _NUMBERS
         else:
             view = value._view
-            if view and view.argument is key and view.parent is x and view.source is base._array:
-                return None  # Python ends `x[key] += 1` by assigning the view to itself
+            if view and view.source is base._array:
+                if view.parent is x and type(view.argument) is type(key) and view.argument == key:
+                    return None  # Python ends `x[key] += 1` by assigning the view to itself
+                value, view = primitives.copy(value), None  # as `detached` would
             own = value if view is None else view.base
             is_plain = (
                 value._kind is kind
