@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from trivet.backend import (
     DTYPES,
+    PRIMITIVES,
     Axes,
     BackendError,
     Box,
@@ -264,9 +265,14 @@ class NumbaBackend(BorrowingBackend):
             return None if in_place else functools.partial(self.call_library, name, native)
         if name in UFUNCS:
             return self._borrowed(name, native)
-        if not in_place or operands[1] is not dtype:
+        if name not in PRIMITIVES or len(operands) != 2 or (in_place and operands[1] is not dtype):
             return None
         primitive = getattr(self, name)
+        if not in_place:
+            cast_a, cast_b = [own is not dtype for own in operands]
+            return lambda a, b: primitive(
+                self.cast(a, dtype) if cast_a else a, self.cast(b, dtype) if cast_b else b
+            )
 
         def update(a: Array, b: Array) -> Array:
             is_small = type(a) is not Lazy and type(b) is not Lazy and a.size < self.threshold
