@@ -13,7 +13,6 @@ from triton.backends.compiler import GPUTarget
 
 import trivet as tv
 import trivet_conformance
-from trivet_conformance import Outcome
 from trivet_triton.backend import TritonBackend
 from trivet_triton.compiler import compile_for
 from trivet_triton.render import render
@@ -52,29 +51,15 @@ def features(kernel):
 
 
 @pytest.fixture(scope="module")
-def suite_run():
-    """The results of the quick suite, and the kernels that it needed."""
-    results = []
+def conformance_kernels():
+    """Enough of the suite's kernels to cover every feature that any of them has."""
 
     def run_suite(device):
         for case in trivet_conformance.generate(device):
-            results.append(trivet_conformance.run_case(case, device))
+            trivet_conformance.run_case(case, device)
 
-    return results, kernels_of(run_suite)
-
-
-def test_the_quick_suite_passes(suite_run):
-    results, _ = suite_run
-    failed = [result for result in results if result.outcome is not Outcome.PASSED]
-    assert len(results) > 10_000
-    assert [f"{result.id}: {result.detail}" for result in failed] == []
-
-
-@pytest.fixture(scope="module")
-def conformance_kernels(suite_run):
-    """Enough of the suite's kernels to cover every feature that any of them has."""
     chosen, covered = [], set()
-    for kernel in sorted(suite_run[1], key=lambda k: -len(features(k))):
+    for kernel in sorted(kernels_of(run_suite), key=lambda k: -len(features(k))):
         if not features(kernel) <= covered:
             covered |= features(kernel)
             chosen.append(kernel)

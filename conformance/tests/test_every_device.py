@@ -4,9 +4,7 @@ from trivet_conformance import testgen, usable_devices
 from trivet_conformance.specs import families
 
 for device in usable_devices():
-    # The interpreter is slow, and test_triton_compile.py runs the suite on it for its kernels.
-    if device != "triton:cpu":
-        globals()[f"Test_{device.replace(':', '_')}"] = testgen(device, isolated=False)
+    globals()[f"Test_{device.replace(':', '_')}"] = testgen(device, isolated=False)
 
 # The quick suite has only the first lines of `trivet.numpy`, which is the same on every device.
 TestNumPyLayer = testgen(

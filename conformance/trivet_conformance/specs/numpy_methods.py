@@ -53,7 +53,7 @@ _LINES = """
     ndarray.__array_function__: __import__("numpy").hstack([v, w])
     ndarray.__hash__: hash(k[0]) == hash(int(k[0]))
     ndarray.__str__: str(k[0])
-    ndarray.__trunc__: __import__("math").trunc(v.astype(np.float64)[0])
+    ndarray.__trunc__: (v[0] if hasattr(v[0], "__trunc__") else float(v[0])).__trunc__()
     ndarray.is_integer: v[0].is_integer(), np.floor(v)[0].is_integer()
     ndarray.__round__: round(s[()]), round(s[()], 1)
 """
