@@ -1,7 +1,6 @@
 """Kernels on disk and in memory: a later process compiles nothing, no state of the folder does
 harm, and code that nothing can run is unloaded."""
 
-import functools
 import os
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import sys
 import pytest
 
 import trivet as tv
-from trivet_numba import cache, generator
+from trivet_numba import cache, launching
 
 NAME, CODE = "trivet_00ab", b"machine code"
 
@@ -112,9 +111,7 @@ def test_few_kernels_stay_loaded_and_old_plans_still_run(monkeypatch):
         with open("/proc/self/maps") as mappings:
             return sum(line.split()[1:6:3] == ["r-xp", "0"] for line in mappings)
 
-    monkeypatch.setattr(
-        generator, "_address", functools.lru_cache(2)(generator._address.__wrapped__)
-    )
+    monkeypatch.setattr(launching, "_MOST_LOADED", 2)
     x = tv.zeros(2**17, dtype=tv.int8, device="numba")
     tv.evaluate(x)
     counts = []

@@ -1,19 +1,18 @@
 """The same bits from any number of threads, from several callers, and after a fork."""
 
-import builtins
 import concurrent.futures
+import itertools
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 
-import joblib
 import numpy as np
 import pytest
 
 import trivet as tv
-from trivet_numba import compiler, threads
+from trivet_numba import compiler, cores, launching, threads
+from trivet_numba.generator import NumbaGenerator
 
 pytestmark = pytest.mark.usefixtures("numba_device")
 
@@ -58,16 +57,50 @@ def test_several_threads_can_compute_at_once():
         assert list(pool.map(results, [*range(4)] * 3)) == expected * 3
 
 
+def test_a_chain_runs_its_launches_in_order_and_resets_their_flags(
+    teams, all_in_kernels, monkeypatch
+):
+    calls, blocks = [], []
+    call, allocate = launching.Steps.__call__, NumbaGenerator.allocate
+
+    def noted(launch, addresses, scalars, _):
+        calls.append((launch, addresses, scalars))
+        call(launch, addresses, scalars)
+
+    def kept(count, dtype):
+        blocks.append(allocate(count, dtype))
+        return blocks[-1]
+
+    a = np.random.default_rng(0).integers(9, size=(300, 1000))
+    steps = [x := tv.asarray(a)]
+    with monkeypatch.context() as patch:
+        patch.setattr(launching.Steps, "__call__", noted)
+        patch.setattr(NumbaGenerator, "allocate", staticmethod(kept))
+        for step in (lambda y: y[::-1] * 3, lambda y: y[0] * 0.5, lambda y: tv.any(x + y > 99)):
+            steps.append(step(steps[-1]))
+            tv.evaluate(steps[-1])
+    launches, addresses, scalars = zip(*calls)
+    chain = NumbaGenerator().chain(launches)
+    for team in teams.values():
+        monkeypatch.setattr(threads, "team", lambda team=team: team)
+        for block in blocks:
+            block.owner[:] = 1
+        chain([*itertools.chain(*addresses)], [*itertools.chain(*scalars)], [])
+        np.testing.assert_array_equal(steps[2].numpy(), a[-1] * 1.5)
+        assert not steps[3]
+
+
 @pytest.mark.parametrize(
-    ("numba", "omp", "count"), [("3", "2", 3), ("", "2", 2), ("", "4,2", 4), ("", "many", None)]
+    ("numba", "omp", "count"), [("3", "2", 3), ("", "2", 2), ("", "4,2", 4), ("", "many", 7)]
 )
 def test_the_usual_settings_give_the_number_of_threads(numba, omp, count, monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", numba)
     monkeypatch.setenv("OMP_NUM_THREADS", omp)
-    assert threads.thread_count() == (count or joblib.cpu_count())
+    monkeypatch.setattr(cores, "_cores_in_quota", lambda: None)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(7), raising=False)
+    assert cores.thread_count() == count
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
 @pytest.mark.parametrize(
     ("files", "count"),
     [
@@ -78,23 +111,14 @@ def test_the_usual_settings_give_the_number_of_threads(numba, omp, count, monkey
     ],
 )
 def test_threads_keep_to_a_containers_quota(files, count, tmp_path, monkeypatch):
-    def redirected(function):
-        return lambda path, *rest, **options: function(
-            str(path).replace("/sys/fs/cgroup", str(tmp_path)), *rest, **options
-        )
-
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    with monkeypatch.context() as patch:
-        for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
-            patch.delenv(name, raising=False)
-        patch.setattr(os, "cpu_count", lambda: 64)
-        patch.setattr(os, "sched_getaffinity", lambda _: range(64))
-        patch.setattr(os.path, "exists", redirected(os.path.exists))
-        patch.setattr(builtins, "open", redirected(open))
-        found = threads.thread_count()
-    assert found == count
+    for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(cores, "_CONTROL_GROUP", tmp_path)
+    assert cores.thread_count() == count
 
 
 def in_a_child(expected):

@@ -24,12 +24,12 @@ from trivet.backend import REAL_DTYPES, record_compile
 from trivet.fusion import uninterrupted
 from trivet_numba import cache, lanes
 from trivet_numba.lanes.control import inside
-from trivet_numba.lanes.memory import POINTER
 
-Definition = Callable[[lanes.Arguments, lanes.Value, lanes.Value, lanes.Value], None]
-"""It takes its arguments, the `begin` and `end` of its rows, and its `part` of each."""
+Definition = Callable[..., None]
+"""It takes six words. A kernel's are the places of its addresses, scalars and sizes, the `begin`
+and `end` of its rows, and its `part` of each."""
 
-SIGNATURE = ir.FunctionType(ir.VoidType(), [POINTER, *[ir.IntType(64)] * 3])
+_SIGNATURE = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 6)
 
 _NAME = "trivet_kernel"
 _SCOPE = {name: getattr(lanes, name) for name in lanes.__all__} | {
@@ -59,15 +59,13 @@ def define(source: str) -> Definition:
 
 
 def address_of(definition: Definition) -> Address:
-    """Where the machine code is, which has the `SIGNATURE`."""
     # Ctrl-C between two calls to LLVM would lose a compile, or leave its objects half owned.
     with global_compiler_lock, uninterrupted():
         codegen = cpu_target.target_context.codegen()
         module = codegen.create_library(_NAME).create_ir_module(_NAME)
-        function = ir.Function(module, SIGNATURE, _NAME)
+        function = ir.Function(module, _SIGNATURE, _NAME)
         with inside(function) as builder:
-            arguments, *numbers = function.args
-            definition(lanes.Arguments(arguments), *[lanes.Value(n, tv.int64) for n in numbers])
+            definition(*[lanes.Value(word, tv.int64) for word in function.args])
             builder.ret_void()
         text = str(module)
         versions = numba.__version__, binding.llvm_version_info

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
+import operator
 from collections.abc import Collection, Sequence
+from typing import cast
 
-from trivet.backend import DType, Scalar
+from trivet.backend import DType
 from trivet.fusion import Kernel, Launch, Program
 from trivet_numba import allocation
-from trivet_numba.compiler import Address, address_of, define
+from trivet_numba.compiler import address_of, define
 from trivet_numba.lanes import packing
+from trivet_numba.launching import Code, Steps, chain
 from trivet_numba.render import render
-from trivet_numba.threads import Job
-from trivet_numba.tiling import adapted, rows_in_a_task, tiling, transposing
+from trivet_numba.tiling import adapted, least_task, rows_in_a_task, tiling, transposing
 
 
 class NumbaGenerator:
@@ -26,33 +26,28 @@ class NumbaGenerator:
     def compile(self, kernel: Kernel) -> Program:
         return _Program(kernel)
 
-
-@functools.lru_cache(maxsize=4096)
-def _address(source: str) -> Address:
-    """Each launch asks anew, so this bounds the loaded code however many plans are kept.
-
-    Descriptions that differ only in alignment or divisibility have one source.
-    """
-    return address_of(define(source))
+    def chain(self, launches: Sequence[Launch]) -> Launch:
+        """One launch for all of these in order. It takes their addresses and scalars, joined."""
+        return chain(cast("Sequence[Steps]", launches))
 
 
 class _Program:
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
-        self.source = render(kernel)
+        # Descriptions that differ only in alignment or divisibility have one source.
+        self.source = source = render(kernel)
+        self._code = Code(
+            source,
+            lambda: address_of(define(source)),
+            len(kernel.buffers),
+            "".join(map(packing, kernel.scalars)),
+            len(kernel.sizes),
+            (-1, 0) if kernel.flag is None else (kernel.instructions[-1].detail, kernel.flag),
+        )
+        counts = kernel.kept_count, kernel.reduced_count, kernel.part_length or kernel.reduced_count
+        self._counts = operator.itemgetter(*[count.position for count in counts])
+        self._tile_rows, self._least_task = kernel.rows, least_task(kernel)
 
     def bind(self, sizes: Sequence[int]) -> Launch:
-        kernel, source = self.kernel, self.source
-        rows = sizes[kernel.kept_count.position]
-        part_length = sizes[(kernel.part_length or kernel.reduced_count).position]
-        formats = "Q" * len(kernel.buffers)
-        formats += "".join(map(packing, kernel.scalars)) + "q" * len(sizes)
-        rows_each = rows_in_a_task(kernel.rows, part_length)
-        job = Job(formats, rows, rows_each, kernel.parts(sizes))
-
-        def launch(addresses: list[int], scalars: list[Scalar], _: object) -> None:
-            if kernel.flag is not None:
-                ctypes.memset(addresses[kernel.instructions[-1].detail], kernel.flag, 1)
-            job.run(_address(source), *addresses, *scalars, *sizes)
-
-        return launch
+        rows, row_length, part_length = self._counts(sizes)
+        rows_each = rows_in_a_task(rows, part_length, self._tile_rows, self._least_task)
+        return self._code.bind(rows, rows_each, -(-row_length // part_length), sizes)

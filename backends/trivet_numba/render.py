@@ -77,18 +77,19 @@ class _Renderer(Writer):
                     self.prefetch(first)
                 for stage in stages:
                     self.run(stage)
-        header = f"def {kernel.name}_kernel(arguments, begin, end, part):"
+        header = f"def {kernel.name}_kernel(addresses, scalars, sizes, begin, end, part):"
         return "\n".join([header, *self.lines, ""])
 
     def read_arguments(self) -> None:
         kernel, index = self.kernel, self.kernel.index_dtype
         self.line(f"use_lanes({self.lanes})")
+        self.line("addresses, scalars, sizes = map(Arguments, (addresses, scalars, sizes))")
         for n, buffer in enumerate(kernel.buffers):
-            self.line(f"buffer{n} = arguments.buffer({buffer.dtype})")
+            self.line(f"buffer{n} = addresses.buffer({buffer.dtype})")
         for n, dtype in enumerate(kernel.scalars):
-            self.line(f"value{n} = arguments.number({dtype})")
+            self.line(f"value{n} = scalars.number({dtype})")
         for n in range(len(kernel.sizes)):
-            self.line(f"n{n} = arguments.number({index})")
+            self.line(f"n{n} = sizes.number({index})")
         self.line(f"begin, end, part = begin.to({index}), end.to({index}), part.to({index})")
         if kernel.part_length:
             length, count = map(spell_number, (kernel.part_length, kernel.reduced_count))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import trivet as tv
 from trivet.backend import DType, Reduce
-from trivet_numba.compiler import Address, address_of
+from trivet_numba.compiler import address_of
 from trivet_numba.lanes import (
     Arguments,
     Value,
@@ -28,8 +28,8 @@ from trivet_numba.lanes import (
     use_lanes,
     when,
 )
-from trivet_numba.threads import Job
-from trivet_numba.tiling import rows_in_a_task
+from trivet_numba.launching import Code
+from trivet_numba.tiling import TASK
 
 _KINDS = {"add": "sum", "mul": "prod", "min": "min", "max": "max"}
 _LEAST_WIDTH = 4  # narrower rows do not repay the sort
@@ -37,11 +37,10 @@ _HALF = 32  # bits; a key is a row of the target, and below that the number of a
 _AHEAD = 8  # updates, whose memory is asked for before it is needed
 
 
-def _kernel(
-    dtype: DType, reduce: Reduce | None, arguments: Arguments, begin: Value, end: Value, part: Value
-) -> None:
-    keys, target, updates = (arguments.buffer(own) for own in (tv.int64, dtype, dtype))
-    count, width, stride = (arguments.number(tv.int64) for _ in range(3))
+def _kernel(dtype: DType, reduce: Reduce | None, *words: Value) -> None:
+    (addresses, _, sizes), (begin, end, _part) = map(Arguments, words[:3]), words[3:]
+    keys, target, updates = (addresses.buffer(own) for own in (tv.int64, dtype, dtype))
+    count, width, stride = (sizes.number(tv.int64) for _size in range(3))
 
     use_lanes(32)
 
@@ -55,7 +54,7 @@ def _kernel(
         row = row_at(first)
         with when((first == 0) | (row_at(maximum(first - 1, first * 0)) != row)):
             last = Variable(first + 1)
-            for _ in as_long_as(
+            for _turn in as_long_as(
                 lambda: (last.value < count) & (row_at(minimum(last.value, count - 1)) == row)  # noqa: B023
             ):
                 last.value += 1
@@ -75,8 +74,9 @@ def _kernel(
 
 
 @functools.cache
-def _address(dtype: DType, reduce: Reduce | None) -> Address:
-    return address_of(functools.partial(_kernel, dtype, reduce))
+def _code(dtype: DType, reduce: Reduce | None) -> Code:
+    definition = functools.partial(_kernel, dtype, reduce)
+    return Code(definition, lambda: address_of(definition), 3, "", 3)
 
 
 def suits(target: NDArray[Any], updates: NDArray[Any]) -> bool:
@@ -100,6 +100,6 @@ def scatter_rows(
     keys.sort()
     rows = updates.reshape(count, width)
     rows = rows if rows.strides[1] == rows.itemsize else np.ascontiguousarray(rows)
-    job = Job("3Q3q", count, rows_in_a_task(1, width), 1)
-    addresses = [array.ctypes.data for array in (keys, target, rows)]
-    job.run(_address(dtype, reduce), *addresses, count, width, rows.strides[0] // rows.itemsize)
+    sizes = count, width, rows.strides[0] // rows.itemsize
+    launch = _code(dtype, reduce).bind(count, max(TASK // width, 1), 1, sizes)
+    launch([array.ctypes.data for array in (keys, target, rows)], [])

@@ -1,9 +1,9 @@
-"""Runs a kernel's tasks on the calling thread and on helpers.
+"""Runs a list of steps on the calling thread and on helpers, in one native call.
 
-The caller puts a job on a board. Each thread claims tasks from its own share, whose memory its
-cache may hold from the last job, and then from the others'. The caller waits only for tasks that
-are under way, so a helper that comes late, or never, costs nothing. It does all that in compiled
-code, where no exception can make it leave early.
+A step is a kernel and its tasks. The caller puts each on a board in turn. A thread claims tasks
+from its own share, whose memory its cache may hold from the last step, and then from the others'.
+The caller waits only for tasks that are under way, so a helper that comes late, or never, costs
+nothing. It does all that in compiled code, where no exception can make it leave early.
 """
 
 from __future__ import annotations
@@ -11,148 +11,222 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import queue
-import struct
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
 import trivet as tv
-from trivet_numba.compiler import SIGNATURE, Address, Definition, address_of
+from trivet_numba.compiler import Definition, address_of
+from trivet_numba.cores import thread_count
 from trivet_numba.lanes import Arguments, Value, Variable, as_long_as, constant, each, minimum, when
 from trivet_numba.lanes.memory import Word
 from trivet_numba.lanes.values import Building
 
-_LEAST_SHARED_TASKS = 4
-_PATIENCE = 1 << 15  # looks at the board, a few hundred microseconds; waking a thread takes tens
-_LOOKS_IN_A_ROW = 256  # after which other work may have the core
-_WITHOUT_ARGUMENTS = ir.FunctionType(ir.VoidType(), [])
+_PATIENCE = 1 << 16  # looks at the board, a few hundred microseconds; waking a thread takes tens
+_LOOKS_IN_A_ROW = 1024  # after which other work may have the core
 _LINE = 16  # words that lie in one cache line, on any processor
+_WORD = 8  # bytes
+_FIRST_SHARE = 4  # the line of the board where those of the shares begin
+_ALARM = 2  # the word of a share's line that has its helper's lock
 
 
-def _new_board(threads: int) -> Any:
-    return (ctypes.c_int64 * (_LINE * (threads + 2)))(threads)
+class Head(NamedTuple):
+    """The words that a step begins with. Its sizes follow, and a zero ends a list of steps."""
+
+    kernel: Any
+    """The address of the code."""
+    addresses: Any
+    """How many it takes, as for `scalars` and `sizes`."""
+    scalars: Any
+    sizes: Any
+    flag_buffer: Any
+    """The buffer whose first byte is set to `flag` beforehand, or -1."""
+    flag: Any
+    rows: Any
+    rows_in_a_task: Any
+    tasks: Any
+
+
+def _word(number: int) -> Value:
+    return constant(number, tv.int64)
+
+
+def _call(address: Value, *arguments: Value) -> None:
+    """A C function of words, whose result does not matter."""
+    builder, codes = Building.builder, [argument.code for argument in arguments]
+    signature = ir.FunctionType(ir.VoidType(), [code.type for code in codes])
+    builder.call(builder.inttoptr(address.code, signature.as_pointer()), codes)
+
+
+class _Step:
+    """A step as compiled code sees it, given where it, its addresses and its scalars lie."""
+
+    def __init__(self, places: Sequence[Value]) -> None:
+        self.places, words = places, Arguments(places[0])
+        self.head = Head(*[words.number(tv.int64) for _ in Head._fields])
+
+    def reset_flag(self) -> None:
+        with when(self.head.flag_buffer >= 0):
+            flag = Arguments(self.places[1] + self.head.flag_buffer * _WORD).buffer(tv.uint8)
+            flag.store(_word(0), self.head.flag)
+
+    def run(self, task: Value) -> None:
+        head, (step, addresses, scalars) = self.head, self.places
+        in_a_part = (head.rows - 1) // head.rows_in_a_task + 1
+        begin = task % in_a_part * head.rows_in_a_task
+        end, sizes = minimum(begin + head.rows_in_a_task, head.rows), step + len(head) * _WORD
+        _call(head.kernel, addresses, scalars, sizes, begin, end, task // in_a_part)
+
+    def next_places(self) -> list[Value]:
+        head = self.head
+        lengths = head.sizes + len(head), head.addresses, head.scalars
+        return [place + length * _WORD for place, length in zip(self.places, lengths)]
 
 
 class _Board:
-    """What `_new_board` makes, as compiled code sees it."""
+    """What `Team` makes, as compiled code sees it. Words that change together share a line."""
 
-    def __init__(self, words: Arguments) -> None:
-        self.threads = words.number(tv.int64)
-        self.awake, self.job, self.jobs_so_far = (words.word() for _ in range(3))
-        self.finished = self.job.after(constant(_LINE, tv.int64))
+    def __init__(self, address: Value) -> None:
+        words = Arguments(address)
+        self.threads, self.give_way, self.acquire, self.release = (
+            words.number(tv.int64) for _ in range(4)
+        )
+        self._first = Arguments(address).word()
+        self.is_taken, self.finished = self._line(1), self._line(2)
+        self.steps_so_far, self.shares, *self.places = (self._line(3, n) for n in range(5))
+
+    def _line(self, line: Value | int, word: int = 0) -> Word:
+        return self._first.after(_word(word) + line * _LINE)
 
     def unclaimed(self, share: Value) -> Word:
-        return self.finished.after((share + 1) * _LINE)
+        return self._line(share + _FIRST_SHARE)
 
-    def end_of(self, share: Value, tasks: Value) -> Value:
-        return (share + 1) * tasks // self.threads
+    def is_asleep(self, share: Value) -> Word:
+        return self._line(share + _FIRST_SHARE, 1)
+
+    def alarm(self, share: Value) -> Value:
+        """The lock that a sleeping helper waits for."""
+        return self._line(share + _FIRST_SHARE, _ALARM).read()
+
+    def share_out(self, step: _Step) -> None:
+        tasks = step.head.tasks
+        shares = minimum(self.threads, tasks)
+        for word, value in zip(
+            (self.finished, self.shares, *self.places), (_word(0), shares, *step.places)
+        ):
+            word.write(value)
+        for share in each(0, shares):
+            self.unclaimed(share).write((share + 1) * tasks // shares - share * tasks // shares)
+        self.steps_so_far.add(1)
+        for share in each(1, shares):
+            with when(self.is_asleep(share).read() != 0):
+                self.is_asleep(share).write(_word(0))
+                _call(self.release, self.alarm(share))
+        self.take_tasks(_word(0))
+        looks = Variable(_word(0))
+        for _ in as_long_as(lambda: self.finished.watch() < tasks):
+            looks.value += 1
+            with when(looks.value > _PATIENCE):  # a helper may be waiting for this very core
+                _call(self.give_way)
 
     def take_tasks(self, own_share: Value) -> None:
-        done = Variable(constant(0, tv.int64))
-        for turn in each(own_share, own_share + self.threads):
-            share = turn % self.threads
+        done, shares = Variable(_word(0)), self.shares.read()
+        for turn in each(own_share, own_share + shares):
+            share = turn % shares
             left = Variable(self.unclaimed(share).add(-1))
             for _ in as_long_as(lambda: left.value > 0):  # noqa: B023
-                # Only now is the job sure to stay, since it waits for the claimed task.
-                header = Arguments.at(self.job.read())
-                tasks, rows, rows_each, kernel = (header.number(tv.int64) for _ in range(4))
-                task, in_a_part = (
-                    self.end_of(share, tasks) - left.value,
-                    (rows - 1) // rows_each + 1,
-                )
-                begin, part = task % in_a_part * rows_each, task // in_a_part
-                span = begin.code, minimum(begin + rows_each, rows).code, part.code
-                _call(kernel, SIGNATURE, header.word().address, *span)
+                # Only now is the step sure to stay, since it waits for the claimed task.
+                step = _Step([place.read() for place in self.places])
+                step.run((share + 1) * step.head.tasks // self.shares.read() - left.value)
                 left.value, done.value = self.unclaimed(share).add(-1), done.value + 1
         self.finished.add(done.value)
 
 
-def _call(address: Value, signature: Any, *arguments: Any) -> None:
-    builder = Building.builder
-    builder.call(builder.inttoptr(address.code, signature.as_pointer()), arguments)
+def _lead(address: Value, steps: Value, arguments: Value, *_: Value) -> None:
+    """The first of the arguments is the number of addresses, which the scalars come after."""
+    board, addresses = _Board(address), arguments + _WORD
+    scalars = addresses + Arguments(arguments).number(tv.int64) * _WORD
+    places = [Variable(place) for place in (steps, addresses, scalars)]
+    for _turn in as_long_as(lambda: Arguments(places[0].value).number(tv.int64) != 0):
+        step = _Step([place.value for place in places])
+        step.reset_flag()
+        own_tasks = Variable(step.head.tasks)
+        # While another caller has the helpers, this one works alone.
+        with when((step.head.tasks > 1) & (board.threads > 1)), when(board.is_taken.add(1) == 0):
+            board.share_out(step)
+            board.is_taken.write(_word(0))
+            own_tasks.value = _word(0)
+        for task in each(0, own_tasks.value):
+            step.run(task)
+        for place, following in zip(places, step.next_places()):
+            place.value = following
 
 
-def _lead(words: Arguments, job: Value, give_way: Value, _: Value) -> None:
-    board, tasks, zero = _Board(words), Arguments.at(job).number(tv.int64), constant(0, tv.int64)
-    board.job.write(job)
-    board.finished.write(zero)
-    for share in each(0, board.threads):
-        board.unclaimed(share).write(board.end_of(share, tasks) - board.end_of(share - 1, tasks))
-    board.jobs_so_far.add(1)
-    board.take_tasks(zero)
-    looks = Variable(zero)
-    for _turn in as_long_as(lambda: board.finished.read() < tasks):
-        looks.value += 1
-        with when(looks.value > _PATIENCE):  # a helper may be waiting for this very core
-            _call(give_way, _WITHOUT_ARGUMENTS)
-
-
-def _help(words: Arguments, own_share: Value, give_way: Value, _: Value) -> None:
-    board, zero = _Board(words), constant(0, tv.int64)
-    board.awake.add(1)
-    looks, seen = Variable(zero), Variable(zero)
-    for _turn in as_long_as(lambda: looks.value < _PATIENCE):
+def _help(address: Value, own_share: Value, *_: Value) -> None:
+    board = _Board(address)
+    looks, seen = Variable(_word(_PATIENCE)), Variable(_word(0))
+    for _turn in as_long_as(lambda: constant(True, tv.bool)):
         looks.value += 1
         with when(looks.value % _LOOKS_IN_A_ROW == 0):
-            _call(give_way, _WITHOUT_ARGUMENTS)
-        with when((latest := board.jobs_so_far.read()) != seen.value):
-            board.take_tasks(own_share)
-            looks.value, seen.value = zero, latest
-    board.awake.add(-1)
+            _call(board.give_way)
+        with when(looks.value > _PATIENCE):
+            board.is_asleep(own_share).add(1)
+            # A step that came just now has not seen that, and would not wake this thread.
+            with when(board.steps_so_far.watch() != seen.value):
+                board.take_tasks(own_share % board.shares.read())
+            _call(board.acquire, board.alarm(own_share), _word(1))
+            looks.value = _word(0)
+        with when((latest := board.steps_so_far.watch()) != seen.value):
+            seen.value = latest
+            with when(own_share < board.shares.read()):
+                board.take_tasks(own_share)
+                looks.value = _word(0)
 
 
 @functools.cache
 def _compiled(definition: Definition) -> Any:
-    """ctypes lets go of the interpreter's lock during a call."""
+    """ctypes lets go of the interpreter's lock during a call. It passes bytes by their address."""
     address = address_of(definition)
-    function: Any = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address)
+    function: Any = ctypes.CFUNCTYPE(None)(address)
+    function.argtypes = None
     function.address = address  # which keeps the code loaded
     return function
 
 
-@functools.cache
-def _give_way() -> Any:
-    """The system's function that lets another thread have this core."""
-    if os.name == "nt":
-        return ctypes.CDLL("kernel32").SwitchToThread
-    return ctypes.CDLL(None).sched_yield
+def _system_functions() -> list[Any]:
+    """One that lets another thread have this core, and two on Python's locks that need no GIL."""
+    is_windows = os.name == "nt"
+    give_way = (
+        ctypes.CDLL("kernel32").SwitchToThread if is_windows else ctypes.CDLL(None).sched_yield
+    )
+    locks = ctypes.pythonapi.PyThread_acquire_lock, ctypes.pythonapi.PyThread_release_lock
+    return [ctypes.cast(function, ctypes.c_void_p).value for function in (give_way, *locks)]
 
 
-def thread_count() -> int:
-    for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
-        first = os.environ.get(name, "").partition(",")[0].strip()
-        if first.isdecimal() and int(first):
-            return int(first)
-    import joblib  # slow to import, and small kernels never need it
-
-    return int(joblib.cpu_count())  # which heeds the affinity and a container's quota
+def _held_lock() -> Any:
+    lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))()
+    ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
+    return lock
 
 
 class Team:
-    """The caller and its helpers, who watch the board for a while after a job and then sleep."""
+    """The caller and its helpers, who watch the board for a while after a step and then sleep."""
 
     def __init__(self, threads: int) -> None:
-        self._helpers = threads - 1
-        self._board, self._lock = _new_board(threads), threading.Lock()
-        self._calls: queue.SimpleQueue[None] = queue.SimpleQueue()
+        # It is never freed, since helpers watch it until the process ends.
+        allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+        lines = _FIRST_SHARE + threads
+        room = allocate(("PyMem_RawCalloc", ctypes.pythonapi))(lines + 1, _LINE * _WORD)
+        board = (ctypes.c_int64 * (lines * _LINE)).from_address(room + -room % (_LINE * _WORD))
+        board[:4] = [threads, *_system_functions()]
+        self.run = functools.partial(_compiled(_lead), ctypes.byref(board))
+        """Takes the bytes of the steps and of their arguments, and returns when all is done."""
         for share in range(1, threads):
-            work = _compiled(_help), share
-            threading.Thread(None, self._serve, "trivet-numba", work, daemon=True).start()
-
-    def _serve(self, help_out: Callable[[Any, Any, Any], None], share: int) -> None:
-        while True:
-            self._calls.get()
-            help_out(self._board, share, _give_way())
-
-    def run(self, job: Any, tasks: int) -> None:
-        with self._lock:
-            coming = self._board[1] + self._calls.qsize()
-            for _ in range(min(self._helpers, tasks // 2) - coming):
-                self._calls.put(None)
-            _compiled(_lead)(self._board, job, _give_way())
+            board[(_FIRST_SHARE + share) * _LINE + _ALARM] = _held_lock()
+            arguments = board, ctypes.c_void_p(share)
+            threading.Thread(None, _compiled(_help), "trivet-numba", arguments, daemon=True).start()
 
 
 @functools.cache
@@ -162,22 +236,3 @@ def team() -> Team:
 
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=team.cache_clear)
-
-
-class Job:
-    """Work over `rows`, `rows_each` and one of `parts` in a task, on arguments so packed."""
-
-    def __init__(self, packing: str, rows: int, rows_each: int, parts: int) -> None:
-        self._tasks = -(-rows // rows_each) * parts
-        self._header = self._tasks, rows, rows_each
-        self._layout = struct.Struct("4q" + packing)
-        self._words = ctypes.c_int64 * (self._layout.size // 8)
-
-    def run(self, kernel: Address, *arguments: Any) -> None:
-        """It returns when every task is done, and holds the kernel's code until then."""
-        words = self._words()
-        self._layout.pack_into(words, 0, *self._header, kernel, *arguments)
-        if self._tasks >= _LEAST_SHARED_TASKS:
-            team().run(words, self._tasks)
-        else:
-            _compiled(_lead)(_new_board(1), words, None)

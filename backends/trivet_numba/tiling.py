@@ -11,6 +11,14 @@ LANES = 16
 TASK = 1 << 14
 """Elements: enough to outweigh the cost of claiming them."""
 
+_LEAST_WORK = 1 << 18  # operations on a byte, about a microsecond's
+_FEW_TASKS = 16
+_WORK = {
+    **dict.fromkeys(("coordinate", "affine", "scalar", "part"), 0),
+    **dict.fromkeys(("divide", "sqrt", "quotient", "modulo", "check", "scan"), 8),
+    **dict.fromkeys(("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), 24),
+    **dict.fromkeys(("atan2", "pow", "floor_divide", "remainder", "threefry", "random_word"), 64),
+}
 _CACHED_ROW = 4096  # elements that are still in the nearest cache for a second pass
 _SHORT_ROW = 4  # up to here, lanes along the row would be mostly idle
 _PART = 1 << 16  # elements, where rows are too few to share out
@@ -76,6 +84,20 @@ def _scattered_accesses(kernel: Kernel, axes: Sequence[frozenset[int]], lane_axi
     return count
 
 
-def rows_in_a_task(tile_rows: int, row_length: int) -> int:
-    rows = max(TASK // row_length, 1 if tile_rows == 1 else _LEAST_WIDTH)
-    return -(-rows // tile_rows) * tile_rows
+def least_task(kernel: Kernel) -> int:
+    """The elements whose work repays handing it to a helper that is already waiting."""
+    work = sum(_WORK.get(op, 1) * max(dtype.itemsize, 4) for op, dtype, *_ in kernel.instructions)
+    return max(1, min(_LEAST_WORK // work, TASK))
+
+
+def rows_in_a_task(rows: int, row_length: int, tile_rows: int, least: int) -> int:
+    """Small work is cut into a power of two of tasks, which most teams share evenly."""
+    worthwhile = rows * row_length // least
+    if worthwhile < 2:
+        return rows
+    each = -(-rows // (_FEW_TASKS if worthwhile > _FEW_TASKS else 1 << worthwhile.bit_length() - 1))
+    if each * row_length > TASK:
+        each = TASK // row_length or 1
+    if tile_rows > 1 and each < _LEAST_WIDTH and row_length > _SHORT_ROW:
+        each = _LEAST_WIDTH
+    return -(-each // tile_rows) * tile_rows

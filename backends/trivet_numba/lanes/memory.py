@@ -164,12 +164,20 @@ class Word(Buffer):
         return Word(self.at(words), tv.int64)
 
     def read(self) -> Value:
-        builder = Building.builder
-        builder.fence("seq_cst")  # which also keeps a waiting loop from hogging a shared core
-        return Value(builder.load_atomic(self.address, "seq_cst", 8, typ=ir.IntType(64)), tv.int64)
+        code = Building.builder.load_atomic(self.address, "seq_cst", 8, typ=ir.IntType(64))
+        return Value(code, tv.int64)
+
+    def watch(self) -> Value:
+        """A read for a waiting loop, which a fence keeps from hogging a shared core."""
+        Building.builder.fence("seq_cst")
+        return self.read()
 
     def write(self, value: Value) -> None:
-        Building.builder.atomic_rmw("xchg", self.address, value.code, "seq_cst")
+        """A thread that sees it also sees all that this thread wrote before."""
+        builder, word = Building.builder, value.code.type
+        # llvmlite takes only a typed pointer here.
+        typed = builder.inttoptr(builder.ptrtoint(self.address, word), word.as_pointer())
+        builder.store_atomic(value.code, typed, "release", 8)
 
     def add(self, term: Value | int) -> Value:
         """Add atomically, and give the earlier value."""
@@ -180,13 +188,9 @@ class Word(Buffer):
 class Arguments:
     """Eight bytes for each, which are read in order. `packing` says how to write a number."""
 
-    def __init__(self, address: Any) -> None:
-        self._address = address
+    def __init__(self, address: Value) -> None:
+        self._address = Building.builder.inttoptr(address.code, POINTER)
         self._read = 0
-
-    @staticmethod
-    def at(address: Value) -> Arguments:
-        return Arguments(Building.builder.inttoptr(address.code, POINTER))
 
     def word(self) -> Word:
         """The next argument's own place."""
