@@ -97,7 +97,7 @@ def test_kernels_compile_for_amd_and_report_bad_indices_there():
 
 def test_64_bit_indexing_compiles(monkeypatch):
     monkeypatch.setattr("trivet.fusion.plan.lowering.index_dtype", lambda size: tv.int64)
-    monkeypatch.setattr("trivet.fusion.record.graph.index_dtype", lambda size: tv.int64)
+    monkeypatch.setattr("trivet.fusion.plan.graph.index_dtype", lambda size: tv.int64)
     array = np.arange(120_000).reshape(3, -1) % 11
 
     def work(device):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.fusion.record.graph import Node
+from trivet.fusion.plan.graph import Node
 from trivet_triton.backend import TritonBackend
 
 SIZE = 48

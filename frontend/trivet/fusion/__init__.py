@@ -19,9 +19,9 @@ from trivet.fusion.kernel import (
     axes_of,
     may_round,
 )
+from trivet.fusion.plan.graph import COMBINERS, identity
 from trivet.fusion.record.backend import FusingBackend
 from trivet.fusion.record.bounds import note_bounds
-from trivet.fusion.record.graph import COMBINERS, identity
 from trivet.fusion.record.interrupts import uninterrupted
 from trivet.fusion.record.library import BorrowingBackend, is_profiling, reported_call
 from trivet.fusion.record.recorder import Lazy

@@ -25,8 +25,8 @@ from trivet.fusion.plan.affine import (
     reshape_index,
     slice_index,
 )
+from trivet.fusion.plan.graph import VIEWS
 from trivet.fusion.plan.values import Value
-from trivet.fusion.record.graph import VIEWS
 from trivet.types.layout import inverse
 
 _MAX_USES = 160  # in one kernel; past this, compile time and registers cost more than a pass

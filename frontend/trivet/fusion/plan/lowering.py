@@ -11,10 +11,10 @@ from typing import Any
 from trivet.fusion.generator import Generator
 from trivet.fusion.kernel import KEPT, REDUCED, Buffer, Instruction, Kernel, Number, Size
 from trivet.fusion.plan.affine import Affine, Atom, Division, Lookup, Variable
+from trivet.fusion.plan.graph import COMBINERS, FREE, index_dtype, postorder
 from trivet.fusion.plan.grouping import Group, Guard, Use
 from trivet.fusion.plan.refinements import skip_discarded_loads, sum_exponentials_in_one_pass
 from trivet.fusion.plan.values import Value
-from trivet.fusion.record.graph import COMBINERS, FREE, index_dtype, postorder
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
 

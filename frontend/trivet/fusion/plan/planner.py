@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from trivet.fusion.generator import Generator, Launch, Program
 from trivet.fusion.kernel import Kernel
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import Node
 from trivet.fusion.plan.grouping import Grouping, is_short_reduction
 from trivet.fusion.plan.lowering import Lowering
 from trivet.fusion.plan.values import Entry, read_entries
-from trivet.fusion.record import graph
-from trivet.fusion.record.graph import Node
 from trivet.types.dtypes import DType
 from trivet.types.layout import Layout
 

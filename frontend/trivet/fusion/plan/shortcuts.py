@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from trivet.core.codegen import Source
+from trivet.fusion.plan.graph import FREE, Node
 from trivet.fusion.plan.planner import Plan
-from trivet.fusion.record.graph import FREE, Node
 
 
 class Found(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from trivet.fusion.generator import Generator
 from trivet.fusion.kernel import Tiling
-from trivet.fusion.record.graph import FREE
+from trivet.fusion.plan.graph import FREE
 from trivet.types.dtypes import DType
 from trivet.types.layout import Axes, Layout, Shape, inverse, reorder, row_major, without
 

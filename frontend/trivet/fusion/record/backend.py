@@ -10,11 +10,11 @@ from trivet.backend.protocol import Backend, Replay
 from trivet.backend.verdicts import Verdict, join
 from trivet.core.primitives import Checks, Reduce
 from trivet.fusion.generator import Generator, Memory, Queues
-from trivet.fusion.record import graph
-from trivet.fusion.record.graph import Node
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import Node
+from trivet.fusion.plan.scatter import Scatters
 from trivet.fusion.record.index_checks import IndexChecker
 from trivet.fusion.record.recorder import Lazy, Recorder
-from trivet.fusion.record.scatter import Scatters
 from trivet.fusion.run.capture import Capture
 from trivet.fusion.run.freezing import Freezer
 from trivet.fusion.run.recording import Place, Recording, active_recording

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from trivet.fusion.generator import Bounds
-from trivet.fusion.record.graph import VIEWS, Node, postorder
+from trivet.fusion.plan.graph import VIEWS, Node, postorder
 
 FEW_INDICES = 1 << 17  # NumPy finds the extremes of fewer sooner than a kernel or a recipe does
 

@@ -9,7 +9,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from trivet.core.primitives import check_host_indices
-from trivet.fusion.record import graph
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import Node
 from trivet.fusion.record.bounds import (
     FEW_INDICES,
     deciding_inputs,
@@ -17,7 +18,6 @@ from trivet.fusion.record.bounds import (
     note_bounds,
     noted_bounds,
 )
-from trivet.fusion.record.graph import Node
 from trivet.fusion.record.recorder import Lazy, Recorder
 from trivet.types.errors import IndexCheck
 from trivet.types.layout import Layout

@@ -8,8 +8,8 @@ from typing import Any
 
 from trivet.core.primitives import WRITE_PRIMITIVES
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
+from trivet.fusion.plan.graph import VIEWS
 from trivet.fusion.record.backend import FusingBackend
-from trivet.fusion.record.graph import VIEWS
 from trivet.fusion.record.recorder import Lazy
 
 is_profiling: Callable[[], object] = active_profiles

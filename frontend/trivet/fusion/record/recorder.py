@@ -13,10 +13,10 @@ from typing import Any
 from trivet.backend.verdicts import Verdict
 from trivet.core.primitives import Checks
 from trivet.fusion.generator import NO_BOUNDS, Generator, Memory, Queues
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import FREE, VIEWS, Node, postorder, sources_of
 from trivet.fusion.plan.planner import Plan, Planner
 from trivet.fusion.plan.shortcuts import Found, Shortcuts
-from trivet.fusion.record import graph
-from trivet.fusion.record.graph import FREE, VIEWS, Node, postorder, sources_of
 from trivet.fusion.run.recording import active_recording
 from trivet.fusion.run.runner import Runner
 from trivet.types.dtypes import DType

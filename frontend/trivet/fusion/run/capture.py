@@ -17,8 +17,8 @@ from trivet.core.codegen import Source
 from trivet.core.profiling import active_profiles, record_allocation, record_kernel
 from trivet.core.scopes import call_with
 from trivet.fusion.generator import NO_BOUNDS, Memory
-from trivet.fusion.record import graph
-from trivet.fusion.record.graph import Node
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import Node
 from trivet.fusion.record.recorder import Lazy, Recorder
 from trivet.fusion.run.freezing import Freezer, named_array, with_graphs
 from trivet.fusion.run.provenance import Direct, Launches, with_doubts

@@ -12,8 +12,8 @@ from typing import Any, Protocol
 
 from trivet.backend.verdicts import Report, Verdict
 from trivet.fusion.generator import NO_BOUNDS, Memory
-from trivet.fusion.record import graph
-from trivet.fusion.record.graph import Node
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import Node
 from trivet.fusion.record.recorder import Lazy, Recorder
 from trivet.fusion.run.provenance import Launches
 from trivet.fusion.run.recording import Allocation, Event, KernelLaunch

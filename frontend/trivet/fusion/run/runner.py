@@ -8,11 +8,11 @@ from typing import Any
 from trivet.backend.verdicts import Report
 from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
 from trivet.fusion.generator import NO_BOUNDS, Bounds, Generator, Memory
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import Node
 from trivet.fusion.plan.planner import Plan, Step
 from trivet.fusion.plan.traffic import bytes_moved
-from trivet.fusion.record import graph
 from trivet.fusion.record.bounds import FEW_INDICES, known_bounds, note_bounds
-from trivet.fusion.record.graph import Node
 from trivet.fusion.record.interrupts import uninterrupted
 from trivet.fusion.run.recording import active_recording
 from trivet.types.dtypes import DType

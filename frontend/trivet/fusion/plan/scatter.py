@@ -10,10 +10,10 @@ from typing import Any
 from trivet.backend.protocol import Replay
 from trivet.backend.verdicts import join, scatter_verdict
 from trivet.core.primitives import Checks, Reduce
-from trivet.fusion.record import graph
-from trivet.fusion.record.graph import VIEWS, Node, elementwise, gather
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import VIEWS, Node, elementwise, gather
+from trivet.fusion.plan.sorted_scatter import sorted_put
 from trivet.fusion.record.recorder import Lazy, Recorder
-from trivet.fusion.record.sorted_scatter import sorted_put
 from trivet.fusion.run.capture import Capture
 from trivet.fusion.run.recording import active_recording
 from trivet.types import dtypes

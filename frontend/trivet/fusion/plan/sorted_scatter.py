@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from trivet.fusion.record import graph
-from trivet.fusion.record.graph import COMBINERS, Node, elementwise, gather
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import COMBINERS, Node, elementwise, gather
 from trivet.types import dtypes
 from trivet.types.layout import WHOLE, Shape
 
