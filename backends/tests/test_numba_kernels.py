@@ -67,7 +67,8 @@ def test_random_programs(threshold, monkeypatch):
 def test_random_programs_in_many_tasks_and_parts(monkeypatch):
     for name, value in {"TASK": 8, "_LEAST_WIDTH": 1, "_CACHED_ROW": 16, "_PART": 16}.items():
         monkeypatch.setattr(tiling, name, value)
-    monkeypatch.setattr(tiling, "_STRIP", 16)
+    for name, value in {"_STRIP": 16, "_LEAST_BANDED": 2, "_LEAST_WORK": 64}.items():
+        monkeypatch.setattr(tiling, name, value)
     monkeypatch.setattr(recorder, "_LARGE", 1)
     monkeypatch.setattr(lowering, "_LEAST_TILE_SIDE", 2)
     monkeypatch.setattr(backend, "_LEAST_SCAN_PARTS", 2)
@@ -118,10 +119,58 @@ def test_softmax_with_rising_masked_and_infinite_rows(shape, axis):
 
 
 def source_of(result):
-    with tv.profile() as profile:
-        tv.evaluate(result)
-    (kernel,) = profile.kernels
+    (kernel,) = kernels_of(result)
     return kernel.source
+
+
+def kernels_of(*results):
+    with tv.profile() as profile:
+        tv.evaluate(*results)
+    return profile.kernels
+
+
+@pytest.mark.usefixtures("all_in_kernels")
+@pytest.mark.parametrize("shape", [(1031, 150), (601, 601)])
+def test_reductions_along_rows_and_down_columns_share_one_pass(shape):
+    a, p, r = whole_numbers(*shape), whole_numbers(shape[1]), whole_numbers(shape[0])
+    x, right, left = map(tv.asarray, (a, p, r))
+
+    def down(weights):
+        return (x * weights[:, None]).sum(axis=0)
+
+    for make, expected in [
+        (lambda: [down(left) + right, (x * right).sum(axis=1) + left], [r @ a + p, a @ p + r]),
+        (lambda: [x.T.max(axis=0) + left, x.min(axis=0) + right], [a.max(1) + r, a.min(0) + p]),
+        (lambda: [down((x * right).sum(axis=1) % 7)], [a @ p % 7 @ a]),
+    ]:
+        found = make()
+        assert sum(kernel.bytes_read for kernel in kernels_of(*found)) < 1.5 * a.nbytes
+        for tensor, array in zip(found, expected):
+            np.testing.assert_array_equal(tensor.numpy(), array)
+
+
+@pytest.mark.usefixtures("all_in_kernels")
+@pytest.mark.parametrize(("width", "dtype"), [(2, np.float64), (3, np.float32), (4, np.int8)])
+def test_a_short_last_axis_is_unrolled_and_its_neighbours_are_left_alone(width, dtype):
+    for length in (48, 77):  # the last vector ends at the fence, or is masked
+        a = whole_numbers(length, width).astype(dtype)
+        x = tv.asarray(a, copy=True)
+        joined = tv.concat([x[:, -1:] * x[:, :1], x[:, :-1] + x[:, :1]], axis=1)
+        assert "axis1" not in source_of(joined)
+        expected = np.hstack([a[:, -1:] * a[:, :1], a[:, :-1] + a[:, :1]])
+        x[:, -1], a[:, -1] = joined[:, 0], expected[:, 0]
+        np.testing.assert_array_equal(joined.numpy(), expected)
+        np.testing.assert_array_equal(x.numpy(), a)
+
+
+def test_a_large_stencil_of_a_stencil_is_one_kernel(numba_device):
+    def laplacian(u):
+        return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
+
+    a = whole_numbers(600, 500)
+    result = laplacian(laplacian(tv.asarray(a)))
+    assert len(kernels_of(result)) == 1
+    np.testing.assert_array_equal(result.numpy(), laplacian(laplacian(a)))
 
 
 def test_a_row_that_fits_the_cache_is_read_once_and_its_exponentials_are_kept(numba_device):

@@ -46,8 +46,11 @@ class _Program:
         counts = kernel.kept_count, kernel.reduced_count, kernel.part_length or kernel.reduced_count
         self._counts = operator.itemgetter(*[count.position for count in counts])
         self._tile_rows, self._least_task = kernel.rows, least_task(kernel)
+        self._band = kernel.band
 
     def bind(self, sizes: Sequence[int]) -> Launch:
         rows, row_length, part_length = self._counts(sizes)
+        if self._band:
+            return self._code.bind(rows, sizes[self._band.position], 1, sizes)
         rows_each = rows_in_a_task(rows, part_length, self._tile_rows, self._least_task)
         return self._code.bind(rows, rows_each, -(-row_length // part_length), sizes)

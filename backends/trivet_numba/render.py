@@ -45,7 +45,7 @@ class _Renderer(Writer):
         is_along_rows = bool(kernel.reduced) and kernel.rows == 1
         in_lanes = self.reduced if is_along_rows else self.kept if kernel.rows > 1 else ()
         self.lane_axis = max(in_lanes, default=None)
-        self.lanes = max(kernel.rows, LANES)
+        self.lanes = kernel.rows if kernel.rows > 1 else LANES
         self.fold = "whole" if is_along_rows else "by_lane"
         self.stages, self.recalled = passes(kernel, keeps_rows=is_along_rows)
         self.at_hand: set[int] = set()
@@ -65,6 +65,10 @@ class _Renderer(Writer):
         for position in sorted(set().union(*self.recalled.values())):
             dtype = held_as(self.instructions[position].dtype)
             self.line(f"{self.names[position]}_row = Row({dtype}, {kernel.columns})")
+        for n, buffer in enumerate(kernel.buffers):
+            if buffer.atomic:
+                columns = spell_number(kernel.reduced_count)
+                self.line(f"buffer{n} = Band({buffer.atomic!r}, buffer{n}, part, {columns})")
         stages = list(self.stages)
         with contextlib.ExitStack() as blocks:
             *work, last = self.instructions
@@ -91,6 +95,8 @@ class _Renderer(Writer):
         for n in range(len(kernel.sizes)):
             self.line(f"n{n} = sizes.number({index})")
         self.line(f"begin, end, part = begin.to({index}), end.to({index}), part.to({index})")
+        if kernel.band:
+            self.line(f"part = begin // {spell_number(kernel.band)}")
         if kernel.part_length:
             length, count = map(spell_number, (kernel.part_length, kernel.reduced_count))
             self.line(f"part_begin = part * {length}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from trivet.fusion import REDUCED, Kernel, Tiling, axes_of
+from trivet_numba.lanes.memory import SHORT_STEP
 
 LANES = 16
 """It is the same on every processor, so that a sum adds in one order."""
@@ -13,10 +14,12 @@ TASK = 1 << 14
 
 _LEAST_WORK = 1 << 18  # operations on a byte, about a microsecond's
 _FEW_TASKS = 16
+_LEAST_BANDED = 128  # columns; fewer are quicker in registers
+_FUNCTION = 24
 _WORK = {
     **dict.fromkeys(("coordinate", "affine", "scalar", "part"), 0),
     **dict.fromkeys(("divide", "sqrt", "quotient", "modulo", "check", "scan"), 8),
-    **dict.fromkeys(("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), 24),
+    **dict.fromkeys(("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), _FUNCTION),
     **dict.fromkeys(("atan2", "pow", "floor_divide", "remainder", "threefry", "random_word"), 64),
 }
 _CACHED_ROW = 4096  # elements that are still in the nearest cache for a second pass
@@ -28,16 +31,24 @@ _STRIP = 256  # steps down a column, after which the cache still has the next co
 _LEAST_WIDTH = 256  # of a task, where rows lie side by side: narrower ones waste what is fetched
 _MOST_PARTS = 1 << 16
 _SHORT_PICKS = 256  # in longer rows a gather waits for memory, and vectors ask for it sooner
+_NEAR_STEPS = (-1, *range(1, SHORT_STEP + 1))
 _MOVES = frozenset({"coordinate", "affine", "load", "check", "cast", "store"})
 
 
 def tiling(kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Tiling:
     if reduced > 1 and (kept == 1 or (reduced_is_fastest and reduced > _SHORT_ROW)):
         is_split = kept < _ENOUGH_ROWS or reduced > _LONGEST_ROW
-        return Tiling(1, _CACHED_ROW, _parts(reduced, _PART) if is_split else 1)
+        return Tiling(1, _CACHED_ROW, _parts(reduced, _PART) if is_split else 1, 0, SHORT_STEP)
     # A step down the columns waits for the one before, and two vectors hide that.
     rows = 2 * LANES if reduced > 1 and kept > LANES else LANES
-    return Tiling(rows, 32, _parts(reduced, max(_STRIP, TASK // kept)))
+    parts = _parts(reduced, max(_STRIP, TASK // kept))
+    return Tiling(rows, 32, parts, _band(reduced) if kept >= _LEAST_BANDED else 0, SHORT_STEP)
+
+
+def _band(rows: int) -> int:
+    """Bands are alike, and enough for a team to share evenly."""
+    bands = _FEW_TASKS * -(-rows // (_FEW_TASKS * _STRIP))
+    return -(-rows // bands)
 
 
 def _parts(length: int, each: int) -> int:
@@ -50,7 +61,7 @@ def transposing(rows: int, columns: int) -> Tiling:
 
 def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
     """The kernel with the lanes that suit its accesses. One row means none along the kept axes."""
-    if not kernel.kept:
+    if not kernel.kept or kernel.band:
         return kernel
     last = len(kernel.kept) - 1
     length, axes = sizes[kernel.kept[-1].position], axes_of(kernel.instructions)
@@ -66,7 +77,14 @@ def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
     ops = [each.op for each in kernel.instructions]
     picks = any(op == "check" and last in own for op, own in zip(ops, axes))
     is_scalar = picks and last and length < _SHORT_PICKS and _MOVES.issuperset(ops)
-    return kernel._replace(rows=1) if is_scalar else kernel
+    if is_scalar:
+        return kernel._replace(rows=1)
+    # The steps of a function each wait for the one before, and more vectors hide that.
+    if any(_WORK.get(op, 1) >= _FUNCTION for op in ops):
+        return kernel._replace(rows=2 * LANES) if not last or length > 8 * LANES else kernel
+    # Twice the processor's width would double the registers, the tails and the compile time.
+    is_wide = any(buffer.dtype.itemsize == 8 and buffer.dtype.is_float for buffer in kernel.buffers)
+    return kernel._replace(rows=LANES // 2) if is_wide else kernel
 
 
 def _scattered_accesses(kernel: Kernel, axes: Sequence[frozenset[int]], lane_axis: int) -> int:
@@ -78,7 +96,7 @@ def _scattered_accesses(kernel: Kernel, axes: Sequence[frozenset[int]], lane_axi
             terms = zip(offset.args, offset.detail[0]) if offset.op == "affine" else [(args[0], 1)]
             count += any(
                 lane_axis in axes[at]
-                and (instructions[at].op != "coordinate" or step not in (1, -1))
+                and (instructions[at].op != "coordinate" or step not in _NEAR_STEPS)
                 for at, step in terms
             )
     return count
@@ -98,6 +116,6 @@ def rows_in_a_task(rows: int, row_length: int, tile_rows: int, least: int) -> in
     each = -(-rows // (_FEW_TASKS if worthwhile > _FEW_TASKS else 1 << worthwhile.bit_length() - 1))
     if each * row_length > TASK:
         each = TASK // row_length or 1
-    if tile_rows > 1 and each < _LEAST_WIDTH and row_length > _SHORT_ROW:
-        each = _LEAST_WIDTH
+    if tile_rows >= LANES and each < _LEAST_WIDTH and row_length > _SHORT_ROW:
+        each = -(-rows // (2 * -(-rows // (2 * _LEAST_WIDTH))))
     return -(-each // tile_rows) * tile_rows

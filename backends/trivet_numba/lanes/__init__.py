@@ -26,7 +26,7 @@ from trivet_numba.lanes.arithmetic import (
 from trivet_numba.lanes.circular import atan2, cos, sin
 from trivet_numba.lanes.control import Variable, as_long_as, each, in_lanes, runs, use_lanes, when
 from trivet_numba.lanes.exponentials import erf, exp, expm1, log, log1p, pow, tanh
-from trivet_numba.lanes.folds import COMBINE, Scan, reduction
+from trivet_numba.lanes.folds import COMBINE, Band, Scan, reduction
 from trivet_numba.lanes.halves import rounded
 from trivet_numba.lanes.memory import Arguments, Buffer, Row, held_as, packing
 from trivet_numba.lanes.values import Value, constant, where
@@ -34,6 +34,7 @@ from trivet_numba.lanes.values import Value, constant, where
 __all__ = [
     "COMBINE",
     "Arguments",
+    "Band",
     "Buffer",
     "Row",
     "Scan",

@@ -55,7 +55,7 @@ def outlined(definition: Callable[..., Value]) -> Callable[..., Value]:
 
 
 def use_lanes(count: int) -> None:
-    """16, 32 or 64, before a kernel makes its first vector."""
+    """8, 16, 32 or 64, before a kernel makes its first vector."""
     Building.lanes = count
 
 

@@ -16,8 +16,9 @@ import trivet as tv
 from trivet.backend import DType
 from trivet.fusion import identity
 from trivet_numba.lanes.arithmetic import maximum, minimum
-from trivet_numba.lanes.control import Variable, when
+from trivet_numba.lanes.control import Variable, in_lanes, when
 from trivet_numba.lanes.exponentials import exp
+from trivet_numba.lanes.memory import Buffer
 from trivet_numba.lanes.values import Building, Value, any_lane, constant, where
 
 COMBINE: dict[str, Callable[[Value, Value], Value]] = {
@@ -186,6 +187,18 @@ def reduction(kind: str, *dtypes: DType) -> Fold | _Argmax:
     if kind in ("max", "min"):
         return _FloatExtreme(kind, dtype)
     return _BlockedSum(dtype) if kind == "sum" else _SumOfExponentials(dtype)
+
+
+class Band:
+    """A band's partial results, one for each column, in its own row of a buffer."""
+
+    def __init__(self, kind: str, buffer: Buffer, number: Value, columns: Value) -> None:
+        self._kind, self._buffer = kind, buffer
+        for column in in_lanes(0, columns):
+            buffer.store(column + number * columns, _neutral(kind, buffer.dtype))
+
+    def store(self, offset: Value, term: Value) -> None:
+        self._buffer.store(offset, COMBINE[self._kind](self._buffer.load(offset), term))
 
 
 class Scan:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -25,6 +25,7 @@ from trivet_numba.lanes.values import (
 )
 
 POINTER = ir.PointerType()
+SHORT_STEP = 4
 _LINE = 64  # bytes
 
 
@@ -40,6 +41,30 @@ def _direction(offset: Value) -> int:
     """1 or -1 if the lanes are neighbours in memory, and else 0."""
     step = offset.step if isinstance(offset, Ramp) else 0
     return step if isinstance(step, int) and abs(step) == 1 else 0
+
+
+def _short_step(offset: Value) -> int:
+    """The step between lanes, if whole vectors of neighbours are the quickest way to reach them."""
+    step = offset.step if isinstance(offset, Ramp) else 0
+    return step if isinstance(step, int) and 1 < step <= SHORT_STEP else 0
+
+
+def _pieces(offset: Value) -> Iterator[tuple[Value, list[int]]]:
+    """Runs of neighbours from the first lane's element to the last's, and the lane of each element.
+
+    An element between two lanes, or one that an earlier run has, gets a lane past the last.
+    """
+    step, lanes = _short_step(offset), Building.lanes
+    for start in range(0, step * lanes, lanes):
+        first = min(start, step * (lanes - 1) + 1 - lanes)
+        elements = range(first, first + lanes)
+        owners = [lanes if at % step or at < start else at // step for at in elements]
+        yield Ramp(offset.lane(0) + first), owners
+
+
+def _mask_of(owners: Sequence[int], mask: Value | None) -> Value:
+    lanes = constant(True, tv.bool) if mask is None else mask
+    return lanes.spread().shuffled(owners, constant(False, tv.bool))
 
 
 def _in_memory_order(value: Value, offset: Value) -> Value:
@@ -103,9 +128,22 @@ class Buffer:
     def _load_all(self, offset: Value) -> Value:
         if _direction(offset):
             return _in_memory_order(self._read(offset, False), offset)
+        if _short_step(offset):
+            return self._load_pieces(offset, lambda piece, _: self._read(piece, False))
         return self._load_masked(offset, constant(True, tv.bool))
 
+    def _load_pieces(self, offset: Value, load: Callable[[Value, list[int]], Value]) -> Value:
+        result, lanes = constant(0, self._stored).spread(), range(Building.lanes)
+        for piece, owners in _pieces(offset):
+            sources = [len(lanes) + owners.index(n) if n in owners else n for n in lanes]
+            result = result.shuffled(sources, load(piece, owners))
+        return result
+
     def _load_masked(self, offset: Value, mask: Value) -> Value:
+        if _short_step(offset):
+            return self._load_pieces(
+                offset, lambda piece, owners: self._load_masked(piece, _mask_of(owners, mask))
+            )
         address, zero = self.at(offset), constant(0, self._stored).spread().code
         kind = "load" if _direction(offset) else "gather"
         name = f"llvm.masked.{kind}.{suffix(zero.type)}.{suffix(address.type)}"
@@ -122,8 +160,15 @@ class Buffer:
                 Building.builder.store(raw.code, self.at(offset), self.dtype.itemsize)
             return
         offset = offset.spread()
-        address, code = self.at(offset), _in_memory_order(raw, offset).code
         mask = _all_of(guards if Building.active is None else (*guards, Building.active))
+        if not _short_step(offset):
+            self._store_lanes(offset, raw, mask)
+            return
+        for piece, owners in _pieces(offset):
+            self._store_lanes(piece, raw.spread().shuffled(owners), _mask_of(owners, mask))
+
+    def _store_lanes(self, offset: Value, raw: Value, mask: Value | None) -> None:
+        address, code = self.at(offset), _in_memory_order(raw, offset).code
         if mask is None and _direction(offset):
             Building.builder.store(code, address, self.dtype.itemsize)
             return
@@ -135,7 +180,8 @@ class Buffer:
     def prefetch(self, offset: Value, ahead: Value | int = 0) -> None:
         """Ask for the elements so far `ahead` of these, which may be out of range."""
         to_read, into_all_caches, as_data = map(ir.IntType(32), (0, 3, 1))
-        spacing = _LINE // self.dtype.itemsize if _direction(offset) else 4
+        step = abs(_direction(offset)) or _short_step(offset)
+        spacing = _LINE // (self.dtype.itemsize * step) if step else 4
         for lane in range(0, Building.lanes, spacing):
             address = self.at(offset.lane(lane) + ahead)
             call("llvm.prefetch.p0", ir.VoidType(), address, to_read, into_all_caches, as_data)

@@ -7,7 +7,7 @@ instructions are in single-assignment form; `args` are earlier positions.
 | op | args | detail | value |
 | --- | --- | --- | --- |
 | `coordinate` | | axis | The position on that axis: kept axes first, then reduced ones |
-| `part` | | | Which part of a split reduction this is |
+| `part` | | | Which part of a split reduction, or which band, this is |
 | `affine` | terms | factors, constant | The terms times their factors, plus the constant |
 | `quotient`, `modulo` | index | Size | An index that is not negative, divided by a size |
 | `below` | index | Size, flag | Whether `(index < size) == flag` |
@@ -53,6 +53,10 @@ class Tiling(NamedTuple):
     rows: int
     columns: int
     parts: int
+    band: int = 0
+    """If not 0, a split reduction along the slowest axes may be made in bands of so many rows."""
+    short_axis: int = 0
+    """A last kept axis up to this long is unrolled, and steps up to this long are constants."""
 
 
 class Buffer(NamedTuple):
@@ -117,6 +121,11 @@ class Kernel(NamedTuple):
     instructions: tuple[Instruction, ...]
     strips: bool = False
     """Whether each tile lies along the last kept axis, at one position on the other kept axes."""
+    band: Size | None = None
+    """How many rows one program takes in order, if the kernel reduces down its columns too.
+
+    Each `atomic` buffer then has a row for each band, which the program first sets to the identity.
+    """
 
     @property
     def reports(self) -> int:

@@ -26,8 +26,8 @@ from trivet.fusion.plan.affine import (
     slice_index,
 )
 from trivet.fusion.plan.graph import VIEWS
-from trivet.fusion.plan.values import Value
-from trivet.types.layout import inverse
+from trivet.fusion.plan.values import Value, rows_and_columns
+from trivet.types.layout import inverse, without
 
 _MAX_USES = 160  # in one kernel; past this, compile time and registers cost more than a pass
 # The longest chain of reductions that each wait for the one before. A pass along a row repeats the
@@ -42,6 +42,8 @@ _MAX_REPEATS = 4  # how many uses may each compute a value for themselves
 _SLIGHT_STRETCH = 2  # a broadcast by no more than this may repeat work of any cost
 _TRIVIAL = 4  # a cost that is no more than that of a load
 _CHEAP = 8  # a cost that is worth paying at a few indices to save a pass over memory
+_UNCACHED = 1 << 18  # elements
+_WORTH_A_PASS = 64  # the work that takes about as long as storing and loading such a value
 _MODERATE = 32  # one that is worth paying for each element of a broadcast
 
 
@@ -94,6 +96,8 @@ class Group:
         self.kept = [variable for variable in variables.values() if variable.size > 1]
         self.reduced: list[Variable] = []
         self.part: Variable | None = None
+        self.band: Variable | None = None
+        """Which band of rows it is in, if it reduces down its columns."""
         self.flag: Value | None = None
         """A result that all parts share."""
         if root.tiling and root.tiling.parts > 1:
@@ -180,6 +184,8 @@ class Grouping:
             return self._put(value)
         if not (value.wanted or uses):
             return None
+        if value.op == "band":
+            return self._band(value, uses)
         if not value.wanted and _worth_repeating(value, uses):
             for use in uses:
                 self._expand(use)
@@ -243,6 +249,32 @@ class Grouping:
         lookups = [self._lookup(write, s, picked, n) for s, n in zip(sources[2:], target.shape)]
         group.operations.append("scatter" if sources[1:] else "write_slice")
         self._store(write, target, (*lookups, *write.index[len(picked) :]), operands)
+
+    def _band(self, value: Value, uses: list[Use]) -> None:
+        """Partial results down the columns, in a kernel that walks along the rows."""
+        (source, *along_rows), (kind, axes) = value.inputs, value.detail
+        space = "band", source.shape, source.order, axes
+        group = self._latest.get(space)
+        if not group or group.is_full or any(use.group.number >= group.number for use in uses):
+            group = self._latest[space] = self._new_group(source)
+            rows = sum(source.shape[axis] > 1 for axis in axes)
+            group.kept, group.reduced = group.kept[:rows], group.kept[rows:]
+            group.band, group.tiling = Variable(value.shape[-1]), value.tiling
+        assert group.band is not None
+        write = Use(group, value, group.index, ())
+        write.is_whole = True
+        group.atomics[value] = kind
+        group.operations.append(kind)
+        index = (*without(group.index, axes), Affine.of(group.band))
+        self._store(write, value, index, [self._demand(write, source, group.index)])
+        self._load(uses)
+        for other in along_rows:
+            whole, reduced = other.inputs[0], other.detail[1]
+            halves = rows_and_columns(whole, reduced)
+            assert halves is not None
+            moving = dict(zip(halves[0], map(Affine.of, group.kept)))
+            index = tuple(moving.get(axis, ZERO) for axis in range(len(whole.shape)))
+            self._demand(write, other, without(index, reduced))
 
     def _store(self, at: Use, target: Value, index: Index, operands: list[Use]) -> None:
         store = Use(at.group, target, index, ())
@@ -371,6 +403,10 @@ def _worth_repeating(value: Value, uses: list[Use]) -> bool:
         return False
     times = round(sum(use.share for use in uses))
     if times > 1:
+        # Shifted reads in one kernel find their inputs in the cache, as a stored value would not.
+        is_local = value.size >= _UNCACHED and len({use.group for use in uses}) == 1
+        if is_local and not value.is_from_rows and (times - 1) * value.cost <= _WORTH_A_PASS:
+            return True
         # A value that is larger than its inputs saves more memory traffic by not being stored.
         affordable = _MODERATE if value.size > value.reach else _CHEAP
         return times <= _MAX_REPEATS and value.cost <= affordable

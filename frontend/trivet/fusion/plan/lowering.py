@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from trivet.fusion.generator import Generator
-from trivet.fusion.kernel import KEPT, REDUCED, Buffer, Instruction, Kernel, Number, Size
+from trivet.fusion.kernel import KEPT, REDUCED, Buffer, Instruction, Kernel, Number, Size, Tiling
 from trivet.fusion.plan.affine import Affine, Atom, Division, Lookup, Variable
 from trivet.fusion.plan.graph import COMBINERS, FREE, index_dtype, postorder
 from trivet.fusion.plan.grouping import Group, Guard, Use
@@ -19,6 +19,7 @@ from trivet.types import dtypes
 from trivet.types.dtypes import DType
 
 _LEAST_TILE_SIDE = 16
+_MAX_UNROLLED = 320  # uses, at all places together
 
 
 class Lowering:
@@ -34,6 +35,7 @@ class Lowering:
         self._instructions: list[Instruction] = []
         self._known: dict[Hashable, int] = {}
         self._atomics = group.atomics
+        self._place = 0
 
         uses = postorder(
             sorted(group.stores, key=lambda store: store.value is group.flag), _sources
@@ -44,23 +46,29 @@ class Lowering:
         if tiling is None and (across := _transposed_axis(uses, kept)):
             reduced = {across: kept.pop(across)}
             tiling = generator.transposing(math.prod(kept.values()), reduced[across])
+        tiling = tiling or generator.tiling(math.prod(kept.values()), 1, False, False)
+        self._short_steps = range(2, tiling.short_axis + 1)
+        self._unrolled = None if group.band else _short_axis(kept, tiling, uses, expressions)
+        places = self._fixed(kept.pop(self._unrolled)) if self._unrolled else 1
         self._axes = {variable: axis for axis, variable in enumerate(kept | reduced)}
-        self._kept_axes, self._part = len(kept), group.part
+        self._kept_axes, self._part = len(kept), group.part or group.band
+        self._fastest = [list(axes)[-1] for axes in (kept, reduced) if axes]
         self._everywhere = (KEPT if kept else 0) | (REDUCED if reduced or group.tiling else 0)
         self._index_dtype = index_dtype(max(map(_extent, uses)))
-        kept_count, reduced_count = math.prod(kept.values()), math.prod(reduced.values())
-        tiling = tiling or generator.tiling(kept_count, 1, False, False)
+        reduced_count = math.prod(reduced.values())
 
         # Knowing that a size divides evenly buys wide accesses, but only if the rows that they
         # run along do too. Elsewhere it would only multiply the variants of the kernel.
-        inner = [list(axes.values())[-1] for axes in (kept, reduced) if axes]
+        inner = [(kept | reduced)[variable] for variable in self._fastest]
         self._useful = 16 if len(self._axes) < 2 else max(map(_divisor, inner))
         kept_sizes, reduced_sizes = self._extents(kept), self._extents(reduced)
         tiles = -(-reduced_count // (tiling.columns * tiling.parts))
         part_length = self._size(tiles * tiling.columns) if tiling.parts > 1 else None
         counts = self._count(kept_sizes), self._count(reduced_sizes)
-        for use in uses:
-            self._known[use] = self._lower(use)
+        band = self._size(tiling.band) if group.band else None
+        for use, self._place in itertools.product(uses, range(places or 1)):
+            if use.op == "constant" or False not in map(self._settled, use.guards):
+                self._known[use, self._place] = self._lower(use)
         loops = reduced_count > tiling.columns
         instructions = skip_discarded_loads(self._instructions)
         work = [op for op in self.operations if op not in FREE | {"cast", "check"}]
@@ -82,12 +90,35 @@ class Lowering:
             tuple(self._divisors),
             tuple(scalar.dtype for scalar in self.scalars),
             tuple(sum_exponentials_in_one_pass(instructions) if loops else instructions),
+            band=band,
         )
 
     def _size(self, value: int, divisor: int | None = None) -> Size:
         self.sizes.append(value)
         self._divisors.append(divisor or min(_divisor(value), self._useful))
         return Size(len(self.sizes) - 1)
+
+    def _fixed(self, number: int) -> int | None:
+        """A small number as a constant, for which the kernel is made."""
+        return next((short for short in self._short_steps if number == short), None)
+
+    def _here(self, index: Affine) -> Affine:
+        """An index at this place of the unrolled axis."""
+        if self._unrolled is None:
+            return index
+        others = tuple([term for term in index.terms if term[0] is not self._unrolled])
+        step = dict(index.terms).get(self._unrolled, 0)
+        return Affine(others, index.constant + step * self._place)
+
+    def _settled(self, guard: Guard) -> bool | None:
+        """Whether a guard holds, if this place of the unrolled axis tells."""
+        atoms = {atom for atom, _ in guard.position.terms}
+        if self._unrolled not in atoms or self._part in atoms or atoms & self._axes.keys():
+            return None
+        return bool(self._here(guard.position).constant < guard.bound) == guard.below
+
+    def _guards(self, use: Use) -> list[int]:
+        return [self._index(guard) for guard in use.guards if self._settled(guard) is None]
 
     def _extents(self, axes: dict[Variable, int]) -> tuple[Size, ...]:
         # A lone axis takes any length: its full tiles run without masks.
@@ -108,17 +139,24 @@ class Lowering:
             varies |= self._instructions[arg].varies
         if op == "reduce":
             varies = KEPT if self._kept_axes else 0
-        self._instructions.append(Instruction(op, dtype, tuple(args), detail, varies))
-        return len(self._instructions) - 1
+        instruction = Instruction(op, dtype, tuple(args), detail, varies)
+        # Equal work is done once. A size is a tuple, which tells it from a constant.
+        if op == "store" or instruction not in self._known:
+            self._known[instruction] = len(self._instructions)
+            self._instructions.append(instruction)
+        return self._known[instruction]
 
     def _lower(self, use: Use) -> int:
         value, op = use.value, use.op
-        args = [self._known[operand] for operand in use.operands]
+        if op == "concat":
+            return self._concat(use)
+        args = [self._known[operand, self._place] for operand in use.operands]
         if op == "copy":
             return args[0]
         if op == "constant":
-            self.scalars.append(value)
-            return self._emit("scalar", value.dtype, [], len(self.scalars) - 1)
+            if value not in self.scalars:
+                self.scalars.append(value)
+            return self._emit("scalar", value.dtype, [], self.scalars.index(value))
         if op == "iota":
             return self._cast(self._index(use.index[0]), value.dtype)
         if op == "fold":
@@ -126,22 +164,17 @@ class Lowering:
             if value.dtype.is_bool:
                 combine = "bitwise_or" if combine == "maximum" else "bitwise_and"
             return functools.reduce(lambda a, b: self._emit(combine, value.dtype, [a, b]), args)
-        if op == "concat":
-            chosen = args.pop()
-            for choice, arg in zip(reversed(use.choices), reversed(args)):
-                chosen = self._emit("where", value.dtype, [self._index(choice), arg, chosen])
-            return chosen
         if use.offset is not None:
             if value not in self.buffers:
                 self.buffers.append(value)
-            args = [self._index(use.offset), *args, *map(self._index, use.guards)]
+            args = [self._index(use.offset), *args, *self._guards(use)]
             # An atomic store counts at every position, even where they are all alike.
             varies = self._everywhere if op == "store" and self._atomics.get(value) else 0
             return self._emit(op, value.dtype, args, self.buffers.index(value), varies)
         if op == "check":
             check, reports = value.detail
             self.checks += [value] if reports else []
-            args += map(self._index, use.guards)
+            args += self._guards(use)
             detail = self._size(check.size, 1), len(self.checks) - 1 if reports else None
             return self._emit(op, value.dtype, args, detail)
         if op == "in_range":
@@ -150,11 +183,24 @@ class Lowering:
             return self._emit(op, value.dtype, args, value.detail[0], self._everywhere)
         return self._emit(op, value.dtype, args)
 
+    def _concat(self, use: Use) -> int:
+        if use.choices and self._settled(use.choices[0]) is not None:
+            passed = sum(not self._settled(choice) for choice in use.choices)
+            return self._known[use.operands[passed], self._place]
+        *args, chosen = [self._known[operand, self._place] for operand in use.operands]
+        for choice, arg in zip(reversed(use.choices), reversed(args)):
+            chosen = self._emit("where", use.value.dtype, [self._index(choice), arg, chosen])
+        return chosen
+
     def _cast(self, position: int, dtype: DType) -> int:
         is_same = self._instructions[position].dtype is dtype
         return position if is_same else self._emit("cast", dtype, [position])
 
     def _index(self, item: Affine | Atom | Guard) -> int:
+        if isinstance(item, Affine):
+            item = self._here(item)
+        elif isinstance(item, Guard):
+            item = item._replace(position=self._here(item.position))
         if item not in self._known:
             self._known[item] = self._lower_index(item)
         return self._known[item]
@@ -165,7 +211,7 @@ class Lowering:
             detail = self._size(item.bound), item.below
             return self._emit("below", dtypes.bool, [self._index(item.position)], detail)
         if isinstance(item, Lookup):
-            return self._cast(self._known[item.use], dtype)
+            return self._cast(self._known[item.use, 0], dtype)
         if isinstance(item, Division):
             op = "modulo" if item.is_modulo else "quotient"
             return self._emit(op, dtype, [self._index(item.index)], self._size(item.size))
@@ -177,16 +223,21 @@ class Lowering:
             return self._emit("coordinate", dtype, [], axis, varies)
         # A variable that was merged into a faster one is counted by that one.
         terms = [
-            (self._index(atom), factor)
+            (self._index(atom), factor, atom in self._fastest)
             for atom, factor in item.terms
             if not isinstance(atom, Variable) or atom in self._axes or atom is self._part
         ]
         if len(terms) == 1 and terms[0][1] == 1 and not item.constant:
             return terms[0][0]
         terms.sort()
-        factors: list[Number] = [f if abs(f) == 1 else self._size(f) for _, f in terms]
+        factors = [self._factor(factor, is_fastest) for _, factor, is_fastest in terms]
         constant = self._size(item.constant) if item.constant else 0
-        return self._emit("affine", dtype, [arg for arg, _ in terms], (tuple(factors), constant))
+        return self._emit("affine", dtype, [term[0] for term in terms], (tuple(factors), constant))
+
+    def _factor(self, factor: int, is_fastest: bool) -> Number:
+        if abs(factor) == 1:
+            return 1 if factor > 0 else -1
+        return (is_fastest and self._fixed(factor)) or self._size(factor)
 
 
 def _divisor(size: int) -> int:
@@ -239,6 +290,20 @@ def _transposed_axis(uses: list[Use], axes: dict[Variable, int]) -> Variable | N
                 if abs(steps.get(axis, 0)) == 1:
                     return axis
     return None
+
+
+def _short_axis(
+    axes: dict[Variable, int], tiling: Tiling, uses: list[Use], expressions: list[dict[Atom, int]]
+) -> Variable | None:
+    """The last axis, if the one before it is better to run along and all indices are plain."""
+    if len(axes) < 2 or not tiling.short_axis:
+        return None
+    (_, longer), (last, length) = list(axes.items())[-2:]
+    is_plain = all(isinstance(atom, Variable) for terms in expressions for atom in terms)
+    if not is_plain or any(use.op in ("check", "in_range") for use in uses):
+        return None
+    is_short = length <= tiling.short_axis and length * len(uses) <= _MAX_UNROLLED
+    return last if is_short and longer > length else None
 
 
 def _merged(variables: list[Variable], expressions: list[dict[Atom, int]]) -> dict[Variable, int]:

@@ -17,6 +17,8 @@ def bytes_moved(
     extents = [sizes[size.position] for size in kernel.kept + kernel.reduced]
     if kernel.part_length:  # the last, as `PART` has it
         extents.append(kernel.parts(sizes))
+    elif kernel.band:
+        extents.append(-(-sizes[kernel.kept_count.position] // sizes[kernel.band.position]))
     axes = axes_of(kernel.instructions)
     totals = {"load": 0, "store": 0}
     for stage in kernel.stages():

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from trivet.fusion.generator import Generator
 from trivet.fusion.kernel import Tiling
-from trivet.fusion.plan.graph import FREE
+from trivet.fusion.plan.graph import FREE, postorder, sources_of
 from trivet.types.dtypes import DType
 from trivet.types.layout import Axes, Layout, Shape, inverse, reorder, row_major, without
 
@@ -138,7 +138,45 @@ def read_entries(entries: Sequence[Entry], generator: Generator) -> list[Value]:
         value.wanted = wanted
         by_slot.append(value)
         values.append(value)
+    for band in [value for value in values if value.op == "band"]:
+        _share_pass(band, values)
     return values
+
+
+def rows_and_columns(source: Value, along: Axes) -> tuple[Axes, Axes] | None:
+    """The axes in memory order, cut where those `along` end or begin, if one cut parts them."""
+    order = tuple([axis for axis in source.order if source.shape[axis] > 1])
+    cuts = [n for n in range(1, len(order)) if (order[n - 1] in along) != (order[n] in along)]
+    return (order[: cuts[0]], order[cuts[0] :]) if len(cuts) == 1 else None
+
+
+def _share_pass(band: Value, values: list[Value]) -> None:
+    """Make reductions along rows inputs of one down the columns, so that one kernel has both."""
+
+    def space(reduction: Value, along_rows: bool) -> list[Shape] | None:
+        source, axes = reduction.inputs[0], reduction.detail[1]
+        halves = rows_and_columns(source, axes)
+        if not halves or (halves[1][0] in axes) != along_rows:
+            return None
+        return [reorder(source.shape, half) for half in halves]
+
+    for value in [each for each in values if each.op == "reduce"]:
+        if value.tiling and value.tiling.parts == 1 and space(value, True) == space(band, False):
+            first, last = sorted(map(values.index, (band, value)))
+            between = values[first : last + 1]
+            if _is_free_to_move(between):
+                band.inputs.append(value)
+                under = set(postorder(band.inputs, sources_of))
+                between.sort(key=lambda each: (each not in under, each is not band))
+                values[first : last + 1] = between
+
+
+def _is_free_to_move(values: list[Value]) -> bool:
+    """Whether the last does not need the first, and no write stands between them."""
+    needed = {values[-1]}
+    for value in reversed(values):
+        needed.update(value.inputs if value in needed else ())
+    return values[0] not in needed and all(value.op != "put" for value in values)
 
 
 def _tiling(value: Value, generator: Generator) -> Tiling:
@@ -151,24 +189,36 @@ def _tiling(value: Value, generator: Generator) -> Tiling:
     is_stretched = source.reach > 0 and source.size > _CROSSED_RATIO * source.reach
     is_crossed = is_stretched and kept > _CROSSED_RATIO * reduced
     tiling = generator.tiling(kept, reduced, fastest in axes and not is_crossed, value.is_flag)
+    if is_stretched or fastest in axes or not _suits_bands(value):
+        tiling = tiling._replace(band=0)
     tiles = -(-reduced // tiling.columns)
     tiles_in_a_part = -(-tiles // tiling.parts)
     return tiling._replace(parts=-(-tiles // tiles_in_a_part))  # leave no part empty
 
 
+def _suits_bands(value: Value) -> bool:
+    is_plain = value.detail[0] != "argmax" and not (value.dtype.is_bool or value.dtype.is_half)
+    return is_plain and rows_and_columns(value.inputs[0], value.detail[1]) is not None
+
+
 def _split(whole: Value, free_slot: int, generator: Generator) -> list[Value]:
-    """Partial results for parts of each row, and last the reduction of those."""
+    """Partial results for parts of each row, or for bands, and last the reduction of those."""
     assert whole.tiling is not None
-    kind, axes = whole.detail
-    shape, last = (*whole.shape, whole.tiling.parts), len(whole.shape)
+    (kind, axes), tiling = whole.detail, whole.tiling
+    parts, last = tiling.parts, len(whole.shape)
+    if band := tiling.band:
+        rows = whole.inputs[0].size // whole.size
+        parts = -(-rows // band)
+        tiling = generator.tiling(rows, whole.size, True, False)._replace(parts=1, band=band)
+    shape = (*whole.shape, parts)
     steps = [(kind, whole.dtype, whole.inputs)]
     if kind == "argmax":
         steps.insert(0, ("max", whole.inputs[0].dtype, whole.inputs[:1]))
     partials = []
     for slot, (step, dtype, inputs) in enumerate(steps, free_slot):
         partial = Value(slot, "constant", shape, dtype, [], (step, axes))
-        partial.op, partial.inputs, partial.tiling = "reduce", inputs, whole.tiling
-        partial.order = (*whole.order, last)
+        partial.op, partial.inputs, partial.tiling = "band" if band else "reduce", inputs, tiling
+        partial.order = (last, *whole.order) if band else (*whole.order, last)
         partial.strides = _dense(shape, partial.order)
         partial.weight = partial.reach = whole.reach
         partials.append(partial)
