@@ -72,6 +72,16 @@ def test_setitem_writes_what_numpy_does_or_nothing(backend, dtype):
     assert served > 50
 
 
+def test_a_declared_view_by_permute_can_be_written_through(backend):
+    if backend.permutes_as_view:
+        x = backend.from_host(np.zeros((3, 4)), False)
+        turned = backend.permute(x, (1, 0))
+        backend.overrides["setitem"](x, (0, 1), backend.scalar(1.0, tv.float64))
+        backend.overrides["setitem"](turned, 3, backend.scalar(2.0, tv.float64))
+        assert backend.to_host(turned).T.tolist() == backend.to_host(x).tolist()
+        assert backend.to_host(x).tolist() == [[0, 1, 0, 2], [0, 0, 0, 2], [0, 0, 0, 2]]
+
+
 def test_reading_and_writing_elements_leaves_no_cycle(backend):
     x = backend.from_host(np.zeros((3, 3)), False)
     backend.overrides["setitem"](x, (0, 1), backend.overrides["getitem"](x, (1, 2)))

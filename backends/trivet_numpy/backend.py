@@ -51,7 +51,14 @@ from trivet_numpy.silence import silent, strict
 
 Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
 
+_dot = np.ndarray.dot
 _UINT64 = np.dtype(np.uint64)
+# These take a sixth of the time of a NumPy scalar's own `item`.
+_NUMBER_OF: dict[type, Callable[[Any], Any]] = {
+    np.bool: bool,
+    **{np.dtype(code).type: operator.index for code in np.typecodes["AllInteger"]},
+    **dict.fromkeys((np.float32, np.float64), float),
+}
 _MOST_FOR_DOT = 1024  # elements; on more, the copies that `dot` makes cost more than it saves
 
 
@@ -104,7 +111,7 @@ def _matmul(a: Array, b: Array) -> Array:
         return quiet().run(in_float32, np.matmul, a, b)
     # `dot` starts sooner. It scales by a lone element, in a way that makes 0 of `0 * inf`.
     if 1 < a.size <= _MOST_FOR_DOT and 1 < b.size <= _MOST_FOR_DOT and a.ndim < 3 and b.ndim < 3:
-        return quiet().run(a.dot, b)
+        return quiet().run(_dot, a, b)
     return quiet().run(np.matmul, a, b)
 
 
@@ -158,6 +165,7 @@ def _argmin(x: Array, axis: int) -> Array:
 class NumPyBackend(LibraryBackend):
     xp = np
     dtypes = DTYPES
+    permutes_as_view = True
 
     overrides: Mapping[str, Callable[..., Any]] = {
         **elementwise.OVERRIDES,
@@ -209,7 +217,8 @@ class NumPyBackend(LibraryBackend):
         return np.array(x)
 
     def item(self, x: Array) -> Any:
-        return x.item()
+        convert = _NUMBER_OF.get(type(x))
+        return x.item() if convert is None else convert(x)
 
     def from_dlpack(self, foreign: Any) -> Array:
         return import_to_host(foreign)

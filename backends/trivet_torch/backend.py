@@ -115,6 +115,8 @@ class TorchBackend(LibraryBackend):
     dtypes = DTYPES
     device: torch.device
 
+    permutes_as_view = True
+
     def __init__(self, device: str) -> None:
         self.device = torch.device(device)
         self._on_host = self._is_cpu = self.device == HOST

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.core.bind import active_modes
+from trivet.core.bind import active_modes, value_of
 from trivet.core.op import clear_function_caches
 from trivet.transforms.autodiff.tape import Tape
 
@@ -68,6 +68,26 @@ def test_equal_numbers_of_other_types_are_told_apart():
         assert [(x * one).dtype for one in (True, 1, 1.0)] == [tv.int32, tv.int32, tv.float64]
         assert [math.copysign(1, (x * zero).item()) for zero in (0.0, -0.0)] == [1, -1]
         assert [(x >= bound).item() for bound in (1, 1.0, 1.5, 2**40)] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "number", [np.True_, np.uint8(200), np.int64(2**53 + 1), np.float32(0.1), np.float64(2.0**53)]
+)
+@pytest.mark.parametrize("dtype", ["int8", "int64", "float32", "complex64"])
+def test_numpys_scalars_promote_as_arrays_at_every_call(number, dtype):
+    host = np.array([3, 2**53 + 1]).astype(dtype)
+    x = tv.asarray(host)
+    for function, _ in itertools.product((operator.add, operator.mul, operator.eq), range(2)):
+        for found, expected in [
+            (function(x, number), function(host, number)),
+            (function(number, x), function(number, host)),
+        ]:
+            np.testing.assert_array_equal(found.numpy(), expected, strict=True)
+    if np.can_cast(np.result_type(host, number), dtype, "same_kind"):
+        for _ in range(2):
+            x[:1] *= number
+            host[:1] *= number
+            np.testing.assert_array_equal(x.numpy(), host)
 
 
 def test_operators_follow_the_default_dtype():
@@ -138,6 +158,45 @@ def test_subscripts_differ_by_integer_and_by_view():
         x[0][4, ::2] = 0
     with pytest.raises(TypeError, match="a slice takes integers"):
         x[0][0, None, 1.0:]
+
+
+def test_a_view_keeps_the_place_that_its_scalars_had():
+    x, (start, stop) = tv.reshape(tv.arange(12), (3, 4)).copy(), tv.asarray([1, 3])
+    part = x[start, start:stop]
+    start[...] = 0
+    x @= 2 * tv.eye(4, dtype=x.dtype)
+    x[start] += 1
+    assert part.tolist() == [10, 12]
+    assert x[:stop, start].tolist() == [1, 8, 16]
+    with pytest.raises(IndexError, match="getitem: index 3 is out of range for axis 0 of size 3"):
+        x[stop]
+    with pytest.raises(TypeError, match="a slice takes integers"):
+        x[: stop * 1.0]
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_updates_of_views_read_an_overlap_first_and_reach_other_views(side):
+    host, x = square(side)
+    flat = x.reshape(-1)
+    for _ in range(2):
+        for own in (x, host):
+            own[1:] -= own[:-1]
+            own.T[1, ::2] *= 2
+            turned = own.T
+            turned += own
+        np.testing.assert_array_equal(flat.numpy(), host.reshape(-1))
+
+
+def test_a_base_that_has_moved_still_gets_the_librarys_views():
+    x = tv.ones((2, 2))
+    first = x[0]
+    for _ in range(5):
+        row = x[1]
+        x @= tv.eye(2)
+        view = x[1]
+        assert value_of(view) is view
+        assert row.tolist() == first.tolist() == [1, 1]
+        del view
 
 
 def _double_by_product(x):

@@ -69,6 +69,12 @@ class Backend(Protocol[A]):
     Then `to_host`, `item` and `raise_if_failed` must raise for all that derives from a bad one.
     """
 
+    permutes_as_view: bool = False
+    """Whether `permute` gives a view like those of the override `getitem`, where that is present.
+
+    Such a view has a `shape`, shows later writes to its source, and can be written through.
+    """
+
     replay_lock: threading.RLock | None = None
     """A lock that the backend holds while it calls a `Replay`. Writes then take the same one."""
 

@@ -49,9 +49,11 @@ def _with_mode(mode: Mode, modes: Modes) -> Modes:
 
 
 def active_tracer() -> Tracer | None:
-    for mode in active_modes():
-        if mode.is_tracer:
-            return mode  # type: ignore[return-value]
+    modes = active_modes()
+    if modes and modes[-1].level < 0:  # which spares a search among tapes alone
+        for mode in modes:
+            if mode.is_tracer:
+                return mode  # type: ignore[return-value]
     return None
 
 
@@ -59,17 +61,16 @@ def bind(op: Op, *args: Any) -> Any:
     """Run an operation. The backend gets arrays for tensors, in lists too, and dtypes for kinds."""
     modes, arrays = active_modes(), []
     for arg in args:
-        own = type(arg)
-        if own is Tensor:
+        if type(arg) is Tensor:
             if arg._view is not None:
                 arg = value_of(arg)
             node = arg._node
             if node is not None and (node.below is not None or node.tape not in modes):
                 modes = _with_tapes(node, modes)
             kind, arg = arg._kind, arg._array
-        elif own is Kind:
+        elif type(arg) is Kind:
             kind, arg = arg, arg.dtype
-        elif own is list:
+        elif type(arg) is list:
             parts, arg = arg, []
             for part in map(value_of, parts):
                 kind = part._kind
@@ -146,13 +147,20 @@ def value_of(x: Tensor) -> Tensor:
     view = x._view
     if view is None:
         return x
-    modes, base = active_modes(), view.base
-    if modes and modes[-1].level < 0 and (tracer := active_tracer()):
+    if active_modes() and (tracer := active_tracer()):
         return tracer.value_of(x)
-    if view.source is base._array and base._node is None:
+    if view.source is view.base._array and view.base._node is None:
         return x
     value = view.value
     return view.derived_value() if value is None else value
+
+
+def plain_array(x: Tensor) -> Any:
+    """The array for a call that goes past `bind`, or None if a tape may have to see the call."""
+    view = x._view
+    if view is not None and (view.source is not view.base._array or view.base._node is not None):
+        x = value_of(x)
+    return x._array if x._node is None else None
 
 
 def unwrap(x: Tensor) -> Any:

@@ -1,6 +1,6 @@
-"""Basic subscripts by a backend's own `getitem` and `setitem`, which spare trivet all arithmetic.
+"""Reads and writes in a library's own arrays and views, which spare trivet all arithmetic.
 
-Whatever they refuse is left to the general way, which also words the errors.
+Whatever the library refuses, or a mode must see, is left to the general way, which words errors.
 """
 
 from __future__ import annotations
@@ -9,17 +9,21 @@ from collections.abc import Callable
 from typing import Any
 
 from trivet.core import primitives
-from trivet.core.bind import active_modes, unwrap
-from trivet.core.op import overrides
+from trivet.core.bind import Native, active_modes, plain_array, reraise
+from trivet.core.op import OverrideTable
 from trivet.core.tensor import Tensor, wrap
-from trivet.core.views import forget_views, make_view, views_of
+from trivet.core.views import forget_views, getitems, make_view
+from trivet.core.writes import detached, prepare_write, replace
 from trivet.types.keys import has_ellipsis, is_basic
 from trivet.types.layout import MAX_DIMENSIONS
 
 Getitem = Callable[[Tensor, Any], Tensor]
 Setitem = Callable[[Tensor, Any, Any], None]
 
-_NUMBERS = (float, int, bool)
+_NUMBERS = frozenset({float, int, bool})
+_NO_KEY = object()
+_SLICE = primitives.slice
+_setitems = OverrideTable("setitem")
 
 
 def reading(general: Getitem) -> Getitem:
@@ -31,87 +35,141 @@ def reading(general: Getitem) -> Getitem:
         return result
 
     def getitem(x: Tensor, key: Any, /) -> Tensor:
-        kind, above, is_integers = x._kind, x._view, True
-        for entry in key if type(key) is tuple else (key,):
-            if type(entry) is not int:
-                if not is_basic(key):
-                    return otherwise(x, key)
-                is_integers = False
-                break
-        base = x if above is None else above.base
-        source = base._array
-        is_current = above is None or above.source is source
-        native = kind.backend.overrides.get("getitem")
-        if not (native and is_current and x._shape and overrides.are_on):
+        native = getitems[x._kind]
+        if native is None or not x._shape:
             return otherwise(x, key)
+        if not is_basic(key) and not is_basic(key := _with_scalars_read(x, key)):
+            return otherwise(x, key)
+        if x._view is None:
+            base = x
+            array = source = x._array
+        else:
+            base, source, array = x._view.base, x._view.source, x._array
+            if source is not base._array:
+                return otherwise(x, key)
         try:
-            data = native(x._array, key)
+            data = native(array, key)
             shape = data.shape  # which NotImplemented lacks
         except Exception:
-            shape = None
-        if shape is None:
-            return otherwise(x, key)
-        if not shape and (is_integers or not has_ellipsis(key)):
-            if base._node is None and not active_modes():
-                return wrap(data, (), kind, True)
-            return otherwise(x, key)
-        views = views_of(base) if base._views is None else base._views
-        if views.has_moved or len(shape) > MAX_DIMENSIONS:
-            return otherwise(x, key)
-        result = make_view(x, tuple(shape), primitives.slice, key)
-        result._array, result._view.source = data, source  # type: ignore[union-attr]
-        return result
+            pass
+        else:
+            if shape or (type(key) is tuple and len(key) > len(x._shape)):  # or it has a `...`
+                if len(shape) <= MAX_DIMENSIONS:
+                    return make_view(x, tuple(shape), _SLICE, key, data, source)
+            elif base._node is None and not active_modes():
+                return wrap(data, (), x._kind, True)
+        return otherwise(x, key)
 
     return getitem
 
 
 def writing(otherwise: Setitem) -> Setitem:
-    """`__setitem__`, by the library for a value of the same dtype that no mode or tape must see."""
+    """`__setitem__`, by the library for a number or a tensor of the same dtype."""
 
     def setitem(x: Tensor, key: Any, value: Any, /) -> None:
-        kind, above = x._kind, x._view
-        base = x if above is None else above.base
-        native = kind.backend.overrides.get("setitem")
-        if not (native and x._shape and overrides.are_on) or active_modes():
+        kind = x._kind
+        native = _setitems[kind]
+        if native is None or not x._shape or active_modes():
             return otherwise(x, key, value)
-        entries = key if type(key) is tuple else (key,)
-        for entry in entries:
-            if type(entry) is not int:
-                if not is_basic(key):
-                    return otherwise(x, key, value)
-                break
-        if not (is_tensor := type(value) is Tensor):
-            is_plain = type(value) in _NUMBERS
+        if type(value) is Tensor:
+            own = _NO_KEY if value._view is None else _key_in(x, value)
+            if own is key:
+                return None  # Python ends `x[key] += 1` by assigning the view to itself
+            # Some libraries let one element take a vector of one.
+            fits = value._kind is kind and not (value._shape and _may_be_element(x, key))
         else:
-            view = value._view
-            if view and view.source is base._array:
-                if view.parent is x and type(view.argument) is type(key) and view.argument == key:
-                    return None  # Python ends `x[key] += 1` by assigning the view to itself
-                value, view = primitives.copy(value), None  # as `detached` would
-            own = value if view is None else view.base
-            is_plain = (
-                value._kind is kind
-                and own is not base
-                and own._node is None
-                and (own._views is None or not own._views.is_shared)
-            )
-            if value._shape and len(entries) >= len(x._shape):
-                is_plain &= slice in map(type, entries)  # libraries disagree on one element
+            own, fits = _NO_KEY, type(value) in _NUMBERS
+        if not (fits and (is_basic(key) or is_basic(key := _with_scalars_read(x, key)))):
+            return otherwise(x, key, value)
+        if own is not _NO_KEY and type(own) is type(key) and own == key:
+            return None
         with kind.device.write_lock:
-            is_current = above is None or above.source is base._array
-            if is_plain and is_current and base._node is None and not base._keepers:
-                if base._views:  # as `prepare_write` does
-                    forget_views(base)
+            if (base := _writable_base(x)) is not None:
                 try:
-                    if not is_tensor:
-                        array = kind.scalar("setitem", value)
+                    if type(value) is Tensor:
+                        array = _source_array(value, x)
                     else:
-                        array = value._array if view is None else unwrap(value)
-                    is_written = native(x._array, key, array) is not NotImplemented
+                        array = kind.scalar("setitem", value)
+                    if array is not None and native(x._array, key, array) is not NotImplemented:
+                        return forget_views(base) if base._views else None
                 except Exception:
-                    is_written = False
-                if is_written:
-                    return forget_views(base) if base._views else None
+                    pass
         return otherwise(x, key, value)
 
     return setitem
+
+
+def update(x: Tensor, native: Native, operand: Any) -> bool:
+    """Let a backend's call in place consume the array of `x`, if no tape must see that.
+
+    The operand is a tensor or the backend's scalar. For a view, the caller holds the write lock.
+    """
+    if (base := _writable_base(x)) is None:
+        return False
+    if type(operand) is Tensor:
+        operand = x._array if operand is x else _source_array(operand, x)
+        if operand is None:
+            return False
+    try:
+        data = native(x._array, operand)
+    except Exception as error:
+        reraise(error, x.device)
+    if data is NotImplemented:
+        return False
+    if data is not x._array:
+        replace(x, wrap(data, x._shape, x._kind))
+    elif base._views:
+        forget_views(base)
+    return True
+
+
+def _source_array(value: Tensor, target: Tensor) -> Any:
+    """The array from which to write `value` to `target`, or None if a tape tracks it."""
+    if value._view is None and value._views is None and value is not target:
+        return value._array if value._node is None else None  # no other tensor has this memory
+    return plain_array(detached(value, target))
+
+
+def _writable_base(x: Tensor) -> Tensor | None:
+    """The base, ready for a write, if the array of `x` is in its memory and no tape tracks it."""
+    base = x if x._view is None else x._view.base
+    if base._views or base._keepers:
+        prepare_write(base)
+    if base._node is None and (x._view is None or x._view.source is base._array):
+        return base
+    return None
+
+
+def _key_in(x: Tensor, value: Tensor) -> Any:
+    """The key that gave `value`, if it is the library's own view of `x`."""
+    view: Any = value._view
+    is_part = view.parent is x and view.step is _SLICE and value._array is not None
+    return view.argument if is_part else _NO_KEY
+
+
+def _may_be_element(x: Tensor, key: Any) -> bool:
+    if type(key) is not tuple:
+        return type(key) is not slice and len(x._shape) == 1
+    for entry in key:
+        if type(entry) is slice:
+            return False
+    return len(key) >= len(x._shape)
+
+
+def _with_scalars_read(x: Tensor, key: Any) -> Any:
+    """The key with ints for its integer scalars, unless a mode or a wait rules out reading them."""
+    if active_modes() or x._kind.backend.defers_index_errors:
+        return key
+    if type(key) is not tuple:
+        return _as_integer(x, key)
+    return tuple([_as_integer(x, entry) for entry in key])
+
+
+def _as_integer(x: Tensor, entry: Any) -> Any:
+    if type(entry) is Tensor:
+        kind = entry._kind
+        if entry._is_scalar and kind.dtype.is_integer and kind.device is x._kind.device:
+            return primitives.item(entry)
+    elif type(entry) is slice:
+        return slice(_as_integer(x, entry.start), _as_integer(x, entry.stop), entry.step)
+    return entry

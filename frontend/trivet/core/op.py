@@ -204,6 +204,18 @@ overrides = _Overrides()
 function_caches: list[dict[Any, Any]] = []
 
 
+class OverrideTable(dict[Kind, Native | None]):
+    """One override of each kind's backend, or None, for a caller that does without `bind`."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        function_caches.append(self)
+
+    def __missing__(self, kind: Kind) -> Native | None:
+        native = self[kind] = kind.backend.overrides.get(self._name) if overrides.are_on else None
+        return native
+
+
 @contextlib.contextmanager
 def use_overrides(enabled: bool) -> Iterator[None]:
     """Switch backends' overrides of composites on or off, for the whole process."""
@@ -222,6 +234,6 @@ def _switch_overrides(enabled: bool) -> None:
 
 
 def clear_function_caches() -> None:
-    """Make trivet ask again for the elementwise calls of backends, after one has changed."""
+    """Make trivet ask again for the calls of backends, after one has changed."""
     for cache in function_caches:
         cache.clear()

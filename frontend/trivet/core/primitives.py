@@ -181,7 +181,8 @@ def item(x: Tensor) -> Scalar:
 
 
 def _read(x: Tensor, read: Callable[[Any], R]) -> R:
-    refuse_trace()
+    if active_modes():
+        refuse_trace()
     try:
         return read(unwrap(x))
     except Exception as error:

@@ -39,19 +39,18 @@ class Tensor:
     """
 
     __slots__ = (
-        "__weakref__", "_array", "_is_scalar", "_keepers", "_kind", "_node", "_shape", "_tie",
-        "_view", "_views",
+        "__weakref__", "_array", "_is_scalar", "_keepers", "_kind", "_node", "_shape", "_view",
+        "_views",
     )  # fmt: skip
 
-    # A base holds the backend's array in `_array`, and gets `_views` with its first view.
-    # That of a view may be out of date, and is read through `value_of`.
+    # A base holds the backend's array in `_array`. That of a view may be out of date, and is read
+    # through `value_of`.
     _array: Any
     _shape: Shape
     _kind: Kind
     _view: View | None
     _views: Views | None
-    _tie: object
-    """Held by each view that is derived from this tensor, so its reference count counts them."""
+    """Made with its first view. Each view holds its parent's, whose reference count counts them."""
     _node: Node | None
     """Its place on the innermost tape that tracks it."""
     _keepers: list[Tape] | None
@@ -223,7 +222,7 @@ def wrap(data: Any, shape: Shape, kind: Kind, is_scalar: bool = False) -> Tensor
     tensor._shape = shape
     tensor._kind = kind
     tensor._is_scalar = is_scalar
-    tensor._view = tensor._views = tensor._tie = tensor._node = tensor._keepers = None
+    tensor._view = tensor._views = tensor._node = tensor._keepers = None
     return tensor
 
 

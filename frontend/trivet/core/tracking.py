@@ -40,8 +40,7 @@ def alias(x: Tensor, below: float = 0) -> Tensor:
     while node is not None and not (node.tape.level < below and node.tape.is_open):
         node = node.below
     result._node, result._keepers = node, keepers_of(x)
-    modes = active_modes()
-    if modes and modes[-1].level < 0 and (tracer := active_tracer()):
+    if active_modes() and (tracer := active_tracer()):
         tracer.alias(result, value)
     return result
 

@@ -11,12 +11,13 @@ from __future__ import annotations
 import math
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from trivet.core import primitives
 from trivet.core.bind import value_of
+from trivet.core.op import OverrideTable
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor, wrap
 from trivet.types.device import Kind
@@ -25,8 +26,14 @@ from trivet.types.layout import Axes, Box, Layout, Shape, find_window, reorder, 
 
 _LONGEST_CHAIN = 8  # of parents; a view further from its base is derived from its layout
 _NO_ARRAY = object()
+_MOST_LEASES = 2  # how many of a base's later arrays its views may keep alive at once
+getitems = OverrideTable("getitem")
 # A library may copy a whole view to give its value, which a small part of it should not wait for.
 _SMALL_PART, _CHEAP_TO_COPY = 1 / 8, 1024
+
+
+class Lease:
+    """Held by the library's own views of one array, to show that they keep it alive."""
 
 
 class Views(set["weakref.ref[View]"]):
@@ -35,9 +42,17 @@ class Views(set["weakref.ref[View]"]):
     is_shared = False
     """Whether another library has the base's memory. Then no view remembers its value, and every
     write must land in that memory."""
-    has_moved = False
-    """Whether a write has given the base another array. Then it gets no more of the library's own
-    views, each of which could keep one more old array alive."""
+    lease: Lease | None = Lease()
+    """That of the base's present array. The first array's is not counted, so all bases share it."""
+    _leases: Sequence[weakref.ref[Lease]] = ()
+
+    def renew_lease(self) -> Lease | None:
+        """For a base that has moved to another array. None while views keep too many old ones."""
+        self._leases = leases = [lease for lease in self._leases if lease()]
+        if len(leases) < _MOST_LEASES:
+            self.lease = lease = Lease()
+            leases.append(weakref.ref(lease))
+        return self.lease
 
 
 @dataclass(frozen=True)
@@ -66,7 +81,7 @@ class View:
     shape: Shape
     parent: Tensor | None
     step: Callable[[Tensor, Any], Tensor]
-    tie: object
+    tie: Views
     """That of its parent, or of its base if it has no parent."""
     argument: Any = None
     depth = 1
@@ -75,7 +90,10 @@ class View:
     writable = True
     refusal = "a broadcast view is read-only; write to a copy()"
     source: Any = _NO_ARRAY
-    """The base's array that the library's own view was taken of. `argument` is then a key."""
+    """The base's array that the library's own view was taken of. A slice's `argument` is then a
+    key."""
+    lease: Lease | None = None
+    """On that array, unless it has one through its parent."""
     value: Tensor | None = None
     age = 0
     """How often a write has made it forget."""
@@ -190,7 +208,7 @@ def is_shared(x: Tensor) -> bool:
 def is_viewed(x: Tensor) -> bool:
     """Whether a view that is derived from `x` still exists."""
     without_views = 2  # the references of `x` and of the call
-    return x._tie is not None and sys.getrefcount(x._tie) > without_views
+    return x._views is not None and sys.getrefcount(x._views) > without_views
 
 
 def forget_views(base: Tensor) -> None:
@@ -204,24 +222,37 @@ def forget_views(base: Tensor) -> None:
 
 
 def make_view(
-    x: Tensor, shape: Shape, step: Callable[[Tensor, Any], Tensor], argument: Any
+    x: Tensor,
+    shape: Shape,
+    step: Callable[[Tensor, Any], Tensor],
+    argument: Any,
+    data: Any = None,
+    source: Any = _NO_ARRAY,
 ) -> Tensor:
-    """The value is made on first use: a library may copy for it, and a write needs none."""
-    result = wrap(None, shape, x._kind)
+    """The value is made on first use: a library may copy for it, and a write needs none.
+
+    Or it is `data`, the library's own view, for as long as the base's array is `source`.
+    """
+    result = wrap(data, shape, x._kind, False)
     view = result._view = View()
-    view.base, view.shape, view.parent, view.step, view.argument = x, shape, x, step, argument
-    if x._tie is None:
-        x._tie = []
-    view.tie = x._tie
-    if (above := x._view) is not None:
-        view.base, view.writable, view.depth = above.base, above.writable, above.depth + 1
-        if above.is_picked:
-            view.is_picked = True
-        if not view.writable:
-            view.refusal = above.refusal
-        if above.depth == _LONGEST_CHAIN:
-            view.parent = view_of(above.base, above.layout, x._kind, above.writable)
-            view.depth = 2
+    view.parent, view.shape = x, shape
+    view.step, view.argument, view.source = step, argument, source
+    views = view.tie = views_of(x) if x._views is None else x._views
+    if (above := x._view) is None:
+        view.base = x
+        if data is not None:
+            view.lease = views.lease or views.renew_lease()
+            if view.lease is None:
+                result._array = view.source = None
+        return result
+    view.base, view.writable, view.depth = above.base, above.writable, above.depth + 1
+    if above.is_picked:
+        view.is_picked = True
+    if not view.writable:
+        view.refusal = above.refusal
+    if above.depth == _LONGEST_CHAIN:
+        view.parent = view_of(above.base, above.layout, x._kind, above.writable)
+        view.depth, view.lease = 2, views_of(above.base).lease
     return result
 
 
@@ -229,10 +260,7 @@ def view_of(base: Tensor, layout: Layout, kind: Kind, writable: bool) -> Tensor:
     result = wrap(None, layout.shape, kind)
     view = result._view = View()
     view.base, view.shape, view.parent, view.step = base, layout.shape, None, primitives.reshape
-    view._layout, view.writable = layout, writable
-    if base._tie is None:
-        base._tie = []
-    view.tie = base._tie
+    view._layout, view.writable, view.tie = layout, writable, views_of(base)
     return result
 
 
@@ -250,6 +278,12 @@ def picked(x: Tensor, shape: Shape, step: Callable[[Tensor, Any], Tensor], argum
 
 
 def permuted(x: Tensor, axes: Axes) -> Tensor:
+    backend, base = x._kind.backend, base_of(x)
+    source = base._array
+    is_own = base._node is None and (x._view is None or x._view.source is source)
+    if backend.permutes_as_view and getitems[x._kind] and axes and is_own:
+        data = backend.permute(x._array, axes)
+        return make_view(x, tuple(data.shape), primitives.permute, axes, data, source)
     return make_view(x, reorder(x._shape, axes), primitives.permute, axes)
 
 

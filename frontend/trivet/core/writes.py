@@ -54,7 +54,8 @@ def prepare_write(target: Tensor) -> None:
 
 def detached(value: Tensor, target: Tensor) -> Tensor:
     """`value`, copied if a write to `target` could change it half way."""
-    base, own = base_of(target), base_of(value)
+    own = value if value._view is None else value._view.base
+    base = target if target._view is None else target._view.base
     may_overlap = own is base or (own._views is not None and is_shared(own) and is_shared(base))
     return primitives.copy(value) if may_overlap else value
 
@@ -87,7 +88,8 @@ def _set(base: Tensor, value: Tensor) -> None:
 def rebind(base: Tensor, data: Any, node: Any = None, keepers: Any = None) -> None:
     """The last step of every write."""
     if base._views is not None:
-        base._views.has_moved |= data is not base._array
+        if data is not base._array:
+            base._views.lease = None
         forget_views(base)
     base._array, base._node, base._keepers = data, node, keepers
     if base._views:  # which another thread has just read

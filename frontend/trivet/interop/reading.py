@@ -55,7 +55,7 @@ def item(x: Tensor) -> Scalar:
 
 
 def to_bool(x: Tensor) -> bool:
-    if math.prod(x._shape) != 1:
+    if x._shape and math.prod(x._shape) != 1:
         raise TrivetValueError(
             f"bool: the truth of a tensor of shape {x.shape} is ambiguous; use any or all"
         )

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 
 import trivet as tv
-from trivet import Tensor
+from trivet import Tensor, get_backend
 from trivet.core.tensor import Operand
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError
@@ -36,6 +36,7 @@ _GIVE_ARRAYS = {
     "trim_zeros", "vectorize", "view", "where", "zeros", "zeros_like",
 }  # fmt: skip
 _SEQUENCES = (list, tuple, collections.deque)
+_WEAK = frozenset({Tensor, bool, int, float, complex})
 _FROM_USER = "_is_from_callback"
 
 
@@ -71,13 +72,14 @@ def users(callback: Any) -> Callable[..., Any]:
 def named(name: str, body: Callable[P, R]) -> Callable[P, R]:
     """`body`, run on the device of its first tensor, with errors that name the user's call."""
 
-    settle = _as_arrays if name in _GIVE_ARRAYS else _as_scalars
+    gives_scalars = name not in _GIVE_ARRAYS
+    settle = _as_scalars if gives_scalars else _as_arrays
 
     @functools.wraps(body)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             first = args[0] if args and type(args[0]) is Tensor else _first_tensor(args, kwargs)
-            if first is None or first._kind.device is tv.get_backend():
+            if first is None or first._kind.device is get_backend():
                 result = body(*args, **kwargs)
             else:
                 with tv.use_backend(first._kind.device):
@@ -86,7 +88,7 @@ def named(name: str, body: Callable[P, R]) -> Callable[P, R]:
             if error.args and type(error.args[0]) is str and _FROM_USER not in vars(error):
                 error.args = (f"{name}: {_NAME.sub('', error.args[0])}", *error.args[1:])
             raise
-        if isinstance(result, Tensor) and result._shape:
+        if isinstance(result, Tensor) and (result._shape or result._is_scalar is gives_scalars):
             return result
         return settle(result, (*args, *kwargs.values()))  # type: ignore[no-any-return]
 
@@ -96,16 +98,20 @@ def named(name: str, body: Callable[P, R]) -> Callable[P, R]:
 
 def _as_scalars(result: Any, given: tuple[Any, ...]) -> Any:
     """Mark the 0-d results as scalars, but none that the caller passed in, such as `out`."""
-    if isinstance(result, tuple):
+    if type(result) is Tensor:
+        if not (result._shape or _is_among(result, given)):
+            result._is_scalar = True
+    elif isinstance(result, tuple):
         for part in result:
             _as_scalars(part, given)
-    elif type(result) is Tensor and not (result._shape or _is_among(result, given)):
-        result._is_scalar = True
     return result
 
 
 def _is_among(x: Tensor, given: tuple[Any, ...]) -> bool:
-    return any(arg is x or (type(arg) is tuple and _is_among(x, arg)) for arg in given)
+    for arg in given:  # noqa: SIM110  (a generator costs as much as a small product)
+        if arg is x or (type(arg) is tuple and _is_among(x, arg)):
+            return True
+    return False
 
 
 def _as_arrays(result: Any, given: tuple[Any, ...]) -> Any:
@@ -130,7 +136,7 @@ def _ends(items: Any) -> Any:
 def tensor(x: ArrayLike, dtype: Any = None) -> Tensor:
     """`x` as a tensor. Tensors inside lists are stacked on their device, with their gradients."""
     if type(x) is Tensor:
-        return x if dtype is None else tv.asarray(x, dtype=dtype)
+        return x if dtype is None or dtype is x._kind.dtype else tv.asarray(x, dtype=dtype)
     if isinstance(x, _SEQUENCES) and _holds_tensor(x):
         return tv.stack([tensor(part, dtype) for part in x])
     return tv.asarray(x, dtype=dtype)
@@ -146,7 +152,7 @@ def _holds_tensor(items: Any) -> bool:
 
 def weak(x: ArrayLike) -> Any:
     """A tensor, or a Python number that will take the dtype of the other operand."""
-    return x if type(x) in (bool, int, float, complex) else tensor(x)
+    return x if type(x) in _WEAK else tensor(x)
 
 
 def floating(x: ArrayLike) -> Tensor:

@@ -31,6 +31,9 @@ _COMBINE_ANY_DATA = (
     np.append, np.broadcast_arrays, np.choose, np.column_stack, np.concatenate, np.hstack,
     np.select, np.stack, np.take, np.vstack, np.where,
 )  # fmt: skip
+_ARRAYS = (Tensor, np.generic, np.ndarray)
+_UFUNCS = {getattr(np, name): own for name, own in vars(layer).items() if type(own) is layer.ufunc}
+_POWER = layer.power
 
 
 def _method(body: Callable[P, R]) -> Callable[P, R]:
@@ -70,19 +73,22 @@ def array_function(
 
 
 def array_ufunc(x: Tensor, ufunc: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
-    name, outs = ufunc.__name__, options.get("out", ())
-    for operand in (*operands, *outs):
-        if not isinstance(operand, Tensor | np.ndarray) and hasattr(operand, "__array_ufunc__"):
+    outs = options.get("out", ())
+    for operand in operands + outs:
+        if not isinstance(operand, _ARRAYS) and hasattr(operand, "__array_ufunc__"):
             return NotImplemented
-    if getattr(np, name, None) is not ufunc or name == "isnat":
-        raise _lacking(name)
+    if (own := _UFUNCS.get(ufunc)) is None:
+        raise _lacking(ufunc.__name__)
+    if method == "__call__" and not options:
+        if own is _POWER and operands[0] is not x:  # `array ** x` reads no exponent to check it
+            return scalar_if_0d(tv.pow(*operands))
+        return own.__call__(*operands)
     if any(isinstance(out, np.ndarray) for out in (operands[:1] if method == "at" else outs)):
         raise TrivetTypeError(
-            f"{name}: a NumPy array cannot be updated in place with a tensor; pass x.numpy()"
+            f"{own.__name__}: a NumPy array cannot be updated in place with a tensor; "
+            "pass x.numpy()"
         )
-    if ufunc is np.power and method == "__call__" and not options and operands[0] is not x:
-        return scalar_if_0d(tv.pow(*operands))  # `array ** x`, which reads no exponent to check it
-    return getattr(getattr(layer, name), method)(*operands, **options)
+    return getattr(own, method)(*operands, **options)
 
 
 def _lacking(name: str) -> TrivetTypeError:

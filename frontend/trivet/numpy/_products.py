@@ -28,9 +28,9 @@ def _flat(x: ArrayLike) -> Tensor:
 def dot(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
     """Sums of products over the last axis of `a` and the last but one, or only one, of `b`."""
     a, b = tensor(a), tensor(b)
-    if not (a.shape and b.shape):
+    if not (a._shape and b._shape):
         return into(out, a * b)
-    return into(out, tv.matmul(a, b) if b.ndim < 3 else tv.tensordot(a, b, axes=(-1, -2)))
+    return into(out, a @ b if len(b._shape) < 3 else tv.tensordot(a, b, axes=(-1, -2)))
 
 
 @function

@@ -22,7 +22,7 @@ def where(condition: ArrayLike, x: Any = None, y: Any = None, /) -> Any:
         return tv.nonzero(tensor(condition))
     if x is None or y is None:
         raise TrivetValueError("needs both x and y, or neither")
-    return tv.where(tensor(condition, bool), weak(x), weak(y))
+    return tv.where(tensor(condition, tv.bool), weak(x), weak(y))
 
 
 @function

@@ -25,6 +25,7 @@ from trivet.types.errors import (
 from trivet.types.scalars import is_number
 
 _PLAIN = frozenset([Tensor, float, int, bool])
+_PLAIN_OR_NUMPYS = _PLAIN | {np.dtype(code).type for code in "?bBhHiIlLqQefdFD"}
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "add": tv.sum, "multiply": tv.prod, "maximum": tv.max, "minimum": tv.min,
     "logical_and": tv.all, "logical_or": tv.any,
@@ -50,6 +51,8 @@ class ufunc:
         self._function = function
         self._general = named(name, self._call)
         self._plain_count = self.nin if self.nout == 1 else None
+        # Only trivet's own functions know that NumPy's scalars promote as tensors do.
+        self._plain = _PLAIN_OR_NUMPYS if function in vars(tv).values() else _PLAIN
         is_choice = name in ("maximum", "minimum", "fmax", "fmin")
         self._takes_any_order = is_choice or self.identity is not None
         FUNCTIONS[name] = self
@@ -63,7 +66,7 @@ class ufunc:
     def __call__(self, /, *args: Any, **options: Any) -> Any:
         if len(args) == self._plain_count and not options:
             first, last = type(args[0]), type(args[-1])
-            if (first is Tensor and last in _PLAIN) or (last is Tensor and first in _PLAIN):
+            if last in self._plain if first is Tensor else last is Tensor and first in self._plain:
                 try:
                     result = self._function(*args)
                 except tv.TrivetError:
@@ -334,7 +337,7 @@ class ufunc:
         if self.nin != 2 or self.signature:
             self._check_binary()
         a, b = tensor(a), tensor(b)
-        return self._call(a[(..., *[None] * b.ndim)], b, **options)
+        return self(a[(..., *[None] * len(b._shape))], b, **options)
 
     def _at(self, a: Tensor, indices: Any, b: ArrayLike | None = None, /) -> None:
         """Apply the function in place, once for each time that an element is named."""

@@ -29,8 +29,10 @@ from trivet.types.errors import TrivetTypeError, TrivetValueError
 def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]:
     general = FUNCTIONS[function.__name__] if hasattr(function, "__wrapped__") else function
 
+    is_product = reflection == "__rmul__"
+
     def method(x: Any, other: Any) -> Any:
-        if reflection == "__rmul__" and _repeats(x, other):
+        if is_product and _repeats(x, other):
             return NotImplemented
         try:
             return general(x, other)
@@ -45,10 +47,6 @@ def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]
 def _repeats(x: Tensor, other: object) -> bool:
     """Whether their product is Python's repetition, as in `[0] * labels.max()`."""
     return x._is_scalar and x.dtype.is_integer and isinstance(other, list | tuple | str | bytes)
-
-
-def _reflected_product(x: Tensor, other: Operand) -> Any:
-    return NotImplemented if _repeats(x, other) else arithmetic.multiply(other, x)
 
 
 def _has_own(other: object, name: str) -> bool:
@@ -66,7 +64,13 @@ def _power_without_modulus(x: Tensor, other: Any, modulus: None = None) -> Any:
 
 
 def _reflected(function: Binary) -> Callable[[Tensor, Any], Tensor]:
-    return lambda x, other: function(other, x)
+    def general(other: Any, x: Any) -> Any:
+        is_repetition = function is arithmetic.multiply and _repeats(x, other)
+        return NotImplemented if is_repetition else function(other, x)
+
+    if hasattr(function, "__wrapped__"):
+        return FUNCTIONS[function.__name__].of_two(general, is_reflected=True)
+    return lambda x, other: general(other, x)
 
 
 def _as_numpy_method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -168,7 +172,6 @@ METHODS: dict[str, object] = {
     **{name: _as_numpy_method(getattr(reductions, name)) for name in _REDUCTIONS},
     **{f"__{name}__": _operator(f, f"__{swap}__") for name, (f, swap) in _COMPARISONS.items()},
     "__pow__": _power_without_modulus,
-    "__rmul__": _reflected_product,
     "__neg__": arithmetic.negative,
     "__pos__": arithmetic.positive,
     "__abs__": arithmetic.abs,

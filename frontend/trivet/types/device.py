@@ -6,6 +6,8 @@ import functools
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
 from trivet.types.errors import UnsupportedError
@@ -81,9 +83,14 @@ class Kind:
         self.scalars: dict[Scalar | str, Any] = {}
 
     def scalar(self, operation: str, value: Scalar) -> Any:
-        """The backend's operand for a Python number."""
-        own = type(value)  # -0.0 equals 0.0, as a part too
-        key = value if own is int or (value and own is not complex) else repr(value)
+        """The backend's operand for a number of Python's or NumPy's."""
+        own = type(value)
+        if own is int or (value and (own is float or own is np.float64)):
+            key: Scalar | str = value
+        elif isinstance(value, np.generic):
+            return self.scalar(operation, value.item())
+        else:
+            key = repr(value)  # -0.0 equals 0.0, as a part too
         operand = self.scalars.get(key)
         if operand is None:
             if len(self.scalars) >= _SCALARS_KEPT:

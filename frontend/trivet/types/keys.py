@@ -10,22 +10,22 @@ from trivet.types.errors import IndexCheck, TrivetIndexError, TrivetValueError
 from trivet.types.layout import WHOLE, Box, Shape
 
 _INTEGERS = frozenset({int, *[np.dtype(code).type for code in np.typecodes["AllInteger"]]})
-_BOUNDS = _INTEGERS | {type(None)}
-_SINGLE_ENTRIES = _BOUNDS | {type(...)}
 
 
 def is_basic(key: Any) -> bool:
     """Whether a key is basic, and holds nothing that could change or would have to be read."""
     for entry in key if type(key) is tuple else (key,):
-        own = type(entry)
-        if own is slice:
-            if not (
-                type(entry.start) in _BOUNDS
-                and type(entry.stop) in _BOUNDS
-                and type(entry.step) in _BOUNDS
+        if type(entry) is int:
+            continue
+        if type(entry) is slice:
+            start, stop, step = entry.start, entry.stop, entry.step
+            if (
+                (start is not None and type(start) not in _INTEGERS)
+                or (stop is not None and type(stop) not in _INTEGERS)
+                or (step is not None and type(step) not in _INTEGERS)
             ):
                 return False
-        elif own is not int and own not in _SINGLE_ENTRIES:
+        elif not (entry is None or entry is ... or type(entry) in _INTEGERS):
             return False
     return True
 

@@ -105,20 +105,20 @@ def row_major(shape: Shape) -> Layout:
     return Layout(shape, tuple(strides[::-1]), 0)
 
 
-def common_shape(*shapes: Shape) -> Shape | None:
+def common_shape(longer: Shape = (), /, *others: Shape) -> Shape | None:
     """What the shapes broadcast to, if they do."""
-    longer: Shape = ()
-    for shape in shapes:
+    for shape in others:
         if len(shape) > len(longer):
             longer, shape = shape, longer
-        added = len(longer) - len(shape)
-        if shape and shape != longer[added:]:
+        axis = len(longer) - len(shape)
+        if shape and shape != longer[axis:]:
             sizes = list(longer)
-            for axis, size in enumerate(shape, added):
-                if sizes[axis] == 1:
+            for size in shape:
+                if size != 1 and size != sizes[axis]:
+                    if sizes[axis] != 1:
+                        return None
                     sizes[axis] = size
-                elif size != 1 and size != sizes[axis]:
-                    return None
+                axis += 1
             longer = tuple(sizes)
     return longer
 

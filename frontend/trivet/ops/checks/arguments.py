@@ -158,11 +158,12 @@ def as_axis(operation: str, axis: object, ndim: int) -> int:
 
 
 def as_ordered_axes(operation: str, axes: object, ndim: int) -> Axes:
-    given = as_ints(operation, axes, "axis")
-    result = tuple([as_axis(operation, axis, ndim) for axis in given])
+    given, result = as_ints(operation, axes, "axis"), []
+    for axis in given:
+        result.append(axis if 0 <= axis < ndim else as_axis(operation, axis, ndim))
     if len(set(result)) < len(result):
         raise TrivetValueError(f"{operation}: an axis is repeated in {given}")
-    return result
+    return tuple(result)
 
 
 def as_axes(operation: str, axes: object, ndim: int) -> Axes:

@@ -113,7 +113,7 @@ def pow(x1: Operand, x2: Operand, /) -> Tensor:
     >>> tv.pow(tv.asarray([2, 3]), 3).tolist()
     [8, 27]
     """
-    if type(x1) is Tensor and isinstance(x2, int | float):
+    if type(x1) is Tensor and isinstance(x2, (int, float)):
         dtype, own = x1._kind.dtype, type(x2)
         # These two are exact, as NumPy's are, and far cheaper than a power.
         if x2 == 2 and (dtype.is_inexact if own is float else own is int and not dtype.is_bool):

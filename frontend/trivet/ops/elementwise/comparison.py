@@ -9,6 +9,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from trivet.core import primitives
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.checks.arguments import broadcast_together
@@ -31,7 +33,7 @@ def _without_promotion(relation: Relation, a: Settled, b: Settled) -> Tensor | N
     if not isinstance(a, Tensor) or (isinstance(b, Tensor) and _is_mixed_pair(b, a)):
         return _without_promotion(lambda x, y: relation(y, x), b, a)
     if not isinstance(b, Tensor):
-        is_promoted = a.dtype.is_inexact or isinstance(b, complex)
+        is_promoted = a.dtype.is_inexact or isinstance(b, complex | np.generic)
         return None if is_promoted else _against_number(relation, a, b.real)
     if not _is_mixed_pair(a, b):
         return None

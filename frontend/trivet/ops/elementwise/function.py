@@ -12,8 +12,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from trivet.core import primitives
-from trivet.core.bind import Native, active_modes, bind, reraise, unwrap, value_of
+from trivet.core.bind import Native, active_modes, bind, plain_array, reraise, unwrap
 from trivet.core.op import OPS, Composite, Op, Type, function_caches, like_first, overrides
 from trivet.core.tensor import Operand, Tensor, scalar_like, wrap
 from trivet.core.tracking import is_tracked
@@ -24,7 +26,7 @@ from trivet.types.device import Device, Kind, chosen_float
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetOverflowError, TrivetTypeError
 from trivet.types.layout import Shape, common_shape
-from trivet.types.scalars import exact_scalar
+from trivet.types.scalars import Scalar, exact_scalar
 
 Binary = Callable[[Operand, Operand], Tensor]
 
@@ -32,7 +34,7 @@ Binary = Callable[[Operand, Operand], Tensor]
 Domain = Callable[[DType], DType | None]
 # The name of a primitive, or a composite's definition.
 Recipe = str | Callable[..., Tensor]
-# The position of each operand that is a Python number, and the kind that it takes.
+# The position of each operand that is a number, Python's or NumPy's, and the kind that it takes.
 Numbers = list[tuple[int, Kind]]
 F = TypeVar("F", bound=Callable[..., Tensor])
 
@@ -86,7 +88,7 @@ class Loop(Op):
     def _type(self, *operands: Any) -> Type:
         shape: Shape = ()
         for x in operands:
-            if type(x) is Tensor and x._shape != shape:
+            if type(x) is Tensor and x._shape and x._shape != shape:
                 shape = common_shape(shape, x._shape) if shape else x._shape  # type: ignore[assignment]
         return shape, self.result
 
@@ -149,7 +151,8 @@ class Elementwise:
             OPS.setdefault(self.name, op)
 
     def __call__(self, *given: Any) -> Tensor:
-        return scalar_like(self._compute(given), *given)
+        result = self._compute(given)
+        return result if result._shape else scalar_like(result, *given)
 
     def _compute(self, given: Sequence[Any]) -> Tensor:
         operands: Sequence[Any] = given
@@ -163,22 +166,24 @@ class Elementwise:
             if answer is not None:
                 return answer
         if loop is None:
+            operands = list(map(_unsettled, given, operands))
             key = key_of(operands)
             loop = self.loops[key] = self.loops.get(key) or self.resolve(operands)
         if loop.numbers and loop.may_decline and is_tracked(*operands):
             return self(*_as_tensors(self.name, operands, loop.numbers))  # as a rule needs them
         return loop.run(*operands)
 
-    def resolve(self, operands: Sequence[Settled], *, in_place: bool = False) -> Loop:
+    def resolve(self, operands: Sequence[Any], *, in_place: bool = False) -> Loop:
         """Decide how to compute with operands like these."""
         name, device = self.name, next(x.device for x in operands if isinstance(x, Tensor))
-        promoting = operands[self.has_condition : len(operands) - self.has_exponent]
+        typed = [_dtype_of(x) or x for x in operands]
+        promoting = typed[self.has_condition : len(operands) - self.has_exponent]
         kind = self._working_kind(promoting, device)
         dtype, kinds = kind.dtype, [kind] * len(operands)
         if self.has_condition:
             kinds[0] = device.kind(name, dtypes.bool)
         if self.has_exponent:
-            kinds[-1] = operands[-1]._kind  # type: ignore[union-attr]
+            kinds[-1] = device.kind(name, typed[-1])
         numbers = [(at, kinds[at]) for at, x in enumerate(operands) if type(x) is not Tensor]
         sources = [x.dtype if type(x) is Tensor else k.dtype for x, k in zip(operands, kinds)]
         casts = {own: k.dtype for own, k in zip(sources, kinds) if own is not k.dtype}
@@ -216,16 +221,15 @@ class Elementwise:
         name = self.recipe if isinstance(self.recipe, str) else self.name
         return OPS[name] if self.is_listed else None
 
-    def _working_kind(self, operands: Sequence[Settled], device: Device) -> Kind:
+    def _working_kind(self, operands: Sequence[DType | Scalar], device: Device) -> Kind:
         common = promoted(operands, device)
-        given = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
+        given = [operand for operand in operands if type(operand) is DType]
         dtype = self.domain(common)
         if common.is_complex and not (self.on_complex or dtype is dtypes.bool):
             raise TrivetTypeError(f"{self.name}: needs real numbers, got {common}")
         if dtype is None:
             got = " and ".join(
-                str(o.dtype) if isinstance(o, Tensor) else f"a Python {describe(o)}"
-                for o in operands
+                str(o) if type(o) is DType else f"a Python {describe(o)}" for o in operands
             )
             needs = "numbers" if common.is_bool else "integers or bools with a common dtype"
             raise TrivetTypeError(f"{self.name}: needs {needs}, got {got}")
@@ -250,55 +254,56 @@ class Elementwise:
 
         return call
 
-    def of_two(self, otherwise: Binary | None = None, *, in_place: bool = False) -> Binary:
+    def of_two(self, otherwise: Binary | None = None, *, is_reflected: bool = False) -> Binary:
         """The function of two operands. With no mode to visit, it does the work of `bind` itself.
 
-        Operators are most of a program's calls, and this halves what each costs. `in_place`, it
-        serves only a scalar, which is left as it is, and a target whose memory nothing else sees.
+        Operators are most of a program's calls, and this halves what each costs.
         """
-        name, general, loops, updates = self.name, otherwise or self, self.loops, self.updates
+        name, general, loops = self.name, otherwise or self, self.loops
+
+        def through_modes(x1: Any, x2: Any) -> Tensor:
+            loop = None
+            if type(x1) is Tensor and type(x2) is Tensor and (x1._shape or x2._shape):
+                loop = loops.get((x1._kind, x2._kind, _default_float()))
+            if loop is None:
+                return general(x1, x2)
+            if x1._shape != x2._shape:
+                broadcast_together(name, x1._shape, x2._shape)
+            return bind(loop, x1, x2)  # type: ignore[no-any-return]
 
         def call(x1: Any, x2: Any, /) -> Tensor:
-            x_kind: Any
-            if x_is_tensor := type(x1) is Tensor:
-                shape, x_kind, is_scalar = x1._shape, x1._kind, x1._is_scalar
-            else:
-                shape, x_kind, is_scalar = (), type(x1), False
-            y_kind = x2._kind if (y_is_tensor := type(x2) is Tensor) else type(x2)
-            is_update = in_place and not is_scalar
-            loop: Any = (updates if is_update else loops).get((x_kind, y_kind, _default_float()))
-            if loop is None or (native := loop.call) is None:
-                return general(x1, x2)
-            if y_is_tensor and x2._shape is not shape and x2._shape != shape:
-                shape = broadcast_together(name, shape, x2._shape) if shape else x2._shape
-            y = value_of(x2) if y_is_tensor and x2._view is not None else x2
-            if is_update:  # `x1._views` now shows it if `x2` is a view of `x1`
-                is_alone = x1._view is None and x1._views is None and not x1._keepers
-                if not (is_alone and shape) or shape != x1._shape:
-                    return general(x1, x2)
-            x = value_of(x1) if x_is_tensor and x1._view is not None else x1
-            if active_modes() or (x_is_tensor and x._node) or (y_is_tensor and y._node):
-                if is_update or loop.numbers or not shape:
-                    return general(x1, x2)
-                return bind(loop, x1, x2)  # type: ignore[no-any-return]
+            if is_reflected:
+                x1, x2 = x2, x1
+            if active_modes():
+                return through_modes(x1, x2)
             try:
-                data = native(
-                    x._array if x_is_tensor else loop.numbers[0][1].scalar(name, x),
-                    y._array if y_is_tensor else loop.numbers[0][1].scalar(name, y),
-                )
-            except TrivetOverflowError:
-                return general(x1, x2)  # a comparison has an answer for a number out of range
+                if type(x1) is not Tensor:
+                    kind = x2._kind if type(x2) is Tensor else None
+                    loop = loops[type(x1), kind, _default_float()]
+                    shape, is_scalar = x2._shape, x2._is_scalar
+                    x, y = loop.numbers[0][1].scalar(name, x1), plain_array(x2)
+                elif type(x2) is not Tensor:
+                    loop = loops[x1._kind, type(x2), _default_float()]
+                    shape, is_scalar = x1._shape, x1._is_scalar
+                    x, y = plain_array(x1), loop.numbers[0][1].scalar(name, x2)
+                else:
+                    loop = loops[x1._kind, x2._kind, _default_float()]
+                    shape, is_scalar = x1._shape or x2._shape, x1._is_scalar or x2._is_scalar
+                    if x2._shape and x2._shape != shape:
+                        shape = broadcast_together(name, shape, x2._shape)
+                    x, y = plain_array(x1), plain_array(x2)
+            except (KeyError, TrivetOverflowError):  # a comparison takes a number out of range
+                x = None
+            if x is None or y is None or (native := loop.call) is None:
+                return general(x1, x2)
+            try:
+                data = native(x, y)
             except Exception as error:
                 reraise(error, loop.result.device)
             if data is NotImplemented:
                 loop.check_may_decline((x1, x2))
                 data = unwrap(loop.fall_back((x1, x2)))
-            if is_update:
-                x1._array = data
-                return x1  # type: ignore[no-any-return]
-            if shape:
-                return wrap(data, shape, loop.result, False)
-            return wrap(data, (), loop.result, is_scalar or (y_is_tensor and x2._is_scalar))
+            return wrap(data, shape, loop.result, is_scalar and not shape)
 
         return call
 
@@ -329,6 +334,22 @@ def key_of(operands: Sequence[object]) -> tuple[Any, ...]:
     return *[x._kind if type(x) is Tensor else x.__class__ for x in operands], _default_float()
 
 
+def is_numpy_number(x: object, device: Device) -> bool:
+    """Whether it is a NumPy scalar, which promotes as a tensor but is passed as a number."""
+    return isinstance(x, np.generic) and _dtype_of(x) in device.dtypes
+
+
+def _unsettled(given: Any, settled: Settled) -> Any:
+    is_number = type(settled) is Tensor and is_numpy_number(given, settled.device)
+    return given if is_number else settled
+
+
+def _dtype_of(x: object) -> DType | None:
+    if isinstance(x, np.generic):
+        return dtypes.from_numpy(x.dtype)
+    return x._kind.dtype if type(x) is Tensor else None
+
+
 def _is_plain_cast(source: DType, target: DType) -> bool:
     """Whether the `cast` primitive alone does it."""
     return target is not dtypes.bfloat16 and (target.is_complex or not source.is_complex)
@@ -345,5 +366,6 @@ def _mirror(function: Native) -> Native:
 def _as_tensors(operation: str, operands: Sequence[Any], numbers: Numbers) -> list[Tensor]:
     tensors = list(operands)
     for at, kind in numbers:
-        tensors[at] = primitives.full((), exact_scalar(operation, tensors[at], kind.dtype), kind)
+        number = tensors[at].item() if isinstance(tensors[at], np.generic) else tensors[at]
+        tensors[at] = primitives.full((), exact_scalar(operation, number, kind.dtype), kind)
     return tensors

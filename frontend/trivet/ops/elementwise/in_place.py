@@ -5,21 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from trivet.core import primitives, writes
+from trivet.core import library_views, primitives, writes
+from trivet.core.bind import active_modes
 from trivet.core.tensor import Tensor, scalar_if_0d
 from trivet.core.tracking import is_tracked
-from trivet.ops.elementwise.function import Binary, Elementwise, Loop, key_of
+from trivet.ops.elementwise.function import Binary, Elementwise, Loop, is_numpy_number, key_of
 from trivet.types import dtypes
+from trivet.types.device import chosen_float
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import common_shape
 
 _NUMBERS = (bool, int, float, complex)
+_default_float = chosen_float.get
 
 
 def augmented(function: Binary, elementwise: Elementwise | None) -> Callable[[Tensor, Any], Tensor]:
     name = function.__name__
 
-    def method(x: Tensor, other: Any) -> Tensor:
+    def general(x: Tensor, other: Any) -> Tensor:
         if x._is_scalar:
             return scalar_if_0d(function(x, other))
         if x._view is not None:
@@ -33,15 +36,39 @@ def augmented(function: Binary, elementwise: Elementwise | None) -> Callable[[Te
 
     # Only `pow` itself refuses a negative power of integers, and makes a square exact.
     if elementwise is None or name == "pow":
-        return method
-    return elementwise.of_two(method, in_place=True)  # type: ignore[arg-type]
+        return general
+    updates = elementwise.updates
+
+    def method(x: Tensor, other: Any, /) -> Tensor:
+        """With no mode to visit, the backend's call gets the library's own arrays."""
+        if x._is_scalar:
+            return function(x, other)
+        kind = other._kind if (is_tensor := type(other) is Tensor) else type(other)
+        loop: Any = updates.get((x._kind, kind, _default_float()))
+        if loop is None or not x._shape or active_modes():
+            return general(x, other)
+        if not is_tensor:
+            operand = loop.numbers[0][1].scalar(name, other)
+        elif other._shape == x._shape or common_shape(x._shape, other._shape) == x._shape:
+            operand = other
+        else:
+            return general(x, other)
+        if x._view is None:
+            is_done = library_views.update(x, loop.call, operand)
+        else:
+            with x._kind.device.write_lock:
+                is_done = library_views.update(x, loop.call, operand)
+        return x if is_done else general(x, other)
+
+    return method
 
 
 def _loop(function: Elementwise, x: Tensor, other: Any) -> Loop | None:
     """The backend's call that gives the next value of `x`, unless a gradient follows either."""
     shape, is_tensor, key = x._shape, type(other) is Tensor, key_of((x, other))
     if key not in function.updates:
-        is_plain = other.device is x.device if is_tensor else type(other) in _NUMBERS
+        is_number = type(other) in _NUMBERS or is_numpy_number(other, x.device)
+        is_plain = other.device is x.device if is_tensor else is_number
         is_plain &= function.name != "pow" or x.dtype.is_float
         loop = function.resolve((x, other), in_place=True) if is_plain else None
         function.updates[key] = loop if loop and loop.call and loop.result is x._kind else None

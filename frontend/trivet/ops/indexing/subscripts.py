@@ -41,6 +41,8 @@ def _source(operation: str, x: Tensor, box: Box, shape: Shape) -> Tensor:
 
 
 def getitem(x: Tensor, key: Key | tuple[Key, ...], /) -> Tensor:
+    if type(key) is Tensor and key._shape:
+        return _looked_up(x, key)
     if is_basic(key):
         return _basic_read(x, key, *basic_selection("getitem", x._shape, key))
     view = _picked(x, key if type(key) is tuple else (key,))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from trivet.core import primitives
-from trivet.core.op import Type, composite
-from trivet.core.tensor import Operand, Tensor
+from trivet.core.bind import active_modes, plain_array, reraise
+from trivet.core.op import OverrideTable, Type, composite
+from trivet.core.tensor import Operand, Tensor, wrap
 from trivet.ops.checks.arguments import possible_shape
 from trivet.ops.checks.operands import first_tensor, in_common_dtype, settle
 from trivet.types import dtypes
@@ -14,6 +15,7 @@ from trivet.types.layout import common_shape
 __all__ = ["matmul"]
 
 _NEEDS_DIMENSIONS = "matmul: needs 1 or more dimensions in each operand; scale with *"
+_vector_matmuls = OverrideTable("vector_matmul")
 
 
 def matmul(x1: Operand, x2: Operand, /) -> Tensor:
@@ -34,6 +36,8 @@ def matmul(x1: Operand, x2: Operand, /) -> Tensor:
         counts = matmul(primitives.cast(x1, dtypes.float32), primitives.cast(x2, dtypes.float32))
         return primitives.cast(counts, dtypes.bool)
     a, b = x1._shape, x2._shape
+    if len(a) == 1 and a == b:
+        return _inner_product(x1, x2)
     if not (a and b):
         raise TrivetValueError(_NEEDS_DIMENSIONS)
     inner = b[0] if len(b) == 1 else b[-2]
@@ -50,6 +54,19 @@ def matmul(x1: Operand, x2: Operand, /) -> Tensor:
         )
     possible_shape("matmul", (*batch, a[-2], b[-1]))
     return primitives.matmul(x1, x2)
+
+
+def _inner_product(a: Tensor, b: Tensor) -> Tensor:
+    """Loops over elements are full of these, so with no mode to visit it goes past `bind`."""
+    if (native := _vector_matmuls[a._kind]) is not None and not active_modes():
+        x, y = plain_array(a), plain_array(b)
+        try:
+            data = NotImplemented if x is None or y is None else native(x, y)
+        except Exception as error:
+            reraise(error, a.device)
+        if data is not NotImplemented:
+            return wrap(data, (), a._kind, False)
+    return _vector_matmul(a, b)
 
 
 def _vector_product_type(a: Tensor, b: Tensor) -> Type:

@@ -170,9 +170,10 @@ def flip(x: Tensor, /, *, axis: AxisLike = None) -> Tensor:
     [[2, 1], [4, 3]]
     """
     check_tensor("flip", x)
-    axes = as_axes("flip", axis, len(x._shape))
-    box = tuple([_BACKWARDS if axis in axes else WHOLE for axis in range(len(x._shape))])
-    return views.sliced(x, box, x._shape)
+    key = [WHOLE] * len(x._shape)
+    for each in as_axes("flip", axis, len(key)):
+        key[each] = _BACKWARDS
+    return x[(*key, ...)]
 
 
 def broadcast_to(x: Tensor, /, shape: ShapeLike) -> Tensor:
