@@ -163,6 +163,22 @@ def test_a_short_last_axis_is_unrolled_and_its_neighbours_are_left_alone(width, 
         np.testing.assert_array_equal(x.numpy(), a)
 
 
+def test_a_thin_product_reads_its_large_matrix_once(numba_device):
+    thin, large = whole_numbers(5, 600), whole_numbers(600, 301)
+    product = (tv.asarray(thin)[:, :, None] * tv.asarray(large)).sum(axis=1)
+    assert kernels_of(product)[0].source.count("reduction(") == len(thin)
+    np.testing.assert_array_equal(product.numpy(), thin @ large)
+
+
+@pytest.mark.parametrize("shape", [(512, 256), (511, 259)])
+def test_a_result_that_is_written_past_the_cache(numba_device, shape, monkeypatch):
+    monkeypatch.setattr(tiling, "_STREAMED", 1 << 16)
+    a = whole_numbers(*shape)
+    result = (x := tv.asarray(a)) - x[1]
+    assert "fence()" in source_of(result)
+    np.testing.assert_array_equal(result.numpy(), a - a[1])
+
+
 def test_a_large_stencil_of_a_stencil_is_one_kernel(numba_device):
     def laplacian(u):
         return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]

@@ -1,17 +1,20 @@
 """The same bits from any number of threads, from several callers, and after a fork."""
 
 import concurrent.futures
+import ctypes
 import itertools
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
 import pytest
 
 import trivet as tv
-from trivet_numba import compiler, cores, launching, threads
+from trivet_numba import compiler, cores, launching, openblas, threads
 from trivet_numba.generator import NumbaGenerator
 
 pytestmark = pytest.mark.usefixtures("numba_device")
@@ -119,6 +122,28 @@ def test_threads_keep_to_a_containers_quota(files, count, tmp_path, monkeypatch)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(cores, "_CONTROL_GROUP", tmp_path)
     assert cores.thread_count() == count
+
+
+AFTER_A_KERNEL = """
+import ctypes, os, numpy as np, trivet as tv
+a = np.ones((400, 400))
+a @ a
+tv.evaluate(tv.ones(2**20, device="numba") + 1)
+assert (a @ a == 400).all() and "OPENBLAS_THREAD_TIMEOUT" not in os.environ
+print(ctypes.CDLL(np._core._multiarray_umath.__file__).openblas_thread_timeout())
+"""
+
+
+@pytest.mark.skipif(
+    not hasattr(ctypes.CDLL(np._core._multiarray_umath.__file__), "openblas_read_env"),
+    reason="NumPy has another BLAS, or hides its symbols",
+)
+def test_the_threads_of_openblas_are_told_to_rest_and_still_work(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    printed = subprocess.check_output([sys.executable, "-c", AFTER_A_KERNEL], text=True)
+    assert int(printed) == openblas._PATIENCE
 
 
 def in_a_child(expected):

@@ -11,6 +11,7 @@ import collections
 import functools
 import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numba
@@ -35,6 +36,15 @@ _NAME = "trivet_kernel"
 _SCOPE = {name: getattr(lanes, name) for name in lanes.__all__} | {
     dtype.name: dtype for dtype in REAL_DTYPES
 }
+_PACKAGE = (
+    numba.__version__,
+    binding.llvm_version_info,
+    binding.get_process_triple(),
+    hashlib.sha256(
+        b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
+    ).digest(),
+)
+"""All that a definition's code depends on, but for the settings."""
 
 
 class Address(int):
@@ -51,37 +61,46 @@ class Address(int):
         self.abandoned.append(int(self))
 
 
-def define(source: str) -> Definition:
+def _defined(source: str) -> Definition:
     defined: dict[str, Definition] = {}
     exec(compile(source, "<trivet kernel>", "exec"), dict(_SCOPE), defined)
     (function,) = defined.values()
     return function
 
 
-def address_of(definition: Definition) -> Address:
+def address_of(definition: str | Definition, *options: object) -> Address:
+    """Load a kernel's source, or a function of this package that takes the options first."""
+    label = definition if isinstance(definition, str) else (definition.__qualname__, options)
     # Ctrl-C between two calls to LLVM would lose a compile, or leave its objects half owned.
     with global_compiler_lock, uninterrupted():
-        codegen = cpu_target.target_context.codegen()
-        module = codegen.create_library(_NAME).create_ir_module(_NAME)
-        function = ir.Function(module, _SIGNATURE, _NAME)
-        with inside(function) as builder:
-            definition(*[lanes.Value(word, tv.int64) for word in function.args])
-            builder.ret_void()
-        text = str(module)
-        versions = numba.__version__, binding.llvm_version_info
-        identity = text, versions, codegen.magic_tuple(), int(numba.config.OPT)
-        name = f"trivet_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
-        if (code := cache.read(name)) is None:
-            code = _compile(text)
+        digest = hashlib.sha256(repr((label, _PACKAGE, _settings())).encode()).hexdigest()
+        if (code := cache.read(name := f"trivet_{digest[:32]}")) is None:
+            function = _defined(definition) if isinstance(definition, str) else definition
+            code = _compile(_instructions(functools.partial(function, *options)))
             cache.write(name, code)
         return _load(code)
 
 
-def _new_machine() -> Any:
-    """LLVM's description of this processor, with Numba's settings."""
-    options = {"opt": numba.config.OPT}
+def _instructions(definition: Definition) -> str:
+    module = cpu_target.target_context.codegen().create_library(_NAME).create_ir_module(_NAME)
+    function = ir.Function(module, _SIGNATURE, _NAME)
+    with inside(function) as builder:
+        definition(*[lanes.Value(word, tv.int64) for word in function.args])
+        builder.ret_void()
+    return str(module)
+
+
+@functools.cache
+def _settings() -> dict[str, Any]:
+    """Numba's, for this processor."""
+    options = {"opt": int(numba.config.OPT)}
     cpu_target.target_context.codegen()._customize_tm_options(options)
-    return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(**options)
+    return options
+
+
+def _new_machine() -> Any:
+    target = binding.Target.from_triple(binding.get_process_triple())
+    return target.create_target_machine(**_settings())
 
 
 _compiling_machine = functools.cache(_new_machine)

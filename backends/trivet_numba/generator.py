@@ -9,7 +9,7 @@ from typing import cast
 from trivet.backend import DType
 from trivet.fusion import Kernel, Launch, Program
 from trivet_numba import allocation
-from trivet_numba.compiler import address_of, define
+from trivet_numba.compiler import address_of
 from trivet_numba.lanes import packing
 from trivet_numba.launching import Code, Steps, chain
 from trivet_numba.render import render
@@ -37,7 +37,7 @@ class _Program:
         self.source = source = render(kernel)
         self._code = Code(
             source,
-            lambda: address_of(define(source)),
+            lambda: address_of(source),
             len(kernel.buffers),
             "".join(map(packing, kernel.scalars)),
             len(kernel.sizes),

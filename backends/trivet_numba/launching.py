@@ -85,7 +85,7 @@ class Steps:
         generation = _generation
         if len(generation.addresses) >= _MOST_LOADED:
             generation = _generation = _Generation()
-        pieces = []
+        pieces: list[bytes] = []
         for code, rest in self.steps:
             token, head = code.linked
             if token is not generation.token:

@@ -69,6 +69,12 @@ class _Renderer(Writer):
             if buffer.atomic:
                 columns = spell_number(kernel.reduced_count)
                 self.line(f"buffer{n} = Band({buffer.atomic!r}, buffer{n}, part, {columns})")
+        if kernel.streams:
+            loaded = sorted({each.detail for each in self.instructions if each.op == "load"})
+            for n in sorted({each.detail for each in self.instructions if each.op == "store"}):
+                self.line(
+                    f"buffer{n}.stream_unless_among({', '.join(f'buffer{m}' for m in loaded)})"
+                )
         stages = list(self.stages)
         with contextlib.ExitStack() as blocks:
             *work, last = self.instructions
@@ -81,6 +87,8 @@ class _Renderer(Writer):
                     self.prefetch(first)
                 for stage in stages:
                     self.run(stage)
+        if kernel.streams:
+            self.line("fence()")
         header = f"def {kernel.name}_kernel(addresses, scalars, sizes, begin, end, part):"
         return "\n".join([header, *self.lines, ""])
 

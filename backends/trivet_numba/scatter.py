@@ -37,7 +37,7 @@ _HALF = 32  # bits; a key is a row of the target, and below that the number of a
 _AHEAD = 8  # updates, whose memory is asked for before it is needed
 
 
-def _kernel(dtype: DType, reduce: Reduce | None, *words: Value) -> None:
+def _scatter(dtype: DType, reduce: Reduce | None, *words: Value) -> None:
     (addresses, _, sizes), (begin, end, _part) = map(Arguments, words[:3]), words[3:]
     keys, target, updates = (addresses.buffer(own) for own in (tv.int64, dtype, dtype))
     count, width, stride = (sizes.number(tv.int64) for _size in range(3))
@@ -75,8 +75,7 @@ def _kernel(dtype: DType, reduce: Reduce | None, *words: Value) -> None:
 
 @functools.cache
 def _code(dtype: DType, reduce: Reduce | None) -> Code:
-    definition = functools.partial(_kernel, dtype, reduce)
-    return Code(definition, lambda: address_of(definition), 3, "", 3)
+    return Code((dtype, reduce), lambda: address_of(_scatter, dtype, reduce), 3, "", 3)
 
 
 def suits(target: NDArray[Any], updates: NDArray[Any]) -> bool:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 import trivet as tv
+from trivet_numba import openblas
 from trivet_numba.compiler import Definition, address_of
 from trivet_numba.cores import thread_count
 from trivet_numba.lanes import Arguments, Value, Variable, as_long_as, constant, each, minimum, when
@@ -231,7 +232,9 @@ class Team:
 
 @functools.cache
 def team() -> Team:
-    return Team(thread_count())
+    if (threads := thread_count()) > 1:
+        openblas.shorten_waiting()
+    return Team(threads)
 
 
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads

@@ -14,6 +14,8 @@ TASK = 1 << 14
 
 _LEAST_WORK = 1 << 18  # operations on a byte, about a microsecond's
 _FEW_TASKS = 16
+_STREAMED = 1 << 25  # bytes of a result, which would be out of the cache before it is read
+_REGISTERS = 1024  # bytes that running results may take
 _LEAST_BANDED = 128  # columns; fewer are quicker in registers
 _FUNCTION = 24
 _WORK = {
@@ -70,7 +72,13 @@ def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
         along = _scattered_accesses(kernel, axes, last + len(kernel.reduced))
         if along < across and sizes[kernel.reduced[-1].position] > _SHORT_ROW:
             return kernel._replace(rows=1)
-        return kernel._replace(rows=2 * LANES) if across < along and length > LANES else kernel
+        if across < along and length > LANES:
+            kernel = kernel._replace(rows=2 * LANES)
+        running = sum(each.dtype.itemsize for each in kernel.instructions if each.op == "reduce")
+        return kernel._replace(rows=LANES) if running * kernel.rows > _REGISTERS else kernel
+    stored = [each.dtype.itemsize for each in kernel.instructions if each.op == "store"]
+    if sizes[kernel.kept_count.position] * min(stored) >= _STREAMED:
+        kernel = kernel._replace(streams=True)
     if not last and all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers):
         return kernel._replace(rows=4 * LANES)
     # Single loads beat a vector's gather, where nothing else gains from vectors.

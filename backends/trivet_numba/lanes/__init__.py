@@ -28,7 +28,7 @@ from trivet_numba.lanes.control import Variable, as_long_as, each, in_lanes, run
 from trivet_numba.lanes.exponentials import erf, exp, expm1, log, log1p, pow, tanh
 from trivet_numba.lanes.folds import COMBINE, Band, Scan, reduction
 from trivet_numba.lanes.halves import rounded
-from trivet_numba.lanes.memory import Arguments, Buffer, Row, held_as, packing
+from trivet_numba.lanes.memory import Arguments, Buffer, Row, fence, held_as, packing
 from trivet_numba.lanes.values import Value, constant, where
 
 __all__ = [
@@ -53,6 +53,7 @@ __all__ = [
     "erf",
     "exp",
     "expm1",
+    "fence",
     "floor",
     "floor_divide",
     "held_as",

@@ -33,6 +33,14 @@ def held_as(dtype: DType) -> DType:
     return tv.float32 if dtype.is_half else dtype
 
 
+def fence() -> None:
+    Building.builder.fence("seq_cst")
+
+
+def _as_word(address: Any) -> Value:
+    return Value(Building.builder.ptrtoint(address, ir.IntType(64)), tv.int64)
+
+
 def _all_of(guards: Sequence[Value]) -> Value | None:
     return functools.reduce(operator.and_, guards) if guards else None
 
@@ -79,6 +87,13 @@ class Buffer:
         self.address, self.dtype = address, dtype
         self._stored = tv.uint8 if dtype.is_bool else tv.uint16 if dtype.is_half else dtype
         self._alignment = ir.IntType(32)(dtype.itemsize)
+        self._streams: Value | None = None
+
+    def stream_unless_among(self, *loaded: Buffer) -> None:
+        """Have whole lines stored without being fetched first. A `fence` must follow the last."""
+        if Building.lanes * self.dtype.itemsize >= _LINE:
+            differ = [_as_word(self.address) != _as_word(other.address) for other in loaded]
+            self._streams = _all_of([constant(True, tv.bool), *differ])
 
     def at(self, offset: Value) -> Any:
         """The address of an element, of the lowest of neighbours, or of each lane's element."""
@@ -170,12 +185,27 @@ class Buffer:
     def _store_lanes(self, offset: Value, raw: Value, mask: Value | None) -> None:
         address, code = self.at(offset), _in_memory_order(raw, offset).code
         if mask is None and _direction(offset):
-            Building.builder.store(code, address, self.dtype.itemsize)
+            self._store_all(address, code)
             return
         mask = _in_memory_order(constant(True, tv.bool) if mask is None else mask, offset)
         kind = "store" if _direction(offset) else "scatter"
         name = f"llvm.masked.{kind}.{suffix(code.type)}.{suffix(address.type)}"
         call(name, ir.VoidType(), code, address, self._alignment, mask.code)
+
+    def _store_all(self, address: Any, code: Any) -> None:
+        builder = Building.builder
+        if self._streams is None:
+            builder.store(code, address, self.dtype.itemsize)
+            return
+        is_streamed = self._streams & ((_as_word(address) & _LINE - 1) == 0)
+        with builder.if_else(is_streamed.code) as (streamed, plain):
+            with streamed:
+                hint = builder.module.add_metadata([ir.IntType(32)(1)])
+                builder.store(code, address, _LINE).set_metadata("nontemporal", hint)
+                # LLVM would otherwise merge the two stores, and drop the hint.
+                call("llvm.sideeffect", ir.VoidType())
+            with plain:
+                builder.store(code, address, self.dtype.itemsize)
 
     def prefetch(self, offset: Value, ahead: Value | int = 0) -> None:
         """Ask for the elements so far `ahead` of these, which may be out of range."""
@@ -215,14 +245,14 @@ class Word(Buffer):
 
     def watch(self) -> Value:
         """A read for a waiting loop, which a fence keeps from hogging a shared core."""
-        Building.builder.fence("seq_cst")
+        fence()
         return self.read()
 
     def write(self, value: Value) -> None:
         """A thread that sees it also sees all that this thread wrote before."""
         builder, word = Building.builder, value.code.type
         # llvmlite takes only a typed pointer here.
-        typed = builder.inttoptr(builder.ptrtoint(self.address, word), word.as_pointer())
+        typed = builder.inttoptr(_as_word(self.address).code, word.as_pointer())
         builder.store_atomic(value.code, typed, "release", 8)
 
     def add(self, term: Value | int) -> Value:

@@ -70,7 +70,7 @@ class Generator(Protocol):
         """How to cover a space whose rows are adjacent in some memory, and columns in other."""
 
     def adapted(self, kernel: Kernel, sizes: Sequence[int]) -> Kernel:
-        """The kernel with any other `rows` and `strips` that suit its finished instructions."""
+        """The kernel with any other `rows`, `strips` and `streams` that suit its instructions."""
 
     def allocate(self, count: int, dtype: DType) -> Memory:
         """Room for `count` elements, aligned to 16 bytes."""

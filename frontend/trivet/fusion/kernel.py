@@ -54,7 +54,10 @@ class Tiling(NamedTuple):
     columns: int
     parts: int
     band: int = 0
-    """If not 0, a split reduction along the slowest axes may be made in bands of so many rows."""
+    """If not 0, a split reduction along the slowest axes may be made in bands of so many rows.
+
+    Its partial results then lie side by side, whether it is or not.
+    """
     short_axis: int = 0
     """A last kept axis up to this long is unrolled, and steps up to this long are constants."""
 
@@ -64,7 +67,8 @@ class Buffer(NamedTuple):
     aligned: bool
     """Whether its address is a multiple of 16."""
     atomic: str | None
-    """`sum`, `max` or `min`, if stores to it combine with what is there; see `Generator`."""
+    """`sum`, `max` or `min`, if stores to it combine with what is there; see `Generator` and
+    `Kernel.band`."""
 
 
 class Instruction(NamedTuple):
@@ -121,6 +125,8 @@ class Kernel(NamedTuple):
     instructions: tuple[Instruction, ...]
     strips: bool = False
     """Whether each tile lies along the last kept axis, at one position on the other kept axes."""
+    streams: bool = False
+    """Whether its results are too large to stay in a cache, and may be written past it."""
     band: Size | None = None
     """How many rows one program takes in order, if the kernel reduces down its columns too.
 
@@ -146,8 +152,11 @@ class Kernel(NamedTuple):
         loads = [(at, each) for at, each in enumerate(self.instructions) if each.op == "load"]
         counts = Counter(load.detail for _, load in loads)
         pairs: dict[int, int] = {}
-        for store in () if self.reduced else self.instructions:
-            if store.op != "store":
+        # Along a row, another pass could read again what one has overwritten.
+        passes = sum(stage.loops for stage in self._replace(loops=True).stages())
+        is_one_pass = not self.reduced or (self.band is not None and passes == 1)
+        for store in self.instructions if is_one_pass else ():
+            if store.op != "store" or self.buffers[store.detail].atomic:
                 continue
             under = {store.args[1]}
             for position in reversed(range(store.args[1] + 1)):

@@ -102,7 +102,8 @@ class Group:
         """A result that all parts share."""
         if root.tiling and root.tiling.parts > 1:
             self.flag = root if root.is_flag else None
-            self.part = Variable(root.tiling.parts) if self.flag else self.kept.pop()
+            self.part = Variable(root.tiling.parts) if self.flag else variables[len(variables) - 1]
+            self.kept = [variable for variable in self.kept if variable is not self.part]
         self.tiling: Tiling | None = None
         self.count = root.size
         self.load = 0.0
@@ -265,7 +266,10 @@ class Grouping:
         write.is_whole = True
         group.atomics[value] = kind
         group.operations.append(kind)
-        index = (*without(group.index, axes), Affine.of(group.band))
+        index = (
+            *[at for axis, at in enumerate(group.index) if axis not in axes],
+            Affine.of(group.band),
+        )
         self._store(write, value, index, [self._demand(write, source, group.index)])
         self._load(uses)
         for other in along_rows:
@@ -273,8 +277,8 @@ class Grouping:
             halves = rows_and_columns(whole, reduced)
             assert halves is not None
             moving = dict(zip(halves[0], map(Affine.of, group.kept)))
-            index = tuple(moving.get(axis, ZERO) for axis in range(len(whole.shape)))
-            self._demand(write, other, without(index, reduced))
+            kept = without(tuple(range(len(whole.shape))), reduced)
+            self._demand(write, other, tuple(moving.get(axis, ZERO) for axis in kept))
 
     def _store(self, at: Use, target: Value, index: Index, operands: list[Use]) -> None:
         store = Use(at.group, target, index, ())

@@ -19,6 +19,8 @@ from trivet.types import dtypes
 from trivet.types.dtypes import DType
 
 _LEAST_TILE_SIDE = 16
+_LARGE_INPUT = 1 << 16  # elements
+_MOST_PLACES = 8  # of an unrolled axis, each with its running results in registers
 _MAX_UNROLLED = 320  # uses, at all places together
 
 
@@ -47,9 +49,9 @@ class Lowering:
             reduced = {across: kept.pop(across)}
             tiling = generator.transposing(math.prod(kept.values()), reduced[across])
         tiling = tiling or generator.tiling(math.prod(kept.values()), 1, False, False)
-        self._short_steps = range(2, tiling.short_axis + 1)
+        self._longest_fixed_step = tiling.short_axis
         self._unrolled = None if group.band else _short_axis(kept, tiling, uses, expressions)
-        places = self._fixed(kept.pop(self._unrolled)) if self._unrolled else 1
+        places = kept.pop(self._unrolled) if self._unrolled else 1
         self._axes = {variable: axis for axis, variable in enumerate(kept | reduced)}
         self._kept_axes, self._part = len(kept), group.part or group.band
         self._fastest = [list(axes)[-1] for axes in (kept, reduced) if axes]
@@ -66,7 +68,7 @@ class Lowering:
         part_length = self._size(tiles * tiling.columns) if tiling.parts > 1 else None
         counts = self._count(kept_sizes), self._count(reduced_sizes)
         band = self._size(tiling.band) if group.band else None
-        for use, self._place in itertools.product(uses, range(places or 1)):
+        for use, self._place in itertools.product(uses, range(places)):
             if use.op == "constant" or False not in map(self._settled, use.guards):
                 self._known[use, self._place] = self._lower(use)
         loops = reduced_count > tiling.columns
@@ -97,10 +99,6 @@ class Lowering:
         self.sizes.append(value)
         self._divisors.append(divisor or min(_divisor(value), self._useful))
         return Size(len(self.sizes) - 1)
-
-    def _fixed(self, number: int) -> int | None:
-        """A small number as a constant, for which the kernel is made."""
-        return next((short for short in self._short_steps if number == short), None)
 
     def _here(self, index: Affine) -> Affine:
         """An index at this place of the unrolled axis."""
@@ -235,9 +233,8 @@ class Lowering:
         return self._emit("affine", dtype, [term[0] for term in terms], (tuple(factors), constant))
 
     def _factor(self, factor: int, is_fastest: bool) -> Number:
-        if abs(factor) == 1:
-            return 1 if factor > 0 else -1
-        return (is_fastest and self._fixed(factor)) or self._size(factor)
+        is_fixed = abs(factor) == 1 or (is_fastest and 1 < factor <= self._longest_fixed_step)
+        return int(factor) if is_fixed else self._size(factor)
 
 
 def _divisor(size: int) -> int:
@@ -295,15 +292,25 @@ def _transposed_axis(uses: list[Use], axes: dict[Variable, int]) -> Variable | N
 def _short_axis(
     axes: dict[Variable, int], tiling: Tiling, uses: list[Use], expressions: list[dict[Atom, int]]
 ) -> Variable | None:
-    """The last axis, if the one before it is better to run along and all indices are plain."""
+    """A kept axis to unroll, where all indices are plain.
+
+    It is too short to run along, or a reduction would read a large input again at each place on it.
+    """
     if len(axes) < 2 or not tiling.short_axis:
         return None
-    (_, longer), (last, length) = list(axes.items())[-2:]
     is_plain = all(isinstance(atom, Variable) for terms in expressions for atom in terms)
     if not is_plain or any(use.op in ("check", "in_range") for use in uses):
         return None
-    is_short = length <= tiling.short_axis and length * len(uses) <= _MAX_UNROLLED
-    return last if is_short and longer > length else None
+    *_, before, last = axes
+    longest = _MAX_UNROLLED // len(uses)
+    if axes[last] <= min(tiling.short_axis, longest) and axes[before] > axes[last]:
+        return last
+    for use in uses if uses[0].group.reduced else ():
+        if use.op == "load" and use.offset and use.value.reach >= _LARGE_INPUT:
+            missed = [axis for axis in axes if axis not in dict(use.offset.terms)]
+            if len(missed) == 1 and axes[missed[0]] <= min(_MOST_PLACES, longest):
+                return missed[0]
+    return None
 
 
 def _merged(variables: list[Variable], expressions: list[dict[Atom, int]]) -> dict[Variable, int]:

@@ -189,16 +189,18 @@ def _tiling(value: Value, generator: Generator) -> Tiling:
     is_stretched = source.reach > 0 and source.size > _CROSSED_RATIO * source.reach
     is_crossed = is_stretched and kept > _CROSSED_RATIO * reduced
     tiling = generator.tiling(kept, reduced, fastest in axes and not is_crossed, value.is_flag)
-    if is_stretched or fastest in axes or not _suits_bands(value):
-        tiling = tiling._replace(band=0)
     tiles = -(-reduced // tiling.columns)
     tiles_in_a_part = -(-tiles // tiling.parts)
     return tiling._replace(parts=-(-tiles // tiles_in_a_part))  # leave no part empty
 
 
 def _suits_bands(value: Value) -> bool:
-    is_plain = value.detail[0] != "argmax" and not (value.dtype.is_bool or value.dtype.is_half)
-    return is_plain and rows_and_columns(value.inputs[0], value.detail[1]) is not None
+    """Whether it goes plainly down the columns of memory."""
+    source, (kind, axes) = value.inputs[0], value.detail
+    if kind == "argmax" or value.dtype.is_bool or value.dtype.is_half:
+        return False
+    halves = rows_and_columns(source, axes)
+    return halves is not None and halves[0][0] in axes and source.size <= source.reach
 
 
 def _split(whole: Value, free_slot: int, generator: Generator) -> list[Value]:
@@ -206,10 +208,11 @@ def _split(whole: Value, free_slot: int, generator: Generator) -> list[Value]:
     assert whole.tiling is not None
     (kind, axes), tiling = whole.detail, whole.tiling
     parts, last = tiling.parts, len(whole.shape)
-    if band := tiling.band:
+    are_parts_slowest = bool(tiling.band)  # since its results are made side by side
+    if band := tiling.band if _suits_bands(whole) else 0:
         rows = whole.inputs[0].size // whole.size
         parts = -(-rows // band)
-        tiling = generator.tiling(rows, whole.size, True, False)._replace(parts=1, band=band)
+        tiling = generator.tiling(1, whole.size, True, False)._replace(parts=1, band=band)
     shape = (*whole.shape, parts)
     steps = [(kind, whole.dtype, whole.inputs)]
     if kind == "argmax":
@@ -218,7 +221,7 @@ def _split(whole: Value, free_slot: int, generator: Generator) -> list[Value]:
     for slot, (step, dtype, inputs) in enumerate(steps, free_slot):
         partial = Value(slot, "constant", shape, dtype, [], (step, axes))
         partial.op, partial.inputs, partial.tiling = "band" if band else "reduce", inputs, tiling
-        partial.order = (last, *whole.order) if band else (*whole.order, last)
+        partial.order = (last, *whole.order) if are_parts_slowest else (*whole.order, last)
         partial.strides = _dense(shape, partial.order)
         partial.weight = partial.reach = whole.reach
         partials.append(partial)
