@@ -38,8 +38,10 @@ def reading(general: Getitem) -> Getitem:
         native = getitems[x._kind]
         if native is None or not x._shape:
             return otherwise(x, key)
-        if not is_basic(key) and not is_basic(key := _with_scalars_read(x, key)):
-            return otherwise(x, key)
+        if not is_basic(key):
+            if (basic := _with_scalars_read(x, key)) is _NO_KEY:
+                return otherwise(x, key)
+            key = basic
         if x._view is None:
             base = x
             array = source = x._array
@@ -79,8 +81,10 @@ def writing(otherwise: Setitem) -> Setitem:
             fits = value._kind is kind and not (value._shape and _may_be_element(x, key))
         else:
             own, fits = _NO_KEY, type(value) in _NUMBERS
-        if not (fits and (is_basic(key) or is_basic(key := _with_scalars_read(x, key)))):
-            return otherwise(x, key, value)
+        if not (fits and is_basic(key)):
+            if not fits or (basic := _with_scalars_read(x, key)) is _NO_KEY:
+                return otherwise(x, key, value)
+            key = basic
         if own is not _NO_KEY and type(own) is type(key) and own == key:
             return None
         with kind.device.write_lock:
@@ -149,7 +153,7 @@ def _key_in(x: Tensor, value: Tensor) -> Any:
 
 def _may_be_element(x: Tensor, key: Any) -> bool:
     if type(key) is not tuple:
-        return type(key) is not slice and len(x._shape) == 1
+        return type(key) is not slice and key is not ... and len(x._shape) == 1
     for entry in key:
         if type(entry) is slice:
             return False
@@ -157,12 +161,12 @@ def _may_be_element(x: Tensor, key: Any) -> bool:
 
 
 def _with_scalars_read(x: Tensor, key: Any) -> Any:
-    """The key with ints for its integer scalars, unless a mode or a wait rules out reading them."""
-    if active_modes() or x._kind.backend.defers_index_errors:
-        return key
-    if type(key) is not tuple:
-        return _as_integer(x, key)
-    return tuple([_as_integer(x, entry) for entry in key])
+    """A basic key, if ints for its integer scalars make it one, and reading them needs no wait."""
+    is_array = type(key) is Tensor and not key._is_scalar
+    if is_array or active_modes() or x._kind.backend.defers_index_errors:
+        return _NO_KEY
+    key = tuple([_as_integer(x, e) for e in key]) if type(key) is tuple else _as_integer(x, key)
+    return key if is_basic(key) else _NO_KEY
 
 
 def _as_integer(x: Tensor, entry: Any) -> Any:

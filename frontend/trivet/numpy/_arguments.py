@@ -65,7 +65,7 @@ def host_dtype(dtype: Any) -> np.dtype[Any]:
 
 def own_dtype(dtype: Any) -> Any:
     """A dtype as trivet spells it. None and Python's types stay, as the device decides them."""
-    if dtype is None or isinstance(dtype, DType) or any(dtype is kind for kind in NUMBERS):
+    if dtype is None or isinstance(dtype, DType) or (type(dtype) is type and dtype in NUMBERS):
         return dtype
     if isinstance(dtype, str) and dtype in dtypes.BY_NAME:
         return dtypes.BY_NAME[dtype]

@@ -27,6 +27,7 @@ def _limits(x: Tensor, given: Any) -> Limits:
     typed = [tensor(limit) for limit in given if type(limit) not in (int, float)]
     dtype = tv.result_type(*typed, 0.0) if typed else x.device.widest_float
     first, last = [tensor(limit, dtype) for limit in given]
+    tv.evaluate(first, last)  # together, so that they share a pass
     low, high = _number(first), _number(last)
     if not -math.inf < low <= high < math.inf:
         raise TrivetValueError(f"the range must be finite and ascend, got [{low}, {high}]")

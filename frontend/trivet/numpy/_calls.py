@@ -78,7 +78,9 @@ def named(name: str, body: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(body)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            first = args[0] if args and type(args[0]) is Tensor else _first_tensor(args, kwargs)
+            first = args[0] if args else None
+            if type(first) is not Tensor:
+                first = _first_tensor((*args, *kwargs.values()))
             if first is None or first._kind.device is get_backend():
                 result = body(*args, **kwargs)
             else:
@@ -119,11 +121,11 @@ def _as_arrays(result: Any, given: tuple[Any, ...]) -> Any:
     return tv.asarray(result, copy=True) if is_scalar else result
 
 
-def _first_tensor(args: Iterable[Any], kwargs: dict[str, Any]) -> Tensor | None:
-    for arg in (*args, *kwargs.values()):
+def _first_tensor(args: Iterable[Any]) -> Tensor | None:
+    for arg in args:
         if type(arg) is Tensor:
             return arg
-        if type(arg) in _SEQUENCES and (found := _first_tensor(_ends(arg), {})) is not None:
+        if type(arg) in _SEQUENCES and (found := _first_tensor(_ends(arg))) is not None:
             return found
     return None
 

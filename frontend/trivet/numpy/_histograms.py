@@ -11,6 +11,7 @@ from trivet import Tensor
 from trivet.numpy._bin_edges import are_edges, counts_between, even_edges, given_edges
 from trivet.numpy._calls import ArrayLike, function, tensor
 from trivet.numpy._lanes import vector
+from trivet.ops.indexing.indices import pick
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import along
 
@@ -63,11 +64,13 @@ def _even_slots(x: Tensor, edges: Tensor) -> Tensor:
     nearest += 0.5
     slots = tensor(tv.clip(nearest, 0, len(edges) - 1), int)
     starts = tv.concat([edges[:-1], tv.nextafter(last, math.inf)])
-    slots += x >= tv.take(starts, slots)
+    slots += x >= pick(starts, slots)  # which needs no pass to check them
     return slots
 
 
-def _totals(slots: Tensor, weights: Tensor, length: int) -> Tensor:
+def _totals(slots: Tensor, weights: Tensor | None, length: int) -> Tensor:
+    if weights is None:
+        return tv.bincount(slots, None, length)
     if weights.dtype.is_float:
         return tensor(tv.bincount(slots, weights, length), weights.dtype)
     return tv.scatter(tv.zeros(length, dtype=weights.dtype), slots, weights, reduce="add")
@@ -98,10 +101,11 @@ def histogram(
     """The count or weight in each bin, and the edges of the bins."""
     x, weights = _sample(a, weights)
     edges = _edges(x, bins, range, weights)
-    if weights is None:  # A sort is faster than finding each element's bin.
+    is_even = not (are_edges(bins) or edges.dtype.is_half)  # Half types round too much.
+    # A sort is faster than finding each element's bin, unless that is arithmetic in one kernel.
+    if weights is None and not (is_even and x.device.backend.deferred):
         totals = counts_between(tv.sort(x), edges)
     else:
-        is_even = not (are_edges(bins) or edges.dtype.is_half)  # Half types round too much.
         slots = (_even_slots if is_even else _searched_slots)(x, edges)
         totals = _totals(slots, weights, len(edges) + 1)[1:-1]
     return _density(totals, [edges]) if density else totals, edges

@@ -21,7 +21,8 @@ _DIAGONAL = re.compile(r"([a-zA-Z])\1 *-> *\1")
 
 
 def _flat(x: ArrayLike) -> Tensor:
-    return tv.reshape(tensor(x), (-1,))
+    x = tensor(x)
+    return x if x.ndim == 1 else tv.reshape(x, (-1,))
 
 
 @function

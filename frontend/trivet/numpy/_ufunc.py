@@ -116,7 +116,7 @@ class ufunc:
             self.__name__ in _IN_PLACE
             and x.dtype.is_inexact
             and x.ndim > 0
-            and (tv.result_type(x, other) is x.dtype)
+            and (getattr(other, "dtype", None) is x.dtype or tv.result_type(x, other) is x.dtype)
         )
 
     def _outs(self, positional: tuple[Any, ...], out: Any) -> tuple[Tensor | None, ...]:
@@ -132,7 +132,9 @@ class ufunc:
     def _store(self, out: Tensor | None, result: Tensor, mask: Tensor | None, casting: Any) -> Any:
         if out is None:
             return result if mask is None else tv.where(mask, result, False)
-        shape = tv.broadcast_shapes(result.shape, () if mask is None else mask.shape, out.shape)
+        shape = result.shape
+        if mask is not None or shape != out.shape:
+            shape = tv.broadcast_shapes(shape, () if mask is None else mask.shape, out.shape)
         if shape != out.shape or (
             self.signature and shape[len(shape) - result.ndim :] != result.shape
         ):

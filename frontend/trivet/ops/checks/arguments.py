@@ -158,12 +158,11 @@ def as_axis(operation: str, axis: object, ndim: int) -> int:
 
 
 def as_ordered_axes(operation: str, axes: object, ndim: int) -> Axes:
-    given, result = as_ints(operation, axes, "axis"), []
-    for axis in given:
-        result.append(axis if 0 <= axis < ndim else as_axis(operation, axis, ndim))
+    given = as_ints(operation, axes, "axis")
+    result = tuple([as_axis(operation, axis, ndim) for axis in given])
     if len(set(result)) < len(result):
         raise TrivetValueError(f"{operation}: an axis is repeated in {given}")
-    return tuple(result)
+    return result
 
 
 def as_axes(operation: str, axes: object, ndim: int) -> Axes:
@@ -172,6 +171,14 @@ def as_axes(operation: str, axes: object, ndim: int) -> Axes:
         return tuple(range(ndim))
     if type(axes) is int:
         return (as_axis(operation, axes, ndim),)
+    if type(axes) is tuple:
+        least = 0
+        for axis in axes:
+            if type(axis) is not int or not least <= axis < ndim:
+                break
+            least = axis + 1
+        else:
+            return axes
     return tuple(sorted(as_ordered_axes(operation, axes, ndim)))
 
 

@@ -103,6 +103,11 @@ class Loop(Op):
             arrays[at] = kind.scalar(self.name, arrays[at])
         return self.call(*arrays)  # type: ignore[misc]
 
+    def declined(self, *operands: Any) -> Any:
+        """The array by the definition, after the backend has declined a call that no mode saw."""
+        self.check_may_decline(operands)
+        return unwrap(self.fall_back(operands))
+
     def run(self, *operands: Any) -> Tensor:
         """For operands that broadcast together."""
         if self.numbers and not self.may_decline:
@@ -241,13 +246,22 @@ class Elementwise:
         return device.kind(self.name, device.narrow(dtype))
 
     def of_one(self) -> Callable[[Tensor], Tensor]:
-        """The function of one operand, which has no shapes to compare."""
+        """The function of one operand, which goes past `bind` as that of two does."""
         loops = self.loops
 
         def call(x: Tensor, /) -> Tensor:
             loop = loops.get((x._kind, _default_float())) if type(x) is Tensor else None
             if loop is None:
                 return self(x)
+            native = None if active_modes() else loop.call
+            if native is not None and (array := plain_array(x)) is not None:
+                try:
+                    data = native(array)
+                except Exception as error:
+                    reraise(error, loop.result.device)
+                if data is NotImplemented:
+                    data = loop.declined(x)
+                return wrap(data, x._shape, loop.result, x._is_scalar)
             result: Tensor = bind(loop, x)
             result._is_scalar = x._is_scalar
             return result
@@ -301,8 +315,7 @@ class Elementwise:
             except Exception as error:
                 reraise(error, loop.result.device)
             if data is NotImplemented:
-                loop.check_may_decline((x1, x2))
-                data = unwrap(loop.fall_back((x1, x2)))
+                data = loop.declined(x1, x2)
             return wrap(data, shape, loop.result, is_scalar and not shape)
 
         return call
