@@ -13,8 +13,9 @@ import torch
 from numpy.typing import NDArray
 
 from trivet.backend import DTYPES, BackendError, DType
-from trivet.backend.verdicts import NO_DOUBTS, join
+from trivet.backend.verdicts import NO_DOUBTS
 from trivet.fusion import (
+    OPENED,
     BorrowingBackend,
     FusingBackend,
     Kernel,
@@ -23,11 +24,8 @@ from trivet.fusion import (
     Memory,
     Place,
     Program,
-    Recording,
-    reported_call,
 )
-from trivet_torch.support import TO_TORCH, TorchBackend, doubts_of, hand_on, set_doubts
-from trivet_triton.graphs import CudaGraphs
+from trivet_torch.support import TO_TORCH, TorchBackend, doubts_of, set_doubts
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
 from trivet_triton.streams import StreamOrder
 from trivet_triton.tiling import adapted, tiling, transposing
@@ -35,11 +33,6 @@ from trivet_triton.tiling import adapted, tiling, transposing
 
 def _memory(tensor: torch.Tensor) -> Memory:
     return Memory(tensor, tensor.data_ptr(), tensor.untyped_storage().nbytes())
-
-
-def _tensor_at(place: Place) -> Any:
-    memory, (shape, strides, offset) = place
-    return memory.owner.as_strided(shape, strides, memory.owner.storage_offset() + offset)
 
 
 class TritonGenerator:
@@ -67,7 +60,8 @@ _BORROWED = frozenset({
     "searchsorted", "topk_indices", "linear", "attention", "attention_backward", "conv2d",
     "conv2d_backward", "max_pool2d", "max_pool2d_backward", "avg_pool2d", "avg_pool2d_backward",
 })  # fmt: skip
-_FUSED = ("threefry", "random_words", "signbit", "copysign")  # the overrides of `FusingBackend`
+# The overrides of `FusingBackend`, for real arrays.
+_FUSED = ("threefry", "random_words", "signbit", "copysign", "getitem", "setitem", "write_masked_in_place")
 
 
 def _is_complex(argument: object) -> bool:
@@ -100,20 +94,32 @@ class TritonBackend(BorrowingBackend):
         self._library = TorchBackend(device)
         self._library.defer_index_errors(True)
         self.start(TritonGenerator(self._library), StreamOrder(self._library.device))
-        if device != "cpu":
-            self.freezer = CudaGraphs(self._library.index_record)
         self.overrides = {
-            name: functools.partial(self.call_library, name, native)
-            for name, native in self._library.overrides.items()
-            if name in _BORROWED or name.startswith(("fft_", "linalg_"))
-        } | {name: getattr(self, name) for name in _FUSED}
+            **{name: self.composites.opened(name) for name in OPENED},
+            **{name: functools.partial(self._if_real, getattr(self, name)) for name in _FUSED},
+            "vector_matmul": functools.partial(self._if_real, self.record_matmul),
+        }
+        for name, native in self._library.overrides.items():
+            if name in _BORROWED:
+                self.overrides[name] = functools.partial(self._record_call, name)
+            elif name.startswith(("fft_", "linalg_")):
+                self.overrides[name] = functools.partial(self.call_library, name, native)
+
+    @staticmethod
+    def _if_real(override: Callable[..., Any], x: Any, *args: Any) -> Any:
+        return override(x, *args) if type(x) is Lazy else NotImplemented
+
+    def _record_call(self, name: str, *args: Any) -> Any:
+        if torch.Tensor in map(type, args):
+            return self.call_library(name, self.library_call(name), *args)
+        return self.composites.call(name, *args)
 
     def elementwise(
         self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
     ) -> Callable[..., Any] | None:
         """Only complex work is torch's. Real casts and updates fuse."""
         if in_place or not dtype.is_complex:
-            return None
+            return super().elementwise(name, operands, dtype, in_place)
         native = self._library.elementwise(name, operands, dtype, in_place)
         return native and functools.partial(self.call_library, name, native)
 
@@ -143,64 +149,31 @@ class TritonBackend(BorrowingBackend):
         self._library.synchronize()
 
     def raise_if_failed(self, x: Any) -> None:
-        if x.node.doubts if type(x) is Lazy else doubts_of(x):
+        if x.root.doubts if type(x) is Lazy else doubts_of(x):
             self._library.raise_if_failed(self.for_library(x))
 
+    def library_call(self, name: str) -> Callable[..., Any]:
+        return self._library.overrides.get(name) or getattr(self._library, name)
+
+    def array_at(self, memory: Memory, layout: Layout, dtype: DType) -> Any:
+        shape, strides, offset = layout
+        return memory.owner.as_strided(shape, strides, memory.owner.storage_offset() + offset)
+
+    def place_of(self, array: Any) -> Place:
+        return _memory(array), Layout(tuple(array.shape), array.stride(), 0)
+
     def library_view(self, x: Lazy) -> Any:
-        tensor = _tensor_at(*self.materialize(x))
-        if x.node.doubts:
-            set_doubts(tensor, x.node.doubts)
+        tensor = self.array_at(*self.materialize(x)[0], x.dtype)
+        if doubts := x.root.doubts:
+            set_doubts(tensor, doubts)
         return tensor
 
     def take_over(self, array: Any) -> Any:
         if array.is_complex():
             return array
-        layout = Layout(tuple(array.shape), array.stride(), 0)
-        lazy = self.adopt(_memory(array), layout, self._library.dtype_of(array))
-        lazy.node.doubts = doubts_of(array)
+        lazy = self.adopt(*self.place_of(array), self._library.dtype_of(array))
+        lazy.doubts = doubts_of(array)
         return lazy
-
-    def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
-        with self._recorder.lock:  # no other stream may take a turn between operands and call
-            return self._call_library(name, native, args)
-
-    def _call_library(self, name: str, native: Callable[..., Any], args: Sequence[Any]) -> Any:
-        if recording := self.recording:
-            self.evaluate(args)
-            # On the CPU, attention and its backward pass look at values, and may decline later.
-            may_decline_later = (
-                name in ("attention", "attention_backward") and self._library.on_host
-            )
-            if not may_decline_later and not any(type(a) is list or _is_complex(a) for a in args):
-                return self._call_and_note(recording, name, native, args)
-            recording.is_spoilt = True
-        return super().call_library(name, native, *args)
-
-    def _call_and_note(
-        self, recording: Recording, name: str, native: Callable[..., Any], args: Sequence[Any]
-    ) -> Any:
-        positions = [at for at, argument in enumerate(args) if type(argument) is Lazy]
-        others = [None if type(argument) is Lazy else argument for argument in args]
-
-        def call(places: list[Place], reporting: bool) -> Any:
-            operands = others.copy()
-            for at, place in zip(positions, places):
-                operands[at] = _tensor_at(place)
-            return reported_call(name, native, operands) if reporting else native(*operands)
-
-        def repeat(places: list[Place], reporting: bool) -> list[Memory]:
-            return list(map(_memory, _several(call(places, reporting))))
-
-        places = self.materialize(*[args[at] for at in positions], noted=True)
-        doubts = functools.reduce(join, [args[at].node.doubts for at in positions], NO_DOUBTS)
-        result = call(places, True)
-        hand_on(doubts, result, self._library.index_record)
-        result = self.from_library(result)
-        if all(type(array) is Lazy for array in _several(result)):
-            recording.called(repeat, places, [array.node.memory for array in _several(result)])
-        elif result is not NotImplemented:
-            recording.is_spoilt = True
-        return result
 
     def dlpack_device(self) -> tuple[int, int]:
         return self._library.dlpack_device()
@@ -215,15 +188,21 @@ class TritonBackend(BorrowingBackend):
         return self._library.export(*self.for_library([x, base]))
 
     def from_host(self, array: NDArray[Any], donate: bool) -> Any:
-        with self._recorder.lock:
-            self._recorder.take_turn(())
+        with self.recorder.lock:
+            self.recorder.take_turn(())
             return self.from_library(self._library.from_host(array, donate))
 
     def to_host(self, x: Any) -> NDArray[Any]:
         return self._library.to_host(self.for_library(x))
 
-    matmul = _in_library("matmul")
-    argsort = _in_library("argsort")
+    def matmul(self, a: Any, b: Any) -> Any:
+        if type(a) is Lazy:
+            return self.record_matmul(a, b)
+        return self.call_library("matmul", self._library.matmul, a, b)
+
+    def argsort(self, x: Any, axis: int) -> Any:
+        return self._record_call("argsort", x, axis)
+
     real = _in_library("real")
     imag = _in_library("imag")
     make_complex = _in_library("make_complex")

@@ -123,6 +123,8 @@ def _results(op: Op, data: Any, types: Any) -> Any:
         raise BackendError(f"{op.name}: the override must return a tuple of its results")
     if callable(types):
         types, data = types(data[0]), data[1:]
+    if op.has_residuals and len(data) == len(types) - len(op.residuals):
+        types = [*types[: len(data)], *[None] * len(op.residuals)]
     if len(data) != (wanted := len(types) - types.count(None)):
         raise BackendError(f"{op.name}: the override returned {len(data)} arrays, not {wanted}")
     arrays = iter(data)

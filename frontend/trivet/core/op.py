@@ -49,7 +49,7 @@ class Op:
     is_counted = False
     """Whether its shapes depend on values, through a count that comes before the arrays."""
     residuals: tuple[str, ...] = ()
-    """The names of further results that only serve the derivative. A definition may omit them."""
+    """The names of further results that only serve the derivative. They may all be omitted."""
     reads_values = False
     """Whether values decide what it does or raises, so that a trace must repeat it whole."""
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 from trivet.backend.verdicts import Report
@@ -13,30 +12,30 @@ from trivet.types.layout import Layout
 from trivet.types.scalars import Scalar
 
 Launch = Callable[[list[int], list[Scalar], list[Report]], None]
-Bounds = tuple[int, int]  # the least and the greatest
-
-NO_BOUNDS: Mapping[Layout | None, Bounds] = MappingProxyType({})
 
 
 class Memory:
-    """One allocation on the device. `owner` keeps it alive, and is the generator's own business."""
+    """One allocation on the device. `owner` keeps it alive, and is the generator's own business.
+
+    Whatever can still reach the memory must hold this object: a result may take it otherwise.
+    """
 
     __slots__ = (
-        "__weakref__", "address", "borrower", "bounds", "is_shared", "named", "nbytes", "owner",
-        "unread_at",
+        "__weakref__", "address", "is_shared", "nbytes", "number", "owner", "readers", "tape",
     )  # fmt: skip
+
+    number: int  # among the memories of its tape
 
     def __init__(self, owner: Any, address: int, nbytes: int) -> None:
         self.owner = owner
         self.address = address
         self.nbytes = nbytes
-        self.named: Callable[[], object] | None = None
-        # A weak reference to what a library's views of it keep alive. No result may take it then.
-        self.borrower: Callable[[], object] | None = None
         self.is_shared = False  # with another library, which may write to it at any time
-        self.unread_at = 0  # only values recorded from this position on can still read it
-        # The known range of its integers, by layout. The key None stands for all of the memory.
-        self.bounds = NO_BOUNDS
+        self.tape: Any = None  # the last that had it as an input
+        self.readers: Any = None  # a weak set of the parked arrays that read it
+
+
+Place = tuple[Memory, Layout]
 
 
 class Program(Protocol):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from trivet.fusion.plan.subscripts import Picks, Run
 from trivet.types.layout import Shape, row_major
 
 
@@ -131,11 +132,11 @@ def broadcast_index(index: Index, source: Shape) -> Index:
     return tuple(ZERO if size == 1 else expression for expression, size in zip(own, source))
 
 
-def slice_index(index: Index, picks: Iterable[int | range]) -> Index:
+def slice_index(index: Index, picks: Picks) -> Index:
     moving = iter(index)
     return tuple(
-        Affine((), pick)
-        if isinstance(pick, int)
-        else combine([next(moving)], [pick.step], pick.start)
+        combine([next(moving)], [pick.step], pick.start)
+        if isinstance(pick, Run)
+        else Affine((), pick)
         for pick in picks
     )

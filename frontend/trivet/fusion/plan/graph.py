@@ -1,4 +1,4 @@
-"""The graph of work not yet done. Building a node computes nothing."""
+"""The graph that a plan is made from. Its sizes may be symbols, and it holds no memory."""
 
 from __future__ import annotations
 
@@ -6,24 +6,13 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from trivet.backend.verdicts import NO_DOUBTS, Doubts, Verdict, join
-from trivet.fusion.generator import Bounds, Memory
+from trivet.fusion.plan.subscripts import Run, picked, picks_of
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
 from trivet.types.errors import IndexCheck
-from trivet.types.layout import (
-    Axes,
-    Box,
-    Layout,
-    Shape,
-    along,
-    box_along,
-    common_shape,
-    reorder,
-    without,
-)
+from trivet.types.layout import Axes, Layout, Shape, along, common_shape, reorder, without
 from trivet.types.scalars import Scalar
 
 T = TypeVar("T")
@@ -31,23 +20,33 @@ T = TypeVar("T")
 VIEWS = frozenset({"reshape", "permute", "broadcast", "slice"})
 # Nodes that cost nothing to repeat in every kernel that uses them.
 FREE = VIEWS | {"stored", "constant", "iota"}
+_NOT_BROADCASTING = frozenset({"reshape", "permute", "slice", "concat", "reduce"})
 COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
 _serials = itertools.count()
 
 
+class Register:
+    """Stands for one allocation of `count` elements while a plan is made."""
+
+    def __init__(self, count: int, dtype: DType, misalignment: int = 0) -> None:
+        self.count, self.dtype = count, dtype
+        self.misalignment = misalignment
+        """The remainder of its address by 16."""
+
+
 class Node:
-    """A value: in memory if its op is `stored`, and otherwise a recipe over its inputs."""
+    """A value: in a register if its op is `stored`, and otherwise a recipe over its inputs."""
 
     __slots__ = (
-        "__weakref__", "address", "bounds", "depth", "detail", "doubts", "dtype", "inputs",
-        "layout", "memory", "named", "op", "reach", "runs", "serial", "shape", "verdict",
+        "block", "depth", "detail", "dtype", "inputs", "layout", "op", "reach", "register", "runs",
+        "serial", "shape", "verdict",
     )  # fmt: skip
 
     layout: Layout
-    memory: Memory
-    address: int
-    verdict: Verdict  # of a `check` that reports
+    register: Register
+    block: int  # of the plan, which stores it; -1 for an input
+    verdict: Any  # where the tape has that of a `check` that reports
 
     def __init__(
         self, op: str, shape: Shape, dtype: DType, inputs: tuple[Node, ...], detail: Any = None
@@ -57,44 +56,25 @@ class Node:
         self.dtype = dtype
         self.inputs = inputs
         self.detail = detail
-        self.named: Callable[[], object] | None = None  # a weak reference to its Lazy
         self.runs = 0  # how often it has been computed without being stored
-        self.bounds: Bounds | None = None  # if its integers have been measured
         self.serial = next(_serials)  # greater than that of any node under it
-        reach = depth = 0
-        doubts = NO_DOUBTS
-        for source in inputs:
-            if source.reach > reach:
-                reach = source.reach
-            if source.depth > depth:
-                depth = source.depth
-            if (own := source.doubts) and own is not doubts:
-                doubts = join(doubts, own) if doubts else own
-        self.doubts: Doubts = doubts
-        self.reach: int = reach  # the elements of the largest stored value under it
-        self.depth: int = depth + 1  # the longest chain of work under it
+        # The elements of the largest stored value under it.
+        self.reach: int = max([source.reach for source in inputs], default=0)
+        # The longest chain of work under it, as far as the last value that was broadcast.
+        alike = [s.depth for s in inputs if s.shape == shape or op in _NOT_BROADCASTING]
+        self.depth: int = max(alike, default=0) + (op not in FREE)
 
-    def store(self, memory: Memory, layout: Layout) -> Node:
+    def store(self, register: Register, layout: Layout, block: int) -> Node:
         """Become a value in memory, and let go of the recipe."""
-        self.memory, self.layout = memory, layout
-        shape, strides, offset = layout
-        self.address = memory.address + offset * self.dtype.itemsize
-        self.reach = math.prod(itertools.compress(shape, strides))
+        self.register, self.layout, self.block = register, layout, block
+        self.reach = math.prod(itertools.compress(layout.shape, layout.strides))
         self.op, self.inputs, self.detail = "stored", (), None
         self.depth = self.runs = 0
         return self
 
     @property
-    def is_whole(self) -> bool:
-        """Whether a stored value is all of its memory."""
-        return not self.layout.offset and self.reach * self.dtype.itemsize == self.memory.nbytes
-
-
-def is_same_place(a: Node, b: Node) -> bool:
-    if not (a.op == b.op == "stored" and a.address == b.address):
-        return False
-    steps = zip(a.shape, a.layout.strides, b.layout.strides)
-    return all(size == 1 or mine == theirs for size, mine, theirs in steps)
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 sources_of = operator.attrgetter("inputs")
@@ -135,29 +115,12 @@ def index_dtype(size: int) -> DType:
     return dtypes.int32 if size < 2**31 - 2**21 else dtypes.int64
 
 
-def stored(memory: Memory, layout: Layout, dtype: DType) -> Node:
-    return Node("stored", layout.shape, dtype, ()).store(memory, layout)
+def stored(register: Register, layout: Layout, block: int) -> Node:
+    return Node("stored", layout.shape, register.dtype, ()).store(register, layout, block)
 
 
-def spanning(parts: Sequence[Node]) -> Node:
-    """A vector over all the memory from the first to the last element of these stored values."""
-    ends = []
-    for shape, strides, offset in [part.layout for part in parts]:
-        extents = [(size - 1) * stride for size, stride in zip(shape, strides)]
-        ends.append(offset + sum(extent for extent in extents if extent < 0))
-        ends.append(offset + sum(extent for extent in extents if extent > 0))
-    layout = Layout((max(ends) - min(ends) + 1,), (1,), min(ends))
-    return stored(parts[0].memory, layout, parts[0].dtype)
-
-
-def moved(node: Node, memory: Memory, shift: int) -> Node:
-    """What stands for a stored value in a copy of its memory, where offsets differ by `shift`."""
-    twin = stored(memory, node.layout._replace(offset=node.layout.offset + shift), node.dtype)
-    twin.serial, twin.doubts = node.serial, node.doubts
-    return twin
-
-
-def constant(value: Scalar, dtype: DType, shape: Shape = ()) -> Node:
+def constant(value: Any, dtype: DType, shape: Shape = ()) -> Node:
+    """The value is a number, or the cell of the tape that has one."""
     return Node("constant", shape, dtype, (), value)
 
 
@@ -202,14 +165,21 @@ def broadcast(x: Node, shape: Shape) -> Node:
     return settled(Node("broadcast", shape, x.dtype, (x,)))
 
 
-def sliced(x: Node, box: Box) -> Node:
-    if x.op == "stored":
-        layout = x.layout.sliced(box)
-        return Node("slice", layout.shape, x.dtype, (x,)).store(x.memory, layout)
-    # Ranges, since slices can't be part of a cache key.
-    picks = tuple([range(size)[entry] for entry, size in zip(box, x.shape)])
-    shape = tuple([len(pick) for pick in picks if isinstance(pick, range)])
-    return Node("slice", shape, x.dtype, (x,), picks)
+def sliced(x: Node, picks: Sequence[int | Run]) -> Node:
+    """Picks for the leading axes."""
+    picks = (*picks, *[Run(0, 1, size) for size in x.shape[len(picks) :]])
+    shape = tuple([pick.length for pick in picks if type(pick) is Run])
+    return settled(Node("slice", shape, x.dtype, (x,), picks))
+
+
+def part(x: Node, axis: int, start: int, length: int) -> Node:
+    return sliced(x, [*[Run(0, 1, size) for size in x.shape[:axis]], Run(start, 1, length)])
+
+
+def subscripted(x: Node, key: Any, shape: Shape) -> Node:
+    """`x[key]`, for a valid basic key whose result has this shape, and is not empty."""
+    view = sliced(x, picks_of(x.shape, key, shape))
+    return view if len(view.shape) == len(shape) else reshape(view, shape)
 
 
 def settled(view: Node) -> Node:
@@ -225,28 +195,37 @@ def settled(view: Node) -> Node:
     elif view.op == "broadcast":
         layout = source.layout.broadcast(view.shape)
     else:
-        layout = source.layout.sliced(tuple(map(_as_box_entry, view.detail)))
-    return view if layout is None else view.store(source.memory, layout)
+        layout = picked(source.layout, view.detail)
+    return view if layout is None else view.store(source.register, layout, source.block)
 
 
-def _as_box_entry(pick: int | range) -> int | slice:
-    if isinstance(pick, int):
-        return pick
-    return slice(pick.start, pick.stop if pick.stop >= 0 else None, pick.step) if pick else slice(0)
+def view_chain(node: Node) -> list[Node]:
+    """The node, and its sources down to the first that is not a pending view."""
+    chain = [node]
+    while chain[-1].op in VIEWS:
+        chain.append(chain[-1].inputs[0])
+    return chain
+
+
+def settle(node: Node) -> bool:
+    """Give strides to views whose source is now stored, and say whether the node is stored."""
+    if node.op in VIEWS:
+        for view in view_chain(node)[-2::-1]:
+            settled(view)
+    return node.op == "stored"
 
 
 def concat(parts: Sequence[Node], axis: int) -> Node:
     shape = list(parts[0].shape)
-    shape[axis] = sum(part.shape[axis] for part in parts)
+    shape[axis] = sum(each.shape[axis] for each in parts)
     return Node("concat", tuple(shape), parts[0].dtype, tuple(parts), axis)
 
 
-def checked(index: Node, check: IndexCheck, verdict: Verdict | None) -> Node:
+def checked(index: Node, check: IndexCheck, verdict: Any) -> Node:
     """Indices that are safe to follow. With a verdict, the flag is true until a kernel reports."""
-    node = Node("check", index.shape, index_dtype(check.size), (index,), (check, bool(verdict)))
-    if verdict:
-        verdict.holds += 1
-        node.verdict, node.doubts = verdict, join(node.doubts, frozenset([verdict]))
+    detail = check, verdict is not None
+    node = Node("check", index.shape, index_dtype(check.size), (index,), detail)
+    node.verdict = verdict
     return node
 
 
@@ -266,9 +245,10 @@ def reduce(kind: str, x: Node, axes: Axes) -> Node:
     return Node("reduce", shape, x.dtype, (x,), (kind, axes))
 
 
-def fix_order(reduction: Node) -> None:
+def fix_order(reduction: Node) -> Node:
     """Have every kernel combine its terms one by one, from the first. There must be few."""
     reduction.op = "fold"
+    return reduction
 
 
 def bits_of(x: Node) -> Node:
@@ -295,17 +275,17 @@ def scan(kind: str, x: Node, axis: int, *keys: Node) -> Node:
 def blocked_scan(kind: str, x: Node, axis: int, block: int) -> Node:
     """A scan whose blocks run side by side, each from the total of those before it."""
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    blocks, ndim, nothing = -(-size // block), len(x.shape), identity(kind, x.dtype)
+    blocks, nothing = -(-size // block), identity(kind, x.dtype)
     if spare := blocks * block - size:
         x = concat([x, constant(nothing, x.dtype, (*before, spare, *after))], axis)
     x = reshape(x, (*before, blocks, block, *after))
     ends = scan(kind, reduce(kind, x, (axis + 1,)), axis)
-    earlier = sliced(ends, box_along(axis, ndim, slice(blocks - 1)))
+    earlier = part(ends, axis, 0, blocks - 1)
     starts = concat([constant(nothing, x.dtype, (*before, 1, *after)), earlier], axis)
     starts = reshape(starts, (*before, blocks, 1, *after))
     whole = elementwise(COMBINERS[kind], starts, scan(kind, x, axis + 1))
     whole = reshape(whole, (*before, blocks * block, *after))
-    return sliced(whole, box_along(axis, ndim, slice(size)))
+    return part(whole, axis, 0, size)
 
 
 def put(

@@ -27,7 +27,7 @@ _MAX_UNROLLED = 320  # uses, at all places together
 class Lowering:
     """A group's `kernel`, and the `sizes`, `buffers`, `scalars` and `checks` to launch it with."""
 
-    def __init__(self, group: Group, generator: Generator) -> None:
+    def __init__(self, group: Group, generator: Generator, needs_alignment: bool) -> None:
         self.sizes: list[int] = []
         self.buffers: list[Value] = []
         self.scalars: list[Value] = []
@@ -62,7 +62,9 @@ class Lowering:
         # Knowing that a size divides evenly buys wide accesses, but only if the rows that they
         # run along do too. Elsewhere it would only multiply the variants of the kernel.
         inner = [(kept | reduced)[variable] for variable in self._fastest]
-        self._useful = 16 if len(self._axes) < 2 else max(map(_divisor, inner))
+        self._useful = 1
+        if needs_alignment:
+            self._useful = 16 if len(self._axes) < 2 else max(map(_divisor, inner))
         kept_sizes, reduced_sizes = self._extents(kept), self._extents(reduced)
         tiles = -(-reduced_count // (tiling.columns * tiling.parts))
         part_length = self._size(tiles * tiling.columns) if tiling.parts > 1 else None
@@ -80,8 +82,8 @@ class Lowering:
             reduced_sizes,
             *counts,
             part_length,
-            tiling.rows,
-            tiling.columns,
+            int(tiling.rows),
+            int(tiling.columns),
             loops,
             group.flag.detail[0] == "min" if group.flag else None,
             self._index_dtype,
@@ -97,7 +99,8 @@ class Lowering:
 
     def _size(self, value: int, divisor: int | None = None) -> Size:
         self.sizes.append(value)
-        self._divisors.append(divisor or min(_divisor(value), self._useful))
+        divisor = divisor or (min(_divisor(value), self._useful) if self._useful > 1 else 1)
+        self._divisors.append(divisor)
         return Size(len(self.sizes) - 1)
 
     def _here(self, index: Affine) -> Affine:

@@ -1,141 +1,126 @@
-"""The launches that a graph takes, cached by the graph's structure."""
+"""The kernels that a graph takes, cached by the graph's structure."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from trivet.fusion.generator import Generator, Launch, Program
+from trivet.fusion.generator import Generator, Program
 from trivet.fusion.kernel import Kernel
-from trivet.fusion.plan import graph
 from trivet.fusion.plan.graph import Node
 from trivet.fusion.plan.grouping import Grouping, is_short_reduction
 from trivet.fusion.plan.lowering import Lowering
-from trivet.fusion.plan.values import Entry, read_entries
+from trivet.fusion.plan.symbols import Symbol
+from trivet.fusion.plan.values import Description, read_descriptions
 from trivet.types.dtypes import DType
 from trivet.types.layout import Layout
 
-_PLANS_KEPT = 2048
+_GRAPHS_KEPT = 2048
 _PROGRAMS_KEPT = 1024
 _WIDE = 64  # fewer elements gain nothing from wide accesses
+_WORTH_A_GUARD = 1 << 16  # elements, on which wide accesses repay a plan for each alignment
 
 
 class Step(NamedTuple):
-    """One launch. Values are named by slot: their position in the plan's key."""
+    """One launch. Values are named by slot: their position in the graph's description."""
 
     kernel: Kernel
     sizes: list[int]
     operations: tuple[str, ...]
     program: Program
-    launch: Launch
     outputs: list[tuple[int, Layout, DType, int]]
     """The slot of each, its layout and dtype, and how many elements it has."""
     buffers: list[int]
     scalars: list[int]
     checks: list[int]
-    finished: list[int]
-    """Slots that no later step needs, so that their memory can go."""
     reusable: dict[int, int]
-    """For outputs, a finished input whose memory they can take if nothing else needs it."""
-
-
-class Plan:
-    """The launches for every graph with this key."""
-
-    def __init__(self, key: Sequence[Entry], steps: list[Step]) -> None:
-        self.key = key
-        self.steps = steps
-        self.searches = 0
-        """How often it was looked up by its key."""
-        self.computed = [slot for slot, entry in enumerate(key) if entry[0] not in graph.FREE]
-        self.may_reuse = any(step.reusable for step in steps)
-        used = {slot for step in steps for slot in step.finished}
-        self.unused = [slot for slot in range(len(key)) if slot not in used] if steps[1:] else []
-        self.added = [None] * (max(used, default=0) + 1 - len(key))
-        """Room for the values that the planner has added."""
+    """For outputs, an input whose memory they can take if nothing else needs it."""
 
 
 class Planner:
-    """Plans and compiles for one generator."""
+    """Groups and compiles for one generator."""
 
-    def __init__(self, generator: Generator) -> None:
-        self._generator = generator
-        self._plan = functools.lru_cache(_PLANS_KEPT)(self._make_plan)
+    def __init__(self, generator: Generator, needs_alignment: bool) -> None:
+        self.generator, self._needs_alignment = generator, needs_alignment
+        self._steps = functools.lru_cache(_GRAPHS_KEPT)(self._make_steps)
         self._program = functools.lru_cache(_PROGRAMS_KEPT)(generator.compile)
 
-    def plan(self, nodes: list[Node], wanted: set[Node]) -> tuple[Plan, list[Any]]:
+    def steps(self, nodes: list[Node], wanted: set[Node]) -> tuple[list[Step], list[Any]]:
         """How to store the wanted ones among `nodes`, which is a whole graph, inputs first.
 
-        The list has the node or number in each slot.
+        The second list has the node or number in each slot.
         """
-        key, held = _describe(nodes, wanted)
-        return self._plan(key), held
+        key, held = _describe(nodes, wanted, self._aligned(nodes))
+        return self._steps(key), held
 
     def short_reductions(self, nodes: list[Node]) -> set[Node]:
         """The reductions in a whole graph that a kernel could unroll."""
-        key, held = _describe(nodes, ())
-        values = read_entries(key, self._generator)
+        key, held = _describe(nodes, (), ())
+        values = read_descriptions(key, self.generator)
         return {held[v.slot] for v in values if v.slot < len(held) and is_short_reduction(v)}
 
-    def _make_plan(self, key: Sequence[Entry]) -> Plan:
+    def _aligned(self, nodes: list[Node]) -> set[Node]:
+        """Slices share one flag, as a flag each would double the kernels with every slice."""
+        stored = [node for node in nodes if node.op == "stored"] if self._needs_alignment else []
+        wholes = {node for node in stored if _is_whole(node)}
+        parts = [node for node in stored if node not in wholes and node.reach >= _WIDE]
+        aligned = set(filter(_is_aligned, wholes))
+        return aligned.union(parts) if all(map(_is_aligned, parts)) else aligned
+
+    def _make_steps(self, key: Sequence[Description]) -> list[Step]:
         steps = []
-        needed_later: set[int] = set()
-        for group in Grouping(read_entries(key, self._generator)).groups:
-            lowered = Lowering(group, self._generator)
-            kernel = self._generator.adapted(lowered.kernel, lowered.sizes)
-            program = self._program(kernel)
+        for group in reversed(Grouping(read_descriptions(key, self.generator)).groups):
+            lowered = Lowering(group, self.generator, self._needs_alignment)
+            kernel = self.generator.adapted(lowered.kernel, lowered.sizes)
             results = [store.value for store in group.stores if store.value.op != "stored"]
-            arguments = [
-                [value.slot for value in values]
-                for values in (lowered.buffers, lowered.scalars, lowered.checks)
-            ]
-            finished = {slot for slots in arguments for slot in slots} - needed_later
-            needed_later |= finished
             buffers = lowered.buffers
             pairs = [(buffers[new], buffers[old]) for new, old in kernel.may_overwrite().items()]
-            reusable = {
-                new.slot: old.slot
-                for new, old in pairs
-                if new in results
-                and old.op == "stored"
-                and old.slot in finished
-                and old.size == new.size
-            }
             steps.append(
                 Step(
                     kernel,
                     lowered.sizes,
                     lowered.operations,
-                    program,
-                    program.bind(lowered.sizes),
+                    self._program(kernel),
                     [(v.slot, Layout(v.shape, v.strides, 0), v.dtype, v.size) for v in results],
-                    arguments[0],
-                    arguments[1],
-                    arguments[2],
-                    list(finished),
-                    reusable,
+                    [value.slot for value in buffers],
+                    [value.slot for value in lowered.scalars],
+                    [value.slot for value in lowered.checks],
+                    {new.slot: old.slot for new, old in pairs if new in results},
                 )
             )
-        return Plan(key, steps[::-1])
+        return steps
 
 
-def _describe(nodes: list[Node], wanted: Collection[Node]) -> tuple[tuple[Any, ...], list[Any]]:
-    """The graph as plain tuples in the form of `Entry`, and the node or number in each slot."""
+def _is_whole(node: Node) -> bool:
+    offset = node.layout.offset
+    return type(offset) is int and not offset and node.reach == node.register.count
+
+
+def _is_aligned(node: Node) -> bool:
+    excess: Any = (node.register.misalignment + node.layout.offset * node.dtype.itemsize) % 16
+    return (type(excess) is not Symbol or node.reach >= _WORTH_A_GUARD) and excess == 0
+
+
+def _describe(
+    nodes: list[Node], wanted: Collection[Node], aligned: Collection[Node]
+) -> tuple[tuple[Any, ...], list[Any]]:
+    """The graph as plain tuples in the form of `Description`, and the node or number of each."""
     entries: list[Any] = []
     held: list[Any] = []
     slots: dict[Node, int] = {}
-    # Slices share one flag, as a flag each would double the kernels to compile with every slice.
-    parts = {node for node in nodes if node.op == "stored" and not node.is_whole}
-    are_aligned = not parts or all(part.address % 16 == 0 for part in parts if part.reach >= _WIDE)
+    places: dict[Hashable, int] = {}
+    targets = {node.inputs[0] for node in nodes if node.op == "put"}
     for node in nodes:
         op, detail = node.op, node.detail
         inputs: tuple[int, ...] = ()
         if op == "stored":
-            is_aligned = (
-                are_aligned and node.reach >= _WIDE if node in parts else node.address % 16 == 0
-            )
-            detail = node.layout.strides, is_aligned
+            detail = node.layout.strides, node in aligned
+            # Two views of one place are loaded once, unless they meet there only by chance.
+            if type(node.layout.offset) is int and node not in targets:
+                slots[node] = places.setdefault((node.register, node.layout), len(entries))
+                if slots[node] < len(entries):
+                    continue
         elif op == "constant":
             if node not in wanted:
                 continue

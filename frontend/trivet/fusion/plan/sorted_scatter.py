@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from trivet.fusion.plan import graph
 from trivet.fusion.plan.graph import COMBINERS, Node, elementwise, gather
+from trivet.fusion.plan.subscripts import Run
 from trivet.types import dtypes
-from trivet.types.layout import WHOLE, Shape
+from trivet.types.layout import Shape
 
 _BLOCK = 32
 
@@ -51,7 +52,7 @@ def _running(kind: str, values: Node, keys: Node, *, ends_only: bool = False) ->
     key, blocks, nothing = _clamped(keys, at), at.shape[0], graph.identity(kind, values.dtype)
     if blocks == 1:
         return graph.scan(kind, values, 1, _over_rows(key, values))
-    last_at = graph.sliced(at, (WHOLE, _BLOCK - 1))
+    last_at = graph.sliced(at, (Run(0, 1, blocks), _BLOCK - 1))
     last_keys = _clamped(keys, last_at)
     is_carried = _equal(key, graph.reshape(last_keys, (blocks, 1)))
     own = values

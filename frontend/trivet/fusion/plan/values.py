@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from trivet.fusion.generator import Generator
 from trivet.fusion.kernel import Tiling
 from trivet.fusion.plan.graph import FREE, postorder, sources_of
+from trivet.fusion.plan.subscripts import Run
 from trivet.types.dtypes import DType
 from trivet.types.layout import Axes, Layout, Shape, inverse, reorder, row_major, without
 
@@ -22,7 +23,7 @@ _COSTS = {
 }
 
 
-class Entry(NamedTuple):
+class Description(NamedTuple):
     """A node without its data. A tuple of these, inputs first, is the key of a plan.
 
     The detail of a stored value is its strides and whether its address is aligned.
@@ -96,7 +97,7 @@ class Value:
         if self.op == "permute":
             return reorder(strides, detail)
         if self.op == "slice":
-            return [step for step, pick in zip(strides, detail) if isinstance(pick, range)]
+            return [step for step, pick in zip(strides, detail) if isinstance(pick, Run)]
         if self.op == "reshape":
             layout = Layout(source.shape, strides, 0).reshaped(self.shape)
             return layout and layout.strides
@@ -122,7 +123,7 @@ def _dense(shape: Shape, order: Axes) -> tuple[int, ...]:
     return reorder(row_major(reorder(shape, order)).strides, inverse(order))
 
 
-def read_entries(entries: Sequence[Entry], generator: Generator) -> list[Value]:
+def read_descriptions(entries: Sequence[Description], generator: Generator) -> list[Value]:
     """The values, inputs first. Those that the planner adds take the slots after the entries'."""
     by_slot: list[Value] = []
     values: list[Value] = []

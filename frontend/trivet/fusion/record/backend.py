@@ -3,45 +3,67 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from trivet.backend.protocol import Backend, Replay
 from trivet.backend.verdicts import Verdict, join
 from trivet.core.primitives import Checks, Reduce
-from trivet.fusion.generator import Generator, Memory, Queues
-from trivet.fusion.plan import graph
-from trivet.fusion.plan.graph import Node
-from trivet.fusion.plan.scatter import Scatters
-from trivet.fusion.record.index_checks import IndexChecker
-from trivet.fusion.record.recorder import Lazy, Recorder
-from trivet.fusion.run.capture import Capture
-from trivet.fusion.run.freezing import Freezer
-from trivet.fusion.run.recording import Place, Recording, active_recording
+from trivet.fusion.generator import Generator, Launch, Memory, Place, Queues
+from trivet.fusion.plan.opening import BINARY, Opener
+from trivet.fusion.plan.planner import Planner
+from trivet.fusion.record import lazy
+from trivet.fusion.record.bounds import derive_bounds
+from trivet.fusion.record.index_checks import check_indices
+from trivet.fusion.record.lazy import Lazy
+from trivet.fusion.record.recorder import Recorder
+from trivet.fusion.record.writing import Writes
+from trivet.fusion.run.calls import LibraryCalls
+from trivet.fusion.run.linking import Runtime
+from trivet.fusion.run.plans import Tools
+from trivet.fusion.run.runner import Interpreter, Runner
+from trivet.core.profiling import active_profiles, record_allocation
 from trivet.types import dtypes
 from trivet.types.dtypes import DType, default_int
-from trivet.types.layout import WHOLE, Axes, Box, Layout, Shape, box_along
+from trivet.types.layout import Axes, Box, Layout, Shape, common_shape, reorder, without
 from trivet.types.scalars import Scalar
 
-_MAX_INLINE_PARTS = 8
-_LEAST_SCAN_PARTS = 16  # fewer do not repay a second pass
+_LONGEST_CHAIN = 8  # of views, each of which is recorded again at every use
+_NOTHING = np.dtype([])  # NumPy subscripts an array of these without any memory
 
 
-def _unary(op: str) -> Any:
+def _unary(name: str) -> Any:
     def primitive(self: FusingBackend, x: Lazy) -> Lazy:
-        node = x.node
-        return self._recorder.record(Node(op, node.shape, node.dtype, (node,)))
+        result = self.recorder.record(name, x.shape, x.dtype, x)
+        if x.dtype.is_integer and not self.defers_index_errors:
+            derive_bounds(result, name, x)
+        return result
 
     return primitive
 
 
-def _binary(op: str, dtype: DType | None = None) -> Any:
+def _binary(name: str, dtype: DType | None = None) -> Any:
     def primitive(self: FusingBackend, a: Lazy, b: Lazy) -> Lazy:
-        inputs = x, y = a.node, b.node
-        shape = x.shape if x.shape == y.shape or not y.shape else graph.broadcast_shape(inputs)
-        return self._recorder.record(Node(op, shape, dtype or x.dtype, inputs))
+        result = self.recorder.binary(name, a, b, dtype or a.dtype)
+        if result.dtype.is_integer and not self.defers_index_errors:
+            derive_bounds(result, name, a, b)
+        return result
 
     return primitive
+
+
+def _is_long_chain(x: Lazy) -> bool:
+    for _ in range(_LONGEST_CHAIN):
+        if x.base is None:
+            return False
+        x = x.base
+    return True
+
+
+def _broadcast_shape(arrays: Sequence[Lazy]) -> Shape:
+    return common_shape(*[x.shape for x in arrays])  # type: ignore[return-value]
 
 
 class FusingBackend(Backend[Lazy]):
@@ -53,66 +75,114 @@ class FusingBackend(Backend[Lazy]):
 
     deferred = True
 
-    freezer: Freezer | None = None
-    """What lets a compiled function start all its launches at once, if the device can."""
+    needs_alignment = True
+    """Whether its kernels gain from knowing that addresses are aligned and sizes divide evenly."""
+    fuses_vector_products = False
+    """Whether a recorded product with a single row or column is a kernel, or the library's."""
 
-    def start(self, generator: Generator, queues: Queues | None = None) -> None:
-        self._recorder = Recorder(generator, not self.defers_index_errors, queues)
-        self.replay_lock = self._recorder.lock
-        self._index_checker = IndexChecker(self._recorder, self.to_host)
-        self._scatters = Scatters(self._recorder, self.argsort, self.defers_index_errors)
+    def start(
+        self,
+        generator: Generator,
+        queues: Queues | None = None,
+        *,
+        chain: Callable[[Sequence[Launch]], Launch] | None = None,
+        interpreter: Interpreter | None = None,
+    ) -> None:
+        """`chain` makes one launch of several, which takes their arguments joined."""
+        self.generator = generator
+        runtime = Runtime(generator, chain, LibraryCalls(self))
+        planner, opener = Planner(generator, self.needs_alignment), Opener(generator, self)
+        self.runner = Runner(Tools(planner, opener, runtime, self.fuses_vector_products), interpreter)
+        self.recorder = Recorder(self.runner, queues)
+        self._writes = Writes(self.recorder, self.has_pieces, self.raise_if_failed)
 
-    def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
-        return Capture(self._recorder, replay, written, self.freezer).run
+    # What a subclass builds on
 
-    @property
-    def recording(self) -> Recording | None:
-        """Where to note library calls, while the work of a compiled function is being recorded."""
-        return active_recording.get()
-
-    def materialize(self, *arrays: Lazy, noted: bool = False) -> list[Place]:
-        """Where the values lie, once their work has been started. No stride is negative.
-
-        Unless their use will be `noted` in the `recording`, that cannot be replayed.
-        """
-        if not noted and (recording := self.recording):
-            recording.is_spoilt = True
-        nodes = [array.node for array in arrays]
-        self.evaluate(arrays)
-        if any(map(_runs_backwards, nodes)):
-            nodes = [graph.copy(n) if _runs_backwards(n) else n for n in nodes]
-            self._recorder.evaluate(nodes)
-        return [(node.memory, node.layout) for node in nodes]
+    def materialize(self, *arrays: Lazy) -> list[Place]:
+        """Where the values lie, once their work has been started. No stride is negative."""
+        places = self.recorder.places(arrays)
+        for at, (_, layout) in enumerate(places):
+            if min((0, *layout.strides)) < 0:
+                (places[at],) = self.recorder.places([FusingBackend.copy(self, arrays[at])])
+        return places
 
     def adopt(self, memory: Memory, layout: Layout, dtype: DType) -> Lazy:
         """An array that owns this memory."""
-        return self._recorder.adopt(memory, layout, dtype)
+        if active_profiles():
+            record_allocation(memory, memory.nbytes)
+        self.recorder.count_input(memory)
+        return lazy.stored(memory, layout, dtype)
+
+    def lazy(self, x: Any) -> Lazy:
+        """An operand for the tape, in a subclass whose arrays are not all `Lazy`."""
+        return x  # type: ignore[no-any-return]
+
+    def has_pieces(self, x: Lazy) -> bool:
+        """Whether views of `x.lent` are in use, so that a write to `x` cannot wait."""
+        return False
+
+    def library_call(self, name: str) -> Callable[..., Any]:
+        """The function that a plan calls for an operation that no kernel does."""
+        return getattr(self, name)  # type: ignore[no-any-return]
+
+    def array_at(self, memory: Memory, layout: Layout, dtype: DType) -> Any:
+        """An operand for a `library_call`."""
+        return lazy.stored(memory, layout, dtype)
+
+    def place_of(self, array: Any) -> Place:
+        """Where the result of a `library_call` lies."""
+        return self.materialize(array)[0]
+
+    # Execution
+
+    def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
+        """Its calls go on the tape, which has a plan for them from the second time on."""
+        return replay
 
     def evaluate(self, arrays: Sequence[Any]) -> None:
-        self._recorder.evaluate([x.node for x in arrays if type(x) is Lazy], reuse=True)
+        self.recorder.places([x for x in arrays if type(x) is Lazy])
 
     def synchronize(self) -> None:
-        """Start the index checks that no read has; a subclass then waits for them."""
-        self._recorder.run_checks()
+        """Start the writes and index checks that no read has; a subclass then waits for them."""
+        with self.recorder.lock:
+            self.recorder.flush()
 
     def pin(self, x: Lazy) -> Lazy:
-        self._recorder.pin(x)
+        with self.recorder.lock:
+            if x.base is not None:
+                self.recorder.make_own(x)
+            ((memory, _),) = self.recorder.places([x])
+            self.recorder.clear_readers(memory)
+            memory.is_shared, x.bounds = True, None
         return x
 
+    # Creation and elementwise work
+
     def scalar(self, value: Scalar, dtype: DType) -> Lazy:
-        return Lazy(graph.constant(value, dtype))
+        return lazy.number(value, dtype)
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Lazy:
-        return self._recorder.record(graph.constant(value, dtype, shape))
+        result = self.recorder.constant("full", shape, dtype, shape, lazy.number(value, dtype), dtype)
+        result.bounds = (value, value) if dtype.is_integer else None  # type: ignore[assignment]
+        return result
 
     def iota(self, size: int, dtype: DType) -> Lazy:
-        return self._recorder.record(graph.positions(size, dtype))
+        result = self.recorder.constant("iota", (size,), dtype, size, dtype)
+        result.bounds = 0, size - 1
+        return result
+
+    def _moving(self, name: str, shape: Shape, dtype: DType, sources: Any, *args: Any) -> Lazy:
+        """Record an operation whose values are some of those of its sources."""
+        result = self.recorder.record(name, shape, dtype, *args)
+        if dtype.is_integer and not (self.defers_index_errors or sources[0].dtype.is_float):
+            derive_bounds(result, "copy", *sources)
+        return result
 
     def cast(self, x: Lazy, dtype: DType) -> Lazy:
-        return self._recorder.record(graph.cast(x.node, dtype))
+        return self._moving("cast", x.shape, dtype, (x,), x, dtype)
 
     def bitcast(self, x: Lazy, dtype: DType) -> Lazy:
-        return self._recorder.record(graph.bitcast(x.node, dtype))
+        return self.recorder.record("bitcast", x.shape, dtype, x, dtype)
 
     copy = _unary("copy")
     negative = _unary("negative")
@@ -147,148 +217,137 @@ class FusingBackend(Backend[Lazy]):
     bitwise_right_shift = _binary("bitwise_right_shift")
 
     def where(self, condition: Lazy, a: Lazy, b: Lazy) -> Lazy:
-        return self._recorder.record(graph.elementwise("where", condition.node, a.node, b.node))
+        shape = _broadcast_shape((condition, a, b))
+        return self._moving("where", shape, a.dtype, (a, b), condition, a, b)
+
+    def elementwise(
+        self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
+    ) -> Callable[..., Any] | None:
+        """An update keeps its array, so that views of it stay good."""
+        if not in_place or name not in BINARY or name == "pow" or dtype.is_complex:
+            return None
+        update = self._writes.update
+        if operands[1] is dtype:
+            return lambda a, b: update(name, a, b)
+        return lambda a, b: update(name, a, FusingBackend.cast(self, b, dtype))
 
     def signbit(self, x: Lazy) -> Lazy:
         """An override that stores its operand, so that a NaN always shows the same sign."""
-        is_set = graph.elementwise("less", graph.bits_of(x.node), 0, dtype=dtypes.bool)
-        return self._recorder.record(is_set)
+        return self.recorder.record("signbit", x.shape, dtypes.bool, x)
 
     def copysign(self, x: Lazy, of: Lazy) -> Lazy:
         """An override that stores `of`, so that a NaN always gives the same sign."""
-        signed = dtypes.SIGNED[x.node.dtype.bits]
-        least, greatest = signed.limits
-        size = graph.elementwise("bitwise_and", graph.bitcast(x.node, signed), greatest)
-        sign = graph.elementwise("bitwise_and", graph.bits_of(of.node), least)
-        bits = graph.elementwise("bitwise_or", size, sign)
-        return self._recorder.record(graph.bitcast(bits, x.node.dtype))
+        return self.recorder.binary("copysign", x, of, x.dtype)
 
     def threefry(self, key0: Lazy, key1: Lazy, low: Lazy, high: Lazy, is_second: Lazy) -> Lazy:
         """An override for a generator that renders this composite as one instruction."""
-        operands = [operand.node for operand in (key0, key1, low, high, is_second)]
-        return self._recorder.record(graph.elementwise("threefry", *operands, dtype=dtypes.uint32))
+        operands = key0, key1, low, high, is_second
+        return self.recorder.record("threefry", _broadcast_shape(operands), dtypes.uint32, *operands)
 
     def random_words(self, key: Lazy, stream: int, count: int) -> Any:
         """Random words, computed from each element's position, so that neighbours share work."""
         if count >= 2**31:
             return NotImplemented
-        halves = [graph.sliced(key.node, (half,)) for half in (0, 1)]
-        position = graph.cast(graph.positions(count, dtypes.int32), dtypes.uint32)
-        return self._recorder.record(graph.elementwise("random_word", *halves, position, stream))
+        number = lazy.number(stream, dtypes.uint32)
+        return self.recorder.record("random_words", (count,), dtypes.uint32, key, number, count)
+
+    # Views and writes
+
+    def _view(self, x: Lazy, name: str, argument: Any, shape: Shape) -> Lazy:
+        if x.base is not None and _is_long_chain(x):
+            x = FusingBackend.copy(self, x)
+        return lazy.view(x, name, argument, shape)
 
     def reshape(self, x: Lazy, shape: Shape) -> Lazy:
-        if x.node.op == "copy":
-            # A plain copy keeps its source's memory order, which the new shape may not fit.
-            with self._recorder.lock:  # or another thread could run it, and write to the source
-                if x.node.op == "copy":
-                    x = self._recorder.record(graph.copy(x.node.inputs[0], row_major=True))
-        return self._recorder.view(x, graph.reshape, shape)
+        if x.base is not None and x.recipe[0] == "reshape":
+            x = x.base
+        return self._view(x, "reshape", shape, shape)
 
     def permute(self, x: Lazy, axes: Axes) -> Lazy:
-        return self._recorder.view(x, graph.permute, axes)
+        return self._view(x, "permute", axes, reorder(x.shape, axes))
 
     def broadcast(self, x: Lazy, shape: Shape) -> Lazy:
-        return self._recorder.view(x, graph.broadcast, shape)
+        return self._view(x, "broadcast", shape, shape)
 
     def slice(self, x: Lazy, box: Box) -> Lazy:
-        return self._recorder.view(x, graph.sliced, box)
+        return self._view(x, "getitem", box, np.empty(x.shape, _NOTHING)[box].shape)
+
+    def getitem(self, x: Lazy, key: Any) -> Any:
+        """An override. With it and `setitem`, a subscript costs no arithmetic until it is planned."""
+        if x.base is not None and _is_long_chain(x):
+            return NotImplemented
+        like = np.empty(x.shape, _NOTHING)[key]
+        view = lazy.view(x, "getitem", key, like.shape)
+        return view if type(like) is np.ndarray else FusingBackend.copy(self, view)
+
+    def setitem(self, x: Lazy, key: Any, value: Lazy) -> Any:
+        """An override."""
+        shape = np.empty(x.shape, _NOTHING)[key].shape
+        if value.shape and value.shape != shape and common_shape(value.shape, shape) != shape:
+            return NotImplemented
+        return self._writes.write(x, ((key, shape),), value)
 
     def write_slice(self, x: Lazy, box: Box, value: Lazy) -> Lazy:
-        window = graph.sliced(x.node, box)
-        is_whole = math.prod(window.shape) == math.prod(x.node.shape)
-        if _is_shared(x):
-            self.raise_if_failed(value)  # another library would never learn that it has failed
-        elif is_whole and not graph.is_same_place(window, value.node):
-            # Nothing of `x` is left, so the write can wait and fuse like any other work.
-            new = value.node
-            new = new if window.shape == x.node.shape else graph.reshape(new, x.node.shape)
-            steps = tuple([WHOLE if isinstance(entry, int) else entry for entry in box])
-            return self._recorder.record(graph.copy(graph.sliced(new, steps)))
-        with self._recorder.lock:
-            if not graph.is_same_place(window, value.node):
-                self._recorder.prepare_write(x.node)
-                self._recorder.evaluate([graph.put(graph.sliced(x.node, box), value.node)])
-            added = value.node.doubts
-            x.node.doubts = added if is_whole else join(x.node.doubts, added)
+        self._writes.write(x, ((box, value.shape),), value)
         return x
 
-    def concat(self, parts: Sequence[Lazy], axis: int) -> Lazy:
-        joined = graph.concat([part.node for part in parts], axis)
-        if len(parts) <= _MAX_INLINE_PARTS:
-            return self._recorder.record(joined)
-        # One kernel, launched for each part, serves any number of them.
-        result = self.adopt(*self._recorder.allocate(joined.shape, joined.dtype), joined.dtype)
-        start = 0
-        for part in joined.inputs:
-            box = box_along(axis, len(part.shape), slice(start, start + part.shape[axis]))
-            self._recorder.evaluate([graph.put(graph.sliced(result.node, box), part)])
-            start += part.shape[axis]
-        result.node.doubts = joined.doubts
-        return result
+    def write_masked_in_place(self, x: Lazy, mask: Lazy, values: Lazy) -> Any:
+        """An override."""
+        if values.shape:
+            return NotImplemented
+        self._writes.write(x, (), FusingBackend.where(self, mask, values, x))
+        return x
 
     def _check_now(self, indices: Sequence[Lazy], checks: Checks) -> None:
         for index, check in zip(indices, checks):
-            if check:
-                if recording := self.recording:
-                    recording.is_spoilt = True  # its launches would not check later indices
-                self._index_checker.check(index.node, check)
-
-    def gather(self, x: Lazy, indices: Sequence[Lazy], axis: int, checks: Checks) -> Lazy:
-        if not self.defers_index_errors:
-            self._check_now(indices, checks)
-        verdict = Verdict() if self.defers_index_errors and any(checks) else None
-        safe = self._recorder.safe_indices(indices, checks, verdict)
-        return self._recorder.record(graph.gather(x.node, safe, axis))
+            if check and not self.defers_index_errors:
+                check_indices(self, index, check)
 
     def scatter(
         self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
     ) -> Lazy:
-        if not self.defers_index_errors:
-            self._check_now(indices, checks)
-        if is_shared := _is_shared(x):  # another library would never learn of a failure
-            for source in (*indices, updates):
-                self.raise_if_failed(source)
-        x = self._scatters.run(x, indices, updates, reduce, checks)
-        if is_shared:
-            self.raise_if_failed(x)
-        return x
+        self._check_now(indices, checks)
+        reports = self.defers_index_errors
+        return self._writes.scatter(x, list(indices), updates, reduce, checks, reports)
+
+    # Gathering and reducing
+
+    def concat(self, parts: Sequence[Lazy], axis: int) -> Lazy:
+        shape = list(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        return self._moving("concat", tuple(shape), parts[0].dtype, parts, list(parts), axis)
+
+    def gather(self, x: Lazy, indices: Sequence[Lazy], axis: int, checks: Checks) -> Lazy:
+        self._check_now(indices, checks)
+        if verdict := Verdict() if self.defers_index_errors and any(checks) else None:
+            verdict.holds += 1
+        shape = x.shape[:axis] + _broadcast_shape(indices) + x.shape[axis + len(indices) :]
+        args = x, list(indices), axis, tuple(checks), verdict
+        result = self._moving("gather", shape, x.dtype, (x,), *args)
+        if verdict:
+            result.doubts = join(result.doubts, frozenset([verdict]))
+        return result
 
     def sum(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
-        return self._recorder.record(graph.reduce("sum", graph.cast(x.node, dtype), axes))
+        return self.recorder.record("reduce", without(x.shape, axes), dtype, x, "sum", axes, dtype)
 
     def prod(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
-        return self._recorder.record(graph.reduce("prod", graph.cast(x.node, dtype), axes))
+        return self.recorder.record("reduce", without(x.shape, axes), dtype, x, "prod", axes, dtype)
 
     def max(self, x: Lazy, axes: Axes) -> Lazy:
-        return self._recorder.record(graph.reduce("max", x.node, axes))
+        return self._moving("reduce", without(x.shape, axes), x.dtype, (x,), x, "max", axes, x.dtype)
 
     def min(self, x: Lazy, axes: Axes) -> Lazy:
-        return self._recorder.record(graph.reduce("min", x.node, axes))
+        return self._moving("reduce", without(x.shape, axes), x.dtype, (x,), x, "min", axes, x.dtype)
 
     def argmax(self, x: Lazy, axis: int) -> Lazy:
-        return self._recorder.record(
-            graph.cast(graph.argmax(x.node, axis), default_int(self.dtypes))
-        )
-
-    def _scan(self, kind: str, x: Node, axis: int) -> Node:
-        size, is_last = x.shape[axis], math.prod(x.shape[axis + 1 :]) == 1
-        tiling = self._recorder.generator.tiling(math.prod(x.shape) // size, size, is_last, False)
-        if tiling.parts < _LEAST_SCAN_PARTS:
-            return graph.scan(kind, x, axis)
-        return graph.blocked_scan(
-            kind, x, axis, tiling.columns * -(-size // (tiling.columns * tiling.parts))
-        )
+        shape, dtype = without(x.shape, (axis,)), default_int(self.dtypes)
+        result = self.recorder.record("argmax", shape, dtype, x, axis)
+        result.bounds = 0, x.shape[axis] - 1
+        return result
 
     def cumsum(self, x: Lazy, axis: int) -> Lazy:
-        return self._recorder.record(self._scan("sum", x.node, axis))
+        return self.recorder.record("scan", x.shape, x.dtype, x, "sum", axis)
 
     def cumprod(self, x: Lazy, axis: int) -> Lazy:
-        return self._recorder.record(self._scan("prod", x.node, axis))
-
-
-def _is_shared(x: Lazy) -> bool:
-    return x.node.op == "stored" and x.node.memory.is_shared
-
-
-def _runs_backwards(node: Node) -> bool:
-    return min((0, *node.layout.strides)) < 0
+        return self.recorder.record("scan", x.shape, x.dtype, x, "prod", axis)

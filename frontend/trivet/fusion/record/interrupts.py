@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
-import contextlib
-import signal
+import _signal  # type: ignore[import-not-found]
 import threading
-from collections.abc import Iterator
+from typing import Any
+
+# `signal` wraps these in conversions to enums, which cost more than a short plan's launches.
+_handler_of, _set_handler, _SIGINT = _signal.getsignal, _signal.signal, _signal.SIGINT
 
 
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """A Ctrl-C inside the block takes effect when the block ends."""
-    handler = signal.getsignal(signal.SIGINT)
-    # Only a handler in Python raises, and only in the main thread.
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held = []
-    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if held:
-            handler(*held[0])
+class uninterrupted:  # noqa: N801
+    """A Ctrl-C inside the block takes effect when the block ends, or at `allow`."""
+
+    __slots__ = ("_handler", "_held")
+
+    def __enter__(self) -> uninterrupted:
+        self._held: tuple[Any, ...] = ()
+        self._handler = handler = _handler_of(_SIGINT)
+        # Only a handler in Python raises, and only in the main thread.
+        if callable(handler) and threading.get_ident() == threading.main_thread().ident:
+            _set_handler(_SIGINT, self._hold)
+        else:
+            self._handler = None
+        return self
+
+    def _hold(self, *arguments: Any) -> None:
+        self._held = arguments
+
+    def allow(self) -> None:
+        if held := self._held:
+            self._held = ()
+            self._handler(*held)
+
+    def __exit__(self, *_: object) -> None:
+        if self._handler is not None:
+            _set_handler(_SIGINT, self._handler)
+            if self._held:
+                self.allow()

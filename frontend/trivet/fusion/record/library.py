@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import functools
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from trivet.core.primitives import WRITE_PRIMITIVES
-from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
-from trivet.fusion.plan.graph import VIEWS
+from trivet.core.profiling import active_profiles, record_allocation
+from trivet.fusion.generator import Memory, Place
+from trivet.fusion.record import lazy
 from trivet.fusion.record.backend import FusingBackend
-from trivet.fusion.record.recorder import Lazy
+from trivet.fusion.record.composites import Composites
+from trivet.fusion.record.lazy import Lazy
+from trivet.fusion.run.calls import nbytes, reported_call
+from trivet.types.device import Device
+from trivet.types.dtypes import DType
+from trivet.types.layout import Layout, common_shape
 
 is_profiling: Callable[[], object] = active_profiles
 """Whether library calls must go through `call_library` or `reported_call`, to be listed."""
 
 
 class BorrowingBackend(FusingBackend):
-    """An array is a `Lazy` or one of the library's own, and both lie in the same kind of memory."""
+    """An array is a `Lazy` or one of the library's own, and both lie in the same kind of memory.
+
+    A call is made at once by `call_library`. One that waits on the tape, through `composites.call`
+    or `record_matmul`, is made later with the function that `library_call` gives.
+    """
 
     @abstractmethod
     def library_view(self, x: Lazy) -> Any:
@@ -26,6 +36,19 @@ class BorrowingBackend(FusingBackend):
     @abstractmethod
     def take_over(self, array: Any) -> Any:
         """A result of the library's as a `Lazy`, unless it is to stay as it is."""
+
+    @functools.cached_property
+    def composites(self) -> Composites:
+        return Composites(self.recorder, Device("fusion", "types", self))
+
+    def record_matmul(self, a: Lazy, b: Lazy) -> Lazy:
+        """Either operand may be a vector."""
+        left, right = a.shape, b.shape
+        batch: Any = common_shape(left[:-2], right[:-2]) if left[2:] or right[2:] else ()
+        shape = (*batch, *left[-2:-1], *(right[-1:] if right[1:] else ()))
+        if 0 in left or 0 in right:
+            return FusingBackend.full(self, shape, 0.0 if a.dtype.is_float else 0, a.dtype)
+        return self.recorder.record("matmul", shape, a.dtype, a, b)
 
     def for_library(self, argument: Any) -> Any:
         if type(argument) is list:
@@ -39,26 +62,10 @@ class BorrowingBackend(FusingBackend):
             return result
         array = self.take_over(result)
         if array is result and active_profiles():
-            record_allocation(array, _nbytes(array))
+            record_allocation(array, nbytes(array))
         return array
 
     def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
-        self.evaluate(args)  # together, so that operands can share kernels
-        return self.from_library(reported_call(name, native, self.for_library(list(args))))
-
-
-def reported_call(name: str, native: Callable[..., Any], operands: Sequence[Any]) -> Any:
-    """A library call that `profile` lists."""
-    result = native(*operands)
-    if active_profiles() and name not in (*VIEWS, "scalar") and result is not NotImplemented:
-        read, written = _nbytes(operands), _nbytes(result)
-        if name in WRITE_PRIMITIVES:
-            read, written = _nbytes(operands[1:]), _nbytes(operands[2])
-        record_kernel(KernelRecord(name, (name,), None, read, written))
-    return result
-
-
-def _nbytes(item: object) -> int:
-    if isinstance(item, list | tuple):
-        return sum(map(_nbytes, item))
-    return getattr(item, "nbytes", 0)
+        with self.recorder.lock:  # no other thread's write or stream may come before the call
+            self.evaluate(args)  # together, so that operands can share kernels
+            return self.from_library(reported_call(name, native, self.for_library(list(args))))

@@ -1,104 +1,125 @@
-"""Carries a plan out: allocates, launches, and gives the nodes their memory."""
+"""Carries out a tape, by the plan that it has or one that is made for it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any
+import itertools
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
-from trivet.backend.verdicts import Report
-from trivet.core.profiling import KernelRecord, active_profiles, record_allocation, record_kernel
-from trivet.fusion.generator import NO_BOUNDS, Bounds, Generator, Memory
-from trivet.fusion.plan import graph
-from trivet.fusion.plan.graph import Node
-from trivet.fusion.plan.planner import Plan, Step
-from trivet.fusion.plan.traffic import bytes_moved
-from trivet.fusion.record.bounds import FEW_INDICES, known_bounds, note_bounds
+from trivet.core.profiling import active_profiles
+from trivet.fusion.generator import Place
+from trivet.fusion.plan.patterns import Matcher
 from trivet.fusion.record.interrupts import uninterrupted
-from trivet.fusion.run.recording import active_recording
-from trivet.types.dtypes import DType
+from trivet.fusion.record.lazy import Lazy
+from trivet.fusion.record.tape import Listing, Tape
+from trivet.fusion.run.outcome import Outcome
+from trivet.fusion.run.plans import Ending, Plan, Tools
+from trivet.types.layout import Axes
+
+Rescue = Callable[[Tape, Outcome, Sequence[Place]], None]
+
+_UNNAMED = 2  # the references to an array that only the tape holds, during the count
 
 
-def _report(check: Node) -> Report:
-    return Report(check.verdict, check.detail[0], check.inputs[0].dtype)
+class Interpreter(Protocol):
+    """Runs a tape's operations one by one, so that a little work need not wait for a compiler."""
+
+    def suits(self, ending: Ending, tape: Tape) -> bool: ...
+
+    def run(self, ending: Ending, tape: Tape, rescue: Rescue) -> tuple[Outcome, Sequence[Place]]: ...
 
 
 class Runner:
-    def __init__(self, generator: Generator, keeps_bounds: bool) -> None:
-        self._keeps_bounds = keeps_bounds
-        self._generator = generator
-        self.allocated_bytes = 0
+    def __init__(self, tools: Tools, interpreter: Interpreter | None) -> None:
+        self._tools, self._interpreter = tools, interpreter
+        self._running: list[Ending] = []
+        self.plans_made = 0
+        self.on_parked: Callable[[list[Lazy]], None] | None = None
 
-    def allocate(self, count: int, dtype: DType) -> Memory:
-        memory = self._generator.allocate(count, dtype)
-        if recording := active_recording.get():
-            recording.allocated(memory, count, dtype)
-        return memory
+    def run(self, tape: Tape, targets: list[int], is_cut: bool, start_anew: Callable[[], None]) -> None:
+        """Store the arrays in these slots. Unless `start_anew` was called, the tape is as it was.
 
-    def count(self, memory: Memory) -> Memory:
-        self.allocated_bytes += memory.nbytes
-        if active_profiles():
-            record_allocation(memory, memory.nbytes)
-        return memory
-
-    def run(self, plan: Plan, slots: list[Any], spent: Collection[Node]) -> None:
-        """Nothing outside the graph needs the memory of the `spent` nodes, so results may take it.
-
-        The slots are emptied, so that intermediate results can be freed on the way.
+        Whatever a failure leaves undone is parked, so no array loses its value.
         """
-        for slot in plan.computed:
-            slots[slot].runs += 1
-        for slot in plan.unused:
-            slots[slot] = None
-        slots += plan.added
-        for step in plan.steps:
-            if spent and step.reusable:
-                pairs = step.reusable.items()
-                taken = {slot: slots[old].memory for slot, old in pairs if slots[old] in spent}
-                with uninterrupted():  # an input that is overwritten cannot be read a second time
-                    self._launch(step, slots, taken)
-            else:
-                self._launch(step, slots, {})
-            # A check may be computed again, but its last kernel here has reported for it.
-            for slot in dict.fromkeys(step.checks) if step.checks else ():
-                if (node := slots[slot]).op != "check" or slot in step.finished:
-                    node.verdict.holds -= 1
-                    node.detail = node.detail and (node.detail[0], False)
-            for slot in step.finished:
-                slots[slot] = None
+        ending, reports = self._ending(tape, targets, is_cut), bool(active_profiles())
+        plans, arguments = ending.plans[reports], tape.arguments
+        plan: Plan | None
+        for at, plan in enumerate(plans):
+            if (symbols := plan.match(arguments)) is not None:
+                if at:
+                    plans.insert(0, plans.pop(at))
+                break
+        else:
+            try:
+                plan = self._new_plan(ending, tape, reports)
+            except Exception:
+                self.park(tape, start_anew)
+                raise
+            symbols = plan and plan.match(arguments)
+        with uninterrupted() as interrupts:
+            start_anew()
+            if plan is None:
+                return self._finish(tape, *self._interpreter.run(ending, tape, self._finish))  # type: ignore[union-attr]
+            self._running.append(ending)
+            try:
+                places = plan.run(tape, interrupts, self._finish, symbols)
+            finally:
+                self._running.pop()
+            return self._finish(tape, plan.outcome, places)
 
-    def _bounds_of_outputs(self, step: Step, slots: list[Any]) -> list[tuple[Node, Bounds]]:
-        """What the recipes of integers tell, for a later check of them as indices."""
-        return [
-            (node, known)
-            for slot, _, dtype, count in step.outputs
-            if count >= FEW_INDICES and dtype.is_integer and (node := slots[slot])
-            if (known := known_bounds(node)) != dtype.limits
-        ]
+    def note_order(self, slot: int, number: int, order: Axes) -> None:
+        """A library has given the running plan a result in another order than it counted on."""
+        ending = self._running[-1]
+        if (slot, number) not in ending.orders:
+            ending.orders[slot, number], ending.plans = order, ([], [])
 
-    def _launch(self, step: Step, slots: list[Any], fresh: dict[int, Memory]) -> None:
-        for slot, _, dtype, count in step.outputs:
-            if slot not in fresh:
-                fresh[slot] = self.count(self.allocate(count, dtype))
-        arguments = (
-            [(fresh[slot] if slot in fresh else slots[slot]).address for slot in step.buffers],
-            [slots[slot] for slot in step.scalars],
-            [_report(slots[slot]) for slot in step.checks],
-        )
-        bounds = self._bounds_of_outputs(step, slots) if self._keeps_bounds else ()
-        step.launch(*arguments)
-        # Nodes change only after the launch, so an interrupted plan leaves a working graph.
-        for slot, layout, dtype, _ in step.outputs:
-            if node := slots[slot]:
-                memory = node.store(fresh[slot], layout).memory
-                memory.named, memory.unread_at, memory.bounds = node.named, 0, NO_BOUNDS
-            else:
-                slots[slot] = graph.stored(fresh[slot], layout, dtype)
-        for node, known in bounds:
-            note_bounds(node, known)
-        if (recording := active_recording.get()) or active_profiles():
-            memories = [slots[slot].memory for slot in step.buffers]
-            moved = bytes_moved(step.kernel, step.sizes, memories)
-            report = KernelRecord(step.kernel.name, step.operations, step.program.source, *moved)
-            record_kernel(report)
-            if recording:
-                recording.launched(step.launch, memories, arguments, report)
+    def park(self, tape: Tape, start_anew: Callable[[], None]) -> None:
+        """End a tape without running any of it."""
+        ending = self._ending(tape, [], False)
+        inputs = InputPlaces(ending.listing, tape)
+        outcome = Outcome(ending.listing, ending.live, inputs.__contains__, is_complete=False)
+        with uninterrupted():
+            start_anew()
+            self._finish(tape, outcome, [inputs[entry] for entry in outcome.stored])
+
+    def _ending(self, tape: Tape, targets: list[int], is_cut: bool) -> Ending:
+        counts = map(sys.getrefcount, tape.arrays)
+        alive = bytes(map(operator.gt, counts, itertools.repeat(_UNNAMED)))
+        endings = tape.position.endings
+        if (ending := endings.get(key := (alive, is_cut, *targets))) is None:
+            listing = next(iter(endings.values())).listing if endings else Listing(tape.position)
+            ending = endings[key] = Ending(listing, alive, targets, is_cut)
+            self.plans_made += 1
+        return ending  # type: ignore[no-any-return]
+
+    def _new_plan(self, ending: Ending, tape: Tape, reports: bool) -> Plan | None:
+        pattern = ending.pattern_for(tape.arguments)
+        if self._interpreter and self._interpreter.suits(ending, tape):
+            ending.unplanned_runs += 1
+            return None
+        self.plans_made += 1
+        return ending.add_plan(self._tools, Matcher(pattern, tape.arguments), reports)
+
+    def _finish(self, tape: Tape, outcome: Outcome, places: Sequence[Place]) -> None:
+        parked = outcome.apply(tape, places)
+        if parked and self.on_parked:
+            self.on_parked(parked)
+        for verdict in tape.verdicts:
+            verdict.holds -= 1
+        # Memory remembers its tape, which must keep nothing alive.
+        tape.is_open = False
+        del tape.arrays, tape.memories, tape.arguments, tape.numbers, tape.verdicts, tape.position
+
+
+class InputPlaces(dict[Any, Place]):
+    """Where each input of a tape lies."""
+
+    def __init__(self, listing: Listing, tape: Tape) -> None:
+        new_numbers = itertools.count()
+        for entry in listing.entries:
+            if entry.name == "input":
+                _, number, layout = entry.args
+                memory = tape.memories[next(new_numbers) if number < 0 else number]
+                self[entry] = memory, tape.arguments[layout.row]

@@ -1,0 +1,25 @@
+"""Matrix products that are better done another way than they are written."""
+
+from __future__ import annotations
+
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import Node
+from trivet.types import dtypes
+
+
+def is_one_product(a: Node, b: Node) -> bool:
+    """Whether a batch of rows meets one matrix, and they can be taken for the rows of another."""
+    if len(a.shape) < 3 or len(b.shape) > 2:
+        return False
+    return not graph.settle(a) or a.layout.reshaped((a.size // a.shape[-1], a.shape[-1])) is not None
+
+
+def as_reduction(a: Node, b: Node) -> Node | None:
+    """A product with a single row or column as a sum, which fuses with the work around it."""
+    if a.shape[-2] != 1 and b.shape[-1] != 1:
+        return None
+    wide = dtypes.widened(a.dtype)
+    left = graph.reshape(graph.cast(a, wide), (*a.shape, 1))
+    right = graph.reshape(graph.cast(b, wide), (*b.shape[:-2], 1, *b.shape[-2:]))
+    terms = graph.elementwise("multiply", left, right)
+    return graph.cast(graph.reduce("sum", terms, (len(terms.shape) - 2,)), a.dtype)

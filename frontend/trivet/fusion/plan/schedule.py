@@ -1,0 +1,283 @@
+"""Goes through a tape in order, and turns it into launches and library calls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trivet.core.primitives import Checks, Reduce
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.events import Block, KernelLaunch, LibraryCall
+from trivet.fusion.plan.graph import FREE, VIEWS, Node, Register, postorder, settle, sources_of
+from trivet.fusion.plan.keeping import SMALL, Keeper
+from trivet.fusion.plan.opening import Opener
+from trivet.fusion.plan.overlap import is_same_place, to_store_first
+from trivet.fusion.plan.planner import Planner, Step
+from trivet.fusion.plan.products import as_reduction, is_one_product
+from trivet.fusion.plan.scatter import Places, scatter
+from trivet.fusion.record.tape import Cell, Column, Entry
+from trivet.types import dtypes
+from trivet.types.dtypes import DType
+from trivet.types.layout import Axes, Layout, Shape, common_shape, inverse, reorder, row_major
+
+Orders = Mapping[tuple[int, int], Axes]
+"""By slot and number, the axes of a library's result from slowest to fastest, if not in order."""
+
+_MOST_INLINE_PARTS = 8
+_FUSED_OPERATIONS = 24  # the steps of a loop share a kernel until they have so many
+# A view of at least this share of a pending value has all of that value stored, for other views.
+_LEAST_SHARE = 1, 4
+# The share must be greater if the value is larger than its inputs, since storing it costs memory.
+_LEAST_SHARE_OF_EXPANSION = 7, 8
+
+
+class Schedule:
+    """An entry that launches work has a method here. Any other is left to the `Opener`."""
+
+    def __init__(
+        self, planner: Planner, opener: Opener, fuses_vector_products: bool, orders: Orders
+    ) -> None:
+        self._planner, self._opener, self._orders = planner, opener, orders
+        self._fuses_vector_products = fuses_vector_products
+        self.atomic_dtypes = planner.generator.atomic_dtypes
+        self.blocks: list[Block] = []
+        self.inputs: list[Register] = []
+        """One for each of `Tape.memories`."""
+        self.empties: list[Register] = []
+        self._checks: list[Node] = []
+        self._slot = -1
+        self._results: list[Node] = []
+
+    def run(
+        self,
+        entries: Sequence[Entry],
+        steps: Mapping[int, int],
+        arguments: Sequence[Any],
+        live: Sequence[Entry],
+        targets: Sequence[Entry],
+        is_cut: bool,
+    ) -> None:
+        """`steps` has the last slot of each step of a loop, and its number of operations."""
+        self.keeper = keeper = Keeper(entries, set(live), self._planner)
+        step_ends, unstored = sorted(steps, reverse=True), 0
+
+        def resolved(arg: Any) -> Any:
+            if type(arg) is Cell and arg.column is Column.ARGUMENTS:
+                return arguments[arg.row]
+            if type(arg) is list:
+                return list(map(resolved, arg))
+            return keeper.nodes[arg] if type(arg) is Entry else arg
+
+        for entry in entries:
+            keeper.now = self._slot = entry.slot
+            while step_ends and step_ends[-1] < entry.slot:
+                unstored += steps[step_ends.pop()]
+                carried, is_viewed = keeper.carried()
+                if is_viewed or unstored >= _FUSED_OPERATIONS:
+                    self.evaluate(carried)
+                    unstored = 0
+            keeper.add(entry, self._open(entry.name, list(map(resolved, entry.args))))
+        keeper.now = self._slot + 1
+        self.evaluate([keeper.nodes[entry] for entry in targets] + keeper.at_end(is_cut))
+        self.evaluate([node for node in self._checks if node.op == "check" and node.detail[1]])
+
+    def _open(self, name: str, args: list[Any]) -> Node:
+        if name in ("getitem", "reshape") and 0 in args[-1]:
+            return self._empty(args[-1], args[0].dtype)
+        made: Node = (getattr(self, name, None) or getattr(self._opener, name))(*args)
+        return self._empty(made.shape, made.dtype) if 0 in made.shape else made
+
+    def _empty(self, shape: Shape, dtype: DType) -> Node:
+        self.empties.append(Register(0, dtype))
+        return graph.stored(self.empties[-1], row_major(shape), -1)
+
+    # Launching
+
+    def evaluate(self, targets: Sequence[Node]) -> None:
+        """Store each target."""
+        if not (targets := [node for node in targets if not settle(node)]):
+            return
+        sources = [_whole_source(node) for node in targets]
+        kept = [node for node in self.keeper.beside(sources) if not settle(node)]
+        self._launch([*sources, *map(_whole_source, kept)])
+        for node in (*targets, *kept):
+            if not settle(node):
+                self._launch([node])
+
+    def _launch(self, targets: list[Node]) -> None:
+        nodes = postorder(targets, lambda node: () if settle(node) else sources_of(node))
+        steps, held = self._planner.steps(nodes, set(targets))
+        for node in nodes:
+            node.runs += node.op not in FREE
+        slots = dict(enumerate(held))
+        reports = {slot: _report(slots[slot]) for step in steps for slot in step.checks}
+        self.blocks.append([self._event(step, slots, reports) for step in steps])
+        for slot in reports:
+            if held[slot].op == "check":  # it may be computed again, but has been reported
+                held[slot].detail = held[slot].detail[0], False
+
+    def _event(self, step: Step, slots: dict[int, Any], reports: dict[int, Any]) -> KernelLaunch:
+        for slot, layout, dtype, count in step.outputs:
+            node = slots.setdefault(slot, Node("stored", layout.shape, dtype, ()))
+            node.store(Register(count, dtype), layout, len(self.blocks))
+        buffers = [slots[slot] for slot in step.buffers]
+        registers = [node.register for node in buffers]
+        reusable = {
+            slots[new].register: slots[old].register
+            for new, old in step.reusable.items()
+            if registers.count(slots[old].register) == 1 and _is_alike(slots[new], slots[old])
+        }
+        scalars = [slots[slot] for slot in step.scalars]
+        made = [slots[slot].register for slot, *_ in step.outputs]
+        return KernelLaunch(step, buffers, scalars, [reports[s] for s in step.checks], made, reusable)
+
+    # Inputs and library calls
+
+    def input(self, dtype: DType, memory: int, layout: Layout) -> Node:
+        """A new memory has the complement of its misalignment for a number."""
+        if memory < 0:
+            self.inputs.append(Register(math.prod(layout.shape), dtype, ~memory))
+        return graph.stored(self.inputs[max(memory, -1)], layout, -1)
+
+    def call(self, picked: int, name: str, types: Sequence[tuple[Shape, DType]], *args: Any) -> Node:
+        """The picked one of a library call's results. An `item` gives any other."""
+        operands = [arg for arg in args if type(arg) is Node]
+        self.evaluate(operands)
+        # No library needs to take a stride that runs backwards.
+        copies = {x: graph.copy(x) for x in operands if min((0, *x.layout.strides)) < 0}
+        self.evaluate(list(copies.values()))
+        results = []
+        for number, (shape, dtype) in enumerate(types):
+            order = self._orders.get((self._slot, number), ())
+            order = order if len(order) == len(shape) else tuple(range(len(shape)))
+            layout = row_major(reorder(shape, order)).permuted(inverse(order))
+            results.append(graph.stored(Register(math.prod(shape), dtype), layout, len(self.blocks)))
+        args = tuple([copies.get(arg, arg) if type(arg) is Node else arg for arg in args])
+        self.blocks.append([LibraryCall(self._slot, name, list(args), results)])
+        self._results = results
+        return results[picked]
+
+    def item(self, _: Node, picked: int) -> Node:
+        return self._results[picked]
+
+    def argsort(self, x: Node, axis: int) -> Node:
+        position = dtypes.default_int(self._opener.dtypes)
+        return self.call(0, "argsort", [(x.shape, position)], x, axis)
+
+    def matmul(self, a: Node, b: Node) -> Node:
+        """Either operand may be a vector."""
+        rows, columns = a.shape[-2:-1], b.shape[-1:] if b.shape[1:] else ()
+        batch: Any = common_shape(a.shape[:-2], b.shape[:-2])
+        if is_one_product(a, b):
+            a = graph.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
+        left = a if rows else graph.reshape(a, (1, *a.shape))
+        right = b if columns else graph.reshape(b, (*b.shape, 1))
+        product = as_reduction(left, right) if self._fuses_vector_products else None
+        if product is None:
+            shape = (*common_shape(left.shape[:-2], right.shape[:-2]), left.shape[-2])  # type: ignore[misc]
+            product = self.call(0, "matmul", [((*shape, right.shape[-1]), a.dtype)], left, right)
+        shape = (*batch, *rows, *columns)
+        return product if shape == product.shape else graph.reshape(product, shape)
+
+    def gather(self, *args: Any) -> Node:
+        result = self._opener.gather(*args)
+        self._checks += result.inputs[1:]
+        return result
+
+    def concat(self, parts: Sequence[Node], axis: int) -> Node:
+        joined = self._opener.concat(parts, axis)
+        if len(parts) <= _MOST_INLINE_PARTS:
+            return joined
+        # One kernel, launched for each part, serves any number of them.
+        register = Register(joined.size, joined.dtype)
+        result, first, start = graph.stored(register, row_major(joined.shape), -1), None, 0
+        for part in parts:
+            window = graph.part(result, joined.detail, start, part.shape[joined.detail])
+            result = self.put(graph.put(window, part), result, is_last=False)
+            first = first or self.blocks[-1][-1]
+            start += part.shape[joined.detail]
+        first.made.append(register)  # type: ignore[union-attr]
+        return result
+
+    # Writes
+
+    def write(self, x: Node, value: Node, path: Sequence[tuple[Any, Shape]]) -> Node:
+        """`path` has the keys that lead to the part, each with the shape of what it gives."""
+
+        def window_of(whole: Node) -> Node:
+            for key, shape in path:
+                whole = graph.subscripted(whole, key, shape)
+            return whole
+
+        self.evaluate([x])
+        settle(value)
+        if is_same_place(value, window_of(x)):
+            return graph.stored(x.register, x.layout, max(x.block, value.block))
+        x = self.writable(x, window_of(x))
+        window = window_of(x)
+        value = value if value.shape == window.shape else graph.broadcast(value, window.shape)
+        return self.put(graph.put(window, value), x)
+
+    def scatter(
+        self,
+        x: Node,
+        indices: Sequence[Node],
+        updates: Node,
+        reduce: Reduce | None,
+        checks: Checks,
+        verdict: Any,
+    ) -> Node:
+        safe = self._opener.safe_indices(indices, checks, verdict)
+        self._checks += safe
+        return scatter(self, x, Places(x.shape, indices, checks, safe), updates, reduce)
+
+    def on_copy(self, name: str, x: Node, *args: Any) -> Node:
+        """A write that was parked, which must leave the old value to others."""
+        return getattr(self, name)(graph.copy(x), *args)  # type: ignore[no-any-return]
+
+    def writable(self, x: Node, window: Node | None = None) -> Node:
+        self.evaluate([x])
+        # The operands of a write to a window are seen to by `put`.
+        readers = self.keeper.readers(window or x, with_operands=window is None)
+        if sum(node.size for node in readers) > 2 * x.size + SMALL:
+            # A copy reads and writes each element, which is less work than the readers are.
+            self.evaluate([x := graph.copy(x)])
+        else:
+            self.evaluate(readers)
+        return x
+
+    def put(self, write: Node, whole: Node, *, is_last: bool = True) -> Node:
+        while len(write.inputs) == 2 and (first := to_store_first(write)):
+            self._put_aside(write, first)
+        self.keeper.now += is_last  # the entry's operands need not outlast its last launch
+        kept = self.keeper.beside([write])
+        self._launch([*map(_whole_source, kept), write])
+        written = graph.stored(whole.register, whole.layout, len(self.blocks) - 1)
+        self.evaluate(kept)
+        return written
+
+    def _put_aside(self, write: Node, first: list[Node]) -> None:
+        """Give these nodes under a write memory of their own."""
+        copies = {node: graph.copy(node) for node in first if node.op in FREE}
+        self.evaluate([copies.get(node, node) for node in first])
+        for node in postorder([write], sources_of) if copies else ():
+            node.inputs = tuple([copies.get(source, source) for source in node.inputs])
+
+
+def _report(check: Node) -> tuple[Any, ...]:
+    return check.verdict, check.detail[0], check.inputs[0].dtype
+
+
+def _is_alike(new: Node, old: Node) -> bool:
+    """Whether `old` fills its register just as `new` would."""
+    offset = old.layout.offset
+    return type(offset) is int and not offset and old.register.count == new.register.count
+
+
+def _whole_source(node: Node) -> Node:
+    """What to store for a view: if it is much of a value, that value, which others share."""
+    if node.op not in VIEWS or (source := graph.view_chain(node)[-1]).op == "stored":
+        return node
+    part, whole = _LEAST_SHARE if source.size <= source.reach else _LEAST_SHARE_OF_EXPANSION
+    return source if whole * node.size >= part * source.size else node

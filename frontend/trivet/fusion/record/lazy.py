@@ -1,0 +1,96 @@
+"""A fusing backend's array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from trivet.backend.verdicts import NO_DOUBTS, Doubts
+from trivet.fusion.generator import Memory, Place
+from trivet.fusion.plan.subscripts import subscripted
+from trivet.types.dtypes import DType
+from trivet.types.layout import Layout, Shape
+
+Bounds = tuple[int, int]  # the least and the greatest
+
+
+class Lazy:
+    """It is in one of four states, and work that reads it enters it on the tape accordingly.
+
+    - Stored: it has `memory` and a `layout`.
+    - Pending: it has a `slot` on the tape and no memory. A write makes a stored one pending.
+    - Parked: a flush had no need to store it, and left it a `recipe` over other arrays.
+    - A view: it has a `base` and a `recipe`, and is derived anew at each use, so it shows writes.
+
+    A stored array has a slot too, while work on the tape reads it.
+    """
+
+    __slots__ = (
+        "__weakref__", "base", "bounds", "doubts", "dtype", "layout", "lent", "memory", "recipe",
+        "shape", "slot",
+    )  # fmt: skip
+
+    layout: Layout
+
+    def __init__(self, shape: Shape, dtype: DType, doubts: Doubts = NO_DOUBTS) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.doubts = doubts
+        self.slot: int | None = None
+        self.memory: Memory | None = None
+        self.base: Lazy | None = None
+        self.recipe: Any = None  # the name of an entry, and its arguments
+        self.bounds: Bounds | None = None  # of its integers, as far as they are known
+        self.lent: Any = None  # a library's array on its memory, if the backend keeps one
+
+    @property
+    def root(self) -> Lazy:
+        """What a view is derived from, in the end."""
+        while self.base is not None:
+            self = self.base  # noqa: PLW0642
+        return self
+
+    @property
+    def is_parked(self) -> bool:
+        is_off_tape = self.slot is None and self.memory is None and self.base is None
+        return is_off_tape and self.recipe[0] != "scalar"
+
+    def sources(self) -> list[Lazy]:
+        """The arrays that the recipe of a parked one reads, through any views."""
+        args = [part for arg in self.recipe[1] for part in (arg if type(arg) is list else [arg])]
+        return [arg.root for arg in args if type(arg) is Lazy]
+
+
+def stored(memory: Memory, layout: Layout, dtype: DType) -> Lazy:
+    array = Lazy(layout.shape, dtype)
+    array.memory, array.layout = memory, layout
+    return array
+
+
+def number(value: Any, dtype: DType) -> Lazy:
+    """An operand that becomes an argument of a plan."""
+    array = Lazy((), dtype)
+    array.recipe = "scalar", value
+    return array
+
+
+def view(base: Lazy, name: str, argument: Any, shape: Shape) -> Lazy:
+    array = Lazy(shape, base.dtype)
+    array.base, array.recipe = base, (name, argument)
+    return array
+
+
+def place_of(x: Lazy) -> Place | None:
+    """Where it lies, if it is stored or is a view that only changes the strides of what is."""
+    if x.base is None:
+        return None if (memory := x.memory) is None else (memory, x.layout)
+    if (place := place_of(x.base)) is None:
+        return None
+    x.doubts = x.base.doubts
+    (memory, layout), (name, argument) = place, x.recipe
+    if name == "getitem":
+        layout = subscripted(layout, argument, x.shape)
+    elif name == "reshape":
+        return None if (reshaped := layout.reshaped(argument)) is None else (memory, reshaped)
+    else:
+        layout = layout.permuted(argument) if name == "permute" else layout.broadcast(argument)
+    return memory, layout

@@ -1,0 +1,107 @@
+"""Writes, which wait on the tape like other work, unless something outside could see them wait."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from trivet.backend.verdicts import NO_DOUBTS, join, scatter_verdict
+from trivet.core.primitives import Checks, Reduce
+from trivet.fusion.record import lazy
+from trivet.fusion.record.lazy import Lazy
+from trivet.fusion.record.recorder import Recorder
+from trivet.fusion.record.tape import UPDATE
+from trivet.types.layout import Shape
+
+Path = tuple[tuple[Any, Shape], ...]  # keys, each with the shape of what it gives
+
+
+class Writes:
+    def __init__(
+        self,
+        recorder: Recorder,
+        has_pieces: Callable[[Lazy], bool],
+        raise_if_failed: Callable[[Lazy], None],
+    ) -> None:
+        self._recorder = recorder
+        self._has_pieces, self._raise_if_failed = has_pieces, raise_if_failed
+
+    def _is_exposed(self, x: Lazy) -> bool:
+        """Whether a library has views of its memory, which must show a write at once."""
+        memory = x.memory
+        return memory is not None and (memory.is_shared or (x.lent is not None and self._has_pieces(x)))
+
+    def _settle(self, x: Lazy, sources: Sequence[Lazy]) -> None:
+        """Before a write to exposed memory, after which nothing can keep it from landing there."""
+        for source in sources:
+            self._raise_if_failed(source)  # a library would never learn that it has failed
+        self._recorder.places([s for s in sources if s.root.recipe is None or s.root.is_parked])
+        self._recorder.clear_readers(x.memory)  # type: ignore[arg-type]
+
+    def write(self, x: Lazy, path: Path, value: Lazy) -> None:
+        """Assign to what the keys give of `x`. The value has its dtype, and broadcasts to it."""
+        recorder, shape = self._recorder, path[-1][1] if path else x.shape
+        if 0 in shape:
+            return
+        with recorder.lock:
+            while x.base is not None and x.recipe[0] == "getitem":
+                path, x = ((x.recipe[1], x.shape), *path), x.base
+            if x.base is not None:
+                recorder.make_own(x)
+            is_whole = math.prod(shape) == math.prod(x.shape)
+            doubts = value.root.doubts if is_whole else join(x.doubts, value.root.doubts)
+            if self._is_exposed(x):
+                self._settle(x, [value])
+                recorder.change("write", x, (value, path), doubts, at_once=True)
+            elif is_whole and shape == x.shape and not any(_has_step(key) for key, _ in path):
+                # Nothing of `x` is left, so the write fuses like any other work.
+                value = value if value.shape == shape else lazy.view(value, "broadcast", shape, shape)
+                recorder.change(UPDATE, x, (value,), doubts)
+            else:
+                recorder.change("write", x, (value, path), doubts)
+
+    def update(self, name: str, x: Lazy, operand: Lazy) -> Lazy:
+        """An augmented assignment, by a primitive of two operands."""
+        with self._recorder.lock:
+            if x.base is None and not self._is_exposed(x):
+                doubts = join(x.doubts, operand.root.doubts)
+                self._recorder.change(UPDATE + name, x, (operand,), doubts)
+            else:
+                self.write(x, (), self._recorder.binary(name, x, operand, x.dtype))
+        return x
+
+    def scatter(
+        self,
+        x: Lazy,
+        indices: list[Lazy],
+        updates: Lazy,
+        reduce: Reduce | None,
+        checks: Checks,
+        reports: bool,
+    ) -> Lazy:
+        """Unless kernels are to report bad indices, the caller has checked them."""
+        recorder = self._recorder
+        with recorder.lock:
+            if x.base is not None:
+                # A subscript must go on showing its base, to which the caller assigns the result.
+                recorder.make_own(x := lazy.view(x.base, *x.recipe, x.shape))
+            if is_exposed := self._is_exposed(x):
+                self._settle(x, [*indices, updates])
+            doubts, added = x.doubts, updates.root.doubts
+            for index in indices:
+                doubts = join(doubts, index.root.doubts)
+            verdict = scatter_verdict(added, checks) if reports and any(checks) else None
+            if verdict:
+                verdict.holds += 1
+            doubts = join(doubts, frozenset([verdict]) if verdict else added or NO_DOUBTS)
+            args = indices, updates, reduce, tuple(checks), verdict
+            recorder.change("scatter", x, args, doubts, at_once=is_exposed)
+        if is_exposed:
+            self._raise_if_failed(x)
+        return x
+
+
+def _has_step(key: Any) -> bool:
+    entries = key if type(key) is tuple else (key,)
+    return any(type(entry) is slice and entry.step not in (None, 1) for entry in entries)

@@ -1,0 +1,77 @@
+"""When a plan can let go of each register, and which can take the memory of another."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from trivet.fusion.plan.events import Block, KernelLaunch
+from trivet.fusion.plan.graph import Node, Register
+from trivet.fusion.plan.symbols import spelled
+from trivet.fusion.record.tape import Entry
+
+_MOST_RECYCLED_BYTES = 4 << 20  # a larger block goes back at once, so the peak does not rise
+
+Moment = tuple[float, int]  # a block, and an event in it
+
+
+def is_light(register: Register) -> bool:
+    return register.count * register.dtype.itemsize <= _MOST_RECYCLED_BYTES
+
+
+class Lifetimes:
+    """A register outlives its last use until no failure could leave a recipe that reads it."""
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        inputs: Sequence[Register],
+        entries: Sequence[Entry],
+        stored: Mapping[Entry, Node],
+        live: Sequence[Entry],
+    ) -> None:
+        self.heirs: dict[Register, Register] = {}
+        """For registers that need no allocation, the one whose memory each takes."""
+        self.freed: dict[Moment, list[Register]] = defaultdict(list)
+        """After each event. What no event needs is under the moment before the first."""
+        ends: dict[Register, Moment] = dict.fromkeys(inputs, (-1, 0))
+        for number, block in enumerate(blocks):
+            for at, event in enumerate(block):
+                ends |= dict.fromkeys(event.registers, (number, at))
+        needed_until: dict[Entry, float] = dict.fromkeys(live, math.inf)
+        for entry in reversed(entries):
+            until = needed_until.get(entry, -1)
+            if node := stored.get(entry):
+                if until > node.block:
+                    last = 0 if until == math.inf else len(blocks[int(until)]) - 1
+                    ends[node.register] = max(ends.get(node.register, (-1, 0)), (until, last))
+                until = node.block
+            for operand in entry.operands:
+                needed_until[operand] = max(needed_until.get(operand, -1), until)
+        for register, moment in ends.items():
+            self.freed[moment].append(register)
+        self._find_heirs(blocks, set(inputs))
+
+    def _find_heirs(self, blocks: Sequence[Block], foreign: set[Register]) -> None:
+        """Memory that is foreign, as an input's is, passes on only within a kernel."""
+        idle: dict[object, list[tuple[Register, Moment]]] = defaultdict(list)
+        for number, block in enumerate(blocks):
+            for at, event in enumerate(block):
+                ending = self.freed[number, at]
+                if type(event) is not KernelLaunch:
+                    foreign.update(event.made)
+                for new in event.made if type(event) is KernelLaunch else ():
+                    old, moment = event.reusable.get(new), (number, at)  # type: ignore[union-attr]
+                    if old not in ending and (free := idle[_form(new)]):
+                        old, moment = free.pop()  # type: ignore[assignment]
+                    if old in self.freed[moment]:
+                        self.heirs[new] = old
+                        self.freed[moment].remove(old)
+                for register in ending:
+                    if register not in foreign and is_light(register):
+                        idle[_form(register)].append((register, (number, at)))
+
+
+def _form(register: Register) -> object:
+    return register.dtype, spelled(register.count)
