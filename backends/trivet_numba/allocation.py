@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import ctypes
 import weakref
 from typing import Any, ClassVar
 
@@ -11,12 +12,13 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from trivet.backend import DType
-from trivet.fusion import Layout, Memory, Place
+from trivet.fusion import Layout, Lazy, Memory, Place
 
 _ALIGNMENT = 64  # a cache line
 _LEAST_POOLED = 1 << 17  # bytes; the C library keeps smaller blocks itself
 _MOST_POOLED = 1 << 30
 _MOST_BLOCKS = 64
+_first_byte = ctypes.c_char.from_buffer
 
 
 class _Bytes:
@@ -50,9 +52,9 @@ class _Loan(_Bytes):
 class Borrower(_Bytes):
     """What NumPy's views of a tensor's memory have as the `base` of their `base`."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, lender: Lazy, memory: Memory) -> None:
         super().__init__(memory.owner, memory.address, memory.nbytes)
-        self.memory = memory
+        self.memory, self.lender = memory, weakref.ref(lender)
 
 
 def _block(nbytes: int) -> NDArray[Any]:
@@ -71,12 +73,20 @@ def _block(nbytes: int) -> NDArray[Any]:
     return block
 
 
+def _address(block: NDArray[Any]) -> int:
+    """In a fifth of the time that `block.ctypes.data` takes."""
+    return ctypes.addressof(_first_byte(block))
+
+
 def allocate(count: int, dtype: DType) -> Memory:
     nbytes = count * dtype.itemsize
     is_pooled = nbytes >= _LEAST_POOLED
     block = _block(nbytes + _ALIGNMENT) if is_pooled else np.empty(nbytes + _ALIGNMENT, np.uint8)
-    address = -(-block.ctypes.data // _ALIGNMENT) * _ALIGNMENT
-    return (_Loan if is_pooled else _Bytes)(block, address, nbytes).as_memory()
+    start = _address(block)
+    skipped = -start % _ALIGNMENT
+    if is_pooled:
+        return _Loan(block, start + skipped, nbytes).as_memory()
+    return Memory(block[skipped:], start + skipped, nbytes)
 
 
 def release() -> None:
@@ -86,9 +96,13 @@ def release() -> None:
 
 def place_of(array: NDArray[Any]) -> Place:
     """Where an aligned array lies."""
+    size = array.itemsize
+    strides = tuple([stride // size for stride in array.strides])
+    if array.flags.carray and array.size:
+        block = np.ndarray(array.nbytes, np.uint8, array)
+        return Memory(block, _address(block), len(block)), Layout(array.shape, strides, 0)
     low, high = byte_bounds(array)
-    strides = tuple([stride // array.itemsize for stride in array.strides])
-    offset = (array.ctypes.data - low) // array.itemsize
+    offset = (array.ctypes.data - low) // size
     return _Bytes(array, low, high - low).as_memory(), Layout(array.shape, strides, offset)
 
 
@@ -96,12 +110,9 @@ def array_at(place: Place, dtype: DType) -> NDArray[Any]:
     return _array_on(place[0].owner, place[1], dtype)
 
 
-def lent_array_at(place: Place, dtype: DType) -> NDArray[Any]:
+def lent_array(x: Lazy, memory: Memory) -> NDArray[Any]:
     """An array whose views may outlive the call. No result takes the memory while one does."""
-    memory, layout = place
-    if (borrower := memory.borrower and memory.borrower()) is None:
-        memory.borrower = weakref.ref(borrower := Borrower(memory))
-    return _array_on(np.asarray(borrower), layout, dtype)
+    return _array_on(np.asarray(Borrower(x, memory)), x.layout, x.dtype)
 
 
 def _array_on(buffer: NDArray[Any], layout: Layout, dtype: DType) -> NDArray[Any]:

@@ -1,8 +1,8 @@
 """The Numba backend: generated kernels on NumPy's memory, and NumPy for what no kernel does.
 
-A large real array is a `Lazy`, and so is whatever waits for one. Small and complex arrays are
-NumPy's own, and work on them is done at once. So is a small piece that `getitem` takes of a stored
-`Lazy`: it is NumPy's view of that memory, and a write to it first clears the pending readers.
+A real array of some size is a `Lazy`, and so is whatever waits for one. Small and complex arrays
+are NumPy's own, and work on them is done at once. So is a small piece that `getitem` takes of a
+stored `Lazy`: it is NumPy's view of that memory, and a write to it first clears the pending readers.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import functools
 import itertools
 import math
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -26,14 +27,17 @@ from trivet.backend import (
     Checks,
     DType,
     Reduce,
-    Replay,
     Scalar,
     Shape,
 )
 from trivet.fusion import (
+    OPENED,
     BorrowingBackend,
     FusingBackend,
+    Layout,
     Lazy,
+    Memory,
+    Place,
     is_profiling,
     note_bounds,
     reported_call,
@@ -41,15 +45,20 @@ from trivet.fusion import (
 from trivet_numba import allocation, scatter
 from trivet_numba.allocation import Borrower
 from trivet_numba.generator import NumbaGenerator
+from trivet_numba.interpreter import NumPyInterpreter
 from trivet_numpy.support import UFUNCS, NumPyBackend
 
 Array = Any
 
 _ARRAYS = Lazy, np.ndarray, np.generic
+_ARRAYS_OF_NUMPY = frozenset({np.ndarray, *[dtype.numpy.type for dtype in DTYPES]})
+_DTYPES = {dtype.numpy: dtype for dtype in DTYPES}
+_UNUSED = 2  # the references to an array that one variable or view holds, during the count
 _LIBRARY = NumPyBackend("cpu")  # type: ignore[abstract,unused-ignore]
 
 _THRESHOLD = "TRIVET_NUMBA_THRESHOLD"
 _DEFAULT_THRESHOLD = 1 << 16  # elements; on fewer, NumPy is done before a kernel is planned
+_LEAST_RECORDED = 1 << 10  # elements; on fewer, NumPy is done before an operation is recorded
 _MOST_FUSED_PARTS = 8
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
@@ -82,23 +91,18 @@ def _threshold() -> int:
 
 
 def _is_pending(x: Array) -> bool:
-    return type(x) is Lazy and x.node.op != "stored"
+    return type(x) is Lazy and x.root.memory is None
 
 
 def _is_complex(x: Array) -> bool:
     return type(x) is not Lazy and x.dtype.kind == "c"
 
 
-def _shape(x: Array) -> Shape:
-    shape: Shape = x.node.shape if type(x) is Lazy else x.shape
-    return shape
-
-
 def _joint_size(arrays: Sequence[Array]) -> int:
     """The size of what the arrays broadcast to."""
     if len(arrays) == 1:
-        return math.prod(_shape(arrays[0]))
-    shapes = map(reversed, map(_shape, arrays))
+        return math.prod(arrays[0].shape)
+    shapes = [reversed(x.shape) for x in arrays]
     return math.prod(map(max, itertools.zip_longest(*shapes, fillvalue=1)))
 
 
@@ -114,11 +118,15 @@ def _of_one(name: str) -> Any:
     fused, native = getattr(FusingBackend, name), getattr(_LIBRARY, name)
 
     def primitive(self: NumbaBackend, x: Array, *rest: Any) -> Array:
-        if type(x) is not Lazy and x.size < self.threshold and not is_profiling():
-            return native(x, *rest) if rest else native(x)
-        if self.suits_library((x,), math.prod(_shape(x))):
-            return self.call_library(name, native, x, *rest)
-        return fused(self, self.lazy(x), *rest)
+        if type(x) is Lazy:
+            if x.memory is None or math.prod(x.shape) >= self.least_recorded:
+                return fused(self, x, *rest)
+        elif x.size < self.least_recorded:
+            if not is_profiling():
+                return native(x, *rest) if rest else native(x)
+        elif not _is_complex(x):
+            return fused(self, self.lazy(x), *rest)
+        return self.call_library(name, native, x, *rest)
 
     return primitive
 
@@ -127,15 +135,19 @@ def _of_two(name: str) -> Any:
     fused, native = getattr(FusingBackend, name), getattr(_LIBRARY, name)
 
     def primitive(self: NumbaBackend, a: Array, b: Array) -> Array:
-        if type(a) is not Lazy and type(b) is not Lazy:
+        if type(a) is Lazy:
+            if a.memory is None or math.prod(a.shape) >= self.least_recorded:
+                return fused(self, a, b if type(b) is Lazy else self.lazy(b))
+        elif type(b) is Lazy:
+            if b.memory is None or math.prod(b.shape) >= self.least_recorded:
+                return fused(self, self.lazy(a), b)
+        else:
             size = a.size * b.size  # a bound on the result's
-            if size >= self.threshold:
+            if size >= self.least_recorded:
                 size = a.size if a.shape == b.shape else size
-            if size < self.threshold and not is_profiling():
+            if size < self.least_recorded and not is_profiling():
                 return native(a, b)
-        elif self.is_large(a) or self.is_large(b):
-            return fused(self, self.lazy(a), self.lazy(b))
-        if self.suits_library((a, b), _joint_size((a, b))):
+        if self.suits_library((a, b), _joint_size((a, b)), self.least_recorded):
             return self.call_library(name, native, a, b)
         return fused(self, self.lazy(a), self.lazy(b))
 
@@ -155,17 +167,20 @@ def _in_library(name: str) -> Any:
 
 class NumbaBackend(BorrowingBackend):
     dtypes = DTYPES
+    needs_alignment = False
+    fuses_vector_products = True
 
     def __init__(self, device: str) -> None:
+        generator, self._interpreter = NumbaGenerator(), NumPyInterpreter(_LIBRARY)
+        self.start(generator, chain=generator.chain, interpreter=self._interpreter)
         self.threshold = _threshold()
-        """Work on this many elements or more goes to kernels."""
-        self.start(NumbaGenerator())
-        self.replay_lock = None  # it captures no replay, so a write need not wait for a kernel
-        self.overrides = {
+        borrowed = {
             name: self._borrowed(name, native)
             for name, native in _LIBRARY.overrides.items()
             if name not in _LEFT_OUT
-        } | {
+        }
+        self.overrides = borrowed | {
+            **{name: self._opened(name, borrowed.get(name)) for name in OPENED},
             **{name: functools.partial(self._fused_override, name) for name in _FUSED},
             "getitem": self._getitem,
             "setitem": self._setitem,
@@ -177,15 +192,21 @@ class NumbaBackend(BorrowingBackend):
 
     # Which arrays go where
 
-    def is_large(self, x: Array) -> bool:
-        """Whether it is a `Lazy` that only a kernel should read."""
-        return type(x) is Lazy and (x.node.op != "stored" or x.node.reach >= self.threshold)
+    @property
+    def threshold(self) -> int:
+        """Work on this many elements or more goes to kernels from the first time."""
+        return self._interpreter.threshold
 
-    def suits_library(self, arrays: Sequence[Array], size: int) -> bool:
+    @threshold.setter
+    def threshold(self, count: int) -> None:
+        self._interpreter.threshold = count
+        self.least_recorded = min(count, _LEAST_RECORDED)
+        """Work on this many goes on the tape, and to kernels once it has been repeated."""
+
+    def suits_library(self, arrays: Sequence[Array], size: int, limit: int) -> bool:
         """Whether NumPy should do work of this size on these operands, at once."""
         waits = Lazy in map(type, arrays) and any(map(_is_pending, arrays))
-        is_small = size < self.threshold and not waits
-        return is_small or any(map(_is_complex, arrays))
+        return (size < limit and not waits) or any(map(_is_complex, arrays))
 
     def is_plainly_small(self, args: Iterable[Any]) -> bool:
         """A quick test that NumPy may be called directly. It misses some broadcasts."""
@@ -196,62 +217,89 @@ class NumbaBackend(BorrowingBackend):
                     shape, bound = x.shape, bound * x.size
             elif type(x) is Lazy:
                 return False
-        return bound < self.threshold and not is_profiling()
+        return bound < self.least_recorded and not is_profiling()
 
     def lazy(self, x: Array) -> Lazy:
-        """An operand for pending work. NumPy's array is copied, since a write to it never waits."""
+        """An operand for the tape. NumPy's array is copied, since a write to it never waits."""
         if type(x) is Lazy:
             return x
-        dtype = _LIBRARY.dtype_of(x)
+        dtype = _DTYPES.get(x.dtype) or _LIBRARY.dtype_of(x)
         if not x.ndim:
-            return super().scalar(x.item(), dtype)
-        distinct = x[tuple([slice(None if stride else 1) for stride in x.strides])]
+            return FusingBackend.scalar(self, x.item(), dtype)
+        distinct = x[tuple([slice(None if s else 1) for s in x.strides])] if 0 in x.strides else x
         if _counts_up(distinct):  # which the planner can reason about, as in a triangular mask
             copy = super().reshape(super().iota(distinct.size, dtype), distinct.shape)
         else:
-            copy = self.adopt(*allocation.place_of(distinct.copy("K")), dtype)
+            copy = self.adopt(*allocation.place_of(distinct.copy()), dtype)
         return copy if distinct.shape == x.shape else super().broadcast(copy, x.shape)
 
+    def library_call(self, name: str) -> Callable[..., Any]:
+        return getattr(_LIBRARY, name)  # type: ignore[no-any-return]
+
+    def array_at(self, memory: Memory, layout: Layout, dtype: DType) -> NDArray[Any]:
+        return allocation.array_at((memory, layout), dtype)
+
+    def place_of(self, array: Array) -> Place:
+        return allocation.place_of(array)
+
     def library_view(self, x: Lazy) -> NDArray[Any]:
-        if x.lent is not None:
-            return x.lent  # type: ignore[no-any-return]
-        if _is_pending(x):
-            self.evaluate([x])
-        return allocation.array_at((x.node.memory, x.node.layout), x.node.dtype)
+        if (array := x.lent) is None and (array := self._lend(x)) is None:
+            return allocation.array_at(self.recorder.places([x])[0], x.dtype)
+        return array  # type: ignore[no-any-return]
 
     def _lend(self, x: Lazy) -> NDArray[Any] | None:
         """Give a stored value the array that its pieces are views of."""
-        with self._recorder.lock:
-            if not _is_pending(x):
-                x.lent = allocation.lent_array_at((x.node.memory, x.node.layout), x.node.dtype)
-        return x.lent  # type: ignore[no-any-return]
+        with self.recorder.lock:
+            if x.memory is not None and x.lent is None and 0 not in x.shape:
+                x.lent = allocation.lent_array(x, x.memory)
+            return x.lent  # type: ignore[no-any-return]
+
+    def has_pieces(self, x: Lazy) -> bool:
+        lent, x.lent = x.lent, None  # so that no other thread takes a piece from here on
+        if is_in_use := max(sys.getrefcount(lent), sys.getrefcount(lent.base)) > _UNUSED:
+            x.lent = lent
+        return is_in_use
 
     def _writable(self, x: Array) -> Array:
         """NumPy's array for `x`, whose memory no pending work reads any more."""
         if type(x) is Lazy:
-            array = self.library_view(x)
-            self._recorder.clear_readers(x.node.memory)
-            return array
+            with self.recorder.lock:
+                if x.base is not None and x.recipe[0] != "getitem":
+                    self.recorder.make_own(x)
+                self.evaluate([x.root])
+                ((memory, layout),) = self.recorder.places([x])
+                self.recorder.clear_readers(memory)
+                x.root.bounds = None
+                return allocation.array_at((memory, layout), x.dtype)
         if (base := x.base) is not None and type(owner := getattr(base, "base", None)) is Borrower:
-            self._recorder.clear_readers(owner.memory)
+            self.recorder.clear_readers(owner.memory)
+            if lender := owner.lender():
+                lender.bounds = None
         return x
 
     def take_over(self, array: Array) -> Array:
-        if isinstance(array, int) or array.size < self.threshold or _is_complex(array):
+        if isinstance(array, int) or array.size < self.least_recorded or _is_complex(array):
             return array  # some overrides give a count or a truth value
-        array = np.require(array, requirements="A")
+        array = np.asarray(array) if array.flags.aligned else array.copy()
         return self.adopt(*allocation.place_of(array), _LIBRARY.dtype_of(array))
 
     def from_library(self, result: Any) -> Any:
-        if type(result) is np.ndarray and result.size < self.threshold and not is_profiling():
-            return result
+        if type(result) in _ARRAYS_OF_NUMPY and result.size < self.least_recorded:
+            if not is_profiling():
+                return result
         return super().from_library(result)
 
     def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:
         for arg in args:
-            if type(arg) is Lazy or (type(arg) is list and Lazy in map(type, arg)):
-                return super().call_library(name, native, *args)
-        return self.from_library(reported_call(name, native, args))
+            if (type(arg) is Lazy and arg.memory is None) or (
+                type(arg) is list and Lazy in map(type, arg)
+            ):
+                self.evaluate(
+                    [x for each in args for x in (each if type(each) is list else [each])]
+                )
+                break
+        operands = [self.for_library(arg) if type(arg) in (Lazy, list) else arg for arg in args]
+        return self.from_library(reported_call(name, native, operands))
 
     # Overrides
 
@@ -274,13 +322,38 @@ class NumbaBackend(BorrowingBackend):
                 self.cast(a, dtype) if cast_a else a, self.cast(b, dtype) if cast_b else b
             )
 
+        if name == "pow":
+            return None
+        recorded: Any = super().elementwise(name, operands, dtype, in_place)
+
         def update(a: Array, b: Array) -> Array:
-            is_small = type(a) is not Lazy and type(b) is not Lazy and a.size < self.threshold
-            return (
-                native(self._writable(a), b) if is_small and not is_profiling() else primitive(a, b)
-            )
+            if type(a) is not Lazy:
+                if type(b) is not Lazy and not is_profiling():
+                    return native(self._writable(a), b)
+                if not _is_pending(b):
+                    return reported_call(name, native, (self._writable(a), self.for_library(b)))
+                return primitive(a, b)
+            if a.slot is None and self.suits_library(
+                (a, b), math.prod(a.shape), self.least_recorded
+            ):
+                reported_call(name, native, (self._writable(a), self.for_library(b)))
+                return a
+            return recorded(a, self.lazy(b))
 
         return update
+
+    def _opened(self, name: str, if_small: Callable[..., Any] | None) -> Callable[..., Any]:
+        """A composite that is one entry of the tape, unless its work suits NumPy."""
+        recorded = self.composites.opened(name)
+
+        def override(*args: Any) -> Any:
+            if not self.is_plainly_small(args):
+                arrays = [argument for argument in args if isinstance(argument, _ARRAYS)]
+                if not self.suits_library(arrays, _joint_size(arrays), self.least_recorded):
+                    return recorded(*[self.lazy(x) if isinstance(x, _ARRAYS) else x for x in args])
+            return if_small(*args) if if_small else NotImplemented
+
+        return override
 
     def _borrowed(self, name: str, native: Callable[..., Any]) -> Callable[..., Any]:
         """One of the NumPy backend's calls, for the work that suits it."""
@@ -297,50 +370,70 @@ class NumbaBackend(BorrowingBackend):
             size = made if type(made) is int else math.prod(made)
         else:
             size = _joint_size(arrays)
-        if not self.suits_library(arrays, size):
+        # Positions that wait are index arithmetic, and those in memory are not.
+        limit = self.least_recorded if name == "arange" else self.threshold
+        if not self.suits_library(arrays, size, limit):
             return NotImplemented
         return self.call_library(name, native, *args)
 
     def _getitem(self, x: Array, key: Any) -> Any:
         if type(x) is not Lazy:
             return x[key]
-        if (array := x.lent) is None and (array := self._lend(x)) is None:
-            return NotImplemented
-        piece = array[key]
-        return piece if piece.size < self.threshold else NotImplemented
+        if x.memory is not None and (
+            (array := x.lent) is not None or (array := self._lend(x)) is not None
+        ):
+            piece = array[key]
+            # What work on the tape reads is likely to be combined with such work.
+            if piece.size < self.least_recorded and (x.slot is None or not piece.ndim):
+                return piece
+        return self.getitem(x, key)
 
     def _setitem(self, x: Array, key: Any, value: Array) -> Any:
-        if type(value) is Lazy or is_profiling():
+        if is_profiling() and (type(x) is not Lazy or type(value) is not Lazy):
             return NotImplemented
         if type(x) is not Lazy:
+            value = self.library_view(value) if type(value) is Lazy else value
             self._writable(x)[key] = value
-        elif self._getitem(x, key) is NotImplemented:
-            return NotImplemented
+        elif type(value) is Lazy or not self._is_at_hand(x, key):
+            return self.setitem(x, key, self.lazy(value))
         else:
-            self._recorder.clear_readers(x.node.memory)
-            x.lent[key] = value
+            self.recorder.clear_readers(x.memory)
+            x.lent[key], x.bounds = value, None
         return None
 
-    def _write_masked_in_place(self, x: Array, *rest: Array) -> Any:
-        name = "write_masked_in_place"
-        if type(x) is Lazy or not self.suits_library(rest, x.size):
-            return NotImplemented
-        return self.call_library(name, _LIBRARY.overrides[name], self._writable(x), *rest)
+    def _is_at_hand(self, x: Lazy, key: Any) -> bool:
+        """Whether NumPy should write this part, as in a loop that fills a new array."""
+        if x.slot is not None or x.base is not None:
+            return False
+        if x.lent is None:
+            if math.prod(self.slice(x, key).shape) >= self.least_recorded:
+                return False
+            self.evaluate([x])
+            return self._lend(x) is not None
+        return bool(x.lent[key].size < self.least_recorded)
+
+    def _write_masked_in_place(self, x: Array, mask: Array, values: Array) -> Any:
+        name, size = "write_masked_in_place", math.prod(x.shape)
+        if type(x) is not Lazy or (
+            values.shape and self.suits_library((x, mask, values), size, self.threshold)
+        ):
+            native, sources = _LIBRARY.overrides[name], self.for_library([mask, values])
+            written = reported_call(name, native, [self._writable(x), *sources])
+            return x if type(x) is Lazy and written is not NotImplemented else written
+        return self.write_masked_in_place(x, self.lazy(mask), self.lazy(values))
 
     def _write_broadcast(self, x: Array, box: Box, value: Array) -> Any:
-        if type(x) is Lazy:
-            size = math.prod(self.slice(x, box).node.shape)
-            if not self.suits_library((value,), size):
-                return NotImplemented
+        if type(x) is Lazy and not self._suits_writing_at_once(x, box, value):
+            return NotImplemented
         return self._write_at_once(_LIBRARY.overrides["write_broadcast"], x, box, value)
 
     def _fused_override(self, name: str, *operands: Array) -> Any:
-        if self.suits_library(operands, _joint_size(operands)):
+        if self.suits_library(operands, _joint_size(operands), self.threshold):
             return self.call_library(name, _LIBRARY.overrides[name], *operands)
         return getattr(self, name)(*map(self.lazy, operands))
 
     def _random_words(self, key: Array, stream: int, count: int) -> Any:
-        if self.suits_library((key,), count):
+        if self.suits_library((key,), count, self.threshold):
             native = _LIBRARY.overrides["random_words"]
             return self.call_library("random_words", native, key, stream, count)
         return self.random_words(self.lazy(key), stream, count)
@@ -359,7 +452,8 @@ class NumbaBackend(BorrowingBackend):
         ):
             return self.take_over(_LIBRARY.from_host(array, donate))
         dtype = _LIBRARY.dtype_of(array)
-        place = self._recorder.allocate(array.shape, dtype)
+        strides = tuple([stride // array.itemsize for stride in array.strides])
+        place = allocation.allocate(array.size, dtype), Layout(array.shape, strides, 0)
         np.copyto(allocation.array_at(place, dtype), array)
         return self.adopt(*place, dtype)
 
@@ -377,22 +471,18 @@ class NumbaBackend(BorrowingBackend):
             allocation.release()
         return isinstance(error, MemoryError)
 
-    def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
-        """A recording would miss the work that NumPy does at once."""
-        return replay
-
     # Primitives
 
     def scalar(self, value: Scalar, dtype: DType) -> Array:
         return _LIBRARY.scalar(value, dtype)
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
-        if math.prod(shape) < self.threshold or dtype.is_complex:
+        if math.prod(shape) < self.least_recorded or dtype.is_complex:
             return self.call_library("full", _LIBRARY.full, shape, value, dtype)
         return super().full(shape, value, dtype)
 
     def iota(self, size: int, dtype: DType) -> Array:
-        if size < self.threshold:
+        if size < self.least_recorded:
             return self.call_library("iota", _LIBRARY.iota, size, dtype)
         return super().iota(size, dtype)
 
@@ -415,52 +505,59 @@ class NumbaBackend(BorrowingBackend):
         operands = condition, a, b
         if self.is_plainly_small(operands):
             return _LIBRARY.where(condition, a, b)
-        if self.suits_library(operands, _joint_size(operands)):
+        if self.suits_library(operands, _joint_size(operands), self.least_recorded):
             return self.call_library("where", _LIBRARY.where, *operands)
         return super().where(*map(self.lazy, operands))
 
     def reshape(self, x: Array, shape: Shape) -> Array:
         # NumPy would copy out the whole of a large broadcast.
-        if type(x) is Lazy or (x.size >= self.threshold and not _is_complex(x)):
+        if type(x) is Lazy or (x.size >= self.least_recorded and not _is_complex(x)):
             return super().reshape(self.lazy(x), shape)
         return _LIBRARY.reshape(x, shape)
 
     def concat(self, parts: Sequence[Array], axis: int) -> Array:
-        sizes = [math.prod(_shape(part)) for part in parts]
+        sizes = [math.prod(part.shape) for part in parts]
         # Many parts take a launch each, which then has to be worth it alone.
         size = sum(sizes) if len(parts) <= _MOST_FUSED_PARTS else max(sizes)
-        if self.suits_library(parts, size):
+        if self.suits_library(parts, size, self.threshold):
             return self.call_library("concat", _LIBRARY.concat, list(parts), axis)
         return super().concat(list(map(self.lazy, parts)), axis)
 
     def gather(self, x: Array, indices: Sequence[Array], axis: int, checks: Checks) -> Array:
-        shape = _shape(x)
+        shape = x.shape
         size = math.prod(shape[:axis] + shape[axis + len(indices) :]) * _joint_size(indices)
-        if self.suits_library((x, *indices), size):
+        if self.suits_library((x, *indices), size, self.threshold):
             return self.call_library("gather", _LIBRARY.gather, x, list(indices), axis, checks)
         operands = list(map(self.lazy, indices))
         for index, operand, check in zip(indices, operands, checks):
             # A small array of NumPy's is quicker to measure here than as a node.
             if check and index is not operand and index.size < self.threshold:
-                note_bounds(operand.node, (int(index.min()), int(index.max())))
+                note_bounds(operand, (int(index.min()), int(index.max())))
         return super().gather(self.lazy(x), operands, axis, checks)
 
     def matmul(self, a: Array, b: Array) -> Array:
-        if type(a) is Lazy or type(b) is Lazy or is_profiling():
+        if type(a) is not Lazy and type(b) is not Lazy and not is_profiling():
+            product = _LIBRARY.matmul(a, b)
+            return product if product.size < self.least_recorded else self.take_over(product)
+        size = max(math.prod(a.shape), math.prod(b.shape))
+        if self.suits_library((a, b), size, self.threshold):
             return self.call_library("matmul", _LIBRARY.matmul, a, b)
-        product = _LIBRARY.matmul(a, b)
-        return product if product.size < self.threshold else self.take_over(product)
+        return self.record_matmul(self.lazy(a), self.lazy(b))
 
     def argsort(self, x: Array, axis: int) -> Array:
         order = self.call_library("argsort", _LIBRARY.argsort, x, axis)
         if type(order) is Lazy:
-            note_bounds(order.node, (0, order.node.shape[axis] - 1))
+            note_bounds(order, (0, order.shape[axis] - 1))
         return order
 
     def write_slice(self, x: Array, box: Box, value: Array) -> Array:
-        if type(x) is Lazy and not self.suits_library((value,), math.prod(_shape(value))):
+        if type(x) is Lazy and not self._suits_writing_at_once(x, box, value):
             return super().write_slice(x, box, self.lazy(value))
         return self._write_at_once(_LIBRARY.write_slice, x, box, value)
+
+    def _suits_writing_at_once(self, x: Lazy, box: Box, value: Array) -> bool:
+        size = math.prod(self.slice(x, box).shape)
+        return x.root.slot is None and self.suits_library((value,), size, self.least_recorded)
 
     def _write_at_once(self, write: Callable[..., Any], x: Array, box: Box, value: Array) -> Array:
         value = self.for_library(value)
@@ -475,7 +572,7 @@ class NumbaBackend(BorrowingBackend):
         reduce: Reduce | None,
         checks: Checks,
     ) -> Array:
-        with self._recorder.lock:
+        with self.recorder.lock:
             self.evaluate([*indices, updates])
             operands = self.for_library([self._writable(x), list(indices), updates, reduce, checks])
             reported_call("scatter", self._scatter, operands)

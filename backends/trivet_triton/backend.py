@@ -13,7 +13,6 @@ import torch
 from numpy.typing import NDArray
 
 from trivet.backend import DTYPES, BackendError, DType
-from trivet.backend.verdicts import NO_DOUBTS
 from trivet.fusion import (
     OPENED,
     BorrowingBackend,
@@ -61,7 +60,15 @@ _BORROWED = frozenset({
     "conv2d_backward", "max_pool2d", "max_pool2d_backward", "avg_pool2d", "avg_pool2d_backward",
 })  # fmt: skip
 # The overrides of `FusingBackend`, for real arrays.
-_FUSED = ("threefry", "random_words", "signbit", "copysign", "getitem", "setitem", "write_masked_in_place")
+_FUSED = (
+    "threefry",
+    "random_words",
+    "signbit",
+    "copysign",
+    "getitem",
+    "setitem",
+    "write_masked_in_place",
+)
 
 
 def _is_complex(argument: object) -> bool:

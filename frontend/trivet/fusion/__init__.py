@@ -24,15 +24,16 @@ from trivet.fusion.record.backend import FusingBackend
 from trivet.fusion.record.bounds import note_bounds
 from trivet.fusion.record.composites import OPENED
 from trivet.fusion.record.interrupts import uninterrupted
-from trivet.fusion.record.library import BorrowingBackend, is_profiling
 from trivet.fusion.record.lazy import Lazy
+from trivet.fusion.record.library import BorrowingBackend, is_profiling
 from trivet.fusion.run.calls import reported_call
+from trivet.fusion.run.interpreter import Interpreter
 from trivet.fusion.writer import Writer, spell_number
 from trivet.types.layout import Layout
 
 __all__ = [
     "COMBINERS", "KEPT", "OPENED", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend", "Generator",
-    "Instruction", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
+    "Instruction", "Interpreter", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
     "Report", "Size", "Stage", "Tiling", "Writer", "axes_of", "identity",
     "is_profiling", "may_round", "note_bounds", "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip

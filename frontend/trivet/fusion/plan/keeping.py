@@ -13,7 +13,9 @@ from trivet.fusion.record.tape import VIEWS, Entry
 SMALL = 1024  # elements whose store costs nothing beside a launch
 _LARGE = 1 << 18  # elements; for fewer, saving memory or a pass costs more host time than it gains
 _DEEP = 24  # a chain this long is stored, however large, rather than computed again
-_TINY_RATIO = 16  # storing a value so much smaller than the data that it is made from is nearly free
+_TINY_RATIO = (
+    16  # storing a value so much smaller than the data that it is made from is nearly free
+)
 
 
 class Keeper:
@@ -51,7 +53,9 @@ class Keeper:
 
     def open_entries(self) -> list[Entry]:
         is_needed, live = self._is_used_later, self._live
-        self._open = [e for e in self._open if (is_needed(e) or e in live) and not self.is_stored(e)]
+        self._open = [
+            e for e in self._open if (is_needed(e) or e in live) and not self.is_stored(e)
+        ]
         return self._open
 
     def _under(self, entries: Iterable[Entry], is_end: Callable[[Entry], bool]) -> list[Entry]:

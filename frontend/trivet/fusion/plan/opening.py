@@ -55,7 +55,7 @@ def run_composite(
     def run() -> Any:
         op = OPS[name]
         tensors = [tensor(arg) if isinstance(arg, own) else arg for arg in args]
-        function = FUNCTIONS[name] if op.is_elementwise else op
+        function = FUNCTIONS.get(name, op)
         results = way(tensors) if way else function(*tensors)
         if op.has_residuals or type(results) is not tuple:
             return unwrap(results[0] if op.has_residuals else results)
@@ -121,7 +121,9 @@ class Opener:
 
     def safe_indices(self, indices: Sequence[Node], checks: Checks, verdict: Any) -> list[Node]:
         """Indices that a kernel may follow. With a verdict, it reports the bad ones to that."""
-        return [graph.checked(i, check, verdict) if check else i for i, check in zip(indices, checks)]
+        return [
+            graph.checked(i, check, verdict) if check else i for i, check in zip(indices, checks)
+        ]
 
     def gather(
         self, x: Node, indices: Sequence[Node], axis: int, checks: Checks, verdict: Any = None

@@ -11,7 +11,9 @@ def is_one_product(a: Node, b: Node) -> bool:
     """Whether a batch of rows meets one matrix, and they can be taken for the rows of another."""
     if len(a.shape) < 3 or len(b.shape) > 2:
         return False
-    return not graph.settle(a) or a.layout.reshaped((a.size // a.shape[-1], a.shape[-1])) is not None
+    return (
+        not graph.settle(a) or a.layout.reshaped((a.size // a.shape[-1], a.shape[-1])) is not None
+    )
 
 
 def as_reduction(a: Node, b: Node) -> Node | None:

@@ -130,7 +130,9 @@ class Schedule:
         }
         scalars = [slots[slot] for slot in step.scalars]
         made = [slots[slot].register for slot, *_ in step.outputs]
-        return KernelLaunch(step, buffers, scalars, [reports[s] for s in step.checks], made, reusable)
+        return KernelLaunch(
+            step, buffers, scalars, [reports[s] for s in step.checks], made, reusable
+        )
 
     # Inputs and library calls
 
@@ -140,7 +142,9 @@ class Schedule:
             self.inputs.append(Register(math.prod(layout.shape), dtype, ~memory))
         return graph.stored(self.inputs[max(memory, -1)], layout, -1)
 
-    def call(self, picked: int, name: str, types: Sequence[tuple[Shape, DType]], *args: Any) -> Node:
+    def call(
+        self, picked: int, name: str, types: Sequence[tuple[Shape, DType]], *args: Any
+    ) -> Node:
         """The picked one of a library call's results. An `item` gives any other."""
         operands = [arg for arg in args if type(arg) is Node]
         self.evaluate(operands)
@@ -152,7 +156,9 @@ class Schedule:
             order = self._orders.get((self._slot, number), ())
             order = order if len(order) == len(shape) else tuple(range(len(shape)))
             layout = row_major(reorder(shape, order)).permuted(inverse(order))
-            results.append(graph.stored(Register(math.prod(shape), dtype), layout, len(self.blocks)))
+            results.append(
+                graph.stored(Register(math.prod(shape), dtype), layout, len(self.blocks))
+            )
         args = tuple([copies.get(arg, arg) if type(arg) is Node else arg for arg in args])
         self.blocks.append([LibraryCall(self._slot, name, list(args), results)])
         self._results = results

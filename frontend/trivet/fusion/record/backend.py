@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from trivet.backend.protocol import Backend, Replay
 from trivet.backend.verdicts import Verdict, join
 from trivet.core.primitives import Checks, Reduce
+from trivet.core.profiling import active_profiles, record_allocation
 from trivet.fusion.generator import Generator, Launch, Memory, Place, Queues
 from trivet.fusion.plan.opening import BINARY, Opener
 from trivet.fusion.plan.planner import Planner
@@ -21,10 +21,10 @@ from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.record.recorder import Recorder
 from trivet.fusion.record.writing import Writes
 from trivet.fusion.run.calls import LibraryCalls
+from trivet.fusion.run.interpreter import Interpreter
 from trivet.fusion.run.linking import Runtime
 from trivet.fusion.run.plans import Tools
-from trivet.fusion.run.runner import Interpreter, Runner
-from trivet.core.profiling import active_profiles, record_allocation
+from trivet.fusion.run.runner import Runner
 from trivet.types import dtypes
 from trivet.types.dtypes import DType, default_int
 from trivet.types.layout import Axes, Box, Layout, Shape, common_shape, reorder, without
@@ -92,7 +92,9 @@ class FusingBackend(Backend[Lazy]):
         self.generator = generator
         runtime = Runtime(generator, chain, LibraryCalls(self))
         planner, opener = Planner(generator, self.needs_alignment), Opener(generator, self)
-        self.runner = Runner(Tools(planner, opener, runtime, self.fuses_vector_products), interpreter)
+        self.runner = Runner(
+            Tools(planner, opener, runtime, self.fuses_vector_products), interpreter
+        )
         self.recorder = Recorder(self.runner, queues)
         self._writes = Writes(self.recorder, self.has_pieces, self.raise_if_failed)
 
@@ -162,7 +164,9 @@ class FusingBackend(Backend[Lazy]):
         return lazy.number(value, dtype)
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Lazy:
-        result = self.recorder.constant("full", shape, dtype, shape, lazy.number(value, dtype), dtype)
+        result = self.recorder.constant(
+            "full", shape, dtype, shape, lazy.number(value, dtype), dtype
+        )
         result.bounds = (value, value) if dtype.is_integer else None  # type: ignore[assignment]
         return result
 
@@ -242,7 +246,9 @@ class FusingBackend(Backend[Lazy]):
     def threefry(self, key0: Lazy, key1: Lazy, low: Lazy, high: Lazy, is_second: Lazy) -> Lazy:
         """An override for a generator that renders this composite as one instruction."""
         operands = key0, key1, low, high, is_second
-        return self.recorder.record("threefry", _broadcast_shape(operands), dtypes.uint32, *operands)
+        return self.recorder.record(
+            "threefry", _broadcast_shape(operands), dtypes.uint32, *operands
+        )
 
     def random_words(self, key: Lazy, stream: int, count: int) -> Any:
         """Random words, computed from each element's position, so that neighbours share work."""
@@ -335,10 +341,14 @@ class FusingBackend(Backend[Lazy]):
         return self.recorder.record("reduce", without(x.shape, axes), dtype, x, "prod", axes, dtype)
 
     def max(self, x: Lazy, axes: Axes) -> Lazy:
-        return self._moving("reduce", without(x.shape, axes), x.dtype, (x,), x, "max", axes, x.dtype)
+        return self._moving(
+            "reduce", without(x.shape, axes), x.dtype, (x,), x, "max", axes, x.dtype
+        )
 
     def min(self, x: Lazy, axes: Axes) -> Lazy:
-        return self._moving("reduce", without(x.shape, axes), x.dtype, (x,), x, "min", axes, x.dtype)
+        return self._moving(
+            "reduce", without(x.shape, axes), x.dtype, (x,), x, "min", axes, x.dtype
+        )
 
     def argmax(self, x: Lazy, axis: int) -> Lazy:
         shape, dtype = without(x.shape, (axis,)), default_int(self.dtypes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,6 @@ from trivet.core.op import OPS
 from trivet.core.tensor import wrap
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.record.recorder import Recorder
-from trivet.types import dtypes
 from trivet.types.device import Device
 from trivet.types.layout import common_shape
 
@@ -59,5 +57,7 @@ class Composites:
         """A library call on real arrays, which neither raises for their values nor writes."""
         types = self._types(name, args)
         wanted = [types] if type(types) is tuple else [each for each in types if each]
-        results = self._recorder.several(tuple([(s, kind.dtype) for s, kind in wanted]), name, *args)
+        results = self._recorder.several(
+            tuple([(s, kind.dtype) for s, kind in wanted]), name, *args
+        )
         return results[0] if type(types) is tuple else tuple(results)

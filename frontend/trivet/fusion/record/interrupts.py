@@ -10,7 +10,7 @@ from typing import Any
 _handler_of, _set_handler, _SIGINT = _signal.getsignal, _signal.signal, _signal.SIGINT
 
 
-class uninterrupted:  # noqa: N801
+class uninterrupted:
     """A Ctrl-C inside the block takes effect when the block ends, or at `allow`."""
 
     __slots__ = ("_handler", "_held")

@@ -46,7 +46,7 @@ class Lazy:
     def root(self) -> Lazy:
         """What a view is derived from, in the end."""
         while self.base is not None:
-            self = self.base  # noqa: PLW0642
+            self = self.base
         return self
 
     @property

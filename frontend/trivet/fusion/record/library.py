@@ -8,15 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from trivet.core.profiling import active_profiles, record_allocation
-from trivet.fusion.generator import Memory, Place
-from trivet.fusion.record import lazy
 from trivet.fusion.record.backend import FusingBackend
 from trivet.fusion.record.composites import Composites
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.run.calls import nbytes, reported_call
 from trivet.types.device import Device
-from trivet.types.dtypes import DType
-from trivet.types.layout import Layout, common_shape
+from trivet.types.layout import common_shape
 
 is_profiling: Callable[[], object] = active_profiles
 """Whether library calls must go through `call_library` or `reported_call`, to be listed."""

@@ -14,7 +14,7 @@ from trivet.fusion.plan.graph import postorder
 from trivet.fusion.plan.keeping import SMALL
 from trivet.fusion.record import lazy
 from trivet.fusion.record.lazy import Lazy
-from trivet.fusion.record.tape import UPDATE, Column, Key, Position, Tape, is_write
+from trivet.fusion.record.tape import UPDATE, Column, Key, Position, Tape
 from trivet.fusion.run.runner import Runner
 from trivet.types.dtypes import DType
 from trivet.types.errors import BackendError
@@ -95,7 +95,9 @@ class Recorder:
                 self.flush(results)
         return results
 
-    def change(self, name: str, x: Lazy, args: Sequence[Any], doubts: Doubts, *, at_once: bool = False) -> None:
+    def change(
+        self, name: str, x: Lazy, args: Sequence[Any], doubts: Doubts, *, at_once: bool = False
+    ) -> None:
         """Record a write or an update of an array that is no view, and then has these doubts."""
         with self.lock:
             self._prepare()
@@ -197,7 +199,9 @@ class Recorder:
         if self._captured is not None and x not in self._captured:
             if not is_constant:
                 raise _pending_before_capture(x)
-            twin = Lazy(x.shape, x.dtype)  # since `x` must not get a value that only the graph gives
+            twin = Lazy(
+                x.shape, x.dtype
+            )  # since `x` must not get a value that only the graph gives
             self._append(*x.recipe, twin)
             return twin.slot  # type: ignore[return-value]
         for array in postorder([x], lambda each: [s for s in each.sources() if s.is_parked]):
@@ -231,12 +235,16 @@ class Recorder:
         """
         for is_last_try in (is_cut, True):
             if (tape := self.tape).position.key:
-                if self._is_capturing and bool(self._is_capturing()) != (self._captured is not None):
+                if self._is_capturing and bool(self._is_capturing()) != (
+                    self._captured is not None
+                ):
                     self._follow_capture()
                 else:
                     self.take_turn(tape.memories)
                     try:
-                        return self._runner.run(tape, [x.slot for x in targets], is_cut, self._renew)  # type: ignore[misc]
+                        return self._runner.run(
+                            tape, [x.slot for x in targets], is_cut, self._renew
+                        )  # type: ignore[misc]
                     except Exception:
                         if is_last_try:
                             raise
@@ -314,7 +322,9 @@ class Recorder:
                 if math.prod(reader.shape) <= 2 * size + SMALL:
                     due.append(reader)
                 else:  # a copy reads and writes each element, which is less work
-                    copies |= {source: lazy.stored(memory, source.layout, source.dtype) for source in read}
+                    copies |= {
+                        source: lazy.stored(memory, source.layout, source.dtype) for source in read
+                    }
             moved = [self.record("copy", x.shape, x.dtype, x) for x in copies.values()]
             for source, place in zip(copies, self.places(moved)):
                 source.memory, source.layout = place

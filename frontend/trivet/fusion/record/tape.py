@@ -8,10 +8,11 @@ never make a new path.
 from __future__ import annotations
 
 import enum
+import itertools
 from typing import Any, NamedTuple
 
 from trivet.backend.verdicts import Verdict
-from trivet.fusion.generator import Memory
+from trivet.fusion.generator import Memory, Place
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.record.loops import find_loop
 
@@ -139,9 +140,20 @@ class Listing:
         entry = self._by_slot[slot]
         return entry if entry.array is None else self.final[entry.array]
 
+    def input_places(self, tape: Tape) -> dict[Entry, Place]:
+        places, new_numbers = {}, itertools.count()
+        for entry in self.entries:
+            if entry.name == "input":
+                _, number, layout = entry.args
+                memory = tape.memories[next(new_numbers) if number < 0 else number]
+                places[entry] = memory, tape.arguments[layout.row]
+        return places
+
     def _read(self, slot: int, name: str, tags: list[Any]) -> Entry:
         # An input has the number of its memory where other entries have a slot.
-        args = [tag if name == "input" and type(tag) is int else self._argument(tag) for tag in tags]
+        args = [
+            tag if name == "input" and type(tag) is int else self._argument(tag) for tag in tags
+        ]
         if name == "again":
             args[0].is_repeated = True
             return args[0]  # type: ignore[no-any-return]

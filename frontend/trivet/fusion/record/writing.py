@@ -30,7 +30,9 @@ class Writes:
     def _is_exposed(self, x: Lazy) -> bool:
         """Whether a library has views of its memory, which must show a write at once."""
         memory = x.memory
-        return memory is not None and (memory.is_shared or (x.lent is not None and self._has_pieces(x)))
+        return memory is not None and (
+            memory.is_shared or (x.lent is not None and self._has_pieces(x))
+        )
 
     def _settle(self, x: Lazy, sources: Sequence[Lazy]) -> None:
         """Before a write to exposed memory, after which nothing can keep it from landing there."""
@@ -56,7 +58,9 @@ class Writes:
                 recorder.change("write", x, (value, path), doubts, at_once=True)
             elif is_whole and shape == x.shape and not any(_has_step(key) for key, _ in path):
                 # Nothing of `x` is left, so the write fuses like any other work.
-                value = value if value.shape == shape else lazy.view(value, "broadcast", shape, shape)
+                value = (
+                    value if value.shape == shape else lazy.view(value, "broadcast", shape, shape)
+                )
                 recorder.change(UPDATE, x, (value,), doubts)
             else:
                 recorder.change("write", x, (value, path), doubts)

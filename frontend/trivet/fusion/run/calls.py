@@ -58,7 +58,9 @@ class LibraryCalls:
         made = made if type(made) is tuple else (made,)
         memories = [self._arranged(array, layout) for array, (layout, _) in zip(made, results)]
         for layout, dtype in results[len(made) :]:
-            filler = self._backend.lazy(self._backend.full(layout.shape, math.nan if dtype.is_float else 0, dtype))
+            filler = self._backend.lazy(
+                self._backend.full(layout.shape, math.nan if dtype.is_float else 0, dtype)
+            )
             memories.append(self._arranged(filler, layout))
             self._missing.add(memories[-1])
         return memories

@@ -66,7 +66,9 @@ class Linker:
             return f"({listed})" if type(item) is tuple else f"[{listed}]"
         return f"{self.source.name(tuple.__new__)}({self.source.name(type(item))}, ({listed}))"
 
-    def body(self, blocks: Sequence[Block], empties: Sequence[Register], reports: bool) -> list[str]:
+    def body(
+        self, blocks: Sequence[Block], empties: Sequence[Register], reports: bool
+    ) -> list[str]:
         """The variable `done` counts the blocks that are complete."""
         lines = self._freeing([(-1, 0)])
         lines += [line for register in empties for line in self._allocation(register, False)]
@@ -88,7 +90,9 @@ class Linker:
             self._foreign.update(event.made)
             made = [self.memory(register) for register in event.made]
             layouts = self.spell([(node.layout, node.dtype) for node in event.results])
-            args = ", ".join([str(event.slot), name(event.name), layouts, *map(self.spell, event.args)])
+            args = ", ".join(
+                [str(event.slot), name(event.name), layouts, *map(self.spell, event.args)]
+            )
             counted = [f"{name(record_allocation)}({m}, {m}.nbytes)" for m in made if reports]
             return [f"[{', '.join(made)}] = {name(self._runtime.call)}({args})", *counted]
         lines = [line for register in event.made for line in self._allocation(register, reports)]

@@ -27,7 +27,9 @@ class Outcome:
     ) -> None:
         self._final, self._folds, self._is_complete = listing.final, folds, is_complete
         unstored = [entry for entry in live if not is_stored(entry)]
-        under = postorder(unstored, lambda entry: () if is_stored(entry) else _origin(entry).operands)
+        under = postorder(
+            unstored, lambda entry: () if is_stored(entry) else _origin(entry).operands
+        )
         self._parked = [entry for entry in under if not is_stored(entry)]
         changed = [entry for entry in live if is_stored(entry) and entry.name != "input"]
         self._changed = [entry.array for entry in changed]
@@ -56,7 +58,13 @@ class Outcome:
         def resolved(arg: Any) -> Any:
             if type(arg) is not Cell:
                 is_list = type(arg) is list
-                return list(map(resolved, arg)) if is_list else made[arg] if type(arg) is Entry else arg
+                return (
+                    list(map(resolved, arg))
+                    if is_list
+                    else made[arg]
+                    if type(arg) is Entry
+                    else arg
+                )
             value = getattr(tape, arg.column)[arg.row]
             if type(value) is Verdict:
                 value.holds += not self._is_complete

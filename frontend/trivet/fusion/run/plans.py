@@ -13,7 +13,7 @@ from trivet.fusion.plan.opening import Opener
 from trivet.fusion.plan.patterns import Matcher, MismatchError, generalised
 from trivet.fusion.plan.planner import Planner
 from trivet.fusion.plan.schedule import Schedule
-from trivet.fusion.record.tape import Listing
+from trivet.fusion.record.tape import Entry, Listing
 from trivet.fusion.run.lifetimes import Lifetimes
 from trivet.fusion.run.linking import Linker, Runtime
 from trivet.fusion.run.outcome import Outcome
@@ -41,7 +41,9 @@ class Plan(NamedTuple):
 class Ending:
     """A sequence of entries, with the arrays that are alive after it and those that are asked for."""
 
-    def __init__(self, listing: Listing, alive: bytes, targets: Sequence[int], is_cut: bool) -> None:
+    def __init__(
+        self, listing: Listing, alive: bytes, targets: Sequence[int], is_cut: bool
+    ) -> None:
         self.listing, self._is_cut = listing, is_cut
         self.live = list(itertools.compress(listing.final, alive))
         needed = set(postorder(self.live, lambda entry: entry.operands))
@@ -55,6 +57,21 @@ class Ending:
         """How often its operations have been run one by one, since its last plan was made."""
         self._patterns: list[Any] = []
         self._missed: list[Any] | None = None
+
+    @functools.cached_property
+    def spent_values(self) -> list[tuple[Entry, list[Entry]]]:
+        """For an interpreter: each entry, with those whose values nothing needs after it."""
+        needed, backwards = set(self.live), []
+        for entry in reversed(self.entries):
+            # A view is parked as its base, which must therefore last as long.
+            used = postorder(entry.operands, lambda each: each.operands * (each.array is None))
+            backwards.append((entry, [each for each in used if each not in needed]))
+            needed.update(used)
+        return backwards[::-1]
+
+    @functools.cached_property
+    def all_stored(self) -> Outcome:
+        return Outcome(self.listing, self.live, bool)
 
     def pattern_for(self, arguments: list[Any]) -> Sequence[Any]:
         """Note arguments that no plan holds for, and say which of them the next should let vary."""
@@ -72,16 +89,27 @@ class Ending:
 
     def add_plan(self, tools: Tools, matcher: Matcher, reports: bool) -> Plan:
         schedule = Schedule(tools.planner, tools.opener, tools.fuses_vector_products, self.orders)
-        schedule.run(self.entries, self.listing.step_ends, matcher.arguments, self.live, self._targets, self._is_cut)
+        schedule.run(
+            self.entries,
+            self.listing.step_ends,
+            matcher.arguments,
+            self.live,
+            self._targets,
+            self._is_cut,
+        )
         plan = self._linked(schedule, tools.runtime, matcher, reports)
         self.plans[reports][:] = plan, *self.plans[reports][: _MOST_PLANS - 1]
         self.unplanned_runs = 0
         return plan
 
-    def _linked(self, schedule: Schedule, runtime: Runtime, matcher: Matcher, reports: bool) -> Plan:
+    def _linked(
+        self, schedule: Schedule, runtime: Runtime, matcher: Matcher, reports: bool
+    ) -> Plan:
         listing, keeper = self.listing, schedule.keeper
         stored = {entry: node for entry, node in keeper.nodes.items() if keeper.is_stored(entry)}
-        lifetimes = Lifetimes(schedule.blocks, schedule.inputs, list(keeper.nodes), stored, self.live)
+        lifetimes = Lifetimes(
+            schedule.blocks, schedule.inputs, list(keeper.nodes), stored, self.live
+        )
         linker = Linker(runtime, lifetimes, schedule.inputs)
         body = linker.body(schedule.blocks, schedule.empties, reports)
         places = {entry: (node.block, linker.place(node)) for entry, node in stored.items()}

@@ -6,7 +6,6 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
 
 from trivet.core.profiling import active_profiles
 from trivet.fusion.generator import Place
@@ -14,21 +13,12 @@ from trivet.fusion.plan.patterns import Matcher
 from trivet.fusion.record.interrupts import uninterrupted
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.record.tape import Listing, Tape
+from trivet.fusion.run.interpreter import Interpreter
 from trivet.fusion.run.outcome import Outcome
 from trivet.fusion.run.plans import Ending, Plan, Tools
 from trivet.types.layout import Axes
 
-Rescue = Callable[[Tape, Outcome, Sequence[Place]], None]
-
 _UNNAMED = 2  # the references to an array that only the tape holds, during the count
-
-
-class Interpreter(Protocol):
-    """Runs a tape's operations one by one, so that a little work need not wait for a compiler."""
-
-    def suits(self, ending: Ending, tape: Tape) -> bool: ...
-
-    def run(self, ending: Ending, tape: Tape, rescue: Rescue) -> tuple[Outcome, Sequence[Place]]: ...
 
 
 class Runner:
@@ -38,7 +28,9 @@ class Runner:
         self.plans_made = 0
         self.on_parked: Callable[[list[Lazy]], None] | None = None
 
-    def run(self, tape: Tape, targets: list[int], is_cut: bool, start_anew: Callable[[], None]) -> None:
+    def run(
+        self, tape: Tape, targets: list[int], is_cut: bool, start_anew: Callable[[], None]
+    ) -> None:
         """Store the arrays in these slots. Unless `start_anew` was called, the tape is as it was.
 
         Whatever a failure leaves undone is parked, so no array loses its value.
@@ -78,7 +70,7 @@ class Runner:
     def park(self, tape: Tape, start_anew: Callable[[], None]) -> None:
         """End a tape without running any of it."""
         ending = self._ending(tape, [], False)
-        inputs = InputPlaces(ending.listing, tape)
+        inputs = ending.listing.input_places(tape)
         outcome = Outcome(ending.listing, ending.live, inputs.__contains__, is_complete=False)
         with uninterrupted():
             start_anew()
@@ -111,15 +103,3 @@ class Runner:
         # Memory remembers its tape, which must keep nothing alive.
         tape.is_open = False
         del tape.arrays, tape.memories, tape.arguments, tape.numbers, tape.verdicts, tape.position
-
-
-class InputPlaces(dict[Any, Place]):
-    """Where each input of a tape lies."""
-
-    def __init__(self, listing: Listing, tape: Tape) -> None:
-        new_numbers = itertools.count()
-        for entry in listing.entries:
-            if entry.name == "input":
-                _, number, layout = entry.args
-                memory = tape.memories[next(new_numbers) if number < 0 else number]
-                self[entry] = memory, tape.arguments[layout.row]
