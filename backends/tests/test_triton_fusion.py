@@ -43,6 +43,7 @@ def test_range_check_reads_once_and_stores_no_mask(spelling, outlier, shape):
     _, x = uniform(*shape)
     if outlier:
         x.reshape(-1)[-1] = outlier
+        tv.evaluate(x)
     with tv.profile() as p:
         assert RANGE_CHECKS[spelling](x) == (outlier is not None)
     assert [(k.bytes_read, k.bytes_written) for k in p.kernels] == [(x.nbytes, 1)]
@@ -149,6 +150,7 @@ def test_a_write_costs_what_it_writes():
         x[7] = row
         x.reshape(-1)[8:16] += 1
         x.T[:, indices] = row[:, None]
+        tv.evaluate(x)
     assert sum(traffic(p)) < 2000
     assert x[900].tolist() == x[7].tolist() == row.tolist() != pending.tolist()
 
@@ -238,6 +240,7 @@ def test_a_huge_pending_reader_does_not_block_a_small_write():
     differences = x[:, None] - x[None]
     with tv.profile() as p:
         x[0] = x[1] = 2
+        tv.evaluate(x)
     assert traffic(p)[1] < 1.1 * x.nbytes
     assert differences[5, :2].tolist() == (array[5] - array[:2]).tolist()
 

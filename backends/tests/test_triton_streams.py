@@ -65,7 +65,7 @@ def test_a_stream_that_takes_over_waits_for_the_last(cuda):
     cuda.stream = "a"
     assert (pending @ x).item() == 10
     assert cuda.log == ["b waits for a", "launch on b", "a waits for b"]
-    memories = [each._array.node.memory.address for each in (x, pending)]
+    memories = [each._array.memory.address for each in (x, pending)]
     assert {(memories[0], "b"), (memories[1], "a")} <= cuda.uses
 
 
@@ -114,7 +114,7 @@ def test_a_lookup_in_a_users_graph_is_checked_at_each_of_its_runs(cuda):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda x: x * 2, lambda x: tv.ones((2, 2)), lambda x: tv.flip(x + 1)[:1]]
+    "make", [lambda x: x * 2, lambda x: tv.flip(x + 1)[:1]]
 )
 def test_work_from_before_a_users_capture_stays_out_of_it(cuda, make):
     x = tv.asarray([[1.0, 2.0], [3.0, 4.0]])

@@ -27,6 +27,7 @@ from trivet.backend import (
     Checks,
     DType,
     Reduce,
+    Replay,
     Scalar,
     Shape,
 )
@@ -470,6 +471,10 @@ class NumbaBackend(BorrowingBackend):
         if isinstance(error, MemoryError):
             allocation.release()
         return isinstance(error, MemoryError)
+
+    def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
+        """Nothing runs beside the caller, so the work may as well wait and fuse with what follows."""
+        return replay
 
     # Primitives
 

@@ -138,8 +138,14 @@ class FusingBackend(Backend[Lazy]):
     # Execution
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
-        """Its calls go on the tape, which has a plan for them from the second time on."""
-        return replay
+        """Its calls go on the tape, which then runs. So each call is one plan, and starts its work."""
+
+        def run(state: list[Any], numbers: list[Any]) -> list[Any]:
+            results = replay(state, numbers)
+            self.evaluate([*results, *[state[at] for at in written]])
+            return results
+
+        return run
 
     def evaluate(self, arrays: Sequence[Any]) -> None:
         self.recorder.places([x for x in arrays if type(x) is Lazy])
