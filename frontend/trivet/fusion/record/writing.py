@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from trivet.backend.verdicts import NO_DOUBTS, join, scatter_verdict
+from trivet.backend.verdicts import join, scatter_verdict
 from trivet.core.primitives import Checks, Reduce
 from trivet.fusion.record import lazy
 from trivet.fusion.record.lazy import Lazy
@@ -26,6 +27,8 @@ class Writes:
     ) -> None:
         self._recorder = recorder
         self._has_pieces, self._raise_if_failed = has_pieces, raise_if_failed
+        self._scattered_view: Callable[[], Lazy | None] = lambda: None
+        """The result of the last scatter through a view, which is assigned back to its base."""
 
     def _is_exposed(self, x: Lazy) -> bool:
         """Whether a library has views of its memory, which must show a write at once."""
@@ -56,7 +59,7 @@ class Writes:
             if self._is_exposed(x):
                 self._settle(x, [value])
                 recorder.change("write", x, (value, path), doubts, at_once=True)
-            elif is_whole and shape == x.shape and not any(_has_step(key) for key, _ in path):
+            elif is_whole and shape == x.shape and self._may_replace(path, value):
                 # Nothing of `x` is left, so the write fuses like any other work.
                 value = (
                     value if value.shape == shape else lazy.view(value, "broadcast", shape, shape)
@@ -64,6 +67,11 @@ class Writes:
                 recorder.change(UPDATE, x, (value,), doubts)
             else:
                 recorder.change("write", x, (value, path), doubts)
+
+    def _may_replace(self, path: Path, value: Lazy) -> bool:
+        """Not if it is reversed, nor if the value most likely lies in place already."""
+        is_reversed = any(_has_step(key) for key, _ in path)
+        return not is_reversed and value.root is not self._scattered_view()
 
     def update(self, name: str, x: Lazy, operand: Lazy) -> Lazy:
         """An augmented assignment, by a primitive of two operands."""
@@ -90,6 +98,7 @@ class Writes:
             if x.base is not None:
                 # A subscript must go on showing its base, to which the caller assigns the result.
                 recorder.make_own(x := lazy.view(x.base, *x.recipe, x.shape))
+                self._scattered_view = weakref.ref(x)
             if is_exposed := self._is_exposed(x):
                 self._settle(x, [*indices, updates])
             doubts, added = x.doubts, updates.root.doubts
@@ -98,7 +107,7 @@ class Writes:
             verdict = scatter_verdict(added, checks) if reports and any(checks) else None
             if verdict:
                 verdict.holds += 1
-            doubts = join(doubts, frozenset([verdict]) if verdict else added or NO_DOUBTS)
+            doubts = join(doubts, frozenset([verdict]) if verdict else added)
             args = indices, updates, reduce, tuple(checks), verdict
             recorder.change("scatter", x, args, doubts, at_once=is_exposed)
         if is_exposed:
