@@ -179,6 +179,21 @@ def test_a_result_that_is_written_past_the_cache(numba_device, shape, monkeypatc
     np.testing.assert_array_equal(result.numpy(), a - a[1])
 
 
+def test_a_reshape_of_a_permuted_tensor_needs_no_division(all_in_kernels):
+    a = whole_numbers(3, 5, 7, 20)
+    result = tv.permute_dims(tv.asarray(a) + 1, (2, 0, 1, 3))[::-1].reshape(-1) * tv.arange(a.size)
+    assert "quotient(" not in source_of(result)
+    expected = (a + 1).transpose(2, 0, 1, 3)[::-1].ravel() * np.arange(a.size)
+    np.testing.assert_array_equal(result.numpy(), expected)
+
+
+def test_a_roll_loads_whole_vectors_but_where_it_wraps(all_in_kernels):
+    a = whole_numbers(5, 77)
+    result = tv.roll(x := tv.asarray(a), 3, axis=1) - tv.roll(x, -20, axis=1)
+    assert source_of(result).count("load_likely_neighbours") == 2
+    np.testing.assert_array_equal(result.numpy(), np.roll(a, 3, 1) - np.roll(a, -20, 1))
+
+
 def test_a_large_stencil_of_a_stencil_is_one_kernel(numba_device):
     def laplacian(u):
         return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]

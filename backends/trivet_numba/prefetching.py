@@ -19,6 +19,8 @@ def prefetches(
 ) -> Iterator[str]:
     """For the loads among these instructions, to stand in the innermost loop."""
     kernel, instructions = writer.kernel, writer.kernel.instructions
+    if kernel.is_cached:
+        return
     rank = len(kernel.kept + kernel.reduced)
     for load in [instructions[at] for at in positions if instructions[at].op == "load"]:
         at = load.args[0]

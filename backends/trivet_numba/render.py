@@ -30,6 +30,7 @@ _OPERATORS = {
     "bitwise_or": "{} | {}",
     "bitwise_xor": "{} ^ {}",
 }
+_WRAPPING = frozenset({"where", "minimum", "maximum", "modulo", "remainder", "abs"})
 
 
 def render(kernel: Kernel) -> str:
@@ -184,6 +185,16 @@ class _Renderer(Writer):
         elif instruction.op != "coordinate":
             self.line(f"{name} = {self.expression(instruction, operands)}")
 
+    def mostly_counts_up(self, offset: int) -> bool:
+        """Whether it goes along the lanes by arithmetic that wraps or clips their position."""
+        under, ops = {offset}, set()
+        for position in reversed(range(offset + 1)):
+            op, _, args, _, _ = self.instructions[position]
+            if position in under and self.lane_axis in self.axes[position]:
+                under.update(args)
+                ops.add(op)
+        return bool(ops & _WRAPPING) and ops.isdisjoint(("load", "reduce", "scan", "quotient"))
+
     def expression(self, instruction: Instruction, operands: list[str]) -> str:
         op, dtype, args, detail, _ = instruction
         if op == "part":
@@ -195,7 +206,8 @@ class _Renderer(Writer):
         if op == "below":
             return self.below(instruction)
         if op == "load":
-            return f"buffer{detail}.load({', '.join(operands)})"
+            method = "load_likely_neighbours" if self.mostly_counts_up(args[0]) else "load"
+            return f"buffer{detail}.{method}({', '.join(operands)})"
         if op == "edge":
             is_in_lanes: bool = self.instructions[args[0]].detail == self.lane_axis
             return operands[0] + f".lane({self.lanes - 1 if detail else 0})" * is_in_lanes

@@ -25,7 +25,8 @@ from trivet_numba.lanes import Arguments, Value, Variable, as_long_as, constant,
 from trivet_numba.lanes.memory import Word
 from trivet_numba.lanes.values import Building
 
-_PATIENCE = 1 << 16  # looks at the board, a few hundred microseconds; waking a thread takes tens
+_PATIENCE = 1 << 18  # looks at the board: over a millisecond, in which Python records the next work
+_CALLERS_PATIENCE = 1 << 16
 _LOOKS_IN_A_ROW = 1024  # after which other work may have the core
 _LINE = 16  # words that lie in one cache line, on any processor
 _WORD = 8  # bytes
@@ -129,7 +130,7 @@ class _Board:
         looks = Variable(_word(0))
         for _ in as_long_as(lambda: self.finished.watch() < tasks):
             looks.value += 1
-            with when(looks.value > _PATIENCE):  # a helper may be waiting for this very core
+            with when(looks.value > _CALLERS_PATIENCE):  # a helper may be waiting for this core
                 _call(self.give_way)
 
     def take_tasks(self, own_share: Value) -> None:

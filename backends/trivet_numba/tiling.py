@@ -14,6 +14,7 @@ TASK = 1 << 14
 
 _LEAST_WORK = 1 << 18  # operations on a byte, about a microsecond's
 _FEW_TASKS = 16
+_CACHED = 1 << 17  # elements; for fewer, asking for memory ahead only takes time
 _STREAMED = 1 << 25  # bytes of a result, which would be out of the cache before it is read
 _REGISTERS = 1024  # bytes that running results may take
 _LEAST_BANDED = 128  # columns; fewer are quicker in registers
@@ -63,6 +64,8 @@ def transposing(rows: int, columns: int) -> Tiling:
 
 def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
     """The kernel with the lanes that suit its accesses. One row means none along the kept axes."""
+    count = sizes[kernel.kept_count.position] * sizes[kernel.reduced_count.position]
+    kernel = kernel._replace(is_cached=bool(count < _CACHED))
     if not kernel.kept or kernel.band:
         return kernel
     last = len(kernel.kept) - 1
@@ -77,7 +80,7 @@ def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
         running = sum(each.dtype.itemsize for each in kernel.instructions if each.op == "reduce")
         return kernel._replace(rows=LANES) if running * kernel.rows > _REGISTERS else kernel
     stored = [each.dtype.itemsize for each in kernel.instructions if each.op == "store"]
-    if sizes[kernel.kept_count.position] * min(stored) >= _STREAMED:
+    if count * min(stored) >= _STREAMED:
         kernel = kernel._replace(streams=True)
     if not last and all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers):
         return kernel._replace(rows=4 * LANES)

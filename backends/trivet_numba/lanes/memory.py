@@ -111,6 +111,12 @@ class Buffer:
             return halves.from_bits(raw, self.dtype)
         return raw != 0 if self.dtype.is_bool else raw
 
+    def load_likely_neighbours(self, offset: Value, *guards: Value) -> Value:
+        """As `load`, for offsets that mostly count up, such as those that wrap round an axis."""
+        run = Ramp(offset.lane(0))
+        differs = offset != run if Building.active is None else (offset != run) & Building.active
+        return either(differs, lambda: self.load(offset, *guards), lambda: self.load(run, *guards))
+
     def _load(self, offset: Value, guards: Sequence[Value]) -> Value:
         zero = constant(0, self._stored)
         if offset.is_uniform:

@@ -69,7 +69,7 @@ class Generator(Protocol):
         """How to cover a space whose rows are adjacent in some memory, and columns in other."""
 
     def adapted(self, kernel: Kernel, sizes: Sequence[int]) -> Kernel:
-        """The kernel with any other `rows`, `strips` and `streams` that suit its instructions."""
+        """The kernel with the `rows`, `strips`, `is_cached` and `streams` that suit it."""
 
     def allocate(self, count: int, dtype: DType) -> Memory:
         """Room for `count` elements, aligned to 16 bytes."""

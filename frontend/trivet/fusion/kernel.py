@@ -125,6 +125,8 @@ class Kernel(NamedTuple):
     instructions: tuple[Instruction, ...]
     strips: bool = False
     """Whether each tile lies along the last kept axis, at one position on the other kept axes."""
+    is_cached: bool = False
+    """Whether its space is so small that a cache is likely to hold all that it reads."""
     streams: bool = False
     """Whether its results are too large to stay in a cache, and may be written past it."""
     band: Size | None = None

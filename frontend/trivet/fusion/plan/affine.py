@@ -88,6 +88,16 @@ class Affine:
         high = tuple((atom, factor // size) for atom, factor in self.terms if factor % size == 0)
         return Affine(high, carry), Affine(low.terms, self.constant - carry * size)
 
+    def replaced(self, variable: Variable, by: Affine) -> Affine:
+        """With an expression in place of a variable, and the divisions that are still needed."""
+        atoms = []
+        for atom, _ in self.terms:
+            if isinstance(atom, Division):
+                atoms.append(atom.index.replaced(variable, by).divided(atom.size)[atom.is_modulo])
+            else:
+                atoms.append(by if atom is variable else Affine.of(atom))
+        return combine(atoms, [factor for _, factor in self.terms], self.constant)
+
 
 Index = tuple[Affine, ...]
 ZERO = Affine()

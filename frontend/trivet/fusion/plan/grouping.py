@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from trivet.fusion.kernel import Tiling
@@ -82,6 +82,18 @@ class Use:
         is_too_deep = self.passes >= _MAX_PASSES and self.value.is_from_rows
         is_too_nested = len(self.guards) >= _MAX_GUARDS and self.op == "concat"
         return not (self.group.is_full or is_too_deep or is_too_nested)
+
+    def expressions(self) -> Iterator[Affine]:
+        """Every index expression that its instructions compute."""
+        roots = [choice.position for choice in self.choices]
+        if self.offset is not None or self.op == "check":
+            roots += [guard.position for guard in self.guards]
+        if self.offset is not None:
+            roots.append(self.offset)
+        elif self.op == "iota":
+            roots.append(self.index[0])
+        for root in roots:
+            yield from root.parts()
 
 
 class Group:

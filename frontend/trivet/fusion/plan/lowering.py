@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
 from trivet.fusion.generator import Generator
@@ -14,6 +14,7 @@ from trivet.fusion.plan.affine import Affine, Atom, Division, Lookup, Variable
 from trivet.fusion.plan.graph import COMBINERS, FREE, index_dtype, postorder
 from trivet.fusion.plan.grouping import Group, Guard, Use
 from trivet.fusion.plan.refinements import skip_discarded_loads, sum_exponentials_in_one_pass
+from trivet.fusion.plan.splitting import split_divided_axes
 from trivet.fusion.plan.values import Value
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
@@ -42,7 +43,8 @@ class Lowering:
         uses = postorder(
             sorted(group.stores, key=lambda store: store.value is group.flag), _sources
         )
-        expressions = [dict(part.terms) for use in uses for part in _expressions(use)]
+        split_divided_axes(group, uses)
+        expressions = [dict(part.terms) for use in uses for part in use.expressions()]
         kept, reduced = _merged(group.kept, expressions), _merged(group.reduced, expressions)
         tiling = group.tiling
         if tiling is None and (across := _transposed_axis(uses, kept)):
@@ -244,21 +246,8 @@ def _divisor(size: int) -> int:
     return 16 if size % 16 == 0 else 4 if size % 4 == 0 else 1
 
 
-def _expressions(use: Use) -> Iterator[Affine]:
-    """Every index expression that the use's instructions compute."""
-    roots = [choice.position for choice in use.choices]
-    if use.offset is not None or use.op == "check":
-        roots += [guard.position for guard in use.guards]
-    if use.offset is not None:
-        roots.append(use.offset)
-    elif use.op == "iota":
-        roots.append(use.index[0])
-    for root in roots:
-        yield from root.parts()
-
-
 def _sources(use: Use) -> list[Use]:
-    atoms = [atom for expression in _expressions(use) for atom, _ in expression.terms]
+    atoms = [atom for expression in use.expressions() for atom, _ in expression.terms]
     lookups = [atom.use for atom in atoms if isinstance(atom, Lookup)]
     # A store's guard comes before its value, so that it can guard the value's loads too.
     return lookups + (use.operands[::-1] if use.op == "store" else use.operands)
@@ -268,7 +257,7 @@ def _extent(use: Use) -> int:
     """The largest number that an index of this use may reach."""
     value = use.value
     span = sum(abs(step) * (size - 1) for size, step in zip(value.shape, value.strides))
-    bounds = [abs(bound) for expression in _expressions(use) for bound in expression.bounds()]
+    bounds = [abs(bound) for expression in use.expressions() for bound in expression.bounds()]
     if use.op in ("check", "in_range"):
         bounds.append(value.detail if use.op == "in_range" else value.detail[0].size)
     return max(value.size, span, use.group.count, *bounds)
