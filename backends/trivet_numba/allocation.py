@@ -18,6 +18,7 @@ _ALIGNMENT = 64  # a cache line
 _LEAST_POOLED = 1 << 17  # bytes; the C library keeps smaller blocks itself
 _MOST_POOLED = 1 << 30
 _MOST_BLOCKS = 64
+_new = tuple.__new__  # which skips the Python of a named tuple's own
 _first_byte = ctypes.c_char.from_buffer
 
 
@@ -100,7 +101,7 @@ def place_of(array: NDArray[Any]) -> Place:
     strides = tuple([stride // size for stride in array.strides])
     if array.flags.carray and array.size:
         block = np.ndarray(array.nbytes, np.uint8, array)
-        return Memory(block, _address(block), len(block)), Layout(array.shape, strides, 0)
+        return Memory(block, _address(block), len(block)), _new(Layout, (array.shape, strides, 0))
     low, high = byte_bounds(array)
     offset = (array.ctypes.data - low) // size
     return _Bytes(array, low, high - low).as_memory(), Layout(array.shape, strides, offset)

@@ -8,16 +8,16 @@ stored `Lazy`: it is NumPy's view of that memory, and a write to it first clears
 from __future__ import annotations
 
 import functools
-import itertools
-import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+import trivet as tv
 from trivet.backend import (
     DTYPES,
     PRIMITIVES,
@@ -30,6 +30,7 @@ from trivet.backend import (
     Replay,
     Scalar,
     Shape,
+    common_shape,
 )
 from trivet.fusion import (
     OPENED,
@@ -39,8 +40,10 @@ from trivet.fusion import (
     Lazy,
     Memory,
     Place,
+    any_mode,
     is_profiling,
     note_bounds,
+    number,
     reported_call,
 )
 from trivet_numba import allocation, scatter
@@ -59,7 +62,7 @@ _LIBRARY = NumPyBackend("cpu")  # type: ignore[abstract,unused-ignore]
 
 _THRESHOLD = "TRIVET_NUMBA_THRESHOLD"
 _DEFAULT_THRESHOLD = 1 << 16  # elements; on fewer, NumPy is done before a kernel is planned
-_LEAST_RECORDED = 1 << 10  # elements; on fewer, NumPy is done before an operation is recorded
+_LEAST_RECORDED = 1 << 12  # elements; on fewer, NumPy is done before an operation is recorded
 _MOST_FUSED_PARTS = 8
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
@@ -102,16 +105,21 @@ def _is_complex(x: Array) -> bool:
 def _joint_size(arrays: Sequence[Array]) -> int:
     """The size of what the arrays broadcast to."""
     if len(arrays) == 1:
-        return math.prod(arrays[0].shape)
-    shapes = [reversed(x.shape) for x in arrays]
-    return math.prod(map(max, itertools.zip_longest(*shapes, fillvalue=1)))
+        return prod(arrays[0].shape)
+    shapes = [x.shape for x in arrays]
+    return prod(common_shape(*shapes) or max(shapes, key=prod))
 
 
 def _counts_up(x: NDArray[Any]) -> bool:
     """Whether it is an `iota` along one of its axes."""
     is_vector = x.size > 1 and x.size == max(x.shape)
-    is_likely = is_vector and x.dtype == np.int64 and x.item(-1) == x.size - 1
-    return is_likely and np.array_equal(x.ravel(), np.arange(x.size))
+    return is_vector and x.item(-1) == x.size - 1 and np.array_equal(x.ravel(), np.arange(x.size))
+
+
+def _borrower(x: NDArray[Any]) -> Borrower | None:
+    """What ties a piece to the stored array that it is a view of."""
+    owner = getattr(x.base, "base", None)
+    return owner if type(owner) is Borrower else None
 
 
 def _of_one(name: str) -> Any:
@@ -120,10 +128,10 @@ def _of_one(name: str) -> Any:
 
     def primitive(self: NumbaBackend, x: Array, *rest: Any) -> Array:
         if type(x) is Lazy:
-            if x.memory is None or math.prod(x.shape) >= self.least_recorded:
+            if x.memory is None or prod(x.shape) >= self.least_recorded:
                 return fused(self, x, *rest)
         elif x.size < self.least_recorded:
-            if not is_profiling():
+            if not (any_mode() and is_profiling()):
                 return native(x, *rest) if rest else native(x)
         elif not _is_complex(x):
             return fused(self, self.lazy(x), *rest)
@@ -132,25 +140,27 @@ def _of_one(name: str) -> Any:
     return primitive
 
 
-def _of_two(name: str) -> Any:
-    fused, native = getattr(FusingBackend, name), getattr(_LIBRARY, name)
+def _of_two(name: str, gives: DType | None = None) -> Any:
+    native = getattr(_LIBRARY, name)
 
     def primitive(self: NumbaBackend, a: Array, b: Array) -> Array:
         if type(a) is Lazy:
-            if a.memory is None or math.prod(a.shape) >= self.least_recorded:
-                return fused(self, a, b if type(b) is Lazy else self.lazy(b))
+            if a.memory is None or prod(a.shape) >= self.least_recorded:
+                b = b if type(b) is Lazy else self.lazy(b)
+                return self.recorder.binary(name, a, b, gives or a.dtype)
         elif type(b) is Lazy:
-            if b.memory is None or math.prod(b.shape) >= self.least_recorded:
-                return fused(self, self.lazy(a), b)
-        else:
-            size = a.size * b.size  # a bound on the result's
-            if size >= self.least_recorded:
-                size = a.size if a.shape == b.shape else size
-            if size < self.least_recorded and not is_profiling():
+            if b.memory is None or prod(b.shape) >= self.least_recorded:
+                return self.recorder.binary(name, self.lazy(a), b, gives or b.dtype)
+        elif not (any_mode() and is_profiling()):
+            # The product of the sizes is a bound on the result's.
+            if a.size * b.size < self.least_recorded or (
+                a.shape == b.shape and a.size < self.least_recorded
+            ):
                 return native(a, b)
         if self.suits_library((a, b), _joint_size((a, b)), self.least_recorded):
             return self.call_library(name, native, a, b)
-        return fused(self, self.lazy(a), self.lazy(b))
+        a = self.lazy(a)
+        return self.recorder.binary(name, a, self.lazy(b), gives or a.dtype)
 
     return primitive
 
@@ -226,13 +236,17 @@ class NumbaBackend(BorrowingBackend):
             return x
         dtype = _DTYPES.get(x.dtype) or _LIBRARY.dtype_of(x)
         if not x.ndim:
-            return FusingBackend.scalar(self, x.item(), dtype)
-        distinct = x[tuple([slice(None if s else 1) for s in x.strides])] if 0 in x.strides else x
-        if _counts_up(distinct):  # which the planner can reason about, as in a triangular mask
+            return number(x.item(), dtype)
+        if x.base is not None and (owner := _borrower(x)) and (lender := owner.lender()):
+            self.recorder.expect(lender)  # so that its next pieces need no copy
+        distinct = x
+        if is_stretched := 0 in x.strides and not x.flags.c_contiguous:
+            distinct = x[tuple([slice(None if stride else 1) for stride in x.strides])]
+        if dtype is tv.int64 and _counts_up(distinct):  # which the planner can reason about
             copy = super().reshape(super().iota(distinct.size, dtype), distinct.shape)
         else:
             copy = self.adopt(*allocation.place_of(distinct.copy()), dtype)
-        return copy if distinct.shape == x.shape else super().broadcast(copy, x.shape)
+        return super().broadcast(copy, x.shape) if is_stretched else copy
 
     def library_call(self, name: str) -> Callable[..., Any]:
         return getattr(_LIBRARY, name)  # type: ignore[no-any-return]
@@ -244,9 +258,15 @@ class NumbaBackend(BorrowingBackend):
         return allocation.place_of(array)
 
     def library_view(self, x: Lazy) -> NDArray[Any]:
-        if (array := x.lent) is None and (array := self._lend(x)) is None:
-            return allocation.array_at(self.recorder.places([x])[0], x.dtype)
-        return array  # type: ignore[no-any-return]
+        if (array := x.lent) is not None:
+            return array  # type: ignore[no-any-return]
+        if x.base is not None and x.recipe[0] == "getitem" and x.shape and x.root.memory:
+            return self.library_view(x.base)[x.recipe[1]]  # type: ignore[no-any-return]
+        return (
+            allocation.array_at(self.recorder.places([x])[0], x.dtype)
+            if (array := self._lend(x)) is None
+            else array
+        )
 
     def _lend(self, x: Lazy) -> NDArray[Any] | None:
         """Give a stored value the array that its pieces are views of."""
@@ -272,7 +292,7 @@ class NumbaBackend(BorrowingBackend):
                 self.recorder.clear_readers(memory)
                 x.root.bounds = None
                 return allocation.array_at((memory, layout), x.dtype)
-        if (base := x.base) is not None and type(owner := getattr(base, "base", None)) is Borrower:
+        if x.base is not None and (owner := _borrower(x)):
             self.recorder.clear_readers(owner.memory)
             if lender := owner.lender():
                 lender.bounds = None
@@ -329,14 +349,12 @@ class NumbaBackend(BorrowingBackend):
 
         def update(a: Array, b: Array) -> Array:
             if type(a) is not Lazy:
-                if type(b) is not Lazy and not is_profiling():
-                    return native(self._writable(a), b)
+                if type(b) is not Lazy and not (any_mode() and is_profiling()):
+                    return native(a if a.base is None else self._writable(a), b)
                 if not _is_pending(b):
                     return reported_call(name, native, (self._writable(a), self.for_library(b)))
                 return primitive(a, b)
-            if a.slot is None and self.suits_library(
-                (a, b), math.prod(a.shape), self.least_recorded
-            ):
+            if a.slot is None and self.suits_library((a, b), prod(a.shape), self.least_recorded):
                 reported_call(name, native, (self._writable(a), self.for_library(b)))
                 return a
             return recorded(a, self.lazy(b))
@@ -368,7 +386,7 @@ class NumbaBackend(BorrowingBackend):
         arrays = [argument for argument in args if isinstance(argument, _ARRAYS)]
         if position is not None:
             made = args[position]
-            size = made if type(made) is int else math.prod(made)
+            size = made if type(made) is int else prod(made)
         else:
             size = _joint_size(arrays)
         # Positions that wait are index arithmetic, and those in memory are not.
@@ -380,41 +398,39 @@ class NumbaBackend(BorrowingBackend):
     def _getitem(self, x: Array, key: Any) -> Any:
         if type(x) is not Lazy:
             return x[key]
-        if x.memory is not None and (
-            (array := x.lent) is not None or (array := self._lend(x)) is not None
-        ):
-            piece = array[key]
-            # What work on the tape reads is likely to be combined with such work.
-            if piece.size < self.least_recorded and (x.slot is None or not piece.ndim):
+        # Pieces of what the tape reads are likely to meet work on the tape, and would be copied.
+        if x.slot is None and x.memory is not None:
+            array = self._lend(x) if x.lent is None else x.lent
+            if array is not None and (piece := array[key]).size < self.least_recorded:
                 return piece
         return self.getitem(x, key)
 
     def _setitem(self, x: Array, key: Any, value: Array) -> Any:
-        if is_profiling() and (type(x) is not Lazy or type(value) is not Lazy):
+        if type(x) is Lazy and (
+            type(value) is Lazy or x.slot is not None or not self._is_at_hand(x, key)
+        ):
+            return self.setitem(x, key, value if type(value) is Lazy else self.lazy(value))
+        if any_mode() and is_profiling():
             return NotImplemented
-        if type(x) is not Lazy:
-            value = self.library_view(value) if type(value) is Lazy else value
-            self._writable(x)[key] = value
-        elif type(value) is Lazy or not self._is_at_hand(x, key):
-            return self.setitem(x, key, self.lazy(value))
-        else:
+        if type(x) is Lazy:
             self.recorder.clear_readers(x.memory)
             x.lent[key], x.bounds = value, None
+        else:
+            value = self.library_view(value) if type(value) is Lazy else value
+            (x if x.base is None else self._writable(x))[key] = value
         return None
 
     def _is_at_hand(self, x: Lazy, key: Any) -> bool:
         """Whether NumPy should write this part, as in a loop that fills a new array."""
-        if x.slot is not None or x.base is not None:
-            return False
         if x.lent is None:
-            if math.prod(self.slice(x, key).shape) >= self.least_recorded:
+            if x.base is not None or prod(self.slice(x, key).shape) >= self.least_recorded:
                 return False
             self.evaluate([x])
             return self._lend(x) is not None
         return bool(x.lent[key].size < self.least_recorded)
 
     def _write_masked_in_place(self, x: Array, mask: Array, values: Array) -> Any:
-        name, size = "write_masked_in_place", math.prod(x.shape)
+        name, size = "write_masked_in_place", prod(x.shape)
         if type(x) is not Lazy or (
             values.shape and self.suits_library((x, mask, values), size, self.threshold)
         ):
@@ -482,7 +498,7 @@ class NumbaBackend(BorrowingBackend):
         return _LIBRARY.scalar(value, dtype)
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
-        if math.prod(shape) < self.least_recorded or dtype.is_complex:
+        if prod(shape) < self.least_recorded or dtype.is_complex:
             return self.call_library("full", _LIBRARY.full, shape, value, dtype)
         return super().full(shape, value, dtype)
 
@@ -521,7 +537,7 @@ class NumbaBackend(BorrowingBackend):
         return _LIBRARY.reshape(x, shape)
 
     def concat(self, parts: Sequence[Array], axis: int) -> Array:
-        sizes = [math.prod(part.shape) for part in parts]
+        sizes = [prod(part.shape) for part in parts]
         # Many parts take a launch each, which then has to be worth it alone.
         size = sum(sizes) if len(parts) <= _MOST_FUSED_PARTS else max(sizes)
         if self.suits_library(parts, size, self.threshold):
@@ -530,7 +546,7 @@ class NumbaBackend(BorrowingBackend):
 
     def gather(self, x: Array, indices: Sequence[Array], axis: int, checks: Checks) -> Array:
         shape = x.shape
-        size = math.prod(shape[:axis] + shape[axis + len(indices) :]) * _joint_size(indices)
+        size = prod(shape[:axis] + shape[axis + len(indices) :]) * _joint_size(indices)
         if self.suits_library((x, *indices), size, self.threshold):
             return self.call_library("gather", _LIBRARY.gather, x, list(indices), axis, checks)
         operands = list(map(self.lazy, indices))
@@ -541,10 +557,10 @@ class NumbaBackend(BorrowingBackend):
         return super().gather(self.lazy(x), operands, axis, checks)
 
     def matmul(self, a: Array, b: Array) -> Array:
-        if type(a) is not Lazy and type(b) is not Lazy and not is_profiling():
+        if type(a) is not Lazy and type(b) is not Lazy and not (any_mode() and is_profiling()):
             product = _LIBRARY.matmul(a, b)
             return product if product.size < self.least_recorded else self.take_over(product)
-        size = max(math.prod(a.shape), math.prod(b.shape))
+        size = max(prod(a.shape), prod(b.shape))
         if self.suits_library((a, b), size, self.threshold):
             return self.call_library("matmul", _LIBRARY.matmul, a, b)
         return self.record_matmul(self.lazy(a), self.lazy(b))
@@ -561,7 +577,7 @@ class NumbaBackend(BorrowingBackend):
         return self._write_at_once(_LIBRARY.write_slice, x, box, value)
 
     def _suits_writing_at_once(self, x: Lazy, box: Box, value: Array) -> bool:
-        size = math.prod(self.slice(x, box).shape)
+        size = prod(self.slice(x, box).shape)
         return x.root.slot is None and self.suits_library((value,), size, self.least_recorded)
 
     def _write_at_once(self, write: Callable[..., Any], x: Array, box: Box, value: Array) -> Array:
@@ -624,9 +640,9 @@ class NumbaBackend(BorrowingBackend):
     atan2 = _of_two("atan2")
     maximum = _of_two("maximum")
     minimum = _of_two("minimum")
-    equal = _of_two("equal")
-    less = _of_two("less")
-    less_equal = _of_two("less_equal")
+    equal = _of_two("equal", tv.bool)
+    less = _of_two("less", tv.bool)
+    less_equal = _of_two("less_equal", tv.bool)
     bitwise_and = _of_two("bitwise_and")
     bitwise_or = _of_two("bitwise_or")
     bitwise_xor = _of_two("bitwise_xor")

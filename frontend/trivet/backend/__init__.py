@@ -20,7 +20,7 @@ from trivet.types.errors import (
     TrivetValueError,
 )
 from trivet.types.forking import fork_safe_lock
-from trivet.types.layout import Axes, Box, Shape
+from trivet.types.layout import Axes, Box, Shape, common_shape
 from trivet.types.scalars import Scalar, quiet
 
 __all__ = [
@@ -28,7 +28,8 @@ __all__ = [
     "BackendError", "BackendPlugin", "BackendStatus", "Box", "Checks", "DType", "HostExport",
     "IndexCheck", "KernelRecord", "LibraryBackend", "Override", "Reduce", "Replay", "Scalar",
     "Shape", "TrivetMemoryError", "TrivetTypeError", "TrivetValueError", "array_of",
-    "backend_statuses", "check_host_indices", "clear_function_caches", "fork_safe_lock",
+    "backend_statuses", "check_host_indices", "clear_function_caches", "common_shape",
+    "fork_safe_lock",
     "from_numpy", "hookimpl", "import_to_host", "installed_names", "quiet", "record_compile",
     "record_kernel", "register_backend", "tensor_of", "use_overrides",
 ]  # fmt: skip

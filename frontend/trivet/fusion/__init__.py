@@ -24,8 +24,8 @@ from trivet.fusion.record.backend import FusingBackend
 from trivet.fusion.record.bounds import note_bounds
 from trivet.fusion.record.composites import OPENED
 from trivet.fusion.record.interrupts import uninterrupted
-from trivet.fusion.record.lazy import Lazy
-from trivet.fusion.record.library import BorrowingBackend, is_profiling
+from trivet.fusion.record.lazy import Lazy, number
+from trivet.fusion.record.library import BorrowingBackend, any_mode, is_profiling
 from trivet.fusion.run.calls import reported_call
 from trivet.fusion.run.interpreter import Interpreter
 from trivet.fusion.writer import Writer, spell_number
@@ -34,6 +34,6 @@ from trivet.types.layout import Layout
 __all__ = [
     "COMBINERS", "KEPT", "OPENED", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend", "Generator",
     "Instruction", "Interpreter", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
-    "Report", "Size", "Stage", "Tiling", "Writer", "axes_of", "identity",
-    "is_profiling", "may_round", "note_bounds", "reported_call", "spell_number", "uninterrupted",
+    "Report", "Size", "Stage", "Tiling", "Writer", "any_mode", "axes_of", "identity",
+    "is_profiling", "may_round", "note_bounds", "number", "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip

@@ -9,15 +9,16 @@ import numpy as np
 
 from trivet.backend.protocol import Backend, Replay
 from trivet.backend.verdicts import Verdict, join
+from trivet.core.bind import active_modes
 from trivet.core.primitives import Checks, Reduce
-from trivet.core.profiling import active_profiles, record_allocation
+from trivet.core.profiling import record_allocation
 from trivet.fusion.generator import Generator, Launch, Memory, Place, Queues
 from trivet.fusion.plan.opening import BINARY, Opener
 from trivet.fusion.plan.planner import Planner
 from trivet.fusion.record import lazy
 from trivet.fusion.record.bounds import derive_bounds
 from trivet.fusion.record.index_checks import check_indices
-from trivet.fusion.record.lazy import Lazy
+from trivet.fusion.record.lazy import Lazy, new, outline
 from trivet.fusion.record.recorder import Recorder
 from trivet.fusion.record.writing import Writes
 from trivet.fusion.run.calls import LibraryCalls
@@ -31,7 +32,6 @@ from trivet.types.layout import Axes, Box, Layout, Shape, common_shape, reorder,
 from trivet.types.scalars import Scalar
 
 _LONGEST_CHAIN = 8  # of views, each of which is recorded again at every use
-_NOTHING = np.dtype([])  # NumPy subscripts an array of these without any memory
 
 
 def _unary(name: str) -> Any:
@@ -46,10 +46,7 @@ def _unary(name: str) -> Any:
 
 def _binary(name: str, dtype: DType | None = None) -> Any:
     def primitive(self: FusingBackend, a: Lazy, b: Lazy) -> Lazy:
-        result = self.recorder.binary(name, a, b, dtype or a.dtype)
-        if result.dtype.is_integer and not self.defers_index_errors:
-            derive_bounds(result, name, a, b)
-        return result
+        return self.recorder.binary(name, a, b, dtype or a.dtype)
 
     return primitive
 
@@ -95,7 +92,7 @@ class FusingBackend(Backend[Lazy]):
         self.runner = Runner(
             Tools(planner, opener, runtime, self.fuses_vector_products), interpreter
         )
-        self.recorder = Recorder(self.runner, queues)
+        self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
         self._writes = Writes(self.recorder, self.has_pieces, self.raise_if_failed)
 
     # What a subclass builds on
@@ -110,7 +107,7 @@ class FusingBackend(Backend[Lazy]):
 
     def adopt(self, memory: Memory, layout: Layout, dtype: DType) -> Lazy:
         """An array that owns this memory."""
-        if active_profiles():
+        if active_modes():
             record_allocation(memory, memory.nbytes)
         self.recorder.count_input(memory)
         return lazy.stored(memory, layout, dtype)
@@ -282,19 +279,19 @@ class FusingBackend(Backend[Lazy]):
         return self._view(x, "broadcast", shape, shape)
 
     def slice(self, x: Lazy, box: Box) -> Lazy:
-        return self._view(x, "getitem", box, np.empty(x.shape, _NOTHING)[box].shape)
+        return self._view(x, "getitem", box, outline(x.shape)[box].shape)
 
     def getitem(self, x: Lazy, key: Any) -> Any:
         """An override. With it and `setitem`, a subscript costs no arithmetic until it is planned."""
         if x.base is not None and _is_long_chain(x):
             return NotImplemented
-        like = np.empty(x.shape, _NOTHING)[key]
-        view = lazy.view(x, "getitem", key, like.shape)
+        like = outline(x.shape)[key]
+        view = new(like.shape, x.dtype, ("getitem", key), x)
         return view if type(like) is np.ndarray else FusingBackend.copy(self, view)
 
     def setitem(self, x: Lazy, key: Any, value: Lazy) -> Any:
         """An override."""
-        shape = np.empty(x.shape, _NOTHING)[key].shape
+        shape = outline(x.shape)[key].shape
         if value.shape and value.shape != shape and common_shape(value.shape, shape) != shape:
             return NotImplemented
         return self._writes.write(x, ((key, shape),), value)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from trivet.backend.verdicts import NO_DOUBTS, Doubts
 from trivet.fusion.generator import Memory, Place
@@ -11,6 +15,8 @@ from trivet.types.dtypes import DType
 from trivet.types.layout import Layout, Shape
 
 Bounds = tuple[int, int]  # the least and the greatest
+
+_OUTLINES_KEPT = 256
 
 
 class Lazy:
@@ -29,18 +35,16 @@ class Lazy:
         "shape", "slot",
     )  # fmt: skip
 
+    shape: Shape
+    dtype: DType
+    doubts: Doubts
+    slot: int | None
+    memory: Memory | None
     layout: Layout
-
-    def __init__(self, shape: Shape, dtype: DType, doubts: Doubts = NO_DOUBTS) -> None:
-        self.shape = shape
-        self.dtype = dtype
-        self.doubts = doubts
-        self.slot: int | None = None
-        self.memory: Memory | None = None
-        self.base: Lazy | None = None
-        self.recipe: Any = None  # the name of an entry, and its arguments
-        self.bounds: Bounds | None = None  # of its integers, as far as they are known
-        self.lent: Any = None  # a library's array on its memory, if the backend keeps one
+    base: Lazy | None
+    recipe: Any  # the name of an entry, and its arguments
+    bounds: Bounds | None  # of its integers, as far as they are known
+    lent: Any  # a library's array on its memory, if the backend keeps one
 
     @property
     def root(self) -> Lazy:
@@ -60,23 +64,40 @@ class Lazy:
         return [arg.root for arg in args if type(arg) is Lazy]
 
 
+_allocate = object.__new__
+
+
+def new(shape: Shape, dtype: DType, recipe: Any = None, base: Lazy | None = None) -> Lazy:
+    """A function, since it takes half the time of a call of the class."""
+    array = _allocate(Lazy)
+    array.shape = shape
+    array.dtype = dtype
+    array.recipe = recipe
+    array.base = base
+    array.doubts = NO_DOUBTS
+    array.slot = array.memory = array.bounds = array.lent = None
+    return array
+
+
 def stored(memory: Memory, layout: Layout, dtype: DType) -> Lazy:
-    array = Lazy(layout.shape, dtype)
+    array = new(layout[0], dtype)
     array.memory, array.layout = memory, layout
     return array
 
 
 def number(value: Any, dtype: DType) -> Lazy:
     """An operand that becomes an argument of a plan."""
-    array = Lazy((), dtype)
-    array.recipe = "scalar", value
-    return array
+    return new((), dtype, ("scalar", value))
 
 
 def view(base: Lazy, name: str, argument: Any, shape: Shape) -> Lazy:
-    array = Lazy(shape, base.dtype)
-    array.base, array.recipe = base, (name, argument)
-    return array
+    return new(shape, base.dtype, (name, argument), base)
+
+
+@functools.lru_cache(_OUTLINES_KEPT)
+def outline(shape: Shape) -> NDArray[Any]:
+    """An array without memory, which checks a subscript and gives its shape faster than Python."""
+    return np.empty(shape, np.dtype([]))
 
 
 def place_of(x: Lazy) -> Place | None:

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from trivet.core.bind import active_modes
 from trivet.core.profiling import active_profiles, record_allocation
 from trivet.fusion.record.backend import FusingBackend
 from trivet.fusion.record.composites import Composites
@@ -15,6 +16,8 @@ from trivet.fusion.run.calls import nbytes, reported_call
 from trivet.types.device import Device
 from trivet.types.layout import common_shape
 
+any_mode: Callable[[], object] = active_modes
+"""A test that is false without a profile, and takes a third of the time of `is_profiling`."""
 is_profiling: Callable[[], object] = active_profiles
 """Whether library calls must go through `call_library` or `reported_call`, to be listed."""
 

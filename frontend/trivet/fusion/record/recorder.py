@@ -13,7 +13,8 @@ from trivet.fusion.generator import Memory, Place, Queues
 from trivet.fusion.plan.graph import postorder
 from trivet.fusion.plan.keeping import SMALL
 from trivet.fusion.record import lazy
-from trivet.fusion.record.lazy import Lazy
+from trivet.fusion.record.bounds import derive_bounds
+from trivet.fusion.record.lazy import Lazy, new
 from trivet.fusion.record.tape import UPDATE, Column, Key, Position, Tape
 from trivet.fusion.run.runner import Runner
 from trivet.types.dtypes import DType
@@ -30,7 +31,9 @@ _ARGUMENT, _NUMBER = Column.ARGUMENTS, Column.NUMBERS
 class Recorder:
     """An entry is committed by statements that call nothing, so Ctrl-C never leaves half of one."""
 
-    def __init__(self, runner: Runner, queues: Queues | None) -> None:
+    def __init__(self, runner: Runner, queues: Queues | None, keeps_bounds: bool) -> None:
+        """Bounds serve a backend that checks indices at the call, and doubts any other."""
+        self._keeps_bounds = keeps_bounds
         self.lock = fork_safe_lock()
         self._runner, self._queues = runner, queues
         self._is_capturing = queues.is_capturing if queues else None
@@ -45,9 +48,10 @@ class Recorder:
     # Recording
 
     def record(self, name: str, shape: Shape, dtype: DType, *args: Any) -> Lazy:
-        result = Lazy(shape, dtype)
+        result = new(shape, dtype)
         with self.lock:
-            self._prepare()
+            if self.tape.position.is_cut or self._is_capturing:
+                self._prepare()
             result.doubts = self._append(name, args, result)
             if self._is_urgent:
                 self.flush([result])
@@ -58,7 +62,7 @@ class Recorder:
         shape = a.shape
         if b.shape and b.shape != shape:
             shape = common_shape(shape, b.shape) if shape else b.shape  # type: ignore[assignment]
-        result = Lazy(shape, dtype)
+        result = new(shape, dtype)
         with self.lock:
             if self.tape.position.is_cut or self._is_capturing:
                 self._prepare()
@@ -70,7 +74,11 @@ class Recorder:
             tape.position = position = tape.position.next.get(key) or self._grow(key)
             tape.arrays += (result,)
             result.slot = position.slot
-            result.doubts = join(a.doubts, b.doubts) if b.doubts else a.doubts
+            if self._keeps_bounds:
+                if dtype.is_integer:
+                    derive_bounds(result, name, a, b)
+            else:
+                result.doubts = join(a.doubts, b.doubts) if b.doubts else a.doubts
             if self._is_urgent:
                 self.flush([result])
         return result
@@ -79,13 +87,13 @@ class Recorder:
         """What reads no memory is parked from the start."""
         if self._is_capturing or not self._fuses:
             return self.record(name, shape, dtype, *args)
-        result = Lazy(shape, dtype)
+        result = new(shape, dtype)
         result.recipe = name, args
         return result
 
     def several(self, types: Sequence[tuple[Shape, DType]], name: str, *args: Any) -> list[Lazy]:
         """The results of a library call."""
-        first, *others = results = [Lazy(*each) for each in types]
+        first, *others = results = [new(*each) for each in types]
         with self.lock:
             self._prepare()
             first.doubts = self._append("call", (0, name, types, *args), first)
@@ -95,19 +103,22 @@ class Recorder:
                 self.flush(results)
         return results
 
-    def change(
-        self, name: str, x: Lazy, args: Sequence[Any], doubts: Doubts, *, at_once: bool = False
-    ) -> None:
-        """Record a write or an update of an array that is no view, and then has these doubts."""
-        with self.lock:
+    def change(self, name: str, x: Lazy, args: tuple[Any, ...], doubts: Doubts) -> None:
+        """Under the lock, record a write or an update of an array that is no view.
+
+        It then has these doubts.
+        """
+        if self.tape.position.is_cut or self._is_capturing:
             self._prepare()
-            if x.memory is not None and not name.startswith(UPDATE):
-                self._recall_readers(x.memory)
-            x.doubts, x.bounds = join(x.doubts, doubts), None  # until the entry is committed
-            self._append(name, (x, *args), x)
-            x.doubts = doubts
-            if self._is_urgent or at_once:
-                self.flush([x])
+        if x.memory is not None and not name.startswith(UPDATE):
+            self._recall_readers(x.memory)
+        if x.doubts is not doubts:
+            x.doubts = join(x.doubts, doubts)  # until the entry is committed
+        x.bounds = None
+        self._append(name, (x, *args), x)
+        x.doubts = doubts
+        if self._is_urgent:
+            self.flush([x])
 
     def make_own(self, x: Lazy) -> None:
         """Turn a view into an array of its own, on the memory of its base where that can be."""
@@ -119,6 +130,12 @@ class Recorder:
                 x.doubts = self._append("alias", (x,), x)
                 if self._is_urgent:
                     self.flush([x])
+
+    def expect(self, x: Lazy) -> None:
+        """Put a stored array on the tape before any work reads it."""
+        with self.lock:
+            if x.slot is None and x.memory is not None and not x.memory.is_shared:
+                self._enter(x)
 
     def _prepare(self) -> None:
         if self._is_capturing and bool(self._is_capturing()) != (self._captured is not None):
@@ -199,9 +216,7 @@ class Recorder:
         if self._captured is not None and x not in self._captured:
             if not is_constant:
                 raise _pending_before_capture(x)
-            twin = Lazy(
-                x.shape, x.dtype
-            )  # since `x` must not get a value that only the graph gives
+            twin = new(x.shape, x.dtype)  # since `x` must not get a value that only the graph gives
             self._append(*x.recipe, twin)
             return twin.slot  # type: ignore[return-value]
         for array in postorder([x], lambda each: [s for s in each.sources() if s.is_parked]):

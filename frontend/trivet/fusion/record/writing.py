@@ -50,20 +50,22 @@ class Writes:
         if 0 in shape:
             return
         with recorder.lock:
-            while x.base is not None and x.recipe[0] == "getitem":
-                path, x = ((x.recipe[1], x.shape), *path), x.base
-            if x.base is not None:
-                recorder.make_own(x)
-            is_whole = math.prod(shape) == math.prod(x.shape)
-            doubts = value.root.doubts if is_whole else join(x.doubts, value.root.doubts)
-            if self._is_exposed(x):
+            while x.base is not None:
+                if x.recipe[0] == "getitem":
+                    path, x = ((x.recipe[1], x.shape), *path), x.base
+                else:
+                    recorder.make_own(x)
+            doubts = (value if value.base is None else value.root).doubts
+            if x.doubts and math.prod(shape) < math.prod(x.shape):
+                doubts = join(x.doubts, doubts)
+            if x.memory is not None and self._is_exposed(x):
                 self._settle(x, [value])
-                recorder.change("write", x, (value, path), doubts, at_once=True)
-            elif is_whole and shape == x.shape and self._may_replace(path, value):
+                recorder.change("write", x, (value, path), doubts)
+                recorder.places([x])
+            elif shape == x.shape and self._may_replace(path, value):
                 # Nothing of `x` is left, so the write fuses like any other work.
-                value = (
-                    value if value.shape == shape else lazy.view(value, "broadcast", shape, shape)
-                )
+                if value.shape != shape:
+                    value = lazy.view(value, "broadcast", shape, shape)
                 recorder.change(UPDATE, x, (value,), doubts)
             else:
                 recorder.change("write", x, (value, path), doubts)
@@ -109,8 +111,9 @@ class Writes:
                 verdict.holds += 1
             doubts = join(doubts, frozenset([verdict]) if verdict else added)
             args = indices, updates, reduce, tuple(checks), verdict
-            recorder.change("scatter", x, args, doubts, at_once=is_exposed)
+            recorder.change("scatter", x, args, doubts)
         if is_exposed:
+            recorder.places([x])
             self._raise_if_failed(x)
         return x
 

@@ -80,7 +80,7 @@ class Outcome:
             else:
                 array = tape.arrays[entry.array]  # type: ignore[index]
                 if self._final[entry.array] is not entry:  # type: ignore[index]
-                    array = Lazy(array.shape, array.dtype)
+                    array = lazy.new(array.shape, array.dtype)
                 if entry.name == "item":
                     args[0] = resolved(entry.args[1])
                 elif name in WRITES:
