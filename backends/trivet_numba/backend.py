@@ -63,6 +63,9 @@ _LIBRARY = NumPyBackend("cpu")  # type: ignore[abstract,unused-ignore]
 _THRESHOLD = "TRIVET_NUMBA_THRESHOLD"
 _DEFAULT_THRESHOLD = 1 << 16  # elements; on fewer, NumPy is done before a kernel is planned
 _LEAST_RECORDED = 1 << 12  # elements; on fewer, NumPy is done before an operation is recorded
+# After so many small operations in a row, NumPy does them sooner than the tape. One that the tape
+# has not seen there before counts for several, since it may have to wait for the compiler.
+_PATIENCE, _NOVELTY = 256, 8
 _MOST_FUSED_PARTS = 8
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
@@ -128,7 +131,10 @@ def _of_one(name: str) -> Any:
 
     def primitive(self: NumbaBackend, x: Array, *rest: Any) -> Array:
         if type(x) is Lazy:
-            if x.memory is None or prod(x.shape) >= self.least_recorded:
+            if prod(x.shape) >= self.least_recorded:
+                self.patience = _PATIENCE
+                return fused(self, x, *rest)
+            if self.keeps_waiting(x):
                 return fused(self, x, *rest)
         elif x.size < self.least_recorded:
             if not (any_mode() and is_profiling()):
@@ -144,17 +150,21 @@ def _of_two(name: str, gives: DType | None = None) -> Any:
     native = getattr(_LIBRARY, name)
 
     def primitive(self: NumbaBackend, a: Array, b: Array) -> Array:
-        if type(a) is Lazy:
-            if a.memory is None or prod(a.shape) >= self.least_recorded:
-                b = b if type(b) is Lazy else self.lazy(b)
-                return self.recorder.binary(name, a, b, gives or a.dtype)
-        elif type(b) is Lazy:
-            if b.memory is None or prod(b.shape) >= self.least_recorded:
-                return self.recorder.binary(name, self.lazy(a), b, gives or b.dtype)
+        if (x := a if type(a) is Lazy else b if type(b) is Lazy else None) is not None:
+            if prod(x.shape) >= self.least_recorded:
+                self.patience = _PATIENCE
+            elif not self.keeps_waiting(x):
+                x = None
+            if x is not None:
+                if type(a) is not Lazy:
+                    a = self.lazy(a) if a.ndim else number(a.item(), x.dtype)
+                elif type(b) is not Lazy:
+                    b = self.lazy(b) if b.ndim else number(b.item(), x.dtype)
+                return self.recorder.binary(name, a, b, gives or x.dtype)
         elif not (any_mode() and is_profiling()):
-            # The product of the sizes is a bound on the result's.
-            if a.size * b.size < self.least_recorded or (
-                a.shape == b.shape and a.size < self.least_recorded
+            least = self.least_recorded  # the product of the sizes is a bound on the result's
+            if a.size * b.size < least or (
+                a.shape == b.shape and a.size < least
             ):
                 return native(a, b)
         if self.suits_library((a, b), _joint_size((a, b)), self.least_recorded):
@@ -184,7 +194,7 @@ class NumbaBackend(BorrowingBackend):
     def __init__(self, device: str) -> None:
         generator, self._interpreter = NumbaGenerator(), NumPyInterpreter(_LIBRARY)
         self.start(generator, chain=generator.chain, interpreter=self._interpreter)
-        self.threshold = _threshold()
+        self.threshold, self.patience = _threshold(), _PATIENCE
         borrowed = {
             name: self._borrowed(name, native)
             for name, native in _LIBRARY.overrides.items()
@@ -213,6 +223,20 @@ class NumbaBackend(BorrowingBackend):
         self._interpreter.threshold = count
         self.least_recorded = min(count, _LEAST_RECORDED)
         """Work on this many goes on the tape, and to kernels once it has been repeated."""
+
+    def keeps_waiting(self, x: Lazy) -> bool:
+        """Whether small work on `x` goes on the tape, since a flush would stop a fusion."""
+        while x.base is not None:
+            x = x.base
+        if x.slot is None and x.memory is not None:
+            return False
+        self.patience -= 1 if self.recorder.tape.position.next else _NOVELTY
+        if self.patience > 0:
+            return True
+        with self.recorder.lock:
+            self.recorder.flush(is_cut=True)
+        self.patience = _PATIENCE
+        return False
 
     def suits_library(self, arrays: Sequence[Array], size: int, limit: int) -> bool:
         """Whether NumPy should do work of this size on these operands, at once."""

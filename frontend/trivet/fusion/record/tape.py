@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from trivet.backend.verdicts import Verdict
@@ -26,6 +27,7 @@ UPDATE = "="
 _NO_WORK = VIEWS | {"input", "scalar", "again", "item"}
 _WITHOUT_ARRAY = VIEWS | WRITES | {"scalar", "again"}
 _FIRST_REVIEW = 256  # operations, after which a tape that repeats is cut, and again at twice that
+_SHORTEST = 24  # operations, which take twice as long to record as a flush does
 _LONGEST = 2048  # operations, after which the next write ends any tape
 
 
@@ -71,6 +73,14 @@ class Position:
         if count >= _LONGEST:
             return is_write(self.key[0]) or count >= _LONGEST + _FIRST_REVIEW
         return count == self.planned_cut
+
+    def cut_sooner(self, slots: Collection[int]) -> None:
+        """From now on, end the tapes that lead here at the first of these slots that will do."""
+        position, first = self, self
+        while position.parent and position.operations >= _SHORTEST:
+            first = position if position.slot in slots else first
+            position = position.parent
+        first.is_cut = True
 
     def keys(self) -> list[Key]:
         keys, position = [], self

@@ -36,6 +36,7 @@ class Plan(NamedTuple):
     run: Callable[..., Sequence[Place]]
     """Takes the tape, the held interrupts, a function for a failure, and the symbols' values."""
     outcome: Outcome
+    has_varying_sizes: bool
 
 
 class Ending:
@@ -132,7 +133,7 @@ class Ending:
             " raise",
             f"return [{', '.join([places[entry][1] for entry in outcome.stored])}]",
         ]
-        return Plan(match, source.function(), outcome)
+        return Plan(match, source.function(), outcome, linker.has_varying_sizes)
 
     def _stopped(
         self, places: dict[Any, tuple[int, str]], folds: Any, done: int, *scopes: dict[str, Any]

@@ -92,7 +92,11 @@ class Runner:
             ending.unplanned_runs += 1
             return None
         self.plans_made += 1
-        return ending.add_plan(self._tools, Matcher(pattern, tape.arguments), reports)
+        plan = ending.add_plan(self._tools, Matcher(pattern, tape.arguments), reports)
+        if plan.has_varying_sizes and tape.position.is_cut:
+            # Each step has guards of its own, and any that fails has them all planned again.
+            tape.position.cut_sooner(ending.listing.step_ends)
+        return plan
 
     def _finish(self, tape: Tape, outcome: Outcome, places: Sequence[Place]) -> None:
         parked = outcome.apply(tape, places)
