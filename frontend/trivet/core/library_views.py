@@ -73,20 +73,17 @@ def writing(otherwise: Setitem) -> Setitem:
         native = _setitems[kind]
         if native is None or not x._shape or active_modes():
             return otherwise(x, key, value)
-        if type(value) is Tensor:
-            own = _NO_KEY if value._view is None else _key_in(x, value)
-            if own is key:
-                return None  # Python ends `x[key] += 1` by assigning the view to itself
-            # Some libraries let one element take a vector of one.
-            fits = value._kind is kind and not (value._shape and _may_be_element(x, key))
-        else:
-            own, fits = _NO_KEY, type(value) in _NUMBERS
-        if not (fits and is_basic(key)):
-            if not fits or (basic := _with_scalars_read(x, key)) is _NO_KEY:
+        if type(value) is not Tensor:
+            if type(value) not in _NUMBERS:
+                return otherwise(x, key, value)
+        elif value._view is not None and value._view.parent is x and _is_at(value, x, key):
+            return None  # Python ends `x[key] += 1` by assigning the view to itself
+        elif value._kind is not kind or (value._shape and _may_be_element(x, key)):
+            return otherwise(x, key, value)
+        if not is_basic(key):
+            if (basic := _with_scalars_read(x, key)) is _NO_KEY:
                 return otherwise(x, key, value)
             key = basic
-        if own is not _NO_KEY and type(own) is type(key) and own == key:
-            return None
         with kind.device.write_lock:
             if (base := _writable_base(x)) is not None:
                 try:
@@ -144,14 +141,19 @@ def _writable_base(x: Tensor) -> Tensor | None:
     return None
 
 
-def _key_in(x: Tensor, value: Tensor) -> Any:
-    """The key that gave `value`, if it is the library's own view of `x`."""
-    view: Any = value._view
-    is_part = view.parent is x and view.step is _SLICE and value._array is not None
-    return view.argument if is_part else _NO_KEY
+def _is_at(part: Tensor, x: Tensor, key: Any) -> bool:
+    """Whether this view of `x` is the library's own `x[key]`."""
+    view: Any = part._view
+    if view.step is not _SLICE or part._array is None:
+        return False
+    if view.argument is key:
+        return True
+    key = key if is_basic(key) else _with_scalars_read(x, key)
+    return type(key) is type(view.argument) and bool(key == view.argument)
 
 
 def _may_be_element(x: Tensor, key: Any) -> bool:
+    """Libraries disagree on whether one element takes a vector of one."""
     if type(key) is not tuple:
         return type(key) is not slice and key is not ... and len(x._shape) == 1
     for entry in key:

@@ -42,12 +42,14 @@ class Views(set["weakref.ref[View]"]):
     is_shared = False
     """Whether another library has the base's memory. Then no view remembers its value, and every
     write must land in that memory."""
-    lease: Lease | None = Lease()
-    """That of the base's present array. The first array's is not counted, so all bases share it."""
+    has_moved = False
+    """Whether a write has given the base another array. From then on its arrays are leased."""
+    lease: Lease | None = None
+    """That of the base's present array."""
     _leases: Sequence[weakref.ref[Lease]] = ()
 
     def renew_lease(self) -> Lease | None:
-        """For a base that has moved to another array. None while views keep too many old ones."""
+        """A lease on the present array, or None while views keep too many old ones."""
         self._leases = leases = [lease for lease in self._leases if lease()]
         if len(leases) < _MOST_LEASES:
             self.lease = lease = Lease()
@@ -93,7 +95,7 @@ class View:
     """The base's array that the library's own view was taken of. A slice's `argument` is then a
     key."""
     lease: Lease | None = None
-    """On that array, unless it has one through its parent."""
+    """On that array, unless that is the base's first, or the parent has the lease."""
     value: Tensor | None = None
     age = 0
     """How often a write has made it forget."""
@@ -240,7 +242,7 @@ def make_view(
     views = view.tie = views_of(x) if x._views is None else x._views
     if (above := x._view) is None:
         view.base = x
-        if data is not None:
+        if views.has_moved and data is not None:
             view.lease = views.lease or views.renew_lease()
             if view.lease is None:
                 result._array = view.source = None

@@ -56,8 +56,9 @@ def detached(value: Tensor, target: Tensor) -> Tensor:
     """`value`, copied if a write to `target` could change it half way."""
     own = value if value._view is None else value._view.base
     base = target if target._view is None else target._view.base
-    may_overlap = own is base or (own._views is not None and is_shared(own) and is_shared(base))
-    return primitives.copy(value) if may_overlap else value
+    if own is base or (own._views is not None and own._views.is_shared and is_shared(base)):
+        return primitives.copy(value)
+    return value
 
 
 def is_in_place(value: Tensor, target: Tensor, box: Box, shape: Shape) -> bool:
@@ -89,7 +90,7 @@ def rebind(base: Tensor, data: Any, node: Any = None, keepers: Any = None) -> No
     """The last step of every write."""
     if base._views is not None:
         if data is not base._array:
-            base._views.lease = None
+            base._views.has_moved, base._views.lease = True, None
         forget_views(base)
     base._array, base._node, base._keepers = data, node, keepers
     if base._views:  # which another thread has just read

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 chosen_float: ContextVar[DType | None] = ContextVar("trivet.default_dtype", default=None)
 
 _SCALARS_KEPT = 256
+_FLOATS = (float, np.float64)
 
 
 class Device:
@@ -84,12 +85,10 @@ class Kind:
 
     def scalar(self, operation: str, value: Scalar) -> Any:
         """The backend's operand for a number of Python's or NumPy's."""
-        own = type(value)
-        if own is int or (value and (own is float or own is np.float64)):
-            key: Scalar | str = value
-        elif isinstance(value, np.generic):
-            return self.scalar(operation, value.item())
-        else:
+        key: Scalar | str = value
+        if type(value) is not int and not (value and type(value) in _FLOATS):
+            if isinstance(value, np.generic):
+                return self.scalar(operation, value.item())
             key = repr(value)  # -0.0 equals 0.0, as a part too
         operand = self.scalars.get(key)
         if operand is None:
