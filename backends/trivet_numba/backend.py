@@ -163,9 +163,7 @@ def _of_two(name: str, gives: DType | None = None) -> Any:
                 return self.recorder.binary(name, a, b, gives or x.dtype)
         elif not (any_mode() and is_profiling()):
             least = self.least_recorded  # the product of the sizes is a bound on the result's
-            if a.size * b.size < least or (
-                a.shape == b.shape and a.size < least
-            ):
+            if a.size * b.size < least or (a.shape == b.shape and a.size < least):
                 return native(a, b)
         if self.suits_library((a, b), _joint_size((a, b)), self.least_recorded):
             return self.call_library(name, native, a, b)
@@ -203,6 +201,7 @@ class NumbaBackend(BorrowingBackend):
         self.overrides = borrowed | {
             **{name: self._opened(name, borrowed.get(name)) for name in OPENED},
             **{name: functools.partial(self._fused_override, name) for name in _FUSED},
+            "roll": self._roll,
             "getitem": self._getitem,
             "setitem": self._setitem,
             "vector_matmul": self.matmul,
@@ -472,6 +471,11 @@ class NumbaBackend(BorrowingBackend):
         if self.suits_library(operands, _joint_size(operands), self.threshold):
             return self.call_library(name, _LIBRARY.overrides[name], *operands)
         return getattr(self, name)(*map(self.lazy, operands))
+
+    def _roll(self, x: Array, *how: Any) -> Any:
+        if self.suits_library((x,), prod(x.shape), self.least_recorded):
+            return self.call_library("roll", _LIBRARY.overrides["roll"], x, *how)
+        return self.roll(self.lazy(x), *how)
 
     def _random_words(self, key: Array, stream: int, count: int) -> Any:
         if self.suits_library((key,), count, self.threshold):

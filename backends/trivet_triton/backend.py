@@ -65,6 +65,7 @@ _FUSED = (
     "random_words",
     "signbit",
     "copysign",
+    "roll",
     "getitem",
     "setitem",
     "write_masked_in_place",

@@ -144,9 +144,17 @@ class Keeper:
         ]
 
     def carried(self) -> tuple[list[Node], bool]:
-        """What one step of a loop hands to later ones, and whether they take views of it."""
-        entries = [e for e in self.open_entries() if self._is_used_later(e)]
-        entries = [e for e in entries if e.array is not None and _is_worth_it(self.nodes[e])]
+        """What one step of a loop leaves behind, and whether later steps take views of that."""
+        entries = [
+            entry
+            for entry in self.open_entries()
+            if entry.array is not None
+            and (
+                _is_worth_it(self.nodes[entry])
+                if self._is_used_later(entry)
+                else self._is_due(entry)
+            )
+        ]
         is_viewed = any(self._viewed.get(entry, -1) >= self.now for entry in entries)
         return [self.nodes[entry] for entry in entries], is_viewed
 

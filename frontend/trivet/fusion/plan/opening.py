@@ -49,12 +49,14 @@ def run_composite(
     """
 
     def tensor(array: Any) -> Any:
+        if not isinstance(array, own):
+            return list(map(tensor, array)) if type(array) is list else array
         dtype = array.dtype if type(array.dtype) is DType else dtypes.from_numpy(array.dtype)
         return wrap(array, tuple(array.shape), device.kind(name, dtype))  # type: ignore[arg-type]
 
     def run() -> Any:
         op = OPS[name]
-        tensors = [tensor(arg) if isinstance(arg, own) else arg for arg in args]
+        tensors = list(map(tensor, args))
         function = FUNCTIONS.get(name, op)
         results = way(tensors) if way else function(*tensors)
         if op.has_residuals or type(results) is not tuple:
@@ -148,6 +150,11 @@ class Opener:
             return graph.scan(kind, x, axis)
         block = tiling.columns * -(-size // (tiling.columns * tiling.parts))
         return graph.blocked_scan(kind, x, axis, block)
+
+    def roll(self, x: Node, shifts: Sequence[int], axes: Axes) -> Node:
+        """Its definition, with shifts that are arguments of the kernel."""
+        widths = [graph.index_dtype(x.shape[axis]) for axis in axes]
+        return self.composite("roll", x, list(map(graph.constant, shifts, widths)), _fixed(axes))
 
     def signbit(self, x: Node) -> Node:
         """It stores its operand, so that a NaN always shows the same sign."""

@@ -238,6 +238,10 @@ class FusingBackend(Backend[Lazy]):
             return lambda a, b: update(name, a, b)
         return lambda a, b: update(name, a, FusingBackend.cast(self, b, dtype))
 
+    def roll(self, x: Lazy, shifts: tuple[int, ...], axes: Axes) -> Lazy:
+        """An override that makes one entry of it."""
+        return self._moving("roll", x.shape, x.dtype, (x,), x, shifts, axes)
+
     def signbit(self, x: Lazy) -> Lazy:
         """An override that stores its operand, so that a NaN always shows the same sign."""
         return self.recorder.record("signbit", x.shape, dtypes.bool, x)

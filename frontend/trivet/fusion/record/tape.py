@@ -150,6 +150,11 @@ class Listing:
         entry = self._by_slot[slot]
         return entry if entry.array is None else self.final[entry.array]
 
+    def has_changing_shapes(self, tape: Tape) -> bool:
+        """Whether it holds a loop whose views have more shapes than two steps could give them."""
+        shapes = [tape.arguments[e.args[2].row] for e in self.entries if e.name in VIEWS]
+        return len(set(shapes)) * len(self.step_ends) > 2 * len(shapes)
+
     def input_places(self, tape: Tape) -> dict[Entry, Place]:
         places, new_numbers = {}, itertools.count()
         for entry in self.entries:

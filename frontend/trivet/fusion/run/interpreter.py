@@ -22,8 +22,9 @@ from trivet.types.layout import Axes, Layout, Shape
 
 Rescue = Callable[[Tape, Outcome, Sequence[Place]], None]
 
-# Work earns its kernels after so many runs and operations, which take about as long as planning.
-_WARMING_RUNS, _WARMING_OPERATIONS = 2, 1000
+_CALL = 8192  # elements that a library gets through in the time that interpreting an entry takes
+# Work earns its kernels after so many runs and elements, which take about as long as planning.
+_WARMING_RUNS, _WARMING_WORK = 2, 1000 * _CALL
 _ONLY_PLANNED = ("scatter", "on_copy", "fold", "call", "ordered_copy")
 
 
@@ -53,9 +54,9 @@ class Interpreter(ABC):
     def write(self, x: Any, value: Any, path: Sequence[tuple[Any, Shape]]) -> Any:
         """`x`, after an assignment in place to the part that the keys lead to."""
 
-    def suits(self, ending: Ending, tape: Tape) -> bool:
-        runs = ending.unplanned_runs
-        if runs >= _WARMING_RUNS and runs * tape.position.operations >= _WARMING_OPERATIONS:
+    def takes(self, ending: Ending, tape: Tape) -> bool:
+        """Whether to `run` it, rather than make a plan."""
+        if ending.unplanned_runs >= _WARMING_RUNS and ending.unplanned_work >= _WARMING_WORK:
             return False
 
         def size(entry: Entry) -> int:
@@ -73,6 +74,8 @@ class Interpreter(ABC):
                 continue
             if work >= self.threshold or entry.name in _ONLY_PLANNED:
                 return False
+            ending.unplanned_work += work + _CALL
+        ending.unplanned_runs += 1
         return True
 
     def run(self, ending: Ending, tape: Tape, rescue: Rescue) -> tuple[Outcome, Sequence[Place]]:

@@ -41,7 +41,6 @@ class Linker:
         self.source = Source("plan", "tape, interrupts, rescue, symbols")
         self.needed: set[Variable] = set()
         """The variables that the code reads."""
-        self.has_varying_sizes = False
         self._numbers: dict[Register, int] = defaultdict(itertools.count().__next__)
         self._foreign = set(inputs)
 
@@ -119,7 +118,6 @@ class Linker:
     def _launches(self, events: Sequence[KernelLaunch]) -> list[str]:
         name, first = self.source.name, events[0].step
         if _varies(first.sizes):
-            self.has_varying_sizes = True
             launch = f"{name(first.program.bind)}({self.spell(first.sizes)})"
         else:
             bound = [event.step.program.bind(_fixed(event.step.sizes)) for event in events]

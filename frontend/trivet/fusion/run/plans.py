@@ -36,7 +36,6 @@ class Plan(NamedTuple):
     run: Callable[..., Sequence[Place]]
     """Takes the tape, the held interrupts, a function for a failure, and the symbols' values."""
     outcome: Outcome
-    has_varying_sizes: bool
 
 
 class Ending:
@@ -54,8 +53,8 @@ class Ending:
         self.plans: tuple[list[Plan], list[Plan]] = [], []
         """The plain ones, and those that report to a profile."""
         self.orders: dict[tuple[int, int], Axes] = {}
-        self.unplanned_runs = 0
-        """How often its operations have been run one by one, since its last plan was made."""
+        self.unplanned_runs = self.unplanned_work = 0
+        """What an interpreter has done for it, since its last plan was made."""
         self._patterns: list[Any] = []
         self._missed: list[Any] | None = None
 
@@ -100,7 +99,7 @@ class Ending:
         )
         plan = self._linked(schedule, tools.runtime, matcher, reports)
         self.plans[reports][:] = plan, *self.plans[reports][: _MOST_PLANS - 1]
-        self.unplanned_runs = 0
+        self.unplanned_runs = self.unplanned_work = 0
         return plan
 
     def _linked(
@@ -133,7 +132,7 @@ class Ending:
             " raise",
             f"return [{', '.join([places[entry][1] for entry in outcome.stored])}]",
         ]
-        return Plan(match, source.function(), outcome, linker.has_varying_sizes)
+        return Plan(match, source.function(), outcome)
 
     def _stopped(
         self, places: dict[Any, tuple[int, str]], folds: Any, done: int, *scopes: dict[str, Any]

@@ -88,15 +88,13 @@ class Runner:
 
     def _new_plan(self, ending: Ending, tape: Tape, reports: bool) -> Plan | None:
         pattern = ending.pattern_for(tape.arguments)
-        if self._interpreter and self._interpreter.suits(ending, tape):
-            ending.unplanned_runs += 1
+        if tape.position.is_cut and ending.listing.has_changing_shapes(tape):
+            # Each step would have guards of its own, and any that failed would replan them all.
+            tape.position.cut_sooner(ending.listing.step_ends)
+        if self._interpreter and self._interpreter.takes(ending, tape):
             return None
         self.plans_made += 1
-        plan = ending.add_plan(self._tools, Matcher(pattern, tape.arguments), reports)
-        if plan.has_varying_sizes and tape.position.is_cut:
-            # Each step has guards of its own, and any that fails has them all planned again.
-            tape.position.cut_sooner(ending.listing.step_ends)
-        return plan
+        return ending.add_plan(self._tools, Matcher(pattern, tape.arguments), reports)
 
     def _finish(self, tape: Tape, outcome: Outcome, places: Sequence[Place]) -> None:
         parked = outcome.apply(tape, places)
