@@ -122,5 +122,6 @@ def test_few_kernels_stay_loaded_and_old_plans_still_run(monkeypatch):
     together = [nth_kernel(x[number:], number) for number in range(16)]
     tv.evaluate(*together)
     assert [y.numpy()[-1] for y in together] == [number.bit_count() for number in range(16)]
-    tv.evaluate(nth_kernel(x, 5))  # a chain has all its kernels loaded at once, until the next
+    for number in range(2):  # a chain has all its kernels loaded at once, but not for ever
+        assert nth_kernel(x, number).numpy()[-1] == number
     assert 0 < max(*counts, pieces_of_code()) <= counts[0] + 4

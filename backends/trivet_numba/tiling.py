@@ -13,6 +13,9 @@ TASK = 1 << 14
 """Elements: enough to outweigh the cost of claiming them."""
 
 _LEAST_WORK = 1 << 18  # operations on a byte, about a microsecond's
+# Bytes. However light its work, a kernel is then shared as its neighbours are, so that each half of
+# an array stays in one core's cache.
+_LEAST_SHARE = 1 << 15
 _FEW_TASKS = 16
 _CACHED = 1 << 17  # elements; for fewer, asking for memory ahead only takes time
 _STREAMED = 1 << 25  # bytes of a result, which would be out of the cache before it is read
@@ -116,7 +119,8 @@ def _scattered_accesses(kernel: Kernel, axes: Sequence[frozenset[int]], lane_axi
 def least_task(kernel: Kernel) -> int:
     """The elements whose work repays handing it to a helper that is already waiting."""
     work = sum(_WORK.get(op, 1) * max(dtype.itemsize, 4) for op, dtype, *_ in kernel.instructions)
-    return max(1, min(_LEAST_WORK // work, TASK))
+    widest = max(buffer.dtype.itemsize for buffer in kernel.buffers)
+    return max(1, min(_LEAST_WORK // work, _LEAST_SHARE // widest, TASK))
 
 
 def rows_in_a_task(rows: int, row_length: int, tile_rows: int, least: int) -> int:
