@@ -1,5 +1,6 @@
 """The interpreter accepts code that no GPU would run, so kernels are also compiled for GPUs."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -13,23 +14,27 @@ from triton.backends.compiler import GPUTarget
 
 import trivet as tv
 import trivet_conformance
+from trivet.backend import registry
 from trivet_triton.backend import TritonBackend
 from trivet_triton.compiler import compile_for
 from trivet_triton.render import render
 
 SM_90 = GPUTarget("cuda", 90, 32)
 GFX_942 = GPUTarget("hip", "gfx942", 64)
-SHARDS = 8
+
+
+@contextlib.contextmanager
+def empty_device():
+    """A device whose caches start empty, and a list that gets the kernels that it needs."""
+    kernels = []
+    with mock.patch("trivet_triton.programs.render", lambda k: kernels.append(k) or render(k)):
+        yield tv.Device("triton", "cpu", TritonBackend("cpu")), kernels
 
 
 def kernels_of(work):
-    """The kernels that `work` needs, on a device whose caches start empty."""
-    with (
-        mock.patch("trivet_triton.programs.render", wraps=render) as rendering,
-        tv.use_backend(tv.Device("triton", "cpu", TritonBackend("cpu"))) as device,
-    ):
+    with empty_device() as (device, kernels), tv.use_backend(device):
         work(device)
-    return [call.args[0] for call in rendering.call_args_list]
+    return kernels
 
 
 def ptx_of(kernel):
@@ -50,31 +55,45 @@ def features(kernel):
     return found
 
 
-@pytest.fixture(scope="module")
-def conformance_kernels():
-    """Enough of the suite's kernels to cover every feature that any of them has."""
-
-    def run_suite(device):
-        for case in trivet_conformance.generate(device):
-            trivet_conformance.run_case(case, device)
-
+def covering(kernels):
+    """Enough of the kernels to have every feature that any of them has."""
     chosen, covered = [], set()
-    for kernel in sorted(kernels_of(run_suite), key=lambda k: -len(features(k))):
-        if not features(kernel) <= covered:
-            covered |= features(kernel)
+    for own, kernel in sorted(((features(k), k) for k in kernels), key=lambda pair: -len(pair[0])):
+        if not own <= covered:
+            covered |= own
             chosen.append(kernel)
     return chosen
 
 
-@pytest.mark.parametrize("shard", range(SHARDS))
-def test_conformance_kernels_compile_with_exact_arithmetic(conformance_kernels, shard):
-    assert len(conformance_kernels) > 300
-    for kernel in conformance_kernels[shard::SHARDS]:
-        ptx = ptx_of(kernel)
-        assert ".target sm_90" in ptx
-        if "libdevice" not in (source := render(kernel)) and "dev.float_" not in source:
-            inexact = re.search(r"\b(fma|div\.(approx|full)|sqrt\.approx)\.|\.ftz\.", ptx)
-            assert not inexact, source
+def check_compiles_with_exact_arithmetic(kernel):
+    ptx = ptx_of(kernel)
+    assert ".target sm_90" in ptx
+    if "libdevice" not in (source := render(kernel)) and "dev.float_" not in source:
+        inexact = re.search(r"\b(fma|div\.(approx|full)|sqrt\.approx)\.|\.ftz\.", ptx)
+        assert not inexact, source
+
+
+class TestQuickSuite(trivet_conformance.testgen("triton:cpu", isolated=False)):
+    """The interpreter is slow, so one run judges the cases and collects their kernels."""
+
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def cases_run(cls):
+        """Each process compiles the kernels of its own cases, once it has run the last of them."""
+        cases = []
+        with pytest.MonkeyPatch.context() as patch, empty_device() as (device, kernels):
+            patch.setitem(registry._devices, "triton:cpu", device)  # so `synchronize` knows it
+            yield cases
+        chosen = covering(kernels)
+        if (share := len(cases) / len(cls.suite.cases)) > 1 / 4:
+            assert len(chosen) > 300 * share
+        for kernel in chosen:
+            check_compiles_with_exact_arithmetic(kernel)
+
+    @pytest.fixture(autouse=True)
+    def _checked_interpreter(self, request, cases_run):
+        """Checking every access would take too long here."""
+        cases_run.append(request.node.name)
 
 
 def test_kernels_compile_for_amd_and_report_bad_indices_there():

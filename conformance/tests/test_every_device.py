@@ -4,7 +4,9 @@ from trivet_conformance import testgen, usable_devices
 from trivet_conformance.specs import families
 
 for device in usable_devices():
-    globals()[f"Test_{device.replace(':', '_')}"] = testgen(device, isolated=False)
+    # The interpreter has its run in test_triton_compile.py, which also compiles the kernels.
+    if device != "triton:cpu":
+        globals()[f"Test_{device.replace(':', '_')}"] = testgen(device, isolated=False)
 
 # The quick suite has only the first lines of `trivet.numpy`, which is the same on every device.
 TestNumPyLayer = testgen(
