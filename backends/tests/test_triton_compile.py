@@ -14,7 +14,7 @@ from triton.backends.compiler import GPUTarget
 
 import trivet as tv
 import trivet_conformance
-from trivet.backend import registry
+from trivet.backend import REAL_DTYPES, registry
 from trivet_triton.backend import TritonBackend
 from trivet_triton.compiler import compile_for
 from trivet_triton.render import render
@@ -147,8 +147,26 @@ def test_64_bit_indexing_compiles(monkeypatch):
 )
 def test_contiguous_data_is_read_16_bytes_at_a_time(shape, compute):
     x = np.ones(shape, np.float32)
-    *_, first_to_run = kernels_of(lambda _: tv.evaluate(compute(tv.asarray(x))))
-    assert re.search(r"ld\.global[.\w]*\.(v4\.b32|v2\.b64)", ptx_of(first_to_run))
+    first_to_run, *_ = kernels_of(lambda _: tv.evaluate(compute(tv.asarray(x))))
+    for kernel in (first_to_run, with_all_in_a_table(first_to_run)):
+        assert re.search(r"ld\.global[.\w]*\.(v4\.b32|v2\.b64)", ptx_of(kernel))
+
+
+def with_all_in_a_table(kernel):
+    return kernel._replace(indirect=tuple(range(len(kernel.buffers) + len(kernel.scalars))))
+
+
+def test_the_kernels_of_a_graph_compile_in_every_dtype():
+    def work(_):
+        dtypes = [dtype for dtype in REAL_DTYPES if dtype is not tv.bool]
+        mask = tv.asarray([True, False, True])
+        tv.evaluate(mask ^ True, *[tv.asarray([1, 2, 3], dtype=dtype) + 1 for dtype in dtypes])
+        x, picks = tv.asarray(np.ones(100_003, np.int32)), tv.asarray([2, 0, 2])
+        tv.evaluate(tv.any(x > 1), tv.scatter(x, picks, 1, reduce="add"))
+
+    for kernel in map(with_all_in_a_table, kernels_of(work)):
+        assert ".target sm_90" in ptx_of(kernel)
+    assert "gfx942" in compile_for(kernel, render(kernel), GFX_942).asm["amdgcn"]
 
 
 def test_two_processes_fill_one_cache_and_a_third_compiles_nothing(tmp_path):

@@ -25,6 +25,7 @@ from trivet.fusion import (
     Program,
 )
 from trivet_torch.support import TO_TORCH, TorchBackend, doubts_of, set_doubts
+from trivet_triton.graphs import graphs_for
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
 from trivet_triton.streams import StreamOrder
 from trivet_triton.tiling import adapted, tiling, transposing
@@ -101,7 +102,8 @@ class TritonBackend(BorrowingBackend):
     def __init__(self, device: str) -> None:
         self._library = TorchBackend(device)
         self._library.defer_index_errors(True)
-        self.start(TritonGenerator(self._library), StreamOrder(self._library.device))
+        generator, streams = TritonGenerator(self._library), StreamOrder(self._library.device)
+        self.start(generator, streams, graphs=graphs_for(self._library.index_record))
         self.overrides = {
             **{name: self.composites.opened(name) for name in OPENED},
             **{name: functools.partial(self._if_real, getattr(self, name)) for name in _FUSED},
@@ -169,6 +171,10 @@ class TritonBackend(BorrowingBackend):
 
     def place_of(self, array: Any) -> Place:
         return _memory(array), Layout(tuple(array.shape), array.stride(), 0)
+
+    def rearranged(self, array: Any, layout: Layout, dtype: DType) -> Memory:
+        """By torch, since a graph that is being captured can start no other plan."""
+        return _memory(array.new_empty_strided(layout.shape, layout.strides).copy_(array))
 
     def library_view(self, x: Lazy) -> Any:
         tensor = self.array_at(*self.materialize(x)[0], x.dtype)

@@ -16,6 +16,7 @@ from trivet_torch.support import IndexRecord, no_waits, streams, writing
 _STREAMS = 32  # for each device, which torch hands out in turn
 _one_capture = threading.Lock()  # is all that torch allows in a process
 _copy_into = writing(torch.Tensor.copy_)
+_upload_into = writing(lambda target, source: target.copy_(source, non_blocking=True))
 
 
 @contextlib.contextmanager
@@ -30,9 +31,13 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
+def graphs_for(record: IndexRecord) -> CudaGraphs | None:
+    return CudaGraphs(record) if record.words.is_cuda else None
+
+
 class CudaGraphs:
     def __init__(self, record: IndexRecord) -> None:
-        self._record = record
+        self._record, self._device = record, record.words.device
         self._by_stream = weakref.WeakValueDictionary[int, torch.cuda.CUDAGraph]()
 
     def _unused_stream(self) -> torch.cuda.Stream | None:
@@ -42,7 +47,7 @@ class CudaGraphs:
 
     def capture(self, launches: Callable[[], object]) -> Callable[[], object] | None:
         """The part that needs a GPU."""
-        with torch.cuda.device(self._record.words.device):
+        with torch.cuda.device(self._device):
             if (stream := self._unused_stream()) is None:
                 return None
             graph = self._by_stream[stream.cuda_stream] = torch.cuda.CUDAGraph()
@@ -55,12 +60,15 @@ class CudaGraphs:
                 return None  # such as memory running out, where plain launches may still do
         return graph.replay
 
+    def is_available(self) -> bool:
+        """Within a user's capture a graph can be neither made nor run."""
+        return not streams.is_capturing(self._device)
+
     def freeze(
         self, launches: Callable[[], object], checks: int
-    ) -> Callable[[list[Report]], bool] | None:
-        record, device = self._record, self._record.words.device
-        # Within a user's capture a graph can be neither made nor run.
-        if streams.is_capturing(device) or checks > record.graph_capacity:
+    ) -> Callable[[list[Report]], None] | None:
+        record = self._record
+        if checks > record.graph_capacity:
             return None
 
         def reporting_launches() -> None:
@@ -71,7 +79,7 @@ class CudaGraphs:
         with (
             record.lock,
             _one_capture,
-            no_waits(device),
+            no_waits(self._device),
             _no_collection(),
             torch.inference_mode(False),
         ):
@@ -79,17 +87,17 @@ class CudaGraphs:
         if replay is None:
             return None
 
-        def run(reports: list[Report]) -> bool:
-            if streams.is_capturing(device):
-                return False
+        def run(reports: list[Report]) -> None:
             with record.lock:
                 replay()
                 if reports:
                     record.after_graph(reports)
-            return True
 
         return run
 
-    def copy(self, target: Memory, source: Memory) -> None:
-        count = (target.nbytes // target.owner.itemsize,)
-        _copy_into(target.owner.as_strided(count, (1,)), source.owner.as_strided(count, (1,)))
+    def copy(self, target: Memory, source: Memory, count: int) -> None:
+        _copy_into(target.owner.as_strided((count,), (1,)), source.owner.as_strided((count,), (1,)))
+
+    def upload(self, target: Memory, data: bytes) -> None:
+        # CUDA has read memory that is not pinned by the time that the call returns.
+        _upload_into(target.owner, torch.frombuffer(bytearray(data), dtype=torch.int64))

@@ -42,6 +42,15 @@ class Parameter(NamedTuple):
 
 def parameters(kernel: Kernel) -> list[Parameter]:
     """The run-time arguments, in order. `ROWS` and `COLUMNS` follow them."""
+    return [
+        Parameter(f"{each.name}_cell", "*fp64" if each.type.startswith("fp") else "*i64")
+        if at in kernel.indirect
+        else each
+        for at, each in enumerate(_direct_parameters(kernel))
+    ]
+
+
+def _direct_parameters(kernel: Kernel) -> list[Parameter]:
     index_type = signature_type(kernel.index_dtype)
     return [
         *[
@@ -92,6 +101,7 @@ class _Renderer(Writer):
 
     def source(self) -> str:
         kernel = self.kernel
+        self.read_cells()
         rows = spell_number(kernel.kept[-1] if kernel.strips else kernel.kept_count)
         if kernel.kept:
             program = self.widened("tl.program_id(0)")
@@ -120,6 +130,19 @@ class _Renderer(Writer):
         names = [parameter.name for parameter in parameters(kernel)]
         names += ["ROWS: tl.constexpr", "COLUMNS: tl.constexpr"]
         return "\n".join([f"def {kernel.name}_kernel({', '.join(names)}):", *self.lines, ""])
+
+    def read_cells(self) -> None:
+        kernel, direct = self.kernel, _direct_parameters(self.kernel)
+        for at in kernel.indirect:
+            name, _, divisor = direct[at]
+            value = f"tl.load({name}_cell)"
+            if at < len(kernel.buffers):
+                dtype = kernel.buffers[at].dtype
+                value += f".to(tl.pointer_type(tl.{tv.uint8 if dtype.is_bool else dtype}))"
+                value = f"tl.multiple_of({value}, {divisor})" if divisor > 1 else value
+            elif not (dtype := kernel.scalars[at - len(kernel.buffers)]).is_bool:
+                value += f".to({register_type(dtype)})"
+            self.line(f"{name} = {value}")
 
     def with_flag(self, stages: list[Stage]) -> None:
         """One program resets the flag in a launch of its own, before the parts run."""

@@ -5,7 +5,7 @@ groups it into kernels and describes each as a `Kernel`. A `Generator` renders a
 """
 
 from trivet.backend.verdicts import Report
-from trivet.fusion.generator import Generator, Launch, Memory, Place, Program
+from trivet.fusion.generator import Generator, Graphs, Launch, Memory, Place, Program
 from trivet.fusion.kernel import (
     KEPT,
     REDUCED,
@@ -33,7 +33,7 @@ from trivet.types.layout import Layout
 
 __all__ = [
     "COMBINERS", "KEPT", "OPENED", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend", "Generator",
-    "Instruction", "Interpreter", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
+    "Graphs", "Instruction", "Interpreter", "Kernel", "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program",
     "Report", "Size", "Stage", "Tiling", "Writer", "any_mode", "axes_of", "identity",
     "is_profiling", "may_round", "note_bounds", "number", "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip

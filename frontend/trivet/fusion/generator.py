@@ -89,3 +89,24 @@ class Queues(Protocol):
 
     def note_use(self, memory: Memory) -> None:
         """The work that is about to start uses this memory."""
+
+
+class Graphs(Protocol):
+    """A device that can start a fixed list of launches at once, as CUDA does a graph."""
+
+    def is_available(self) -> bool:
+        """Whether this thread can make and run graphs now."""
+
+    def freeze(
+        self, launches: Callable[[], object], checks: int
+    ) -> Callable[[list[Report]], None] | None:
+        """Call `launches` without running any, for a function that runs them all, or for None.
+
+        That function takes the reports of the `checks` that the launches make, in their order.
+        """
+
+    def copy(self, target: Memory, source: Memory, count: int) -> None:
+        """Copy the first `count` elements, which have one dtype, in turn with the launches."""
+
+    def upload(self, target: Memory, data: bytes) -> None:
+        """Fill memory of int64 from the host, in turn with the launches."""

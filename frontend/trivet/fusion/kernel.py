@@ -134,6 +134,12 @@ class Kernel(NamedTuple):
 
     Each `atomic` buffer then has a row for each band, which the program first sets to the identity.
     """
+    indirect: tuple[int, ...] = ()
+    """The positions, among the buffers and then the scalars, of arguments that lie in a table.
+
+    It is given the address of 8 bytes for each, which hold an address, an integer or a float64.
+    Only a backend with `Graphs` gets such a kernel.
+    """
 
     @property
     def reports(self) -> int:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from trivet.fusion.plan.graph import Node, Register
 from trivet.fusion.plan.planner import Step
+from trivet.fusion.plan.symbols import Symbol, simplest
+from trivet.fusion.record.tape import Cell
 from trivet.types.dtypes import DType
 from trivet.types.errors import IndexCheck
 
@@ -44,3 +46,17 @@ class LibraryCall(NamedTuple):
 
 Event = KernelLaunch | LibraryCall
 Block = list[Event]
+
+
+def varies(item: Any) -> bool:
+    """Whether an argument may differ between runs of its plan."""
+    if isinstance(item, tuple | list) and type(item) is not Cell:
+        return any(map(varies, item))
+    return type(simplest(item)) in (Symbol, Cell, Node)
+
+
+def fixed(item: Any) -> Any:
+    """The item with ints for its symbols, all of which guards have fixed."""
+    if isinstance(item, tuple):
+        return tuple.__new__(type(item), map(fixed, item))
+    return list(map(fixed, item)) if type(item) is list else simplest(item)

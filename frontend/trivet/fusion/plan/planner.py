@@ -44,7 +44,7 @@ class Planner:
     def __init__(self, generator: Generator, needs_alignment: bool) -> None:
         self.generator, self._needs_alignment = generator, needs_alignment
         self._steps = functools.lru_cache(_GRAPHS_KEPT)(self._make_steps)
-        self._program = functools.lru_cache(_PROGRAMS_KEPT)(generator.compile)
+        self.program = functools.lru_cache(_PROGRAMS_KEPT)(generator.compile)
 
     def steps(self, nodes: list[Node], wanted: set[Node]) -> tuple[list[Step], list[Any]]:
         """How to store the wanted ones among `nodes`, which is a whole graph, inputs first.
@@ -81,7 +81,7 @@ class Planner:
                     kernel,
                     lowered.sizes,
                     lowered.operations,
-                    self._program(kernel),
+                    self.program(kernel),
                     [(v.slot, Layout(v.shape, v.strides, 0), v.dtype, v.size) for v in results],
                     [value.slot for value in buffers],
                     [value.slot for value in lowered.scalars],

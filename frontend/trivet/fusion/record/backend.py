@@ -12,7 +12,7 @@ from trivet.backend.verdicts import Verdict, join
 from trivet.core.bind import active_modes
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.profiling import record_allocation
-from trivet.fusion.generator import Generator, Launch, Memory, Place, Queues
+from trivet.fusion.generator import Generator, Graphs, Launch, Memory, Place, Queues
 from trivet.fusion.plan.opening import BINARY, Opener
 from trivet.fusion.plan.planner import Planner
 from trivet.fusion.record import lazy
@@ -21,7 +21,8 @@ from trivet.fusion.record.index_checks import check_indices
 from trivet.fusion.record.lazy import Lazy, new, outline
 from trivet.fusion.record.recorder import Recorder
 from trivet.fusion.record.writing import Writes
-from trivet.fusion.run.calls import LibraryCalls
+from trivet.fusion.run.calls import LibraryCalls, arranged
+from trivet.fusion.run.graphs import GraphPool
 from trivet.fusion.run.interpreter import Interpreter
 from trivet.fusion.run.linking import Runtime
 from trivet.fusion.run.plans import Tools
@@ -84,11 +85,14 @@ class FusingBackend(Backend[Lazy]):
         *,
         chain: Callable[[Sequence[Launch]], Launch] | None = None,
         interpreter: Interpreter | None = None,
+        graphs: Graphs | None = None,
     ) -> None:
         """`chain` makes one launch of several, which takes their arguments joined."""
         self.generator = generator
-        runtime = Runtime(generator, chain, LibraryCalls(self))
         planner, opener = Planner(generator, self.needs_alignment), Opener(generator, self)
+        calls = LibraryCalls(self)
+        pool = graphs and GraphPool(graphs, planner, calls, lambda m: self.recorder.take_turn(m))
+        runtime = Runtime(generator, chain, calls, pool)
         self.runner = Runner(
             Tools(planner, opener, runtime, self.fuses_vector_products), interpreter
         )
@@ -131,6 +135,10 @@ class FusingBackend(Backend[Lazy]):
     def place_of(self, array: Any) -> Place:
         """Where the result of a `library_call` lies."""
         return self.materialize(array)[0]
+
+    def rearranged(self, array: Any, layout: Layout, dtype: DType) -> Memory:
+        """A copy of the result of a `library_call`, in a layout without gaps."""
+        return arranged(self, lazy.stored(*self.place_of(array), dtype), layout)
 
     # Execution
 

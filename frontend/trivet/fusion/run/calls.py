@@ -22,31 +22,49 @@ if TYPE_CHECKING:
     from trivet.fusion.record.backend import FusingBackend
 
 
+class DeclinedError(Exception):
+    """A library or a device will not do this work itself."""
+
+
 class LibraryCalls:
     def __init__(self, backend: FusingBackend) -> None:
         self._backend = backend
+        self.is_out_of_memory = backend.is_out_of_memory
         self._missing = weakref.WeakSet[Memory]()
         """Stand-ins for the residuals of calls that the library has declined."""
         self._device = Device("fusion", "definitions", backend)
+
+    def has_stand_in(self, memories: Sequence[Memory]) -> bool:
+        return bool(self._missing) and not self._missing.isdisjoint(memories)
 
     def __call__(
         self, slot: int, name: str, results: Sequence[tuple[Layout, DType]], *args: Any
     ) -> list[Memory]:
         """An operand comes as a list of its memory, its layout and its dtype."""
-        backend, missing = self._backend, self._missing
-        if missing:
+        if missing := self._missing:
             args = tuple([None if type(arg) is list and arg[0] in missing else arg for arg in args])
+        try:
+            return self.natively(slot, name, results, args)
+        except DeclinedError:
+            pass
+        return self._by_definition(name, results, args)
+
+    def natively(
+        self, slot: int, name: str, results: Sequence[tuple[Layout, DType]], args: Sequence[Any]
+    ) -> list[Memory]:
+        """The library's own call, or else `DeclinedError`."""
+        backend = self._backend
         operands = [backend.array_at(*arg) if type(arg) is list else arg for arg in args]
         native = backend.library_call(name)
         made = reported_call(name, native, operands) if active_profiles() else native(*operands)
         if made is NotImplemented:
-            return self._by_definition(name, results, args)
-        memories = []
+            raise DeclinedError
+        memories: list[Memory] = []
         for array, (expected, dtype) in zip(made if isinstance(made, tuple) else (made,), results):
             memory, layout = backend.place_of(array)
             if layout != expected and not _is_same(layout, expected):
                 backend.runner.note_order(slot, len(memories), _order(layout))
-                memory = self._arranged(lazy.stored(memory, layout, dtype), expected)
+                memory = backend.rearranged(array, expected, dtype)
             memories.append(memory)
         return memories
 
@@ -56,20 +74,23 @@ class LibraryCalls:
         arrays = [lazy.stored(*arg) if type(arg) is list else arg for arg in args]
         made = run_composite(self._device, name, arrays, (Lazy,), OPS[name].fall_back)
         made = made if type(made) is tuple else (made,)
-        memories = [self._arranged(array, layout) for array, (layout, _) in zip(made, results)]
+        memories = [
+            arranged(self._backend, array, layout) for array, (layout, _) in zip(made, results)
+        ]
         for layout, dtype in results[len(made) :]:
             filler = self._backend.lazy(
                 self._backend.full(layout.shape, math.nan if dtype.is_float else 0, dtype)
             )
-            memories.append(self._arranged(filler, layout))
+            memories.append(arranged(self._backend, filler, layout))
             self._missing.add(memories[-1])
         return memories
 
-    def _arranged(self, x: Any, layout: Layout) -> Memory:
-        x, order = self._backend.lazy(x), _order(layout)
-        x = lazy.view(x, "permute", order, reorder(x.shape, order))
-        recorder = self._backend.recorder
-        return recorder.places([recorder.record("ordered_copy", x.shape, x.dtype, x)])[0][0]
+
+def arranged(backend: FusingBackend, x: Any, layout: Layout) -> Memory:
+    """A kernel's copy of an array, in a layout without gaps."""
+    x, order, recorder = backend.lazy(x), _order(layout), backend.recorder
+    x = lazy.view(x, "permute", order, reorder(x.shape, order))
+    return recorder.places([recorder.record("ordered_copy", x.shape, x.dtype, x)])[0][0]
 
 
 def _order(layout: Layout) -> Axes:

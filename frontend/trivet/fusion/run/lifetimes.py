@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from trivet.fusion.plan.events import Block, KernelLaunch
 from trivet.fusion.plan.graph import Node, Register
@@ -30,12 +30,15 @@ class Lifetimes:
         entries: Sequence[Entry],
         stored: Mapping[Entry, Node],
         live: Sequence[Entry],
+        segments: Sequence[range],
     ) -> None:
         self.heirs: dict[Register, Register] = {}
         """For registers that need no allocation, the one whose memory each takes."""
         self.freed: dict[Moment, list[Register]] = defaultdict(list)
         """After each event. What no event needs is under the moment before the first."""
         ends: dict[Register, Moment] = dict.fromkeys(inputs, (-1, 0))
+        self.ends = ends
+        """The last moment at which each register is needed."""
         for number, block in enumerate(blocks):
             for at, event in enumerate(block):
                 ends |= dict.fromkeys(event.registers, (number, at))
@@ -51,12 +54,24 @@ class Lifetimes:
                 needed_until[operand] = max(needed_until.get(operand, -1), until)
         for register, moment in ends.items():
             self.freed[moment].append(register)
-        self._find_heirs(blocks, set(inputs))
+        borders = {border for run in segments for border in (run.start, run.stop)}
+        self._find_heirs(blocks, set(inputs), borders)
 
-    def _find_heirs(self, blocks: Sequence[Block], foreign: set[Register]) -> None:
+    def ancestor(self, register: Register, among: Collection[Register]) -> Register | None:
+        """The one of these whose memory comes down to the register, so that its address stays."""
+        old = self.heirs.get(register)
+        while old is not None and old not in among:
+            old = self.heirs.get(old)
+        return old
+
+    def _find_heirs(
+        self, blocks: Sequence[Block], foreign: set[Register], borders: set[int]
+    ) -> None:
         """Memory that is foreign, as an input's is, passes on only within a kernel."""
         idle: dict[object, list[tuple[Register, Moment]]] = defaultdict(list)
         for number, block in enumerate(blocks):
+            if number in borders:  # a graph has temporaries of its own
+                idle.clear()
             for at, event in enumerate(block):
                 ending = self.freed[number, at]
                 if type(event) is not KernelLaunch:

@@ -6,20 +6,22 @@ import functools
 import itertools
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from trivet.backend.verdicts import Report
 from trivet.core.codegen import Source
 from trivet.core.profiling import KernelRecord, record_allocation, record_kernel
 from trivet.fusion.generator import Generator, Launch, Memory
-from trivet.fusion.plan.events import Block, KernelLaunch, LibraryCall
+from trivet.fusion.plan.events import Block, KernelLaunch, LibraryCall, fixed, varies
 from trivet.fusion.plan.graph import Node, Register
 from trivet.fusion.plan.planner import Step
 from trivet.fusion.plan.symbols import Symbol, Variable, simplest, spelled
 from trivet.fusion.plan.traffic import bytes_moved
 from trivet.fusion.record.tape import Cell
+from trivet.fusion.run.graphs import GraphPool, SegmentRunner
 from trivet.fusion.run.lifetimes import Lifetimes, Moment, is_light
+from trivet.fusion.run.segments import Segment
 
 _UNSHARED = 2  # the references to a memory that only one variable holds, during the count
 
@@ -31,6 +33,7 @@ class Runtime(NamedTuple):
     chain: Callable[[Sequence[Launch]], Launch] | None
     call: Callable[..., Sequence[Memory]]
     """Takes a slot, a name, the layout and dtype of each result, and the arguments."""
+    graphs: GraphPool | None
 
 
 class Linker:
@@ -59,20 +62,59 @@ class Linker:
         if type(item) is Node:
             parts = self.memory(item.register), self.spell(item.layout), self.spell(item.dtype)
             return f"[{', '.join(parts)}]"
-        if not _varies(item):
-            return self.source.name(_fixed(item))
+        if not varies(item):
+            return self.source.name(fixed(item))
         listed = "".join(f"{self.spell(part)}, " for part in item)
         if type(item) in (tuple, list):
             return f"({listed})" if type(item) is tuple else f"[{listed}]"
         return f"{self.source.name(tuple.__new__)}({self.source.name(type(item))}, ({listed}))"
 
     def body(
-        self, blocks: Sequence[Block], empties: Sequence[Register], reports: bool
+        self,
+        blocks: Sequence[Block],
+        empties: Sequence[Register],
+        segments: Sequence[range],
+        reports: bool,
     ) -> list[str]:
         """The variable `done` counts the blocks that are complete."""
         lines = self._freeing([(-1, 0)])
-        lines += [line for register in empties for line in self._allocation(register, False)]
-        numbered = enumerate(blocks)
+        lines += [self._allocation(register, False) for register in empties]
+        numbered, start = list(enumerate(blocks)), 0
+        for run in segments:
+            lines += self._plain(numbered[start : run.start], reports)
+            lines += self._graphed(Segment(blocks, run, self._lifetimes.ends), run.stop)
+            lines += [f" {line}" for line in self._plain(numbered[run.start : run.stop], reports)]
+            start = run.stop
+        return lines + self._plain(numbered[start:], reports)
+
+    def _graphed(self, segment: Segment, done: int) -> list[str]:
+        """An `if` that runs the segment as a graph, up to its `else`."""
+        assert self._runtime.graphs
+        name, runner = self.source.name, SegmentRunner(segment, self._runtime.graphs)
+        cells = [
+            self._address(argument) if type(argument) is Node else self.spell(argument)
+            for tabled in segment.tabled
+            for argument in tabled.values()
+        ]
+        operands = _listed(map(self.memory, segment.operands))
+        copied = _listed(map(self.memory, segment.copied_out))
+        checks = _listed(self._checks(segment.launches))
+        allocations = [
+            f" {self.memory(new)} = {self._room(new, self._lifetimes.ancestor(new, segment.spent))}"
+            for new in segment.results
+        ]
+        return [
+            "interrupts.allow()",
+            f"if graph := {name(runner.graph_for)}({operands}):",
+            *allocations,
+            f" graph.run({operands}, {copied}, {_listed(cells)}, {checks})",
+            f" done = {done}",
+            *[f" del {self.memory(register)}" for register in segment.spent],
+            "else:",
+        ]
+
+    def _plain(self, numbered: Sequence[tuple[int, Block]], reports: bool) -> list[str]:
+        lines = []
         for is_joint, group in itertools.groupby(numbered, lambda each: _is_light(each[1])):
             if is_joint and not reports:
                 lines += self._joint(list(group))
@@ -95,7 +137,7 @@ class Linker:
             )
             counted = [f"{name(record_allocation)}({m}, {m}.nbytes)" for m in made if reports]
             return [f"[{', '.join(made)}] = {name(self._runtime.call)}({args})", *counted]
-        lines = [line for register in event.made for line in self._allocation(register, reports)]
+        lines = [self._allocation(register, reports) for register in event.made]
         lines += self._launches([event])
         if reports:
             memories = ", ".join([self.memory(node.register) for node in event.buffers])
@@ -104,11 +146,11 @@ class Linker:
         return lines + self._bequeathed(event.made)
 
     def _joint(self, blocks: list[tuple[int, Any]]) -> list[str]:
-        """Small launches in a row. Nothing can fail after their allocations, so those come first."""
+        """Small launches in a row. Only their allocations can fail, so those come first."""
         events = [event for _, block in blocks for event in block]
         made = [register for event in events for register in event.made]
-        lines = [line for register in made for line in self._allocation(register, False)]
-        for is_fixed, run in itertools.groupby(events, lambda e: not _varies(e.step.sizes)):
+        lines = [self._allocation(register, False) for register in made]
+        for is_fixed, run in itertools.groupby(events, lambda e: not varies(e.step.sizes)):
             for together in [list(run)] if is_fixed and self._runtime.chain else zip(run):
                 lines += self._launches(together)
         moments = [(number, at) for number, block in blocks for at in range(len(block))]
@@ -117,38 +159,45 @@ class Linker:
 
     def _launches(self, events: Sequence[KernelLaunch]) -> list[str]:
         name, first = self.source.name, events[0].step
-        if _varies(first.sizes):
+        if varies(first.sizes):
             launch = f"{name(first.program.bind)}({self.spell(first.sizes)})"
         else:
-            bound = [event.step.program.bind(_fixed(event.step.sizes)) for event in events]
+            bound = [event.step.program.bind(fixed(event.step.sizes)) for event in events]
             launch = name(self._runtime.chain(bound) if bound[1:] else bound[0])  # type: ignore[misc]
         addresses = [self._address(node) for event in events for node in event.buffers]
         scalars = [self.spell(scalar) for event in events for scalar in event.scalars]
-        checks = [
-            f"{name(Report)}({', '.join(map(self.spell, check))})"
+        lists = map(_listed, (addresses, scalars, self._checks(events)))
+        return [f"{launch}({', '.join(lists)})"]
+
+    def _checks(self, events: Sequence[KernelLaunch]) -> list[str]:
+        return [
+            f"{self.source.name(Report)}({', '.join(map(self.spell, check))})"
             for event in events
             for check in event.checks
         ]
-        lists = [f"[{', '.join(each)}]" for each in (addresses, scalars, checks)]
-        return [f"{launch}({', '.join(lists)})"]
 
     def _address(self, node: Node) -> str:
         gap = self.spell(node.layout.offset * node.dtype.itemsize)
         return f"{self.memory(node.register)}.address" + f" + {gap}" * (gap != "0")
 
-    def _allocation(self, register: Register, reports: bool) -> list[str]:
-        name, new, count = self.source.name, self.memory(register), self.spell(register.count)
+    def _allocation(self, register: Register, reports: bool) -> str:
+        heir_to = self._lifetimes.heirs.get(register)
+        return f"{self.memory(register)} = {self._room(register, heir_to, reports)}"
+
+    def _room(self, register: Register, heir_to: Register | None, reports: bool = False) -> str:
+        """An expression for the register's memory, which is the other's if that can be."""
+        name, count = self.source.name, self.spell(register.count)
         allocate = self._runtime.generator.allocate
         allocate = functools.partial(_counted, allocate) if reports else allocate
         fresh = f"{name(allocate)}({count}, {name(register.dtype)})"
-        if (heir_to := self._lifetimes.heirs.get(register)) is None:
-            return [f"{new} = {fresh}"]
+        if heir_to is None:
+            return fresh
         old = self.memory(heir_to)
         if heir_to not in self._foreign:
-            return [f"{new} = {old}"]
+            return old
         is_spent = f"{name(sys.getrefcount)}({old}) == {_UNSHARED} and not {old}.is_shared"
         fits = f"{old}.nbytes == {count} * {register.dtype.itemsize}"
-        return [f"{new} = {old} if {is_spent} and {fits} else {fresh}"]
+        return f"{old} if {is_spent} and {fits} else {fresh}"
 
     def _bequeathed(self, made: Sequence[Register]) -> list[str]:
         heirs = self._lifetimes.heirs
@@ -159,21 +208,12 @@ class Linker:
         return [f"del {self.memory(register)}" for at in moments for register in freed[at]]
 
 
+def _listed(items: Iterable[str]) -> str:
+    return f"[{', '.join(items)}]"
+
+
 def _is_light(block: Block) -> bool:
     return all(type(event) is KernelLaunch and all(map(is_light, event.made)) for event in block)
-
-
-def _varies(item: Any) -> bool:
-    if isinstance(item, tuple | list) and type(item) is not Cell:
-        return any(map(_varies, item))
-    return type(simplest(item)) in (Symbol, Cell, Node)
-
-
-def _fixed(item: Any) -> Any:
-    """The item with ints for its symbols, all of which guards have fixed."""
-    if isinstance(item, tuple):
-        return tuple.__new__(type(item), map(_fixed, item))
-    return list(map(_fixed, item)) if type(item) is list else simplest(item)
 
 
 def _counted(allocate: Callable[..., Memory], *request: Any) -> Memory:

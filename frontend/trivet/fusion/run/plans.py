@@ -17,6 +17,7 @@ from trivet.fusion.record.tape import Entry, Listing
 from trivet.fusion.run.lifetimes import Lifetimes
 from trivet.fusion.run.linking import Linker, Runtime
 from trivet.fusion.run.outcome import Outcome
+from trivet.fusion.run.segments import find_segments
 from trivet.types.layout import Axes
 
 _MOST_PLANS = 16
@@ -39,7 +40,7 @@ class Plan(NamedTuple):
 
 
 class Ending:
-    """A sequence of entries, with the arrays that are alive after it and those that are asked for."""
+    """A sequence of entries, with the arrays that outlive it and those that are asked for."""
 
     def __init__(
         self, listing: Listing, alive: bytes, targets: Sequence[int], is_cut: bool
@@ -107,11 +108,12 @@ class Ending:
     ) -> Plan:
         listing, keeper = self.listing, schedule.keeper
         stored = {entry: node for entry, node in keeper.nodes.items() if keeper.is_stored(entry)}
+        segments = find_segments(schedule.blocks) if runtime.graphs and not reports else []
         lifetimes = Lifetimes(
-            schedule.blocks, schedule.inputs, list(keeper.nodes), stored, self.live
+            schedule.blocks, schedule.inputs, list(keeper.nodes), stored, self.live, segments
         )
         linker = Linker(runtime, lifetimes, schedule.inputs)
-        body = linker.body(schedule.blocks, schedule.empties, reports)
+        body = linker.body(schedule.blocks, schedule.empties, segments, reports)
         places = {entry: (node.block, linker.place(node)) for entry, node in stored.items()}
         outcome = Outcome(listing, self.live, stored.__contains__, keeper.folds)
         match, symbols = matcher.function(linker.needed)
