@@ -21,7 +21,7 @@ from trivet.types.dtypes import DType
 
 _LEAST_TILE_SIDE = 16
 _LARGE_INPUT = 1 << 16  # elements
-_MOST_PLACES = 8  # of an unrolled axis, each with its running results in registers
+MOST_PLACES = 8  # of an unrolled axis, each with its running results in registers
 _MAX_UNROLLED = 320  # uses, at all places together
 
 
@@ -300,7 +300,7 @@ def _short_axis(
     for use in uses if uses[0].group.reduced else ():
         if use.op == "load" and use.offset and use.value.reach >= _LARGE_INPUT:
             missed = [axis for axis in axes if axis not in dict(use.offset.terms)]
-            if len(missed) == 1 and axes[missed[0]] <= min(_MOST_PLACES, longest):
+            if len(missed) == 1 and axes[missed[0]] <= min(MOST_PLACES, longest):
                 return missed[0]
     return None
 

@@ -14,7 +14,7 @@ from trivet.fusion.plan.keeping import SMALL, Keeper
 from trivet.fusion.plan.opening import Opener
 from trivet.fusion.plan.overlap import is_same_place, to_store_first
 from trivet.fusion.plan.planner import Planner, Step
-from trivet.fusion.plan.products import as_reduction, is_one_product
+from trivet.fusion.plan.products import as_reduction, is_one_product, is_thin
 from trivet.fusion.plan.scatter import Places, scatter
 from trivet.fusion.record.tape import Cell, Column, Entry
 from trivet.types import dtypes
@@ -179,6 +179,8 @@ class Schedule:
             a = graph.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
         left = a if rows else graph.reshape(a, (1, *a.shape))
         right = b if columns else graph.reshape(b, (*b.shape, 1))
+        if self._fuses_vector_products and is_thin(left, right):
+            self.evaluate([left])  # or it would be computed again for each few columns
         product = as_reduction(left, right) if self._fuses_vector_products else None
         if product is None:
             shape = (*common_shape(left.shape[:-2], right.shape[:-2]), left.shape[-2])  # type: ignore[misc]
