@@ -188,6 +188,7 @@ class NumbaBackend(BorrowingBackend):
     dtypes = DTYPES
     needs_alignment = False
     fuses_vector_products = True
+    launch_cost = 1 << 11
 
     def __init__(self, device: str) -> None:
         generator, self._interpreter = NumbaGenerator(), NumPyInterpreter(_LIBRARY)

@@ -105,6 +105,15 @@ def row_major(shape: Shape) -> Layout:
     return Layout(shape, tuple(strides[::-1]), 0)
 
 
+def dense(shape: Shape, order: Axes) -> Layout:
+    """Without gaps, and with its axes in this order from slowest to fastest."""
+    return row_major(reorder(shape, order)).permuted(inverse(order))
+
+
+def order_of(layout: Layout) -> Axes:
+    return tuple(sorted(range(len(layout.shape)), key=lambda axis: -abs(layout.strides[axis])))
+
+
 def common_shape(longer: Shape = (), /, *others: Shape) -> Shape | None:
     """What the shapes broadcast to, if they do."""
     for shape in others:

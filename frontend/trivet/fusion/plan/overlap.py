@@ -5,7 +5,7 @@ from __future__ import annotations
 from trivet.fusion.plan.graph import VIEWS, Node, postorder, settle, sources_of
 
 # The nodes that read their inputs elsewhere than at their own position.
-_MOVING = VIEWS | {"concat", "gather", "reduce", "fold", "scan"}
+MOVING = VIEWS | {"concat", "gather", "reduce", "fold", "scan"}
 
 
 def is_same_place(a: Node, b: Node) -> bool:
@@ -47,7 +47,7 @@ def to_store_first(write: Node) -> list[Node]:
             readers.add(node)
 
     def in_step(node: Node) -> bool:
-        return node in readers and node.op not in _MOVING and node.shape == window.shape
+        return node in readers and node.op not in MOVING and node.shape == window.shape
 
     ends = postorder(sources, lambda node: node.inputs if in_step(node) else ())
     ends = [node for node in ends if node in readers and not (node.inputs and in_step(node))]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from trivet.core.primitives import Checks, Reduce
 from trivet.fusion.plan import graph
@@ -12,14 +12,15 @@ from trivet.fusion.plan.events import Block, KernelLaunch, LibraryCall
 from trivet.fusion.plan.graph import FREE, VIEWS, Node, Register, postorder, settle, sources_of
 from trivet.fusion.plan.keeping import SMALL, Keeper
 from trivet.fusion.plan.opening import Opener
-from trivet.fusion.plan.overlap import is_same_place, to_store_first
+from trivet.fusion.plan.overlap import MOVING, is_same_place, to_store_first
 from trivet.fusion.plan.planner import Planner, Step
 from trivet.fusion.plan.products import as_reduction, is_one_product, is_thin
 from trivet.fusion.plan.scatter import Places, scatter
+from trivet.fusion.plan.subscripts import Picks, Run, around, is_box, picks_of
 from trivet.fusion.record.tape import Cell, Column, Entry
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
-from trivet.types.layout import Axes, Layout, Shape, common_shape, inverse, reorder, row_major
+from trivet.types.layout import Axes, Layout, Shape, common_shape, dense, order_of, row_major
 
 Orders = Mapping[tuple[int, int], Axes]
 """By slot and number, the axes of a library's result from slowest to fastest, if not in order."""
@@ -30,16 +31,23 @@ _FUSED_OPERATIONS = 24  # the steps of a loop share a kernel until they have so 
 _LEAST_SHARE = 1, 4
 # The share must be greater if the value is larger than its inputs, since storing it costs memory.
 _LEAST_SHARE_OF_EXPANSION = 7, 8
+_MOST_OF = 3, 4
+_CHEAP = 8  # elementwise operations
+
+
+class Traits(NamedTuple):
+    """See `FusingBackend`."""
+
+    fuses_vector_products: bool
+    launch_cost: int
 
 
 class Schedule:
     """An entry that launches work has a method here. Any other is left to the `Opener`."""
 
-    def __init__(
-        self, planner: Planner, opener: Opener, fuses_vector_products: bool, orders: Orders
-    ) -> None:
+    def __init__(self, planner: Planner, opener: Opener, traits: Traits, orders: Orders) -> None:
         self._planner, self._opener, self._orders = planner, opener, orders
-        self._fuses_vector_products = fuses_vector_products
+        self._fuses_vector_products, self._launch_cost = traits
         self.atomic_dtypes = planner.generator.atomic_dtypes
         self.blocks: list[Block] = []
         self.inputs: list[Register] = []
@@ -155,7 +163,7 @@ class Schedule:
         for number, (shape, dtype) in enumerate(types):
             order = self._orders.get((self._slot, number), ())
             order = order if len(order) == len(shape) else tuple(range(len(shape)))
-            layout = row_major(reorder(shape, order)).permuted(inverse(order))
+            layout = dense(shape, order)
             results.append(
                 graph.stored(Register(math.prod(shape), dtype), layout, len(self.blocks))
             )
@@ -198,15 +206,24 @@ class Schedule:
         if len(parts) <= _MOST_INLINE_PARTS:
             return joined
         # One kernel, launched for each part, serves any number of them.
-        register = Register(joined.size, joined.dtype)
-        result, first, start = graph.stored(register, row_major(joined.shape), -1), None, 0
+        axis, pieces, start = joined.detail, [], 0
+        before = [Run(0, 1, size) for size in joined.shape[:axis]]
         for part in parts:
-            window = graph.part(result, joined.detail, start, part.shape[joined.detail])
-            result = self.put(graph.put(window, part), result, is_last=False)
-            first = first or self.blocks[-1][-1]
-            start += part.shape[joined.detail]
+            pieces.append(((*before, Run(start, 1, part.shape[axis])), part))
+            start += part.shape[axis]
+        return self._assembled(row_major(joined.shape), joined.dtype, pieces)
+
+    def _assembled(
+        self, layout: Layout, dtype: DType, pieces: Iterable[tuple[Picks, Node]]
+    ) -> Node:
+        """A new value, each of whose pieces a launch of its own writes."""
+        register = Register(math.prod(layout.shape), dtype)
+        whole, first = graph.stored(register, layout, -1), None
+        for picks, piece in pieces:
+            whole = self.put(graph.put(graph.sliced(whole, picks), piece), whole, is_last=False)
+            first = first or self.blocks[whole.block][-1]
         first.made.append(register)  # type: ignore[union-attr]
-        return result
+        return whole
 
     # Writes
 
@@ -218,14 +235,39 @@ class Schedule:
                 whole = graph.subscripted(whole, key, shape)
             return whole
 
-        self.evaluate([x])
         settle(value)
+        if len(path) == 1 and (rebuilt := self._rebuilt(x, value, *path[0])):
+            return rebuilt
+        self.evaluate([x])
         if is_same_place(value, window_of(x)):
             return graph.stored(x.register, x.layout, max(x.block, value.block))
         x = self.writable(x, window_of(x))
         window = window_of(x)
         value = value if value.shape == window.shape else graph.broadcast(value, window.shape)
         return self.put(graph.put(window, value), x)
+
+    def _rebuilt(self, x: Node, value: Node, key: Any, shape: Shape) -> Node | None:
+        """A write to most of `x` as a new value with the old one's rim, if that saves a pass.
+
+        It does if `x` is yet to be computed, or if the value would have to be put aside first.
+        """
+        size, picks = math.prod(shape), picks_of(x.shape, key, shape)
+        is_most = _MOST_OF[1] * size >= _MOST_OF[0] * x.size and len(shape) == len(x.shape)
+        if not is_most or size < 2 * len(shape) * self._launch_cost or not is_box(picks):
+            return None
+        window = graph.sliced(x, picks)
+        if window.shape != shape:
+            return None
+        value = value if value.shape == shape else graph.broadcast(value, shape)
+        if settle(x):
+            put_aside = to_store_first(graph.put(window, value))
+            if 2 * sum(node.size for node in put_aside) <= size:
+                return None
+        elif not _is_cheap(x):
+            return None
+        order = order_of(x.layout) if settle(x) else tuple(range(len(shape)))
+        rim = [(each, graph.sliced(x, each)) for each in around(picks, x.shape)]
+        return self._assembled(dense(x.shape, order), x.dtype, [(picks, value), *rim])
 
     def scatter(
         self,
@@ -275,6 +317,12 @@ class Schedule:
 
 def _report(check: Node) -> tuple[Any, ...]:
     return check.verdict, check.detail[0], check.inputs[0].dtype
+
+
+def _is_cheap(node: Node) -> bool:
+    """Whether a little elementwise work on stored values gives it."""
+    work = [each.op for each in postorder([node], sources_of) if each.op not in FREE]
+    return len(work) <= _CHEAP and MOVING.isdisjoint(work)
 
 
 def _is_alike(new: Node, old: Node) -> bool:

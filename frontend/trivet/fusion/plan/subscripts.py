@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from trivet.types.layout import Layout, Shape
@@ -51,6 +52,19 @@ def subscripted(layout: Layout, key: Any, shape: Shape) -> Layout:
         return Layout(shape, (0,) * len(shape), 0)
     layout = picked(layout, picks_of(layout.shape, key, shape))
     return layout if len(layout.shape) == len(shape) else layout.reshaped(shape)  # type: ignore[return-value]
+
+
+def is_box(picks: Picks) -> bool:
+    return all(type(pick) is Run and pick.step == 1 for pick in picks)
+
+
+def around(box: Any, shape: Shape) -> Iterator[Picks]:
+    """Boxes that cover all of this shape but one box, without overlap."""
+    for axis, (run, size) in enumerate(zip(box, shape)):
+        end = run.start + run.length
+        for side in (Run(0, 1, run.start), Run(end, 1, size - end)):
+            if side.length:
+                yield *box[:axis], side
 
 
 def _plain(number: Any) -> int:

@@ -11,7 +11,7 @@ from trivet.fusion.kernel import Tiling
 from trivet.fusion.plan.graph import FREE, postorder, sources_of
 from trivet.fusion.plan.subscripts import Run
 from trivet.types.dtypes import DType
-from trivet.types.layout import Axes, Layout, Shape, inverse, reorder, row_major, without
+from trivet.types.layout import Axes, Layout, Shape, dense, reorder, without
 
 _ALONG_AXES = ("reduce", "fold", "scan")
 _CROSSED_RATIO = 8  # how far work must exceed its inputs, and rows their length; see `_tiling`
@@ -83,7 +83,7 @@ class Value:
         for source in () if self.op == "copy" and self.detail else leaders:
             if source.weight > self.weight and (inherited := self._strides_after(source)):
                 self._take_order(inherited, source.weight)
-        return _dense(self.shape, self.order)
+        return dense(self.shape, self.order).strides
 
     def _take_order(self, strides: Sequence[int], weight: int) -> None:
         # A broadcast value says nothing of how its stretched axes should lie.
@@ -117,10 +117,6 @@ def _picked_strides(strides: Axes, indices: Sequence[Value], axis: int) -> Seque
         choices = [(i.shape[position] == 1, i.size, at) for at, i in enumerate(indices, axis)]
         picked.append(strides[min(choices)[2]])
     return [*strides[:axis], *picked, *strides[axis + len(indices) :]]
-
-
-def _dense(shape: Shape, order: Axes) -> tuple[int, ...]:
-    return reorder(row_major(reorder(shape, order)).strides, inverse(order))
 
 
 def read_descriptions(entries: Sequence[Description], generator: Generator) -> list[Value]:
@@ -223,7 +219,7 @@ def _split(whole: Value, free_slot: int, generator: Generator) -> list[Value]:
         partial = Value(slot, "constant", shape, dtype, [], (step, axes))
         partial.op, partial.inputs, partial.tiling = "band" if band else "reduce", inputs, tiling
         partial.order = (last, *whole.order) if are_parts_slowest else (*whole.order, last)
-        partial.strides = _dense(shape, partial.order)
+        partial.strides = dense(shape, partial.order).strides
         partial.weight = partial.reach = whole.reach
         partials.append(partial)
     final = Value(whole.slot, "reduce", whole.shape, whole.dtype, partials, (kind, (last,)))

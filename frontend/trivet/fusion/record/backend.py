@@ -15,6 +15,7 @@ from trivet.core.profiling import record_allocation
 from trivet.fusion.generator import Generator, Graphs, Launch, Memory, Place, Queues
 from trivet.fusion.plan.opening import BINARY, Opener
 from trivet.fusion.plan.planner import Planner
+from trivet.fusion.plan.schedule import Traits
 from trivet.fusion.record import lazy
 from trivet.fusion.record.bounds import derive_bounds
 from trivet.fusion.record.index_checks import check_indices
@@ -77,6 +78,8 @@ class FusingBackend(Backend[Lazy]):
     """Whether its kernels gain from knowing that addresses are aligned and sizes divide evenly."""
     fuses_vector_products = False
     """Whether a recorded product with a single row or column is a kernel, or the library's."""
+    launch_cost = 1 << 19
+    """How many elements a kernel could copy in the time that it takes to launch one."""
 
     def start(
         self,
@@ -93,8 +96,9 @@ class FusingBackend(Backend[Lazy]):
         calls = LibraryCalls(self)
         pool = graphs and GraphPool(graphs, planner, calls, lambda m: self.recorder.take_turn(m))
         runtime = Runtime(generator, chain, calls, pool)
+        traits = Traits(self.fuses_vector_products, self.launch_cost)
         self.runner = Runner(
-            Tools(planner, opener, runtime, self.fuses_vector_products), interpreter
+            Tools(planner, opener, runtime, traits), interpreter
         )
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
         self._writes = Writes(self.recorder, self.has_pieces, self.raise_if_failed)

@@ -16,7 +16,7 @@ from trivet.fusion.record import lazy
 from trivet.fusion.record.lazy import Lazy
 from trivet.types.device import Device
 from trivet.types.dtypes import DType
-from trivet.types.layout import Axes, Layout, reorder
+from trivet.types.layout import Layout, order_of, reorder
 
 if TYPE_CHECKING:
     from trivet.fusion.record.backend import FusingBackend
@@ -63,7 +63,7 @@ class LibraryCalls:
         for array, (expected, dtype) in zip(made if isinstance(made, tuple) else (made,), results):
             memory, layout = backend.place_of(array)
             if layout != expected and not _is_same(layout, expected):
-                backend.runner.note_order(slot, len(memories), _order(layout))
+                backend.runner.note_order(slot, len(memories), order_of(layout))
                 memory = backend.rearranged(array, expected, dtype)
             memories.append(memory)
         return memories
@@ -88,13 +88,9 @@ class LibraryCalls:
 
 def arranged(backend: FusingBackend, x: Any, layout: Layout) -> Memory:
     """A kernel's copy of an array, in a layout without gaps."""
-    x, order, recorder = backend.lazy(x), _order(layout), backend.recorder
+    x, order, recorder = backend.lazy(x), order_of(layout), backend.recorder
     x = lazy.view(x, "permute", order, reorder(x.shape, order))
     return recorder.places([recorder.record("ordered_copy", x.shape, x.dtype, x)])[0][0]
-
-
-def _order(layout: Layout) -> Axes:
-    return tuple(sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis]))
 
 
 def _is_same(a: Layout, b: Layout) -> bool:

@@ -12,7 +12,7 @@ from trivet.fusion.plan.graph import postorder
 from trivet.fusion.plan.opening import Opener
 from trivet.fusion.plan.patterns import Matcher, MismatchError, generalised
 from trivet.fusion.plan.planner import Planner
-from trivet.fusion.plan.schedule import Schedule
+from trivet.fusion.plan.schedule import Schedule, Traits
 from trivet.fusion.record.tape import Entry, Listing
 from trivet.fusion.run.lifetimes import Lifetimes
 from trivet.fusion.run.linking import Linker, Runtime
@@ -28,7 +28,7 @@ class Tools(NamedTuple):
     planner: Planner
     opener: Opener
     runtime: Runtime
-    fuses_vector_products: bool
+    traits: Traits
 
 
 class Plan(NamedTuple):
@@ -89,7 +89,7 @@ class Ending:
         return self._missed
 
     def add_plan(self, tools: Tools, matcher: Matcher, reports: bool) -> Plan:
-        schedule = Schedule(tools.planner, tools.opener, tools.fuses_vector_products, self.orders)
+        schedule = Schedule(tools.planner, tools.opener, tools.traits, self.orders)
         schedule.run(
             self.entries,
             self.listing.step_ends,
