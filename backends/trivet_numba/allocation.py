@@ -56,6 +56,10 @@ class Borrower(_Bytes):
     def __init__(self, lender: Lazy, memory: Memory) -> None:
         super().__init__(memory.owner, memory.address, memory.nbytes)
         self.memory, self.lender = memory, weakref.ref(lender)
+        # Other arrays may lie on the same memory. Their borrowers keep the first one alive.
+        self._first = memory.loan and memory.loan()
+        if self._first is None:
+            memory.loan = weakref.ref(self)
 
 
 def _block(nbytes: int) -> NDArray[Any]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import Any
@@ -57,7 +56,6 @@ Array = Any
 _ARRAYS = Lazy, np.ndarray, np.generic
 _ARRAYS_OF_NUMPY = frozenset({np.ndarray, *[dtype.numpy.type for dtype in DTYPES]})
 _DTYPES = {dtype.numpy: dtype for dtype in DTYPES}
-_UNUSED = 2  # the references to an array that one variable or view holds, during the count
 _LIBRARY = NumPyBackend("cpu")  # type: ignore[abstract,unused-ignore]
 
 _THRESHOLD = "TRIVET_NUMBA_THRESHOLD"
@@ -298,12 +296,6 @@ class NumbaBackend(BorrowingBackend):
             if x.memory is not None and x.lent is None and 0 not in x.shape:
                 x.lent = allocation.lent_array(x, x.memory)
             return x.lent  # type: ignore[no-any-return]
-
-    def has_pieces(self, x: Lazy) -> bool:
-        lent, x.lent = x.lent, None  # so that no other thread takes a piece from here on
-        if is_in_use := max(sys.getrefcount(lent), sys.getrefcount(lent.base)) > _UNUSED:
-            x.lent = lent
-        return is_in_use
 
     def _writable(self, x: Array) -> Array:
         """NumPy's array for `x`, whose memory no pending work reads any more."""

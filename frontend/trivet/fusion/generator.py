@@ -21,7 +21,8 @@ class Memory:
     """
 
     __slots__ = (
-        "__weakref__", "address", "is_shared", "nbytes", "number", "owner", "readers", "tape",
+        "__weakref__", "address", "is_shared", "loan", "nbytes", "number", "owner", "readers",
+        "tape",
     )  # fmt: skip
 
     number: int  # among the memories of its tape
@@ -31,6 +32,8 @@ class Memory:
         self.address = address
         self.nbytes = nbytes
         self.is_shared = False  # with another library, which may write to it at any time
+        # A weak reference to what a library's views of it keep alive, if any have been handed out.
+        self.loan: Callable[[], object] | None = None
         self.tape: Any = None  # the last that had it as an input
         self.readers: Any = None  # a weak set of the parked arrays that read it
 

@@ -97,11 +97,9 @@ class FusingBackend(Backend[Lazy]):
         pool = graphs and GraphPool(graphs, planner, calls, lambda m: self.recorder.take_turn(m))
         runtime = Runtime(generator, chain, calls, pool)
         traits = Traits(self.fuses_vector_products, self.launch_cost)
-        self.runner = Runner(
-            Tools(planner, opener, runtime, traits), interpreter
-        )
+        self.runner = Runner(Tools(planner, opener, runtime, traits), interpreter)
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
-        self._writes = Writes(self.recorder, self.has_pieces, self.raise_if_failed)
+        self._writes = Writes(self.recorder, self.raise_if_failed)
 
     # What a subclass builds on
 
@@ -123,10 +121,6 @@ class FusingBackend(Backend[Lazy]):
     def lazy(self, x: Any) -> Lazy:
         """An operand for the tape, in a subclass whose arrays are not all `Lazy`."""
         return x  # type: ignore[no-any-return]
-
-    def has_pieces(self, x: Lazy) -> bool:
-        """Whether views of `x.lent` are in use, so that a write to `x` cannot wait."""
-        return False
 
     def library_call(self, name: str) -> Callable[..., Any]:
         """The function that a plan calls for an operation that no kernel does."""

@@ -19,23 +19,10 @@ Path = tuple[tuple[Any, Shape], ...]  # keys, each with the shape of what it giv
 
 
 class Writes:
-    def __init__(
-        self,
-        recorder: Recorder,
-        has_pieces: Callable[[Lazy], bool],
-        raise_if_failed: Callable[[Lazy], None],
-    ) -> None:
-        self._recorder = recorder
-        self._has_pieces, self._raise_if_failed = has_pieces, raise_if_failed
+    def __init__(self, recorder: Recorder, raise_if_failed: Callable[[Lazy], None]) -> None:
+        self._recorder, self._raise_if_failed = recorder, raise_if_failed
         self._scattered_view: Callable[[], Lazy | None] = lambda: None
         """The result of the last scatter through a view, which is assigned back to its base."""
-
-    def _is_exposed(self, x: Lazy) -> bool:
-        """Whether a library has views of its memory, which must show a write at once."""
-        memory = x.memory
-        return memory is not None and (
-            memory.is_shared or (x.lent is not None and self._has_pieces(x))
-        )
 
     def _settle(self, x: Lazy, sources: Sequence[Lazy]) -> None:
         """Before a write to exposed memory, after which nothing can keep it from landing there."""
@@ -58,7 +45,7 @@ class Writes:
             doubts = (value if value.base is None else value.root).doubts
             if x.doubts and math.prod(shape) < math.prod(x.shape):
                 doubts = join(x.doubts, doubts)
-            if x.memory is not None and self._is_exposed(x):
+            if _is_exposed(x):
                 self._settle(x, [value])
                 recorder.change("write", x, (value, path), doubts)
                 recorder.places([x])
@@ -78,7 +65,7 @@ class Writes:
     def update(self, name: str, x: Lazy, operand: Lazy) -> Lazy:
         """An augmented assignment, by a primitive of two operands."""
         with self._recorder.lock:
-            if x.base is None and not self._is_exposed(x):
+            if x.base is None and not _is_exposed(x):
                 doubts = join(x.doubts, operand.root.doubts)
                 self._recorder.change(UPDATE + name, x, (operand,), doubts)
             else:
@@ -101,7 +88,7 @@ class Writes:
                 # A subscript must go on showing its base, to which the caller assigns the result.
                 recorder.make_own(x := lazy.view(x.base, *x.recipe, x.shape))
                 self._scattered_view = weakref.ref(x)
-            if is_exposed := self._is_exposed(x):
+            if is_exposed := _is_exposed(x):
                 self._settle(x, [*indices, updates])
             doubts, added = x.doubts, updates.root.doubts
             for index in indices:
@@ -116,6 +103,14 @@ class Writes:
             recorder.places([x])
             self._raise_if_failed(x)
         return x
+
+
+def _is_exposed(x: Lazy) -> bool:
+    """Whether a library has views of its memory, which must show a write at once."""
+    if (memory := x.memory) is None:
+        return False
+    x.lent = None  # which ends the loan, unless views of that array are in use
+    return memory.is_shared or (memory.loan is not None and memory.loan() is not None)
 
 
 def _has_step(key: Any) -> bool:
