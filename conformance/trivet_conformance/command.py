@@ -28,7 +28,7 @@ _FORMATS = {
 }
 
 # The length is odd, since every fourth seed of the first kind gives a differentiated program.
-_KINDS_IN_TURN = ("tensors", "state", "errors", "tensors", "threads", "state", "errors")
+_KINDS_IN_TURN = ("tensors", "state", "errors", "loops", "tensors", "threads", "state", "errors")
 
 
 class _CannotRunError(Exception):

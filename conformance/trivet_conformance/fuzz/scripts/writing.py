@@ -8,6 +8,7 @@ import random
 from trivet_conformance.fuzz.reference import INVALID
 from trivet_conformance.fuzz.scripts.checking import reference_log
 from trivet_conformance.fuzz.scripts.errors import ErrorWriter
+from trivet_conformance.fuzz.scripts.loops import LoopWriter
 from trivet_conformance.fuzz.scripts.phrases import Writer
 from trivet_conformance.fuzz.scripts.script import Script
 from trivet_conformance.fuzz.scripts.state import StateWriter
@@ -17,6 +18,7 @@ WRITERS: dict[str, type[Writer]] = {
     "errors": ErrorWriter,
     "threads": ThreadWriter,
     "state": StateWriter,
+    "loops": LoopWriter,
 }
 
 
