@@ -35,7 +35,7 @@ class Memory:
         # A weak reference to what a library's views of it keep alive, if any have been handed out.
         self.loan: Callable[[], object] | None = None
         self.tape: Any = None  # the last that had it as an input
-        self.readers: Any = None  # a weak set of the parked arrays that read it
+        self.readers: Any = None  # the parked arrays that read it
 
 
 Place = tuple[Memory, Layout]

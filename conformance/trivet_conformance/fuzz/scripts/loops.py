@@ -224,4 +224,6 @@ class LoopWriter(Writer):
         return block(self.condition(), self.some(statements, 1, 2))
 
     def condition(self) -> str:
-        return f"if {self.pick('i % 2', 'i % 7 == 3', 'i % 31 == 17', 'i == 0', 'i == 4', 'i > 40')}"
+        return (
+            f"if {self.pick('i % 2', 'i % 7 == 3', 'i % 31 == 17', 'i == 0', 'i == 4', 'i > 40')}"
+        )

@@ -61,9 +61,10 @@ class Matcher:
         parts, name = list(patterns), self.source.name
         fixed = [at for at, pattern in enumerate(patterns) if _is_constant(pattern)]
         if fixed:
-            pick = operator.itemgetter(*fixed)
-            picked = f"{path}[{fixed[0]}]" if len(fixed) == 1 else f"{name(pick)}({path})"
-            self._require(f"{picked} == {name(pick(patterns))}")
+            # In a tuple, even a NaN equals itself.
+            pick = f"{name(operator.itemgetter(*fixed))}({path})"
+            picked = f"({path}[{fixed[0]}],)" if len(fixed) == 1 else pick
+            self._require(f"{picked} == {name(tuple([patterns[at] for at in fixed]))}")
         for at in sorted(set(range(len(parts))).difference(fixed)):
             parts[at] = self._symbolic(patterns[at], examples[at], f"{path}[{at}]")
         return parts

@@ -295,12 +295,16 @@ class FusingBackend(Backend[Lazy]):
         """An override. With it and `setitem`, a subscript costs no arithmetic until it is planned."""
         if x.base is not None and _is_long_chain(x):
             return NotImplemented
+        if isinstance(key, np.integer):  # which would compare with a tuple as with an array
+            key = int(key)
         like = outline(x.shape)[key]
         view = new(like.shape, x.dtype, ("getitem", key), x)
         return view if type(like) is np.ndarray else FusingBackend.copy(self, view)
 
     def setitem(self, x: Lazy, key: Any, value: Lazy) -> Any:
         """An override."""
+        if isinstance(key, np.integer):
+            key = int(key)
         shape = outline(x.shape)[key].shape
         if value.shape and value.shape != shape and common_shape(value.shape, shape) != shape:
             return NotImplemented

@@ -31,8 +31,8 @@ class Lazy:
     """
 
     __slots__ = (
-        "__weakref__", "base", "bounds", "doubts", "dtype", "layout", "lent", "memory", "recipe",
-        "shape", "slot",
+        "__weakref__", "base", "bounds", "doubts", "dtype", "layout", "lent", "memory", "readers",
+        "recipe", "shape", "slot",
     )  # fmt: skip
 
     shape: Shape
@@ -45,6 +45,7 @@ class Lazy:
     recipe: Any  # the name of an entry, and its arguments
     bounds: Bounds | None  # of its integers, as far as they are known
     lent: Any  # a library's array on its memory, if the backend keeps one
+    readers: Any  # the parked arrays whose recipes have read it since it was last stored
 
     @property
     def root(self) -> Lazy:
@@ -56,7 +57,7 @@ class Lazy:
     @property
     def is_parked(self) -> bool:
         is_off_tape = self.slot is None and self.memory is None and self.base is None
-        return is_off_tape and self.recipe[0] != "scalar"
+        return is_off_tape and self.recipe is not None and self.recipe[0] != "scalar"
 
     def sources(self) -> list[Lazy]:
         """The arrays that the recipe of a parked one reads, through any views."""
@@ -75,7 +76,7 @@ def new(shape: Shape, dtype: DType, recipe: Any = None, base: Lazy | None = None
     array.recipe = recipe
     array.base = base
     array.doubts = NO_DOUBTS
-    array.slot = array.memory = array.bounds = array.lent = None
+    array.slot = array.memory = array.bounds = array.lent = array.readers = None
     return array
 
 

@@ -15,6 +15,7 @@ from trivet.fusion.plan.keeping import SMALL
 from trivet.fusion.record import lazy
 from trivet.fusion.record.bounds import derive_bounds
 from trivet.fusion.record.lazy import Lazy, new
+from trivet.fusion.record.readers import parked_readers
 from trivet.fusion.record.tape import UPDATE, Column, Key, Position, Tape
 from trivet.fusion.run.runner import Runner
 from trivet.types.dtypes import DType
@@ -110,8 +111,8 @@ class Recorder:
         """
         if self.tape.position.is_cut or self._is_capturing:
             self._prepare()
-        if x.memory is not None and not name.startswith(UPDATE):
-            self._recall_readers(x.memory)
+        if x.readers is not None or (x.memory is not None and not name.startswith(UPDATE)):
+            self._recall_readers(x)
         if x.doubts is not doubts:
             x.doubts = join(x.doubts, doubts)  # until the entry is committed
         x.bounds = None
@@ -125,8 +126,7 @@ class Recorder:
         with self.lock:
             self._prepare()
             if x.base is not None:
-                if (memory := x.root.memory) is not None:
-                    self._recall_readers(memory)
+                self._recall_readers(x.root)
                 x.doubts = self._append("alias", (x,), x)
                 if self._is_urgent:
                     self.flush([x])
@@ -225,13 +225,13 @@ class Recorder:
             self._append("again", (x,), None)
         return x.slot  # type: ignore[return-value]
 
-    def _recall_readers(self, memory: Memory) -> None:
+    def _recall_readers(self, x: Lazy) -> None:
         """Parked work must come before a write to what it reads."""
-        if memory.readers is not None:
-            for reader in list(memory.readers):
-                if reader.is_parked:
+        if (read := x.memory or x).readers is not None:
+            for reader in parked_readers(read):
+                if reader.slot is None:  # or it has come along with another
                     self._recall(reader)
-            memory.readers = None
+            read.readers = None
 
     def count_input(self, memory: Memory) -> None:
         """Note memory that was filled outside a plan."""
@@ -331,7 +331,7 @@ class Recorder:
             if memory.readers is None:
                 return
             due, copies = [], {}
-            for reader in [reader for reader in memory.readers if reader.is_parked]:
+            for reader in parked_readers(memory):
                 read = [source for source in reader.sources() if source.memory is memory]
                 size = sum(math.prod(source.shape) for source in read)
                 if math.prod(reader.shape) <= 2 * size + SMALL:

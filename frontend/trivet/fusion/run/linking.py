@@ -146,13 +146,16 @@ class Linker:
         return lines + self._bequeathed(event.made)
 
     def _joint(self, blocks: list[tuple[int, Any]]) -> list[str]:
-        """Small launches in a row. Only their allocations can fail, so those come first."""
+        """Small launches in a row. Their allocations come first, so that they can be chained."""
         events = [event for _, block in blocks for event in block]
         made = [register for event in events for register in event.made]
         lines = [self._allocation(register, False) for register in made]
+        # A kernel that fails to load must not have those before it run again.
+        owners, launched = [number for number, block in blocks for _ in block], 0
         for is_fixed, run in itertools.groupby(events, lambda e: not varies(e.step.sizes)):
             for together in [list(run)] if is_fixed and self._runtime.chain else zip(run):
-                lines += self._launches(together)
+                lines += [f"done = {owners[launched]}", *self._launches(together)]
+                launched += len(together)
         moments = [(number, at) for number, block in blocks for at in range(len(block))]
         done = f"done = {blocks[-1][0] + 1}"
         return [*lines, done, *self._bequeathed(made), *self._freeing(moments)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from trivet.fusion.generator import Place
 from trivet.fusion.plan.graph import postorder
 from trivet.fusion.record import lazy
 from trivet.fusion.record.lazy import Lazy
+from trivet.fusion.record.readers import hand_over_readers, note_reader
 from trivet.fusion.record.tape import VIEWS, WRITES, Cell, Column, Entry, Listing, Tape
 
 
@@ -43,6 +43,8 @@ class Outcome:
         for at, (memory, layout) in zip(self._changed, places):
             array = arrays[at]
             array.layout, array.memory, array.recipe = layout, memory, None
+            if array.readers is not None:
+                hand_over_readers(array)
         parked = self._park(tape, places[len(self._changed) :]) if self._parked else []
         for array in arrays:
             array.slot = None
@@ -86,7 +88,7 @@ class Outcome:
                 elif name in WRITES:
                     name, args = "on_copy", [name, *args]
                 array.recipe = "fold" if entry in self._folds else name, tuple(args)
-                _note_reader(made.setdefault(entry, array))
+                note_reader(made.setdefault(entry, array))
                 parked.append(array)
         return parked
 
@@ -94,11 +96,3 @@ class Outcome:
 def _origin(entry: Entry) -> Entry:
     """A further result of a library call is parked as a call of its own."""
     return entry.operands[0] if entry.name == "item" else entry
-
-
-def _note_reader(array: Lazy) -> None:
-    for operand in array.sources():
-        if (memory := operand.memory) is not None:
-            if memory.readers is None:
-                memory.readers = weakref.WeakSet()
-            memory.readers.add(array)
