@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--chart", type=Path, metavar="FILE", help="also draw the speedups, as .svg or .png")
     modes = parser.add_mutually_exclusive_group().add_argument
     modes("--first-call", action="store_true", help="time and peak memory with empty caches")
-    modes("--host-time", action="store_true", help="Triton's time in Python, without launches")
+    modes("--host-time", action="store_true", help="Triton's time in Python, beside torch's")
     modes(
         "--guards", action="store_true", help="the share of tv.compile's guards in a model's step"
     )
@@ -89,7 +89,10 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
             compiled_models.guards_table(device, options.seed, options.size, options.seconds)
         )
     if options.host_time:
-        return _print(host_time.table(workloads, options.seed, options.size, options.seconds))
+        decodes = is_chosen(models.DECODING)
+        return _print(
+            host_time.table(workloads, decodes, options.seed, options.size, options.seconds)
+        )
     if not (workloads or model_rows or calls or loops or times_import):
         sys.exit(f"no row's name contains {' and '.join(map(repr, options.k))}")
 

@@ -44,7 +44,7 @@ SCALES = {
 }
 
 
-def _random_weights(scale: Scale, draw: Draw) -> Iterator[tuple[str, Array]]:
+def random_weights(scale: Scale, draw: Draw) -> Iterator[tuple[str, Array]]:
     """One at a time and the largest first, so that making them sets no peak."""
 
     def centred(*shape: int) -> Array:
@@ -108,7 +108,7 @@ def prepare(
 ) -> Callable[[], Any]:
     build, decode, train = (spellings or _eager_spellings())[contender.name]
     scale, draw = SCALES[size], Draw(seed, size, row)
-    weights = {name: contender.upload(values) for name, values in _random_weights(scale, draw)}
+    weights = {name: contender.upload(values) for name, values in random_weights(scale, draw)}
     if dtype != "float32":
         wanted = getattr(contender.library, dtype)
         weights = {name: contender.library.asarray(w, dtype=wanted) for name, w in weights.items()}

@@ -1,12 +1,15 @@
 import sys
+from unittest import mock
 
 import pytest
 
 import trivet as tv
+from examples.gpt2 import GPT2
 from trivet_conformance import usable_devices
 
-from . import models
+from . import compiled_models, host_time, models
 from .command import main
+from .workload import Draw
 
 DEVICES = usable_devices()
 QUICK = ["--size", "tiny", "--seconds", "0", "--peer", "torch"]
@@ -39,3 +42,41 @@ def test_a_wrong_update_is_not_timed(monkeypatch):
     monkeypatch.setattr(models, "train", lambda model, tokens, rate: train(model, tokens, 0.0))
     with pytest.raises(SystemExit, match="different results"):
         main([*QUICK, "-k", models.TRAINING])
+
+
+def test_decoding_takes_one_flush_a_token_and_a_growing_cache_no_new_plans(monkeypatch):
+    pytest.importorskip("triton")
+    with host_time.without_launches() as device:
+        runner, decode = device.backend.runner, host_time.decoder(0)
+        for _ in range(3):
+            decode()
+        plans = runner.plans_made
+        assert plans < host_time.DECODER.new_tokens / 2
+        monkeypatch.setattr(runner, "run", flushes := mock.Mock(wraps=runner.run))
+        decode()
+        assert (flushes.call_count, runner.plans_made) == (host_time.DECODER.new_tokens, plans)
+
+
+class IdleGraphs:
+    """Counts what a GPU would be asked for, and does none of it."""
+
+    def __init__(self):
+        self.captures, self.replay = 0, mock.Mock()
+        self.is_available, self.copy, self.upload = mock.Mock(), mock.Mock(), mock.Mock()
+
+    def freeze(self, launches, checks):
+        self.captures += 1
+        return launches() or self.replay
+
+
+@pytest.mark.parametrize("layers", [6, 24])
+def test_compiled_decoding_is_one_graph(monkeypatch, layers):
+    pytest.importorskip("triton")
+    graphs, scale = IdleGraphs(), host_time.DECODER._replace(layers=layers)
+    monkeypatch.setattr("trivet_triton.backend.graphs_for", lambda _: graphs)
+    with host_time.without_launches():
+        weights = dict(models.random_weights(scale, Draw(0, "tiny", "decoding")))
+        model = GPT2(tv.tree_map(tv.asarray, weights), layers, scale.heads)
+        compiled_models._decoder()(model, tv.asarray([[1, 2, 3]]), 30)
+    assert graphs.captures == 1
+    assert graphs.replay.call_count >= 18

@@ -1,4 +1,4 @@
-"""A compiled function's launches are repeated directly, from its third call on."""
+"""A warm compiled function runs by a plan that it has."""
 
 import copy
 import gc
@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import trivet as tv
-from trivet.fusion.run.runner import Runner
+from trivet.fusion.run.plans import Ending
 from trivet_triton.programs import TritonProgram
 
 pytestmark = pytest.mark.usefixtures("triton_device")
@@ -25,7 +25,7 @@ def directly(monkeypatch):
 
     def call(function, *args):
         with monkeypatch.context() as patch:
-            patch.setattr(Runner, "run", lambda *_: pytest.fail("the call went through a plan"))
+            patch.setattr(Ending, "add_plan", lambda *_: pytest.fail("the call made a plan"))
             return function(*args)
 
     return call
@@ -35,6 +35,9 @@ def warmed(function, *args):
     """The second call has other floats, so that they vary from then on."""
     compiled = tv.compile(function)
     compiled(*args), compiled(*[2 * arg if type(arg) is float else arg for arg in args])
+    compiled(*args)
+    with tv.profile():  # which has plans of its own
+        compiled(*args)
     return compiled
 
 
@@ -52,10 +55,10 @@ def test_kernels_and_library_calls_get_new_inputs_and_scalars(directly):
 
 
 def test_a_profile_sees_the_same_work(directly):
-    f, args = tv.compile(network), (uniform(6, 4), tv.asarray([0, 1]), 1.0)
-    f(*args)
+    args = uniform(6, 4), tv.asarray([0, 1]), 1.0
+    f = warmed(network, *args)
     with tv.profile() as planned:
-        f(*args)
+        tv.evaluate(*network(*args))
     with tv.profile() as direct:
         directly(f, *args)
     assert direct.kernels == planned.kernels
@@ -85,7 +88,7 @@ def test_a_training_step_runs_directly(directly):
     f = warmed(step, w, x, 0.5)
     directly(f, w, x, 0.25)
     expected = uniform(4, 3)
-    for rate in (0.5, 1.0, 0.25):
+    for rate in (0.5, 1.0, 0.5, 0.5, 0.25):
         step(expected, x, rate)
     np.testing.assert_allclose(w.numpy(), expected.numpy(), atol=1e-6)
 
@@ -106,9 +109,7 @@ def test_a_cache_write_moves_one_row_and_spares_pending_readers(directly):
 
 def test_a_constant_input_needs_no_launch_of_its_own(directly):
     x = uniform(5, 3)
-    f = tv.compile(lambda at, scale: x[at] * scale)
-    for at in range(2):
-        f(tv.asarray(at), tv.asarray(1.0))
+    f = warmed(lambda at, scale: x[at] * scale, tv.asarray(0), tv.asarray(1.0))
     with tv.profile() as p:
         got = directly(f, tv.asarray(4), tv.asarray(0.5))
     assert (len(p.kernels), got.tolist()) == (1, (x[4] * 0.5).tolist())
@@ -126,7 +127,8 @@ def test_an_index_check_is_armed_at_every_call(directly):
 
 def test_inputs_that_shared_memory_when_recorded_need_not_later(directly):
     data, other = uniform(64), uniform(64, seed=1)
-    f = warmed(lambda x, y: x - y, data[:8], data[16:24])
+    f = warmed(lambda x, y: x - y, data[40:48], data[16:24])
+    f(data[24:32], data[8:16])  # from now on, the offsets are arguments of the plan
     got = directly(f, data[32:40], data[4:12])
     np.testing.assert_array_equal(got.numpy(), data.numpy()[32:40] - data.numpy()[4:12])
     np.testing.assert_array_equal(f(data[:8], other[:8]).numpy(), (data - other).numpy()[:8])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.fusion.plan.graph import Node
+from trivet.fusion import Lazy
 from trivet_triton.backend import TritonBackend
 
 SIZE = 48
@@ -68,28 +68,30 @@ def without_launches(monkeypatch):
     """A device with empty caches whose kernels are planned and rendered, and never run."""
     monkeypatch.setattr("trivet_triton.interpreter.run", lambda *_: None)
     with tv.use_backend(tv.Device("triton", "cpu", TritonBackend("cpu"))) as device:
-        yield device.backend._recorder._planner
+        yield device.backend
 
 
-def pending_nodes():
-    return sum(type(item) is Node and bool(item.inputs) for item in gc.get_objects())
+def pending_arrays():
+    return sum(type(item) is Lazy and item.memory is None for item in gc.get_objects())
 
 
 @pytest.mark.parametrize("loop", LOOPS)
 def test_100_000_steps_stay_flat(loop, without_launches):
     running = loop(tv)
     advance(running, 600)
-    plans = without_launches._plan.cache_info().misses
-    before = pending_nodes()
+    runner = without_launches.runner
+    before = pending_arrays()
     with tv.profile() as early:
         advance(running, 2000)
-    advance(running, 95_400)
+    advance(running, 600)
+    plans = runner.plans_made  # a profile has plans of its own, and ends a tape wherever it is
+    advance(running, 94_800)
+    assert runner.plans_made <= plans + 2
     with tv.profile() as late:
         advance(running, 2000)
-    programs = without_launches._program.cache_info().misses
+    programs = runner._tools.planner.program.cache_info().misses
     assert early.compiles == late.compiles == 0 < programs <= 12
-    assert without_launches._plan.cache_info().misses <= plans + 2
-    assert pending_nodes() <= before + 1500
+    assert pending_arrays() <= before + 1500
     assert len(late.kernels) <= 1.1 * len(early.kernels) + 10
     assert late.peak_bytes <= 1.1 * early.peak_bytes + 4 * 8 * SIZE * SIZE
 

@@ -59,7 +59,7 @@ def run_composite(
         tensors = list(map(tensor, args))
         function = FUNCTIONS.get(name, op)
         results = way(tensors) if way else function(*tensors)
-        if op.has_residuals or type(results) is not tuple:
+        if op.has_residuals or not isinstance(results, tuple | list):
             return unwrap(results[0] if op.has_residuals else results)
         return tuple([unwrap(result) for result in results if result is not None])
 
