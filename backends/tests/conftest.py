@@ -9,8 +9,9 @@ from trivet.backend import backend_statuses
 from trivet.fusion import Memory
 
 HAS_TRITON = importlib.util.find_spec("triton") is not None
+HAS_NUMBA = importlib.util.find_spec("numba") is not None
 collect_ignore_glob = [] if HAS_TRITON else ["test_triton_*"]
-collect_ignore_glob += [] if importlib.util.find_spec("numba") else ["test_numba_*"]
+collect_ignore_glob += [] if HAS_NUMBA else ["test_numba_*"]
 
 TRITON_DEVICES = [d for s in backend_statuses() if s.name == "triton" for d in s.devices]
 
@@ -31,6 +32,15 @@ def numba_device():
 def all_in_kernels(numba_device, monkeypatch):
     monkeypatch.setattr(numba_device.backend, "threshold", 0)
     return numba_device
+
+
+@pytest.fixture(params=["numba"] * HAS_NUMBA + TRITON_DEVICES)
+def fusing_device(request):
+    """Each device that fuses, with all work in kernels."""
+    if request.param == "numba":
+        request.getfixturevalue("all_in_kernels")
+    with tv.use_backend(request.param) as device:
+        yield device
 
 
 @pytest.fixture(autouse=HAS_TRITON)

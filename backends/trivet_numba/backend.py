@@ -1,8 +1,8 @@
 """The Numba backend: generated kernels on NumPy's memory, and NumPy for what no kernel does.
 
-A real array of some size is a `Lazy`, and so is whatever waits for one. Small and complex arrays
-are NumPy's own, and work on them is done at once. So is a small piece that `getitem` takes of a
-stored `Lazy`: it is NumPy's view of that memory, and a write to it first clears the pending readers.
+An array of some size is a `Lazy`, and so is whatever waits for one. Small arrays are NumPy's own,
+and work on them is done at once. So is a small piece that `getitem` takes of a stored `Lazy`: it
+is NumPy's view of that memory, and a write to it first clears the pending readers.
 """
 
 from __future__ import annotations
@@ -20,7 +20,6 @@ import trivet as tv
 from trivet.backend import (
     DTYPES,
     PRIMITIVES,
-    Axes,
     BackendError,
     Box,
     Checks,
@@ -69,7 +68,7 @@ _MOST_FUSED_PARTS = 8
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
 _BORROWED = frozenset({
     "column_turns", "conv2d", "conv2d_backward", "convolve_vectors", "counted_bins",
-    "counted_nonzero", "counted_repeat", "counted_rows", "counted_unique", "cumprod_backward",
+    "counted_nonzero", "counted_repeat", "counted_unique", "cumprod_backward",
     "eigenvalue_order", "grouped", "interpolate", "isin", "pad", "partition", "partition_order",
     "prod_backward", "repeat", "run_numbers", "searchsorted", "sort", "topk_indices",
     "true_positions",
@@ -99,8 +98,9 @@ def _is_pending(x: Array) -> bool:
     return type(x) is Lazy and x.root.memory is None
 
 
-def _is_complex(x: Array) -> bool:
-    return type(x) is not Lazy and x.dtype.kind == "c"
+def _has_layout(x: NDArray[Any]) -> bool:
+    """Whether it steps by whole elements, which a complex view of floats need not."""
+    return x.dtype.kind != "c" or not any(stride % x.itemsize for stride in x.strides)
 
 
 def _joint_size(arrays: Sequence[Array]) -> int:
@@ -137,7 +137,7 @@ def _of_one(name: str) -> Any:
         elif x.size < self.least_recorded:
             if not (any_mode() and is_profiling()):
                 return native(x, *rest) if rest else native(x)
-        elif not _is_complex(x):
+        else:
             return fused(self, self.lazy(x), *rest)
         return self.call_library(name, native, x, *rest)
 
@@ -177,11 +177,6 @@ def _view(name: str) -> Any:
     return lambda self, x, how: fused(self, x, how) if type(x) is Lazy else native(x, how)
 
 
-def _in_library(name: str) -> Any:
-    native = getattr(_LIBRARY, name)
-    return lambda self, *args: self.call_library(name, native, *args)
-
-
 class NumbaBackend(BorrowingBackend):
     dtypes = DTYPES
     needs_alignment = False
@@ -198,9 +193,14 @@ class NumbaBackend(BorrowingBackend):
             if name not in _LEFT_OUT
         }
         self.overrides = borrowed | {
-            **{name: self._opened(name, borrowed.get(name)) for name in OPENED},
+            **{
+                name: self._opened(self.composites.opened(name), borrowed.get(name))
+                for name in OPENED
+            },
             **{name: functools.partial(self._fused_override, name) for name in _FUSED},
             "roll": self._roll,
+            "counted_rows": self._counted_rows,
+            "count_nonzero": self._count_nonzero,
             "getitem": self._getitem,
             "setitem": self._setitem,
             "vector_matmul": self.matmul,
@@ -239,7 +239,7 @@ class NumbaBackend(BorrowingBackend):
     def suits_library(self, arrays: Sequence[Array], size: int, limit: int) -> bool:
         """Whether NumPy should do work of this size on these operands, at once."""
         waits = Lazy in map(type, arrays) and any(map(_is_pending, arrays))
-        return (size < limit and not waits) or any(map(_is_complex, arrays))
+        return size < limit and not waits
 
     def is_plainly_small(self, args: Iterable[Any]) -> bool:
         """A quick test that NumPy may be called directly. It misses some broadcasts."""
@@ -271,13 +271,17 @@ class NumbaBackend(BorrowingBackend):
         return super().broadcast(copy, x.shape) if is_stretched else copy
 
     def library_call(self, name: str) -> Callable[..., Any]:
-        return getattr(_LIBRARY, name)  # type: ignore[no-any-return]
+        return _LIBRARY.overrides.get(name) or getattr(_LIBRARY, name)
+
+    def store_and_count(self, mask: Lazy) -> int:
+        """NumPy counts a stored mask in less time than a kernel takes to combine its parts."""
+        return int(np.count_nonzero(self.library_view(mask)))
 
     def array_at(self, memory: Memory, layout: Layout, dtype: DType) -> NDArray[Any]:
         return allocation.array_at((memory, layout), dtype)
 
     def place_of(self, array: Array) -> Place:
-        return allocation.place_of(array)
+        return allocation.place_of(np.asarray(array))
 
     def library_view(self, x: Lazy) -> NDArray[Any]:
         if (array := x.lent) is not None:
@@ -315,7 +319,7 @@ class NumbaBackend(BorrowingBackend):
         return x
 
     def take_over(self, array: Array) -> Array:
-        if isinstance(array, int) or array.size < self.least_recorded or _is_complex(array):
+        if isinstance(array, int) or array.size < self.least_recorded or not _has_layout(array):
             return array  # some overrides give a count or a truth value
         array = np.asarray(array) if array.flags.aligned else array.copy()
         return self.adopt(*allocation.place_of(array), _LIBRARY.dtype_of(array))
@@ -343,11 +347,17 @@ class NumbaBackend(BorrowingBackend):
     def elementwise(
         self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
     ) -> Callable[..., Any] | None:
-        """Complex work, small ufuncs and small updates are NumPy's. The rest is left to fuse."""
-        if (native := _LIBRARY.elementwise(name, operands, dtype, in_place)) is None:
-            return None
+        """Small ufuncs and small updates are NumPy's. The rest is left to fuse."""
+        native = _LIBRARY.elementwise(name, operands, dtype, in_place)
         if dtype.is_complex:
-            return None if in_place else functools.partial(self.call_library, name, native)
+            if in_place:
+                return None
+            at_once = native and functools.partial(self.call_library, name, native)
+            formula = super().elementwise(name, operands, dtype, in_place)
+            # NumPy multiplies for a whole exponent, which is more exact than the formula.
+            return self._opened(formula, at_once) if formula and name != "pow" else at_once
+        if native is None:
+            return None
         if name in UFUNCS:
             return self._borrowed(name, native)
         if name not in PRIMITIVES or len(operands) != 2 or (in_place and operands[1] is not dtype):
@@ -377,9 +387,10 @@ class NumbaBackend(BorrowingBackend):
 
         return update
 
-    def _opened(self, name: str, if_small: Callable[..., Any] | None) -> Callable[..., Any]:
+    def _opened(
+        self, recorded: Callable[..., Any], if_small: Callable[..., Any] | None
+    ) -> Callable[..., Any]:
         """A composite that is one entry of the tape, unless its work suits NumPy."""
-        recorded = self.composites.opened(name)
 
         def override(*args: Any) -> Any:
             if not self.is_plainly_small(args):
@@ -445,6 +456,16 @@ class NumbaBackend(BorrowingBackend):
             return self._lend(x) is not None
         return bool(x.lent[key].size < self.least_recorded)
 
+    def _counted_rows(self, x: Array, mask: Array) -> Any:
+        if self.suits_library((x, mask), prod(x.shape), self.least_recorded):
+            return self.call_library("counted_rows", _LIBRARY.overrides["counted_rows"], x, mask)
+        return self.counted_rows(self.lazy(x), self.lazy(mask))
+
+    def _count_nonzero(self, x: Array, axes: Axes) -> Any:
+        if type(x) is Lazy and (count := self.count_nonzero(x, axes)) is not NotImplemented:
+            return count
+        return self._if_small("count_nonzero", _LIBRARY.overrides["count_nonzero"], x, axes)
+
     def _write_masked_in_place(self, x: Array, mask: Array, values: Array) -> Any:
         name, size = "write_masked_in_place", prod(x.shape)
         if type(x) is not Lazy or (
@@ -482,12 +503,7 @@ class NumbaBackend(BorrowingBackend):
         return _LIBRARY.to_host(self.for_library(x))
 
     def from_host(self, array: NDArray[Any], donate: bool) -> Array:
-        if (
-            donate
-            or array.size < self.threshold
-            or _is_complex(array)
-            or not array.flags.c_contiguous
-        ):
+        if donate or array.size < self.threshold or not array.flags.c_contiguous:
             return self.take_over(_LIBRARY.from_host(array, donate))
         dtype = _LIBRARY.dtype_of(array)
         strides = tuple([stride // array.itemsize for stride in array.strides])
@@ -519,7 +535,7 @@ class NumbaBackend(BorrowingBackend):
         return _LIBRARY.scalar(value, dtype)
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
-        if prod(shape) < self.least_recorded or dtype.is_complex:
+        if prod(shape) < self.least_recorded:
             return self.call_library("full", _LIBRARY.full, shape, value, dtype)
         return super().full(shape, value, dtype)
 
@@ -528,20 +544,10 @@ class NumbaBackend(BorrowingBackend):
             return self.call_library("iota", _LIBRARY.iota, size, dtype)
         return super().iota(size, dtype)
 
-    def cast(self, x: Array, dtype: DType) -> Array:
-        if dtype.is_complex:
-            return self.call_library("cast", _LIBRARY.cast, x, dtype)
-        return self._cast_to_real(x, dtype)
-
-    def sum(self, x: Array, axes: Axes, dtype: DType) -> Array:
-        if dtype.is_complex:
-            return self.call_library("sum", _LIBRARY.sum, x, axes, dtype)
-        return self._real_sum(x, axes, dtype)
-
-    def prod(self, x: Array, axes: Axes, dtype: DType) -> Array:
-        if dtype.is_complex:
-            return self.call_library("prod", _LIBRARY.prod, x, axes, dtype)
-        return self._real_prod(x, axes, dtype)
+    def make_complex(self, real: Array, imag: Array) -> Array:
+        if self.suits_library((real, imag), _joint_size((real, imag)), self.least_recorded):
+            return self.call_library("make_complex", _LIBRARY.make_complex, real, imag)
+        return super().make_complex(self.lazy(real), self.lazy(imag))
 
     def where(self, condition: Array, a: Array, b: Array) -> Array:
         operands = condition, a, b
@@ -553,7 +559,7 @@ class NumbaBackend(BorrowingBackend):
 
     def reshape(self, x: Array, shape: Shape) -> Array:
         # NumPy would copy out the whole of a large broadcast.
-        if type(x) is Lazy or (x.size >= self.least_recorded and not _is_complex(x)):
+        if type(x) is Lazy or x.size >= self.least_recorded:
             return super().reshape(self.lazy(x), shape)
         return _LIBRARY.reshape(x, shape)
 
@@ -623,15 +629,17 @@ class NumbaBackend(BorrowingBackend):
     def _scatter(
         self, x: Array, indices: list[Array], updates: Array, reduce: Reduce | None, checks: Checks
     ) -> Array:
-        if updates.size < self.threshold or _is_complex(x) or not scatter.suits(x, updates):
+        if updates.size < self.threshold or not scatter.suits(x, updates):
             return _LIBRARY.scatter(x, indices, updates, reduce, checks)
         safe = list(map(_LIBRARY.checked_index, indices, checks))
         scatter.scatter_rows(_LIBRARY.dtype_of(x), x, safe, updates, reduce)
         return x
 
-    _cast_to_real = _of_one("cast")
-    _real_sum = _of_one("sum")
-    _real_prod = _of_one("prod")
+    cast = _of_one("cast")
+    sum = _of_one("sum")
+    prod = _of_one("prod")
+    real = _of_one("real")
+    imag = _of_one("imag")
     copy = _of_one("copy")
     bitcast = _of_one("bitcast")
     negative = _of_one("negative")
@@ -672,6 +680,3 @@ class NumbaBackend(BorrowingBackend):
     permute = _view("permute")
     broadcast = _view("broadcast")
     slice = _view("slice")
-    real = _in_library("real")
-    imag = _in_library("imag")
-    make_complex = _in_library("make_complex")

@@ -81,7 +81,8 @@ def _code(dtype: DType, reduce: Reduce | None) -> Code:
 def suits(target: NDArray[Any], updates: NDArray[Any]) -> bool:
     width = math.prod(updates.shape[1:])
     fits_keys = max(target.size, updates.size) < width * 2 ** (_HALF - 1)
-    return width >= _LEAST_WIDTH and target.flags.c_contiguous and fits_keys
+    is_plain = target.flags.c_contiguous and target.dtype.kind != "c"
+    return width >= _LEAST_WIDTH and is_plain and fits_keys
 
 
 def scatter_rows(

@@ -21,6 +21,7 @@ VIEWS = frozenset({"reshape", "permute", "broadcast", "slice"})
 # Nodes that cost nothing to repeat in every kernel that uses them.
 FREE = VIEWS | {"stored", "constant", "iota"}
 _NOT_BROADCASTING = frozenset({"reshape", "permute", "slice", "concat", "reduce"})
+PARTS = ("real", "imag")
 COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
 _serials = itertools.count()
@@ -121,6 +122,9 @@ def stored(register: Register, layout: Layout, block: int) -> Node:
 
 def constant(value: Any, dtype: DType, shape: Shape = ()) -> Node:
     """The value is a number, or the cell of the tape that has one."""
+    if dtype.is_complex:
+        own = dtypes.part_of(dtype)
+        return make_complex(constant(value.real, own, shape), constant(value.imag, own, shape))
     return Node("constant", shape, dtype, (), value)
 
 
@@ -142,7 +146,30 @@ def broadcast_shape(nodes: Sequence[Node]) -> Shape:
 
 
 def cast(x: Node, dtype: DType) -> Node:
-    return x if x.dtype is dtype else Node("cast", x.shape, dtype, (x,))
+    if x.dtype is dtype:
+        return x
+    if not dtype.is_complex:
+        return Node("cast", x.shape, dtype, (x,))
+    own = dtypes.part_of(dtype)
+    if x.dtype.is_complex:
+        return by_parts(lambda part: cast(part, own), x)
+    return make_complex(cast(x, own), constant(0.0, own))
+
+
+def make_complex(real: Node, imag: Node) -> Node:
+    return elementwise("make_complex", real, imag, dtype=dtypes.complex_for(real.dtype))
+
+
+def complex_part(name: str, x: Node) -> Node:
+    """One of `PARTS`."""
+    return Node(name, x.shape, dtypes.part_of(x.dtype), (x,))
+
+
+def by_parts(function: Callable[[Node], Node], x: Node) -> Node:
+    """A linear function of reals, applied to a value that may be complex."""
+    if not x.dtype.is_complex:
+        return function(x)
+    return make_complex(*[function(complex_part(name, x)) for name in PARTS])
 
 
 def bitcast(x: Node, dtype: DType) -> Node:

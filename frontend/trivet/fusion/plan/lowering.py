@@ -11,6 +11,7 @@ from typing import Any
 from trivet.fusion.generator import Generator
 from trivet.fusion.kernel import KEPT, REDUCED, Buffer, Instruction, Kernel, Number, Size, Tiling
 from trivet.fusion.plan.affine import Affine, Atom, Division, Lookup, Variable
+from trivet.fusion.plan.complex_parts import split_complex
 from trivet.fusion.plan.graph import COMBINERS, FREE, index_dtype, postorder
 from trivet.fusion.plan.grouping import Group, Guard, Use
 from trivet.fusion.plan.refinements import skip_discarded_loads, sum_exponentials_in_one_pass
@@ -40,6 +41,7 @@ class Lowering:
         self._atomics = group.atomics
         self._place = 0
 
+        split_complex(group, _sources)
         uses = postorder(
             sorted(group.stores, key=lambda store: store.value is group.flag), _sources
         )

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -55,12 +56,13 @@ def run_composite(
         return wrap(array, tuple(array.shape), device.kind(name, dtype))  # type: ignore[arg-type]
 
     def run() -> Any:
-        op = OPS[name]
+        op = OPS.get(name)  # None for a function that is a primitive on real numbers
+        has_residuals = op and op.has_residuals
         tensors = list(map(tensor, args))
-        function = FUNCTIONS.get(name, op)
+        function = FUNCTIONS.get(name) or OPS[name]
         results = way(tensors) if way else function(*tensors)
-        if op.has_residuals or not isinstance(results, tuple | list):
-            return unwrap(results[0] if op.has_residuals else results)
+        if has_residuals or not isinstance(results, tuple | list):
+            return unwrap(results[0] if has_residuals else results)
         return tuple([unwrap(result) for result in results if result is not None])
 
     return contextvars.Context().run(run)
@@ -83,6 +85,8 @@ class Opener:
             return lambda *operands: graph.elementwise(name, *operands, dtype=dtype)
         if name in ("sum", "prod", "max", "min"):
             return lambda x, axes, dtype=None: self.reduce(x, name, axes, dtype or x.dtype)
+        if name in graph.PARTS:
+            return functools.partial(graph.complex_part, name)
         if name in PRIMITIVES:
             raise NotImplementedError(f"a composite that needs {name} cannot be one entry")
         raise AttributeError(name)
@@ -94,7 +98,11 @@ class Opener:
         return graph.constant(value, dtype)
 
     def full(self, shape: Shape, value: Any, dtype: DType) -> Node:
-        return graph.constant(value.detail if type(value) is Node else value, dtype, shape)
+        if type(value) is not Node:
+            return graph.constant(value, dtype, shape)
+        if dtype.is_complex:
+            return graph.broadcast(value, shape)
+        return graph.constant(value.detail, dtype, shape)
 
     def ordered_copy(self, x: Node) -> Node:
         return graph.copy(x, row_major=True)
@@ -133,7 +141,8 @@ class Opener:
         return graph.gather(x, self.safe_indices(indices, checks, verdict), int(axis))
 
     def reduce(self, x: Node, kind: str, axes: Axes, dtype: DType) -> Node:
-        return graph.reduce(kind, graph.cast(x, dtype), _fixed(axes))
+        terms = graph.cast(x, dtype)
+        return graph.by_parts(lambda part: graph.reduce(kind, part, _fixed(axes)), terms)
 
     def fold(self, x: Node, kind: str, axes: Axes, dtype: DType) -> Node:
         """A reduction that was parked after a kernel had taken its terms in order."""
@@ -143,6 +152,8 @@ class Opener:
         return graph.cast(graph.argmax(x, int(axis)), default_int(self.dtypes))
 
     def scan(self, x: Node, kind: str, axis: int) -> Node:
+        if x.dtype.is_complex:
+            return graph.by_parts(lambda part: self.scan(part, kind, axis), x)
         axis = int(axis)
         size, is_last = x.shape[axis], math.prod(x.shape[axis + 1 :]) == 1
         tiling = self._generator.tiling(x.size // size, size, is_last, False)
@@ -180,6 +191,7 @@ class Opener:
     getitem = staticmethod(graph.subscripted)
     iota = staticmethod(graph.positions)
     cast = staticmethod(graph.cast)
+    make_complex = staticmethod(graph.make_complex)
     bitcast = staticmethod(graph.bitcast)
 
 

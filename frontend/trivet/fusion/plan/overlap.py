@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from trivet.fusion.plan.graph import VIEWS, Node, postorder, settle, sources_of
+from trivet.fusion.plan.graph import PARTS, VIEWS, Node, postorder, settle, sources_of
 
-# The nodes that read their inputs elsewhere than at their own position.
-MOVING = VIEWS | {"concat", "gather", "reduce", "fold", "scan"}
+# The nodes that read their inputs elsewhere than at their own position. One part of a complex
+# number may be written before the other is read.
+MOVING = VIEWS | {"concat", "gather", "reduce", "fold", "scan", *PARTS}
 
 
 def is_same_place(a: Node, b: Node) -> bool:

@@ -71,9 +71,9 @@ class Planner:
     def _make_steps(self, key: Sequence[Description]) -> list[Step]:
         steps = []
         for group in reversed(Grouping(read_descriptions(key, self.generator)).groups):
+            results = [store.value for store in group.stores if store.value.op != "stored"]
             lowered = Lowering(group, self.generator, self._needs_alignment)
             kernel = self.generator.adapted(lowered.kernel, lowered.sizes)
-            results = [store.value for store in group.stores if store.value.op != "stored"]
             buffers = lowered.buffers
             pairs = [(buffers[new], buffers[old]) for new, old in kernel.may_overwrite().items()]
             steps.append(

@@ -30,7 +30,7 @@ def is_thin(a: Node, b: Node) -> bool:
 
 def as_reduction(a: Node, b: Node) -> Node | None:
     """A thin product, or one with a single row or column, as a sum that fuses with other work."""
-    if a.shape[-2] != 1 and b.shape[-1] != 1 and not is_thin(a, b):
+    if a.dtype.is_complex or (a.shape[-2] != 1 and b.shape[-1] != 1 and not is_thin(a, b)):
         return None
     wide = dtypes.widened(a.dtype)
     left = graph.reshape(graph.cast(a, wide), (*a.shape, 1))

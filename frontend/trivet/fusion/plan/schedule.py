@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from trivet.core.primitives import Checks, Reduce
 from trivet.fusion.plan import graph
+from trivet.fusion.plan.compaction import Compactions
 from trivet.fusion.plan.events import Block, KernelLaunch, LibraryCall
 from trivet.fusion.plan.graph import FREE, VIEWS, Node, Register, postorder, settle, sources_of
 from trivet.fusion.plan.keeping import SMALL, Keeper
@@ -20,7 +21,7 @@ from trivet.fusion.plan.subscripts import Picks, Run, around, is_box, picks_of
 from trivet.fusion.record.tape import Cell, Column, Entry
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
-from trivet.types.layout import Axes, Layout, Shape, common_shape, dense, order_of, row_major
+from trivet.types.layout import Axes, Layout, Shape, common_shape, dense, order_of, row_major, without
 
 Orders = Mapping[tuple[int, int], Axes]
 """By slot and number, the axes of a library's result from slowest to fastest, if not in order."""
@@ -54,6 +55,8 @@ class Schedule:
         """One for each of `Tape.memories`."""
         self.empties: list[Register] = []
         self._checks: list[Node] = []
+        self._compactions = Compactions(self)
+        self.compact, self.expand = self._compactions.compact, self._compactions.expand
         self._slot = -1
         self._results: list[Node] = []
 
@@ -106,6 +109,7 @@ class Schedule:
         """Store each target."""
         if not (targets := [node for node in targets if not settle(node)]):
             return
+        self._compactions.find_positions(targets)
         sources = [_whole_source(node) for node in targets]
         kept = [node for node in self.keeper.beside(sources) if not settle(node)]
         self._launch([*sources, *map(_whole_source, kept)])
@@ -195,6 +199,19 @@ class Schedule:
             product = self.call(0, "matmul", [((*shape, right.shape[-1]), a.dtype)], left, right)
         shape = (*batch, *rows, *columns)
         return product if shape == product.shape else graph.reshape(product, shape)
+
+    def reduce(self, x: Node, kind: str, axes: Axes, dtype: DType) -> Node:
+        if kind == "prod" and dtype.is_complex:
+            axes = tuple(map(int, axes))
+            return self.call(0, "prod", [(without(x.shape, axes), dtype)], x, axes, dtype)
+        if terms := self._compactions.terms(x, kind, dtype):
+            x, axes = terms, tuple(range(len(terms.shape)))
+        return self._opener.reduce(x, kind, axes, dtype)
+
+    def scan(self, x: Node, kind: str, axis: int) -> Node:
+        if kind == "prod" and x.dtype.is_complex:
+            return self.call(0, "cumprod", [(x.shape, x.dtype)], x, axis)
+        return self._opener.scan(x, kind, axis)
 
     def gather(self, *args: Any) -> Node:
         result = self._opener.gather(*args)
@@ -298,6 +315,7 @@ class Schedule:
         return x
 
     def put(self, write: Node, whole: Node, *, is_last: bool = True) -> Node:
+        self._compactions.find_positions([write])
         while len(write.inputs) == 2 and (first := to_store_first(write)):
             self._put_aside(write, first)
         self.keeper.now += is_last  # the entry's operands need not outlast its last launch
@@ -328,7 +346,8 @@ def _is_cheap(node: Node) -> bool:
 def _is_alike(new: Node, old: Node) -> bool:
     """Whether `old` fills its register just as `new` would."""
     offset = old.layout.offset
-    return type(offset) is int and not offset and old.register.count == new.register.count
+    is_as_large = old.dtype is new.dtype and old.register.count == new.register.count
+    return type(offset) is int and not offset and is_as_large
 
 
 def _whole_source(node: Node) -> Node:

@@ -20,6 +20,7 @@ from trivet.fusion.record import lazy
 from trivet.fusion.record.bounds import derive_bounds
 from trivet.fusion.record.index_checks import check_indices
 from trivet.fusion.record.lazy import Lazy, new, outline
+from trivet.fusion.record.masks import Masks, known_count
 from trivet.fusion.record.recorder import Recorder
 from trivet.fusion.record.writing import Writes
 from trivet.fusion.run.calls import LibraryCalls, arranged
@@ -99,6 +100,7 @@ class FusingBackend(Backend[Lazy]):
         traits = Traits(self.fuses_vector_products, self.launch_cost)
         self.runner = Runner(Tools(planner, opener, runtime, traits), interpreter)
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
+        self._masks = Masks(self)
         self._writes = Writes(self.recorder, self.raise_if_failed)
 
     # What a subclass builds on
@@ -121,6 +123,12 @@ class FusingBackend(Backend[Lazy]):
     def lazy(self, x: Any) -> Lazy:
         """An operand for the tape, in a subclass whose arrays are not all `Lazy`."""
         return x  # type: ignore[no-any-return]
+
+    def store_and_count(self, mask: Lazy) -> int:
+        """How many elements of a mask are true. One kernel can compute both."""
+        count = FusingBackend.sum(self, mask, tuple(range(len(mask.shape))), dtypes.int64)
+        self.evaluate([mask, count])
+        return self.item(count)  # type: ignore[no-any-return]
 
     def library_call(self, name: str) -> Callable[..., Any]:
         """The function that a plan calls for an operation that no kernel does."""
@@ -157,6 +165,12 @@ class FusingBackend(Backend[Lazy]):
         """Start the writes and index checks that no read has; a subclass then waits for them."""
         with self.recorder.lock:
             self.recorder.flush()
+
+    def item(self, x: Any) -> Any:
+        """An integer constant, such as a known count, needs no work and no wait."""
+        if type(x) is Lazy and x.dtype.is_integer and (recipe := x.recipe) and recipe[0] == "full":
+            return int(recipe[1][1].recipe[1])
+        return super().item(x)
 
     def pin(self, x: Lazy) -> Lazy:
         with self.recorder.lock:
@@ -196,6 +210,15 @@ class FusingBackend(Backend[Lazy]):
 
     def bitcast(self, x: Lazy, dtype: DType) -> Lazy:
         return self.recorder.record("bitcast", x.shape, dtype, x, dtype)
+
+    def real(self, x: Lazy) -> Lazy:
+        return self.recorder.record("real", x.shape, dtypes.part_of(x.dtype), x)
+
+    def imag(self, x: Lazy) -> Lazy:
+        return self.recorder.record("imag", x.shape, dtypes.part_of(x.dtype), x)
+
+    def make_complex(self, real: Lazy, imag: Lazy) -> Lazy:
+        return self.recorder.binary("make_complex", real, imag, dtypes.complex_for(real.dtype))
 
     copy = _unary("copy")
     negative = _unary("negative")
@@ -317,9 +340,21 @@ class FusingBackend(Backend[Lazy]):
     def write_masked_in_place(self, x: Lazy, mask: Lazy, values: Lazy) -> Any:
         """An override."""
         if values.shape:
-            return NotImplemented
-        self._writes.write(x, (), FusingBackend.where(self, mask, values, x))
+            written = self._masks.expand(x, mask, values)
+        else:
+            written = FusingBackend.where(self, mask, values, x)
+        self._writes.write(x, (), written)
         return x
+
+    def counted_rows(self, x: Lazy, mask: Lazy) -> Any:
+        """An override."""
+        return self._masks.select(x, mask) if mask.shape and 0 not in x.shape else NotImplemented
+
+    def count_nonzero(self, x: Lazy, axes: Axes) -> Any:
+        """An override, for a mask that has been counted."""
+        if len(axes) < len(x.shape) or (count := known_count(x)) is None:
+            return NotImplemented
+        return self.full((), count, default_int(self.dtypes))
 
     def _check_now(self, indices: Sequence[Lazy], checks: Checks) -> None:
         for index, check in zip(indices, checks):

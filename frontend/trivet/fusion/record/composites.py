@@ -9,7 +9,9 @@ from trivet.core.op import OPS
 from trivet.core.tensor import wrap
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.record.recorder import Recorder
+from trivet.ops.elementwise.function import FUNCTIONS
 from trivet.types.device import Device
+from trivet.types.dtypes import DType, part_of
 from trivet.types.layout import common_shape
 
 # Those whose definitions compute one result from floats, with no lookup, product or read.
@@ -53,8 +55,24 @@ class Composites:
 
         return override
 
+    def on_complex(self, name: str, dtype: DType) -> Callable[..., Lazy] | None:
+        """An elementwise function in a complex dtype, if it has a formula for that."""
+        function, record = FUNCTIONS.get(name), self._recorder.record
+        if not (function and function.is_listed and callable(function.on_complex)):
+            return None
+        gives = function.gives or (part_of(dtype) if function.gives_real else dtype)
+
+        def call(*args: Lazy) -> Lazy:
+            shape: Any = common_shape(*[x.shape for x in args]) if args[1:] else args[0].shape
+            cast = [
+                x if x.dtype is dtype else record("cast", x.shape, dtype, x, dtype) for x in args
+            ]
+            return record("composite", shape, gives, name, *cast)
+
+        return call
+
     def call(self, name: str, *args: Any) -> Any:
-        """A library call on real arrays, which neither raises for their values nor writes."""
+        """A library call that neither raises for their values nor writes."""
         types = self._types(name, args)
         wanted = [types] if type(types) is tuple else [each for each in types if each]
         results = self._recorder.several(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.core.bind import active_modes
@@ -14,6 +14,7 @@ from trivet.fusion.record.composites import Composites
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.run.calls import nbytes, reported_call
 from trivet.types.device import Device
+from trivet.types.dtypes import DType
 from trivet.types.layout import common_shape
 
 any_mode: Callable[[], object] = active_modes
@@ -40,6 +41,13 @@ class BorrowingBackend(FusingBackend):
     @functools.cached_property
     def composites(self) -> Composites:
         return Composites(self.recorder, Device("fusion", "types", self))
+
+    def elementwise(
+        self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
+    ) -> Callable[..., Any] | None:
+        if dtype.is_complex and not in_place:
+            return self.composites.on_complex(name, dtype)
+        return super().elementwise(name, operands, dtype, in_place)
 
     def record_matmul(self, a: Lazy, b: Lazy) -> Lazy:
         """Either operand may be a vector."""

@@ -42,6 +42,16 @@ class Column(enum.StrEnum):
 class Cell(NamedTuple):
     column: Column
     row: int
+    attribute: str = ""
+    """What follows the cell in a plan's code, if only a part of its number is meant."""
+
+    @property
+    def real(self) -> Cell:
+        return self._replace(attribute=".real")
+
+    @property
+    def imag(self) -> Cell:
+        return self._replace(attribute=".imag")
 
 
 class Position:

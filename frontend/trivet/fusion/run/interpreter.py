@@ -147,6 +147,12 @@ class Interpreter(ABC):
     def gather(self, x: Any, indices: list[Any], axis: int, checks: Any, _: None) -> Any:
         return _call("gather", self._library.gather, x, indices, axis, checks)
 
+    def compact(self, x: Any, mask: Any, _: int) -> Any:
+        return self._function("counted_rows")(x, mask)[1]
+
+    def expand(self, x: Any, mask: Any, values: Any) -> Any:
+        return self._function("write_masked_in_place")(self._function("copy")(x), mask, values)
+
     def reduce(self, x: Any, kind: str, axes: Axes, dtype: DType) -> Any:
         return self._function(kind)(x, axes, *[dtype] * (kind in ("sum", "prod")))
 

@@ -58,7 +58,7 @@ class Linker:
         if type(item := simplest(item)) in (int, Symbol):
             return spelled(item, self.needed)
         if type(item) is Cell:
-            return f"{item.column}[{item.row}]"
+            return f"{item.column}[{item.row}]{item.attribute}"
         if type(item) is Node:
             parts = self.memory(item.register), self.spell(item.layout), self.spell(item.dtype)
             return f"[{', '.join(parts)}]"
