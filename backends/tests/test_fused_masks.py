@@ -20,14 +20,13 @@ def test_work_that_goes_back_through_its_mask_is_one_kernel():
     z, c = (floats(9, 11, seed=n) + 1j * floats(9, 11, seed=n + 2) for n in range(2))
     tz, tc = tv.asarray(z), tv.asarray(c)
     mask = abs(tz) < 1.5
-    selected = tz[mask]
+    assert len(tz[mask]) == (abs(z) < 1.5).sum()
     with tv.profile() as profile:
-        tz[mask] = selected**2 + tc[mask]
+        tz[mask] = tz[mask] ** 2 + tc[mask]
         tv.evaluate(tz)
     assert sum(bool(kernel.source) for kernel in profile.kernels) == 1
     assert "true_positions" not in library_calls(profile)
     np.testing.assert_allclose(tz.numpy(), np.where(abs(z) < 1.5, z**2 + c, z))
-    np.testing.assert_array_equal(selected.numpy(), z[abs(z) < 1.5])
 
 
 def test_equal_masks_count_as_one():

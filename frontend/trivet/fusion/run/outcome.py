@@ -90,6 +90,7 @@ class Outcome:
                 array.recipe = "fold" if entry in self._folds else name, tuple(args)
                 note_reader(made.setdefault(entry, array))
                 parked.append(array)
+        made.clear()  # `resolved` is in a cycle, which would keep these alive as if they were named
         return parked
 
 
