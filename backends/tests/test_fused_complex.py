@@ -70,6 +70,12 @@ def test_writes_that_read_their_own_parts():
     np.testing.assert_allclose(program(tv, tv.asarray(host)).numpy(), program(np, host.copy()))
 
 
+def test_a_constant_gets_memory_for_each_element():
+    z = tv.full((3, 4), 2 - 1j)
+    z[1, 2] = 5j
+    assert z.sum().item() == 11 * (2 - 1j) + 5j
+
+
 def test_shared_memory_shows_writes_both_ways():
     host = numbers(50)
     z, expected = tv.from_dlpack(host, device=tv.get_backend()), host * host
