@@ -79,18 +79,23 @@ def test_a_replay_waits_too_and_one_stream_never_does(cuda):
     assert cuda.log[-2:] == ["b waits for a", "launch on b"]
 
 
-def test_lookups_wait_only_once_the_device_is_far_behind(cuda):
-    x, index = tv.asarray([1j, 2j]), tv.asarray([1])  # complex, which the interpreter is spared
-    wrong = x[index + 1]
-    for _ in range(1100):
-        x[index]
+def test_lookups_wait_only_once_the_device_is_far_behind(cuda, monkeypatch):
+    x, index = tv.asarray([1j, 2j]), tv.asarray([1])
+
+    def look_up(times):
+        with monkeypatch.context() as patch:
+            patch.setattr(interpreter, "run", lambda *_: None)  # which would be slow
+            for _ in range(times):
+                tv.evaluate(x[index])
+
+    tv.evaluate(wrong := x[index + 1])
+    look_up(1100)
     assert not cuda.waits
     cuda.has_caught_up = False
-    for _ in range(900):
-        x[index]
+    look_up(900)
     assert not cuda.waits
-    for _ in range(200):
-        last = x[index]
+    look_up(200)
+    tv.evaluate(last := x[index])
     assert cuda.waits
     assert last.tolist() == [2j]
     with pytest.raises(IndexError, match="index 2"):
