@@ -118,9 +118,7 @@ def test_a_lookup_in_a_users_graph_is_checked_at_each_of_its_runs(cuda):
         picked.tolist()
 
 
-@pytest.mark.parametrize(
-    "make", [lambda x: x * 2, lambda x: tv.flip(x + 1)[:1]]
-)
+@pytest.mark.parametrize("make", [lambda x: x * 2, lambda x: tv.flip(x + 1)[:1]])
 def test_work_from_before_a_users_capture_stays_out_of_it(cuda, make):
     x = tv.asarray([[1.0, 2.0], [3.0, 4.0]])
     expected, pending = make(x).tolist(), make(x)

@@ -20,6 +20,7 @@ import trivet as tv
 from trivet.backend import (
     DTYPES,
     PRIMITIVES,
+    Axes,
     BackendError,
     Box,
     Checks,

@@ -70,7 +70,7 @@ class Compactions:
         return selected
 
     def expand(self, x: Node, mask: Node, values: Node) -> Node:
-        """A copy of `x` after `x[mask] = values`, for a full mask and a value for each true element."""
+        """A copy of `x` after `x[mask] = values`, for a full mask and a vector of values."""
         positions = self._positions(mask, values.size)
         if (found := self._on_whole(values)) and found[1] is positions:
             return graph.elementwise("where", mask, found[0], x)

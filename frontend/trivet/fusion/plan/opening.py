@@ -101,7 +101,9 @@ class Opener:
         if type(value) is not Node:
             return graph.constant(value, dtype, shape)
         if dtype.is_complex:
-            return graph.make_complex(*[self.full(shape, part, part.dtype) for part in value.inputs])
+            return graph.make_complex(
+                *[self.full(shape, part, part.dtype) for part in value.inputs]
+            )
         return graph.constant(value.detail, dtype, shape)
 
     def ordered_copy(self, x: Node) -> Node:

@@ -21,7 +21,16 @@ from trivet.fusion.plan.subscripts import Picks, Run, around, is_box, picks_of
 from trivet.fusion.record.tape import Cell, Column, Entry
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
-from trivet.types.layout import Axes, Layout, Shape, common_shape, dense, order_of, row_major, without
+from trivet.types.layout import (
+    Axes,
+    Layout,
+    Shape,
+    common_shape,
+    dense,
+    order_of,
+    row_major,
+    without,
+)
 
 Orders = Mapping[tuple[int, int], Axes]
 """By slot and number, the axes of a library's result from slowest to fastest, if not in order."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class _Counted(tuple[int, int]):
-    """The bounds of a mask, with its number of true elements. Any write makes an array forget them."""
+    """The bounds of a mask, with its count. Any write makes an array forget its bounds."""
 
     trues: int
 
