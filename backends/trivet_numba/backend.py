@@ -428,34 +428,35 @@ class NumbaBackend(BorrowingBackend):
             return x[key]
         # Pieces of what the tape reads are likely to meet work on the tape, and would be copied.
         if x.slot is None and x.memory is not None:
-            array = self._lend(x) if x.lent is None else x.lent
+            if (array := x.lent) is None and self.least_recorded:
+                array = self._lend(x)
             if array is not None and (piece := array[key]).size < self.least_recorded:
                 return piece
         return self.getitem(x, key)
 
     def _setitem(self, x: Array, key: Any, value: Array) -> Any:
-        if type(x) is Lazy and (
-            type(value) is Lazy or x.slot is not None or not self._is_at_hand(x, key)
-        ):
-            return self.setitem(x, key, value if type(value) is Lazy else self.lazy(value))
+        if type(x) is not Lazy:
+            target = x if x.base is None else self._writable(x)
+            value = self.library_view(value) if type(value) is Lazy else value
+        elif type(value) is Lazy or x.slot is not None:
+            return self.setitem(x, key, self.lazy(value))
+        elif (target := x.lent) is None and (target := self._lend_to_fill(x, key)) is None:
+            return self.setitem(x, key, self.lazy(value))
+        else:
+            memory, x.bounds = x.memory, None
+            if memory.readers is not None or (memory.tape and memory.tape.is_open):
+                self.recorder.clear_readers(memory)
         if any_mode() and is_profiling():
             return NotImplemented
-        if type(x) is Lazy:
-            self.recorder.clear_readers(x.memory)
-            x.lent[key], x.bounds = value, None
-        else:
-            value = self.library_view(value) if type(value) is Lazy else value
-            (x if x.base is None else self._writable(x))[key] = value
+        target[key] = value
         return None
 
-    def _is_at_hand(self, x: Lazy, key: Any) -> bool:
-        """Whether NumPy should write this part, as in a loop that fills a new array."""
-        if x.lent is None:
-            if x.base is not None or prod(self.slice(x, key).shape) >= self.least_recorded:
-                return False
-            self.evaluate([x])
-            return self._lend(x) is not None
-        return bool(x.lent[key].size < self.least_recorded)
+    def _lend_to_fill(self, x: Lazy, key: Any) -> NDArray[Any] | None:
+        """NumPy's array if the key takes a small part, as in a loop that fills a new tensor."""
+        if x.base is not None or prod(self.slice(x, key).shape) >= self.least_recorded:
+            return None
+        self.evaluate([x])
+        return self._lend(x)
 
     def _counted_rows(self, x: Array, mask: Array) -> Any:
         if self.suits_library((x, mask), prod(x.shape), self.least_recorded):
