@@ -60,7 +60,7 @@ _LIBRARY = NumPyBackend("cpu")  # type: ignore[abstract,unused-ignore]
 
 _THRESHOLD = "TRIVET_NUMBA_THRESHOLD"
 _DEFAULT_THRESHOLD = 1 << 16  # elements; on fewer, NumPy is done before a kernel is planned
-_LEAST_RECORDED = 1 << 12  # elements; on fewer, NumPy is done before an operation is recorded
+_LEAST_RECORDED = 1 << 13  # elements; on fewer, NumPy is done before an operation is recorded
 # After so many small operations in a row, NumPy does them sooner than the tape. One that the tape
 # has not seen there before counts for several, since it may have to wait for the compiler.
 _PATIENCE, _NOVELTY = 256, 8
@@ -130,10 +130,7 @@ def _of_one(name: str) -> Any:
 
     def primitive(self: NumbaBackend, x: Array, *rest: Any) -> Array:
         if type(x) is Lazy:
-            if prod(x.shape) >= self.least_recorded:
-                self.patience = _PATIENCE
-                return fused(self, x, *rest)
-            if self.keeps_waiting(x):
+            if self.records(x):
                 return fused(self, x, *rest)
         elif x.size < self.least_recorded:
             if not (any_mode() and is_profiling()):
@@ -222,6 +219,13 @@ class NumbaBackend(BorrowingBackend):
         self._interpreter.threshold = count
         self.least_recorded = min(count, _LEAST_RECORDED)
         """Work on this many goes on the tape, and to kernels once it has been repeated."""
+
+    def records(self, x: Lazy) -> bool:
+        """Whether work of the size of `x` goes on the tape."""
+        if prod(x.shape) < self.least_recorded:
+            return self.keeps_waiting(x)
+        self.patience = _PATIENCE
+        return True
 
     def keeps_waiting(self, x: Lazy) -> bool:
         """Whether small work on `x` goes on the tape, since a flush would stop a fusion."""
@@ -381,10 +385,11 @@ class NumbaBackend(BorrowingBackend):
                 if not _is_pending(b):
                     return reported_call(name, native, (self._writable(a), self.for_library(b)))
                 return primitive(a, b)
-            if a.slot is None and self.suits_library((a, b), prod(a.shape), self.least_recorded):
-                reported_call(name, native, (self._writable(a), self.for_library(b)))
-                return a
-            return recorded(a, self.lazy(b))
+            if self.records(a) or (type(b) is Lazy and self.records(b)):
+                return recorded(a, self.lazy(b))
+            source = self.for_library(b)
+            reported_call(name, native, (self._writable(a), source))
+            return a
 
         return update
 
@@ -435,10 +440,11 @@ class NumbaBackend(BorrowingBackend):
         return self.getitem(x, key)
 
     def _setitem(self, x: Array, key: Any, value: Array) -> Any:
+        if type(value) is Lazy and not (type(x) is Lazy and self.records(value)):
+            value = self.library_view(value)
         if type(x) is not Lazy:
             target = x if x.base is None else self._writable(x)
-            value = self.library_view(value) if type(value) is Lazy else value
-        elif type(value) is Lazy or x.slot is not None:
+        elif type(value) is Lazy or (x.slot is not None and self.keeps_waiting(x)):
             return self.setitem(x, key, self.lazy(value))
         elif (target := x.lent) is None and (target := self._lend_to_fill(x, key)) is None:
             return self.setitem(x, key, self.lazy(value))
@@ -503,6 +509,9 @@ class NumbaBackend(BorrowingBackend):
 
     def to_host(self, x: Array) -> NDArray[Any]:
         return _LIBRARY.to_host(self.for_library(x))
+
+    def item(self, x: Array) -> Any:
+        return _LIBRARY.item(self.library_view(x) if type(x) is Lazy else x)
 
     def from_host(self, array: NDArray[Any], donate: bool) -> Array:
         if donate or array.size < self.threshold or not array.flags.c_contiguous:
@@ -575,6 +584,8 @@ class NumbaBackend(BorrowingBackend):
 
     def gather(self, x: Array, indices: Sequence[Array], axis: int, checks: Checks) -> Array:
         shape = x.shape
+        if len(shape) == 1 and self.is_plainly_small(indices) and not _is_pending(x):
+            return _LIBRARY.gather(self.for_library(x), indices, axis, checks)
         size = prod(shape[:axis] + shape[axis + len(indices) :]) * _joint_size(indices)
         if self.suits_library((x, *indices), size, self.threshold):
             return self.call_library("gather", _LIBRARY.gather, x, list(indices), axis, checks)
