@@ -51,7 +51,7 @@ def without_launches() -> Iterator[tv.Device]:
             return _once_for_each_shape(super().library_call(name))
 
     with (
-        mock.patch.object(InterpretedProgram, "starter", lambda *_: do_nothing),
+        mock.patch.object(InterpretedProgram, "starter", lambda *_: do_nothing),  # noqa: PT008
         tv.use_backend(tv.Device("triton", "cpu", Idle("cpu"))) as device,
     ):
         yield device

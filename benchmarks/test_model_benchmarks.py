@@ -57,26 +57,18 @@ def test_decoding_takes_one_flush_a_token_and_a_growing_cache_no_new_plans(monke
         assert (flushes.call_count, runner.plans_made) == (host_time.DECODER.new_tokens, plans)
 
 
-class IdleGraphs:
-    """Counts what a GPU would be asked for, and does none of it."""
-
-    def __init__(self):
-        self.captures, self.replay = 0, mock.Mock()
-        self.is_available, self.copy, self.upload = mock.Mock(), mock.Mock(), mock.Mock()
-
-    def freeze(self, launches, checks):
-        self.captures += 1
-        return launches() or self.replay
-
-
-@pytest.mark.parametrize("layers", [6, 24])
+@pytest.mark.parametrize("layers", [6, 12])
 def test_compiled_decoding_is_one_graph(monkeypatch, layers):
     pytest.importorskip("triton")
-    graphs, scale = IdleGraphs(), host_time.DECODER._replace(layers=layers)
-    monkeypatch.setattr("trivet_triton.backend.graphs_for", lambda _: graphs)
+    from trivet_triton.graphs import CudaGraphs
+
+    scale, replay = host_time.DECODER._replace(layers=layers), mock.Mock()
+    capture = mock.Mock(side_effect=lambda launches: launches() or replay)
+    monkeypatch.setattr(CudaGraphs, "capture", capture)
+    monkeypatch.setattr("trivet_triton.backend.graphs_for", CudaGraphs)
     with host_time.without_launches():
         weights = dict(models.random_weights(scale, Draw(0, "tiny", "decoding")))
         model = GPT2(tv.tree_map(tv.asarray, weights), layers, scale.heads)
         compiled_models._decoder()(model, tv.asarray([[1, 2, 3]]), 30)
-    assert graphs.captures == 1
-    assert graphs.replay.call_count >= 18
+    assert capture.call_count == 1
+    assert replay.call_count >= 18

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import trivet as tv
-from trivet.backend import REAL_DTYPES
+from trivet.backend import REAL_DTYPES, register_backend
 from trivet.fusion import FusingBackend, Layout, Memory
 from trivet_torch.support import IndexRecord
 from trivet_triton.backend import TritonBackend, TritonGenerator
@@ -134,7 +134,7 @@ class TestPluginOfTheFirstRelease:
     @pytest.mark.usefixtures("own_registry")
     @pytest.mark.parametrize("wrap", [lambda step: step, tv.compile], ids=["plain", "compiled"])
     def test_it_trains_as_numpy_does(self, wrap):
-        tv.register_backend("least", Least)
+        register_backend("least", Least)
         with tv.use_backend("least"):
             results = self.train(wrap)
         with tv.use_backend("numpy"):

@@ -92,7 +92,7 @@ class FusingBackend(Backend[Lazy]):
         graphs: Graphs | None = None,
     ) -> None:
         """`chain` makes one launch of several, which takes their arguments joined."""
-        self.generator = generator
+        self.generator, self._has_graphs = generator, graphs is not None
         planner, opener = Planner(generator, self.needs_alignment), Opener(generator, self)
         calls = LibraryCalls(self)
         pool = graphs and GraphPool(graphs, planner, calls, lambda m: self.recorder.take_turn(m))
@@ -149,10 +149,16 @@ class FusingBackend(Backend[Lazy]):
     # Execution
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
-        """Its calls go on the tape, which then runs. So each call is one plan, and starts its work."""
+        """Its calls go on the tape, which then runs, so that each call starts its work."""
+        # Layers that shared a plan could not share a graph, which holds their weights' addresses.
+        whole_calls = self.recorder.whole_calls if self._has_graphs else set()
 
         def run(state: list[Any], numbers: list[Any]) -> list[Any]:
-            results = replay(state, numbers)
+            try:
+                whole_calls.add(run)
+                results = replay(state, numbers)
+            finally:
+                whole_calls.discard(run)
             self.evaluate([*results, *[state[at] for at in written]])
             return results
 

@@ -26,6 +26,7 @@ from trivet.types.layout import Shape, common_shape
 _BYTE_BUDGET = 256 << 20  # of new inputs, which a tape may be alone in keeping alive
 _MOST_POSITIONS = 1 << 16
 _MOST_PLANS = 4096
+_LONGEST_CALL = 8192  # operations, after which the tape of any call may be cut
 _ARGUMENT, _NUMBER = Column.ARGUMENTS, Column.NUMBERS
 
 
@@ -45,6 +46,8 @@ class Recorder:
         """Whether the operation being recorded must run at once."""
         self._start, self._positions, self._new_bytes = Position(), 0, 0
         self.tape = Tape(self._start)
+        self.whole_calls: set[object] = set()
+        """The running calls whose work should be one plan, even where it repeats."""
 
     # Recording
 
@@ -140,7 +143,8 @@ class Recorder:
     def _prepare(self) -> None:
         if self._is_capturing and bool(self._is_capturing()) != (self._captured is not None):
             self._follow_capture()
-        if self.tape.position.is_cut:
+        position = self.tape.position
+        if position.is_cut and not (self.whole_calls and position.operations < _LONGEST_CALL):
             self.flush(is_cut=True)
 
     def _append(self, name: str, args: Sequence[Any], result: Lazy | None) -> Doubts:

@@ -186,6 +186,7 @@ class Graph:
                 for at, argument in enumerate([*event.buffers, *event.scalars]):
                     arguments.append(cell if at in tabled else _direct(argument, memories))
                     cell += _CELL_BYTES * (at in tabled)
+                # The verdicts come with each run, and a capture needs only their number.
                 count, checks = len(event.buffers), [Report(*check) for check in event.checks]
                 launcher(arguments[:count], arguments[count:], checks)
             for register in segment.own.intersection(event.registers):
