@@ -12,7 +12,7 @@ from trivet.fusion.record.lazy import Lazy
 def note_reader(array: Lazy) -> None:
     """Note an array that has just been parked, with all that its recipe reads."""
     for source in array.sources():
-        if source.memory is not None or source.recipe[0] != "scalar":
+        if source.recipe is None or source.recipe[0] != "scalar":
             read = source.memory or source
             if read.readers is None:
                 read.readers = weakref.WeakKeyDictionary()  # whose order is the same on every run
