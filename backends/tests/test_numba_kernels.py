@@ -10,8 +10,7 @@ import pytest
 
 import trivet as tv
 from trivet.backend import use_overrides
-from trivet.fusion.plan import lowering
-from trivet.fusion.record import backend, recorder
+from trivet.fusion.plan import keeping, lowering, opening
 from trivet_conformance import Suite
 from trivet_conformance.fuzz import Fuzzer
 from trivet_numba import allocation, tiling
@@ -69,9 +68,9 @@ def test_random_programs_in_many_tasks_and_parts(monkeypatch):
         monkeypatch.setattr(tiling, name, value)
     for name, value in {"_STRIP": 16, "_LEAST_BANDED": 2, "_LEAST_WORK": 64}.items():
         monkeypatch.setattr(tiling, name, value)
-    monkeypatch.setattr(recorder, "_LARGE", 1)
+    monkeypatch.setattr(keeping, "_LARGE", 1)
     monkeypatch.setattr(lowering, "_LEAST_TILE_SIDE", 2)
-    monkeypatch.setattr(backend, "_LEAST_SCAN_PARTS", 2)
+    monkeypatch.setattr(opening, "_LEAST_SCAN_PARTS", 2)
     fuzz(0, range(300, 308), monkeypatch)
 
 

@@ -228,6 +228,9 @@ class Symbol:
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     def bit_length(self) -> int:
         return int(self.owner.symbol("{}.bit_length()", (self,), self.example.bit_length()))
 
