@@ -258,7 +258,7 @@ def test_truncated_and_foreign_files_are_named(path):
 @pytest.mark.parametrize(
     ("outline", "text"),
     [
-        ('{"version": 3}', "format version 3.*upgrade"),
+        ('{"version": 4}', "format version 4.*upgrade"),
         ('{"version": 2, "tree": {"complex": "x"}}', "damaged"),
         ("{", "damaged"),
         ("[]", "damaged"),
@@ -280,7 +280,7 @@ def test_what_no_tensor_can_hold_is_refused(path):
 
 
 def test_a_bad_tree_is_refused_before_anything_is_written(path):
-    refusal(TypeError, "'a.0' must be a Tensor.*got float", tv.save, path, {"a": [1.0]})
+    refusal(TypeError, "'a.0' must be a Tensor.*got bytes", tv.save, path, {"a": [b""]})
     refusal(TypeError, "string or integer keys, got tuple", tv.save, path, {(): tv.ones(1)})
     loop = []
     loop.append(loop)

@@ -26,9 +26,10 @@ SPECS = [
                 Call({"x": 1}, "x.safetensors"), TypeError, "save: needs a path first, got dict"
             ),
             "not-a-tensor": refuses(
-                Call("x.safetensors", [tensor(1), 2]),
+                Call("x.safetensors", [tensor(1), {2}]),
                 TypeError,
-                "save: x.safetensors: '1' must be a Tensor, dict, list or tuple, got int",
+                "save: x.safetensors: '1' must be a Tensor, a number, a string or a tree of them, "
+                "got set",
             ),
         },
     ),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,8 @@ from trivet.interop.files import FilePath, as_path, os_error, replacing
 from trivet.interop.safetensors_file import Entry, SafetensorsFile, open_safetensors
 from trivet.ops.checks.arguments import as_device, describe, possible_shape
 from trivet.ops.creation.conversion import convert
+from trivet.transforms.branches import open_branch
+from trivet.transforms.trees import check_static, dotted, tree_leaves
 from trivet.types import dtypes
 from trivet.types.device import Device
 from trivet.types.errors import (
@@ -30,15 +33,16 @@ from trivet.types.errors import (
 
 __all__ = ["load", "save"]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _METADATA_KEY = "trivet"
+_UNSAVED = object()
 _RESERVED_NAME = "__metadata__"
 # accelerate loads a file only if it claims to be PyTorch's, whose layout is the same.
 _FOR_OTHER_TOOLS = {"format": "pt"}
 
 
 def save(path: FilePath, tree: Any, /) -> None:
-    """Write a tensor, or nested dictionaries, lists and tuples of them, as a safetensors file.
+    """Write a tree of tensors, numbers and strings as a safetensors file.
 
     Keys are strings or integers. If saving fails, a file that was at `path` stays as it was.
 
@@ -51,12 +55,11 @@ def save(path: FilePath, tree: Any, /) -> None:
     from safetensors.numpy import save_file
 
     name = as_path("save", path)
-    tensors: dict[str, Tensor] = {}
+    outliner = _Outliner(name)
+    tensors = outliner.tensors
     try:
-        root = _outline(tree, (), name, tensors)
-        # A file has the oldest version that can hold it, so that more releases can read it.
-        version = 2 if any(x.dtype is dtypes.complex128 for x in tensors.values()) else 1
-        outline = json.dumps({"version": version, "tree": root})
+        root = outliner.outline(tree, (), is_in_record=False)
+        outline = json.dumps({"version": outliner.version, "tree": root})
     except RecursionError:
         raise TrivetValueError(f"save: {name}: the tree contains itself, or is too deep") from None
     refuse_tracked("save", *tensors.values())
@@ -75,33 +78,70 @@ def _as_stored(x: Tensor) -> NDArray[Any]:
     return array
 
 
-def _outline(node: object, route: tuple[object, ...], file: str, tensors: dict[str, Tensor]) -> Any:
-    """`node` as JSON data, with each tensor replaced by the name that it gets in `tensors`."""
-    # A lone surrogate is valid in a key, but not in the UTF-8 of a name.
-    dotted = ".".join(map(str, route)).encode(errors="backslashreplace").decode()
-    place = f"save: {file}: {repr(dotted) if route else 'the tree'}"
-    if node is None:
-        return None
-    if isinstance(node, Tensor):
-        name, number = dotted if route else "tensor", 1
-        while name in tensors or name == _RESERVED_NAME:
+class _Outliner:
+    """Makes JSON data of a tree, with each tensor replaced by the name that it gets."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self.tensors: dict[str, Tensor] = {}
+        self.version = 1
+        """The oldest that can hold the tree, so that more releases can read the file."""
+
+    def outline(self, node: Any, route: tuple[object, ...], *, is_in_record: bool) -> Any:
+        # A lone surrogate is valid in a key, but not in the UTF-8 of a name.
+        path = dotted(route).encode(errors="backslashreplace").decode()
+        place = f"save: {self._file}: {repr(path) if route else 'the tree'}"
+        if node is None:
+            return None
+        if isinstance(node, Tensor):
+            return self._tensor(node, path if route else "tensor")
+        if opened := open_branch(node) or (isinstance(node, Mapping) and open_branch(dict(node))):
+            branch, items = opened
+            for key in branch.keys:
+                if isinstance(key, bool) or not isinstance(key, str | int):
+                    raise TrivetTypeError(
+                        f"{place} needs string or integer keys, got {describe(key)}"
+                    )
+            parts = [
+                self.outline(item, (*route, key), is_in_record=is_in_record or branch.is_record)
+                for key, item in zip(branch.keys, items)
+            ]
+            if branch.is_sequence:
+                return {"list" if isinstance(node, list) else "tuple": parts}
+            return {"dict": list(map(list, zip(branch.keys, parts)))}
+        self.version = 3
+        plain = node.item() if isinstance(node, np.generic) else node
+        if type(plain) is complex or (type(plain) is float and not math.isfinite(plain)):
+            return {type(plain).__name__ + " number": repr(plain)}  # which JSON lacks
+        if type(plain) in (bool, int, float, str):
+            return {"value": plain}
+        if isinstance(node, np.ndarray):
+            raise TrivetTypeError(f"{place} is a NumPy array; convert it with asarray")
+        if not is_in_record:
+            raise TrivetTypeError(
+                f"{place} must be a Tensor, a number, a string or a tree of them, "
+                f"got {describe(node)}"
+            )
+        check_static(place, node)
+        return {"unsaved": describe(node)}
+
+    def _tensor(self, x: Tensor, path: str) -> Any:
+        name, number = path, 1
+        while name in self.tensors or name == _RESERVED_NAME:
             number += 1
-            name = f"{dotted}#{number}"
-        tensors[name] = node
-        return {"complex": name} if node.dtype is dtypes.complex128 else name
-    if isinstance(node, Mapping):
-        for key in node:
-            if isinstance(key, bool) or not isinstance(key, str | int):
-                raise TrivetTypeError(f"{place} needs string or integer keys, got {describe(key)}")
-        return {"dict": [[k, _outline(v, (*route, k), file, tensors)] for k, v in node.items()]}
-    if isinstance(node, list | tuple):
-        items = [_outline(item, (*route, n), file, tensors) for n, item in enumerate(node)]
-        return {"list" if isinstance(node, list) else "tuple": items}
-    raise TrivetTypeError(f"{place} must be a Tensor, dict, list or tuple, got {describe(node)}")
+            name = f"{path}#{number}"
+        self.tensors[name] = x
+        if x.dtype is not dtypes.complex128:
+            return name
+        self.version = max(self.version, 2)
+        return {"complex": name}
 
 
-def load(path: FilePath, /, *, device: DeviceLike | None = None) -> Any:
+def load(path: FilePath, /, *, device: DeviceLike | None = None, like: Any = None) -> Any:
     """What `save` wrote, on `device`. Any other safetensors file gives a dictionary by name.
+
+    A file names no classes, so a dataclass loads as a dictionary of its fields. Given a tree `like`
+    the saved one, the result has its classes, and those of its fields that a file cannot hold.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -116,8 +156,33 @@ def load(path: FilePath, /, *, device: DeviceLike | None = None) -> Any:
         open_safetensors(f"load: {name}", name) as file,
     ):
         if (outline := file.metadata.get(_METADATA_KEY)) is None:
-            return {key: _read(file, key, target) for key in sorted(file.entries)}
-        return _rebuilt(outline, file, target)
+            tree = {key: _read(file, key, target) for key in sorted(file.entries)}
+        else:
+            tree = _rebuilt(outline, file, target, None if like is None else _UNSAVED)
+    return tree if like is None else _fitted(f"load: {name}", tree, like, ())
+
+
+def _fitted(place: str, saved: Any, like: Any, route: tuple[object, ...]) -> Any:
+    """What was saved, in the branches of `like`."""
+    if saved is _UNSAVED:
+        return like
+    own, wanted = open_branch(saved), open_branch(like)
+    if own and wanted and set(own[0].keys) == set(wanted[0].keys):
+        items, (branch, parts) = dict(zip(own[0].keys, own[1])), wanted
+        pairs = zip(branch.keys, parts)
+        return branch.build(branch, [_fitted(place, items[k], x, (*route, k)) for k, x in pairs])
+    # Plain values may differ in form, as a history that has grown does.
+    kinds = {type(leaf) for leaf in tree_leaves([saved, like])}
+    if (own or wanted) and (Tensor in kinds or type(_UNSAVED) in kinds):
+        forms = [
+            f"keys {list(opened[0].keys)}" if opened else describe(item)
+            for opened, item in ((own, saved), (wanted, like))
+        ]
+        raise TrivetValueError(
+            f"{place} has {forms[0]} at {repr(dotted(route)) if route else 'the top'}, "
+            f"where `like` has {forms[1]}"
+        )
+    return saved
 
 
 def _read(file: SafetensorsFile, key: str, device: Device, *, as_pairs: bool = False) -> Tensor:
@@ -135,7 +200,7 @@ def _holds_pairs(entry: Entry) -> bool:
     return entry.dtype is dtypes.float64 and entry.shape[-1:] == (2,)
 
 
-def _rebuilt(outline: str, file: SafetensorsFile, device: Device) -> Any:
+def _rebuilt(outline: str, file: SafetensorsFile, device: Device, unsaved: object) -> Any:
     damaged = TrivetValueError(f"{file.place}: the description of its tree is damaged")
     entries, unread = file.entries, set(file.entries)
 
@@ -149,6 +214,15 @@ def _rebuilt(outline: str, file: SafetensorsFile, device: Device) -> Any:
             case {"complex": str(key)} if key in entries and _holds_pairs(entries[key]):
                 unread.discard(key)
                 return _read(file, key, device, as_pairs=True)
+            case {"value": bool(value) | int(value) | float(value) | str(value)}:
+                return value
+            case {"float number": "inf" | "-inf" | "nan" as text}:
+                return float(text)
+            case {"complex number": str(text)}:
+                with contextlib.suppress(ValueError):
+                    return complex(text)
+            case {"unsaved": str()}:
+                return unsaved
             case {"list": list(items)}:
                 return list(map(build, items))
             case {"tuple": list(items)}:
@@ -170,7 +244,7 @@ def _rebuilt(outline: str, file: SafetensorsFile, device: Device) -> Any:
                     f"{file.place} has format version {version}, and this trivet reads up to "
                     f"{FORMAT_VERSION}; upgrade trivet"
                 )
-            case {"version": 1 | 2, "tree": tree}:
+            case {"version": 1 | 2 | 3, "tree": tree}:
                 result = build(tree)
                 if unread:
                     raise TrivetValueError(

@@ -9,10 +9,12 @@ from trivet.transforms.autodiff import (
 )
 from trivet.transforms.autodiff.custom import custom_vjp, stop_gradient
 from trivet.transforms.autodiff.gradients import grad, value_and_grad, vjp
-from trivet.transforms.trees import tree_leaves, tree_map
+from trivet.transforms.branches import register_tree
+from trivet.transforms.trees import tree_leaves, tree_map, tree_paths
 
 __all__ = [
-    "custom_vjp", "grad", "stop_gradient", "tree_leaves", "tree_map", "value_and_grad", "vjp",
+    "custom_vjp", "grad", "register_tree", "stop_gradient", "tree_leaves", "tree_map", "tree_paths",
+    "value_and_grad", "vjp",
 ]  # fmt: skip
 
 _REGISTERED = rules_elementwise, rules_linalg, rules_movement, rules_reductions, rules_spectra

@@ -15,17 +15,13 @@ from trivet.core.tracking import alias, is_tracked
 from trivet.ops.checks.arguments import check_callable, describe
 from trivet.transforms.autodiff.tape import Tape, is_differentiating, tapes_of
 from trivet.transforms.trees import (
-    check_transparent,
-    map_leaves,
+    Structure,
+    flatten,
+    flatten_transparent,
+    map_tensors,
     tree_leaves,
-    tree_map,
-    with_leaves,
 )
 from trivet.types.errors import TrivetTypeError, TrivetValueError
-
-
-def _on_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
-    return tree_map(lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf, tree)
 
 
 def stop_gradient(x: Any, /) -> Any:
@@ -34,8 +30,12 @@ def stop_gradient(x: Any, /) -> Any:
     >>> tv.grad(lambda x: x * tv.stop_gradient(x))(3.0).item()
     3.0
     """
-    check_transparent("stop_gradient", x)
-    return _on_tensors(lambda leaf: scalar_like(primitives.copy(alias(leaf)), leaf), x)
+    leaves, structure = flatten_transparent("stop_gradient", x)
+    return structure.unflatten(map(_constant, leaves))
+
+
+def _constant(leaf: Any) -> Any:
+    return scalar_like(primitives.copy(alias(leaf)), leaf) if type(leaf) is Tensor else leaf
 
 
 class CustomVJP:
@@ -59,7 +59,7 @@ class CustomVJP:
             bound = inspect.signature(self._function).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
-        leaves = tree_leaves(args)
+        leaves, arguments = flatten(self._name, args)
         if not (tapes := tapes_of(*leaves)):
             result = self._function(*args, **kwargs)
             self._check_sees_all(result, ())
@@ -75,22 +75,18 @@ class CustomVJP:
                 f"{self._name}: forward must return (result, residuals), got {describe(pair)}"
             )
         result, residuals = pair
-        check_transparent(self._name, result)
+        results, structure = flatten_transparent(self._name, result)
         self._check_sees_all(result, tapes[:-1])
-        result = stop_gradient(result)
-        tensors = _tensors(result)
-        forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in tree_leaves(result)]
+        results = list(map(_constant, results))
+        tensors = _tensors(results)
+        forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in results]
         types = [(x._shape, x.device) if isinstance(x, Tensor) else None for x in leaves]
-        pull = functools.partial(
-            self._pull,
-            backward,
-            (with_leaves(result, range(len(forms))), forms),
-            (with_leaves(args, range(len(types))), types),
-        )
+        pull = functools.partial(self._pull, backward, (structure, forms), (arguments, types))
         op = Op(f"custom {self._name}", lambda *_: None, derivative=Rule({}))
         for tape, own in zip(tapes, parents):
-            tape.attach_several(op, [(pull, [_on_tensors(tape.keep, residuals)], own)], tensors)
-        return result
+            kept = map_tensors(self._name, tape.keep, residuals)
+            tape.attach_several(op, [(pull, [kept], own)], tensors)
+        return structure.unflatten(results)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -108,7 +104,7 @@ class CustomVJP:
             stand_ins.append((stand_in, stand_in._array))
             return stand_in
 
-        pair = forward(*_on_tensors(hidden, args), **kwargs)
+        pair = forward(*map_tensors(self._name, hidden, args), **kwargs)
         if any(stand_in._array is not data for stand_in, data in stand_ins):
             raise TrivetTypeError(
                 f"{self._name}: writes to a differentiated argument, which its rule cannot "
@@ -126,8 +122,8 @@ class CustomVJP:
     def _pull(
         self,
         backward: Callable[..., Any],
-        results: tuple[Any, list[Any]],
-        arguments: tuple[Any, list[Any]],
+        results: tuple[Structure, list[Any]],
+        arguments: tuple[Structure, list[Any]],
         cotangent: Any,
         residuals: Any,
     ) -> list[Tensor | None]:
@@ -141,20 +137,19 @@ class CustomVJP:
             return primitives.zeros(*form) if own is None else primitives.copy(own)
 
         # A write to a residual must not reach the next call of a pullback.
-        residuals = _on_tensors(lambda x: alias(x, math.inf), residuals)
-        answer = backward(residuals, with_leaves(results[0], map(filled, results[1])))
-        outline, types = arguments
+        residuals = map_tensors(self._name, lambda x: alias(x, math.inf), residuals)
+        answer = backward(residuals, results[0].unflatten(map(filled, results[1])))
+        outline, types = arguments[0].children, arguments[1]
         if not (isinstance(answer, tuple | list) and len(answer) == len(outline)):
             raise TrivetTypeError(
                 f"{self._name}: backward must return a tuple with a cotangent for each of "
                 f"{len(outline)} arguments, got {describe(answer)}"
             )
-        cotangents: list[Tensor | None] = [None] * len(types)
 
-        def place(number: int, part: Any) -> None:
-            if part is None or types[number] is None:
-                return
-            shape, device = types[number]
+        def checked(part: Any, own: Any) -> Tensor | None:
+            if part is None or own is None:
+                return None
+            shape, device = own
             if not isinstance(part, Tensor) or part.shape != shape:
                 raise TrivetValueError(
                     f"{self._name}: backward gave {describe(part)} for an argument of shape {shape}"
@@ -163,12 +158,10 @@ class CustomVJP:
                 raise TrivetValueError(
                     f"{self._name}: backward must give a real tensor on its argument's device"
                 )
-            cotangents[number] = views.broadcast(part, shape)  # read-only, as the user may keep it
+            return views.broadcast(part, shape)  # read-only, as the user may keep it
 
-        for argument, part in zip(outline, answer):
-            if part is not None:
-                map_leaves(self._name, place, argument, [part])
-        return cotangents
+        parts = arguments[0].match(self._name, answer, lambda part: part is None)
+        return list(map(checked, parts, types))
 
 
 def _tensors(tree: Any) -> list[Tensor]:

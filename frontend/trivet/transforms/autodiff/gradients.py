@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from trivet.ops.checks.arguments import as_flag, as_ints, check_callable, descri
 from trivet.ops.creation.conversion import beside, convert
 from trivet.transforms.autodiff.backward import pull_back
 from trivet.transforms.autodiff.tape import Node, Tape
-from trivet.transforms.trees import check_transparent, map_leaves, tree_leaves, with_leaves
+from trivet.transforms.trees import Structure, flatten, flatten_transparent, tree_leaves
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 
@@ -29,12 +29,10 @@ class _Run:
         self.value: Any
         self.aux: Any
         self.tape = Tape()
-        self.leaves: list[Node] = []
-        self._stand_ins: list[weakref.ref[Tensor]] = []
+        self.arguments = _Arguments(operation)
         try:
             self.tape.open()
-            track = functools.partial(self._track, operation)
-            result = function(*map_leaves(operation, track, list(primals), ()))
+            result = function(*self.arguments.track(self.tape, primals))
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise TrivetTypeError(
                     f"{operation}: with has_aux the function must return a pair, "
@@ -48,32 +46,79 @@ class _Run:
             self.tape.close()
         except BaseException:
             self.tape.close()
-            self._part_from_arguments()
+            self.arguments.part()
             self.tape.release()
             raise
-        self._part_from_arguments()
+        self.arguments.part()
 
-    def _track(self, operation: str, leaf: object) -> Tensor:
-        """A stand-in with an identity of its own, even if the same tensor is passed twice."""
+
+class _Arguments:
+    """The differentiated arguments of one call. It keeps none of their tensors."""
+
+    def __init__(self, operation: str) -> None:
+        self._operation = operation
+        self._structures: list[Structure] = []
+        self._nodes: list[Node] = []
+        self._zeros: list[Callable[[], Any] | None] = []
+        """For each leaf that holds integers or bools, what makes its gradient."""
+        self._stand_ins: list[weakref.ref[Tensor]] = []
+
+    def track(self, tape: Tape, primals: Sequence[Any]) -> list[Any]:
+        """What the function gets in their stead."""
+        tracked = []
+        for primal in primals:
+            leaves, structure = flatten(self._operation, primal)
+            zeros = list(map(_zero_of_discrete, leaves))
+            if leaves and all(zeros):
+                raise self._refusal(leaves[0])
+            self._structures.append(structure)
+            self._zeros += zeros
+            leaves = [x if zero else self._stand_in(tape, x) for x, zero in zip(leaves, zeros)]
+            tracked.append(structure.unflatten(leaves))
+        return tracked
+
+    def _stand_in(self, tape: Tape, leaf: object) -> Tensor:
+        """It has an identity of its own, even if the same tensor is passed twice."""
         is_scalar = leaf._is_scalar if isinstance(leaf, Tensor) else np.isscalar(leaf)
         if isinstance(leaf, float | np.ndarray | np.generic):
-            leaf = convert(operation, leaf, get_backend())
+            leaf = convert(self._operation, leaf, get_backend())
         if not (isinstance(leaf, Tensor) and leaf.dtype.is_float):
-            raise TrivetTypeError(
-                f"{operation}: can only differentiate with respect to real floats, "
-                f"got {describe(leaf)}"
-            )
-        stand_in = self.tape.keep(leaf)
+            raise self._refusal(leaf)
+        stand_in: Tensor = tape.keep(leaf)
         stand_in._is_scalar = is_scalar
-        self.leaves.append(self.tape.attach(Node(), None, (), stand_in))
+        self._nodes.append(tape.attach(Node(), None, (), stand_in))
         self._stand_ins.append(weakref.ref(stand_in))
-        return stand_in  # type: ignore[no-any-return]
+        return stand_in
 
-    def _part_from_arguments(self) -> None:
+    def _refusal(self, leaf: object) -> TrivetTypeError:
+        return TrivetTypeError(
+            f"{self._operation}: can only differentiate with respect to real floats, "
+            f"got {describe(leaf)}"
+        )
+
+    def part(self) -> None:
         """Give each stand-in that outlives the call, in a result say, memory of its own."""
         for reference in self._stand_ins:
             if (stand_in := reference()) is not None:
                 writes.prepare_write(stand_in)
+
+    def gradients(
+        self, tape: Tape, seeds: Iterable[tuple[Node, Tensor]], *, once: bool
+    ) -> tuple[Any, ...]:
+        pulled = iter(pull_back(tape, seeds, self._nodes, once=once))
+        leaves = iter([zero() if zero else next(pulled) for zero in self._zeros])
+        return tuple([structure.unflatten(leaves) for structure in self._structures])
+
+
+def _zero_of_discrete(leaf: object) -> Callable[[], Any] | None:
+    if isinstance(leaf, Tensor):
+        if not leaf._kind.dtype.is_inexact:
+            return functools.partial(primitives.zeros, leaf._shape, leaf._kind)
+    elif isinstance(leaf, int | np.integer | np.bool_):
+        return bool if isinstance(leaf, bool | np.bool_) else int
+    elif isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biu":
+        return functools.partial(np.zeros, leaf.shape, leaf.dtype)
+    return None
 
 
 def value_and_grad(
@@ -93,9 +138,9 @@ def grad(
 ) -> Callable[..., Any]:
     """The gradient of a function that returns a 0-d float tensor, as a function.
 
-    `argnums` picks one argument or several; each may be a tree of float tensors, and its gradient
-    has the same form. With `has_aux` the function returns `(loss, aux)`, and the new one
-    `(gradient, aux)`. A write to a differentiated argument stays inside the call.
+    `argnums` picks one argument or several; each may be a tree, and its gradient has the same form,
+    with zeros for integers and bools. With `has_aux` the function returns `(loss, aux)`, and the
+    new one `(gradient, aux)`. A write to a differentiated argument stays inside the call.
 
     >>> tv.grad(lambda p: tv.sum(p["w"] * p["w"]))({"w": tv.asarray([1.0, 3.0])})["w"].tolist()
     [2.0, 6.0]
@@ -140,7 +185,7 @@ def _differentiated(
                     f"got {describe(loss)}; sum it, or use vjp"
                 )
             seeds = [(s, primitives.full((), 1.0, loss._kind)) for s in run.sources if s]
-            gradients = with_leaves(primals, pull_back(run.tape, seeds, run.leaves, once=True))
+            gradients = run.arguments.gradients(run.tape, seeds, once=True)
         finally:
             run.tape.release()
         value = (loss, run.aux) if has_aux else loss
@@ -162,29 +207,24 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     has_aux = as_flag("vjp", has_aux, "has_aux")
     check_callable("vjp", function)
     run = _Run("vjp", function, primals, has_aux)
-    check_transparent("vjp", run.value)
-    results, tape, sources, leaves = tree_leaves(run.value), run.tape, run.sources, run.leaves
+    results, structure = flatten_transparent("vjp", run.value)
     # Only forms are kept, so that the pullback holds no more than the tape does.
-    outline = with_leaves(run.value, range(len(results)))
-    arguments = with_leaves(primals, range(len(leaves)))
+    tape, sources, arguments = run.tape, run.sources, run.arguments
     types = [(x._shape, x._kind) if isinstance(x, Tensor) else None for x in results]
 
     def pullback(cotangent: Any) -> Any:
         seeds = []
-
-        def seed(number: int, given: Any) -> None:
-            if (own := types[number]) is None or not own[1].dtype.is_inexact or given is None:
-                return
+        for own, source, given in zip(types, sources, structure.match("vjp", cotangent)):
+            if own is None or not own[1].dtype.is_inexact or given is None:
+                continue
             given = beside("vjp", given, primitives.zeros((), own[1]), own[1].dtype)
             if given.shape != own[0]:
                 raise TrivetValueError(
                     f"vjp: a cotangent has shape {given.shape}, but its result has shape {own[0]}"
                 )
-            if source := sources[number]:
+            if source:
                 seeds.append((source, given))
-
-        map_leaves("vjp", seed, outline, [cotangent])
-        return with_leaves(arguments, pull_back(tape, seeds, leaves, once=False))
+        return arguments.gradients(tape, seeds, once=False)
 
     # The results know the tape too, and must not keep what it saved.
     weakref.finalize(pullback, run.tape.release)

@@ -6,6 +6,8 @@ import collections
 from collections.abc import Mapping
 from typing import Any
 
+from trivet.transforms.branches import open_branch
+
 Address = tuple[int, ...]
 """An item's position in each container on the way to it."""
 
@@ -27,12 +29,9 @@ def substituted(tree: Any, substitutes: Mapping[Address, Any]) -> Any:
     def visit(item: Any, address: Address) -> Any:
         if address not in ways:
             return substitutes.get(address, item)
-        cls = type(item)
-        parts = tuple.__iter__(item) if isinstance(item, tuple) else item
-        parts = item.values() if isinstance(item, dict) else parts
-        parts = [visit(part, (*address, at)) for at, part in enumerate(parts)]
-        if isinstance(item, dict):
-            return cls(zip(item, parts))
-        return parts if cls is list else tuple.__new__(cls, parts)
+        opened = open_branch(item)
+        assert opened is not None
+        branch, parts = opened
+        return branch.build(branch, [visit(x, (*address, at)) for at, x in enumerate(parts)])
 
     return visit(tree, ())

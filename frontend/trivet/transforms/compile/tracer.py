@@ -50,6 +50,8 @@ class Tracer(Mode):
         self.refusal: Refusal | None = None
         self.on_fallible_step: Callable[[], object] | None = None
         """Called after each step that other values could make raise."""
+        self.on_opening: Callable[[object, Sequence[object]], object] = lambda *_: None
+        """Called before trivet takes an object apart as a tree, with the functions that do it."""
         self._known: dict[int, tuple[weakref.ref[Tensor], Slot]] = {}
         self._met: set[int] = set()
         self._positions: dict[int, int] = {}

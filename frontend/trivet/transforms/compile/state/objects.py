@@ -208,6 +208,7 @@ def _open_instance(snapshot: Snapshot, node: Node) -> None:
     scopes = [_add_scope(snapshot, node, "slot_value({1}, {0}),", slots)] if slots else []
     if dictionary := values.attributes_of(cls):
         scopes += _open_dictionary(snapshot, node, dictionary)
+    node.scopes = scopes
     # No line of a trusted class's methods is seen, so they could read any attribute.
     modules = {ancestor.__module__ for ancestor in cls.__mro__} - {"abc", "typing"}
     for scope in scopes:

@@ -44,6 +44,8 @@ class Node:
     """Its positions in `(args, kwargs)`, for a float or a plain container in no other kind."""
     is_named: bool = True
     """False while the call cannot look into it, as for the base of a view."""
+    scopes: list[Scope] = dataclasses.field(default_factory=list)
+    """Those of an instance's attributes."""
 
 
 @dataclasses.dataclass(eq=False)

@@ -57,6 +57,16 @@ class Walk:
         self._snapshot.started.add(id(code))
         self._settle()
 
+    def open_whole(self, item: object, functions: Sequence[object]) -> None:
+        """Trivet is about to read every attribute of the item, or to call the functions on it."""
+        snapshot = self._snapshot
+        for function in functions:
+            snapshot.constant(function, getattr(function, "__name__", "register_tree"))
+        if not functions and (node := snapshot.nodes.get(id(item))):
+            while node.scopes:
+                node.scopes.pop().catch_up(is_whole=True)
+        self._settle()
+
     def follow(self, line: bytecode.Line, frame: types.FrameType) -> None:
         if line.defines_class:
             raise Unguardable("defines a class")

@@ -51,6 +51,7 @@ class Watcher:
         self._on_call: TraceFunction = self._start
         self._is_changed_at_times = False
         tracer.on_fallible_step = self._look_for_changes
+        tracer.on_opening = functools.partial(self.attempt, self.walk.open_whole)
 
     def run(self, function: Callable[[], R]) -> R:
         try:
