@@ -38,6 +38,7 @@ from trivet.ops.reduce.sorting import *
 from trivet.ops.shape.manipulation import *
 from trivet.ops.shape.rearranging import *
 from trivet.transforms.autodiff import *
+from trivet.transforms.batching import *
 from trivet.transforms.compile import *
 from trivet.types.device import Device
 from trivet.types.dtypes import *

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from trivet.core.batches import Batch
 from trivet.core.tensor import Tensor, keepers_of, wrap
 from trivet.types.device import Device, Kind
 from trivet.types.errors import BackendError, TrivetError, TrivetMemoryError
@@ -20,10 +22,10 @@ Modes = tuple["Mode", ...]
 
 
 class Mode:
-    """Something that sees every operation: a tape, the tracer of `compile` or a profile."""
+    """Something that sees every operation: a tape, a batcher, `compile`'s tracer or a profile."""
 
     level = 0
-    """Modes of a higher level come first. Tapes count up from 1, and observers are below 0."""
+    """Modes of a higher level come first. Transforms take `levels`, and observers are below 0."""
     is_tracer = False
 
     def apply(
@@ -40,6 +42,7 @@ class Mode:
         mode_stack.set(tuple([mode for mode in active_modes() if mode is not self]))
 
 
+levels = itertools.count(1)
 mode_stack: ContextVar[Modes] = ContextVar("trivet.modes", default=())
 active_modes = mode_stack.get
 
@@ -89,8 +92,11 @@ def bind(op: Op, *args: Any) -> Any:
 def _with_tapes(node: Node | None, modes: Modes) -> Modes:
     """A tensor brings its open tapes along, since a gradient's function may use other threads."""
     while node is not None:
-        if node.tape not in modes and node.tape.is_open:
-            modes = _with_mode(node.tape, modes)
+        if node.tape not in modes:
+            if node.tape.is_open:
+                modes = _with_mode(node.tape, modes)
+            elif isinstance(node, Batch):
+                raise node.absence()
         node = node.below
     return modes
 

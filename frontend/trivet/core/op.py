@@ -40,6 +40,12 @@ class Op:
     """What states the parameters, if the definition does not."""
     derivative: Rule | None = None
     """Without one, a gradient goes through the definition."""
+    batching: Callable[..., Any] | None = None
+    """How `vmap` runs it, as `batching(call, *args)`; without that, through the definition.
+
+    The `BatchedCall` says which tensors have the batch as a first axis more. Each result has that
+    axis too, and is new unless the operation is a view. `NotImplemented` asks for the definition.
+    """
     may_decline = True
     consumes = False
     """Whether it may write to its first operand, which the caller must not use again."""

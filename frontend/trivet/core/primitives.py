@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from trivet.core.bind import Native, active_modes, active_tracer, reraise, unwrap
 from trivet.core.op import OPS, Primitive, Type, like_first, operation, primitive
 from trivet.core.tensor import Tensor, wrap
-from trivet.core.tracking import is_tracked
+from trivet.core.tracking import all_examples, is_tracked, refuse_batched
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
@@ -125,16 +125,17 @@ class _Upload(Primitive):
 # Declarations
 
 WRITE_PRIMITIVES = ("write_slice", "scatter")
-_ELEMENTWISE = (
+ELEMENTWISE = (
     "negative", "abs", "add", "subtract", "multiply", "floor_divide", "remainder", "pow", "maximum",
     "minimum", "divide", "atan2", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos",
     "tanh", "erf", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift",
     "bitwise_right_shift", "where",
 )  # fmt: skip
+COMPARISONS = ("equal", "less", "less_equal")
 
-for _name in _ELEMENTWISE:
+for _name in ELEMENTWISE:
     primitive(_name, _elementwise_type)
-for _name in ("equal", "less", "less_equal"):
+for _name in COMPARISONS:
     primitive(_name, _comparison_type)
 for _name in ("sum", "prod", "max", "min"):
     primitive(_name, _reduced_type)
@@ -181,6 +182,8 @@ def item(x: Tensor) -> Scalar:
 
 
 def _read(x: Tensor, read: Callable[[Any], R]) -> R:
+    if x._node is not None or x._view is not None:
+        refuse_batched(x)
     refuse_trace()
     try:
         return read(unwrap(x))
@@ -319,7 +322,7 @@ SCATTERS_ON_COPY: dict[str | None, Callable[..., Tensor]] = {
 def _check_on_host(indices: list[Tensor], checks: Checks) -> None:
     for index, check in zip(indices, checks):
         if check:
-            _check_indices(index, check)
+            _check_indices(all_examples(index), check)
 
 
 @operation("check_indices", reads_values=True)

@@ -39,8 +39,8 @@ class Tensor:
     """
 
     __slots__ = (
-        "__weakref__", "_array", "_is_scalar", "_keepers", "_kind", "_node", "_shape", "_tie",
-        "_view", "_views",
+        "__weakref__", "_array", "_is_scalar", "_keepers", "_kind", "_made_in", "_node", "_shape",
+        "_tie", "_view", "_views",
     )  # fmt: skip
 
     # A base holds the backend's array in `_array`, and gets `_views` with its first view.
@@ -53,9 +53,11 @@ class Tensor:
     _tie: object
     """Held by each view that is derived from this tensor, so its reference count counts them."""
     _node: Node | None
-    """Its place on the innermost tape that tracks it."""
+    """Its place on the innermost tape that tracks it, or its `Batch`."""
     _keepers: list[Tape] | None
     """The tapes that need what its memory holds. Values in the same memory have the same list."""
+    _made_in: int
+    """If it was made inside a `vmap`, a level no lower than that one's. Otherwise it is unset."""
     _is_scalar: bool
     """Whether it is 0-d and stands for one of NumPy's scalars, which `+=` leaves as they are."""
 

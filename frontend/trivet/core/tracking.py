@@ -1,9 +1,10 @@
-"""Whether a gradient follows a tensor, and values that none follows."""
+"""Whether a gradient or a `vmap` follows a tensor, and values that none follows."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from trivet.core.batches import Batch, batched
 from trivet.core.bind import active_modes, active_tracer, value_of
 from trivet.core.tensor import Tensor, keepers_of, wrap
 from trivet.types.errors import TrivetTypeError
@@ -33,16 +34,40 @@ def refuse_tracked(operation: str, *args: Any) -> None:
         )
 
 
+def is_batched(x: Tensor) -> bool:
+    """Whether it has a value for each example of a `vmap`."""
+    return type((x if x._view is None else value_of(x))._array) is Batch
+
+
+def refuse_batched(x: Tensor) -> None:
+    """Values are about to leave trivet, where there would be room for only one example's."""
+    if is_batched(x):
+        raise value_of(x)._array.refusal_to_read()
+
+
+def all_examples(x: Tensor) -> Tensor:
+    """`x` with a leading axis for each `vmap` over which it varies, to be read only."""
+    while is_batched(x):
+        x = value_of(x)._array.stacked
+    return x
+
+
 def alias(x: Tensor, below: float = 0) -> Tensor:
     """The present value of `x` in the same memory, tracked only by tapes below this level."""
     value = x if x._view is None else value_of(x)
     result, node = wrap(value._array, x._shape, x._kind), value._node
     while node is not None and not (node.tape.level < below and node.tape.is_open):
+        if isinstance(node, Batch):  # which stays, whatever tapes go
+            if node.below is not None and node.tape.level >= below:
+                result = batched(node.tape, alias(node.stacked, below))
+                node = result._node
+            break
         node = node.below
     result._node, result._keepers = node, keepers_of(x)
-    modes = active_modes()
-    if modes and modes[-1].level < 0 and (tracer := active_tracer()):
-        tracer.alias(result, value)
+    if modes := active_modes():
+        result._made_in = modes[0].level
+        if modes[-1].level < 0 and (tracer := active_tracer()):
+            tracer.alias(result, value)
     return result
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trivet.core import primitives
+from trivet.core.batches import Batch, check_write
 from trivet.core.bind import active_modes, active_tracer, value_of
 from trivet.core.op import composite, like_first
 from trivet.core.primitives import Checks, Reduce, flattened
@@ -77,6 +78,8 @@ def is_in_place(value: Tensor, target: Tensor, box: Box, shape: Shape) -> bool:
 
 def _set(base: Tensor, value: Tensor) -> None:
     value = primitives.reshape(value, base._shape)
+    if type(value._array) is Batch:
+        check_write(base, value)
     if base._views is not None and base._views.is_shared and base.size:
         value = primitives.write_slice(base, (WHOLE,) * base.ndim, value)
     if active_modes() and (tracer := active_tracer()):

@@ -12,7 +12,7 @@ from trivet.core import primitives, views, writes
 from trivet.core.bind import unwrap
 from trivet.core.primitives import refuse_trace
 from trivet.core.tensor import Tensor, wrap
-from trivet.core.tracking import refuse_tracked
+from trivet.core.tracking import refuse_batched, refuse_tracked
 from trivet.interop import dlpack
 from trivet.ops.checks.arguments import as_copy, as_int, describe, possible_shape
 from trivet.types.device import Device
@@ -73,6 +73,7 @@ def home_of(operation: str, foreign: Any) -> Device:
 
 def lend(x: Tensor) -> Any:
     """A DLPack producer on the tensor's own memory, if other libraries can use that as it is."""
+    refuse_batched(x)
     refuse_trace()
     shape, strides, _ = views.layout_of(x)
     if not dlpack.is_forward_and_distinct(shape, strides):

@@ -18,7 +18,7 @@ from trivet.core import primitives
 from trivet.core.bind import active_tracer
 from trivet.core.op import Op, Types, composite, like_first, operation
 from trivet.core.tensor import Tensor
-from trivet.core.tracking import untracked
+from trivet.core.tracking import all_examples, untracked
 from trivet.ops.capabilities import Capability, complex_kind, real_kind
 from trivet.ops.creation.constructors import eye
 from trivet.ops.creation.masks import tril
@@ -52,7 +52,7 @@ def _surely_finite(x: Tensor) -> bool:
 
 
 def _is_surely_finite(x: Tensor) -> bool:
-    return not active_tracer() and _surely_finite(untracked(x))
+    return not active_tracer() and _surely_finite(all_examples(untracked(x)))
 
 
 def _finite(x: Tensor, axes: Axes) -> Tensor:
@@ -107,7 +107,7 @@ def _capability(
             if _is_surely_finite(x) and (right_side is x or _is_surely_finite(right_side)):
                 return method(x, *args)
             if refuses_in:
-                _check_finite(untracked(x), refuses_in, operation)
+                _check_finite(all_examples(untracked(x)), refuses_in, operation)
                 return method(x, *args)
             # With the method's own derivative, or the masks would turn a NaN gradient into zeros.
             masked = Op(method.name, lambda *_: None, derivative=method.derivative)

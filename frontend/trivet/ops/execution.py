@@ -7,6 +7,7 @@ from typing import Any
 from trivet.backend.registry import open_devices
 from trivet.core.bind import reraise, unwrap
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import all_examples
 from trivet.ops.checks.arguments import check_tensor
 from trivet.types.device import Device
 
@@ -24,7 +25,7 @@ def evaluate(*tensors: Tensor) -> None:
     arrays: dict[Device, list[Any]] = {}
     for x in tensors:
         check_tensor("evaluate", x, "each argument")
-        arrays.setdefault(x._kind.device, []).append(unwrap(x))
+        arrays.setdefault(x._kind.device, []).append(unwrap(all_examples(x)))
     for device, group in arrays.items():
         try:
             device.backend.evaluate(group)

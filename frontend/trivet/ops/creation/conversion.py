@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from trivet.backend.selection import device_for, get_backend
 from trivet.core import primitives
+from trivet.core.batches import BatchError
 from trivet.core.op import composite, like_first, operation
 from trivet.core.tensor import DeviceLike, DTypeLike, Tensor
 from trivet.core.tracking import TrackedExportError, is_tracked
@@ -210,6 +211,10 @@ def host_array(operation: str, obj: object) -> NDArray[Any]:
     except TrackedExportError:
         raise TrivetTypeError(
             f"{operation}: a gradient cannot follow a tensor inside a list; join them with stack"
+        ) from None
+    except BatchError:
+        raise BatchError(
+            f"{operation}: vmap cannot follow a tensor inside a list; join them with stack"
         ) from None
     except (BufferError, RuntimeError, TypeError) as error:
         raise UnreadableArrayError.of(operation, obj, error) from error

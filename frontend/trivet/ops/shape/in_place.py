@@ -30,4 +30,5 @@ def set_shape(x: Tensor, shape: ShapeLike) -> None:
 
 def _take_over(target: Tensor, source: Tensor) -> None:
     for name in _FIELDS:
-        setattr(target, name, getattr(source, name))
+        if hasattr(source, name):
+            setattr(target, name, getattr(source, name))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from trivet.core.op import operation
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import all_examples
 from trivet.ops.reduce import reductions
 from trivet.types.errors import UnsupportedError
 
 
 def refuse_where(flags: Tensor, reason: str) -> None:
     """Raise if any flag is set. A compiled function looks again at each call."""
-    _raise_if(reductions.any(flags), reason)
+    _raise_if(reductions.any(all_examples(flags)), reason)
 
 
 @operation("refusal", reads_values=True)

@@ -8,21 +8,19 @@ back, so work that no result depends on is freed at once.
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.core import primitives
-from trivet.core.bind import Mode, Modes, Native, active_modes, proceed, value_of
+from trivet.core.bind import Mode, Modes, Native, active_modes, levels, proceed, value_of
 from trivet.core.op import Op
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import alias
 from trivet.types.device import Kind
 from trivet.types.layout import Shape
 
-_levels = itertools.count(1)
 # A part this small is copied, or the next write to the whole would have to copy all of that.
 _SMALL_PART = 1 / 8
 
@@ -64,7 +62,7 @@ class Tape(Mode):
     """One differentiation. A tape opened later is an inner one, and has a greater `level`."""
 
     def __init__(self) -> None:
-        self.level = next(_levels)
+        self.level = next(levels)
         self.is_open = False
         self.is_spent = False
         self.nodes: list[weakref.ref[Node]] = []
@@ -118,7 +116,7 @@ class Tape(Mode):
                 return NotImplemented
         result = out = proceed(op, args, native, arrays, below)
         if result is NotImplemented:
-            result = out = op.fall_back(list(map(_unseen, args)))
+            result = out = op.fall_back([_unseen(arg, self.level) for arg in args])
         if op.has_residuals:
             out, args = result[0], (*args, *result[1:])
         if type(out) is Tensor and not out._kind.dtype.is_inexact:
@@ -218,7 +216,7 @@ def _shape_of(arg: Any) -> Any:
     return [x._shape for x in arg] if type(arg) is list else None if arg is None else arg._shape
 
 
-def _unseen(arg: Any) -> Any:
+def _unseen(arg: Any, level: int) -> Any:
     if type(arg) is list:
-        return list(map(alias, arg))
-    return alias(arg) if type(arg) is Tensor else arg
+        return [alias(x, level) for x in arg]
+    return alias(arg, level) if type(arg) is Tensor else arg

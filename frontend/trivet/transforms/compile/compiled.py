@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from trivet.core.bind import active_modes, active_tracer
-from trivet.transforms.autodiff.tape import is_differentiating
 from trivet.types.errors import TrivetTypeError
 
 P = ParamSpec("P")
@@ -38,7 +37,7 @@ def compile(function: Callable[P, R], /) -> Callable[P, R]:
 
     @functools.wraps(function, updated=())
     def compiled(*args: P.args, **kwargs: P.kwargs) -> Any:
-        if active_modes() and (active_tracer() or is_differentiating()):
+        if (modes := active_modes()) and (modes[0].level > 0 or active_tracer()):
             return function(*args, **kwargs)
         if not (hit := cache.find(args, kwargs) or cache.generalise(function, (args, kwargs))):
             return cache.call_and_trace(function, (args, kwargs))

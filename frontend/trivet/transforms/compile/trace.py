@@ -12,7 +12,7 @@ from trivet.core import primitives, writes
 from trivet.core.bind import reraise, unwrap
 from trivet.core.profiling import active_profiles
 from trivet.core.tensor import Tensor, wrap
-from trivet.core.tracking import is_tracked
+from trivet.core.tracking import is_batched, is_tracked
 from trivet.transforms.compile import numbers
 from trivet.transforms.compile.results import Results
 from trivet.transforms.compile.state import values
@@ -60,7 +60,12 @@ class Trace:
         return numbers.compute(self._arithmetic, floats) if self._arithmetic else floats
 
     def is_tracked(self, found: Sequence[Any]) -> bool:
-        return is_tracked(*self._inputs_among(found))
+        """Whether a gradient or a `vmap` follows an input."""
+        for x in self._inputs_among(found):
+            base = x if x._view is None else x._view.base
+            if base._node is not None and (is_tracked(base) or is_batched(base)):
+                return True
+        return False
 
     def _inputs_among(self, found: Sequence[Any]) -> list[Tensor]:
         everything = (*found, *self._uploads) if self._uploads else found

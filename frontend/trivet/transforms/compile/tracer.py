@@ -13,12 +13,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from trivet.core import primitives
+from trivet.core.batches import Batch
 from trivet.core.bind import Mode, Modes, Native, active_modes, bind, mode_stack, unwrap, value_of
 from trivet.core.op import Op
 from trivet.core.program import Assign, Number, Program, Slot, Step, leaves
 from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor, keepers_of, wrap
-from trivet.core.tracking import is_tracked
+from trivet.core.tracking import is_batched, is_tracked
 from trivet.core.views import View, base_of
 from trivet.transforms.compile.numbers import Numbers
 from trivet.transforms.compile.state.watcher import Refusal, place_of
@@ -28,7 +29,7 @@ from trivet.types.symbolic import plain
 
 R = TypeVar("R")
 
-UNDER_GRADIENT = Refusal("uses a tensor that a gradient is following")
+UNDER_GRADIENT = Refusal("uses a tensor that a gradient or a vmap is following")
 
 
 class Tracer(Mode):
@@ -90,7 +91,7 @@ class Tracer(Mode):
         self._met.update([id(x), id(base_of(x))])
         if view is not None and view.is_picked:
             view.settle(self._read_index)  # no name leads to its scalars
-        if is_tracked(x):
+        if is_tracked(x) or is_batched(base_of(x)):
             self.refuse(UNDER_GRADIENT)
         elif view is not None and self._positions.get(id(view.base)) not in self.written:
             # As long as this value serves, it does not matter where in its base the view lies.
@@ -155,7 +156,8 @@ class Tracer(Mode):
         self.placed.add(id(base))
 
     def alias(self, result: Tensor, x: Tensor) -> None:
-        self._remember(result, self.slot_of(x))
+        if type(x._array) is not Batch:  # the log has only whole batches
+            self._remember(result, self.slot_of(x))
 
     def scalar(self, operation: str, value: Scalar, kind: Kind) -> Tensor:
         if self.numbers.owns(value):
@@ -193,8 +195,12 @@ class Tracer(Mode):
 
     def assign(self, base: Tensor, value: Tensor) -> None:
         """`base` is about to take this value."""
+        if type(value._array) is Batch:  # then `base` was made here
+            self._values.pop(id(base), None)
+            return
         new = self.slot_of(value)
-        self.slot_of(base)
+        if type(base._array) is not Batch:
+            self.slot_of(base)
         self._remember(base, new)
         self._values.pop(id(base), None)
         if (position := self._positions.get(id(base))) is not None:
