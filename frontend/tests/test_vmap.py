@@ -161,7 +161,9 @@ def _write_masked(target, x):
 )
 def test_a_shared_tensor_refuses_batched_values(write):
     target = tv.zeros(3)
-    with pytest.raises(TypeError, match="cannot write batched values to a tensor from outside"):
+    with pytest.raises(
+        tv.TrivetError, match="cannot write batched values to a tensor from outside"
+    ):
         tv.vmap(write, in_axes=(None, 0))(target, rows())
     assert target.tolist() == [0, 0, 0]
 
@@ -171,13 +173,13 @@ def test_a_tensor_of_an_outer_map_refuses_an_inner_one_s_values():
         total = row[0] * tv.ones(())
         tv.vmap(lambda x: _write_whole(total, x))(row)
 
-    with pytest.raises(TypeError, match="from outside the function"):
+    with pytest.raises(tv.TrivetError, match="from outside the function"):
         tv.vmap(outer)(rows())
 
 
 def test_a_write_that_another_argument_should_show_is_refused():
     x = rows()
-    with pytest.raises(TypeError, match="view of the same tensor as another argument"):
+    with pytest.raises(tv.TrivetError, match="view of the same tensor as another argument"):
         tv.vmap(lambda a, b: _write_whole(a, 0) or b)(x, x[:, ::-1])
     assert_close(x, ROWS)
 
@@ -204,7 +206,7 @@ def test_reading_a_batched_tensor_is_refused(read):
     "function", [lambda x: x[x > 2], tv.nonzero, tv.unique_values, lambda x: tv.repeat(x, x > 2)]
 )
 def test_a_shape_that_depends_on_batched_values_is_refused(function):
-    with pytest.raises(tv.TrivetError, match="vmap: the shape of this result .* depends on"):
+    with pytest.raises(tv.TrivetError, match=r"vmap: the shape of this result .* depends on"):
         tv.vmap(function)(rows().astype(tv.int64))
 
 
@@ -227,8 +229,8 @@ def test_another_thread_needs_the_context():
     with ThreadPoolExecutor(1) as pool:
         with pytest.raises(tv.TrivetError, match="used in another thread"):
             tv.vmap(lambda x: pool.submit(tv.exp, x).result())(rows())
-        in_context = lambda x: pool.submit(contextvars.copy_context().run, tv.exp, x).result()
-        assert_close(tv.vmap(in_context)(rows()), np.exp(ROWS))
+        mapped = tv.vmap(lambda x: pool.submit(contextvars.copy_context().run, tv.exp, x).result())
+        assert_close(mapped(rows()), np.exp(ROWS))
 
 
 def test_threads_map_independently():

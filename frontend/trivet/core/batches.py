@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from trivet.core.tensor import Tensor, keepers_of, wrap
-from trivet.types.errors import TrivetError
+from trivet.types.errors import TrivetRuntimeError
 
 if TYPE_CHECKING:
     from trivet.transforms.batching.batcher import Batcher
 
 
-class BatchError(TrivetError, RuntimeError):
+class BatchError(TrivetRuntimeError):
     """A batched tensor was used where only one value would do."""
 
 

@@ -85,9 +85,8 @@ class _Entry(NamedTuple):
     def of(batcher: Batcher, source: _Source) -> _Entry:
         x = source.tensor
         # Memory that another library has is written in place, whoever needs the old values.
-        example = batcher.enter(
-            moved(primitives.copy(x) if views.is_shared(x) else x, source.axis, 0)
-        )
+        x = primitives.copy(x) if views.is_shared(x) else x
+        example = batcher.enter(moved(x, source.axis, 0))
         example._is_scalar = not example._shape  # as an item of a loop over a vector is
         return _Entry(source, example, example._array)
 
