@@ -10,7 +10,7 @@ import numpy as np
 from trivet_conformance import tolerances
 from trivet_conformance.expectations import Near
 from trivet_conformance.inputs import Call, Input
-from trivet_conformance.oracle import DTYPES, FLOAT64, FLOATS, Array, holding
+from trivet_conformance.oracle import COMPLEX128, DTYPES, FLOAT64, INEXACT, Array, holding
 from trivet_conformance.spec import Function
 
 # Not 2: the jumps of a fine staircase can halve with the step, and pass for a slope.
@@ -18,6 +18,7 @@ _RATIO = 2.1
 _STEPS = [0.01 / _RATIO**n for n in range(10)]
 _NUDGE = 1e-6
 _MOST_CANCELLATION = 16
+_WIDEST = (FLOAT64, COMPLEX128)
 
 
 class NotSmoothError(Exception):
@@ -33,13 +34,25 @@ def flattened(result: Any) -> Iterator[Any]:
 
 
 def float_results(answer: Any) -> dict[int, Any]:
-    """The float tensors of a reference's answer, by their place in it."""
+    """The float and complex tensors of a reference's answer, by their place in it."""
     items = flattened(answer) if type(answer) in (tuple, list) else [answer]
     return {
         place: item
         for place, item in enumerate(items)
-        if isinstance(item, Near | np.ndarray | np.generic) and item.dtype in FLOATS
+        if isinstance(item, Near | np.ndarray | np.generic) and item.dtype in INEXACT
     }
+
+
+def uniform_like(rng: np.random.Generator, base: Array, low: float, high: float) -> Array:
+    """Random numbers in double precision. Each part of a complex one lies within the bounds."""
+    values = rng.uniform(low, high, base.shape)
+    is_complex = base.dtype.kind == "c"
+    return np.asarray(values + 1j * rng.uniform(low, high, base.shape) if is_complex else values)
+
+
+def _as_reals(result: Any) -> Array:
+    values = np.asarray(getattr(result, "values", result), result.dtype)
+    return np.stack([values.real, values.imag]) if values.dtype.kind == "c" else values
 
 
 def _plain_view(x: Input, base: Array) -> Any:
@@ -59,14 +72,15 @@ class Loss:
     """A random quadratic of a call's float results, as a function of its float tensors' storage.
 
     Being curved, it makes the second derivative go through the first's rule even for a linear
-    function. Along a random direction, a fault in any one element of a gradient shows.
+    function. Along a random direction, a fault in any one element of a gradient shows. A complex
+    result counts as its real and its imaginary part, stacked.
     """
 
     def __init__(
         self, reference: Function, call: Call, bases: list[Array], rng: np.random.Generator
     ) -> None:
         self._reference, self._call, self.bases = reference, call, bases
-        self.varied = [at for at, base in enumerate(bases) if base.dtype == FLOAT64]
+        self.varied = [at for at, base in enumerate(bases) if base.dtype in _WIDEST]
         results = self._results({})
         if not (results and self.varied):
             raise NotSmoothError("it does not take floats to floats")
@@ -76,10 +90,9 @@ class Loss:
             for place, y in results.items()
         }
         """The weight and the offset of each result's elements, which are then squared."""
-        self.bend = {at: rng.uniform(-1, 1, bases[at].shape) for at in self.varied}
+        self.bend = {at: uniform_like(rng, bases[at], -1, 1) for at in self.varied}
         self.slopes = {
-            at: self.slopes_along(at, np.asarray(rng.uniform(-1, 1, bases[at].shape)))
-            for at in self.varied
+            at: self.slopes_along(at, uniform_like(rng, bases[at], -1, 1)) for at in self.varied
         }
 
     def cancels(self, rng: np.random.Generator) -> bool:
@@ -90,7 +103,7 @@ class Loss:
 
         def nudged(x: Input, base: Array) -> Any:
             view = x.view(np, base)
-            is_repeated = base.dtype == FLOAT64 and base.size < view.size
+            is_repeated = base.dtype in _WIDEST and base.size < view.size
             return view + rng.uniform(-_NUDGE, _NUDGE, x.shape) if is_repeated else view
 
         def change(results: dict[int, Array]) -> float:
@@ -109,9 +122,9 @@ class Loss:
         with holding(DTYPES):  # differences need float64, whatever the device has
             arguments = self._call.made(lambda _: next(bases), view, lambda dtype: dtype)
             results = float_results(arguments.ask(self._reference))
-        if any(y.dtype != FLOAT64 for y in results.values()):
+        if any(y.dtype not in _WIDEST for y in results.values()):
             raise NotSmoothError("a result is not float64")
-        values = {at: np.asarray(getattr(y, "values", y), FLOAT64) for at, y in results.items()}
+        values = {at: _as_reals(y) for at, y in results.items()}
         if not all(np.isfinite(y).all() for y in values.values()):
             raise NotSmoothError("a result is not finite")
         return values

@@ -15,7 +15,7 @@ from trivet_conformance.draw import Draw, Traits, covering
 from trivet_conformance.gradient_sweeps import NARROW, gradient_sweeps
 from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
 from trivet_conformance.inputs import Call, own_dtype
-from trivet_conformance.oracle import DTYPES, FLOAT32, FLOAT64, FLOATS, DType
+from trivet_conformance.oracle import COMPLEX128, DTYPES, FLOAT32, FLOAT64, FLOATS, DType
 from trivet_conformance.overridden import (
     is_native_in_place,
     is_native_on_complex,
@@ -121,6 +121,7 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) ->
         *[
             (f"{prefix}/gradient/{sweep.name}", sweep, _differentiated)
             for sweep in (gradient_sweeps(spec, widest) if full or not spec.is_thin else ())
+            if full or not sweep.heavy
         ],
     ]
     for position, (key, sweep, make) in enumerate(sweeps):
@@ -190,7 +191,8 @@ def _differentiated(
     spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int
 ) -> GradientTrial:
     def draw(attempt: int) -> Draw:
-        return Draw(traits._replace(dtype=FLOAT64), f"{key}/{attempt}", number)
+        widest = COMPLEX128 if traits.dtype.kind == "c" else FLOAT64
+        return Draw(traits._replace(dtype=widest), f"{key}/{attempt}", number)
 
     assert spec.gradient is not None
     assert sweep.reference is not None

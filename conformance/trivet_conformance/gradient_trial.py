@@ -11,10 +11,20 @@ import numpy as np
 import trivet as tv
 from trivet_conformance import tolerances
 from trivet_conformance.comparison import Mismatch, compare, compare_form
-from trivet_conformance.differences import Loss, NotSmoothError, flattened
+from trivet_conformance.differences import Loss, NotSmoothError, flattened, uniform_like
 from trivet_conformance.draw import Draw
 from trivet_conformance.inputs import Call, show, uploaded
-from trivet_conformance.oracle import FLOAT32, FLOAT64, FLOATS, Array, DType, float_limits
+from trivet_conformance.oracle import (
+    COMPLEX64,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    INEXACT,
+    Array,
+    DType,
+    float_limits,
+    part_dtype,
+)
 from trivet_conformance.spec import Function, Sampler
 from trivet_conformance.trial import Reader, no_warnings, reader_of
 
@@ -22,6 +32,18 @@ _ATTEMPTS = 200
 _MOST_ELEMENTS_TO_DIFFERENCE = 64  # one at a time, to explain a failure
 # The sampler's own values, and then ranges within the domains of `asin`, and of `log` and `acosh`.
 _RANGES = (None, (-0.9, 0.9), (1.1, 3.0))
+
+
+def _as_precise(base: Array, dtype: DType) -> Array:
+    """The base, real or complex as it is, in the precision of `dtype`."""
+    if base.dtype.kind != "c":
+        return base.astype(part_dtype(dtype))
+    return base.astype(COMPLEX128 if part_dtype(dtype) == FLOAT64 else COMPLEX64)
+
+
+def _as_reals(result: Any) -> Any:
+    is_complex = isinstance(result, tv.Tensor) and result.dtype.is_complex
+    return tv.stack([tv.real(result), tv.imag(result)]) if is_complex else result
 
 
 def smooth_loss(
@@ -35,12 +57,12 @@ def smooth_loss(
         for bounds in _RANGES:
             bases = call.on_host().bases
             for at, base in enumerate(bases):
-                if base.dtype in FLOATS:
-                    values = choices.rng.uniform(*bounds, base.shape) if bounds else base
-                    bases[at] = np.asarray(values).astype(dtype).astype(FLOAT64)
+                if base.dtype in INEXACT:
+                    values = uniform_like(choices.rng, base, *bounds) if bounds else base
+                    bases[at] = _as_precise(_as_precise(np.asarray(values), dtype), FLOAT64)
             try:
                 loss = Loss(reference, call, bases, choices.rng)
-                if dtype != FLOAT64 and loss.cancels(choices.rng):
+                if part_dtype(dtype) != FLOAT64 and loss.cancels(choices.rng):
                     raise NotSmoothError("its gradient is lost to cancellation")
             except NotSmoothError as error:
                 problems.add(str(error))
@@ -61,7 +83,8 @@ class GradientTrial:
 
     def dtypes(self) -> set[DType]:
         """Those that the device must have. The call's floats were drawn in float64."""
-        return (self.call.stored_dtypes() - {FLOAT64}) | self.call.named_dtypes() | {self.dtype}
+        stored = self.call.stored_dtypes() - {FLOAT64, COMPLEX128}
+        return stored | self.call.named_dtypes() | {self.dtype}
 
     def check(self) -> None:
         """Raise `Mismatch`, or whatever the backend raises, unless the gradients are right."""
@@ -88,15 +111,16 @@ class GradientTrial:
 
     def _point(self) -> list[Array]:
         bases, varied = enumerate(self.loss.bases), self.loss.varied
-        return [base.astype(self.dtype) if at in varied else base for at, base in bases]
+        return [_as_precise(base, self.dtype) if at in varied else base for at, base in bases]
 
     def _constant(self, values: Array) -> tv.Tensor:
-        return tv.asarray(values, dtype=(FLOAT64 if self.dtype == FLOAT64 else FLOAT32).name)
+        dtype = FLOAT64 if part_dtype(self.dtype) == FLOAT64 else FLOAT32
+        return tv.asarray(_as_precise(np.asarray(values), dtype))
 
     def _gradients(self, bases: list[tv.Tensor]) -> list[dict[int, tv.Tensor]]:
         def loss(varied: dict[int, tv.Tensor]) -> Any:
             call = self.call.on_device([varied.get(at, base) for at, base in enumerate(bases)])
-            results = list(flattened(call.pass_to(self.function)))
+            results = list(map(_as_reals, flattened(call.pass_to(self.function))))
             terms = [
                 results[place] * self._constant(weight) + self._constant(offset)
                 for place, (weight, offset) in self.loss.terms.items()
@@ -106,7 +130,8 @@ class GradientTrial:
         def slope(varied: dict[int, tv.Tensor]) -> Any:
             first = tv.grad(loss)(varied)
             bends = self.loss.bend.items()
-            return sum(tv.sum(first[at] * self._constant(bend)) for at, bend in bends), first
+            along = [_as_reals(first[at]) * _as_reals(self._constant(bend)) for at, bend in bends]
+            return sum(map(tv.sum, along)), first
 
         point = {at: bases[at] for at in self.loss.varied}
         if self.order == 1:
@@ -115,10 +140,10 @@ class GradientTrial:
 
     def _compare(self, order: str, at: int, gradient: tv.Tensor, base: Array) -> None:
         what = f"the {order} derivative by the storage of tensor {at + 1}"
-        compare_form(what, gradient, base.shape, self.dtype)
+        compare_form(what, gradient, base.shape, base.dtype)
         slopes, values = self.loss.slopes[at], gradient.numpy()
-        terms = values.astype(FLOAT64) * slopes.direction
-        expected, allowed = getattr(slopes, order), tolerances.slope(terms, self.dtype)
+        terms = np.real(_as_precise(values, FLOAT64) * slopes.direction.conj())
+        expected, allowed = getattr(slopes, order), tolerances.slope(terms, part_dtype(self.dtype))
         if not (np.isfinite(terms).all() and abs(terms.sum() - expected) <= allowed):
             raise Mismatch(
                 f"{what} is wrong along a random direction: expected {expected}, "
@@ -132,11 +157,14 @@ class GradientTrial:
             return ""
         try:
             units = np.eye(actual.size).reshape(-1, *actual.shape)
-            slopes = [getattr(self.loss.slopes_along(at, unit), order) for unit in units]
+            slopes = sum(
+                way * np.array([getattr(self.loss.slopes_along(at, way * u), order) for u in units])
+                for way in ((1, 1j) if actual.dtype.kind == "c" else (1,))
+            )
         except NotSmoothError:
             return ""
         expected = np.reshape(slopes, actual.shape)
-        distance = np.abs(actual.astype(FLOAT64) - expected)
+        distance = np.abs(_as_precise(actual, FLOAT64) - expected)
         worst = tuple(map(int, np.unravel_index(np.argmax(distance), actual.shape)))
         return (
             f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}\n"

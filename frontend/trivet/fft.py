@@ -45,13 +45,13 @@ __all__ = [
 Norm = Literal["backward", "ortho", "forward"]
 Transform = Literal["fft_fftn", "fft_ifftn", "fft_rfftn", "fft_irfftn"]
 
-_OPPOSITE: dict[str, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+OPPOSITE_NORMS: dict[str, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
 def _as_norm(operation: str, norm: Norm | None) -> Norm:
     if norm is None:
         return "backward"
-    if not (isinstance(norm, str) and norm in _OPPOSITE):
+    if not (isinstance(norm, str) and norm in OPPOSITE_NORMS):
         raise TrivetValueError(
             f"{operation}: norm must be 'backward', 'ortho' or 'forward', got {show(norm)}"
         )
@@ -180,7 +180,7 @@ def hfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     [4.0, 0.0, 4.0, -4.0]
     """
     check_tensor("hfft", x)
-    opposite = _OPPOSITE[_as_norm("hfft", norm)]
+    opposite = OPPOSITE_NORMS[_as_norm("hfft", norm)]
     return _along_one("hfft", "fft_irfftn", conj(as_working(x)), n, axis, opposite)
 
 
@@ -190,7 +190,7 @@ def ihfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "b
     >>> tv.real(tv.fft.ihfft(tv.asarray([4.0, 0.0, 4.0, -4.0]))).tolist()
     [1.0, 0.0, 3.0]
     """
-    opposite = _OPPOSITE[_as_norm("ihfft", norm)]
+    opposite = OPPOSITE_NORMS[_as_norm("ihfft", norm)]
     return _conj_in_place(_along_one("ihfft", "fft_rfftn", x, n, axis, opposite))
 
 

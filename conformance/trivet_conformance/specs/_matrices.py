@@ -135,6 +135,7 @@ def _two_factors(draw: Draw) -> Call:
 
 
 _GRADIENTS = {
+    "eig": Gradient(reference=_factor_gradients.eig, function=tv.linalg.eig, count=2),
     "eigh": Gradient(reference=_factor_gradients.eigh, function=tv.linalg.eigh, count=2),
     **{
         name: Gradient(

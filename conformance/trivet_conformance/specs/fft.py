@@ -92,8 +92,7 @@ def _transform(name: str) -> Spec:
         Sweep("degenerate", sample, 3, dtypes, ("empty", "empty", "one"), values=values),
     ]
     composite = "conj_in_place" if name == "ihfft" else None
-    # Complex numbers have no derivative rules.
-    return Spec(f"fft.{name}", reference, sweeps, examples, composite=composite, gradient=None)
+    return Spec(f"fft.{name}", reference, sweeps, examples, composite=composite)
 
 
 def _frequencies(name: str) -> Spec:

@@ -39,20 +39,6 @@ def _cannot_leave(name: str, function: Function) -> Example:
     return refused(function, TypeError, text)
 
 
-def _without_a_rule(function: Function, name: str) -> Example:
-    """The suite would take the error for a lack of the device's, so its text is the result."""
-
-    def error_text(x: Tensor) -> Any:
-        function(x)
-        try:
-            return tv.grad(totalled(function))(x)
-        except tv.UnsupportedError as error:
-            return str(error)
-
-    text = f"grad: {name} has no derivative rule for complex numbers"
-    return scenario(error_text, text, tensor([[1, 2], [3, 5]]))
-
-
 def _branches_and_loops(x: Tensor) -> Tensor:
     while tv.sum(x) < 20:
         x = x * 2 if x[0] > 0 else -x
@@ -240,7 +226,7 @@ def _cannot_be_a_number(operation: str, loss: Function) -> Example:
 
 
 _NEEDS_A_LOSS = "grad: the function must return a 0-d float tensor, got {}; sum it, or use vjp"
-_NEEDS_FLOATS = "grad: can only differentiate with respect to real floats, got {}"
+_NEEDS_FLOATS = "grad: can only differentiate with respect to floats and complex numbers, got {}"
 
 _REFUSALS = {
     "not-a-function": refuses(Call(3), TypeError, "grad: needs a function, got int"),
@@ -251,14 +237,11 @@ _REFUSALS = {
     "bool-loss": refused(
         tv.any, TypeError, _NEEDS_A_LOSS.format("a tensor of shape () and dtype bool")
     ),
-    **{
-        f"{dtype}-argument": scenario(
-            tv.grad(tv.sum),
-            Raises(TypeError, _NEEDS_FLOATS.format(f"a tensor of shape (2,) and dtype {dtype}")),
-            counting(2, dtype=dtype),
-        )
-        for dtype in ("int32", "complex64")
-    },
+    "integer-argument": scenario(
+        tv.grad(tv.sum),
+        Raises(TypeError, _NEEDS_FLOATS.format("a tensor of shape (2,) and dtype int32")),
+        counting(2, dtype="int32"),
+    ),
     "python-integer": scenario(tv.grad(tv.sum), Raises(TypeError, _NEEDS_FLOATS.format("int")), 3),
     "argnums-out-of-range": scenario(
         tv.grad(tv.sum, 1),
@@ -289,11 +272,12 @@ _REFUSALS = {
     ),
     "bound-of-linspace": _cannot_leave("linspace", lambda x: tv.linspace(0, x[1], 3)),
     "value-of-pad": _cannot_leave("pad", lambda x: tv.pad(x, 1, constant_values=x[0])),
-    "complex-imag": _without_a_rule(lambda x: tv.imag(x * 1j), "imag"),
-    "complex-real": _without_a_rule(lambda x: tv.real(x * 1j), "real"),
-    "complex-abs": _without_a_rule(lambda x: tv.abs(x * 1j), "abs"),
-    "complex-transform": _without_a_rule(lambda x: tv.imag(tv.fft.rfft(x)), "imag"),
-    "complex-eigenvalues": _without_a_rule(lambda x: tv.real(tv.linalg.eigvals(x)), "real"),
+    "complex-loss": refused(
+        lambda x: tv.sum(x * 1j),
+        TypeError,
+        "grad: the function must return a real loss, got complex64; "
+        "take its real part or its abs, or use vjp",
+    ),
 }
 
 

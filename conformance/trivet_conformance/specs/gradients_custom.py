@@ -94,7 +94,7 @@ SPECS = [
             "backward-gives-another-device": refused(
                 _with_backward(lambda g: (g.to_device(twin_device()),)),
                 ValueError,
-                "custom: backward must give a real tensor on its argument's device",
+                "custom: backward must give a tensor on its argument's device",
             ),
             "rule-is-no-function": scenario(
                 lambda: tv.custom_vjp(tv.sum).defvjp(tv.sum, 3),  # type: ignore[arg-type]

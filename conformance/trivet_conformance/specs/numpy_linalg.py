@@ -93,18 +93,4 @@ SPECS = calls(
     fft.fftfreq(5, 0.5)
     fft.rfftfreq(6, j[0, 0])
 """,
-    without_gradient=[
-        "linalg.eigvals",
-        "fft.fft",
-        "fft.rfft",
-        "fft.ihfft",
-        "fft.fftn",
-        "fft.ifftn",
-        "fft.rfftn",
-        "fft.irfftn",
-        "fft.fft2",
-        "fft.ifft2",
-        "fft.rfft2",
-        "fft.irfft2",
-    ],
 )

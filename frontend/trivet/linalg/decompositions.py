@@ -8,6 +8,7 @@ from trivet.core import primitives
 from trivet.core.op import composite, operation
 from trivet.core.primitives import transposed
 from trivet.core.tensor import Tensor
+from trivet.core.tracking import is_tracked
 from trivet.linalg import capabilities
 from trivet.linalg.matrices import as_matrices, as_row, as_square, conjugated, rounded_like
 from trivet.ops.checks.arguments import as_flag, show
@@ -72,9 +73,15 @@ def _column_turns(vectors: Tensor, nearly: float) -> Tensor:
 
     That is the first of at least `nearly` times the column's greatest size. The result is a row.
     """
+    rows = leading_rows(vectors, nearly)
+    return _phases(gather_along_axis(vectors, rows, vectors.ndim - 2, None))
+
+
+def leading_rows(vectors: Tensor, nearly: float = _NEARLY_LARGEST) -> Tensor:
+    """A row with the place of each column's leading entry."""
     axis, sizes = vectors.ndim - 2, abs(vectors)
     leads = sizes >= as_row(primitives.extreme("max", sizes, (axis,))) * nearly
-    return _phases(gather_along_axis(vectors, as_row(primitives.argmax(leads, axis)), axis, None))
+    return as_row(primitives.argmax(leads, axis))
 
 
 def _padded(phases: Tensor, count: int) -> Tensor:
@@ -204,12 +211,17 @@ def eig(x: Tensor, /) -> EigResult:
     >>> tv.linalg.eig(tv.asarray([[3.0, 1.0], [0.0, 2.0]])).eigenvalues.tolist()
     [(2+0j), (3+0j)]
     """
-    values, vectors = capabilities.eig("eig", as_square("eig", x), True)
+    return EigResult(*eig_with_phases(as_square("eig", x), "eig"))
+
+
+@operation("eig")
+def eig_with_phases(x: Tensor, name: str) -> tuple[Tensor, ...]:
+    values, vectors = capabilities.eig(name, x, True)
     order = _eigenvalue_order(values)
     values = gather_along_axis(values, order, x.ndim - 2, None)
     columns = primitives.broadcast(as_row(order), x.shape)
     vectors = gather_along_axis(vectors, columns, x.ndim - 1, None)
-    return EigResult(values, vectors * _leading_phases(vectors))
+    return values, vectors * _leading_phases(vectors)
 
 
 def eigvals(x: Tensor, /) -> Tensor:
@@ -218,5 +230,8 @@ def eigvals(x: Tensor, /) -> Tensor:
     >>> tv.imag(tv.linalg.eigvals(tv.asarray([[0.0, -1.0], [1.0, 0.0]]))).tolist()
     [-1.0, 1.0]
     """
-    (values,) = capabilities.eig("eigvals", as_square("eigvals", x), False)
+    a = as_square("eigvals", x)
+    if is_tracked(a):  # the derivative needs vectors, and a second call may order them otherwise
+        return eig_with_phases(a, "eigvals")[0]
+    (values,) = capabilities.eig("eigvals", a, False)
     return gather_along_axis(values, _eigenvalue_order(values), x.ndim - 2, None)

@@ -14,7 +14,17 @@ from typing import Any, TypeVar
 
 from trivet.core import primitives
 from trivet.core.bind import Native, active_modes, bind, reraise, unwrap, value_of
-from trivet.core.op import OPS, Composite, Op, Type, function_caches, like_first, overrides
+from trivet.core.op import (
+    OPS,
+    Composite,
+    Op,
+    Primitive,
+    Rule,
+    Type,
+    function_caches,
+    like_first,
+    overrides,
+)
 from trivet.core.tensor import Operand, Tensor, scalar_like, wrap
 from trivet.core.tracking import is_tracked
 from trivet.ops.checks.arguments import broadcast_together, describe
@@ -123,6 +133,8 @@ class Elementwise:
     """The same for integers."""
     on_complex: Recipe | None = None
     """The recipe for complex operands; without one they are refused."""
+    complex_derivative: Rule | None = None
+    """The derivative of that recipe, unless it is a primitive, which has its own."""
     gives: DType | None = None
     """The dtype of the result, if it is always the same."""
     gives_real: bool = False
@@ -203,7 +215,10 @@ class Elementwise:
         if casts:
             loop.definition = lambda *given: self(*map(_cast, given, kinds))
         else:
-            loop.derivative = declared.derivative if declared else None
+            if dtype.is_complex and not is_primitive:
+                loop.derivative = self.complex_derivative
+            elif declared and is_primitive == isinstance(declared, Primitive):
+                loop.derivative = declared.derivative
             if not isinstance(recipe, str):
                 loop.definition = lambda *given: primitives.cast(
                     recipe(*_as_tensors(name, given, numbers)), result.dtype

@@ -1,6 +1,7 @@
 """Reverse-mode differentiation, in the frontend, so that every backend has it."""
 
 from trivet.transforms.autodiff import (
+    rules_complex,
     rules_elementwise,
     rules_linalg,
     rules_movement,
@@ -17,4 +18,6 @@ __all__ = [
     "value_and_grad", "vjp",
 ]  # fmt: skip
 
-_REGISTERED = rules_elementwise, rules_linalg, rules_movement, rules_reductions, rules_spectra
+_REGISTERED = (
+    rules_complex, rules_elementwise, rules_linalg, rules_movement, rules_reductions, rules_spectra,
+)  # fmt: skip

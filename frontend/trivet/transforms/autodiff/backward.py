@@ -16,7 +16,7 @@ _VIEWS: dict[str, Callable[..., Tensor]] = {"slice": views.sliced, "permute": vi
 # These rules only move a cotangent, whose sum goes on afterwards. So they get it unrounded.
 _MOVES = frozenset({"reshape", "permute", "write_slice", "scatter"})
 # These get it as a `Reaching`.
-_NEED_REACH = frozenset({"eigh", "svd"})
+_NEED_REACH = frozenset({"eig", "eigh", "svd"})
 
 
 # Most values get one part, of their own type. It waits with whether its memory is private.
@@ -62,7 +62,7 @@ def _sum_at(node: Node, totals: _Totals) -> Cotangent:
 
 def _pass_on(node: Node, totals: _Totals) -> None:
     op, rule = node.op, node.op.derivative
-    if rule is None or node.kind.dtype.is_complex:
+    if rule is None:
         raise _refusal(node)
     if type(totals[node]) is tuple and not rule.consumes:
         g, is_private = totals.pop(node)
@@ -79,7 +79,7 @@ def _pass_on(node: Node, totals: _Totals) -> None:
 
 def _pass_on_several(node: Results, totals: _Totals) -> None:
     own, numbers = totals.pop(node), range(len(node.types))
-    if node.op.derivative is None or any(kind.dtype.is_complex for _, kind in node.types):
+    if node.op.derivative is None:
         raise _refusal(node)
     reaches = {n: total.reach() for n, total in own.items()} if node.op.name in _NEED_REACH else {}
     given = {n: total.total(False) for n, total in own.items()}
@@ -102,8 +102,6 @@ def _pull(node: Node, g: Any, shared: Sequence[Tensor], totals: _Totals) -> None
             part = result[position]
             parts.append((parent, part if item is None or part is None else part[item]))
     for parent, part in parts:
-        if parent.kind.dtype.is_complex:
-            raise _refusal(node)
         if type(part) is Tensor:
             if part is g:
                 is_private = not shared and (
@@ -132,8 +130,6 @@ def _is_private(part: Tensor, parts: list[tuple[Node, Any]], shared: Sequence[Te
 
 
 def _refusal(node: Node) -> UnsupportedError:
-    if node.op.derivative is not None:
-        return UnsupportedError(f"grad: {node.op.name} has no derivative rule for complex numbers")
     return UnsupportedError(
         f"grad: {node.op.name} has no derivative rule; give it one with custom_vjp, "
         "or pass its argument through stop_gradient"

@@ -136,6 +136,8 @@ class Cotangent:
 
     def _fit(self, part: Tensor) -> Tensor:
         """Undo the broadcast and the cast that the value went through, but round to no half."""
+        if part._kind.dtype.is_complex and not self.kind.dtype.is_complex:
+            part = primitives.real(part)
         if part._shape != self.shape:
             sizes = (None,) * (len(part._shape) - len(self.shape)) + self.shape
             axes = tuple([axis for axis, size in enumerate(part._shape) if sizes[axis] != size])

@@ -80,7 +80,7 @@ class CustomVJP:
         results = list(map(_constant, results))
         tensors = _tensors(results)
         forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in results]
-        types = [(x._shape, x.device) if isinstance(x, Tensor) else None for x in leaves]
+        types = [(x._shape, x._kind) if isinstance(x, Tensor) else None for x in leaves]
         pull = functools.partial(self._pull, backward, (structure, forms), (arguments, types))
         op = Op(f"custom {self._name}", lambda *_: None, derivative=Rule({}))
         for tape, own in zip(tapes, parents):
@@ -149,14 +149,18 @@ class CustomVJP:
         def checked(part: Any, own: Any) -> Tensor | None:
             if part is None or own is None:
                 return None
-            shape, device = own
+            shape, kind = own
             if not isinstance(part, Tensor) or part.shape != shape:
                 raise TrivetValueError(
                     f"{self._name}: backward gave {describe(part)} for an argument of shape {shape}"
                 )
-            if part.device is not device or part.dtype.is_complex:
+            if part.device is not kind.device:
                 raise TrivetValueError(
-                    f"{self._name}: backward must give a real tensor on its argument's device"
+                    f"{self._name}: backward must give a tensor on its argument's device"
+                )
+            if part.dtype.is_complex and not kind.dtype.is_complex:
+                raise TrivetValueError(
+                    f"{self._name}: backward gave complex numbers for an argument of {kind.dtype}"
                 )
             return views.broadcast(part, shape)  # read-only, as the user may keep it
 

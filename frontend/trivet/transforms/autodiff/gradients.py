@@ -80,9 +80,9 @@ class _Arguments:
     def _stand_in(self, tape: Tape, leaf: object) -> Tensor:
         """It has an identity of its own, even if the same tensor is passed twice."""
         is_scalar = leaf._is_scalar if isinstance(leaf, Tensor) else np.isscalar(leaf)
-        if isinstance(leaf, float | np.ndarray | np.generic):
+        if isinstance(leaf, float | complex | np.ndarray | np.generic):
             leaf = convert(self._operation, leaf, get_backend())
-        if not (isinstance(leaf, Tensor) and leaf.dtype.is_float):
+        if not (isinstance(leaf, Tensor) and leaf.dtype.is_inexact):
             raise self._refusal(leaf)
         stand_in: Tensor = tape.keep(leaf)
         stand_in._is_scalar = is_scalar
@@ -92,8 +92,8 @@ class _Arguments:
 
     def _refusal(self, leaf: object) -> TrivetTypeError:
         return TrivetTypeError(
-            f"{self._operation}: can only differentiate with respect to real floats, "
-            f"got {describe(leaf)}"
+            f"{self._operation}: can only differentiate with respect to floats and complex "
+            f"numbers, got {describe(leaf)}"
         )
 
     def part(self) -> None:
@@ -179,6 +179,11 @@ def _differentiated(
         run = _Run(operation, of_chosen, primals, has_aux)
         try:
             loss = run.value
+            if isinstance(loss, Tensor) and loss.dtype.is_complex:
+                raise TrivetTypeError(
+                    f"{operation}: the function must return a real loss, got {loss.dtype}; "
+                    "take its real part or its abs, or use vjp"
+                )
             if not (isinstance(loss, Tensor) and loss.dtype.is_float and not loss.shape):
                 raise TrivetTypeError(
                     f"{operation}: the function must return a 0-d float tensor, "

@@ -28,13 +28,11 @@ def _define_wide_rule(name: str, **pulls: Callable[..., Tensor]) -> None:
     define_rule(name, consumes=False, **widened)
 
 
-for _name in ("copy", "cast", "real"):
+for _name in ("copy", "cast"):
     define_rule(_name, x=lambda g: g)
 for _name in ("floor", "ceil", "trunc", "round", "sign", "floor_divide"):
     define_rule(_name)
 
-# It has a function, so that the backward pass meets a complex operand and refuses it.
-define_rule("imag", x=lambda g: None)
 define_rule("negative", x=lambda g: -g)
 define_rule("abs", x=lambda g, x: g * sign(x))
 define_rule("square", x=lambda g, x: g * (2 * x))

@@ -13,13 +13,16 @@ from trivet.core.tensor import Tensor
 from trivet.core.tracking import all_examples, is_tracked, untracked
 from trivet.linalg.decompositions import qr_with_phases
 from trivet.linalg.equations import pseudoinverse
+from trivet.linalg.matrices import conjugated
 from trivet.ops.creation.constructors import arange, eye, ones_like, zeros_like
 from trivet.ops.creation.masks import tril
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.comparison import isfinite
+from trivet.ops.elementwise.complex_parts import imag, real
 from trivet.ops.inspection import finfo
 from trivet.ops.reduce import reductions
 from trivet.ops.shape.manipulation import concat
+from trivet.transforms.autodiff.conjugation import adjoint, holomorphic, real_part, times_i
 from trivet.transforms.autodiff.gradients import grad
 from trivet.transforms.autodiff.refusals import refuse_where
 from trivet.types.dtypes import DType
@@ -89,23 +92,34 @@ def _det(g: Tensor, x: Tensor, det: Tensor) -> Tensor:
     g = where(is_finite, g, math.nan)
     others = grad(lambda s: reductions.sum(reductions.prod(s, axis=-1)))(s)
     turn = g * linalg.det(u) * linalg.det(vh)
+    u, vh = conjugated(u), conjugated(vh)
     return (u * (others * turn[..., None])[..., None, :]) @ vh  # type: ignore[no-any-return]
 
 
-def _slogdet(g: Cotangents, x: Tensor) -> Tensor | None:
+def _slogdet(g: Cotangents, x: Tensor, out: Results) -> Tensor | None:
+    of_sign, of_logarithm = g
+    if of_sign is not None and x.dtype.is_complex:  # whose angle is the logarithm's imaginary part
+        of_angle = times_i(imag(of_sign * conjugated(out[0])))
+        of_logarithm = of_angle if of_logarithm is None else of_logarithm + of_angle
+    if of_logarithm is None:
+        return None
     with _unless_singular("slogdet"):
-        return None if g[1] is None else g[1][..., None, None] * linalg.inv(x).mT
+        return of_logarithm[..., None, None] * adjoint(linalg.inv(x))
 
 
-def onto_lower(symmetric: Tensor) -> Tensor:
+def _real_on_diagonal(x: Tensor) -> Tensor:
+    return where(identity_like(x) == 0, x, real(x)) if x.dtype.is_complex else x
+
+
+def onto_lower(hermitian: Tensor) -> Tensor:
     """The gradient for a function that reads the lower triangle and mirrors it."""
-    return tril(symmetric) + tril(symmetric.mT, k=-1)
+    return _real_on_diagonal(tril(hermitian)) + tril(adjoint(hermitian), k=-1)
 
 
 def _cholesky(g: Tensor, out: Results) -> Tensor:
-    (lower,) = out
-    inner = tril(lower.mT @ tril(g)) * (1 - identity_like(lower) / 2)
-    return onto_lower(linalg.solve(lower.mT, linalg.solve(lower.mT, inner).mT))
+    upper = adjoint(out[0])
+    inner = tril(upper @ tril(g)) * (1 - identity_like(upper) / 2)
+    return onto_lower(linalg.solve(upper, adjoint(linalg.solve(upper, inner))))
 
 
 def leading_columns(name: str, g: Tensor | None, like: Tensor, count: int) -> Tensor:
@@ -140,11 +154,11 @@ def _qr(g: Cotangents, x: Tensor, dtype: DType, out: Results) -> Tensor:
     of_q = leading_columns("qr", g[0], q, count)
     of_r = zeros_like(out[1][..., :count, :]) if g[1] is None else g[1][..., :count, :]
     # The columns of a wide matrix past the square are just `q @ r` there.
-    of_q = of_q + x[..., count:] @ of_r[..., count:].mT
-    inner = r @ of_r[..., :count].mT - of_q.mT @ q
-    mirrored = tril(inner) + tril(inner, k=-1).mT
+    of_q = of_q + x[..., count:] @ adjoint(of_r[..., count:])
+    inner = r @ adjoint(of_r[..., :count]) - adjoint(of_q) @ q
+    mirrored = _real_on_diagonal(tril(inner)) + adjoint(tril(inner, k=-1))
     with _unless_singular("qr"):
-        square = linalg.solve(r, (of_q + q @ mirrored).mT).mT
+        square = adjoint(linalg.solve(r, adjoint(of_q + q @ mirrored)))
     if x.size:
         is_spoilt = _is_spoilt(r, of_q, of_r[..., :count], square, dtype)
         square = square * where(is_spoilt, math.nan, ones_like(square))
@@ -163,8 +177,8 @@ def _pinv(g: Tensor, x: Tensor, rtol: object, out: Tensor) -> Tensor:
     scale = _largest_entry(out)
     scale = where(scale == 0, 1, scale)
     x, out = x * scale, out / scale
-    left, right = out.mT @ out @ g.mT, g.mT @ out @ out.mT
-    total = left - left @ out @ x + right - x @ (out @ right) - out.mT @ g @ out.mT
+    left, right = adjoint(out) @ out @ adjoint(g), adjoint(g) @ out @ adjoint(out)
+    total = left - left @ out @ x + right - x @ (out @ right) - adjoint(out) @ g @ adjoint(out)
     if rtol is not None and _may_drop_values(x, out):
         total = total + _through_dropped_values(g, x, out)
     return total * scale * scale
@@ -181,19 +195,20 @@ def _may_drop_values(x: Tensor, inverse: Tensor) -> bool:
 def _through_dropped_values(g: Tensor, x: Tensor, inverse: Tensor) -> Tensor:
     """What singular values below the cutoff add, by turning the vectors of those above it."""
     u, s, vh = linalg.svd(x, full_matrices=False)
-    is_kept = linalg.diagonal(vh @ inverse @ u) * s > 0.5
+    is_kept = real_part(linalg.diagonal(vh @ inverse @ u)) * s > 0.5
     is_pair = is_kept[..., :, None] & ~is_kept[..., None, :]
     kept = where(is_pair, s[..., :, None], 1)
     ratio = where(is_pair, s[..., None, :], 0) / kept
     weight = ratio / ((1 - ratio) * (1 + ratio)) / kept / kept
-    flow = u.mT @ g.mT @ vh.mT
-    inner = weight * (ratio * flow + flow.mT) + (weight * (ratio * flow.mT + flow)).mT
+    flow = adjoint(u) @ adjoint(g) @ adjoint(vh)
+    inner = weight * (ratio * flow + adjoint(flow))
+    inner = inner + adjoint(weight * (ratio * adjoint(flow) + flow))
     return u @ inner @ vh
 
 
-define_rule("linalg_solve", _solve)
-define_rule("linalg_inv", x=lambda g, out: -out[0].mT @ g @ out[0].mT)
-define_rule("linalg_det", x=lambda g, x, out: _det(g, x, out[0]))
+define_rule("linalg_solve", holomorphic(_solve))
+define_rule("linalg_inv", x=holomorphic(lambda g, out: -out[0].mT @ g @ out[0].mT))
+define_rule("linalg_det", x=holomorphic(lambda g, x, out: _det(g, x, out[0])))
 define_rule("linalg_slogdet", x=_slogdet)
 define_rule("linalg_cholesky", x=_cholesky)
 define_rule(qr_with_phases, x=_qr)

@@ -14,6 +14,7 @@ from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.scaling import frexp, ldexp, magnitude, nearest_whole
 from trivet.ops.reduce import reductions
 from trivet.ops.shape.manipulation import permute_dims, reshape
+from trivet.transforms.autodiff.conjugation import holomorphic
 from trivet.transforms.autodiff.cotangents import Patch, Picks
 from trivet.transforms.autodiff.refusals import refuse_where
 from trivet.transforms.autodiff.tape import tapes_of
@@ -146,4 +147,4 @@ def _scatter_product(
 
 define_rule(primitives.SCATTERS_ON_COPY["min"], _scatter_extreme)
 define_rule(primitives.SCATTERS_ON_COPY["max"], _scatter_extreme)
-define_rule(primitives.SCATTERS_ON_COPY["mul"], _scatter_product)
+define_rule(primitives.SCATTERS_ON_COPY["mul"], holomorphic(_scatter_product))

@@ -12,6 +12,7 @@ from trivet.core.op import composite, define_rule
 from trivet.core.primitives import transposed
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import is_tracked
+from trivet.linalg.matrices import conjugated
 from trivet.linalg.norms import direction
 from trivet.ops.creation.constructors import zeros_like
 from trivet.ops.elementwise.arithmetic import maximum
@@ -19,6 +20,7 @@ from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.scaling import frexp, ldexp, magnitude, nearest_whole
 from trivet.ops.reduce import reductions
 from trivet.ops.shape.manipulation import broadcast_to, concat, flip, permute_dims, reshape
+from trivet.transforms.autodiff.conjugation import holomorphic
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.layout import Axes, Shape, box_along, inverse, with_ones, without
@@ -97,7 +99,7 @@ def _prod_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
     return permute_dims(reshape(others, moved.shape), inverse(order))
 
 
-define_rule("prod", x=_prod_backward)
+define_rule("prod", x=holomorphic(lambda g, x, axes: _prod_backward(g, x, axes)))
 define_rule(
     "cumsum",
     x=lambda g, axis: flip(reductions.cumulative_sum(flip(g, axis=axis), axis=axis), axis=axis),
@@ -149,13 +151,16 @@ def _cumprod_backward(g: Tensor, x: Tensor, axis: int) -> Tensor:
 
 def _of_cumprod_backward(outer: Tensor, g: Tensor, x: Tensor, axis: int) -> list[Tensor]:
     """A rule of its own, since the first derivative may be out of range where this is not."""
-    links, zero = _part(x, axis, 1, None), zeros_like(_part(x, axis, None, 1))
+    links = _part(x, axis, 1, None)
+
+    def zero(each: Tensor) -> Tensor:
+        return zeros_like(_part(each, axis, None, 1))
 
     def previous(each: Tensor) -> Tensor:
-        return concat([zero, _part(each, axis, None, -1)], axis=axis)
+        return concat([zero(each), _part(each, axis, None, -1)], axis=axis)
 
     def following(each: Tensor) -> Tensor:
-        return concat([_part(each, axis, 1, None), zero], axis=axis)
+        return concat([_part(each, axis, 1, None), zero(each)], axis=axis)
 
     before, of_before = _scaled_products_before(x, axis)
     after, of_after = _scaled_totals(g, 0, links, axis)
@@ -171,14 +176,14 @@ def _of_cumprod_backward(outer: Tensor, g: Tensor, x: Tensor, axis: int) -> list
     ]
 
 
-define_rule("cumprod", x=_cumprod_backward)
-define_rule(_cumprod_backward, _of_cumprod_backward)
+define_rule("cumprod", x=holomorphic(lambda g, x, axis: _cumprod_backward(g, x, axis)))
+define_rule(_cumprod_backward, holomorphic(_of_cumprod_backward))
 
 
 def _of_right_factor(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
     if len(b_shape) == 2 < len(a._shape):  # one product over the batch, not one for each and a sum
         a, g = reshape(a, (-1, b_shape[0])), reshape(g, (-1, b_shape[1]))
-    return transposed(a) @ g
+    return transposed(conjugated(a)) @ g
 
 
-define_rule("matmul", a=lambda g, b: g @ transposed(b), b=_of_right_factor)
+define_rule("matmul", a=lambda g, b: g @ transposed(conjugated(b)), b=_of_right_factor)
