@@ -82,8 +82,6 @@ def takes_floats_to_floats(case):
 
 def test_every_differentiable_function_has_gradient_cases():
     leave_trivet = {"from_dlpack", "Tensor.__dlpack__", "Tensor.__reduce__", "load"}
-    go_through_complex = {"fft.irfft", "fft.irfftn", "fft.hfft", "numpy.linalg.eigvals"}
-    go_through_complex |= {"numpy.angle", "numpy.fft.irfft2", "numpy.fft.irfftn"}
     # Finite differences say nothing of steps, such as those of a cast to float32.
     stepwise = {"numpy.heaviside", "numpy.spacing", "numpy.setdiff1d", "numpy.ndarray.options"}
     cases = [(case.id.split("/"), case) for case in generate("numpy") if case.overrides]
@@ -94,7 +92,7 @@ def test_every_differentiable_function_has_gradient_cases():
         for path, case in cases
         if path[1] in swept and len(path) == 4 and takes_floats_to_floats(case)
     }
-    assert unchecked == leave_trivet | go_through_complex | stepwise
+    assert unchecked == leave_trivet | stepwise
 
 
 def test_the_oracle_knows_every_dtype():
