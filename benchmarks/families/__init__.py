@@ -25,6 +25,7 @@ from . import (
     sets,
     sorting,
     transfer,
+    transforms,
     writes,
 )
 
@@ -52,6 +53,7 @@ FAMILIES = {
     "random": random.WORKLOADS,
     "rearranging": rearranging.WORKLOADS,
     "nn": nn.WORKLOADS,
+    "transforms": transforms.WORKLOADS,
     "programs": programs.WORKLOADS,
 }
 

@@ -43,7 +43,7 @@ def _plain_compile(monkeypatch):
     monkeypatch.setattr(tv, "compile", lambda function: function)
 
 
-@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("kind", KINDS[2:])
 def test_a_seed_gives_one_script(kind):
     assert random_script(1, kind) == random_script(1, kind) != random_script(2, kind)
 

@@ -28,7 +28,10 @@ _FORMATS = {
 }
 
 # The length is odd, since every fourth seed of the first kind gives a differentiated program.
-_KINDS_IN_TURN = ("tensors", "state", "errors", "tensors", "threads", "state", "errors")
+_KINDS_IN_TURN = (
+    "tensors", "state", "errors", "transforms", "tensors", "threads", "state", "errors",
+    "transforms",
+)  # fmt: skip
 
 
 class _CannotRunError(Exception):

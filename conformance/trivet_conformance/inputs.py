@@ -126,6 +126,10 @@ class Call:
         names = {dtype.name for dtype in self._all(np.dtype | tv.DType)}
         return {dtype for dtype in DTYPES if dtype.name in names} if names else set()
 
+    def inputs(self) -> list[Input]:
+        """The tensors among the arguments, each once, in the order of their bases."""
+        return list(dict.fromkeys(self._all(Input)))
+
     def _all(self, kind: Any) -> list[Any]:
         return [
             leaf for leaf in _leaves([*self.args, *self.kwargs.values()]) if isinstance(leaf, kind)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from trivet import fft, linalg, nn, random
 from trivet.backend.registry import available_backends
 from trivet.backend.selection import get_backend, set_backend, use_backend
+from trivet.core.batches import BatchError
 from trivet.core.profiling import Profile, profile
 from trivet.core.tensor import Tensor
 from trivet.interop.storage import *
@@ -38,7 +39,7 @@ from trivet.ops.reduce.sorting import *
 from trivet.ops.shape.manipulation import *
 from trivet.ops.shape.rearranging import *
 from trivet.transforms.autodiff import *
-from trivet.transforms.batching import *
+from trivet.transforms.batching.mapping import vmap
 from trivet.transforms.compile import *
 from trivet.types.device import Device
 from trivet.types.dtypes import *
@@ -48,9 +49,9 @@ __array_api_version__ = "2025.12"
 newaxis = None
 
 __all__ = [
-    "BackendError", "Device", "Profile", "Tensor", "TrivetError", "UnsupportedError",
+    "BackendError", "BatchError", "Device", "Profile", "Tensor", "TrivetError", "UnsupportedError",
     "available_backends", "e", "fft", "get_backend", "inf", "linalg", "nan", "newaxis", "nn", "pi",
-    "profile", "random", "set_backend", "use_backend",
+    "profile", "random", "set_backend", "use_backend", "vmap",
 ]  # fmt: skip
 # The rest came by the star imports, each from its module's own `__all__`.
 __all__ += [

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import trivet as tv
-from trivet_conformance.fuzz import checking
+from trivet_conformance.fuzz import checking, nesting
 from trivet_conformance.fuzz.program import Program
 from trivet_conformance.fuzz.reference import INVALID
 from trivet_conformance.fuzz.scripts import checking as script_checking
@@ -17,7 +17,7 @@ from trivet_conformance.fuzz.shrinking import shrink
 from trivet_conformance.fuzz.writer import random_program
 from trivet_conformance.oracle import REAL_DTYPES
 
-KINDS = ("tensors", *WRITERS)
+KINDS = ("tensors", "transforms", *WRITERS)
 
 _RUNS_TO_SEE_A_RACE_AGAIN = 4
 # A script that has lost a statement may not compile, or may lack an attribute.
@@ -54,6 +54,9 @@ class Fuzzer:
         program: Program | Script
         if kind == "tensors":
             program, modes = random_program(seed, self._dtypes), list(self._devices)
+        elif kind == "transforms":
+            program = random_program(2 * seed + 1, self._dtypes)  # every second is differentiated
+            modes = [nesting.random_nest(seed, program.differentiated)]
         else:  # a script compiles what it wants to
             program, modes = (
                 random_script(seed, kind),
@@ -76,7 +79,13 @@ class Fuzzer:
             )
         function, differentiated = program.function(), program.differentiated
         calls = checking.expect(function, list(program.inputs.values()), differentiated)
-        return lambda mode: checking.verify(function, calls, devices[mode], mode, differentiated)
+
+        def verify(mode: str) -> None:
+            if mode in devices:
+                return checking.verify(function, calls, devices[mode], mode, differentiated)
+            return nesting.verify(function, calls, self.device, mode, differentiated)
+
+        return verify
 
     def _error(self, verify: Callable[[str], None], mode: str) -> Exception | None:
         try:

@@ -157,10 +157,19 @@ def _direction(seed: int, point: Sequence[Any]) -> list[Array]:
     return [generic(seed + number, x.shape) for number, x in enumerate(point)]
 
 
+def directions(point: Sequence[Any]) -> list[list[Array]]:
+    """That of the slope, and the one in which the curvature is the slope's change."""
+    return [_direction(_ALONG, point), _direction(_ACROSS, point)]
+
+
+def loss_of(function: Function, arguments: list[tv.Tensor]) -> Any:
+    return sum(map(tv.sum, _loss_terms(tv, function, arguments)), tv.zeros(()))
+
+
 def _host_derivatives(function: Function, point: list[Array]) -> list[Wanted]:
     """The slope by a complex step, and the curvature by differences of that."""
     xp = Reference(complex_step=True)
-    along, across = _direction(_ALONG, point), _direction(_ACROSS, point)
+    along, across = directions(point)
 
     def slopes(shift: float) -> Any:
         moved = [
@@ -183,14 +192,11 @@ def _host_derivatives(function: Function, point: list[Array]) -> list[Wanted]:
 
 
 def _derivatives(function: Function, point: list[tv.Tensor]) -> list[Any]:
-    def loss(arguments: list[tv.Tensor]) -> Any:
-        return sum(map(tv.sum, _loss_terms(tv, function, arguments)))
-
     def projected(gradients: list[tv.Tensor], seed: int) -> Any:
         return sum(tv.sum(g * tv.asarray(v)) for g, v in zip(gradients, _direction(seed, point)))
 
     def slope(arguments: list[tv.Tensor]) -> Any:
-        return projected(tv.grad(loss)(arguments), _ALONG)
+        return projected(tv.grad(loss_of, 1)(function, arguments), _ALONG)
 
     alone = slope(point)
     nested, second = tv.value_and_grad(slope)(point)

@@ -40,10 +40,11 @@ class Program:
 
     def script(self, device: str, mode: str) -> str:
         """A file that checks this program, and raises if trivet gets it wrong."""
+        check = "check" if mode in ("plain", "compiled", "unfused") else "check_nest"
         inputs = [tuple(entry) for entry in self.inputs.values()]
         option = ", differentiated=True" if self.differentiated else ""
         return (
             "import numpy as np\n"
-            f"from trivet_conformance.fuzz import check, data, indices\n\n{self}\n\n"
-            f"check(program, {inputs}, {device!r}, {mode!r}{option})\n"
+            f"from trivet_conformance.fuzz import {check}, data, indices\n\n{self}\n\n"
+            f"{check}(program, {inputs}, {device!r}, {mode!r}{option})\n"
         )

@@ -52,6 +52,11 @@ def all_examples(x: Tensor) -> Tensor:
     return x
 
 
+def anywhere(flags: Tensor) -> bool:
+    """Whether any flag is set in any example, for a check that a whole batch must pass."""
+    return bool(all_examples(flags).any())
+
+
 def alias(x: Tensor, below: float = 0) -> Tensor:
     """The present value of `x` in the same memory, tracked only by tapes below this level."""
     value = x if x._view is None else value_of(x)

@@ -3,6 +3,7 @@
 Parameters are ordinary tensors, which `grad` differentiates and the caller keeps.
 """
 
+from trivet.nn import batching as _batching  # noqa: F401  (gives the layers their rules)
 from trivet.nn.activations import gelu, relu, sigmoid, silu
 from trivet.nn.convolution import conv1d, conv2d
 from trivet.nn.dense import dropout, linear

@@ -6,6 +6,7 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
+from trivet.core.tracking import anywhere
 from trivet.numpy._calls import ArrayLike, function, tensor
 from trivet.numpy._reductions import average
 from trivet.types import dtypes
@@ -30,11 +31,11 @@ def _variables(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: Any) -> T
 
 def _checked_weights(weights: ArrayLike, name: str, x: Tensor) -> Tensor:
     weights = tensor(weights, x.device.widest_float)
-    if name == "fweights" and tv.any(weights != tv.round(weights)):
+    if name == "fweights" and anywhere(weights != tv.round(weights)):
         raise TrivetTypeError("fweights must be whole numbers")
     if weights.shape != x.shape[1:]:
         raise TrivetRuntimeError(f"{name} must have shape {x.shape[1:]}, got {weights.shape}")
-    if tv.any(weights < 0):
+    if anywhere(weights < 0):
         raise TrivetValueError(f"{name} cannot be negative")
     return weights
 

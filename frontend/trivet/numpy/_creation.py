@@ -9,6 +9,7 @@ import numpy as np
 
 import trivet as tv
 from trivet import Tensor
+from trivet.core.tracking import anywhere
 from trivet.numpy._arguments import host_dtype, integer, one_of, own_dtype
 from trivet.numpy._calls import ArrayLike, alias, function, tensor, weak
 from trivet.numpy._host import starts_with_text, with_own_errors
@@ -67,7 +68,7 @@ def array(
 def asarray_chkfinite(a: ArrayLike, dtype: Any = None, order: Any = None) -> Tensor:
     """`asarray` that refuses infinities and NaNs."""
     x = asarray(a, dtype)
-    if not tv.all(tv.isfinite(x)):
+    if anywhere(~tv.isfinite(x)):
         raise TrivetValueError("needs finite numbers, got an infinity or a NaN")
     return x
 

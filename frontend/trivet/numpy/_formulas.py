@@ -11,7 +11,7 @@ from typing import Any
 import trivet as tv
 from trivet import DType, Tensor
 from trivet.core.primitives import bitcast
-from trivet.core.tracking import is_tracked
+from trivet.core.tracking import anywhere, is_tracked
 from trivet.ops.elementwise.function import (
     Domain,
     Elementwise,
@@ -96,7 +96,7 @@ def reciprocal(x: Tensor) -> Tensor:
 
 def power(x1: Any, x2: Any) -> Tensor:
     may_be_negative = type(x2) is Tensor and x2.dtype.category == "signed"  # pow checks a number
-    if may_be_negative and not tv.result_type(x1, x2).is_inexact and tv.any(x2 < 0):
+    if may_be_negative and not tv.result_type(x1, x2).is_inexact and anywhere(x2 < 0):
         raise TrivetValueError("integers cannot be raised to a negative power; cast to a float")
     return tv.pow(x1, x2)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
+from trivet.core.tracking import all_examples
 from trivet.numpy._arguments import at_least, integers, one_of
 from trivet.numpy._calls import ArrayLike, function, into, target, tensor, weak
 from trivet.numpy._layouts import is_contiguous
@@ -42,8 +43,9 @@ def _divided(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
 def _within(given: ArrayLike, size: int, mode: str = "raise") -> Tensor:
     """`_by_mode` as the default integer, where a negative position is out of range too."""
     index = _by_mode(tensor(given), size, mode)
-    if index.size and (mode == "raise" or not size):
-        for extreme in tv.stack([tv.min(index), tv.max(index)]).tolist():
+    if all_examples(index).size and (mode == "raise" or not size):
+        every = all_examples(index)
+        for extreme in tv.stack([tv.min(every), tv.max(every)]).tolist():
             if not 0 <= extreme < size:
                 raise TrivetValueError(f"index {extreme} is out of range for size {size}")
     return tensor(index, int)

@@ -8,6 +8,7 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
+from trivet.core.tracking import anywhere
 from trivet.numpy import _reductions as plain
 from trivet.numpy._calls import ArrayLike, function, target, tensor
 from trivet.numpy._lanes import cast_into, lanes, reduced_axes, reduced_shape
@@ -102,7 +103,7 @@ def nanmin(
 def _candidates(x: Tensor, axis: int | None, loser: float) -> Tensor:
     if not x.dtype.is_inexact or not x.size:
         return x
-    if tv.any(plain.all(is_nan := tv.isnan(x), axis)):
+    if anywhere(plain.all(is_nan := tv.isnan(x), axis)):
         raise TrivetValueError("a slice holds only NaNs, so there is no answer")
     return tv.where(is_nan, loser, x)
 

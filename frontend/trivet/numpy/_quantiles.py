@@ -9,6 +9,7 @@ import numpy as np
 
 import trivet as tv
 from trivet import Tensor
+from trivet.core.tracking import anywhere
 from trivet.numpy._calls import ArrayLike, function, target, tensor
 from trivet.numpy._lanes import aligned_weights, cast_into, lanes, reduced_shape, vector
 from trivet.numpy._sorting import sort
@@ -121,7 +122,7 @@ def _weighted(rows: Tensor, weights: Tensor, q: Tensor, skips_nans: bool) -> Ten
         tv.where(is_counted, weights, False), axis=-1, dtype=rows.device.widest_float
     )
     whole = totals[..., -1:]
-    if tv.any(weights < 0) | ~tv.all((whole > 0) & tv.isfinite(whole) | (count == 0)):
+    if anywhere(tv.any(weights < 0) | ~tv.all((whole > 0) & tv.isfinite(whole) | (count == 0))):
         raise TrivetValueError("weights must be finite, not negative, and not all zero in a slice")
     # A value without weight is not even the quantile 0.
     shares = tv.where(totals == 0, -1, tensor(totals / whole, q.dtype))

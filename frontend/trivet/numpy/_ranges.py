@@ -7,6 +7,7 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
+from trivet.core.tracking import anywhere
 from trivet.numpy._arguments import axis_of, integer, integers, one_of, own_dtype
 from trivet.numpy._calls import ArrayLike, function, tensor, weak
 from trivet.types import layout
@@ -107,7 +108,7 @@ def geomspace(
     """`num` values from `start` to `stop`, each the same multiple of the one before."""
     asked = tv.zeros((), dtype=own_dtype(dtype))
     first, last, _ = _bounds(tensor(start), tensor(stop), asked)
-    if tv.any((first == 0) | (last == 0)):
+    if anywhere((first == 0) | (last == 0)):
         raise TrivetValueError("a geometric sequence cannot start or stop at zero")
     # Turned so that it starts on the positive axis, a complex spiral takes the short way round.
     turn = tv.sign(first)

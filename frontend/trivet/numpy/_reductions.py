@@ -7,6 +7,7 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
+from trivet.core.tracking import anywhere
 from trivet.numpy._calls import ArrayLike, alias, function, target, tensor, weak
 from trivet.numpy._lanes import aligned_weights, cast_into, lane_size, lanes, reduced_shape, vector
 from trivet.types import dtypes
@@ -295,7 +296,7 @@ def average(
     weights = aligned_weights(weights, x, axis)
     dtype = tv.result_type(_moment_dtype(x, None), weights)
     total = tv.sum(weights, axis=axis, dtype=dtype, keepdims=keepdims)
-    if not tv.all(total):
+    if anywhere(total == 0):
         raise TrivetZeroDivisionError("the weights sum to zero")
     result = tv.sum(tensor(x, dtype) * weights, axis=axis, keepdims=keepdims) / total
     return (result, total * tv.ones_like(result)) if returned else result

@@ -7,6 +7,7 @@ from typing import Any
 
 import trivet as tv
 from trivet import Tensor
+from trivet.core.tracking import anywhere
 from trivet.numpy._calls import ArrayLike, function, tensor
 from trivet.numpy._lanes import reduced_axes, vector
 from trivet.ops.reduce import sorting
@@ -161,7 +162,7 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     side: Any = "left" if right else "right"
     if edges.ndim != 1:
         raise TrivetValueError(f"bins must be 1-D, got shape {edges.shape}")
-    if not tv.any(edges[1:] < edges[:-1]):
+    if not anywhere(edges[1:] < edges[:-1]):
         return tv.searchsorted(edges, x, side=side)
     if tv.any(edges[1:] > edges[:-1]):
         raise TrivetValueError("bins must ascend or descend, but they do both")

@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation, in the frontend, so that every backend has it."""
+"""Differentiation, in the frontend, so that every backend has it."""
 
 from trivet.transforms.autodiff import (
     rules_complex,
@@ -9,13 +9,15 @@ from trivet.transforms.autodiff import (
     rules_spectra,
 )
 from trivet.transforms.autodiff.custom import custom_vjp, stop_gradient
+from trivet.transforms.autodiff.forward import jvp
 from trivet.transforms.autodiff.gradients import grad, value_and_grad, vjp
+from trivet.transforms.autodiff.jacobians import hessian, jacobian
 from trivet.transforms.branches import register_tree
 from trivet.transforms.trees import tree_leaves, tree_map, tree_paths
 
 __all__ = [
-    "custom_vjp", "grad", "register_tree", "stop_gradient", "tree_leaves", "tree_map", "tree_paths",
-    "value_and_grad", "vjp",
+    "custom_vjp", "grad", "hessian", "jacobian", "jvp", "register_tree", "stop_gradient",
+    "tree_leaves", "tree_map", "tree_paths", "value_and_grad", "vjp",
 ]  # fmt: skip
 
 _REGISTERED = (

@@ -13,7 +13,9 @@ from trivet.core.op import Op, Rule
 from trivet.core.tensor import Tensor, scalar_like
 from trivet.core.tracking import alias, is_tracked
 from trivet.ops.checks.arguments import check_callable, describe
+from trivet.transforms.autodiff.linearity import checked_linear
 from trivet.transforms.autodiff.tape import Tape, is_differentiating, tapes_of
+from trivet.transforms.batching.steps import attach_step
 from trivet.transforms.trees import (
     Structure,
     flatten,
@@ -68,7 +70,7 @@ class CustomVJP:
             raise TrivetTypeError(f"grad: {self._name} has no derivative rule; call its defvjp")
         forward, backward = self._rule
         # Outer tapes watch `forward`, since a higher derivative goes through its residuals.
-        parents = [tape.parents_of(leaves) for tape in tapes]
+        values = [alias(x, math.inf) if type(x) is Tensor else x for x in leaves]
         pair = self._forward(forward, tapes[-1], args, kwargs)
         if not (isinstance(pair, tuple) and len(pair) == 2):
             raise TrivetTypeError(
@@ -78,15 +80,16 @@ class CustomVJP:
         results, structure = flatten_transparent(self._name, result)
         self._check_sees_all(result, tapes[:-1])
         results = list(map(_constant, results))
-        tensors = _tensors(results)
         forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in results]
         types = [(x._shape, x._kind) if isinstance(x, Tensor) else None for x in leaves]
-        pull = functools.partial(self._pull, backward, (structure, forms), (arguments, types))
+        own = functools.partial(self._pull, backward, (structure, forms), (arguments, types))
+
+        def pull(cotangent: Any, kept: Any) -> list[Tensor | None]:
+            return checked_linear(self._name, lambda g: own(g, kept), cotangent)
+
         op = Op(f"custom {self._name}", lambda *_: None, derivative=Rule({}))
-        for tape, own in zip(tapes, parents):
-            kept = map_tensors(self._name, tape.keep, residuals)
-            tape.attach_several(op, [(pull, [kept], own)], tensors)
-        return structure.unflatten(results)
+        tracked = iter(attach_step(op, tapes, pull, residuals, values, _tensors(results)))
+        return structure.unflatten([next(tracked) if type(x) is Tensor else x for x in results])
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)

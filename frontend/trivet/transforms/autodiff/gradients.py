@@ -155,28 +155,39 @@ def grad(
     return gradient
 
 
+def of_chosen(
+    operation: str,
+    function: Callable[..., Any],
+    argnums: int | Sequence[int],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """A call as a function of the arguments that `argnums` names, and those."""
+    numbers = as_ints(operation, argnums, "argnums")
+    places = [number % len(args) for number in numbers if -len(args) <= number < len(args)]
+    if len(set(places)) < len(numbers):
+        raise TrivetTypeError(
+            f"{operation}: argnums is {argnums}, which must name distinct ones "
+            f"of the call's {len(args)} positional arguments"
+        )
+
+    def restricted(*chosen: Any) -> Any:
+        replaced = dict(zip(places, chosen))
+        return function(*[replaced.get(at, arg) for at, arg in enumerate(args)], **kwargs)
+
+    return restricted, tuple(args[at] for at in places)
+
+
 def _differentiated(
     operation: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
 ) -> Callable[..., Any]:
     has_aux = as_flag(operation, has_aux, "has_aux")
     check_callable(operation, function)
-    numbers = as_ints(operation, argnums, "argnums")
+    as_ints(operation, argnums, "argnums")
 
     @functools.wraps(function)
     def both(*args: Any, **kwargs: Any) -> Any:
-        places = [number % len(args) for number in numbers if -len(args) <= number < len(args)]
-        if len(set(places)) < len(numbers):
-            raise TrivetTypeError(
-                f"{operation}: argnums is {argnums}, which must name distinct ones "
-                f"of the call's {len(args)} positional arguments"
-            )
-
-        def of_chosen(*chosen: Any) -> Any:
-            replaced = dict(zip(places, chosen))
-            return function(*[replaced.get(at, arg) for at, arg in enumerate(args)], **kwargs)
-
-        primals = tuple(args[at] for at in places)
-        run = _Run(operation, of_chosen, primals, has_aux)
+        run = _Run(operation, *of_chosen(operation, function, argnums, args, kwargs), has_aux)
         try:
             loss = run.value
             if isinstance(loss, Tensor) and loss.dtype.is_complex:
@@ -211,8 +222,15 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     """
     has_aux = as_flag("vjp", has_aux, "has_aux")
     check_callable("vjp", function)
-    run = _Run("vjp", function, primals, has_aux)
-    results, structure = flatten_transparent("vjp", run.value)
+    return with_pullback("vjp", function, primals, has_aux)[: 2 + has_aux]
+
+
+def with_pullback(
+    operation: str, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool
+) -> tuple[Any, Callable[[Any], Any], Any]:
+    """The result, its pullback and any aux."""
+    run = _Run(operation, function, primals, has_aux)
+    results, structure = flatten_transparent(operation, run.value)
     # Only forms are kept, so that the pullback holds no more than the tape does.
     tape, sources, arguments = run.tape, run.sources, run.arguments
     types = [(x._shape, x._kind) if isinstance(x, Tensor) else None for x in results]
@@ -233,4 +251,4 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
 
     # The results know the tape too, and must not keep what it saved.
     weakref.finalize(pullback, run.tape.release)
-    return (run.value, pullback, run.aux) if has_aux else (run.value, pullback)
+    return run.value, pullback, run.aux

@@ -10,7 +10,7 @@ from trivet import linalg
 from trivet.core.bind import active_tracer
 from trivet.core.op import define_rule, operation
 from trivet.core.tensor import Tensor
-from trivet.core.tracking import all_examples, is_tracked, untracked
+from trivet.core.tracking import anywhere, is_tracked, untracked
 from trivet.linalg.decompositions import qr_with_phases
 from trivet.linalg.equations import pseudoinverse
 from trivet.linalg.matrices import conjugated
@@ -60,24 +60,20 @@ def _cofactors(x: Tensor) -> Tensor:
     return where((lines[:, None] + lines) % 2 == 0, minors, -minors)
 
 
-def _anywhere(flags: Tensor) -> bool:
-    return bool(reductions.any(all_examples(flags)))
-
-
 def _trusted_inverse(x: Tensor, det: Tensor) -> Tensor | None:
     """The inverse, if its product with the determinant gives the cofactors accurately.
 
     Near a singular matrix both are mostly rounding error, and a library may not round them alike.
     """
     size, limits = abs(det), finfo(x)
-    if active_tracer() or _anywhere((size < limits.smallest_normal) | (size > limits.max)):
+    if active_tracer() or anywhere((size < limits.smallest_normal) | (size > limits.max)):
         return None
     try:
         inverse = linalg.inv(x)
     except TrivetLinAlgError:
         return None
     # Each product says how much the determinant magnifies the rounding of that entry.
-    return None if _anywhere(abs(x * inverse.mT) > limits.eps**-0.5) else inverse
+    return None if anywhere(abs(x * inverse.mT) > limits.eps**-0.5) else inverse
 
 
 @operation("det_backward", reads_values=True)
@@ -189,7 +185,7 @@ def _may_drop_values(x: Tensor, inverse: Tensor) -> bool:
     if active_tracer():
         return True
     rest = x - (x @ (inverse @ x) if x.shape[-2] > x.shape[-1] else x @ inverse @ x)
-    return _anywhere(abs(rest) > _largest_entry(x) * (max(x.shape[-2:]) * finfo(x).eps))
+    return anywhere(abs(rest) > _largest_entry(x) * (max(x.shape[-2:]) * finfo(x).eps))
 
 
 def _through_dropped_values(g: Tensor, x: Tensor, inverse: Tensor) -> Tensor:

@@ -17,10 +17,13 @@ from trivet.core.tensor import Tensor, keepers_of
 from trivet.core.tracking import alias
 from trivet.ops.checks.arguments import as_int, check_callable, describe
 from trivet.ops.creation.conversion import convert
+from trivet.transforms.batching import rules_composites, rules_primitives
 from trivet.transforms.batching.batcher import Batcher
 from trivet.transforms.batching.call import moved
 from trivet.transforms.trees import Structure, flatten, flatten_transparent, spell
 from trivet.types.errors import TrivetTypeError, TrivetValueError
+
+_REGISTERED = rules_composites, rules_primitives
 
 
 def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:

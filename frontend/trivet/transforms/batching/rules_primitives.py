@@ -10,20 +10,9 @@ from trivet.core.primitives import Checks, Reduce, flattened, reshape
 from trivet.core.tensor import Tensor
 from trivet.ops.elementwise.function import Loop
 from trivet.transforms.batching.call import BatchedCall, define_batching, moved
+from trivet.transforms.batching.shared_rules import elementwise, shifted
 from trivet.types.device import Kind
 from trivet.types.layout import WHOLE, Axes, Box, Shape
-
-
-def elementwise(call: BatchedCall, *args: Any) -> Any:
-    """For an operation whose tensors broadcast together, and whose other arguments name no axis."""
-    rank = max([call.rank(x) for x in args if type(x) is Tensor])
-    first = call.target(args[0]) if call.op.consumes else call.aligned(args[0], rank)
-    return call.op(first, *[call.aligned(x, rank) for x in args[1:]])
-
-
-def shifted(axes: Any) -> Any:
-    """An axis of an example, or several, in a batch."""
-    return axes + 1 if type(axes) is int else tuple([axis + 1 for axis in axes])
 
 
 def _along(call: BatchedCall, x: Tensor, axes: int | Axes, *kind: Kind) -> Any:
