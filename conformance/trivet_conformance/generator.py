@@ -8,9 +8,11 @@ import operator
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import trivet as tv
 from trivet.backend import backend_statuses
+from trivet_conformance.batch_trial import BatchTrial
 from trivet_conformance.draw import Draw, Traits, covering
 from trivet_conformance.gradient_sweeps import NARROW, gradient_sweeps
 from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
@@ -25,11 +27,22 @@ from trivet_conformance.overridden import (
 from trivet_conformance.primitive_trial import PrimitiveTrial
 from trivet_conformance.spec import Example, Function, Spec, Sweep
 from trivet_conformance.specs import families
+from trivet_conformance.transformed_trials import (
+    GradientOfMapTrial,
+    MapOfGradientTrial,
+    TangentTrial,
+)
 from trivet_conformance.trial import Aliasing, Trial
 from trivet_conformance.warming import AnyTrial, check_warm
 
 _FULL_RUN_FACTOR = 5
 _GRADIENTS_APART = 8  # the quick run warms the gradient of one function in this many
+_TRANSFORMS_APART = 24  # and has each kind of case under a transform for one function in this many
+_UNDER_TRANSFORMS = {
+    "jvp": TangentTrial,
+    "grad-of-vmap": GradientOfMapTrial,
+    "vmap-of-grad": MapOfGradientTrial,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,15 +51,15 @@ class Case:
 
     id: str
     """`family/function/...`, the same for every seed and backend."""
-    trial: Callable[[], AnyTrial]
+    trial: Callable[[], Any]
     overrides: bool = True
     needs: Sequence[DType] = ()
     warm: bool = False
     """Whether the call is then repeated."""
 
-    def check(self, trial: AnyTrial) -> float | None:
+    def check(self, trial: Any) -> float | None:
         """Raise unless the case's trial is right. It returns the cold call's worst error."""
-        ulps = trial.check()
+        ulps: float | None = trial.check()
         if self.warm:
             check_warm(trial)
         return ulps
@@ -93,7 +106,8 @@ def generate(
         for spec in members:
             if "/" in family + spec.name:
                 raise ValueError(f"{spec.name!r} of family {family!r}: a name cannot have a '/'")
-            own = list(_expand(f"{family}/{spec.name}", spec, full, seed, held))
+            given = f"{family}/{spec.name}", spec, full, seed, held
+            own = [*_expand(*given), *_under_transforms(*given)]
             cases += own
             always = is_overridden(backend, spec) or is_native_in_place(backend, spec)
             always = always or is_native_ufunc(backend, spec)
@@ -146,6 +160,35 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) ->
             yield Case(f"{prefix}/{name}", trial, needs=example.needs, warm=is_warmed)
 
 
+def _under_transforms(
+    prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]
+) -> Iterator[Case]:
+    """The quick cases again under `vmap`, and the gradients' under each of the other transforms.
+
+    These are the frontend's own work, so the quick run has only a sample: a typical first case.
+    """
+
+    def cases(group: str, name: str, sweeps: Sequence[Sweep], make: Any) -> Iterator[Case]:
+        is_sampled = zlib.crc32(f"{prefix}/{name}".encode()) % _TRANSFORMS_APART == 0
+        for sweep in sweeps if full else sweeps[:is_sampled]:
+            key = f"{prefix}/{group}{name}-{sweep.name}"
+            count = sweep.count or len(sweep.dtypes)
+            for number in range(count) if full else [_typical_case(sweep, key, held)]:
+                traits, label = _traits(sweep, key, number)
+                trial = functools.partial(make, spec, sweep, traits, f"{key}/{seed}", number)
+                yield Case(f"{key}/{label}", trial)
+
+    if not spec.name.startswith("Backend."):
+        yield from cases("", "vmap", spec.sweeps, _mapped)
+    if full or not spec.is_thin:
+        sweeps = gradient_sweeps(spec, FLOAT64 if FLOAT64 in held else FLOAT32)
+        wide = [sweep for sweep in sweeps if sweep.name != NARROW]
+        for name, trial in _UNDER_TRANSFORMS.items():
+            yield from cases(
+                "gradient/", name, wide, functools.partial(_differentiated, kind=trial)
+            )
+
+
 def _typical_case(sweep: Sweep, key: str, held: set[DType]) -> int:
     """The number of a quick case that is cheap to repeat, and unlikely to be refused."""
 
@@ -187,8 +230,20 @@ def _sampled(spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int) ->
     return _trial(spec, reference, call, "as-reference" if spec.views else "none")
 
 
+def _mapped(spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int) -> BatchTrial:
+    plain: Any = _sampled(spec, sweep, traits, key, number)
+    return BatchTrial(
+        plain.function, plain.reference, plain.call, zlib.crc32(key.encode()) + number
+    )
+
+
 def _differentiated(
-    spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int
+    spec: Spec,
+    sweep: Sweep,
+    traits: Traits,
+    key: str,
+    number: int,
+    kind: type[GradientTrial] = GradientTrial,
 ) -> GradientTrial:
     def draw(attempt: int) -> Draw:
         widest = COMPLEX128 if traits.dtype.kind == "c" else FLOAT64
@@ -198,7 +253,7 @@ def _differentiated(
     assert sweep.reference is not None
     call, loss = smooth_loss(sweep.sample, sweep.reference, draw, traits.dtype)
     order = spec.gradient.order if sweep.name != NARROW else 1
-    return GradientTrial(spec.gradient.function or _function(spec), call, loss, traits.dtype, order)
+    return kind(spec.gradient.function or _function(spec), call, loss, traits.dtype, order)
 
 
 def _written_down(spec: Spec, example: Example) -> AnyTrial:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,9 @@ from trivet_conformance.oracle import (
 from trivet_conformance.spec import Function, Sampler
 from trivet_conformance.trial import Reader, no_warnings, reader_of
 
+Point = dict[int, tv.Tensor]
+"""The storage of the tensors that are differentiated, by their place among all."""
+
 _ATTEMPTS = 200
 _MOST_ELEMENTS_TO_DIFFERENCE = 64  # one at a time, to explain a failure
 # The sampler's own values, and then ranges within the domains of `asin`, and of `log` and `acosh`.
@@ -41,7 +45,7 @@ def _as_precise(base: Array, dtype: DType) -> Array:
     return base.astype(COMPLEX128 if part_dtype(dtype) == FLOAT64 else COMPLEX64)
 
 
-def _as_reals(result: Any) -> Any:
+def as_reals(result: Any) -> Any:
     is_complex = isinstance(result, tv.Tensor) and result.dtype.is_complex
     return tv.stack([tv.real(result), tv.imag(result)]) if is_complex else result
 
@@ -73,6 +77,17 @@ def smooth_loss(
     raise NotSmoothError(f"give the spec a Gradient with a sampler: {'; '.join(sorted(problems))}")
 
 
+@contextlib.contextmanager
+def missing_rules_fail() -> Iterator[None]:
+    """A missing rule is a fault, unlike what the device lacks."""
+    try:
+        yield
+    except tv.UnsupportedError as error:
+        if str(error).startswith("grad:"):
+            raise Mismatch(str(error)) from error
+        raise
+
+
 @dataclass(frozen=True)
 class GradientTrial:
     function: Function
@@ -92,12 +107,8 @@ class GradientTrial:
         host = self._point()
         with no_warnings():
             bases = list(map(uploaded, host))
-            try:
+            with missing_rules_fail():
                 orders = self._gradients(bases)
-            except tv.UnsupportedError as error:
-                if str(error).startswith("grad:"):  # not the device's lack, but a missing rule
-                    raise Mismatch(str(error)) from error
-                raise
             tv.evaluate(*tv.tree_leaves(orders))
             for order, gradients in zip(("first", "second"), orders):
                 for at in varied:
@@ -117,25 +128,31 @@ class GradientTrial:
         dtype = FLOAT64 if part_dtype(self.dtype) == FLOAT64 else FLOAT32
         return tv.asarray(_as_precise(np.asarray(values), dtype))
 
-    def _gradients(self, bases: list[tv.Tensor]) -> list[dict[int, tv.Tensor]]:
-        def loss(varied: dict[int, tv.Tensor]) -> Any:
-            call = self.call.on_device([varied.get(at, base) for at, base in enumerate(bases)])
-            results = list(map(_as_reals, flattened(call.pass_to(self.function))))
-            terms = [
-                results[place] * self._constant(weight) + self._constant(offset)
-                for place, (weight, offset) in self.loss.terms.items()
-            ]
-            return sum(tv.sum(tv.square(term)) for term in terms) / 2
+    def _results(self, bases: list[tv.Tensor], varied: Point) -> list[Any]:
+        call = self.call.on_device([varied.get(at, base) for at, base in enumerate(bases)])
+        return list(flattened(call.pass_to(self.function)))
 
-        def slope(varied: dict[int, tv.Tensor]) -> Any:
-            first = tv.grad(loss)(varied)
+    def _loss(self, bases: list[tv.Tensor], varied: Point) -> Any:
+        results = self._results(bases, varied)
+        terms = [
+            as_reals(results[place]) * self._constant(weight) + self._constant(offset)
+            for place, (weight, offset) in self.loss.terms.items()
+        ]
+        return sum(tv.sum(tv.square(term)) for term in terms) / 2
+
+    def _first(self, bases: list[tv.Tensor], varied: Point) -> Any:
+        return tv.grad(self._loss, 1)(bases, varied)
+
+    def _gradients(self, bases: list[tv.Tensor]) -> list[Point]:
+        def slope(varied: Point) -> Any:
+            first = self._first(bases, varied)
             bends = self.loss.bend.items()
-            along = [_as_reals(first[at]) * _as_reals(self._constant(bend)) for at, bend in bends]
+            along = [as_reals(first[at]) * as_reals(self._constant(bend)) for at, bend in bends]
             return sum(map(tv.sum, along)), first
 
         point = {at: bases[at] for at in self.loss.varied}
         if self.order == 1:
-            return [tv.grad(loss)(point)]
+            return [self._first(bases, point)]
         return list(tv.grad(slope, has_aux=True)(point)[::-1])
 
     def _compare(self, order: str, at: int, gradient: tv.Tensor, base: Array) -> None:
