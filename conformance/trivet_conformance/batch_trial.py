@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -68,14 +69,15 @@ class BatchTrial:
     def check(self) -> None:
         """Raise unless each example's result is right, and its storage holds just its writes."""
         first = self._example(self.call.on_host().bases)
-        if not (axes := self._axes(first)):
-            raise tv.UnsupportedError("vmap: the call has no tensor to map over")
+        axes = self._axes(first)
         examples = [*[self._other(first, axes, n) for n in range(1, _EXAMPLES)], first]
         stored = [
             uploaded(np.stack([own.before[at] for own in examples], axes[at]) if at in axes else x)
             for at, x in enumerate(first.before)
         ]
-        mapped = tv.vmap(self._flat, [axes.get(at) for at in range(len(stored))])
+        in_axes = 0, *[axes.get(at) for at in range(len(stored))]
+        # The first argument is for a call that has no tensors.
+        mapped = functools.partial(tv.vmap(self._flat, in_axes), tv.zeros(_EXAMPLES))
         with no_warnings(), refusals_as_unsupported():
             if isinstance(first.expected, Raises):
                 return self._check_refusal(mapped, stored, first.expected)
@@ -89,7 +91,7 @@ class BatchTrial:
                 compare(f"the storage of tensor {at + 1} in example {number}", own, expected)
         return None
 
-    def _flat(self, *bases: tv.Tensor) -> list[tv.Tensor]:
+    def _flat(self, _: tv.Tensor, *bases: tv.Tensor) -> list[tv.Tensor]:
         result = self.call.on_device(bases).pass_to(self.function)
         return [item for item in _leaves(result) if isinstance(item, tv.Tensor)]
 

@@ -37,7 +37,7 @@ from trivet_conformance.warming import AnyTrial, check_warm
 
 _FULL_RUN_FACTOR = 5
 _GRADIENTS_APART = 8  # the quick run warms the gradient of one function in this many
-_TRANSFORMS_APART = 24  # and has each kind of case under a transform for one function in this many
+_TRANSFORMS_APART = 12  # and has each kind of case under a transform for one function in this many
 _UNDER_TRANSFORMS = {
     "jvp": TangentTrial,
     "grad-of-vmap": GradientOfMapTrial,
