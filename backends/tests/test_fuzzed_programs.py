@@ -47,3 +47,8 @@ def test_random_programs_with_the_planners_thresholds_low(triton_device, monkeyp
     monkeypatch.setattr(lowering, "_LEAST_TILE_SIDE", 2)
     monkeypatch.setattr(backend, "_LEAST_SCAN_PARTS", 2)
     fuzz(triton_device, range(100, 108))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_random_programs_under_transforms(device):
+    fuzz(device, range(16 if device.startswith("numpy") else 4), "transforms")

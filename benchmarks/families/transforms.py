@@ -86,7 +86,9 @@ def _row(
 
     def in_torch(torch: Any, *arrays: Any) -> Any:
         f = torch.func
-        return spelling(_Transforms(torch, f.vmap, f.grad, f.jacrev, f.hessian), *arrays)
+        # This is faster than `f.hessian`.
+        transforms = _Transforms(torch, f.vmap, f.grad, f.jacrev, lambda g: f.jacrev(f.grad(g)))
+        return spelling(transforms, *arrays)
 
     def in_jax(jax: Any, *arrays: Any) -> Any:
         transforms = _Transforms(jax.numpy, jax.vmap, jax.grad, jax.jacobian, jax.hessian)

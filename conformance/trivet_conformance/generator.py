@@ -170,6 +170,7 @@ def _under_transforms(
 
     def cases(group: str, name: str, sweeps: Sequence[Sweep], make: Any) -> Iterator[Case]:
         is_sampled = zlib.crc32(f"{prefix}/{name}".encode()) % _TRANSFORMS_APART == 0
+        sweeps = sorted(sweeps, key=lambda sweep: "odd" not in sweep.shapes)
         for sweep in sweeps if full else sweeps[:is_sampled]:
             key = f"{prefix}/{group}{name}-{sweep.name}"
             count = sweep.count or len(sweep.dtypes)

@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 
 import trivet as tv
+import trivet.numpy
 from trivet.core.op import Op, like_first
 
 ROWS = np.arange(1.0, 13.0).reshape(4, 3)
 
 
-@pytest.fixture(autouse=True, params=["numpy"])
-def _device(request):
-    with tv.use_backend(request.param):
+@pytest.fixture(autouse=True)
+def _on_numpy():
+    with tv.use_backend("numpy"):
         yield
 
 
@@ -277,3 +278,113 @@ def test_per_example_gradients_take_as_many_kernels_for_any_batch():
         return [kernel.name for kernel in profile.kernels]
 
     assert kernels(2) == kernels(50)
+
+
+def test_a_view_that_a_batched_scalar_picks_takes_writes():
+    def update(table, i):
+        row = table[i]
+        row[0, 0] = 7
+        row.T[1] += row[:, 0]
+        tv.reshape(row, (4,))[1::2] *= 2
+        table[i][1][[0, 0]] = tv.asarray([1.0, 2.0])
+        return row * table[0]
+
+    picks, tables = tv.asarray([0, 2, -2]), np.arange(36.0).reshape(3, 3, 2, 2)
+    x, expected = tv.asarray(tables), tv.asarray(tables)
+    assert_close(tv.vmap(update)(x, picks), looped(update)(expected, picks))
+    assert_close(x, expected)
+
+
+def test_memory_that_another_library_has_refuses_batched_values():
+    def spill(x):
+        target = tv.zeros(3)
+        np.from_dlpack(target)
+        target[...] = x
+
+    with pytest.raises(tv.BatchError, match="memory that another library shares"):
+        tv.vmap(spill)(rows())
+
+
+def test_a_write_to_a_mapped_argument_lands_in_shared_memory():
+    array = ROWS.copy()
+    tv.vmap(lambda row: _write_whole(row, row[::-1]))(tv.from_dlpack(array))
+    np.testing.assert_array_equal(array, ROWS[:, ::-1])
+
+
+def test_a_batched_tensor_prints_all_its_examples():
+    texts = []
+    tv.vmap(lambda x: texts.extend([repr(x), str(x), f"{x}"]))(tv.asarray([1, 2]))
+    examples = "Tensor([1, 2], dtype=int64, device='numpy:cpu')"
+    assert texts == [f"Batched(shape=(), examples={examples})"] * 3
+
+
+def test_a_generator_with_a_state_is_refused():
+    with pytest.raises(tv.BatchError, match="every example would get the same draw"):
+        tv.vmap(lambda x: x + trivet.numpy.random.normal(size=3))(rows())
+
+
+def test_a_check_of_values_covers_every_example():
+    weights = tv.asarray([[1.0, 1.0, 1.0], [1.0, -1.0, 0.0]])
+    with pytest.raises(ZeroDivisionError, match="the weights sum to zero"):
+        tv.vmap(lambda w: trivet.numpy.average(ROWS[0], weights=w))(weights)
+    with pytest.raises(np.linalg.LinAlgError, match="inv: the matrix is singular"):
+        tv.vmap(tv.linalg.inv)(tv.stack([tv.eye(2), tv.ones((2, 2))]))
+
+
+@pytest.mark.parametrize("name", ["eig", "eigh", "qr", "svd"])
+def test_a_factorisation_has_the_factors_of_a_loop(name):
+    factorise, x = getattr(tv.linalg, name), tv.random.normal(tv.random.key(0), (4, 3, 3))
+    for number, factor in enumerate(tv.vmap(factorise)(x)):
+        assert_close(factor, tv.stack([factorise(matrix)[number] for matrix in x]))
+
+
+def test_a_tensor_does_not_collect_the_maps_that_it_has_been_through():
+    x = rows()
+    for _ in range(5):
+        tv.vmap(tv.sum)(x)
+    assert len(x._keepers) == 1
+
+
+def test_a_compiled_map_takes_a_float_that_varies():
+    compiled = tv.compile(lambda x, rate: tv.vmap(lambda row: tv.clip(row * rate, rate, 9))(x))
+    for rate in (0.5, 1.5, 2.5, 3.5):
+        assert_close(compiled(rows(), rate), np.clip(ROWS * rate, rate, 9))
+
+
+def _steeper(x, scale):
+    """Its rule is not its derivative, so that it shows which was used."""
+    return x * scale
+
+
+steeper = tv.custom_vjp(_steeper)
+steeper.defvjp(lambda x, s: (steeper(x, s), (x, s)), lambda r, g: (3 * g * r[1], tv.sum(g * r[0])))
+
+
+@pytest.mark.parametrize("in_axes", [(0, None), (None, 0), (0, 0)])
+def test_a_custom_rule_holds_outside_nested_maps(in_axes):
+    x, scale = rows(), tv.asarray([1.0, 2.0, 3.0, 4.0])
+    args = [a if axis == 0 else a[0] for a, axis in zip((x, scale), in_axes)]
+
+    def mapped(*args):
+        inner = lambda t: tv.vmap(lambda x, s: steeper(x * t, s), in_axes)(*args)  # noqa: E731
+        return tv.sum(tv.vmap(inner)(tv.asarray([1.0, 2.0])) ** 2)
+
+    def by_loops(*args):
+        examples = [
+            [a if axis is None else a[i] for a, axis in zip(args, in_axes)] for i in range(4)
+        ]
+        return sum(tv.sum(steeper(x * t, s) ** 2) for x, s in examples for t in (1.0, 2.0))
+
+    for own, expected in zip(tv.grad(mapped, (0, 1))(*args), tv.grad(by_loops, (0, 1))(*args)):
+        assert_close(own, expected)
+
+
+def test_a_rule_holds_outside_a_map_where_the_operation_is_batched_by_its_definition():
+    tables, labels = tv.ones((2, 3, 2)), tv.asarray([0, 1, 1])
+    lookup = tv.vmap(lambda table: tv.nn.embedding(labels, table, padding_idx=1))
+    assert tv.grad(lambda t: tv.sum(lookup(t)))(tables)[..., 0].tolist() == [[1, 0, 0]] * 2
+
+
+def test_stop_gradient_holds_outside_a_map():
+    loss = lambda x: tv.sum(tv.vmap(lambda row: row * tv.stop_gradient(row))(x))  # noqa: E731
+    assert_close(tv.grad(loss)(rows()), ROWS)

@@ -72,6 +72,8 @@ def batchers_of(value: Tensor) -> list[Batcher]:
 
 def check_write(base: Tensor, value: Tensor) -> None:
     """A write may make a tensor batched only if nothing outside the `vmap` can see it."""
+    if base._views is not None and base._views.is_shared:
+        raise BatchError("vmap: cannot write batched values to memory that another library shares")
     own = batchers_of(base)
     for batcher in batchers_of(value):
         if batcher not in own and getattr(base, "_made_in", 0) < batcher.level:

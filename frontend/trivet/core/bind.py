@@ -26,7 +26,7 @@ class Mode:
 
     level = 0
     """Modes of a higher level come first. Transforms take `levels`, and observers are below 0."""
-    is_tracer = False
+    is_tracer = is_batcher = False
 
     def apply(
         self, op: Op, args: Sequence[Any], native: Native | None, arrays: list[Any], below: Modes

@@ -34,6 +34,11 @@ def refuse_tracked(operation: str, *args: Any) -> None:
         )
 
 
+def is_mapping() -> bool:
+    """Whether this thread or task is inside a `vmap`."""
+    return any(mode.is_batcher for mode in active_modes())
+
+
 def is_batched(x: Tensor) -> bool:
     """Whether it has a value for each example of a `vmap`."""
     return type((x if x._view is None else value_of(x))._array) is Batch

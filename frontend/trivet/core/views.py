@@ -19,6 +19,7 @@ from trivet.core import primitives
 from trivet.core.bind import value_of
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor, wrap
+from trivet.core.tracking import is_batched
 from trivet.types.device import Kind
 from trivet.types.keys import basic_selection
 from trivet.types.layout import Axes, Box, Layout, Shape, find_window, reorder, row_major
@@ -115,6 +116,17 @@ class View:
             layout = layout.sliced(Pick.selection(layout.shape, self.argument, read)[0])
         result: Layout = layout if layout.shape == self.shape else layout.reshaped(self.shape)
         return result
+
+    @property
+    def has_batched_pick(self) -> bool:
+        """Whether it lies in another place for each example of a `vmap`, and so has no layout."""
+        if not self.is_picked or self.parent is None:
+            return False
+        if type(self.step) is Pick and any(
+            is_batched(e) for e in self.argument if type(e) is Tensor
+        ):
+            return True
+        return self.parent._view is not None and self.parent._view.has_batched_pick
 
     def settle(self, read: Callable[[Tensor], int]) -> None:
         """Read the scalars that lead to it, and be an ordinary view from now on."""

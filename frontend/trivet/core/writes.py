@@ -14,6 +14,7 @@ from trivet.core.primitives import Checks, Reduce, flattened
 from trivet.core.tensor import Tensor
 from trivet.core.views import (
     Pick,
+    View,
     base_of,
     flat_positions,
     forget_views,
@@ -67,7 +68,7 @@ def is_in_place(value: Tensor, target: Tensor, box: Box, shape: Shape) -> bool:
         return False
     if view.parent is target and view.step is primitives.slice and view.box == box:
         is_same = True
-    elif view.is_picked:
+    elif view.is_picked or (target._view is not None and target._view.has_batched_pick):
         return False  # a needless write costs less than a read of its scalars
     else:
         is_same = view.layout == layout_of(target).sliced(box)
@@ -115,8 +116,22 @@ def replace(target: Tensor, result: Tensor) -> None:
                 write(view.base, box, primitives.reshape(result, shape), shape)
             elif type(view.step) is Pick and view.parent is not None:
                 view.step.put(view.parent, view.argument, result)
+            elif view.is_picked and view.has_batched_pick:
+                _replace_in_parent(view, result)
             else:
                 _write_layout(view.base, view.layout, result)
+
+
+def _replace_in_parent(view: View, result: Tensor) -> None:
+    parent = view.parent
+    assert parent is not None
+    if view.step is primitives.slice:
+        shape = primitives.sliced_type(parent, view.box)[0]
+        write(parent, view.box, primitives.reshape(result, shape), shape)
+    elif view.step is primitives.permute:
+        replace(parent, primitives.permute(result, inverse(view.argument)))
+    else:
+        replace(parent, primitives.reshape(result, parent._shape))
 
 
 def update(op: Callable[[Tensor, Any], Tensor], target: Tensor, operand: Any) -> None:
@@ -152,6 +167,8 @@ def write(target: Tensor, box: Box, value: Tensor, shape: Shape) -> None:
         fits = value._shape == shape and value._kind is target._kind
         result = (primitives.write_slice if fits else _write_broadcast)(target, box, value)
         (_set if view is None else replace)(target, result)
+    elif view.is_picked and view.has_batched_pick:
+        replace(target, _write_broadcast(primitives.copy(target), box, value))
     else:
         value = primitives.broadcast(primitives.cast(value, target._kind.dtype), shape)
         _write_layout(view.base, layout_of(target).sliced(box), value)

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from trivet.core import primitives
 from trivet.core.tensor import Tensor
-from trivet.core.tracking import TrackedExportError, is_tracked, refuse_tracked
+from trivet.core.tracking import (
+    TrackedExportError,
+    all_examples,
+    is_batched,
+    is_tracked,
+    refuse_tracked,
+)
 from trivet.interop import dlpack
 from trivet.interop.sharing import dlpack_device, lend
 from trivet.ops.checks.arguments import as_copy, check_cast, check_real, show
@@ -118,11 +124,13 @@ def to_hash(x: Tensor) -> int:
 
 
 def to_string(x: Tensor) -> str:
-    return str(primitives.to_host(x)[()]) if x._is_scalar else to_text(x)
+    return str(primitives.to_host(x)[()]) if x._is_scalar and not is_batched(x) else to_text(x)
 
 
 def to_text(x: Tensor) -> str:
     """As NumPy would print it. Of a large tensor, only the edges leave the device."""
+    if is_batched(x):
+        return f"Batched(shape={x.shape}, examples={to_text(all_examples(x))})"
     options = np.get_printoptions()
     edge, is_large = options["edgeitems"], x.size > options["threshold"]
     shown = x
@@ -140,7 +148,7 @@ def to_text(x: Tensor) -> str:
 
 def to_format(x: Tensor, specification: str) -> str:
     """A 0-d tensor formats as its number."""
-    if x.ndim and not specification:
+    if not specification and (x.ndim or is_batched(x)):
         return to_text(x)
     try:
         return format(_number("format", x), specification)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 import trivet as tv
 from trivet import Tensor
+from trivet.core.tracking import is_mapping
 from trivet.numpy._arguments import axis_of
 from trivet.numpy._calls import ArrayLike, floating, into, named, target, tensor
 from trivet.numpy._host import starts_with_text, with_own_errors
@@ -95,6 +96,11 @@ class Distributions:
     bit_generator: np.random.BitGenerator
 
     def _key(self) -> Tensor:
+        if is_mapping():
+            raise tv.BatchError(
+                "vmap: every example would get the same draw; "
+                "map over keys from tv.random.split, and draw with tv.random"
+            )
         return tv.asarray(self.bit_generator.random_raw(2).astype(np.uint32))
 
     def __repr__(self) -> str:

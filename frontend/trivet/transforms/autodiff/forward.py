@@ -18,7 +18,8 @@ from trivet.ops.checks.arguments import as_flag, check_callable, describe
 from trivet.ops.creation.constructors import ones_like
 from trivet.ops.creation.conversion import beside
 from trivet.transforms.autodiff.gradients import with_pullback
-from trivet.transforms.autodiff.linearity import is_transposing
+from trivet.transforms.autodiff.linearity import transposing
+from trivet.transforms.autodiff.tape import tapes_of
 from trivet.transforms.trees import flatten, tree_leaves
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
@@ -39,8 +40,8 @@ def transposed(
     results, structure = flatten(operation, value)
 
     def pull(seeds: Leaves) -> Leaves:
-        cotangent = structure.unflatten(seeds)
-        return tree_leaves(call_with(is_transposing, True, lambda: pullback(cotangent)))
+        cotangent, tapes = structure.unflatten(seeds), (*transposing.get(), *tapes_of(*seeds))
+        return tree_leaves(call_with(transposing, tapes, lambda: pullback(cotangent)))
 
     # At zero, a rule would take a result for unused, and not say that it has no derivative.
     seeds = [ones_like(x) if is_inexact(x) else None for x in results]

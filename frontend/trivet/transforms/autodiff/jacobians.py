@@ -75,14 +75,11 @@ def _jacobian(
         is_tall = _count(outputs) > _FORWARD_LEAD * _count(inputs)
         if is_tall or any(y.dtype.is_complex for y in outputs):
             push = transposed(operation, value, pullback)
-            blocks = list(zip(*[_on_basis(push, inputs, at, -1) for at in range(len(inputs))]))
+            blocks = {(row, at): b for (at, row), b in _on_bases(push, inputs, -1).items()}
         else:
-            blocks = [
-                _on_basis(lambda g: tree_leaves(pullback(outer.unflatten(g))), outputs, at, 0)
-                for at in range(len(outputs))
-            ]
+            blocks = _on_bases(lambda g: tree_leaves(pullback(outer.unflatten(g))), outputs, 0)
         rows = [
-            inner.unflatten([_block(y, x, blocks[row], at) for at, x in enumerate(inputs)])
+            inner.unflatten([_block(y, x, blocks.get((row, at))) for at, x in enumerate(inputs)])
             for row, y in enumerate(outputs)
         ]
         return (outer.unflatten(rows), aux) if has_aux else outer.unflatten(rows)
@@ -94,23 +91,30 @@ def _count(leaves: list[Tensor]) -> int:
     return sum([x.size for x in leaves if is_inexact(x)])
 
 
-def _on_basis(linear: Callable[[Leaves], Leaves], leaves: list[Tensor], at: int, axis: int) -> Any:
-    """What a linear function gives for a one in each element of one leaf, along a new axis."""
-    x = leaves[at]
-    if not is_inexact(x):
-        return None
+def _on_bases(
+    linear: Callable[[Leaves], Leaves], leaves: list[Tensor], axis: int
+) -> dict[tuple[int, int], Tensor]:
+    """What a linear function gives for a one in each element, along a new axis.
 
-    def of_unit(unit: Tensor) -> Leaves:
+    The key is the place of the leaf with the one, and that of the result.
+    """
+
+    def of_unit(at: int, unit: Tensor) -> dict[tuple[int, int], Tensor]:
         parts = linear([unit if place == at else None for place in range(len(leaves))])
-        return [part if is_inexact(part) else None for part in parts]
+        return {(at, place): part for place, part in enumerate(parts) if is_inexact(part)}
 
-    units = eye(x.size, dtype=x.dtype, device=x.device)
-    return vmap(of_unit, out_axes=axis)(primitives.reshape(units, (x.size, *x._shape)))
+    blocks = {}
+    for at, x in enumerate(leaves):
+        if is_inexact(x):
+            units = eye(x.size, dtype=x.dtype, device=x.device)
+            mapped = vmap(functools.partial(of_unit, at), out_axes=axis)
+            blocks.update(mapped(primitives.reshape(units, (x.size, *x._shape))))
+    return blocks
 
 
-def _block(y: Tensor, x: Tensor, row: Any, at: int) -> Tensor:
+def _block(y: Tensor, x: Tensor, found: Tensor | None) -> Tensor:
     """The derivatives of `y` by `x`, in the precision of `x` as a gradient is."""
-    if row is None or row[at] is None:
+    if found is None:
         return primitives.zeros(y._shape + x._shape, x._kind)
     dtype = dtypes.complex_for(x.dtype) if y.dtype.is_complex else x.dtype
-    return convert("jacobian", primitives.reshape(row[at], y._shape + x._shape), x.device, dtype)
+    return convert("jacobian", primitives.reshape(found, y._shape + x._shape), x.device, dtype)

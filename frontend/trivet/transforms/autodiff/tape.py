@@ -180,7 +180,7 @@ class Tape(Mode):
         keepers: Any = kept._keepers
         if self not in keepers:
             if keepers:
-                _drop_spent(keepers)
+                drop_spent(keepers)
             keepers.append(self)
         return kept
 
@@ -201,7 +201,7 @@ def is_differentiating() -> bool:
     return any(type(mode) is Tape and mode.is_open for mode in active_modes())
 
 
-def _drop_spent(keepers: list[Tape]) -> None:
+def drop_spent(keepers: list[Tape]) -> None:
     for tape in [tape for tape in keepers.copy() if tape.is_spent]:
         with contextlib.suppress(ValueError):  # another thread has just dropped it
             keepers.remove(tape)

@@ -16,6 +16,7 @@ from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor, keepers_of
 from trivet.core.tracking import alias, is_tracked
 from trivet.transforms.autodiff.gradients import vjp
+from trivet.transforms.autodiff.tape import drop_spent
 from trivet.transforms.batching.call import BatchedCall
 
 R = TypeVar("R")
@@ -24,6 +25,7 @@ R = TypeVar("R")
 class Batcher(Mode):
     """Tapes opened inside it see single examples, and the modes outside it see whole batches."""
 
+    is_batcher = True
     is_open = False
     """In a chain of nodes it stands where a tape does, but it follows no gradient."""
 
@@ -45,7 +47,9 @@ class Batcher(Mode):
     def enter(self, stacked: Tensor) -> Tensor:
         """One example of a tensor's present value. A write to either leaves the other alone."""
         result = batched(self, alias(stacked, math.inf))
-        keepers_of(result).append(self)  # type: ignore[arg-type]
+        keepers: Any = keepers_of(result)
+        drop_spent(keepers)
+        keepers.append(self)
         return result
 
     def varies(self, x: object) -> bool:
@@ -76,6 +80,8 @@ class Batcher(Mode):
         for array in arrays:
             for part in array if type(array) is list else (array,):
                 if type(part) is Batch and part.tape is self:
+                    if self.is_spent:  # in a copy of the context that has outlived the call
+                        raise part.absence()
                     varying.append(part.stacked)
         if not varying:
             return _each_tensor(self._adopt, proceed(op, args, native, arrays, below))
