@@ -12,7 +12,7 @@ from trivet.backend.selection import get_backend
 from trivet.core import primitives
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import as_flag, as_ints, check_callable
-from trivet.ops.creation.constructors import eye
+from trivet.ops.creation.constructors import eye, ones_like
 from trivet.ops.creation.conversion import convert
 from trivet.transforms.autodiff.forward import Leaves, is_inexact, transposed
 from trivet.transforms.autodiff.gradients import of_chosen, with_pullback
@@ -105,7 +105,9 @@ def _on_bases(
 
     blocks = {}
     for at, x in enumerate(leaves):
-        if is_inexact(x):
+        if is_inexact(x) and x.size == 1:  # as for a loss, where a batch would only cost time
+            blocks.update(of_unit(at, ones_like(x)))
+        elif is_inexact(x):
             units = eye(x.size, dtype=x.dtype, device=x.device)
             mapped = vmap(functools.partial(of_unit, at), out_axes=axis)
             blocks.update(mapped(primitives.reshape(units, (x.size, *x._shape))))

@@ -21,6 +21,8 @@ from trivet.transforms.batching.call import BatchedCall
 
 R = TypeVar("R")
 
+_HOLDERS = (Tensor, list, tuple)
+
 
 class Batcher(Mode):
     """Tapes opened inside it see single examples, and the modes outside it see whole batches."""
@@ -87,7 +89,7 @@ class Batcher(Mode):
             return _each_tensor(self._adopt, proceed(op, args, native, arrays, below))
         if op.batching is None and op.derivative is None and op.definition is not None:
             return self._by_definition(op, args) if op.is_counted else NotImplemented
-        call, outer = BatchedCall(op, self.size, varying), _each_tensor(self.outside, list(args))
+        call, outer = BatchedCall(op, self.size, varying), _each_tensor(self.outside, args)
         result = call_with(mode_stack, below, lambda: _on_batch(call, args, outer))
         return result if result is NotImplemented else _each_tensor(self._example, result)
 
@@ -100,7 +102,7 @@ class Batcher(Mode):
 
     def _by_definition(self, op: Op, args: Sequence[Any]) -> Any:
         try:
-            return op.fall_back(_each_tensor(lambda x: alias(x, self.level + 1), list(args)))
+            return op.fall_back(_each_tensor(lambda x: alias(x, self.level + 1), args))
         except BatchError:
             raise BatchError(
                 f"vmap: the shape of this result ({op.name.removeprefix('counted_')}) depends on "
@@ -114,11 +116,11 @@ def _each_tensor(function: Callable[[Tensor], Any], item: Any) -> Any:
     if type(item) is Tensor:
         return function(item)
     if type(item) is list or type(item) is tuple:
-        return type(item)([_each_tensor(function, part) for part in item])
+        return type(item)([_each_tensor(function, x) if type(x) in _HOLDERS else x for x in item])
     return item
 
 
-def _on_batch(call: BatchedCall, example: Sequence[Any], args: list[Any]) -> Any:
+def _on_batch(call: BatchedCall, example: Sequence[Any], args: Sequence[Any]) -> Any:
     op = call.op
     # No backend is asked for the results of an empty batch.
     if not call.size and type(types := op.type_rule(*example)) in (tuple, list):
@@ -138,7 +140,7 @@ def _listed(types: Any) -> Any:
     return types if type(types) is list else [types]
 
 
-def _one_by_one(call: BatchedCall, args: list[Any]) -> Any:
+def _one_by_one(call: BatchedCall, args: Sequence[Any]) -> Any:
     """For an operation that has neither a rule nor a definition."""
 
     def example(at: int, x: Tensor) -> Tensor:
@@ -164,7 +166,7 @@ def map_examples(size: int, function: Callable[..., Any], args: Any, flags: Sequ
     return batcher.run(mapped)
 
 
-def _with_own_derivative(call: BatchedCall, args: list[Any]) -> Any:
+def _with_own_derivative(call: BatchedCall, args: Sequence[Any]) -> Any:
     """The definition on a batch, as one step for the tapes outside, which must not go through it.
 
     Its derivative is the operation's own, mapped over the examples.

@@ -35,8 +35,14 @@ def _solve(call: BatchedCall, a: Tensor, b: Tensor, operation: str) -> Any:
 
 
 def _vector_matmul(call: BatchedCall, a: Tensor, b: Tensor) -> Any:
-    is_plain = call.is_batched(a) and len(b._shape) == 1
-    return call.op(a, b) if is_plain else NotImplemented
+    """Against a shared matrix, the examples' vectors are the rows of one product."""
+    if not call.is_batched(b) and len(b._shape) == 1:
+        return call.op(a, b)
+    if not call.is_batched(b) and len(a._shape) == len(b._shape) == 2:
+        return primitives.matmul(a, b)
+    if not call.is_batched(a) and len(a._shape) == len(b._shape) == 2:
+        return primitives.matmul(b, primitives.transposed(a))
+    return NotImplemented
 
 
 define_batching(elementwise, positive_power, transfer, "duplicate", "conj_in_place")
