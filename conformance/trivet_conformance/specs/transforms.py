@@ -38,7 +38,7 @@ def _leaked(x: Tensor) -> Any:
     return kept[0][1:] + 1
 
 
-def _dropped(x: Tensor) -> Tensor:
+def _dropped(x: Tensor) -> Any:
     keys = tv.random.split(tv.random.key(0), len(x))
     looped = [tv.nn.dropout(row, key) for row, key in zip(x, keys)]
     return tv.vmap(tv.nn.dropout)(x, keys) - tv.stack(looped)

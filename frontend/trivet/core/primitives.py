@@ -18,10 +18,11 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from trivet.core.batches import Batch
 from trivet.core.bind import Native, active_modes, active_tracer, reraise, unwrap
 from trivet.core.op import OPS, Primitive, Type, like_first, operation, primitive
 from trivet.core.tensor import Tensor, wrap
-from trivet.core.tracking import all_examples, is_tracked, refuse_batched
+from trivet.core.tracking import all_examples, is_tracked
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
@@ -182,11 +183,11 @@ def item(x: Tensor) -> Scalar:
 
 
 def _read(x: Tensor, read: Callable[[Any], R]) -> R:
-    if x._node is not None or x._view is not None:
-        refuse_batched(x)
     refuse_trace()
     try:
-        return read(unwrap(x))
+        if type(array := unwrap(x)) is Batch:
+            raise array.refusal_to_read()
+        return read(array)
     except Exception as error:
         reraise(error, x.device)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from trivet.backend.registry import open_devices
+from trivet.core.batches import Batch
 from trivet.core.bind import reraise, unwrap
 from trivet.core.tensor import Tensor
-from trivet.core.tracking import all_examples
 from trivet.ops.checks.arguments import check_tensor
 from trivet.types.device import Device
 
@@ -25,7 +25,10 @@ def evaluate(*tensors: Tensor) -> None:
     arrays: dict[Device, list[Any]] = {}
     for x in tensors:
         check_tensor("evaluate", x, "each argument")
-        arrays.setdefault(x._kind.device, []).append(unwrap(all_examples(x)))
+        array = unwrap(x)
+        while type(array) is Batch:
+            array = array.stacked._array
+        arrays.setdefault(x._kind.device, []).append(array)
     for device, group in arrays.items():
         try:
             device.backend.evaluate(group)
