@@ -207,7 +207,7 @@ def test_reading_a_batched_tensor_is_refused(read):
     "function", [lambda x: x[x > 2], tv.nonzero, tv.unique_values, lambda x: tv.repeat(x, x > 2)]
 )
 def test_a_shape_that_depends_on_batched_values_is_refused(function):
-    with pytest.raises(tv.TrivetError, match=r"vmap: the shape of this result .* depends on"):
+    with pytest.raises(tv.TrivetError, match="vmap: the shape of this result depends on"):
         tv.vmap(function)(rows().astype(tv.int64))
 
 
@@ -224,6 +224,16 @@ def test_a_batched_tensor_is_of_no_use_afterwards(use):
     tv.vmap(kept.append)(rows())
     with pytest.raises(tv.TrivetError, match="used after its function returned"):
         use(kept[0])
+
+
+def test_a_batched_tensor_is_no_loss_afterwards():
+    def loss(weight):
+        kept = []
+        tv.vmap(lambda x: kept.append(tv.sum(x * weight)))(rows())
+        return kept[0]
+
+    with pytest.raises(tv.BatchError, match="used after its function returned"):
+        tv.grad(loss)(tv.ones(3))
 
 
 def test_another_thread_needs_the_context():

@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.core import primitives
+from trivet.core.batches import Batch
 from trivet.core.bind import Mode, Modes, Native, active_modes, levels, proceed, value_of
 from trivet.core.op import Op
 from trivet.core.tensor import Tensor
@@ -87,6 +88,8 @@ class Tape(Mode):
     def node_of(self, x: Tensor) -> Node | None:
         node = x._node if x._view is None else value_of(x)._node
         while node is not None and node.tape is not self:
+            if isinstance(node, Batch) and node.tape.is_spent:
+                raise node.absence()
             node = node.below
         return node
 

@@ -105,9 +105,9 @@ class Batcher(Mode):
             return op.fall_back(_each_tensor(lambda x: alias(x, self.level + 1), args))
         except BatchError:
             raise BatchError(
-                f"vmap: the shape of this result ({op.name.removeprefix('counted_')}) depends on "
-                "batched values, so the examples' results could not be stacked; keep the shape "
-                "fixed, as where(mask, x, 0) does"
+                "vmap: the shape of this result depends on batched values, as that of x[mask], "
+                "nonzero or unique does, so the examples' results could not be stacked; keep the "
+                "shape fixed, as where(mask, x, 0) does"
             ) from None
 
 

@@ -15,7 +15,7 @@ from trivet.core import primitives, views
 from trivet.core.batches import BatchError
 from trivet.core.tensor import Tensor, keepers_of
 from trivet.core.tracking import alias
-from trivet.ops.checks.arguments import as_int, check_callable, describe
+from trivet.ops.checks.arguments import as_int, check_callable, describe, possible_shape
 from trivet.ops.creation.conversion import convert
 from trivet.transforms.batching import rules_composites, rules_primitives
 from trivet.transforms.batching.batcher import Batcher
@@ -62,7 +62,11 @@ def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> C
             results, outline = flatten_transparent("vmap", function(*own_args, **own_kwargs))
             places = _axes("out_axes", outline, out_axes)
             taken: set[int] = set()
-            results = [_result(batcher, x, place, taken) for x, place in zip(results, places)]
+            device = next(iter(sources.values())).tensor.device
+            for at, (x, place) in enumerate(zip(results, places)):
+                is_data = place is not None and not isinstance(x, Tensor | str)
+                own = convert("vmap", x, device) if is_data else x
+                results[at] = _result(batcher, own, place, taken)
             return results, outline, _writes(batcher, list(entries.values()), shared)
 
         results, outline, writes = batcher.run(call)
@@ -131,8 +135,8 @@ def _source(leaf: Any, axis: int, structure: Structure, at: int) -> _Source:
         leaf = convert("vmap", leaf, get_backend())
     if type(leaf) is not Tensor:
         raise TrivetTypeError(
-            f"vmap: cannot map over {_name(structure, at)}, which is a {describe(leaf)}; "
-            "give it None in in_axes"
+            f"vmap: needs a tensor to map over in {_name(structure, at)}, got {describe(leaf)}; "
+            "give it None in in_axes if the examples share it"
         )
     if not -leaf.ndim <= axis < leaf.ndim:
         raise TrivetValueError(
@@ -155,12 +159,11 @@ def _common_size(sources: dict[int, _Source], structure: Structure) -> int:
 
 def _result(batcher: Batcher, x: Any, axis: int | None, taken: set[int]) -> Any:
     """A result with the batch axis, in memory of its own. Others have the memory in `taken`."""
-    if axis is None or isinstance(x, str):
+    if axis is None or type(x) is not Tensor:
         if batcher.varies(x):
             raise BatchError("vmap: out_axes is None for a result that differs between examples")
         return x
-    if type(x) is not Tensor:
-        x = convert("vmap", x, get_backend())
+    possible_shape("vmap", (batcher.size, *x._shape))
     if not -x.ndim - 1 <= axis <= x.ndim:
         raise TrivetValueError(
             f"vmap: out_axes has axis {axis} for a result of shape {x.shape} in each example"
