@@ -33,15 +33,7 @@ class Batch:
 
     def absence(self) -> BatchError:
         """The error for a use outside the `vmap`."""
-        if self.tape.is_spent:
-            return BatchError(
-                "vmap: a batched tensor was used after its function returned; "
-                "return it instead of storing it"
-            )
-        return BatchError(
-            "vmap: a batched tensor was used in another thread; "
-            "start that work with contextvars.copy_context().run"
-        )
+        return self.tape.absence()  # type: ignore[no-any-return]
 
     def refusal_to_read(self) -> BatchError:
         if self.tape.is_spent:

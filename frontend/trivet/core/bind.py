@@ -15,7 +15,7 @@ from trivet.types.errors import BackendError, TrivetError, TrivetMemoryError
 if TYPE_CHECKING:
     from trivet.core.op import Op
     from trivet.transforms.autodiff.tape import Node
-    from trivet.transforms.compile.tracer import Tracer
+    from trivet.types.scalars import Scalar
 
 Native = Callable[..., Any]
 Modes = tuple["Mode", ...]
@@ -27,6 +27,8 @@ class Mode:
     level = 0
     """Modes of a higher level come first. Transforms take `levels`, and observers are below 0."""
     is_tracer = is_batcher = False
+    repeats = False
+    """Whether what it sees once is done many times, as in the function of a `scan`."""
 
     def apply(
         self, op: Op, args: Sequence[Any], native: Native | None, arrays: list[Any], below: Modes
@@ -42,6 +44,39 @@ class Mode:
         mode_stack.set(tuple([mode for mode in active_modes() if mode is not self]))
 
 
+class Tracing(Mode):
+    """A mode that logs a program, and so must also hear of what is no operation.
+
+    Only the innermost is told. It tells the next one out.
+    """
+
+    is_tracer = True
+
+    def value_of(self, x: Tensor) -> Tensor:
+        """A view's value, derived where the log shows it, whatever the view remembers."""
+        raise NotImplementedError
+
+    def fix_views_of(self, base: Tensor) -> None:
+        """The log holds only while the views of this base lie where they do."""
+        raise NotImplementedError
+
+    def alias(self, result: Tensor, x: Tensor, below: float) -> None:
+        """`result` has the value of `x`, for the tapes below this level."""
+        raise NotImplementedError
+
+    def scalar(self, operation: str, value: Scalar, kind: Kind) -> Tensor:
+        """A Python number as an operand."""
+        raise NotImplementedError
+
+    def assign(self, base: Tensor, value: Tensor) -> None:
+        """`base` is about to take this value."""
+        raise NotImplementedError
+
+    def refuse_read(self) -> None:
+        """Values are about to leave trivet."""
+        raise NotImplementedError
+
+
 levels = itertools.count(1)
 mode_stack: ContextVar[Modes] = ContextVar("trivet.modes", default=())
 active_modes = mode_stack.get
@@ -51,7 +86,7 @@ def _with_mode(mode: Mode, modes: Modes) -> Modes:
     return tuple(sorted((mode, *modes), key=lambda each: -each.level))
 
 
-def active_tracer() -> Tracer | None:
+def active_tracer() -> Tracing | None:
     for mode in active_modes():
         if mode.is_tracer:
             return mode  # type: ignore[return-value]
@@ -153,7 +188,7 @@ def value_of(x: Tensor) -> Tensor:
     if view is None:
         return x
     modes, base = active_modes(), view.base
-    if modes and modes[-1].level < 0 and (tracer := active_tracer()):
+    if modes and (tracer := active_tracer()):
         return tracer.value_of(x)
     if view.source is base._array and base._node is None:
         return x

@@ -132,9 +132,14 @@ def composite(
     return declare
 
 
-def operation(name: str, **traits: bool) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def operation(name: str, **traits: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Declare one that no backend sees, so that a tape or a trace takes it for a single step."""
     return lambda definition: Op(name, lambda *_: None, definition=definition, **traits)  # type: ignore[return-value]
+
+
+def on_all_examples(call: Any, *args: Any) -> Any:
+    """The batching rule of a check that gives nothing, and takes any leading axes."""
+    return call.op(*args)
 
 
 def like_first(x: Tensor, *_: object) -> Type:

@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 
 from trivet.core.batches import Batch
 from trivet.core.bind import Native, active_modes, active_tracer, reraise, unwrap
-from trivet.core.op import OPS, Primitive, Type, like_first, operation, primitive
+from trivet.core.op import OPS, Primitive, Type, like_first, on_all_examples, operation, primitive
 from trivet.core.tensor import Tensor, wrap
-from trivet.core.tracking import all_examples, is_tracked
+from trivet.core.tracking import is_tracked
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.dtypes import DType
@@ -323,10 +323,10 @@ SCATTERS_ON_COPY: dict[str | None, Callable[..., Tensor]] = {
 def _check_on_host(indices: list[Tensor], checks: Checks) -> None:
     for index, check in zip(indices, checks):
         if check:
-            _check_indices(all_examples(index), check)
+            _check_indices(index, check)
 
 
-@operation("check_indices", reads_values=True)
+@operation("check_indices", reads_values=True, batching=on_all_examples)
 def _check_indices(indices: Tensor, check: IndexCheck) -> None:
     check_host_indices(to_host(indices), check)
 

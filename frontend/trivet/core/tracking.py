@@ -39,6 +39,11 @@ def is_mapping() -> bool:
     return any(mode.is_batcher for mode in active_modes())
 
 
+def is_repeating() -> bool:
+    """Whether this thread or task is inside the function of a `scan`."""
+    return any(mode.repeats for mode in active_modes())
+
+
 def is_batched(x: Tensor) -> bool:
     """Whether it has a value for each example of a `vmap`."""
     return type((x if x._view is None else value_of(x))._array) is Batch
@@ -76,8 +81,8 @@ def alias(x: Tensor, below: float = 0) -> Tensor:
     result._node, result._keepers = node, keepers_of(x)
     if modes := active_modes():
         result._made_in = modes[0].level
-        if modes[-1].level < 0 and (tracer := active_tracer()):
-            tracer.alias(result, value)
+        if tracer := active_tracer():
+            tracer.alias(result, value, below)
     return result
 
 

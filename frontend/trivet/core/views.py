@@ -19,7 +19,7 @@ from trivet.core import primitives
 from trivet.core.bind import value_of
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor, wrap
-from trivet.core.tracking import is_batched
+from trivet.core.tracking import is_batched, is_repeating
 from trivet.types.device import Kind
 from trivet.types.keys import basic_selection
 from trivet.types.layout import Axes, Box, Layout, Shape, find_window, reorder, row_major
@@ -118,15 +118,17 @@ class View:
         return result
 
     @property
-    def has_batched_pick(self) -> bool:
-        """Whether it lies in another place for each example of a `vmap`, and so has no layout."""
+    def has_varying_pick(self) -> bool:
+        """Whether it lies in another place for each example or step, and so has no layout."""
         if not self.is_picked or self.parent is None:
             return False
+        if is_repeating():
+            return True
         if type(self.step) is Pick and any(
             is_batched(e) for e in self.argument if type(e) is Tensor
         ):
             return True
-        return self.parent._view is not None and self.parent._view.has_batched_pick
+        return self.parent._view is not None and self.parent._view.has_varying_pick
 
     def settle(self, read: Callable[[Tensor], int]) -> None:
         """Read the scalars that lead to it, and be an ordinary view from now on."""

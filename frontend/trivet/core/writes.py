@@ -68,7 +68,7 @@ def is_in_place(value: Tensor, target: Tensor, box: Box, shape: Shape) -> bool:
         return False
     if view.parent is target and view.step is primitives.slice and view.box == box:
         is_same = True
-    elif view.is_picked or (target._view is not None and target._view.has_batched_pick):
+    elif view.is_picked or (target._view is not None and target._view.has_varying_pick):
         return False  # a needless write costs less than a read of its scalars
     else:
         is_same = view.layout == layout_of(target).sliced(box)
@@ -116,7 +116,7 @@ def replace(target: Tensor, result: Tensor) -> None:
                 write(view.base, box, primitives.reshape(result, shape), shape)
             elif type(view.step) is Pick and view.parent is not None:
                 view.step.put(view.parent, view.argument, result)
-            elif view.is_picked and view.has_batched_pick:
+            elif view.is_picked and view.has_varying_pick:
                 _replace_in_parent(view, result)
             else:
                 _write_layout(view.base, view.layout, result)
@@ -167,7 +167,7 @@ def write(target: Tensor, box: Box, value: Tensor, shape: Shape) -> None:
         fits = value._shape == shape and value._kind is target._kind
         result = (primitives.write_slice if fits else _write_broadcast)(target, box, value)
         (_set if view is None else replace)(target, result)
-    elif view.is_picked and view.has_batched_pick:
+    elif view.is_picked and view.has_varying_pick:
         replace(target, _write_broadcast(primitives.copy(target), box, value))
     else:
         value = primitives.broadcast(primitives.cast(value, target._kind.dtype), shape)

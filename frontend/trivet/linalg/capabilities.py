@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 from trivet.core import primitives
 from trivet.core.bind import active_tracer
-from trivet.core.op import Op, Types, composite, like_first, operation
+from trivet.core.op import Op, Types, composite, like_first, on_all_examples, operation
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import all_examples, untracked
 from trivet.ops.capabilities import Capability, complex_kind, real_kind
@@ -59,7 +59,7 @@ def _finite(x: Tensor, axes: Axes) -> Tensor:
     return reductions.all(x - x == 0, axis=axes, keepdims=True)
 
 
-@operation("check_finite", reads_values=True)
+@operation("check_finite", reads_values=True, batching=on_all_examples)
 def _check_finite(x: Tensor, part: Part, operation: str) -> None:
     read = tril(x) if part == "lower" else x
     if not (_surely_finite(read) or reductions.all(_finite(read, (-2, -1)))):
@@ -107,7 +107,7 @@ def _capability(
             if _is_surely_finite(x) and (right_side is x or _is_surely_finite(right_side)):
                 return method(x, *args)
             if refuses_in:
-                _check_finite(all_examples(untracked(x)), refuses_in, operation)
+                _check_finite(untracked(x), refuses_in, operation)
                 return method(x, *args)
             # With the method's own derivative, or the masks would turn a NaN gradient into zeros.
             masked = Op(method.name, lambda *_: None, derivative=method.derivative)

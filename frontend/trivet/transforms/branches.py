@@ -142,8 +142,8 @@ def _open_registered(item: Any) -> tuple[Branch, Collection[Any]]:
 def _report(item: object, *functions: Callable[..., Any]) -> None:
     """`compile` guards what the user's lines name, and no line names what is used here."""
     for mode in active_modes():
-        if mode.is_tracer:
-            mode.on_opening(item, functions)  # type: ignore[attr-defined]
+        if on_opening := getattr(mode, "on_opening", None):
+            on_opening(item, functions)
 
 
 def _blank_copy(item: dict[Any, Any]) -> dict[Any, Any]:

@@ -44,29 +44,48 @@ class Structure(NamedTuple):
         return branch.build(branch, [child._build(leaves) for child in self.children])
 
     def match(
-        self, operation: str, tree: Any, spreads: Callable[[Any], bool] | None = None
+        self,
+        operation: str,
+        tree: Any,
+        spreads: Callable[[Any], bool] | None = None,
+        *,
+        is_strict: bool = False,
     ) -> list[Any]:
         """What another tree has at the place of each leaf.
 
         An item that `spreads` stands for all the leaves below its place, as an axis of `vmap` does.
+        If the match `is_strict`, static values must be equal.
         """
-        return list(self._match(operation, tree, spreads, ()))
+        return list(self._match(operation, tree, spreads, is_strict, ()))
 
     def _match(
-        self, operation: str, item: Any, spreads: Callable[[Any], bool] | None, route: Route
+        self,
+        operation: str,
+        item: Any,
+        spreads: Callable[[Any], bool] | None,
+        is_strict: bool,
+        route: Route,
     ) -> Iterator[Any]:
         if self is _LEAF or (spreads and spreads(item)):
             yield from [item] * self.size
             return
         if (branch := self.branch) is None:
             is_in_record = any(outer.is_record for outer, _ in route)
-            if item is self.static or (is_in_record and not _holds_arrays(item)):
+            if item is self.static:
+                return
+            if is_in_record and not _holds_arrays(item):
+                if is_strict and item != self.static:
+                    raise TrivetValueError(
+                        f"{operation}: the static field {spell(route)} was {self.static!r} and is "
+                        f"{item!r}; make it a tensor"
+                    )
                 return
         elif (opened := open_branch(item)) and _are_alike(branch, opened[0]):
             items = dict(zip(opened[0].keys, opened[1]))
             for key, child in zip(branch.keys, self.children):
                 if not (branch.is_record and key in branch.extra):
-                    yield from child._match(operation, items[key], spreads, (*route, (branch, key)))
+                    onward = (*route, (branch, key))
+                    yield from child._match(operation, items[key], spreads, is_strict, onward)
             return
         own = _describe_branch(branch) if branch else _describe_item(self.static, "a static value")
         raise TrivetValueError(

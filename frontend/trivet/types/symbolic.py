@@ -55,7 +55,7 @@ def derived(
     return tracer.numbers.derive(function, operands, result, varies)
 
 
-def _fixed(number: Symbolic) -> Any:
+def fixed(number: Symbolic) -> Any:
     """The plain number, for which alone the trace then holds."""
     return derived(number, operator.pos, number, varies=False)
 
@@ -83,28 +83,28 @@ class Symbolic:
             raise AttributeError(f"'float' object has no attribute {name!r}")
         if name in ("real", "imag"):
             return derived(self, operator.attrgetter(name), self)
-        return getattr(_fixed(self), name)
+        return getattr(fixed(self), name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(_fixed(self), dtype)
+        return np.array(fixed(self), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        fixed = [_fixed(given) if type(given) is Symbolic else given for given in inputs]
-        return getattr(ufunc, method)(*fixed, **options)
+        numbers = [fixed(given) if type(given) is Symbolic else given for given in inputs]
+        return getattr(ufunc, method)(*numbers, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return float, (_fixed(self),)
+        return float, (fixed(self),)
 
     def __hash__(self) -> int:
-        return hash(_fixed(self))
+        return hash(fixed(self))
 
     def __repr__(self) -> str:
-        return repr(_fixed(self))
+        return repr(fixed(self))
 
     def __format__(self, specification: str) -> str:
-        return format(_fixed(self), specification)
+        return format(fixed(self), specification)
 
-    __float__ = _fixed
+    __float__ = fixed
     __add__, __radd__ = _forward(operator.add), _added_to
     __sub__, __rsub__ = _forward(operator.sub), _backward(operator.sub)
     __mul__, __rmul__ = _forward(operator.mul), _backward(operator.mul)

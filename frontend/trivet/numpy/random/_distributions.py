@@ -12,13 +12,18 @@ from numpy.typing import NDArray
 
 import trivet as tv
 from trivet import Tensor
-from trivet.core.tracking import is_mapping
+from trivet.core.tracking import is_mapping, is_repeating
 from trivet.numpy._arguments import axis_of
 from trivet.numpy._calls import ArrayLike, floating, into, named, target, tensor
 from trivet.numpy._host import starts_with_text, with_own_errors
 from trivet.numpy.random import _rejection
 from trivet.numpy.random._rejection import Shape, exponential, fraction, gamma, log_gamma, normal
-from trivet.types.errors import TrivetAttributeError, TrivetTypeError, TrivetValueError
+from trivet.types.errors import (
+    TrivetAttributeError,
+    TrivetRuntimeError,
+    TrivetTypeError,
+    TrivetValueError,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -100,6 +105,11 @@ class Distributions:
             raise tv.BatchError(
                 "vmap: every example would get the same draw; "
                 "map over keys from tv.random.split, and draw with tv.random"
+            )
+        if is_repeating():
+            raise TrivetRuntimeError(
+                "a generator would give every step of a scan the same draw; "
+                "scan over draws, or over the keys of trivet.random.split"
             )
         return tv.asarray(self.bit_generator.random_raw(2).astype(np.uint32))
 

@@ -210,6 +210,19 @@ def _differentiated(
     return both
 
 
+def pull_once(
+    function: Callable[[Any], list[Tensor]], primal: Any, cotangents: list[Tensor]
+) -> Any:
+    """The cotangent of the argument, by a pullback that frees what the tape keeps as it goes."""
+    run = _Run("grad", function, [primal], False)
+    run.value = None
+    try:
+        seeds = [(source, part) for source, part in zip(run.sources, cotangents) if source]
+        return run.arguments.gradients(run.tape, seeds, once=True)[0]
+    finally:
+        run.tape.release()
+
+
 def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """Call a function, and get `(result, pullback)`, or with `has_aux` `(result, pullback, aux)`.
 

@@ -199,9 +199,13 @@ def tapes_of(*tensors: Any) -> list[Tape]:
     return sorted([tape for tape in tapes if tape.is_open], key=lambda tape: tape.level)
 
 
+def open_tapes() -> list[Tape]:
+    """Those of this thread or task."""
+    return [mode for mode in active_modes() if type(mode) is Tape and mode.is_open]
+
+
 def is_differentiating() -> bool:
-    """Whether this thread or task has a tape open."""
-    return any(type(mode) is Tape and mode.is_open for mode in active_modes())
+    return bool(open_tapes())
 
 
 def drop_spent(keepers: list[Tape]) -> None:

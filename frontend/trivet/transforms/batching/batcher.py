@@ -46,6 +46,18 @@ class Batcher(Mode):
         finally:
             self.pop()  # again, in case of Ctrl-C
 
+    def absence(self) -> BatchError:
+        """The error for a use of a batched tensor outside the `vmap`."""
+        if self.is_spent:
+            return BatchError(
+                "vmap: a batched tensor was used after its function returned; "
+                "return it instead of storing it"
+            )
+        return BatchError(
+            "vmap: a batched tensor was used in another thread; "
+            "start that work with contextvars.copy_context().run"
+        )
+
     def enter(self, stacked: Tensor) -> Tensor:
         """One example of a tensor's present value. A write to either leaves the other alone."""
         result = batched(self, alias(stacked, math.inf))

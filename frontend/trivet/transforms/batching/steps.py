@@ -7,7 +7,7 @@ from typing import Any
 
 from trivet.core import primitives
 from trivet.core.batches import batched, batchers_of
-from trivet.core.bind import value_of
+from trivet.core.bind import active_tracer, value_of
 from trivet.core.op import Op
 from trivet.core.program import leaves
 from trivet.core.tensor import Tensor, scalar_like
@@ -35,7 +35,13 @@ def attach_step(
     tensors = [x for x in (*args, *results, *tree_leaves(residuals)) if type(x) is Tensor]
     batchers = [batcher for x in tensors for batcher in batchers_of(value_of(x))]
     batcher = max(batchers, key=lambda each: each.level, default=None)
-    if batcher and (outer := [tape for tape in tapes if tape.level < batcher.level]):
+    stager: Any = active_tracer()
+    if stager and stager.level > (batcher.level if batcher else 0):
+        # The tapes outside a `checkpoint` or a `scan` see the step when its log is run again.
+        if outer := [tape for tape in tapes if tape.level < stager.level]:
+            stager.attach_step(op, outer, pull, residuals, args, results)
+            tapes = tapes[len(outer) :]
+    elif batcher and (outer := [tape for tape in tapes if tape.level < batcher.level]):
         stacked = attach_step(
             op,
             outer,

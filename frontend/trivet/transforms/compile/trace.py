@@ -47,11 +47,9 @@ class Trace:
         self._replay = generate()
         self._reporting: Callable[[], Replay]
         self._reporting = functools.cache(functools.partial(generate, bound=True))
-        if tracer.is_regular and len(tracer.devices) == 1:
-            (device,) = tracer.devices
-            if faster := device.backend.capture(self._replay, self._written):
-                self._replay = faster
-                self._reporting = lambda: faster
+        if faster := tracer.captured(self._replay):
+            self._replay = faster
+            self._reporting = lambda: faster
 
     def numbers_for(self, floats: list[float]) -> list[Any] | None:
         """The varying numbers of a call with these floats, if the trace serves it."""

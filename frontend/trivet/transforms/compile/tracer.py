@@ -12,9 +12,19 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from trivet.backend.protocol import Replay
 from trivet.core import primitives
 from trivet.core.batches import Batch
-from trivet.core.bind import Mode, Modes, Native, active_modes, bind, mode_stack, unwrap, value_of
+from trivet.core.bind import (
+    Modes,
+    Native,
+    Tracing,
+    active_modes,
+    bind,
+    mode_stack,
+    unwrap,
+    value_of,
+)
 from trivet.core.op import Op
 from trivet.core.program import Assign, Number, Program, Slot, Step, leaves
 from trivet.core.scopes import call_with
@@ -32,8 +42,8 @@ R = TypeVar("R")
 UNDER_GRADIENT = Refusal("uses a tensor that a gradient or a vmap is following")
 
 
-class Tracer(Mode):
-    level, is_tracer = -1, True
+class Tracer(Tracing):
+    level = -1
 
     def __init__(self, floats: Sequence[float] = ()) -> None:
         self.numbers = Numbers(self, floats)
@@ -84,6 +94,12 @@ class Tracer(Mode):
         self.refusal = self.refusal or Refusal("has returned")
         self.inputs, self._views_by_value = [], {}
         self._values.clear()
+
+    def captured(self, replay: Replay) -> Replay | None:
+        """The backend's faster equivalent of a replay of the log, if it has one."""
+        if not (self.is_regular and len(self.devices) == 1):
+            return None
+        return next(iter(self.devices)).backend.capture(replay, sorted(self.written))
 
     def meet(self, x: Tensor) -> None:
         """The function can get at this tensor from now on."""
@@ -142,7 +158,6 @@ class Tracer(Mode):
     # What the core reports
 
     def value_of(self, x: Tensor) -> Tensor:
-        """A view's value, derived where the log shows it, whatever the view remembers."""
         view = x._view
         assert view is not None
         values = self._values[id(view.base)]
@@ -155,7 +170,7 @@ class Tracer(Mode):
     def fix_views_of(self, base: Tensor) -> None:
         self.placed.add(id(base))
 
-    def alias(self, result: Tensor, x: Tensor) -> None:
+    def alias(self, result: Tensor, x: Tensor, below: float) -> None:
         if type(x._array) is not Batch:  # the log has only whole batches
             self._remember(result, self.slot_of(x))
 
@@ -194,7 +209,6 @@ class Tracer(Mode):
         return result
 
     def assign(self, base: Tensor, value: Tensor) -> None:
-        """`base` is about to take this value."""
         if type(value._array) is Batch:  # then `base` was made here
             self._values.pop(id(base), None)
             return

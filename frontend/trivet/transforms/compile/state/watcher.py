@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -198,6 +199,20 @@ class Watcher:
         is_routine = isinstance(error, StopIteration | GeneratorExit) or _is_installed(frame)
         if isinstance(error, TrivetError) or (line.handlers and not is_routine):
             self._tracer.refuse(Refusal(f"catches {type(error).__name__}", place_of(frame)))
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """For a long run of trivet's own code, which a trace function would slow several times."""
+    current = sys.gettrace()
+    if not isinstance(watcher := getattr(current, "__self__", None), Watcher):
+        yield
+        return
+    try:
+        sys.settrace(watcher._outer)
+        yield
+    finally:
+        sys.settrace(current)
 
 
 def _may_manage_context(code: CodeType, lines: dict[int | None, Line]) -> bool:
