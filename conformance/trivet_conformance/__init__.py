@@ -6,6 +6,7 @@ Importing it needs only trivet's base install: the other libraries load when the
 from trivet_conformance import oracle, tolerances
 from trivet_conformance.campaign import run_suite
 from trivet_conformance.comparison import Mismatch
+from trivet_conformance.custom_ops import op_spec
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import Raises
 from trivet_conformance.generator import Case, generate, usable_devices
@@ -27,7 +28,7 @@ from trivet_conformance.suite import Suite
 
 __all__ = [
     "Call", "Case", "Draw", "Example", "Gradient", "Mismatch", "Outcome", "Raises", "Report",
-    "Result", "Spec", "Suite", "Sweep", "counting", "everywhere", "generate", "gives", "oracle",
-    "refuses", "run_case", "run_suite", "scenario", "tensor", "testgen", "tolerances",
-    "usable_devices",
+    "Result", "Spec", "Suite", "Sweep", "counting", "everywhere", "generate", "gives", "op_spec",
+    "oracle", "refuses", "run_case", "run_suite", "scenario", "tensor", "testgen",
+    "tolerances", "usable_devices",
 ]  # fmt: skip

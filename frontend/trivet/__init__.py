@@ -41,6 +41,7 @@ from trivet.ops.shape.rearranging import *
 from trivet.transforms.autodiff import *
 from trivet.transforms.batching.mapping import vmap
 from trivet.transforms.compile import *
+from trivet.transforms.custom_ops import *
 from trivet.transforms.staging import *
 from trivet.types.device import Device
 from trivet.types.dtypes import *

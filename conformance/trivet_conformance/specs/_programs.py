@@ -35,3 +35,10 @@ def twin_device() -> tv.Device:
     """Another device, even on a machine that has only one."""
     device = tv.get_backend()
     return tv.Device("twin", device.name, device.backend)
+
+
+class Foreign:
+    """A tensor's memory, as another library would offer it."""
+
+    def __init__(self, x: tv.Tensor) -> None:
+        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__

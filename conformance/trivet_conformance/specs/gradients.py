@@ -28,7 +28,7 @@ from trivet_conformance.specs._derivatives import (
     weighted_sum,
 )
 from trivet_conformance.specs._kinks import KINKS, LOOKUPS, SINGULAR_POINTS
-from trivet_conformance.specs._programs import twin_device
+from trivet_conformance.specs._programs import Foreign, twin_device
 
 
 def _cannot_leave(name: str, function: Function) -> Example:
@@ -104,15 +104,10 @@ def _original_is_written(original: Tensor) -> tuple[Tensor, Tensor]:
 
 def _shared_memory_is_written(x: Tensor) -> Tensor:
     weights = tv.asarray([3, 4], dtype=x.dtype)
-    twin = tv.from_dlpack(_Foreign(weights))
+    twin = tv.from_dlpack(Foreign(weights))
     product = x * weights
     twin[...] = 0
     return product
-
-
-class _Foreign:
-    def __init__(self, x: Tensor) -> None:
-        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
 
 
 def _nothing_aliases(function: Function) -> Callable[..., tuple[Tensor, ...]]:

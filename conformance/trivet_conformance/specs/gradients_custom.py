@@ -1,8 +1,10 @@
-"""Derivatives that a user defines."""
+"""Derivatives and operations that a user defines."""
 
 from __future__ import annotations
 
 from typing import Any
+
+import numpy as np
 
 import trivet as tv
 from trivet_conformance.expectations import Raises
@@ -17,7 +19,7 @@ from trivet_conformance.specs._derivatives import (
     slopes_of,
     totalled,
 )
-from trivet_conformance.specs._programs import twin_device
+from trivet_conformance.specs._programs import Foreign, twin_device
 
 
 def _custom(function: Function, forward: Function | None, backward: Function) -> Function:
@@ -69,7 +71,35 @@ def _with_backward(answer: Function) -> Function:
     return totalled(_custom(tv.square, None, lambda _, g: answer(g)))
 
 
+def _through_dlpack(writes: bool) -> Function:
+    def forward(x: Tensor) -> tuple[Tensor, Tensor]:
+        lent = tv.from_dlpack(Foreign(x))
+        if writes:
+            x[0] = 0
+        return tv.square(lent), x
+
+    return _custom(tv.square, forward, lambda x, g: (g * x,))
+
+
+def _doubled_on_the_host() -> Function:
+    op = tv.custom_op(type_rule=lambda x: (x.shape, x.dtype), name="doubled")
+    op.defkernel("host")(lambda x: x * np.asarray(2, x.dtype))
+    op.defvjp(lambda x: (op(x), None), lambda _, g: (op(g),))
+    return op
+
+
 SPECS = [
+    Spec(
+        "custom_op",
+        examples={
+            "definition": slope_of(tv.custom_op(lambda x: x * x), [3], [6]),
+            "kernel": scenario(_doubled_on_the_host(), about([2, 4]), tensor([1, 2])),
+            "rule": slope_of(tv.vmap(_doubled_on_the_host()), [1, 2], [2, 2]),
+            "nothing-declared": refuses(
+                Call(), TypeError, "custom_op: needs a definition or a type_rule"
+            ),
+        },
+    ),
     Spec(
         "custom_vjp",
         examples={
@@ -87,6 +117,13 @@ SPECS = [
                 lambda a, b: _PARTS({"a": a, "b": b}, 5)[0], [[1], [2]], [[6], [0]]
             ),
             "may-leave-trivet": slope_of(_ON_THE_HOST, [3], [3]),
+            "reads-through-dlpack": slope_of(_through_dlpack(False), [3, 4], [3, 4]),
+            "writes-after-dlpack": refused(
+                totalled(_through_dlpack(True)),
+                TypeError,
+                "custom: writes to a differentiated argument, which its rule cannot account for; "
+                "write to a copy()",
+            ),
             "residual-is-written": slope_of(_residual_is_written, [2], [12]),
             "backward-writes-a-residual": scenario(
                 _backward_writes_a_residual, about([18], [18]), tensor([3])

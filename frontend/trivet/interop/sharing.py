@@ -27,10 +27,13 @@ class UnreadableArrayError(TrivetBufferError, TrivetTypeError):
         return cls(f"{operation}: cannot read this {describe(foreign)}: {cause}")
 
 
-def borrow(operation: str, foreign: Any, device: Device, *, to_share: bool = True) -> Tensor:
+def borrow(
+    operation: str, foreign: Any, device: Device, *, to_share: bool = True, is_shared: bool = True
+) -> Tensor:
     """A tensor on the foreign array's own memory, or a BufferError that says why there is none.
 
-    Without `to_share`, the caller must only read it.
+    Without `to_share`, the caller must only read it. Unless it `is_shared`, work on it may be put
+    off, and the caller must see to it that nobody writes to the memory meanwhile.
     """
     backend = device.backend
     try:
@@ -51,7 +54,8 @@ def borrow(operation: str, foreign: Any, device: Device, *, to_share: bool = Tru
     if (data := backend.from_dlpack(offer)) is None:
         raise BufferError("the backend takes no foreign memory")
     result = wrap(data, offer.shape, device.kind(operation, offer.dtype))
-    writes.mark_shared(result)
+    if is_shared:
+        writes.mark_shared(result)
     return result
 
 

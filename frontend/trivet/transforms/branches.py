@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from trivet.core.bind import active_modes
+from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import check_callable, describe
 from trivet.types.errors import TrivetTypeError
 
@@ -64,7 +65,7 @@ def register_tree(
     """
     if not isinstance(cls, type):
         raise TrivetTypeError(f"register_tree: needs a class, got {describe(cls)}")
-    if cls.__module__.partition(".")[0] in ("builtins", "numpy", "trivet"):
+    if cls is Tensor or cls.__module__ in ("builtins", "numpy"):
         raise TrivetTypeError(f"register_tree: cannot change what a {cls.__name__} is in a tree")
     if flatten is None and unflatten is None:
         if cls.__new__ is not object.__new__ and not _is_plain_python(cls):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,17 @@ _MAX_BITS = 1023  # a longer integer may be too much for a float, or for Python 
 _ARRAYS = (Tensor, np.ndarray, np.generic)
 
 
+def _is_torch_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def describe(value: object) -> str:
     if isinstance(value, Tensor):
         return f"a tensor of shape {value.shape} and dtype {value.dtype}"
+    if _is_torch_tensor(value):
+        return "torch.Tensor"
+    if type(value).__name__ == "Tensor":
+        return f"{type(value).__module__}.Tensor"
     return value.__class__.__name__  # which is `float` for one that `compile` follows, too
 
 
@@ -40,10 +49,17 @@ def show(value: object) -> str:
     return show_number(value) if isinstance(value, int | float) else describe(value)
 
 
+def torch_advice(*values: object) -> str:
+    """Ends a message that says to convert them, which would cut torch's gradients off."""
+    has_torch = any(map(_is_torch_tensor, values))
+    return ", or keep torch's gradients with trivet.torch.wrap" * has_torch
+
+
 def check_tensor(operation: str, x: object, name: str = "x") -> None:
     if type(x) is not Tensor:
         raise TrivetTypeError(
             f"{operation}: {name} must be a Tensor, got {describe(x)}; convert it with asarray"
+            + torch_advice(x)
         )
 
 

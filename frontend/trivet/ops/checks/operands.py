@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trivet.core.tensor import Tensor
-from trivet.ops.checks.arguments import describe
+from trivet.ops.checks.arguments import describe, torch_advice
 from trivet.ops.creation.conversion import beside
 from trivet.types import dtypes
 from trivet.types.device import Device
@@ -28,7 +28,9 @@ def settle(operation: str, operands: Sequence[object], anchor: Tensor | None) ->
     """The operands as Python numbers and as tensors on the device of `anchor`."""
     if anchor is None:
         got = " and ".join(map(describe, operands))
-        raise TrivetTypeError(f"{operation}: needs a Tensor, got {got}; convert with asarray")
+        raise TrivetTypeError(
+            f"{operation}: needs a Tensor, got {got}; convert with asarray{torch_advice(*operands)}"
+        )
     settled: list[Settled] = []
     for operand in operands:
         if isinstance(operand, (Tensor, np.ndarray, np.generic, list, tuple, range)):

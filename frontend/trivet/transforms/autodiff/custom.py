@@ -98,17 +98,17 @@ class CustomVJP:
         self, forward: Callable[..., Any], own: Tape, args: Any, kwargs: dict[str, Any]
     ) -> Any:
         """Run `forward` unseen by one tape, on stand-ins for the tensors that it tracks."""
-        stand_ins: list[tuple[Tensor, Any]] = []
+        stand_ins: list[tuple[Tensor, Tensor]] = []
 
         def hidden(x: Tensor) -> Tensor:
             if own.node_of(x) is None:
                 return x
             stand_in = scalar_like(own.keep(x), x)  # so that a write must move it, and shows
-            stand_ins.append((stand_in, stand_in._array))
+            stand_ins.append((stand_in, alias(stand_in)))
             return stand_in
 
         pair = forward(*map_tensors(self._name, hidden, args), **kwargs)
-        if any(stand_in._array is not data for stand_in, data in stand_ins):
+        if any(_is_written(*each) for each in stand_ins):
             raise TrivetTypeError(
                 f"{self._name}: writes to a differentiated argument, which its rule cannot "
                 "account for; write to a copy()"
@@ -169,6 +169,13 @@ class CustomVJP:
 
         parts = arguments[0].match(self._name, answer, lambda part: part is None)
         return list(map(checked, parts, types))
+
+
+def _is_written(stand_in: Tensor, before: Tensor) -> bool:
+    if stand_in._array is before._array or not views.is_shared(stand_in):
+        return stand_in._array is not before._array
+    # An export has moved it, and only its values tell whether the other library wrote.
+    return bool(((stand_in != before) & ((stand_in == stand_in) | (before == before))).any())
 
 
 def _tensors(tree: Any) -> list[Tensor]:

@@ -199,7 +199,8 @@ class Tracer(Tracing):
             result = result and tuple([x if x is None else _as_base(x) for x in result])
             slots = tuple([x if x is None else self._remember(x) for x in result or ()])
         # Other values may make an override decline, so such a step goes through `bind` each time.
-        step = Step(op, None if op.may_decline else native, operands, slots, chosen_float.get())
+        is_direct = not op.may_decline and type(slots) is Slot
+        step = Step(op, native if is_direct else None, operands, slots, chosen_float.get())
         self.program.steps.append(step)
         self.writes_parts |= op.name in (*primitives.WRITE_PRIMITIVES, "write_broadcast")
         has_numbers = Number in map(type, leaves(operands))

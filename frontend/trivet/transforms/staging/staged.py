@@ -81,8 +81,9 @@ class Staged:
     ) -> dict[int, Tensor]:
         """Run it again, for the cotangents of the wanted inputs from those of some outputs."""
         function: Callable[..., list[Tensor]] = self.restricted(cotangents)
-        return pull_once(
+        parts: dict[int, Tensor] = pull_once(
             lambda chosen: function([chosen.get(at, x) for at, x in enumerate(inputs)]),
             {at: inputs[at] for at in wanted},
             list(cotangents.values()),
         )
+        return parts

@@ -59,7 +59,7 @@ class _Call(Op):
     def __init__(self, name: str, function: Callable[..., Any], **traits: bool) -> None:
         super().__init__(name, lambda *_: None, definition=function, **traits)
 
-    def __call__(self, *args: Any) -> Any:  # type: ignore[override]
+    def __call__(self, *args: Any) -> Any:
         return self.definition(*args)  # type: ignore[misc]
 
 

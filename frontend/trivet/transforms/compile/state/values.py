@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 from trivet.transforms.compile.state.libraries import is_native
+from trivet.transforms.custom_ops import Kernels
 from trivet.types.device import Device, Kind
 from trivet.types.dtypes import DType
 
@@ -37,7 +38,8 @@ class Constant:
 
 
 _CONSTANTS = (
-    Constant, Device, DType, Kind, re.Pattern, types.CodeType, types.GenericAlias, types.UnionType,
+    Constant, Device, DType, Kernels, Kind, re.Pattern, types.CodeType, types.GenericAlias,
+    types.UnionType,
     types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType,
     types.WrapperDescriptorType, types.ClassMethodDescriptorType,
 )  # fmt: skip

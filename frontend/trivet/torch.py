@@ -1,0 +1,179 @@
+"""Trivet functions inside PyTorch programs. Importing it imports torch."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils.dlpack import from_dlpack
+
+from trivet.backend.registry import device_at
+from trivet.backend.selection import get_backend, use_backend
+from trivet.core import views
+from trivet.core.tensor import DeviceLike, Tensor, keepers_of
+from trivet.interop import dlpack
+from trivet.interop.sharing import borrow
+from trivet.ops.checks.arguments import as_device, check_callable
+from trivet.ops.creation.conversion import convert
+from trivet.ops.execution import evaluate
+from trivet.transforms.autodiff.gradients import with_pullback
+from trivet.transforms.trees import Structure, flatten, flatten_transparent
+from trivet.types.device import Device
+from trivet.types.errors import TrivetValueError, UnsupportedError
+
+__all__ = ["wrap"]
+
+_NAME = "torch.wrap"
+
+
+def wrap(
+    function: Callable[..., Any], /, *, backend: DeviceLike | None = None
+) -> Callable[..., Any]:
+    """A function of trivet's tensors as one of torch's, which torch's autograd can differentiate.
+
+    Arguments and results may be trees, and share their memory where the backend can. It runs on
+    `backend`, or else the current one, on the device where the arguments lie.
+
+    >>> import torch, trivet.torch
+    >>> x = torch.tensor([1.0, 3.0], requires_grad=True)
+    >>> trivet.torch.wrap(lambda x: tv.sum(x * x))(x).backward()
+    >>> x.grad.tolist()
+    [2.0, 6.0]
+    """
+    check_callable(_NAME, function)
+
+    @functools.wraps(function, updated=())
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = flatten(_NAME, (args, kwargs))
+        tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
+        call = _Call(function, leaves, structure, _device_of(tensors, backend))
+        if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
+            return call.tree_of(_Differentiable.apply(call, *tensors))  # type: ignore[no-untyped-call]
+        return call.tree_of(call.run(tensors))
+
+    return wrapped
+
+
+def _device_of(tensors: list[torch.Tensor], backend: DeviceLike | None) -> Device:
+    near = get_backend() if backend is None else as_device(_NAME, backend)
+    if not tensors:
+        return near
+    if len(places := sorted({str(x.device) for x in tensors})) > 1:
+        raise TrivetValueError(f"{_NAME}: the arguments are on {' and '.join(places)}, not on one")
+    if places == ["meta"] or not (device := device_at(dlpack.location_of(tensors[0]), near)):
+        raise TrivetValueError(
+            f"{_NAME}: backend {near.backend_name!r} cannot use tensors on {places[0]}; "
+            "pass another backend"
+        )
+    return device
+
+
+class _Lender:
+    """Keeps torch's memory as a tape would, so that a write moves its target elsewhere."""
+
+    is_spent = False
+
+
+def _lent(x: torch.Tensor, device: Device) -> Tensor:
+    """A tensor that only reads torch's memory. Work on it can fuse, as that on shared cannot."""
+    x = dlpack.resolved(x.detach())
+    try:
+        result = borrow(_NAME, x, device, is_shared=False)
+    except BufferError:
+        result = convert(_NAME, x, device)
+    keepers_of(result).append(_Lender())  # type: ignore[arg-type]
+    return result
+
+
+def _exported(results: Sequence[Tensor]) -> tuple[torch.Tensor, ...]:
+    evaluate(*results)  # together, so that they can share kernels
+    return tuple(map(from_dlpack, results))
+
+
+class _Call:
+    def __init__(
+        self, function: Callable[..., Any], leaves: list[Any], structure: Structure, device: Device
+    ) -> None:
+        self._function, self._structure, self.device = function, structure, device
+        self._outline = [Tensor if isinstance(x, torch.Tensor) else x for x in leaves]
+
+    def _flat(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """The function from the tensors among its arguments to those among its results."""
+        args, kwargs = self._structure.unflatten(_filled(self._outline, tensors))
+        with use_backend(self.device):
+            leaves, self._results = flatten_transparent(_NAME, self._function(*args, **kwargs))
+        self._others = [Tensor if type(x) is Tensor else x for x in leaves]
+        return [x for x in leaves if type(x) is Tensor]
+
+    def tree_of(self, results: Sequence[torch.Tensor]) -> Any:
+        return self._results.unflatten(_filled(self._others, results))
+
+    def run(self, tensors: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+        """Without a gradient. Writes to the arguments reach torch's tensors at the end."""
+        own = [_lent(x, self.device) for x in tensors]
+        arrays = [x._array for x in own]
+        results = self._flat(own)
+        written = [at for at, x in enumerate(own) if x._array is not arrays[at]]
+        exported = _exported([*results, *[own[at] for at in written]])
+        for at, values in zip(written, exported[len(results) :]):
+            tensors[at].copy_(values)
+        return exported[: len(results)]
+
+    def run_with_pullback(
+        self, tensors: Sequence[torch.Tensor]
+    ) -> tuple[tuple[torch.Tensor, ...], Callable[..., Any]]:
+        """The pullback gives a dictionary, by the places of the tensors that require a gradient."""
+        varied = {at: _lent(x, self.device) for at, x in enumerate(tensors) if x.requires_grad}
+        # The others may be written to, and the tape copies what it needs of shared memory.
+        shared = {at: self._shared(x) for at, x in enumerate(tensors) if at not in varied}
+        arrays = {at: x._array for at, x in shared.items()}
+
+        def of_varied(varied: dict[int, Tensor]) -> list[Tensor]:
+            return self._flat([(varied | shared)[at] for at in range(len(tensors))])
+
+        results, pullback, _ = with_pullback(_NAME, of_varied, [varied], False)
+        for at, x in shared.items():
+            if not views.is_shared(x) and x._array is not arrays[at]:
+                tensors[at].copy_(_exported([x])[0])
+        return _exported(results), pullback
+
+    def _shared(self, x: torch.Tensor) -> Tensor:
+        try:
+            return borrow(_NAME, x, self.device)
+        except BufferError:
+            return _lent(x, self.device)
+
+
+def _filled(outline: list[Any], tensors: Sequence[Any]) -> list[Any]:
+    given = iter(tensors)
+    return [next(given) if x is Tensor else x for x in outline]
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, call: _Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        results, context.pullback = call.run_with_pullback(tensors)
+        context.device = call.device
+        context.set_materialize_grads(False)
+        # The tape reads their memory, and torch checks that what it has saved is unchanged.
+        context.save_for_backward(*[x for x in tensors if x.requires_grad])
+        return results
+
+    @staticmethod
+    def backward(context: Any, *cotangents: torch.Tensor | None) -> Any:
+        if torch.is_grad_enabled():
+            raise UnsupportedError(
+                f"{_NAME}: has no second derivative in torch, so it refuses create_graph=True; "
+                "take the inner gradient with trivet.grad, inside the function"
+            )
+        _ = context.saved_tensors
+        given = [g if g is None else _lent(g, context.device) for g in cotangents]
+        with use_backend(context.device):
+            (parts,) = context.pullback(given)
+        # Torch has no public way to tell whether `retain_graph` is set.
+        if not getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)():
+            context.pullback = None
+        gradients = dict(zip(parts, _exported(list(parts.values()))))
+        return None, *map(gradients.get, range(len(context.needs_input_grad) - 1))
