@@ -45,6 +45,26 @@ def _vmap(function: Mapping, choices: Sequence[int], is_smooth: bool) -> Mapping
     return mapped
 
 
+def _scan(function: Mapping, choices: Sequence[int], is_smooth: bool) -> Mapping:
+    """The second of two steps. Each argument is closed over, carried or scanned."""
+
+    def scanned(args: Tensors) -> Tensors:
+        carried, rows = [
+            {at: x for at, (n, x) in enumerate(zip(choices, args)) if n % 3 == way}
+            for way in (1, 2)
+        ]
+
+        def step(carry: dict[int, tv.Tensor], row: dict[int, tv.Tensor]) -> Any:
+            given = carry | row
+            return carried, function([given.get(at, x) for at, x in enumerate(args)])
+
+        first = {at: _decoy(x, is_smooth) for at, x in carried.items()}
+        xs = {at: tv.stack([_decoy(x, is_smooth), x]) for at, x in rows.items()}
+        return [y[1] for y in tv.scan(step, first, xs, 2)[1]]
+
+    return scanned
+
+
 def _custom_vjp(function: Mapping, *_: object) -> Mapping:
     custom = tv.custom_vjp(lambda args: function(args))
     custom.defvjp(lambda args: (function(args), args), lambda args, g: tv.vjp(function, args)[1](g))
@@ -55,6 +75,8 @@ _UNCHANGING: dict[str, Callable[[Mapping, Sequence[int], bool], Mapping]] = {
     "vmap": _vmap,
     "compile": lambda function, *_: tv.compile(function),
     "custom_vjp": _custom_vjp,
+    "checkpoint": lambda function, *_: tv.checkpoint(function),
+    "scan": _scan,
 }
 
 
