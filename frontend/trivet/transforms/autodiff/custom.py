@@ -98,13 +98,13 @@ class CustomVJP:
         self, forward: Callable[..., Any], own: Tape, args: Any, kwargs: dict[str, Any]
     ) -> Any:
         """Run `forward` unseen by one tape, on stand-ins for the tensors that it tracks."""
-        stand_ins: list[tuple[Tensor, Tensor]] = []
+        stand_ins: list[tuple[Tensor, Any, Tensor]] = []
 
         def hidden(x: Tensor) -> Tensor:
             if own.node_of(x) is None:
                 return x
             stand_in = scalar_like(own.keep(x), x)  # so that a write must move it, and shows
-            stand_ins.append((stand_in, alias(stand_in)))
+            stand_ins.append((stand_in, stand_in._array, alias(stand_in)))
             return stand_in
 
         pair = forward(*map_tensors(self._name, hidden, args), **kwargs)
@@ -171,9 +171,9 @@ class CustomVJP:
         return list(map(checked, parts, types))
 
 
-def _is_written(stand_in: Tensor, before: Tensor) -> bool:
-    if stand_in._array is before._array or not views.is_shared(stand_in):
-        return stand_in._array is not before._array
+def _is_written(stand_in: Tensor, array: Any, before: Tensor) -> bool:
+    if stand_in._array is array or not views.is_shared(stand_in):
+        return stand_in._array is not array
     # An export has moved it, and only its values tell whether the other library wrote.
     return bool(((stand_in != before) & ((stand_in == stand_in) | (before == before))).any())
 
