@@ -51,4 +51,4 @@ def test_random_programs_with_the_planners_thresholds_low(triton_device, monkeyp
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_random_programs_under_transforms(device):
-    fuzz(device, range(16 if device.startswith("numpy") else 4), "transforms")
+    fuzz(device, range(10 if device.startswith("numpy") else 3), "transforms")

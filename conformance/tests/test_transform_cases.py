@@ -60,7 +60,7 @@ def mixes_the_examples(call, x, axis):
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if "vmap" in kind])
 def test_a_wrong_batching_rule_is_caught(cases, monkeypatch, kind):
     monkeypatch.setattr(OPS["cumsum"], "batching", mixes_the_examples)
-    outcomes = {run_case(case, "numpy").outcome for case in of_kind(cases, kind, "cumulative_sum")}
+    outcomes = (run_case(case, "numpy").outcome for case in of_kind(cases, kind, "cumulative_sum"))
     assert Outcome.FAILED in outcomes
 
 
