@@ -127,7 +127,9 @@ OTHER_CALLS = {
     **dict.fromkeys(("set_backend", "use_backend"), Call("numpy")),
     **dict.fromkeys(("default_dtype", "finfo"), Call(tv.float32)),
     **dict.fromkeys(("evaluate", "result_type"), Call(*_BOTH)),
+    **dict.fromkeys(("vmap", "jacobian", "hessian"), Call(tv.sum)),
     "vjp": Call(_constant, _X),
+    "jvp": Call(_constant, (_X,), (_X,)),
     "stop_gradient": Call(_X),
     "tree_map": Call(_constant, [_X], [_X]),
     "iinfo": Call(tv.int8),
@@ -295,7 +297,7 @@ def spoilt_calls(name):
                 if number or not name.startswith("Tensor."):  # Python sees to `self`
                     spoilers |= SPOILERS
                 for label, (new, admitted_by) in spoilers.items():
-                    if name in ("vjp", "tree_map") and not number and callable(new):
+                    if name in ("vjp", "jvp", "tree_map") and not number and callable(new):
                         continue  # they call it, and its errors are its own
                     is_item = place != parameter.name
                     admitting = {*admitted_by.split(), *ANYTHING}
