@@ -20,6 +20,7 @@ from . import (
     overhead,
     small_calls,
     small_loops,
+    staging,
 )
 from .contenders import PEERS, Contender, trivet_on, wrapped_library
 from .families import labelled
@@ -53,6 +54,8 @@ def _parser() -> argparse.ArgumentParser:
         "--guards", action="store_true", help="the share of tv.compile's guards in a model's step"
     )
     modes("--growth", action="store_true", help="programs of one length and of ten times that")
+    modes("--scan", action="store_true", help="the time to compile a short and a long loop")
+    modes("--checkpoint", action="store_true", help="a deep network's memory with and without it")
     return parser
 
 
@@ -84,6 +87,10 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
         return _print(cold_start.table(labels, device, names, options.seed, options.size))
     if options.growth:
         return _print(growth.table(device, options.size))
+    if options.scan:
+        return _print(staging.scan_table(device, options.size))
+    if options.checkpoint:
+        return _print(staging.checkpoint_table(device, options.size))
     if options.guards:
         return _print(
             compiled_models.guards_table(device, options.seed, options.size, options.seconds)

@@ -12,7 +12,7 @@ import torch
 import trivet as tv
 from trivet_conformance import usable_devices
 
-from . import compiled_models, growth, models, small_calls, small_loops
+from . import compiled_models, growth, models, small_calls, small_loops, staging
 from .command import main
 from .families import FAMILIES, labelled
 from .workload import Draw
@@ -168,6 +168,15 @@ def test_first_calls(row, capsys):
 def test_growth(capsys):
     main([*QUICK, "--growth"])
     assert first_cells(capsys.readouterr().out)[2:] == list(growth.PROGRAMS)
+
+
+@pytest.mark.parametrize(
+    ("option", "row"), [("--scan", "scan, 20 steps"), ("--checkpoint", "plain")]
+)
+def test_staging(capsys, monkeypatch, option, row):
+    monkeypatch.setattr(staging, "in_new_process", lambda function, *args: function(*args))
+    main([*QUICK, option])
+    assert row in first_cells(capsys.readouterr().out)
 
 
 def test_host_time(capsys):

@@ -7,8 +7,9 @@ from pathlib import Path
 import trivet as tv
 
 NAMESPACES = [
-    "trivet", "trivet.linalg", "trivet.fft", "trivet.random", "trivet.nn", "trivet.backend",
-    "trivet.backend.verdicts", "trivet.fusion", "trivet_conformance", "trivet_dask",
+    "trivet", "trivet.linalg", "trivet.fft", "trivet.random", "trivet.nn", "trivet.torch",
+    "trivet.backend", "trivet.backend.verdicts", "trivet.fusion", "trivet_conformance",
+    "trivet_dask",
 ]  # fmt: skip
 
 
@@ -41,6 +42,7 @@ def family(item):
         "backend": "Backends",
         "core": "Core",
         "tracing": "Execution",
+        "transforms": "Transforms",
     }
     return titles.get(layer) or rest[0].replace("_", " ").capitalize()
 

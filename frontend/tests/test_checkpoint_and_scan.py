@@ -391,7 +391,7 @@ class Counted:
     [
         (lambda c, x: c, r"must return a pair \(carry, y\), got Counted"),
         (lambda c, x: ([c], None), "must keep its form: the trees differ at the top"),
-        (lambda c, x: (Counted(c.x, 1), None), r"static field \.steps was 0 and is 1"),
+        (lambda c, x: (Counted(c.x, 1), None), r"static value at \.steps has changed"),
         (lambda c, x: (Counted(x), None), r"carry\.x must keep its type.* into .* shape \(\)"),
         (lambda c, x: (c, x if x > 0 else -x), "cannot read a tensor's values"),
         (lambda c, x: (c, tv.nonzero(c.x)), "could differ between steps"),

@@ -222,7 +222,7 @@ def test_asarray_copies_torch_tensors(device, dtype):
         ([[1], [1, 2]], "equal lengths"),
         ("text", "needs numbers"),
         (np.array([None]), "needs numbers"),
-        (torch.ones(1, requires_grad=True), "cannot read this Tensor"),
+        (torch.ones(1, requires_grad=True), "cannot read this torch.Tensor"),
     ],
 )
 def test_what_is_no_array_is_refused(device, data, complaint):

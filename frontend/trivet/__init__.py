@@ -39,6 +39,8 @@ from trivet.ops.reduce.sorting import *
 from trivet.ops.shape.manipulation import *
 from trivet.ops.shape.rearranging import *
 from trivet.transforms.autodiff import *
+from trivet.transforms.autodiff.custom import *
+from trivet.transforms.autodiff.jacobians import *
 from trivet.transforms.batching.mapping import vmap
 from trivet.transforms.compile import *
 from trivet.transforms.custom_ops import *

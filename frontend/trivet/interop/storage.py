@@ -18,7 +18,7 @@ from trivet.core.tensor import DeviceLike, Tensor
 from trivet.core.tracking import refuse_tracked
 from trivet.interop.files import FilePath, as_path, os_error, replacing
 from trivet.interop.safetensors_file import Entry, SafetensorsFile, open_safetensors
-from trivet.ops.checks.arguments import as_device, describe, possible_shape
+from trivet.ops.checks.arguments import as_device, as_int, describe, possible_shape
 from trivet.ops.creation.conversion import convert
 from trivet.transforms.branches import open_branch
 from trivet.transforms.trees import check_static, dotted, tree_leaves
@@ -113,6 +113,8 @@ class _Outliner:
         plain = node.item() if isinstance(node, np.generic) else node
         if type(plain) is complex or (type(plain) is float and not math.isfinite(plain)):
             return {type(plain).__name__ + " number": repr(plain)}  # which JSON lacks
+        if type(plain) is int:
+            as_int(place, plain, "an integer")  # Python refuses to print a huge one
         if type(plain) in (bool, int, float, str):
             return {"value": plain}
         if isinstance(node, np.ndarray):

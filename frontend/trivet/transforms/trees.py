@@ -74,18 +74,19 @@ class Structure(NamedTuple):
             if item is self.static:
                 return
             if is_in_record and not _holds_arrays(item):
-                if is_strict and item != self.static:
-                    raise TrivetValueError(
-                        f"{operation}: the static field {spell(route)} was {self.static!r} and is "
-                        f"{item!r}; make it a tensor"
-                    )
+                if is_strict:
+                    _check_same(operation, route, self.static, item)
                 return
         elif (opened := open_branch(item)) and _are_alike(branch, opened[0]):
             items = dict(zip(opened[0].keys, opened[1]))
+            if is_strict and not (branch.is_builtin or branch.is_record):
+                _check_same(operation, route, branch.extra, opened[0].extra)
             for key, child in zip(branch.keys, self.children):
+                onward = (*route, (branch, key))
                 if not (branch.is_record and key in branch.extra):
-                    onward = (*route, (branch, key))
                     yield from child._match(operation, items[key], spreads, is_strict, onward)
+                elif is_strict:
+                    _check_same(operation, onward, child.static, items[key])
             return
         own = _describe_branch(branch) if branch else _describe_item(self.static, "a static value")
         raise TrivetValueError(
@@ -151,6 +152,14 @@ def check_static(place: str, item: object) -> None:
                 f"{place} holds a {describe(item)} with tensors in it; "
                 "make that class a dataclass, or pass it to register_tree"
             )
+
+
+def _check_same(operation: str, route: Route, old: Any, new: Any) -> None:
+    if old is not new and (_holds_arrays([old, new]) or old != new):
+        raise TrivetValueError(
+            f"{operation}: the static value at {spell(route) or 'the top'} has changed; "
+            "only leaves may"
+        )
 
 
 def _holds_arrays(item: Any) -> bool:

@@ -15,7 +15,9 @@ def set_shape(x: Tensor, shape: ShapeLike) -> None:
     """Turn `x` into a reshaped view of a new tensor, which takes over all that `x` was."""
     advice = "write x = x.reshape(shape)"
     if active_tracer():
-        raise TrivetAttributeError(f"shape: cannot be set in a compiled function; {advice}")
+        raise TrivetAttributeError(
+            f"shape: cannot be set in a compiled function or another traced one; {advice}"
+        )
     if views.is_viewed(x):
         raise TrivetAttributeError(f"shape: cannot be set while the tensor has views; {advice}")
     former = wrap(None, x._shape, x._kind)

@@ -1,4 +1,7 @@
-"""Differentiation, in the frontend, so that every backend has it."""
+"""Differentiation, in the frontend, so that every backend has it.
+
+`custom` and `jacobians` build on `batching`, which imports this package, so it omits them.
+"""
 
 from trivet.transforms.autodiff import (
     rules_complex,
@@ -8,16 +11,14 @@ from trivet.transforms.autodiff import (
     rules_reductions,
     rules_spectra,
 )
-from trivet.transforms.autodiff.custom import custom_vjp, stop_gradient
 from trivet.transforms.autodiff.forward import jvp
 from trivet.transforms.autodiff.gradients import grad, value_and_grad, vjp
-from trivet.transforms.autodiff.jacobians import hessian, jacobian
 from trivet.transforms.branches import register_tree
 from trivet.transforms.trees import tree_leaves, tree_map, tree_paths
 
 __all__ = [
-    "custom_vjp", "grad", "hessian", "jacobian", "jvp", "register_tree", "stop_gradient",
-    "tree_leaves", "tree_map", "tree_paths", "value_and_grad", "vjp",
+    "grad", "jvp", "register_tree", "tree_leaves", "tree_map", "tree_paths", "value_and_grad",
+    "vjp",
 ]  # fmt: skip
 
 _REGISTERED = (

@@ -25,6 +25,8 @@ from trivet.transforms.trees import (
 )
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
+__all__ = ["custom_vjp", "stop_gradient"]
+
 
 def stop_gradient(x: Any, /) -> Any:
     """A copy of a tensor, or of a tree of them, that every gradient takes for a constant.

@@ -21,6 +21,8 @@ from trivet.transforms.trees import flatten, tree_leaves
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError
 
+__all__ = ["hessian", "jacobian"]
+
 # Forward mode must first transpose the pullback, so it needs a lead to be worth it.
 _FORWARD_LEAD = 2
 

@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 
 from trivet.core import primitives, writes
 from trivet.core.bind import mode_stack, reraise, unwrap
+from trivet.core.op import overrides
 from trivet.core.profiling import active_profiles
 from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor, wrap
 from trivet.core.tracking import alias
+from trivet.ops.execution import evaluate
 from trivet.transforms.staging.staged import Staged
 from trivet.types.layout import WHOLE
 
@@ -69,6 +71,7 @@ class Body:
         self, length: int, reverse: bool, with_history: bool, operands: Sequence[Tensor]
     ) -> list[Tensor]:
         carry, xs, constants = self.split_operands(operands)
+        evaluate(*xs, *constants)  # once, and not as a part of each step
         slots = [*self.staged.outputs[self._carried :], *self.staged.inputs[: self._carried]]
         slots = slots if with_history else slots[: len(slots) - self._carried]
         stacks = [primitives.zeros((length, *slot.shape), slot.kind) for slot in slots]
@@ -142,9 +145,13 @@ class _Rows:
         self._array, self._shape, self._kind = unwrap(x), x._shape, x._kind
         self._backend, self._rest = x._kind.backend, (WHOLE,) * (len(x._shape) - 1)
         self._are_consumed = are_consumed
+        # The library's own view spares a fusing backend a plan for each small row.
+        self._getitem = self._backend.overrides.get("getitem") if overrides.are_on else None
 
     def read(self, index: int) -> Any:
-        row = self._backend.slice(self._array, (index, *self._rest))
+        row = self._getitem(self._array, (index, ...)) if self._getitem else NotImplemented
+        if row is NotImplemented:
+            row = self._backend.slice(self._array, (index, *self._rest))
         return self._backend.copy(row) if self._are_consumed else row
 
     def write(self, index: int, row: Any) -> None:
