@@ -133,7 +133,7 @@ OTHER_CALLS = {
     "checkpoint": Call(tv.sum),
     "custom_op": Call(tv.sum, type_rule=tv.sum, name="mine"),
     "register_tree": Call(type("Mine", (), {}), tv.sum, tv.sum),
-    "scan": Call(lambda carry, _: (carry, None), _X, None, 2, reverse=True),
+    "scan": Call(lambda carry, _: (carry, None), _X, counting(2), 2, reverse=True),
     "stop_gradient": Call(_X),
     "tree_map": Call(_constant, [_X], [_X]),
     "iinfo": Call(tv.int8),
@@ -154,7 +154,7 @@ OTHER_CALLS = {
 # Python or NumPy makes their arguments.
 CALLED_BY_OTHERS = {"__repr__", "__str__", "__hash__", "__trunc__", "__reduce__", "__format__"}
 # Their tensors need not share a device.
-ACROSS_DEVICES = {"evaluate", "result_type", "can_cast", "tree_map"}
+ACROSS_DEVICES = {"evaluate", "result_type", "can_cast", "tree_map", "scan"}
 # They ask only for a dtype, which a tensor can stand for.
 OF_DTYPES = {"isdtype", "can_cast"}
 # The standard's name of each operator's function, where it is not the operator's own.
@@ -281,6 +281,7 @@ def words_of(name, parameter):
     words = set(re.findall(r"\w+", annotation.replace("Callable[..., Any]", "Callable")))
     # Where NumPy takes None for the default, so does trivet.
     words |= {"None"} if parameter.name == "norm" else set()
+    words |= {"FilePath"} if parameter.name == "name" else set()  # any text will do
     words |= {"Sequence"} if "tuple" in words else set()
     return words | {"Tensor"} if name in OF_DTYPES else words
 
@@ -301,7 +302,7 @@ def spoilt_calls(name):
                 if number or not name.startswith("Tensor."):  # Python sees to `self`
                     spoilers |= SPOILERS
                 for label, (new, admitted_by) in spoilers.items():
-                    if name in ("vjp", "jvp", "tree_map") and not number and callable(new):
+                    if name in ("vjp", "jvp", "tree_map", "scan") and not number and callable(new):
                         continue  # they call it, and its errors are its own
                     is_item = place != parameter.name
                     admitting = {*admitted_by.split(), *ANYTHING}

@@ -16,10 +16,8 @@ from trivet.ops.checks.arguments import check_callable, describe
 from trivet.types.errors import TrivetTypeError
 
 T = TypeVar("T")
-_Flatten = Callable[[Any], tuple[Any, Any]]
-_Unflatten = Callable[[Any, Any], Any]
 
-_by_functions: dict[type, tuple[_Flatten, _Unflatten]] = {}
+_by_functions: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {}
 _by_attributes: set[type] = set()
 
 
@@ -48,7 +46,9 @@ class Branch(NamedTuple):
 
 
 def register_tree(
-    cls: type[T], flatten: _Flatten | None = None, unflatten: _Unflatten | None = None
+    cls: type[T],
+    flatten: Callable[..., Any] | None = None,
+    unflatten: Callable[..., Any] | None = None,
 ) -> type[T]:
     """Make the instances of a class trees, and return the class.
 

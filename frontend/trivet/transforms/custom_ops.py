@@ -245,10 +245,10 @@ class _Call(Op):
 
 
 def custom_op(
-    definition: Function | None = None,
+    definition: Callable[..., Any] | None = None,
     /,
     *,
-    type_rule: Function | None = None,
+    type_rule: Callable[..., Any] | None = None,
     name: str | None = None,
 ) -> CustomOp:
     """Declare an operation by its definition in other functions, by its type rule, or by both.
