@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from trivet.core.batches import Batch
 from trivet.core.tensor import Tensor, keepers_of, wrap
 from trivet.types.device import Device, Kind
 from trivet.types.errors import BackendError, TrivetError, TrivetMemoryError
@@ -13,18 +15,20 @@ from trivet.types.errors import BackendError, TrivetError, TrivetMemoryError
 if TYPE_CHECKING:
     from trivet.core.op import Op
     from trivet.transforms.autodiff.tape import Node
-    from trivet.transforms.compile.tracer import Tracer
+    from trivet.types.scalars import Scalar
 
 Native = Callable[..., Any]
 Modes = tuple["Mode", ...]
 
 
 class Mode:
-    """Something that sees every operation: a tape, the tracer of `compile` or a profile."""
+    """Something that sees every operation: a tape, a batcher, `compile`'s tracer or a profile."""
 
     level = 0
-    """Modes of a higher level come first. Tapes count up from 1, and observers are below 0."""
-    is_tracer = False
+    """Modes of a higher level come first. Transforms take `levels`, and observers are below 0."""
+    is_tracer = is_batcher = False
+    repeats = False
+    """Whether what it sees once is done many times, as in the function of a `scan`."""
 
     def apply(
         self, op: Op, args: Sequence[Any], native: Native | None, arrays: list[Any], below: Modes
@@ -40,6 +44,40 @@ class Mode:
         mode_stack.set(tuple([mode for mode in active_modes() if mode is not self]))
 
 
+class Tracing(Mode):
+    """A mode that logs a program, and so must also hear of what is no operation.
+
+    Only the innermost is told. It tells the next one out.
+    """
+
+    is_tracer = True
+
+    def value_of(self, x: Tensor) -> Tensor:
+        """A view's value, derived where the log shows it, whatever the view remembers."""
+        raise NotImplementedError
+
+    def fix_views_of(self, base: Tensor) -> None:
+        """The log holds only while the views of this base lie where they do."""
+        raise NotImplementedError
+
+    def alias(self, result: Tensor, x: Tensor, below: float) -> None:
+        """`result` has the value of `x`, for the tapes below this level."""
+        raise NotImplementedError
+
+    def scalar(self, operation: str, value: Scalar, kind: Kind) -> Tensor:
+        """A Python number as an operand."""
+        raise NotImplementedError
+
+    def assign(self, base: Tensor, value: Tensor) -> None:
+        """`base` is about to take this value."""
+        raise NotImplementedError
+
+    def refuse_read(self) -> None:
+        """Values are about to leave trivet."""
+        raise NotImplementedError
+
+
+levels = itertools.count(1)
 mode_stack: ContextVar[Modes] = ContextVar("trivet.modes", default=())
 active_modes = mode_stack.get
 
@@ -48,12 +86,10 @@ def _with_mode(mode: Mode, modes: Modes) -> Modes:
     return tuple(sorted((mode, *modes), key=lambda each: -each.level))
 
 
-def active_tracer() -> Tracer | None:
-    modes = active_modes()
-    if modes and modes[-1].level < 0:  # which spares a search among tapes alone
-        for mode in modes:
-            if mode.is_tracer:
-                return mode  # type: ignore[return-value]
+def active_tracer() -> Tracing | None:
+    for mode in active_modes():
+        if mode.is_tracer:
+            return mode  # type: ignore[return-value]
     return None
 
 
@@ -90,8 +126,11 @@ def bind(op: Op, *args: Any) -> Any:
 def _with_tapes(node: Node | None, modes: Modes) -> Modes:
     """A tensor brings its open tapes along, since a gradient's function may use other threads."""
     while node is not None:
-        if node.tape not in modes and node.tape.is_open:
-            modes = _with_mode(node.tape, modes)
+        if node.tape not in modes:
+            if node.tape.is_open:
+                modes = _with_mode(node.tape, modes)
+            elif isinstance(node, Batch):
+                raise node.absence()
         node = node.below
     return modes
 

@@ -40,6 +40,12 @@ class Op:
     """What states the parameters, if the definition does not."""
     derivative: Rule | None = None
     """Without one, a gradient goes through the definition."""
+    batching: Callable[..., Any] | None = None
+    """How `vmap` runs it, as `batching(call, *args)`; without that, through the definition.
+
+    The `BatchedCall` says which tensors have the batch as a first axis more. Each result has that
+    axis too, and is new unless the operation is a view. `NotImplemented` asks for the definition.
+    """
     may_decline = True
     consumes = False
     """Whether it may write to its first operand, which the caller must not use again."""
@@ -126,9 +132,14 @@ def composite(
     return declare
 
 
-def operation(name: str, **traits: bool) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def operation(name: str, **traits: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Declare one that no backend sees, so that a tape or a trace takes it for a single step."""
     return lambda definition: Op(name, lambda *_: None, definition=definition, **traits)  # type: ignore[return-value]
+
+
+def on_all_examples(call: Any, *args: Any) -> Any:
+    """The batching rule of a check that gives nothing, and takes any leading axes."""
+    return call.op(*args)
 
 
 def like_first(x: Tensor, *_: object) -> Type:

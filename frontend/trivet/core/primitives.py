@@ -18,8 +18,9 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from trivet.core.batches import Batch
 from trivet.core.bind import Native, active_modes, active_tracer, reraise, unwrap
-from trivet.core.op import OPS, Primitive, Type, like_first, operation, primitive
+from trivet.core.op import OPS, Primitive, Type, like_first, on_all_examples, operation, primitive
 from trivet.core.tensor import Tensor, wrap
 from trivet.core.tracking import is_tracked
 from trivet.types import dtypes
@@ -125,16 +126,17 @@ class _Upload(Primitive):
 # Declarations
 
 WRITE_PRIMITIVES = ("write_slice", "scatter")
-_ELEMENTWISE = (
+ELEMENTWISE = (
     "negative", "abs", "add", "subtract", "multiply", "floor_divide", "remainder", "pow", "maximum",
     "minimum", "divide", "atan2", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos",
     "tanh", "erf", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift",
     "bitwise_right_shift", "where",
 )  # fmt: skip
+COMPARISONS = ("equal", "less", "less_equal")
 
-for _name in _ELEMENTWISE:
+for _name in ELEMENTWISE:
     primitive(_name, _elementwise_type)
-for _name in ("equal", "less", "less_equal"):
+for _name in COMPARISONS:
     primitive(_name, _comparison_type)
 for _name in ("sum", "prod", "max", "min"):
     primitive(_name, _reduced_type)
@@ -184,7 +186,9 @@ def _read(x: Tensor, read: Callable[[Any], R]) -> R:
     if active_modes():
         refuse_trace()
     try:
-        return read(unwrap(x))
+        if type(array := unwrap(x)) is Batch:
+            raise array.refusal_to_read()
+        return read(array)
     except Exception as error:
         reraise(error, x.device)
 
@@ -323,7 +327,7 @@ def _check_on_host(indices: list[Tensor], checks: Checks) -> None:
             _check_indices(index, check)
 
 
-@operation("check_indices", reads_values=True)
+@operation("check_indices", reads_values=True, batching=on_all_examples)
 def _check_indices(indices: Tensor, check: IndexCheck) -> None:
     check_host_indices(to_host(indices), check)
 

@@ -20,6 +20,7 @@ from trivet.core.bind import value_of
 from trivet.core.op import OverrideTable
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor, wrap
+from trivet.core.tracking import is_batched, is_repeating
 from trivet.types.device import Kind
 from trivet.types.keys import basic_selection
 from trivet.types.layout import Axes, Box, Layout, Shape, find_window, reorder, row_major
@@ -135,6 +136,19 @@ class View:
             layout = layout.sliced(Pick.selection(layout.shape, self.argument, read)[0])
         result: Layout = layout if layout.shape == self.shape else layout.reshaped(self.shape)
         return result
+
+    @property
+    def has_varying_pick(self) -> bool:
+        """Whether it lies in another place for each example or step, and so has no layout."""
+        if not self.is_picked or self.parent is None:
+            return False
+        if is_repeating():
+            return True
+        if type(self.step) is Pick and any(
+            is_batched(e) for e in self.argument if type(e) is Tensor
+        ):
+            return True
+        return self.parent._view is not None and self.parent._view.has_varying_pick
 
     def settle(self, read: Callable[[Tensor], int]) -> None:
         """Read the scalars that lead to it, and be an ordinary view from now on."""

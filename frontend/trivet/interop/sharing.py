@@ -12,7 +12,7 @@ from trivet.core import primitives, views, writes
 from trivet.core.bind import unwrap
 from trivet.core.primitives import refuse_trace
 from trivet.core.tensor import Tensor, wrap
-from trivet.core.tracking import refuse_tracked
+from trivet.core.tracking import refuse_batched, refuse_tracked
 from trivet.interop import dlpack
 from trivet.ops.checks.arguments import as_copy, as_int, describe, possible_shape
 from trivet.types.device import Device
@@ -27,10 +27,13 @@ class UnreadableArrayError(TrivetBufferError, TrivetTypeError):
         return cls(f"{operation}: cannot read this {describe(foreign)}: {cause}")
 
 
-def borrow(operation: str, foreign: Any, device: Device, *, to_share: bool = True) -> Tensor:
+def borrow(
+    operation: str, foreign: Any, device: Device, *, to_share: bool = True, is_shared: bool = True
+) -> Tensor:
     """A tensor on the foreign array's own memory, or a BufferError that says why there is none.
 
-    Without `to_share`, the caller must only read it.
+    Without `to_share`, the caller must only read it. Unless it `is_shared`, work on it may be put
+    off, and the caller must see to it that nobody writes to the memory meanwhile.
     """
     backend = device.backend
     try:
@@ -51,7 +54,8 @@ def borrow(operation: str, foreign: Any, device: Device, *, to_share: bool = Tru
     if (data := backend.from_dlpack(offer)) is None:
         raise BufferError("the backend takes no foreign memory")
     result = wrap(data, offer.shape, device.kind(operation, offer.dtype))
-    writes.mark_shared(result)
+    if is_shared:
+        writes.mark_shared(result)
     return result
 
 
@@ -73,6 +77,7 @@ def home_of(operation: str, foreign: Any) -> Device:
 
 def lend(x: Tensor) -> Any:
     """A DLPack producer on the tensor's own memory, if other libraries can use that as it is."""
+    refuse_batched(x)
     refuse_trace()
     shape, strides, _ = views.layout_of(x)
     if not dlpack.is_forward_and_distinct(shape, strides):

@@ -16,9 +16,9 @@ from typing import Any, Literal
 
 from trivet.core import primitives
 from trivet.core.bind import active_tracer
-from trivet.core.op import Op, Types, composite, like_first, operation
+from trivet.core.op import Op, Types, composite, like_first, on_all_examples, operation
 from trivet.core.tensor import Tensor
-from trivet.core.tracking import untracked
+from trivet.core.tracking import all_examples, untracked
 from trivet.ops.capabilities import Capability, complex_kind, real_kind
 from trivet.ops.creation.constructors import eye
 from trivet.ops.creation.masks import tril
@@ -52,14 +52,14 @@ def _surely_finite(x: Tensor) -> bool:
 
 
 def _is_surely_finite(x: Tensor) -> bool:
-    return not active_tracer() and _surely_finite(untracked(x))
+    return not active_tracer() and _surely_finite(all_examples(untracked(x)))
 
 
 def _finite(x: Tensor, axes: Axes) -> Tensor:
     return reductions.all(x - x == 0, axis=axes, keepdims=True)
 
 
-@operation("check_finite", reads_values=True)
+@operation("check_finite", reads_values=True, batching=on_all_examples)
 def _check_finite(x: Tensor, part: Part, operation: str) -> None:
     read = tril(x) if part == "lower" else x
     if not (_surely_finite(read) or reductions.all(_finite(read, (-2, -1)))):

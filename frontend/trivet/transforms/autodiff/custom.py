@@ -13,19 +13,19 @@ from trivet.core.op import Op, Rule
 from trivet.core.tensor import Tensor, scalar_like
 from trivet.core.tracking import alias, is_tracked
 from trivet.ops.checks.arguments import check_callable, describe
+from trivet.transforms.autodiff.linearity import checked_linear
 from trivet.transforms.autodiff.tape import Tape, is_differentiating, tapes_of
+from trivet.transforms.batching.steps import attach_step
 from trivet.transforms.trees import (
-    check_transparent,
-    map_leaves,
+    Structure,
+    flatten,
+    flatten_transparent,
+    map_tensors,
     tree_leaves,
-    tree_map,
-    with_leaves,
 )
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
-
-def _on_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
-    return tree_map(lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf, tree)
+__all__ = ["custom_vjp", "stop_gradient"]
 
 
 def stop_gradient(x: Any, /) -> Any:
@@ -34,8 +34,12 @@ def stop_gradient(x: Any, /) -> Any:
     >>> tv.grad(lambda x: x * tv.stop_gradient(x))(3.0).item()
     3.0
     """
-    check_transparent("stop_gradient", x)
-    return _on_tensors(lambda leaf: scalar_like(primitives.copy(alias(leaf)), leaf), x)
+    leaves, structure = flatten_transparent("stop_gradient", x)
+    return structure.unflatten(map(_constant, leaves))
+
+
+def _constant(leaf: Any) -> Any:
+    return scalar_like(primitives.copy(alias(leaf)), leaf) if type(leaf) is Tensor else leaf
 
 
 class CustomVJP:
@@ -59,7 +63,7 @@ class CustomVJP:
             bound = inspect.signature(self._function).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
-        leaves = tree_leaves(args)
+        leaves, arguments = flatten(self._name, args)
         if not (tapes := tapes_of(*leaves)):
             result = self._function(*args, **kwargs)
             self._check_sees_all(result, ())
@@ -68,29 +72,26 @@ class CustomVJP:
             raise TrivetTypeError(f"grad: {self._name} has no derivative rule; call its defvjp")
         forward, backward = self._rule
         # Outer tapes watch `forward`, since a higher derivative goes through its residuals.
-        parents = [tape.parents_of(leaves) for tape in tapes]
+        values = [alias(x, math.inf) if type(x) is Tensor else x for x in leaves]
         pair = self._forward(forward, tapes[-1], args, kwargs)
         if not (isinstance(pair, tuple) and len(pair) == 2):
             raise TrivetTypeError(
                 f"{self._name}: forward must return (result, residuals), got {describe(pair)}"
             )
         result, residuals = pair
-        check_transparent(self._name, result)
+        results, structure = flatten_transparent(self._name, result)
         self._check_sees_all(result, tapes[:-1])
-        result = stop_gradient(result)
-        tensors = _tensors(result)
-        forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in tree_leaves(result)]
-        types = [(x._shape, x.device) if isinstance(x, Tensor) else None for x in leaves]
-        pull = functools.partial(
-            self._pull,
-            backward,
-            (with_leaves(result, range(len(forms))), forms),
-            (with_leaves(args, range(len(types))), types),
-        )
+        results = list(map(_constant, results))
+        forms = [(x._shape, x._kind) if isinstance(x, Tensor) else x for x in results]
+        types = [(x._shape, x._kind) if isinstance(x, Tensor) else None for x in leaves]
+        own = functools.partial(self._pull, backward, (structure, forms), (arguments, types))
+
+        def pull(cotangent: Any, kept: Any) -> list[Tensor | None]:
+            return checked_linear(self._name, lambda g: own(g, kept), cotangent)
+
         op = Op(f"custom {self._name}", lambda *_: None, derivative=Rule({}))
-        for tape, own in zip(tapes, parents):
-            tape.attach_several(op, [(pull, [_on_tensors(tape.keep, residuals)], own)], tensors)
-        return result
+        tracked = iter(attach_step(op, tapes, pull, residuals, values, _tensors(results)))
+        return structure.unflatten([next(tracked) if type(x) is Tensor else x for x in results])
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -99,17 +100,17 @@ class CustomVJP:
         self, forward: Callable[..., Any], own: Tape, args: Any, kwargs: dict[str, Any]
     ) -> Any:
         """Run `forward` unseen by one tape, on stand-ins for the tensors that it tracks."""
-        stand_ins: list[tuple[Tensor, Any]] = []
+        stand_ins: list[tuple[Tensor, Any, Tensor]] = []
 
         def hidden(x: Tensor) -> Tensor:
             if own.node_of(x) is None:
                 return x
             stand_in = scalar_like(own.keep(x), x)  # so that a write must move it, and shows
-            stand_ins.append((stand_in, stand_in._array))
+            stand_ins.append((stand_in, stand_in._array, alias(stand_in)))
             return stand_in
 
-        pair = forward(*_on_tensors(hidden, args), **kwargs)
-        if any(stand_in._array is not data for stand_in, data in stand_ins):
+        pair = forward(*map_tensors(self._name, hidden, args), **kwargs)
+        if any(_is_written(*each) for each in stand_ins):
             raise TrivetTypeError(
                 f"{self._name}: writes to a differentiated argument, which its rule cannot "
                 "account for; write to a copy()"
@@ -126,8 +127,8 @@ class CustomVJP:
     def _pull(
         self,
         backward: Callable[..., Any],
-        results: tuple[Any, list[Any]],
-        arguments: tuple[Any, list[Any]],
+        results: tuple[Structure, list[Any]],
+        arguments: tuple[Structure, list[Any]],
         cotangent: Any,
         residuals: Any,
     ) -> list[Tensor | None]:
@@ -141,34 +142,42 @@ class CustomVJP:
             return primitives.zeros(*form) if own is None else primitives.copy(own)
 
         # A write to a residual must not reach the next call of a pullback.
-        residuals = _on_tensors(lambda x: alias(x, math.inf), residuals)
-        answer = backward(residuals, with_leaves(results[0], map(filled, results[1])))
-        outline, types = arguments
+        residuals = map_tensors(self._name, lambda x: alias(x, math.inf), residuals)
+        answer = backward(residuals, results[0].unflatten(map(filled, results[1])))
+        outline, types = arguments[0].children, arguments[1]
         if not (isinstance(answer, tuple | list) and len(answer) == len(outline)):
             raise TrivetTypeError(
                 f"{self._name}: backward must return a tuple with a cotangent for each of "
                 f"{len(outline)} arguments, got {describe(answer)}"
             )
-        cotangents: list[Tensor | None] = [None] * len(types)
 
-        def place(number: int, part: Any) -> None:
-            if part is None or types[number] is None:
-                return
-            shape, device = types[number]
+        def checked(part: Any, own: Any) -> Tensor | None:
+            if part is None or own is None:
+                return None
+            shape, kind = own
             if not isinstance(part, Tensor) or part.shape != shape:
                 raise TrivetValueError(
                     f"{self._name}: backward gave {describe(part)} for an argument of shape {shape}"
                 )
-            if part.device is not device or part.dtype.is_complex:
+            if part.device is not kind.device:
                 raise TrivetValueError(
-                    f"{self._name}: backward must give a real tensor on its argument's device"
+                    f"{self._name}: backward must give a tensor on its argument's device"
                 )
-            cotangents[number] = views.broadcast(part, shape)  # read-only, as the user may keep it
+            if part.dtype.is_complex and not kind.dtype.is_complex:
+                raise TrivetValueError(
+                    f"{self._name}: backward gave complex numbers for an argument of {kind.dtype}"
+                )
+            return views.broadcast(part, shape)  # read-only, as the user may keep it
 
-        for argument, part in zip(outline, answer):
-            if part is not None:
-                map_leaves(self._name, place, argument, [part])
-        return cotangents
+        parts = arguments[0].match(self._name, answer, lambda part: part is None)
+        return list(map(checked, parts, types))
+
+
+def _is_written(stand_in: Tensor, array: Any, before: Tensor) -> bool:
+    if stand_in._array is array or not views.is_shared(stand_in):
+        return stand_in._array is not array
+    # An export has moved it, and only its values tell whether the other library wrote.
+    return bool(((stand_in != before) & ((stand_in == stand_in) | (before == before))).any())
 
 
 def _tensors(tree: Any) -> list[Tensor]:

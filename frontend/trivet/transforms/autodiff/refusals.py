@@ -13,7 +13,7 @@ def refuse_where(flags: Tensor, reason: str) -> None:
     _raise_if(reductions.any(flags), reason)
 
 
-@operation("refusal", reads_values=True)
+@operation("refusal", reads_values=True, batching=lambda _, *args: refuse_where(*args))
 def _raise_if(flag: Tensor, reason: str) -> None:
     if flag:
         raise UnsupportedError(f"grad: {reason}")

@@ -8,21 +8,20 @@ back, so work that no result depends on is freed at once.
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.core import primitives
-from trivet.core.bind import Mode, Modes, Native, active_modes, proceed, value_of
+from trivet.core.batches import Batch
+from trivet.core.bind import Mode, Modes, Native, active_modes, levels, proceed, value_of
 from trivet.core.op import Op
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import alias
 from trivet.types.device import Kind
 from trivet.types.layout import Shape
 
-_levels = itertools.count(1)
 # A part this small is copied, or the next write to the whole would have to copy all of that.
 _SMALL_PART = 1 / 8
 
@@ -64,7 +63,7 @@ class Tape(Mode):
     """One differentiation. A tape opened later is an inner one, and has a greater `level`."""
 
     def __init__(self) -> None:
-        self.level = next(_levels)
+        self.level = next(levels)
         self.is_open = False
         self.is_spent = False
         self.nodes: list[weakref.ref[Node]] = []
@@ -89,6 +88,8 @@ class Tape(Mode):
     def node_of(self, x: Tensor) -> Node | None:
         node = x._node if x._view is None else value_of(x)._node
         while node is not None and node.tape is not self:
+            if isinstance(node, Batch) and node.tape.is_spent:
+                raise node.absence()
             node = node.below
         return node
 
@@ -118,7 +119,7 @@ class Tape(Mode):
                 return NotImplemented
         result = out = proceed(op, args, native, arrays, below)
         if result is NotImplemented:
-            result = out = op.fall_back(list(map(_unseen, args)))
+            result = out = op.fall_back([_unseen(arg, self.level) for arg in args])
         if op.has_residuals:
             out, args = result[0], (*args, *result[1:])
         if type(out) is Tensor and not out._kind.dtype.is_inexact:
@@ -182,7 +183,7 @@ class Tape(Mode):
         keepers: Any = kept._keepers
         if self not in keepers:
             if keepers:
-                _drop_spent(keepers)
+                drop_spent(keepers)
             keepers.append(self)
         return kept
 
@@ -198,12 +199,16 @@ def tapes_of(*tensors: Any) -> list[Tape]:
     return sorted([tape for tape in tapes if tape.is_open], key=lambda tape: tape.level)
 
 
+def open_tapes() -> list[Tape]:
+    """Those of this thread or task."""
+    return [mode for mode in active_modes() if type(mode) is Tape and mode.is_open]
+
+
 def is_differentiating() -> bool:
-    """Whether this thread or task has a tape open."""
-    return any(type(mode) is Tape and mode.is_open for mode in active_modes())
+    return bool(open_tapes())
 
 
-def _drop_spent(keepers: list[Tape]) -> None:
+def drop_spent(keepers: list[Tape]) -> None:
     for tape in [tape for tape in keepers.copy() if tape.is_spent]:
         with contextlib.suppress(ValueError):  # another thread has just dropped it
             keepers.remove(tape)
@@ -218,7 +223,7 @@ def _shape_of(arg: Any) -> Any:
     return [x._shape for x in arg] if type(arg) is list else None if arg is None else arg._shape
 
 
-def _unseen(arg: Any) -> Any:
+def _unseen(arg: Any, level: int) -> Any:
     if type(arg) is list:
-        return list(map(alias, arg))
-    return alias(arg) if type(arg) is Tensor else arg
+        return [alias(x, level) for x in arg]
+    return alias(arg, level) if type(arg) is Tensor else arg

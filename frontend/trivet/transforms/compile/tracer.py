@@ -12,13 +12,24 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from trivet.backend.protocol import Replay
 from trivet.core import primitives
-from trivet.core.bind import Mode, Modes, Native, active_modes, bind, mode_stack, unwrap, value_of
+from trivet.core.batches import Batch
+from trivet.core.bind import (
+    Modes,
+    Native,
+    Tracing,
+    active_modes,
+    bind,
+    mode_stack,
+    unwrap,
+    value_of,
+)
 from trivet.core.op import Op
 from trivet.core.program import Assign, Number, Program, Slot, Step, leaves
 from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor, keepers_of, wrap
-from trivet.core.tracking import is_tracked
+from trivet.core.tracking import is_batched, is_tracked
 from trivet.core.views import View, base_of
 from trivet.transforms.compile.numbers import Numbers
 from trivet.transforms.compile.state.watcher import Refusal, place_of
@@ -28,11 +39,11 @@ from trivet.types.symbolic import plain
 
 R = TypeVar("R")
 
-UNDER_GRADIENT = Refusal("uses a tensor that a gradient is following")
+UNDER_GRADIENT = Refusal("uses a tensor that a gradient or a vmap is following")
 
 
-class Tracer(Mode):
-    level, is_tracer = -1, True
+class Tracer(Tracing):
+    level = -1
 
     def __init__(self, floats: Sequence[float] = ()) -> None:
         self.numbers = Numbers(self, floats)
@@ -50,6 +61,8 @@ class Tracer(Mode):
         self.refusal: Refusal | None = None
         self.on_fallible_step: Callable[[], object] | None = None
         """Called after each step that other values could make raise."""
+        self.on_opening: Callable[[object, Sequence[object]], object] = lambda *_: None
+        """Called before trivet takes an object apart as a tree, with the functions that do it."""
         self._known: dict[int, tuple[weakref.ref[Tensor], Slot]] = {}
         self._met: set[int] = set()
         self._positions: dict[int, int] = {}
@@ -82,13 +95,19 @@ class Tracer(Mode):
         self.inputs, self._views_by_value = [], {}
         self._values.clear()
 
+    def captured(self, replay: Replay) -> Replay | None:
+        """The backend's faster equivalent of a replay of the log, if it has one."""
+        if not (self.is_regular and len(self.devices) == 1):
+            return None
+        return next(iter(self.devices)).backend.capture(replay, sorted(self.written))
+
     def meet(self, x: Tensor) -> None:
         """The function can get at this tensor from now on."""
         view = x._view
         self._met.update([id(x), id(base_of(x))])
         if view is not None and view.is_picked:
             view.settle(self._read_index)  # no name leads to its scalars
-        if is_tracked(x):
+        if is_tracked(x) or is_batched(base_of(x)):
             self.refuse(UNDER_GRADIENT)
         elif view is not None and self._positions.get(id(view.base)) not in self.written:
             # As long as this value serves, it does not matter where in its base the view lies.
@@ -139,7 +158,6 @@ class Tracer(Mode):
     # What the core reports
 
     def value_of(self, x: Tensor) -> Tensor:
-        """A view's value, derived where the log shows it, whatever the view remembers."""
         view = x._view
         assert view is not None
         values = self._values[id(view.base)]
@@ -152,8 +170,9 @@ class Tracer(Mode):
     def fix_views_of(self, base: Tensor) -> None:
         self.placed.add(id(base))
 
-    def alias(self, result: Tensor, x: Tensor) -> None:
-        self._remember(result, self.slot_of(x))
+    def alias(self, result: Tensor, x: Tensor, below: float) -> None:
+        if type(x._array) is not Batch:  # the log has only whole batches
+            self._remember(result, self.slot_of(x))
 
     def scalar(self, operation: str, value: Scalar, kind: Kind) -> Tensor:
         if self.numbers.owns(value):
@@ -180,7 +199,8 @@ class Tracer(Mode):
             result = result and tuple([x if x is None else _as_base(x) for x in result])
             slots = tuple([x if x is None else self._remember(x) for x in result or ()])
         # Other values may make an override decline, so such a step goes through `bind` each time.
-        step = Step(op, None if op.may_decline else native, operands, slots, chosen_float.get())
+        is_direct = not op.may_decline and type(slots) is Slot
+        step = Step(op, native if is_direct else None, operands, slots, chosen_float.get())
         self.program.steps.append(step)
         self.writes_parts |= op.name in (*primitives.WRITE_PRIMITIVES, "write_broadcast")
         has_numbers = Number in map(type, leaves(operands))
@@ -190,9 +210,12 @@ class Tracer(Mode):
         return result
 
     def assign(self, base: Tensor, value: Tensor) -> None:
-        """`base` is about to take this value."""
+        if type(value._array) is Batch:  # then `base` was made here
+            self._values.pop(id(base), None)
+            return
         new = self.slot_of(value)
-        self.slot_of(base)
+        if type(base._array) is not Batch:
+            self.slot_of(base)
         self._remember(base, new)
         self._values.pop(id(base), None)
         if (position := self._positions.get(id(base))) is not None:

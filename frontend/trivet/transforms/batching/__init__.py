@@ -1,0 +1,1 @@
+"""`vmap`, in the frontend, so that every backend has it."""
