@@ -32,6 +32,8 @@ class FrozenWork(TorchDispatchMode):
         self.steps = []
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        if operation is torch.ops.aten._local_scalar_dense.default:
+            pytest.fail("a value was read during a capture")
         results = operation(*args, **kwargs or {})
         self.steps.append(functools.partial(self.repeat, operation, args, kwargs or {}, results))
         return results
@@ -87,6 +89,7 @@ def graphs(triton_device, monkeypatch, allocations):
     monkeypatch.setattr("trivet_triton.backend.graphs_for", graphs_for)
     monkeypatch.setattr(graph_runs, "_HOT_RUNS", 3)
     device = tv.Device("triton", triton_device.name, TritonBackend(triton_device.name))
+    device.backend._library.on_host = False  # or it would read values, which no capture can
     monkeypatch.setitem(registry._devices, str(device), device)
     with tv.use_backend(device):
         yield made[0]

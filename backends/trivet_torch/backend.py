@@ -166,6 +166,10 @@ class TorchBackend(LibraryBackend):
         self.defer_index_errors(not on_host)
         clear_function_caches()
 
+    def untracked(self, name: str) -> Callable[..., Any]:
+        """An override or a primitive, for a caller that follows the doubts of its arrays itself."""
+        return self._overrides.get(name) or self._methods[name]
+
     def defer_index_errors(self, defers: bool) -> None:
         """Let bad indices fail what derives from them, or else the call itself."""
         self.defers_index_errors = defers

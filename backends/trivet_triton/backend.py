@@ -122,14 +122,15 @@ class TritonBackend(BorrowingBackend):
             self._library.raise_if_failed(self.for_library(x))
 
     def library_call(self, name: str) -> Callable[..., Any]:
-        return self._library.overrides.get(name) or getattr(self._library, name)
+        return self._library.untracked(name)
 
     def array_at(self, memory: Memory, layout: Layout, dtype: DType) -> Any:
         shape, strides, offset = layout
         return memory.owner.as_strided(shape, strides, memory.owner.storage_offset() + offset)
 
     def place_of(self, array: Any) -> Place:
-        array = array.resolve_conj().resolve_neg()  # torch may only have noted these
+        if array.is_conj() or array.is_neg():  # which torch has only noted
+            array = array.resolve_conj().resolve_neg()
         return _memory(array), Layout(tuple(array.shape), array.stride(), 0)
 
     def rearranged(self, array: Any, layout: Layout, dtype: DType) -> Memory:

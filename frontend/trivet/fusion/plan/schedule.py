@@ -68,6 +68,7 @@ class Schedule:
         self.compact, self.expand = self._compactions.compact, self._compactions.expand
         self._slot = -1
         self._results: list[Node] = []
+        self._taken: list[Node] = []
 
     def run(
         self,
@@ -181,11 +182,13 @@ class Schedule:
                 graph.stored(Register(math.prod(shape), dtype), layout, len(self.blocks))
             )
         args = tuple([copies.get(arg, arg) if type(arg) is Node else arg for arg in args])
-        self.blocks.append([LibraryCall(self._slot, name, list(args), results)])
-        self._results = results
+        # Later results, such as residuals, are taken over only if an `item` asks for them.
+        self._results, self._taken = results, results[: picked + 1]
+        self.blocks.append([LibraryCall(self._slot, name, list(args), self._taken)])
         return results[picked]
 
     def item(self, _: Node, picked: int) -> Node:
+        self._taken += self._results[len(self._taken) : picked + 1]
         return self._results[picked]
 
     def argsort(self, x: Node, axis: int) -> Node:
