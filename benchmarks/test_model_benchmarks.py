@@ -57,18 +57,34 @@ def test_decoding_takes_one_flush_a_token_and_a_growing_cache_no_new_plans(monke
         assert (flushes.call_count, runner.plans_made) == (host_time.DECODER.new_tokens, plans)
 
 
-@pytest.mark.parametrize("layers", [6, 12])
-def test_compiled_decoding_is_one_graph(monkeypatch, layers):
+@pytest.fixture
+def graphs(monkeypatch):
+    """Mocks that count the captures and the replays that a GPU would be asked for."""
     pytest.importorskip("triton")
     from trivet_triton.graphs import CudaGraphs
 
-    scale, replay = host_time.DECODER._replace(layers=layers), mock.Mock()
+    replay = mock.Mock()
     capture = mock.Mock(side_effect=lambda launches: launches() or replay)
     monkeypatch.setattr(CudaGraphs, "capture", capture)
     monkeypatch.setattr("trivet_triton.backend.graphs_for", CudaGraphs)
+    return capture, replay
+
+
+@pytest.mark.parametrize("layers", [6, 12])
+def test_compiled_decoding_is_one_graph(graphs, layers):
+    (capture, replay), scale = graphs, host_time.DECODER._replace(layers=layers)
     with host_time.without_launches():
         weights = dict(models.random_weights(scale, Draw(0, "tiny", "decoding")))
         model = GPT2(tv.tree_map(tv.asarray, weights), layers, scale.heads)
         compiled_models._decoder()(model, tv.asarray([[1, 2, 3]]), 30)
     assert capture.call_count == 1
     assert replay.call_count >= 18
+
+
+def test_plain_decoding_runs_graphs_between_its_attentions(graphs):
+    (capture, replay), scale = graphs, host_time.DECODER
+    with host_time.without_launches():
+        decode = host_time.decoder(0)
+        decode(), decode(), replay.reset_mock(), decode()
+    assert capture.call_count <= 2 * (scale.layers + 1)
+    assert replay.call_count >= (scale.layers - 1) * (scale.new_tokens - 8)
