@@ -2,8 +2,8 @@
 
 import pytest
 
-from trivet.fusion.plan import lowering
-from trivet.fusion.record import backend, recorder
+from trivet.fusion.plan import keeping, lowering, opening
+from trivet.fusion.record import tape
 from trivet_conformance import usable_devices
 from trivet_conformance.fuzz import Fuzzer
 
@@ -40,12 +40,21 @@ def test_random_scripts(device, kind, count):
     fuzz(device, range(count), kind)
 
 
+@pytest.mark.skipif("numba:cpu" not in DEVICES, reason="the others are slow, or never get hot")
+@pytest.mark.parametrize(("threshold", "seeds"), [(1 << 16, range(6)), (16, range(6, 10))])
+def test_random_loops(numba_device, monkeypatch, threshold, seeds):
+    monkeypatch.setattr(numba_device.backend, "threshold", threshold)
+    fuzz(numba_device, seeds, "loops")
+
+
 def test_random_programs_with_the_planners_thresholds_low(triton_device, monkeypatch):
     """Small tensors then get the kernels, the reuse and the flushes that are meant for large."""
-    for name, value in {"_LARGE": 1, "_NODE_BUDGET": 16, "_RECENT": 3, "_DEEP": 4}.items():
-        monkeypatch.setattr(recorder, name, value)
+    for name, value in {"_LARGE": 1, "SMALL": 1, "_DEEP": 4}.items():
+        monkeypatch.setattr(keeping, name, value)
+    for name, value in {"_FIRST_REVIEW": 8, "_LONGEST": 16}.items():
+        monkeypatch.setattr(tape, name, value)
     monkeypatch.setattr(lowering, "_LEAST_TILE_SIDE", 2)
-    monkeypatch.setattr(backend, "_LEAST_SCAN_PARTS", 2)
+    monkeypatch.setattr(opening, "_LEAST_SCAN_PARTS", 2)
     fuzz(triton_device, range(100, 108))
 
 

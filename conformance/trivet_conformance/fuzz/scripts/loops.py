@@ -9,8 +9,8 @@ from trivet_conformance.fuzz.scripts.phrases import Lines, Writer, block
 Shape = tuple[str, ...]  # the names of its lengths
 
 # On both sides of the sizes at which a backend may start to record a matrix's work, or compile it.
-_WIDTHS = (5, 8, 12, 33, 66, 66, 70, 90, 260)
-_MOST_ELEMENT_STEPS = 1_500_000
+_WIDTHS = (5, 8, 12, 33, 66, 92, 92, 100, 130, 260)
+_MOST_ELEMENT_STEPS = 2_000_000
 
 _SHAPES: dict[str, Shape] = {
     **dict.fromkeys(("a", "b", "c"), ("n", "n")),
@@ -32,11 +32,12 @@ class LoopWriter(Writer):
         self.dtype = self.pick("int64", "int32", "float64", "float32")
         # A few lengths and tensors are favoured, so that statements meet each other often.
         self.lengths = ["n", *rng.choices(["n", "m", "k", "k", "h"], k=2)]
-        self.matrices = ["a", *rng.choices(["a", "b", "c"], k=2)]
+        self.matrices = ["a", *rng.choices(["a", "b", "b", "c"], k=3)]
 
     def lines(self) -> Lines:
         width = self.pick(*_WIDTHS)
-        steps = min(self.pick(6, 20, 60, 150, 300), _MOST_ELEMENT_STEPS // width**2)
+        steps = min(self.pick(2, 3, 6, 20, 60, 150, 300), _MOST_ELEMENT_STEPS // width**2)
+        most = 24 if steps < 6 else 7  # a long body leaves named values pending across flushes
         statements = {
             self.write: 5, self.update: 4, self.rebind: 4, self.hold_view: 1, self.keep: 1,
             self.swap: 0.5, self.index: 1, self.grow: 0.5, self.look: 2, self.rarely: 1.5,
@@ -50,7 +51,7 @@ class LoopWriter(Writer):
             "n, m, kept = width, width - 2, []",
             *[f"{x} = {self.initial(shape)}" for x, shape in _SHAPES.items()],
             f"cache, order = {self.initial(('1', 'n'))}, xp.arange(n)",
-            *block(f"for i in range({steps})", moving + self.some(statements, 2, 7)),
+            *block(f"for i in range({steps})", moving + self.some(statements, most // 3, most)),
             *[self.read(x) for x in self.rng.sample([*_SHAPES, "cache", "kept"], len(_SHAPES) + 2)],
         ]
 
@@ -182,6 +183,8 @@ class LoopWriter(Writer):
 
     def rebind(self) -> Lines:
         x = self.pick(*self.matrices, *_SHAPES)
+        if self.chance(0.4):
+            return [f"{x} = ({self.named(_SHAPES[x])} + {self.named(_SHAPES[x])}) % 13"]
         return [f"{x} = {self.bounded(_SHAPES[x])}"]
 
     def hold_view(self) -> Lines:

@@ -232,7 +232,7 @@ class Symbol:
         return other // self, other % self
 
     def bit_length(self) -> int:
-        return int(self.owner.symbol("{}.bit_length()", (self,), self.example.bit_length()))
+        return int(self.owner.symbol("({}).bit_length()", (self,), self.example.bit_length()))
 
     def __repr__(self) -> str:
         return spelled(self)
