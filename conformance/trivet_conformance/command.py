@@ -30,7 +30,7 @@ _FORMATS = {
 # The length is odd, since every fourth seed of the first kind gives a differentiated program.
 _KINDS_IN_TURN = (
     "tensors", "state", "errors", "loops", "transforms", "tensors", "threads", "state", "errors",
-    "loops", "transforms",
+    "transforms",
 )  # fmt: skip
 
 

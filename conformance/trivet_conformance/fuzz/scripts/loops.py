@@ -40,7 +40,8 @@ class LoopWriter(Writer):
         most = 24 if steps < 6 else 7  # a long body leaves named values pending across flushes
         statements = {
             self.write: 5, self.update: 4, self.rebind: 4, self.hold_view: 1, self.keep: 1,
-            self.swap: 0.5, self.index: 1, self.grow: 0.5, self.look: 2, self.rarely: 1.5,
+            self.swap: 0.5, self.index: 1, self.mask: 1, self.grow: 0.5, self.look: 2,
+            self.rarely: 1.5,
         }  # fmt: skip
         moving = [
             f"k, h = {self.pick(*_COURSES)}, ({self.pick(*_COURSES)}) // 2",
@@ -204,10 +205,26 @@ class LoopWriter(Writer):
         return [
             self.pick(
                 f"{x}[order[{self.run(length)}]] = {self.bounded((length, 'n'))}",
-                f"{x}[{self.value(('n', 'n'), 1)} > 4] = {self.number()}",
                 f"order{self.pick('', '[...]')} = (order * 3 + i) % n",
                 "order[j] = -1 - i * 3 % n",
             )
+        ]
+
+    def mask(self) -> Lines:
+        """The mask and what it selects may outlast a write to what they came from."""
+        x, y = self.matrix(), self.matrix()
+        uses = [
+            f"{x}[mask] = {self.number()}",
+            f"{x}[mask] = ({x}[mask] + chosen) % 13",
+            f"u = (u + xp.sum(chosen * {x}[mask] % 7, dtype=xp.{self.dtype})) % 13",
+            "kept = [chosen * 2]",
+        ]
+        return [
+            f"mask = {self.value(('n', 'n'), 1)} > {self.pick(0, 4, 11)}",
+            f"chosen = {y}[mask]",
+            *self.some({self.write: 2, self.update: 2, self.look: 1}, 0, 1),
+            *["mask[j] = mask[j, ::-1]"] * self.chance(0.1),
+            self.pick(*uses),
         ]
 
     def grow(self) -> Lines:
