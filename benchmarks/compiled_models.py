@@ -20,7 +20,7 @@ def _step(model: GPT2, tokens: tv.Tensor, caches: Any, start: tv.Tensor) -> tupl
     return tv.argmax(model.logits(last), axis=-1), start + tokens.shape[1]
 
 
-def _decoder() -> Callable[..., tv.Tensor]:
+def decoder() -> Callable[..., tv.Tensor]:
     step = tv.compile(_step)
     # As a server would, it keeps one set of caches, whose old entries the mask hides.
     kept: list[Any] = []
@@ -51,7 +51,7 @@ def _spellings() -> dict[str, Any]:
 
     train = functools.partial(plain.train, loss_of=torch.compile(plain.loss, fullgraph=True))
     return {
-        "trivet": (GPT2, _decoder(), tv.compile(models.train)),
+        "trivet": (GPT2, decoder(), tv.compile(models.train)),
         "torch": (plain.GPT2, decode, train),
     }
 

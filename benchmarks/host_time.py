@@ -3,12 +3,14 @@
 Recording, finding the plan, allocating, binding launches and making views for the library all
 count. Left out are each kernel's start, and each library call with its wrappers. torch's time has
 nothing left out, so the two are comparable only on tensors too small for their work to matter.
+The clock is the thread's CPU time. There are no CUDA graphs, so each launch is bound by itself.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -16,7 +18,7 @@ from unittest import mock
 import trivet as tv
 from examples.gpt2 import GPT2
 
-from . import models
+from . import compiled_models, models
 from .comparison import measure
 from .contenders import PEERS, trivet_on
 from .timing import Timed, do_nothing, seconds_per_call
@@ -57,11 +59,13 @@ def without_launches() -> Iterator[tv.Device]:
         yield device
 
 
-def decoder(seed: int) -> Callable[[], object]:
-    """A call that decodes with a growing cache, and starts the work of each token in turn."""
+def decoder(seed: int, *, compiled: bool = False) -> Callable[[], object]:
+    """A call that starts the work of each token in turn. The cache grows, or else is masked."""
     weights = dict(models.random_weights(DECODER, Draw(seed, "tiny", models.DECODING)))
     model = GPT2(tv.tree_map(tv.asarray, weights), DECODER.layers, DECODER.heads)
     prompt = tv.asarray([range(DECODER.prompt)])
+    if compiled:
+        return functools.partial(compiled_models.decoder(), model, prompt, DECODER.new_tokens)
     return lambda: list(map(tv.evaluate, model.generate(prompt, DECODER.new_tokens)))
 
 
@@ -81,8 +85,8 @@ def _row(label: str, calls: dict[str, Callable[[], Any]], seconds: float, steps:
         call()
     with tv.profile() as p:
         calls["trivet"]()
-    each = seconds_per_call([Timed(call, id) for call in calls.values()], seconds)
-    times = {name: time * 1e6 / steps for name, time in zip(calls, each)}
+    each = seconds_per_call([Timed(call, id, time.thread_time) for call in calls.values()], seconds)
+    times = {name: taken * 1e6 / steps for name, taken in zip(calls, each)}
     cells = [f"{times[n]:,.1f}" if n in times else "-" for n in ("trivet", "tv.compile", "torch")]
     ratio = f"{times['trivet'] / times['torch']:.2f}x" if "torch" in times else "-"
     return [label, str(len(p.kernels) // steps), *cells, ratio]
@@ -116,5 +120,6 @@ def table(
             models.checked_calls(models.DECODING, device, seed, "tiny")
         with without_launches():
             calls = {"trivet": decoder(seed), "torch": _torch_decoder(seed)}
+            calls["tv.compile"] = decoder(seed, compiled=True)
             row = _row("decoding, a token", calls, seconds, DECODER.new_tokens)
         yield row

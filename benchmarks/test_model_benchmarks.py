@@ -76,7 +76,7 @@ def test_compiled_decoding_is_one_graph(graphs, layers):
     with host_time.without_launches():
         weights = dict(models.random_weights(scale, Draw(0, "tiny", "decoding")))
         model = GPT2(tv.tree_map(tv.asarray, weights), layers, scale.heads)
-        compiled_models._decoder()(model, tv.asarray([[1, 2, 3]]), 30)
+        compiled_models.decoder()(model, tv.asarray([[1, 2, 3]]), 30)
     assert capture.call_count == 1
     assert replay.call_count >= 18
 

@@ -19,16 +19,17 @@ def do_nothing(*_: object) -> None:
 class Timed(NamedTuple):
     call: Callable[[], Any]
     wait: Callable[[Any], object]
+    clock: Callable[[], float] = time.perf_counter
 
     def batch(self, calls: int) -> float:
         """Seconds for each of some calls in a row, up to the end of the last one's work."""
         call, result = self.call, None
-        start = time.perf_counter()
+        start = self.clock()
         for _ in range(calls):
             result = None  # frees the memory for the next call, as a program's loop would
             result = call()
         self.wait(result)
-        return (time.perf_counter() - start) / calls
+        return (self.clock() - start) / calls
 
 
 def seconds_per_call(entries: Sequence[Timed], seconds: float) -> list[float]:
