@@ -42,7 +42,7 @@ class FrozenWork(TorchDispatchMode):
     def repeat(operation, args, kwargs, results):
         if operation is not torch.ops.aten.empty.memory_format:
             for old, new in zip(tree_leaves(results), tree_leaves(operation(*args, **kwargs))):
-                if old.data_ptr() != new.data_ptr():
+                if old is not None and old.data_ptr() != new.data_ptr():
                     old.copy_(new)
 
     def note_launch(self, function, grid, arguments, constants, run=interpreter.run):
