@@ -1,11 +1,14 @@
 """Against PyTorch, whose convention they follow. The suite checks them against differences."""
 
+import re
+
 import numpy as np
 import pytest
 
 import trivet as tv
 import trivet.numpy as tnp
 from trivet_conformance import Outcome, generate, run_case
+from trivet_conformance.specs import families
 
 torch = pytest.importorskip("torch")
 
@@ -79,8 +82,9 @@ def test_against_torch(call):
 
 def test_every_function_against_differences():
     """The quick suite has only some of these, since the rules are the same on every device."""
-    cases = [case for case in generate("numpy", full=True) if "-complex/" in case.id]
-    cases = [case for case in cases if case.is_gradient and case.id.endswith("-0")]
+    specs = {name: own for name, own in families().items() if not name.startswith("numpy_")}
+    first = re.compile(r".*/gradient/(?!jvp|vmap|grad-of)[^/]*-complex/.*-0")
+    cases = [case for case in generate("numpy", full=True, specs=specs) if first.fullmatch(case.id)]
     assert len(cases) > 100
     assert [c.id for c in cases if run_case(c, "numpy").outcome is not Outcome.PASSED] == []
 

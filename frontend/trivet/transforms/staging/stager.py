@@ -199,9 +199,9 @@ class Stager(Tracing):
     ) -> Any:
         if op.is_counted and self.repeats:
             raise TrivetRuntimeError(
-                f"{self.name}: the shape of this result ({op.name.removeprefix('counted_')}) "
-                "depends on values, so it could differ between steps; keep the shape fixed, as "
-                "where(mask, x, 0) does"
+                f"{self.name}: the shape of this result depends on values, as that of x[mask], "
+                "nonzero or unique does, so it could differ between steps; keep the shape fixed, "
+                "as where(mask, x, 0) does"
             )
         if op is primitives.upload or (op is primitives.full and type(args[1]) is Symbolic):
             # It is made once, and each run works on a copy, which it may write to.
