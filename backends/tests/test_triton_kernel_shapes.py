@@ -43,6 +43,7 @@ def test_a_transposition_is_tiled(shape):
         total, flat = other + tv.permute_dims(x, axes), tv.permute_dims(x, axes).reshape(-1)
         assert (total.tolist(), flat.tolist()) == ((2 * array.T).tolist(), array.T.ravel().tolist())
         target[1:] = tv.permute_dims(x, axes)
+        tv.evaluate(target)
     assert target[1:].tolist() == array.T.tolist()
     assert ["column_mask" in k.source or "full_end" in k.source for k in p.kernels] == [True] * 3
 
