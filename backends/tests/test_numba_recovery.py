@@ -77,7 +77,7 @@ def program(xp, x, y, rows):
     square = x @ y.T
     x.reshape(-1)[5:4500] += 3
     doubled[:rows] -= x[:rows]
-    return x, y, before, doubled, square + 1, (square * 2)[::2], totals
+    return x, y, before, doubled, square + 1, (square * 2)[::2], totals, xp.reshape(x[:0], (70, 0))
 
 
 @pytest.mark.parametrize("has_changing_sizes", [False, True])

@@ -31,7 +31,7 @@ def _through_a_file(x: tv.Tensor) -> Array:
 
 WAYS_TO_READ: dict[str, Callable[[tv.Tensor], Array]] = {
     "numpy": lambda x: x.numpy(),
-    "tolist": lambda x: np.array(x.tolist(), x.dtype.name),
+    "tolist": lambda x: np.array(x.tolist(), x.dtype.name).reshape(x.shape),
     "dlpack": lambda x: np.from_dlpack(x, device="cpu", copy=True),
     "save": _through_a_file,
 }

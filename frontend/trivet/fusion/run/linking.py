@@ -76,9 +76,9 @@ class Linker:
         segments: Sequence[range],
         reports: bool,
     ) -> list[str]:
-        """The variable `done` counts the blocks that are complete."""
-        lines = self._freeing([(-1, 0)])
-        lines += [self._allocation(register, False) for register in empties]
+        """The variable `done` counts the blocks that are complete, once the empties are there."""
+        lines = [self._allocation(register, False) for register in empties]
+        lines += ["done = 0", *self._freeing([(-1, 0)])]
         numbered, start = list(enumerate(blocks)), 0
         for run in segments:
             lines += self._plain(numbered[start : run.start], reports)

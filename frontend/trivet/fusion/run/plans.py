@@ -125,7 +125,7 @@ class Ending:
             f"[{', '.join(symbols)}] = symbols",
             f"[{', '.join(map(linker.memory, schedule.inputs))}] = tape.memories",
             "tape.memories.clear()",
-            "arrays, numbers, verdicts, done = tape.arrays, tape.numbers, tape.verdicts, 0",
+            "arrays, numbers, verdicts, done = tape.arrays, tape.numbers, tape.verdicts, -1",
             *[f"arrays[{at}].memory = arrays[{at}].lent = None" for at in dead],
             "try:",
             *[f" {line}" for line in body or ["pass"]],
@@ -140,6 +140,6 @@ class Ending:
         self, places: dict[Any, tuple[int, str]], folds: Any, done: int, *scopes: dict[str, Any]
     ) -> tuple[Outcome, list[Place]]:
         """How things stand once so many blocks are done, given the variables of the plan's code."""
-        stored = {entry for entry, (block, _) in places.items() if block < done}
+        stored = {e for e, (block, _) in places.items() if block < done or e.name == "input"}
         outcome = Outcome(self.listing, self.live, stored.__contains__, folds, is_complete=False)
         return outcome, [eval(places[entry][1], *scopes) for entry in outcome.stored]
