@@ -1,12 +1,10 @@
 """A loop settles into a few plans, whatever its offsets and sizes do, and its memory stays flat."""
 
-import gc
-
 import numpy as np
 import pytest
 
 import trivet as tv
-from trivet.fusion.plan.graph import Node
+from trivet.fusion.plan.graph import Node, postorder
 from trivet.fusion.record import recorder
 from trivet.fusion.run.interpreter import Interpreter
 from trivet_numba.backend import NumbaBackend
@@ -83,11 +81,20 @@ def test_planning_is_linear_in_the_length_of_a_tape(monkeypatch):
 
 
 def test_small_work_is_interpreted_until_it_repeats(backend, monkeypatch):
-    backend.threshold = 1 << 16
+    backend.threshold, backend.least_recorded = 1 << 16, 0
     runs = counting(monkeypatch, Interpreter, "run")
     a = run(tv, read_at_each_step, 1500)
     assert 10 < len(runs) < 750
     np.testing.assert_array_equal(a.numpy(), run(np, read_at_each_step, 1500))
+
+
+def test_a_value_that_a_kernel_has_used_is_not_computed_again_by_numpy(backend):
+    backend.threshold, backend.least_recorded = 1 << 16, 0
+    x = tv.asarray(np.random.default_rng(0).standard_normal(10_000, np.float32))
+    for _ in range(500):
+        y = tv.tanh(x)
+        seen = (y * 1).numpy()
+    np.testing.assert_array_equal(y.numpy(), seen)
 
 
 def test_a_compiled_function_replays_one_plan(backend):
@@ -112,13 +119,11 @@ def test_keys_of_any_form_share_a_position():
 
 def test_a_program_that_never_repeats_keeps_a_bounded_trie(backend, monkeypatch):
     monkeypatch.setattr(recorder, "_MOST_POSITIONS", 200)
-    backend.threshold = 1 << 16
-    rng, x, counts = np.random.default_rng(0), tv.asarray(DATA), []
-    for _ in range(3):
-        for choices in rng.integers(3, size=(40, 12)):
-            for choice in choices:
-                x = (tv.abs, tv.negative, tv.floor)[choice](x)
-            tv.evaluate(x)
-        gc.collect()
-        counts.append(sum(type(each) is recorder.Position for each in gc.get_objects()))
-    assert counts[-1] < counts[0] + 300
+    backend.threshold, backend.least_recorded = 1 << 16, 0
+    x = tv.asarray(DATA)
+    for choices in np.random.default_rng(0).integers(3, size=(100, 12)):
+        for choice in choices:
+            x = (tv.abs, tv.negative, tv.floor)[choice](x)
+        tv.evaluate(x)
+        start = backend.recorder.tape.position
+        assert len(postorder([start], lambda position: list(position.next.values()))) < 220

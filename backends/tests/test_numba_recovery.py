@@ -62,6 +62,7 @@ def device(request, faults, monkeypatch):
     """A backend of its own, since a plan keeps the functions that it was made with."""
     backend = NumbaBackend("cpu")
     backend.threshold = 1 << 30 if request.param == "interpreted" else 0
+    backend.least_recorded = 0
     if request.param == "one by one":
         monkeypatch.setattr(lifetimes, "_MOST_RECYCLED_BYTES", 0)
     with tv.use_backend(tv.Device("numba", "cpu", backend)) as device:

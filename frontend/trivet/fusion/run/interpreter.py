@@ -58,6 +58,8 @@ class Interpreter(ABC):
         """Whether to `run` it, rather than make a plan."""
         if ending.unplanned_runs >= _WARMING_RUNS and ending.unplanned_work >= _WARMING_WORK:
             return False
+        if any(entry.is_repeated for entry in ending.listing.entries):
+            return False  # a kernel may have used that value, and a library could give other bits
 
         def size(entry: Entry) -> int:
             if entry.array is not None:
