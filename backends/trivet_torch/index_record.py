@@ -93,9 +93,9 @@ class IndexRecord:
     def after_graph(self, reports: Sequence[Report]) -> None:
         """A graph has been started, and its words stand for these, until the next one starts."""
         self._follow_stream()
+        self._read_arrived()
         self._await(_GRAPH, reports)
         self._fetch()
-        self._read_arrived()
 
     def verify(self, doubts: Doubts) -> None:
         """Raise if any of these verdicts finds a bad index. It waits only for one that is open."""

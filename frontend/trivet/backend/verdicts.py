@@ -105,7 +105,9 @@ def _union(a: Doubts, b: Doubts) -> Doubts:
 def pruned(doubts: Doubts) -> Doubts:
     """The open verdicts, and enough of the failed ones to fail a read."""
     kept, lookups, refusals = [], [], []
-    unseen, seen = list(doubts), set(doubts)
+    # Most have been found sound, with nothing under them.
+    unseen = [v for v in doubts if v.unread or v.holds or v.sources or v.found]
+    seen = set(unseen)
     while unseen:
         verdict = unseen.pop()
         if verdict.holds or verdict.unread:
@@ -117,7 +119,8 @@ def pruned(doubts: Doubts) -> Doubts:
             lookups.append(verdict)
         elif verdict.thread not in verdict.told:
             refusals.append(verdict)
-    kept += sorted(lookups, key=_by_age)[:1] + sorted(refusals, key=_by_age)[-_REFUSALS_KEPT:]
+    if lookups or refusals:
+        kept += sorted(lookups, key=_by_age)[:1] + sorted(refusals, key=_by_age)[-_REFUSALS_KEPT:]
     return frozenset(kept)
 
 
