@@ -88,4 +88,4 @@ class Segment:
 
 def _end(node: Node) -> int:
     shape, strides, offset = fixed(node.layout)
-    return 0 if 0 in shape else offset + 1 + sum((n - 1) * step for n, step in zip(shape, strides))  # type: ignore[no-any-return]
+    return 0 if 0 in shape else offset + 1 + sum((n - 1) * step for n, step in zip(shape, strides))
