@@ -49,6 +49,7 @@ from trivet_numba import allocation, scatter
 from trivet_numba.allocation import Borrower
 from trivet_numba.generator import NumbaGenerator
 from trivet_numba.interpreter import NumPyInterpreter
+from trivet_numba.positions import true_positions
 from trivet_numpy.support import UFUNCS, NumPyBackend
 
 Array = Any
@@ -276,7 +277,7 @@ class NumbaBackend(BorrowingBackend):
         return super().broadcast(copy, x.shape) if is_stretched else copy
 
     def library_call(self, name: str) -> Callable[..., Any]:
-        return _LIBRARY.overrides.get(name) or getattr(_LIBRARY, name)
+        return true_positions if name == "true_positions" else getattr(_LIBRARY, name)  # type: ignore[no-any-return]
 
     def store_and_count(self, mask: Lazy) -> int:
         """NumPy counts a stored mask in less time than a kernel takes to combine its parts."""
