@@ -72,7 +72,7 @@ _BORROWED = frozenset({
     "column_turns", "conv2d", "conv2d_backward", "convolve_vectors", "counted_bins",
     "counted_nonzero", "counted_repeat", "counted_unique", "cumprod_backward",
     "eigenvalue_order", "grouped", "interpolate", "isin", "pad", "partition", "partition_order",
-    "prod_backward", "repeat", "run_numbers", "searchsorted", "sort", "topk_indices",
+    "prod_backward", "run_numbers", "searchsorted", "sort", "topk_indices",
     "true_positions",
 })  # fmt: skip
 # The ufuncs whose definitions loop on values, and so cannot fuse.
@@ -198,6 +198,7 @@ class NumbaBackend(BorrowingBackend):
             },
             **{name: functools.partial(self._fused_override, name) for name in _FUSED},
             "roll": self._roll,
+            "repeat": self._repeat,
             "counted_rows": self._counted_rows,
             "count_nonzero": self._count_nonzero,
             "getitem": self._getitem,
@@ -494,6 +495,12 @@ class NumbaBackend(BorrowingBackend):
         if self.suits_library(operands, _joint_size(operands), self.threshold):
             return self.call_library(name, _LIBRARY.overrides[name], *operands)
         return getattr(self, name)(*map(self.lazy, operands))
+
+    def _repeat(self, x: Array, counts: Array, axis: int, total: int) -> Any:
+        """With one count, its definition is a broadcast, which fuses."""
+        if type(counts) is int and prod(x.shape) * counts >= self.threshold:
+            return NotImplemented
+        return self.call_library("repeat", _LIBRARY.overrides["repeat"], x, counts, axis, total)
 
     def _roll(self, x: Array, *how: Any) -> Any:
         if self.suits_library((x,), prod(x.shape), self.least_recorded):

@@ -186,14 +186,26 @@ class _Renderer(Writer):
             self.line(f"{name} = {self.expression(instruction, operands)}")
 
     def mostly_counts_up(self, offset: int) -> bool:
-        """Whether it goes along the lanes by arithmetic that wraps or clips their position."""
+        """Whether it wraps or clips the lanes' position, or follows a mask's true positions.
+
+        Those are loaded, and unlike a user's indices have no check.
+        """
         under, ops = {offset}, set()
         for position in reversed(range(offset + 1)):
             op, _, args, _, _ = self.instructions[position]
             if position in under and self.lane_axis in self.axes[position]:
                 under.update(args)
                 ops.add(op)
-        return bool(ops & _WRAPPING) and ops.isdisjoint(("load", "reduce", "scan", "quotient"))
+        if "load" in ops:
+            return ops <= {"load", "cast", "affine", "coordinate"}
+        return bool(ops & _WRAPPING) and ops.isdisjoint(("reduce", "scan", "quotient"))
+
+    def lane_step(self, offset: int) -> int:
+        """The constant factor of what an offset follows along the lanes, or else 1."""
+        op, _, args, detail, _ = self.instructions[offset]
+        terms = zip(args, detail[0]) if op == "affine" else ()
+        steps = [step for at, step in terms if self.lane_axis in self.axes[at]]
+        return steps[0] if len(steps) == 1 and type(steps[0]) is int and steps[0] > 0 else 1
 
     def expression(self, instruction: Instruction, operands: list[str]) -> str:
         op, dtype, args, detail, _ = instruction
@@ -206,8 +218,10 @@ class _Renderer(Writer):
         if op == "below":
             return self.below(instruction)
         if op == "load":
-            method = "load_likely_neighbours" if self.mostly_counts_up(args[0]) else "load"
-            return f"buffer{detail}.{method}({', '.join(operands)})"
+            if not self.mostly_counts_up(args[0]):
+                return f"buffer{detail}.load({', '.join(operands)})"
+            operands.insert(1, str(self.lane_step(args[0])))
+            return f"buffer{detail}.load_likely_neighbours({', '.join(operands)})"
         if op == "edge":
             is_in_lanes: bool = self.instructions[args[0]].detail == self.lane_axis
             return operands[0] + f".lane({self.lanes - 1 if detail else 0})" * is_in_lanes

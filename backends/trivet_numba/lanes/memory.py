@@ -111,9 +111,9 @@ class Buffer:
             return halves.from_bits(raw, self.dtype)
         return raw != 0 if self.dtype.is_bool else raw
 
-    def load_likely_neighbours(self, offset: Value, *guards: Value) -> Value:
-        """As `load`, for offsets that mostly count up, such as those that wrap round an axis."""
-        run = Ramp(offset.lane(0))
+    def load_likely_neighbours(self, offset: Value, step: int, *guards: Value) -> Value:
+        """As `load`, for offsets that mostly go up by `step`, as those that wrap round an axis."""
+        run = Ramp(offset.lane(0), step)
         differs = offset != run if Building.active is None else (offset != run) & Building.active
         return either(differs, lambda: self.load(offset, *guards), lambda: self.load(run, *guards))
 

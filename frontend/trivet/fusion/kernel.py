@@ -28,7 +28,6 @@ Every other op is `cast`, `bitcast`, `logical_not` or an elementwise primitive, 
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -157,9 +156,13 @@ class Kernel(NamedTuple):
         Each element must be read just where it is written, and the value must depend on that
         read: nothing else keeps one thread's store behind another's load.
         """
-        loads = [(at, each) for at, each in enumerate(self.instructions) if each.op == "load"]
-        counts = Counter(load.detail for _, load in loads)
-        pairs: dict[int, int] = {}
+        loads: dict[int, list[int]] = {}
+        for position, each in enumerate(self.instructions):
+            if each.op == "load":
+                loads.setdefault(each.detail, []).append(position)
+        overwritten: dict[
+            int, set[int]
+        ] = {}  # for each stored buffer, the loads that it may follow
         # Along a row, another pass could read again what one has overwritten.
         passes = sum(stage.loops for stage in self._replace(loops=True).stages())
         is_one_pass = not self.reduced or (self.band is not None and passes == 1)
@@ -169,11 +172,15 @@ class Kernel(NamedTuple):
             under = {store.args[1]}
             for position in reversed(range(store.args[1] + 1)):
                 under.update(self.instructions[position].args if position in under else ())
-            for position, load in loads:
-                is_alike = load.args[0] == store.args[0] and load.dtype is store.dtype
-                if is_alike and position in under and counts.pop(load.detail, 0) == 1:
-                    pairs[store.detail] = load.detail
-                    break
+            for position in under:
+                op, dtype, args, _, _ = self.instructions[position]
+                if op == "load" and args[0] == store.args[0] and dtype is store.dtype:
+                    overwritten.setdefault(store.detail, set()).add(position)
+        pairs: dict[int, int] = {}
+        for new, safe in overwritten.items():
+            if olds := [old for old, positions in loads.items() if safe.issuperset(positions)]:
+                pairs[new] = olds[0]
+                del loads[olds[0]]
         return pairs
 
     def stages(self) -> list[Stage]:

@@ -228,7 +228,7 @@ class Lowering:
             return self._emit("coordinate", dtype, [], axis, varies)
         # A variable that was merged into a faster one is counted by that one.
         terms = [
-            (self._index(atom), factor, atom in self._fastest)
+            (self._index(atom), factor, atom in self._fastest or isinstance(atom, Lookup))
             for atom, factor in item.terms
             if not isinstance(atom, Variable) or atom in self._axes or atom is self._part
         ]

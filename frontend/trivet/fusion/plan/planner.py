@@ -74,8 +74,8 @@ class Planner:
             results = [store.value for store in group.stores if store.value.op != "stored"]
             lowered = Lowering(group, self.generator, self._needs_alignment)
             kernel = self.generator.adapted(lowered.kernel, lowered.sizes)
-            buffers = lowered.buffers
-            pairs = [(buffers[new], buffers[old]) for new, old in kernel.may_overwrite().items()]
+            slots, made = [v.slot for v in lowered.buffers], {v.slot for v in results}
+            pairs = [(slots[new], slots[old]) for new, old in kernel.may_overwrite().items()]
             steps.append(
                 Step(
                     kernel,
@@ -83,10 +83,10 @@ class Planner:
                     lowered.operations,
                     self.program(kernel),
                     [(v.slot, Layout(v.shape, v.strides, 0), v.dtype, v.size) for v in results],
-                    [value.slot for value in buffers],
+                    slots,
                     [value.slot for value in lowered.scalars],
                     [value.slot for value in lowered.checks],
-                    {new.slot: old.slot for new, old in pairs if new in results},
+                    {new: old for new, old in pairs if new in made},
                 )
             )
         return steps

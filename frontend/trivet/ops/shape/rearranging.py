@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -130,10 +131,13 @@ def _least_and_total(counts: Tensor) -> tuple[int, int]:
 @composite(lambda x, counts, axis, total: (resized(x._shape, axis, total), x._kind))
 def _repeat(x: Tensor, counts: Tensor | int, axis: int, total: int) -> Tensor:
     """With one count, or one for each position, none negative. `axis` gets `total` elements."""
+    if isinstance(counts, int):
+        slices, width = math.prod(x._shape[: axis + 1]), math.prod(x._shape[axis + 1 :])
+        rows = primitives.reshape(x, (slices, 1, width))
+        copies = primitives.broadcast(rows, (slices, counts, width))
+        return primitives.copy(primitives.reshape(copies, resized(x._shape, axis, total)))
     kind = counting_kind(x, total)
     places = primitives.iota(total, kind)
-    if isinstance(counts, int):
-        return pick(x, places // counts, axis)
     ends = primitives.scan("cumsum", primitives.cast(counts, kind.dtype), 0)
     return pick(x, insertion_points(ends, places, True), axis)
 
