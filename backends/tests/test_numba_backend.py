@@ -237,3 +237,25 @@ def test_a_threshold_that_is_no_number_is_refused(monkeypatch):
     monkeypatch.setenv("TRIVET_NUMBA_THRESHOLD", "-1")
     with pytest.raises(RuntimeError, match="TRIVET_NUMBA_THRESHOLD must be a number of elements"):
         NumbaBackend("cpu")
+
+
+def test_a_few_selected_elements_are_numpys_at_once():
+    host = floats(*LARGE)
+    x = tv.asarray(host)
+    mask = x < 0.001
+    with tv.profile() as profile:
+        x[mask] = x[mask] * 2 + x[mask].sum()
+        mask[0, 0] = True
+        again = x[mask]
+    assert len(generated(profile)) == 1
+    flags = host < 0.001
+    host[flags] = host[flags] * 2 + host[flags].sum()
+    flags[0, 0] = True
+    np.testing.assert_allclose(again.numpy(), host[flags], rtol=1e-6)
+
+
+@pytest.mark.parametrize("share", [0.03, 0.5, 0.999, 1])
+def test_selections_of_any_density(share):
+    host, flags = floats(*LARGE) * (1 + 2j), floats(*LARGE[::-1], seed=1).T < share
+    found = tv.asarray(host)[tv.asarray(flags.T.copy()).T]
+    np.testing.assert_array_equal(found.numpy(), host[flags])

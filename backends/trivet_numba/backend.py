@@ -8,6 +8,7 @@ is NumPy's view of that memory, and a write to it first clears the pending reade
 from __future__ import annotations
 
 import functools
+import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from math import prod
@@ -33,6 +34,7 @@ from trivet.backend import (
 )
 from trivet.fusion import (
     OPENED,
+    SPARSE_RATIO,
     BorrowingBackend,
     FusingBackend,
     Layout,
@@ -401,10 +403,13 @@ class NumbaBackend(BorrowingBackend):
         """A composite that is one entry of the tape, unless its work suits NumPy."""
 
         def override(*args: Any) -> Any:
-            if not self.is_plainly_small(args):
+            is_recorded = type(args[0]) is Lazy and prod(args[0].shape) >= self.least_recorded
+            if not (is_recorded or self.is_plainly_small(args)):
                 arrays = [argument for argument in args if isinstance(argument, _ARRAYS)]
-                if not self.suits_library(arrays, _joint_size(arrays), self.least_recorded):
-                    return recorded(*[self.lazy(x) if isinstance(x, _ARRAYS) else x for x in args])
+                size = _joint_size(arrays)
+                is_recorded = not self.suits_library(arrays, size, self.least_recorded)
+            if is_recorded:
+                return recorded(*[self.lazy(x) if isinstance(x, _ARRAYS) else x for x in args])
             return if_small(*args) if if_small else NotImplemented
 
         return override
@@ -467,9 +472,19 @@ class NumbaBackend(BorrowingBackend):
         return self._lend(x)
 
     def _counted_rows(self, x: Array, mask: Array) -> Any:
-        if self.suits_library((x, mask), prod(x.shape), self.least_recorded):
+        size = prod(x.shape)
+        if not (size and mask.shape) or self.suits_library((x, mask), size, self.least_recorded):
             return self.call_library("counted_rows", _LIBRARY.overrides["counted_rows"], x, mask)
-        return self.counted_rows(self.lazy(x), self.lazy(mask))
+        with self.recorder.lock:
+            counted = self.masks.counted(mask := self.lazy(mask))
+            picked = counted.trues * (size // prod(mask.shape))
+            if picked >= min(self.least_recorded, size // SPARSE_RATIO) or _is_pending(x):
+                return counted.trues, self.masks.select(self.lazy(x), mask, counted.trues)
+            if counted.positions is None:
+                found = self.call_library("true_positions", true_positions, mask, counted.trues)
+                counted.positions = np.unravel_index(found, mask.shape)
+            rows = self.call_library("counted_rows", operator.getitem, x, counted.positions)
+            return counted.trues, rows
 
     def _count_nonzero(self, x: Array, axes: Axes) -> Any:
         if type(x) is Lazy and (count := self.count_nonzero(x, axes)) is not NotImplemented:
@@ -477,7 +492,7 @@ class NumbaBackend(BorrowingBackend):
         return self._if_small("count_nonzero", _LIBRARY.overrides["count_nonzero"], x, axes)
 
     def _write_masked_in_place(self, x: Array, mask: Array, values: Array) -> Any:
-        name, size = "write_masked_in_place", prod(x.shape)
+        name, size = "write_masked_in_place", prod(values.shape)
         if type(x) is not Lazy or (
             values.shape and self.suits_library((x, mask, values), size, self.threshold)
         ):

@@ -19,6 +19,7 @@ from trivet.fusion.kernel import (
     axes_of,
     may_round,
 )
+from trivet.fusion.plan.compaction import SPARSE_RATIO
 from trivet.fusion.plan.graph import COMBINERS, identity
 from trivet.fusion.record.backend import FusingBackend
 from trivet.fusion.record.bounds import note_bounds
@@ -32,7 +33,7 @@ from trivet.fusion.writer import Writer, spell_number
 from trivet.types.layout import Layout
 
 __all__ = [
-    "COMBINERS", "KEPT", "OPENED", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend",
+    "COMBINERS", "KEPT", "OPENED", "REDUCED", "SPARSE_RATIO", "BorrowingBackend", "Buffer", "FusingBackend",
     "Generator", "Graphs", "Instruction", "Interpreter", "Kernel", "Launch", "Layout", "Lazy",
     "Memory", "Number", "Place", "Program", "Report", "Size", "Stage", "Tiling", "Writer",
     "any_mode", "axes_of", "identity", "is_profiling", "may_round", "note_bounds", "number",

@@ -20,7 +20,7 @@ from trivet.types.dtypes import DType
 from trivet.types.layout import Shape
 
 _ELEMENTWISE = {*UNARY, *BINARY, *COMPARISONS, *PARTS, "where", "cast", "bitcast", "make_complex"}
-_SPARSE_RATIO = 16  # with fewer than one element in so many selected, most cache lines are skipped
+SPARSE_RATIO = 16  # with fewer than one element in so many selected, most cache lines are skipped
 
 
 class Scheduler(Protocol):
@@ -99,7 +99,7 @@ class Compactions:
             return None
         positions = selections[0].inputs[1]
         shape = self._masks[positions].shape
-        if _SPARSE_RATIO * positions.size < math.prod(shape):
+        if SPARSE_RATIO * positions.size < math.prod(shape):
             return None
         wholes = {node: self._wholes[node] for node in selections}
         for node in nodes:

@@ -100,7 +100,7 @@ class FusingBackend(Backend[Lazy]):
         traits = Traits(self.fuses_vector_products, self.launch_cost)
         self.runner = Runner(Tools(planner, opener, runtime, traits), interpreter)
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
-        self._masks = Masks(self)
+        self.masks = Masks(self)
         self._writes = Writes(self.recorder, self.raise_if_failed)
 
     # What a subclass builds on
@@ -346,7 +346,7 @@ class FusingBackend(Backend[Lazy]):
     def write_masked_in_place(self, x: Lazy, mask: Lazy, values: Lazy) -> Any:
         """An override."""
         if values.shape:
-            written = self._masks.expand(x, mask, values)
+            written = self.masks.expand(x, mask, values)
         else:
             written = FusingBackend.where(self, mask, values, x)
         self._writes.write(x, (), written)
@@ -354,7 +354,11 @@ class FusingBackend(Backend[Lazy]):
 
     def counted_rows(self, x: Lazy, mask: Lazy) -> Any:
         """An override."""
-        return self._masks.select(x, mask) if mask.shape and 0 not in x.shape else NotImplemented
+        if not mask.shape or 0 in x.shape:
+            return NotImplemented
+        with self.recorder.lock:
+            count = self.masks.counted(mask).trues
+            return count, self.masks.select(x, mask, count)
 
     def count_nonzero(self, x: Lazy, axes: Axes) -> Any:
         """An override, for a mask that has been counted."""

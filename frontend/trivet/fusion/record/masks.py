@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from trivet.fusion.record.backend import FusingBackend
 
 
-class _Counted(tuple[int, int]):
+class Counted(tuple[int, int]):
     """The bounds of a mask, with its count. Any write makes an array forget its bounds."""
 
     trues: int
+    positions: Any = None
+    """Where they stand, if they are few and the backend has looked."""
 
 
 class _Selection(NamedTuple):
@@ -29,7 +31,7 @@ class _Selection(NamedTuple):
 
 
 def known_count(mask: Lazy) -> int | None:
-    return mask.bounds.trues if type(mask.bounds) is _Counted else None
+    return mask.bounds.trues if type(mask.bounds) is Counted else None
 
 
 class Masks:
@@ -38,14 +40,19 @@ class Masks:
         self._last: _Selection | None = None
         """The mask that was last read through."""
 
-    def select(self, x: Lazy, mask: Lazy) -> tuple[int, Lazy]:
-        """The count, and `x[mask]`."""
-        with self._recorder.lock:  # no write may come between the count and its use
-            if (count := known_count(mask)) is None:
-                count = self._backend.store_and_count(mask)
-                if mask.base is None:
-                    note_bounds(mask, counted := _Counted((0, 1)))
-                    counted.trues = count
+    def counted(self, mask: Lazy) -> Counted:
+        """Hold the recorder's lock until it has been used, so that no write comes between."""
+        if type(mask.bounds) is Counted:
+            return mask.bounds
+        counted = Counted((0, 1))
+        counted.trues = self._backend.store_and_count(mask)
+        if mask.base is None:
+            note_bounds(mask, counted)
+        return counted
+
+    def select(self, x: Lazy, mask: Lazy, count: int) -> Lazy:
+        """`x[mask]`."""
+        with self._recorder.lock:
             if mask.memory is None:  # a view, which must not be computed again
                 mask = lazy.stored(*self._recorder.places([mask])[0], mask.dtype)
             self._last = _Selection(weakref.ref(mask.memory), mask.layout, count)  # type: ignore[arg-type]
@@ -53,7 +60,7 @@ class Masks:
             selected = self._recorder.record("compact", shape, x.dtype, x, mask, count)
         if x.dtype.is_integer and not self._backend.defers_index_errors:
             derive_bounds(selected, "copy", x)
-        return count, selected
+        return selected
 
     def expand(self, x: Lazy, mask: Lazy, values: Lazy) -> Lazy:
         """A copy of `x` after `x[mask] = values`, for a vector of values."""
