@@ -256,6 +256,6 @@ def test_a_few_selected_elements_are_numpys_at_once():
 
 @pytest.mark.parametrize("share", [0.03, 0.5, 0.999, 1])
 def test_selections_of_any_density(share):
-    host, flags = floats(*LARGE) * (1 + 2j), floats(*LARGE[::-1], seed=1).T < share
+    host, flags = floats(*LARGE) * (1 + 2j), share > floats(*LARGE[::-1], seed=1).T
     found = tv.asarray(host)[tv.asarray(flags.T.copy()).T]
     np.testing.assert_array_equal(found.numpy(), host[flags])

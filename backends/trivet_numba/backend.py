@@ -21,7 +21,6 @@ import trivet as tv
 from trivet.backend import (
     DTYPES,
     PRIMITIVES,
-    Axes,
     BackendError,
     Box,
     Checks,
@@ -202,7 +201,7 @@ class NumbaBackend(BorrowingBackend):
             "roll": self._roll,
             "repeat": self._repeat,
             "counted_rows": self._counted_rows,
-            "count_nonzero": self._count_nonzero,
+            "count_true": self._count_true,
             "getitem": self._getitem,
             "setitem": self._setitem,
             "vector_matmul": self.matmul,
@@ -486,10 +485,8 @@ class NumbaBackend(BorrowingBackend):
             rows = self.call_library("counted_rows", operator.getitem, x, counted.positions)
             return counted.trues, rows
 
-    def _count_nonzero(self, x: Array, axes: Axes) -> Any:
-        if type(x) is Lazy and (count := self.count_nonzero(x, axes)) is not NotImplemented:
-            return count
-        return self._if_small("count_nonzero", _LIBRARY.overrides["count_nonzero"], x, axes)
+    def _count_true(self, mask: Array) -> Any:
+        return self.count_true(mask) if type(mask) is Lazy else int(np.count_nonzero(mask))
 
     def _write_masked_in_place(self, x: Array, mask: Array, values: Array) -> Any:
         name, size = "write_masked_in_place", prod(values.shape)

@@ -67,7 +67,7 @@ _FUSED = (
     "setitem",
     "write_masked_in_place",
     "counted_rows",
-    "count_nonzero",
+    "count_true",
 )
 
 

@@ -74,6 +74,6 @@ SPECS = [
         },
         function=_write,
         views=True,
-        composite="write_masked_in_place",
+        composite="write_masked_in_place count_true",
     ),
 ]

@@ -76,7 +76,7 @@ class _Overrides(Mapping[str, Override]):
             for own in declared.parameters.values()
         ]
         results = "A" if op.is_elementwise else _in_backend_terms(declared.return_annotation)
-        if op.has_residuals or not re.match(r"(A|bool|None|tuple)\b", results):
+        if op.has_residuals or not re.match(r"(A|bool|int|None|tuple)\b", results):
             results = "tuple[A, ...]"
         results = f"tuple[int, *{results}]" if op.is_counted else results
         doc = (inspect.getdoc(declaration) or "").partition("\n\n>>>")[0]  # without its example

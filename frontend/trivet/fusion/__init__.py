@@ -33,9 +33,9 @@ from trivet.fusion.writer import Writer, spell_number
 from trivet.types.layout import Layout
 
 __all__ = [
-    "COMBINERS", "KEPT", "OPENED", "REDUCED", "SPARSE_RATIO", "BorrowingBackend", "Buffer", "FusingBackend",
-    "Generator", "Graphs", "Instruction", "Interpreter", "Kernel", "Launch", "Layout", "Lazy",
-    "Memory", "Number", "Place", "Program", "Report", "Size", "Stage", "Tiling", "Writer",
-    "any_mode", "axes_of", "identity", "is_profiling", "may_round", "note_bounds", "number",
-    "reported_call", "spell_number", "uninterrupted",
+    "COMBINERS", "KEPT", "OPENED", "REDUCED", "SPARSE_RATIO", "BorrowingBackend", "Buffer",
+    "FusingBackend", "Generator", "Graphs", "Instruction", "Interpreter", "Kernel", "Launch",
+    "Layout", "Lazy", "Memory", "Number", "Place", "Program", "Report", "Size", "Stage", "Tiling",
+    "Writer", "any_mode", "axes_of", "identity", "is_profiling", "may_round", "note_bounds",
+    "number", "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip

@@ -20,7 +20,7 @@ from trivet.fusion.record import lazy
 from trivet.fusion.record.bounds import derive_bounds
 from trivet.fusion.record.index_checks import check_indices
 from trivet.fusion.record.lazy import Lazy, new, outline
-from trivet.fusion.record.masks import Masks, known_count
+from trivet.fusion.record.masks import Masks
 from trivet.fusion.record.recorder import Recorder
 from trivet.fusion.record.writing import Writes
 from trivet.fusion.run.calls import LibraryCalls, arranged
@@ -171,12 +171,6 @@ class FusingBackend(Backend[Lazy]):
         """Start the writes and index checks that no read has; a subclass then waits for them."""
         with self.recorder.lock:
             self.recorder.flush()
-
-    def item(self, x: Any) -> Any:
-        """An integer constant, such as a known count, needs no work and no wait."""
-        if type(x) is Lazy and x.dtype.is_integer and (recipe := x.recipe) and recipe[0] == "full":
-            return int(recipe[1][1].recipe[1])
-        return super().item(x)
 
     def pin(self, x: Lazy) -> Lazy:
         with self.recorder.lock:
@@ -360,11 +354,12 @@ class FusingBackend(Backend[Lazy]):
             count = self.masks.counted(mask).trues
             return count, self.masks.select(x, mask, count)
 
-    def count_nonzero(self, x: Lazy, axes: Axes) -> Any:
-        """An override, for a mask that has been counted."""
-        if len(axes) < len(x.shape) or (count := known_count(x)) is None:
+    def count_true(self, mask: Lazy) -> Any:
+        """An override."""
+        if not mask.shape or 0 in mask.shape:
             return NotImplemented
-        return self.full((), count, default_int(self.dtypes))
+        with self.recorder.lock:
+            return self.masks.counted(mask).trues
 
     def _check_now(self, indices: Sequence[Lazy], checks: Checks) -> None:
         for index, check in zip(indices, checks):

@@ -30,10 +30,6 @@ class _Selection(NamedTuple):
     trues: int
 
 
-def known_count(mask: Lazy) -> int | None:
-    return mask.bounds.trues if type(mask.bounds) is Counted else None
-
-
 class Masks:
     def __init__(self, backend: FusingBackend) -> None:
         self._backend, self._recorder = backend, backend.recorder

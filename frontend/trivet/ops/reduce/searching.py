@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, overload
 
 from trivet.core import primitives
+from trivet.core.bind import active_tracer
 from trivet.core.op import Type, Types, composite
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Indices, Operand, Tensor
@@ -35,9 +36,19 @@ from trivet.types.layout import box_along
 __all__ = ["allclose", "nonzero", "searchsorted", "topk", "where"]
 
 
+def _read_count(mask: Tensor) -> int:
+    return int(primitives.item(count_nonzero(mask)).real)
+
+
+@composite(lambda mask: None)
+def _count_true(mask: Tensor) -> int:
+    """How many elements of a mask are true, for a call that goes on to use that mask."""
+    return _read_count(mask)
+
+
 def count_true(mask: Tensor) -> int:
     """The one wait for the device that a result of data-dependent size needs."""
-    return int(primitives.item(count_nonzero(mask)).real)
+    return _read_count(mask) if active_tracer() else _count_true(mask)
 
 
 @composite(lambda mask, count: ((count,), primitives.index_kind(mask)))
