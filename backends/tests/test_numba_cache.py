@@ -116,12 +116,12 @@ def test_few_kernels_stay_loaded_and_old_plans_still_run(monkeypatch):
     tv.evaluate(x)
     counts = []
     for number in [*range(16), 0, 1]:
-        for _ in range(6):  # often enough for a shortcut, which outlives the cache of plans
+        for _ in range(6):  # often enough to reuse its plan
             assert nth_kernel(x, number).numpy()[-1] == number.bit_count()
         counts.append(pieces_of_code())
     together = [nth_kernel(x[number:], number) for number in range(16)]
     tv.evaluate(*together)
     assert [y.numpy()[-1] for y in together] == [number.bit_count() for number in range(16)]
-    for number in range(2):  # a chain has all its kernels loaded at once, but not for ever
-        assert nth_kernel(x, number).numpy()[-1] == number
+    for number in range(4):  # a chain has all its kernels loaded at once, but not for ever
+        assert nth_kernel(x, number).numpy()[-1] == number.bit_count()
     assert 0 < max(*counts, pieces_of_code()) <= counts[0] + 4
