@@ -68,3 +68,16 @@ def test_naming_the_result_of_an_earlier_kernel_stores_no_more():
     with tv.profile() as p:
         tv.evaluate(tv.any(mask))
     assert p.peak_bytes == 1
+
+
+def test_a_view_that_is_used_again_shows_the_writes_between():
+    def program(xp):
+        x = xp.asarray(DATA.copy())
+        row = x[1]
+        results = [row * row]
+        x[:, 0] = 7
+        results.append(row + row)
+        x += 1
+        return xp.stack([*results, row - 1])
+
+    np.testing.assert_array_equal(program(tv).numpy(), program(np))

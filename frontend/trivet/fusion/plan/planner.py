@@ -11,7 +11,7 @@ from trivet.fusion.kernel import Kernel
 from trivet.fusion.plan.graph import Node
 from trivet.fusion.plan.grouping import Grouping, is_short_reduction
 from trivet.fusion.plan.lowering import Lowering
-from trivet.fusion.plan.symbols import Symbol
+from trivet.fusion.plan.symbols import Symbol, spelled
 from trivet.fusion.plan.values import Description, read_descriptions
 from trivet.types.dtypes import DType
 from trivet.types.layout import Layout
@@ -117,8 +117,9 @@ def _describe(
         if op == "stored":
             detail = node.layout.strides, node in aligned
             # Two views of one place are loaded once, unless they meet there only by chance.
-            if type(node.layout.offset) is int and node not in targets:
-                slots[node] = places.setdefault((node.register, node.layout), len(entries))
+            if node not in targets:
+                place = node.register, *node.layout[:2], spelled(node.layout.offset)
+                slots[node] = places.setdefault(place, len(entries))
                 if slots[node] < len(entries):
                     continue
         elif op == "constant":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from trivet.fusion.generator import Memory, Place
 from trivet.fusion.plan.subscripts import subscripted
 from trivet.types.dtypes import DType
 from trivet.types.layout import Layout, Shape
+
+if TYPE_CHECKING:
+    from trivet.fusion.record.tape import Position, Tape
 
 Bounds = tuple[int, int]  # the least and the greatest
 
@@ -25,14 +28,14 @@ class Lazy:
     - Stored: it has `memory` and a `layout`.
     - Pending: it has a `slot` on the tape and no memory. A write makes a stored one pending.
     - Parked: a flush had no need to store it, and left it a `recipe` over other arrays.
-    - A view: it has a `base` and a `recipe`, and is derived anew at each use, so it shows writes.
+    - A view: it has a `base` and a `recipe`, and is derived anew after a write, so it shows that.
 
     A stored array has a slot too, while work on the tape reads it.
     """
 
     __slots__ = (
-        "__weakref__", "base", "bounds", "doubts", "dtype", "layout", "lent", "memory", "readers",
-        "recipe", "shape", "slot",
+        "__weakref__", "base", "bounds", "doubts", "dtype", "entry", "layout", "lent", "memory",
+        "readers", "recipe", "shape", "slot",
     )  # fmt: skip
 
     shape: Shape
@@ -43,6 +46,7 @@ class Lazy:
     layout: Layout
     base: Lazy | None
     recipe: Any  # the name of an entry, and its arguments
+    entry: tuple[Tape, Position] | None  # where a view was last put on a tape
     bounds: Bounds | None  # of its integers, as far as they are known
     lent: Any  # a library's array on its memory, if the backend keeps one
     readers: Any  # the parked arrays whose recipes have read it since it was last stored
@@ -76,7 +80,7 @@ def new(shape: Shape, dtype: DType, recipe: Any = None, base: Lazy | None = None
     array.recipe = recipe
     array.base = base
     array.doubts = NO_DOUBTS
-    array.slot = array.memory = array.bounds = array.lent = array.readers = None
+    array.slot = array.entry = array.memory = array.bounds = array.lent = array.readers = None
     return array
 
 

@@ -180,8 +180,15 @@ class Recorder:
         return doubts
 
     def _enter(self, x: Lazy) -> int:
-        """Put an operand that has no slot on the tape. A view and a number get one for each use."""
+        """Put an operand that has no slot on the tape. A number gets one for each use.
+
+        A view keeps its slot until any write, so that a plan knows its uses for one place.
+        """
         if (base := x.base) is not None:
+            if x.entry is not None:
+                tape, position = x.entry
+                if tape is self.tape and position.writes == tape.position.writes:
+                    return position.slot
             if (slot := base.slot) is None:
                 slot = self._enter(base)
             x.doubts = base.doubts
@@ -189,6 +196,7 @@ class Recorder:
             tape, key = self.tape, (name, slot, _ARGUMENT, _ARGUMENT)
             tape.position = position = tape.position.next.get(key) or self._grow(key)
             tape.arguments += (argument, x.shape)
+            x.entry = tape, position
         elif (memory := x.memory) is not None:
             tape = self.tape
             is_new, number = memory.tape is not tape, len(tape.memories)

@@ -57,7 +57,9 @@ class Cell(NamedTuple):
 class Position:
     """A sequence of entries. The last has the `key` and the `slot`."""
 
-    __slots__ = ("endings", "is_cut", "key", "next", "operations", "parent", "planned_cut", "slot")
+    __slots__ = (
+        "endings", "is_cut", "key", "next", "operations", "parent", "planned_cut", "slot", "writes",
+    )  # fmt: skip
 
     def __init__(self, parent: Position | None = None, key: Key = ()) -> None:
         self.parent, self.key = parent, key
@@ -66,6 +68,7 @@ class Position:
         """The plans for a flush here, by the arrays that are alive and those that are asked for."""
         self.slot: int = parent.slot + 1 if parent else -1
         self.operations: int = parent.operations if parent else 0
+        self.writes: int = parent.writes + is_write(key[0]) if parent else 0
         self.planned_cut: int | None = parent.planned_cut if parent else None
         self.is_cut: bool = bool(parent and parent.is_cut)
         """Whether to flush before the next operation."""
