@@ -279,7 +279,7 @@ class NumbaBackend(BorrowingBackend):
         return super().broadcast(copy, x.shape) if is_stretched else copy
 
     def library_call(self, name: str) -> Callable[..., Any]:
-        return true_positions if name == "true_positions" else getattr(_LIBRARY, name)  # type: ignore[no-any-return]
+        return true_positions if name == "true_positions" else getattr(_LIBRARY, name)
 
     def store_and_count(self, mask: Lazy) -> int:
         """NumPy counts a stored mask in less time than a kernel takes to combine its parts."""
