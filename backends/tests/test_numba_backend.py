@@ -259,3 +259,17 @@ def test_selections_of_any_density(share):
     host, flags = floats(*LARGE) * (1 + 2j), share > floats(*LARGE[::-1], seed=1).T
     found = tv.asarray(host)[tv.asarray(flags.T.copy()).T]
     np.testing.assert_array_equal(found.numpy(), host[flags])
+
+
+@pytest.mark.parametrize("size", [100, 300])
+@pytest.mark.parametrize("key", [[1, 5, 7], 3, slice(2, 9)], ids=["indices", "element", "part"])
+def test_a_write_lands_through_a_reshape_that_the_memory_does_not_allow(size, key):
+    array = np.arange(size * size).reshape(size, size)
+    x, wanted = tv.asarray(array).T * 2, np.ascontiguousarray(array.T * 2)
+    tv.evaluate(x)
+    for whole in (x, wanted):
+        part = whole.reshape(-1)[10:]
+        part[key] = -1
+        part[20:30] += 1
+        part[20:30][key] *= 3
+    np.testing.assert_array_equal(x.numpy(), wanted)

@@ -313,9 +313,11 @@ class NumbaBackend(BorrowingBackend):
         """NumPy's array for `x`, whose memory no pending work reads any more."""
         if type(x) is Lazy:
             with self.recorder.lock:
-                if x.base is not None and x.recipe[0] != "getitem":
-                    self.recorder.make_own(x)
+                whole = x
+                while whole.base is not None and whole.recipe[0] == "getitem":
+                    whole = whole.base
                 self.evaluate([x.root])
+                self.evaluate([whole])  # which gets memory of its own, unless strides can give it
                 ((memory, layout),) = self.recorder.places([x])
                 self.recorder.clear_readers(memory)
                 x.root.bounds = None
