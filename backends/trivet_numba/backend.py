@@ -317,7 +317,9 @@ class NumbaBackend(BorrowingBackend):
                 while whole.base is not None and whole.recipe[0] == "getitem":
                     whole = whole.base
                 self.evaluate([x.root])
-                self.evaluate([whole])  # which gets memory of its own, unless strides can give it
+                if whole.base is not None:
+                    self.recorder.make_own(whole)
+                    self.evaluate([whole])
                 ((memory, layout),) = self.recorder.places([x])
                 self.recorder.clear_readers(memory)
                 x.root.bounds = None

@@ -49,7 +49,7 @@ def test_a_seed_gives_one_script(kind):
 
 
 def test_an_unknown_kind_is_refused():
-    with pytest.raises(ValueError, match="one of tensors, transforms, .*, loops, got 'races'"):
+    with pytest.raises(ValueError, match=r"one of tensors, transforms, .*, loops, got 'races'"):
         Fuzzer("numpy").run(0, "races")
 
 

@@ -52,6 +52,13 @@ class Layout(NamedTuple):
         return None if strides is None else Layout(shape, strides, self.offset)
 
 
+def is_same_layout(a: Layout, b: Layout) -> bool:
+    """Whether each element lies at the same place. An axis of size 1 may have any stride."""
+    steps = zip(a.shape, a.strides, b.strides)
+    is_alike = a.shape == b.shape and all(n == 1 or mine == theirs for n, mine, theirs in steps)
+    return is_alike and a.offset == b.offset
+
+
 def reorder(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
     return tuple([values[axis] for axis in axes])
 

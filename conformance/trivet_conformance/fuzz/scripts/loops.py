@@ -206,6 +206,8 @@ class LoopWriter(Writer):
             self.pick(
                 f"{x}[order[{self.run(length)}]] = {self.bounded((length, 'n'))}",
                 f"order{self.pick('', '[...]')} = (order * 3 + i) % n",
+                f"xp.reshape({self.pick(*self.matrices)}, (-1,))[j:][order] += {self.number()}",
+                f"{x}[{self.run(length)}][:, order] = {self.bounded((length, 'n'))}",
                 "order[j] = -1 - i * 3 % n",
             )
         ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from trivet.fusion.plan.graph import PARTS, VIEWS, Node, postorder, settle, sources_of
+from trivet.types.layout import is_same_layout
 
 # The nodes that read their inputs elsewhere than at their own position. One part of a complex
 # number may be written before the other is read.
@@ -10,11 +11,8 @@ MOVING = VIEWS | {"concat", "gather", "reduce", "fold", "scan", *PARTS}
 
 
 def is_same_place(a: Node, b: Node) -> bool:
-    if not (a.op == b.op == "stored" and a.register is b.register and a.shape == b.shape):
-        return False
-    steps = zip(a.shape, a.layout.strides, b.layout.strides)
-    is_alike = all(size == 1 or mine == theirs for size, mine, theirs in steps)
-    return is_alike and a.layout.offset == b.layout.offset
+    is_same_register = a.op == b.op == "stored" and a.register is b.register
+    return is_same_register and is_same_layout(a.layout, b.layout)
 
 
 def may_overlap(a: Node, b: Node) -> bool:

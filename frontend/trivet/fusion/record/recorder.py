@@ -128,7 +128,12 @@ class Recorder:
         """Turn a view into an array of its own, on the memory of its base where that can be."""
         with self.lock:
             self._prepare()
-            if x.base is not None:
+            if x.base is None:
+                return
+            x.root.bounds = None
+            if place := lazy.place_of(x):
+                (x.memory, x.layout), x.base, x.recipe = place, None, None
+            else:
                 self._recall_readers(x.root)
                 x.doubts = self._append("alias", (x,), x)
                 if self._is_urgent:

@@ -13,7 +13,7 @@ from trivet.fusion.record import lazy
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.record.recorder import Recorder
 from trivet.fusion.record.tape import UPDATE
-from trivet.types.layout import Shape
+from trivet.types.layout import Shape, is_same_layout
 
 Path = tuple[tuple[Any, Shape], ...]  # keys, each with the shape of what it gives
 
@@ -42,10 +42,13 @@ class Writes:
                     path, x = ((x.recipe[1], x.shape), *path), x.base
                 else:
                     recorder.make_own(x)
-            doubts = (value if value.base is None else value.root).doubts
+            source = value if value.base is None else value.root
+            doubts = source.doubts
             if x.doubts and math.prod(shape) < math.prod(x.shape):
                 doubts = join(x.doubts, doubts)
-            if _is_exposed(x):
+            if x.memory and source.memory is x.memory and _lies_in_place(x, path, value):
+                x.doubts = doubts
+            elif _is_exposed(x):
                 self._settle(x, [value])
                 recorder.change("write", x, (value, path), doubts)
                 recorder.places([x])
@@ -111,6 +114,14 @@ def _is_exposed(x: Lazy) -> bool:
         return False
     x.lent = None  # which ends the loan, unless views of that array are in use
     return memory.is_shared or (memory.loan is not None and memory.loan() is not None)
+
+
+def _lies_in_place(x: Lazy, path: Path, value: Lazy) -> bool:
+    """Whether the value is that very part of `x`, as after a write through a view."""
+    for key, shape in path:
+        x = lazy.view(x, "getitem", key, shape)
+    places = lazy.place_of(x), lazy.place_of(value)
+    return places[1] is not None and is_same_layout(places[0][1], places[1][1])  # type: ignore[index]
 
 
 def _has_step(key: Any) -> bool:
