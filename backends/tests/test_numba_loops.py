@@ -6,6 +6,7 @@ import pytest
 import trivet as tv
 from trivet.fusion.plan.graph import Node, postorder
 from trivet.fusion.record import recorder
+from trivet.fusion.record.recorder import Recorder
 from trivet.fusion.run.interpreter import Interpreter
 from trivet_numba.backend import NumbaBackend
 
@@ -127,3 +128,32 @@ def test_a_program_that_never_repeats_keeps_a_bounded_trie(backend, monkeypatch)
         tv.evaluate(x)
         start = backend.recorder.tape.position
         assert len(postorder([start], lambda position: list(position.next.values()))) < 220
+
+
+@pytest.mark.usefixtures("numba_device")
+def test_a_compiled_function_is_recorded_once_whatever_its_small_inputs_and_numbers(monkeypatch):
+    def step(x, row, at, rate):
+        x[1:] -= rate * row * x[0, 0]
+        return tv.where(row > at, row, rate) + x[2]
+
+    compiled, data = tv.compile(step), np.random.default_rng(0).random((300, 300))
+    x, expected = tv.asarray(data), tv.asarray(data, device="numpy")
+    for call in range(6):
+        small = data[call], np.array(call / 6)
+        got = compiled(x, *map(tv.asarray, small), call / 4)
+        wanted = step(expected, *[tv.asarray(a, device="numpy") for a in small], call / 4)
+        np.testing.assert_array_equal(got.numpy(), wanted.numpy())
+        if call == 3:
+            monkeypatch.setattr(Recorder, "binary", lambda *_: pytest.fail("it was recorded again"))
+    np.testing.assert_array_equal(x.numpy(), expected.numpy())
+
+
+@pytest.mark.usefixtures("numba_device")
+def test_a_compiled_function_that_must_read_on_the_way_writes_once():
+    @tv.compile
+    def step(x):
+        x[1:] += 1
+        return tv.sort(x)[-1]
+
+    x = tv.zeros(100_000)
+    assert [step(x).item() for _ in range(4)] == [1, 2, 3, 4]

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import trivet as tv
+from trivet.fusion.record.recorder import Recorder
 from trivet.fusion.run.plans import Ending
 from trivet_triton.programs import TritonProgram
 
@@ -21,11 +22,12 @@ def uniform(*shape, seed=0):
 
 @pytest.fixture
 def directly(monkeypatch):
-    """Calls a function, and fails if that plans anything."""
+    """Calls a function, and fails if that records or plans anything."""
 
     def call(function, *args):
         with monkeypatch.context() as patch:
             patch.setattr(Ending, "add_plan", lambda *_: pytest.fail("the call made a plan"))
+            patch.setattr(Recorder, "binary", lambda *_: pytest.fail("the call was recorded"))
             return function(*args)
 
     return call
@@ -109,7 +111,10 @@ def test_a_cache_write_moves_one_row_and_spares_pending_readers(directly):
 
 def test_a_constant_input_needs_no_launch_of_its_own(directly):
     x = uniform(5, 3)
-    f = warmed(lambda at, scale: x[at] * scale, tv.asarray(0), tv.asarray(1.0))
+    f = tv.compile(lambda at, scale: x[at] * scale)
+    with tv.profile():
+        for at in range(2):
+            f(tv.asarray(at), tv.asarray(1.0))
     with tv.profile() as p:
         got = directly(f, tv.asarray(4), tv.asarray(0.5))
     assert (len(p.kernels), got.tolist()) == (1, (x[4] * 0.5).tolist())

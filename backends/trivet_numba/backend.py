@@ -40,6 +40,7 @@ from trivet.fusion import (
     Lazy,
     Memory,
     Place,
+    Varying,
     any_mode,
     is_profiling,
     note_bounds,
@@ -237,7 +238,7 @@ class NumbaBackend(BorrowingBackend):
         if x.slot is None and x.memory is not None:
             return False
         self.patience -= 1 if self.recorder.tape.position.next else _NOVELTY
-        if self.patience > 0:
+        if self.patience > 0 or self.recorder.is_rehearsing:
             return True
         with self.recorder.lock:
             self.recorder.flush(is_cut=True)
@@ -246,7 +247,9 @@ class NumbaBackend(BorrowingBackend):
 
     def suits_library(self, arrays: Sequence[Array], size: int, limit: int) -> bool:
         """Whether NumPy should do work of this size on these operands, at once."""
-        waits = Lazy in map(type, arrays) and any(map(_is_pending, arrays))
+        waits = Lazy in map(type, arrays) and (
+            any(map(_is_pending, arrays)) or self.recorder.is_rehearsing
+        )
         return size < limit and not waits
 
     def is_plainly_small(self, args: Iterable[Any]) -> bool:
@@ -305,6 +308,7 @@ class NumbaBackend(BorrowingBackend):
     def _lend(self, x: Lazy) -> NDArray[Any] | None:
         """Give a stored value the array that its pieces are views of."""
         with self.recorder.lock:
+            self.recorder.refuse_rehearsal()
             if x.memory is not None and x.lent is None and 0 not in x.shape:
                 x.lent = allocation.lent_array(x, x.memory)
             return x.lent  # type: ignore[no-any-return]
@@ -561,16 +565,21 @@ class NumbaBackend(BorrowingBackend):
         return isinstance(error, MemoryError)
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
-        """Nothing runs beside the caller, so the work may as well wait and fuse with what follows."""
-        return replay
+        """Work on small arrays alone is done sooner by NumPy than a plan is started."""
+        remembered = super().capture(replay, written)
+
+        def run(state: list[Any], numbers: list[Any]) -> list[Any]:
+            return (remembered if Lazy in map(type, state) else replay)(state, numbers)
+
+        return run
 
     # Primitives
 
     def scalar(self, value: Scalar, dtype: DType) -> Array:
-        return _LIBRARY.scalar(value, dtype)
+        return (super() if isinstance(value, Varying) else _LIBRARY).scalar(value, dtype)
 
     def full(self, shape: Shape, value: Scalar, dtype: DType) -> Array:
-        if prod(shape) < self.least_recorded:
+        if prod(shape) < self.least_recorded and not isinstance(value, Varying):
             return self.call_library("full", _LIBRARY.full, shape, value, dtype)
         return super().full(shape, value, dtype)
 

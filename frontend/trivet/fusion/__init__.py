@@ -27,6 +27,7 @@ from trivet.fusion.record.composites import OPENED
 from trivet.fusion.record.interrupts import uninterrupted
 from trivet.fusion.record.lazy import Lazy, number
 from trivet.fusion.record.library import BorrowingBackend, any_mode, is_profiling
+from trivet.fusion.record.replays import Varying
 from trivet.fusion.run.calls import reported_call
 from trivet.fusion.run.interpreter import Interpreter
 from trivet.fusion.writer import Writer, spell_number
@@ -36,6 +37,6 @@ __all__ = [
     "COMBINERS", "KEPT", "OPENED", "REDUCED", "SPARSE_RATIO", "BorrowingBackend", "Buffer",
     "FusingBackend", "Generator", "Graphs", "Instruction", "Interpreter", "Kernel", "Launch",
     "Layout", "Lazy", "Memory", "Number", "Place", "Program", "Report", "Size", "Stage", "Tiling",
-    "Writer", "any_mode", "axes_of", "identity", "is_profiling", "may_round", "note_bounds",
-    "number", "reported_call", "spell_number", "uninterrupted",
+    "Varying", "Writer", "any_mode", "axes_of", "identity", "is_profiling", "may_round",
+    "note_bounds", "number", "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip

@@ -22,6 +22,7 @@ from trivet.fusion.record.index_checks import check_indices
 from trivet.fusion.record.lazy import Lazy, new, outline
 from trivet.fusion.record.masks import Masks
 from trivet.fusion.record.recorder import Recorder
+from trivet.fusion.record.replays import RememberedReplay
 from trivet.fusion.record.writing import Writes
 from trivet.fusion.run.calls import LibraryCalls, arranged
 from trivet.fusion.run.graphs import GraphPool
@@ -92,7 +93,7 @@ class FusingBackend(Backend[Lazy]):
         graphs: Graphs | None = None,
     ) -> None:
         """`chain` makes one launch of several, which takes their arguments joined."""
-        self.generator, self._has_graphs = generator, graphs is not None
+        self.generator = generator
         planner, opener = Planner(generator, self.needs_alignment), Opener(generator, self)
         calls = LibraryCalls(self)
         pool = graphs and GraphPool(graphs, planner, calls, lambda m: self.recorder.take_turn(m))
@@ -149,20 +150,8 @@ class FusingBackend(Backend[Lazy]):
     # Execution
 
     def capture(self, replay: Replay, written: Sequence[int]) -> Replay:
-        """Its calls go on the tape, which then runs, so that each call starts its work."""
-        # Layers that shared a plan could not share a graph, which holds their weights' addresses.
-        whole_calls = self.recorder.whole_calls if self._has_graphs else set()
-
-        def run(state: list[Any], numbers: list[Any]) -> list[Any]:
-            try:
-                whole_calls.add(run)
-                results = replay(state, numbers)
-            finally:
-                whole_calls.discard(run)
-            self.evaluate([*results, *[state[at] for at in written]])
-            return results
-
-        return run
+        """A call puts the function's part of the tape back whole, and runs it."""
+        return RememberedReplay(self, replay, written)
 
     def evaluate(self, arrays: Sequence[Any]) -> None:
         self.recorder.places([x for x in arrays if type(x) is Lazy])

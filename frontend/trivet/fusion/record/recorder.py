@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trivet.backend.verdicts import NO_DOUBTS, Doubts, Verdict, join
@@ -26,8 +27,12 @@ from trivet.types.layout import Shape, common_shape
 _BYTE_BUDGET = 256 << 20  # of new inputs, which a tape may be alone in keeping alive
 _MOST_POSITIONS = 1 << 16
 _MOST_PLANS = 4096
-_LONGEST_CALL = 8192  # operations, after which the tape of any call may be cut
+_LONGEST_CALL = 8192  # operations of a compiled function, beyond which it is cut like a loop
 _ARGUMENT, _NUMBER = Column.ARGUMENTS, Column.NUMBERS
+
+
+class RehearsalEnded(BaseException):
+    """It is no `Exception`, since nothing on the way may take it for a call that has failed."""
 
 
 class Recorder:
@@ -46,8 +51,7 @@ class Recorder:
         """Whether the operation being recorded must run at once."""
         self._start, self._positions, self._new_bytes = Position(), 0, 0
         self.tape = Tape(self._start)
-        self.whole_calls: set[object] = set()
-        """The running calls whose work should be one plan, even where it repeats."""
+        self.is_rehearsing = False
 
     # Recording
 
@@ -149,7 +153,7 @@ class Recorder:
         if self._is_capturing and bool(self._is_capturing()) != (self._captured is not None):
             self._follow_capture()
         position = self.tape.position
-        if position.is_cut and not (self.whole_calls and position.operations < _LONGEST_CALL):
+        if position.is_cut and not (self.is_rehearsing and position.operations < _LONGEST_CALL):
             self.flush(is_cut=True)
 
     def _append(self, name: str, args: Sequence[Any], result: Lazy | None) -> Doubts:
@@ -258,6 +262,46 @@ class Recorder:
                 self._new_bytes = 0
                 self.flush(is_cut=True)
 
+    # Compiled functions
+
+    def empty_tape(self) -> None:
+        """Run what is pending. All of these are called under the lock."""
+        if self._is_capturing:
+            self._prepare()
+        if self.tape.position.key or self.is_rehearsing:
+            self.flush()
+
+    def enter_all(self, arrays: Sequence[Lazy]) -> bool:
+        """Put stored arrays on the tape, and say if they are distinct and work on them may wait."""
+        for x in arrays:
+            if x.slot is not None:
+                return False
+            self._enter(x)
+        return not self._is_urgent
+
+    def owners(self, arrays: Sequence[Lazy]) -> list[Lazy]:
+        """Arrays on the tape that are no views, with the values of these."""
+        owners = list(map(self._owner, arrays))
+        for x in owners:
+            if x.slot is None and self._enter(x) != x.slot:
+                raise _pending_before_capture(x)
+        return owners
+
+    @contextlib.contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """What the block records is never run. It ends if it needs a value."""
+        self._runner.park(self.tape, self._renew)
+        try:
+            self.is_rehearsing = True
+            yield
+        finally:
+            self.is_rehearsing = False
+            self._runner.park(self.tape, self._renew)
+
+    def refuse_rehearsal(self) -> None:
+        if self.is_rehearsing:
+            raise RehearsalEnded
+
     # Flushing
 
     def flush(self, targets: Sequence[Lazy] = (), *, is_cut: bool = False) -> None:
@@ -265,6 +309,7 @@ class Recorder:
 
         A failure of other work is not theirs: that work is parked, and fails when it is asked for.
         """
+        self.refuse_rehearsal()
         for is_last_try in (is_cut, True):
             if (tape := self.tape).position.key:
                 if self._is_capturing and bool(self._is_capturing()) != (
@@ -315,6 +360,7 @@ class Recorder:
     def places(self, arrays: Sequence[Lazy]) -> list[Place]:
         """Where the values lie, once their work has been started."""
         with self.lock:
+            self.refuse_rehearsal()
             places = list(map(lazy.place_of, arrays))
             if None in places:
                 self._prepare()

@@ -108,12 +108,16 @@ def is_write(name: str) -> bool:
 
 
 class Tape:
-    __slots__ = ("arguments", "arrays", "is_open", "memories", "numbers", "position", "verdicts")
+    __slots__ = (
+        "alive", "arguments", "arrays", "is_open", "memories", "numbers", "position", "verdicts",
+    )  # fmt: skip
 
     def __init__(self, start: Position) -> None:
         self.position = start
         self.arrays: list[Lazy] = []
         """The inputs and the results. One that only this list holds is of no more interest."""
+        self.alive = b""
+        """For the first arrays, if a compiled function has put them here: which are of interest."""
         self.memories: list[Memory] = []
         """Those of the inputs, once each."""
         self.arguments: list[Any] = []

@@ -48,7 +48,7 @@ class Writes:
                 doubts = join(x.doubts, doubts)
             if x.memory and source.memory is x.memory and _lies_in_place(x, path, value):
                 x.doubts = doubts
-            elif _is_exposed(x):
+            elif is_exposed(x):
                 self._settle(x, [value])
                 recorder.change("write", x, (value, path), doubts)
                 recorder.places([x])
@@ -68,7 +68,7 @@ class Writes:
     def update(self, name: str, x: Lazy, operand: Lazy) -> Lazy:
         """An augmented assignment, by a primitive of two operands."""
         with self._recorder.lock:
-            if x.base is None and not _is_exposed(x):
+            if x.base is None and not is_exposed(x):
                 doubts = join(x.doubts, operand.root.doubts)
                 self._recorder.change(UPDATE + name, x, (operand,), doubts)
             else:
@@ -91,7 +91,7 @@ class Writes:
                 # A subscript must go on showing its base, to which the caller assigns the result.
                 recorder.make_own(x := lazy.view(x.base, *x.recipe, x.shape))
                 self._scattered_view = weakref.ref(x)
-            if is_exposed := _is_exposed(x):
+            if is_at_once := is_exposed(x):
                 self._settle(x, [*indices, updates])
             doubts, added = x.doubts, updates.root.doubts
             for index in indices:
@@ -102,13 +102,13 @@ class Writes:
             doubts = join(doubts, frozenset([verdict]) if verdict else added)
             args = indices, updates, reduce, tuple(checks), verdict
             recorder.change("scatter", x, args, doubts)
-        if is_exposed:
+        if is_at_once:
             recorder.places([x])
             self._raise_if_failed(x)
         return x
 
 
-def _is_exposed(x: Lazy) -> bool:
+def is_exposed(x: Lazy) -> bool:
     """Whether a library has views of its memory, which must show a write at once."""
     if (memory := x.memory) is None:
         return False

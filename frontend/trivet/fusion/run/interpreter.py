@@ -113,7 +113,7 @@ class Interpreter(ABC):
                 for operand in spent:
                     del values[operand]
         except BaseException:
-            stopped = Outcome(ending.listing, ending.live, is_stored, is_complete=False)
+            stopped = Outcome(ending.live, is_stored, is_complete=False)
             rescue(tape, stopped, list(map(place, stopped.stored)))
             raise
         return ending.all_stored, list(map(place, ending.all_stored.stored))

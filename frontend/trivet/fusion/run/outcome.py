@@ -11,7 +11,7 @@ from trivet.fusion.plan.graph import postorder
 from trivet.fusion.record import lazy
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.record.readers import hand_over_readers, note_reader
-from trivet.fusion.record.tape import VIEWS, WRITES, Cell, Column, Entry, Listing, Tape
+from trivet.fusion.record.tape import VIEWS, WRITES, Cell, Column, Entry, Tape
 
 
 class Outcome:
@@ -19,13 +19,12 @@ class Outcome:
 
     def __init__(
         self,
-        listing: Listing,
         live: Sequence[Entry],
         is_stored: Callable[[Entry], bool],
         folds: Collection[Entry] = (),
         is_complete: bool = True,
     ) -> None:
-        self._final, self._folds, self._is_complete = listing.final, folds, is_complete
+        self._live, self._folds, self._is_complete = set(live), folds, is_complete
         unstored = [entry for entry in live if not is_stored(entry)]
         under = postorder(
             unstored, lambda entry: () if is_stored(entry) else _origin(entry).operands
@@ -81,7 +80,7 @@ class Outcome:
                 made[entry] = lazy.view(args[0], name, *args[1:])
             else:
                 array = tape.arrays[entry.array]  # type: ignore[index]
-                if self._final[entry.array] is not entry:  # type: ignore[index]
+                if entry not in self._live:
                     array = lazy.new(array.shape, array.dtype)
                 if entry.name == "item":
                     args[0] = resolved(entry.args[1])

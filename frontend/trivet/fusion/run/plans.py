@@ -72,7 +72,7 @@ class Ending:
 
     @functools.cached_property
     def all_stored(self) -> Outcome:
-        return Outcome(self.listing, self.live, bool)
+        return Outcome(self.live, bool)
 
     def pattern_for(self, arguments: list[Any]) -> Sequence[Any]:
         """Note arguments that no plan holds for, and say which of them the next should let vary."""
@@ -115,7 +115,7 @@ class Ending:
         linker = Linker(runtime, lifetimes, schedule.inputs)
         body = linker.body(schedule.blocks, schedule.empties, segments, reports)
         places = {entry: (node.block, linker.place(node)) for entry, node in stored.items()}
-        outcome = Outcome(listing, self.live, stored.__contains__, keeper.folds)
+        outcome = Outcome(self.live, stored.__contains__, keeper.folds)
         match, symbols = matcher.function(linker.needed)
         source = linker.source
         stopped = functools.partial(self._stopped, places, keeper.folds)
@@ -141,5 +141,5 @@ class Ending:
     ) -> tuple[Outcome, list[Place]]:
         """How things stand once so many blocks are done, given the variables of the plan's code."""
         stored = {e for e, (block, _) in places.items() if block < done or e.name == "input"}
-        outcome = Outcome(self.listing, self.live, stored.__contains__, folds, is_complete=False)
+        outcome = Outcome(self.live, stored.__contains__, folds, is_complete=False)
         return outcome, [eval(places[entry][1], *scopes) for entry in outcome.stored]

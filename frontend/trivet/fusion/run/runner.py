@@ -71,14 +71,14 @@ class Runner:
         """End a tape without running any of it."""
         ending = self._ending(tape, [], False)
         inputs = ending.listing.input_places(tape)
-        outcome = Outcome(ending.listing, ending.live, inputs.__contains__, is_complete=False)
+        outcome = Outcome(ending.live, inputs.__contains__, is_complete=False)
         with uninterrupted():
             start_anew()
             self._finish(tape, outcome, [inputs[entry] for entry in outcome.stored])
 
     def _ending(self, tape: Tape, targets: list[int], is_cut: bool) -> Ending:
-        counts = map(sys.getrefcount, tape.arrays)
-        alive = bytes(map(operator.gt, counts, itertools.repeat(_UNNAMED)))
+        counts = map(sys.getrefcount, itertools.islice(tape.arrays, len(tape.alive), None))
+        alive = tape.alive + bytes(map(operator.gt, counts, itertools.repeat(_UNNAMED)))
         endings = tape.position.endings
         if (ending := endings.get(key := (alive, is_cut, *targets))) is None:
             listing = next(iter(endings.values())).listing if endings else Listing(tape.position)
