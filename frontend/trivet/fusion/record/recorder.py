@@ -135,7 +135,8 @@ class Recorder:
             if x.base is None:
                 return
             x.root.bounds = None
-            if place := lazy.place_of(x):
+            # Only the tape can derive it from the other inputs that a rehearsal stands for.
+            if not self.is_rehearsing and (place := lazy.place_of(x)):
                 (x.memory, x.layout), x.base, x.recipe = place, None, None
             else:
                 self._recall_readers(x.root)

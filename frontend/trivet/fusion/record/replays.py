@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trivet.backend.protocol import Replay
-from trivet.backend.verdicts import NO_DOUBTS, Doubts, Verdict, join
+from trivet.backend.verdicts import NO_DOUBTS, Doubts, Verdict, pruned
 from trivet.fusion.record import lazy
 from trivet.fusion.record.interrupts import uninterrupted
 from trivet.fusion.record.lazy import Lazy, new
@@ -56,11 +56,7 @@ class _Origin(NamedTuple):
     own: Doubts
 
     def doubts(self, sources: dict[Doubts, int]) -> Doubts:
-        doubts = self.own
-        for each, bits in sources.items():
-            if bits & self.bits:
-                doubts = join(doubts, each)
-        return doubts
+        return self.own.union(*[each for each, bits in sources.items() if bits & self.bits])
 
 
 class _Passage:
@@ -100,6 +96,7 @@ class _Passage:
         for at, x in enumerate(state):
             if x.doubts:
                 sources[x.doubts] = sources.get(x.doubts, 0) | 1 << at
+        sources = _pruned(sources) if sources else sources
         verdicts = []
         for origin, is_assignment, bit in self._verdicts:
             verdicts.append(verdict := Verdict(origin.doubts(sources), is_assignment))
@@ -226,13 +223,29 @@ class RememberedReplay:
             results = self._replay(state, numbers)
             ends = [*results, *[state[at] for at in reversed(self._written)]]
             outputs = recorder.owners(list(map(self._backend.lazy, ends)))
-            # A constant of the function's own must stay as it is, and be no result.
-            listing = Listing(tape.position)
-            fixed = {e.array for e in listing.entries if e.name == "input"}.difference(
-                range(inputs)
-            )
-            if any(listing.final[at].name != "input" or tape.arrays[at] in outputs for at in fixed):  # type: ignore[index]
+            if not _are_constants(tape, inputs, memories, outputs):
                 raise RehearsalEnded
             return _Passage(tape, inputs, memories, tokens, outputs)
         finally:
             state.clear()
+
+
+def _pruned(sources: dict[Doubts, int]) -> dict[Doubts, int]:
+    """Once for each call, which is enough that a loop of calls does not pile doubts up."""
+    left: dict[Doubts, int] = {}
+    for doubts, bits in sources.items():
+        if doubts := pruned(doubts):
+            left[doubts] = left.get(doubts, 0) | bits
+    return left
+
+
+def _are_constants(tape: Tape, inputs: int, memories: int, outputs: list[Lazy]) -> bool:
+    """Whether the further inputs of the tape are the function's own, unchanged, and no results."""
+    listing = Listing(tape.position)
+    places = listing.input_places(tape)
+    return all(
+        listing.final[entry.array] is entry  # type: ignore[index]
+        and tape.arrays[entry.array] not in outputs  # type: ignore[index]
+        and places[entry][0].number >= memories
+        for entry in list(places)[inputs:]
+    )
