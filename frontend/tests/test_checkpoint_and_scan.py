@@ -1,8 +1,10 @@
 """Each program is run with `checkpoint` or `scan`, and compared with the same in plain Python."""
 
+import contextvars
 import dataclasses
 import tracemalloc
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -426,3 +428,71 @@ def test_a_write_that_the_rows_would_not_show_is_refused():
     xs = tv.ones(3)
     with pytest.raises(RuntimeError, match="also gets another way"):
         tv.scan(lambda c, x: (c, xs.fill(x + 1)), None, xs)
+
+
+def in_thread(function, *args):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *args).result()
+
+
+def in_thread_with_context(function, *args):
+    return in_thread(contextvars.copy_context().run, function, *args)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda c: c * 2,
+        lambda c: c[::-1].T * 1,
+        lambda c: c @ c * tv.ones(2, dtype=c.dtype),
+        lambda c: c.__iadd__(1),
+        lambda c: c.__setitem__(0, 5) or c,
+    ],
+)
+@pytest.mark.parametrize("dtype", [tv.int64, tv.float64])
+def test_a_step_is_repeated_or_refused_in_another_thread(work, dtype):
+    def loop(scan, start):
+        return scan(lambda c, _: (start(work, c), None), tv.asarray([1, 2], dtype=dtype), length=3)
+
+    want = loop(python_scan, in_thread)[0]
+    assert loop(tv.scan, in_thread_with_context)[0].tolist() == want.tolist()
+    with pytest.raises(RuntimeError, match=r"scan: .* another thread"):
+        loop(tv.scan, in_thread)
+
+
+@pytest.mark.parametrize("read", [tv.Tensor.tolist, np.from_dlpack])
+def test_another_thread_cannot_read_a_step(read):
+    with pytest.raises(RuntimeError, match=r"scan: .* another thread"):
+        tv.scan(lambda c, _: (c + in_thread(read, c + 1)[0], None), tv.ones(2), length=3)
+
+
+def test_another_thread_cannot_write_to_what_a_checkpoint_made():
+    def loss(x, start):
+        scale = tv.ones(2)
+        start(scale.__iadd__, 2)
+        return tv.sum(x * scale)
+
+    gradient = tv.grad(tv.checkpoint(loss))
+    assert gradient(tv.ones(2), in_thread_with_context).tolist() == [3, 3]
+    with pytest.raises(RuntimeError, match=r"checkpoint: .* another thread"):
+        gradient(tv.ones(2), in_thread)
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x[:]], ids=["base", "view"])
+@pytest.mark.parametrize("writer", ["thread", "library", "library, inside"])
+def test_a_checkpoint_sees_a_write_that_it_does_not_log(writer, part):
+    outer = tv.full(2, 2.0)
+    memory = np.from_dlpack(outer) if writer == "library" else None
+
+    def loss(x):
+        base = tv.full(2, 2.0) if writer == "library, inside" else outer
+        scale = part(base)
+        before = x * scale
+        if writer == "thread":
+            in_thread(base.__iadd__, 1)
+        else:
+            (np.from_dlpack(base) if memory is None else memory)[:] = 3
+        return tv.sum(before * scale)
+
+    value, gradient = tv.value_and_grad(tv.checkpoint(loss))(tv.ones(2))
+    assert (value.item(), gradient.tolist()) == (12, [6, 6])

@@ -36,6 +36,6 @@ def array_of(operation: str, x: Tensor, device: DeviceLike) -> Any:
             "move it with to_device"
         )
     refuse_tracked(operation, x)
-    refuse_trace()
+    refuse_trace(x)
     wanted.backend.raise_if_failed(array := unwrap(x))
     return array

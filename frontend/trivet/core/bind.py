@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from trivet.core.batches import Batch
 from trivet.core.tensor import Tensor, keepers_of, wrap
 from trivet.types.device import Device, Kind
 from trivet.types.errors import BackendError, TrivetError, TrivetMemoryError
@@ -35,6 +34,10 @@ class Mode:
     ) -> Any:
         """The result, most likely from `proceed`, or `NotImplemented` to run the definition."""
         raise NotImplementedError
+
+    def absence(self) -> Exception | None:
+        """The error, if any, for a use of one of its tensors where it is not on the stack."""
+        return None
 
     def push(self) -> None:
         mode_stack.set(_with_mode(self, active_modes()))
@@ -129,8 +132,8 @@ def _with_tapes(node: Node | None, modes: Modes) -> Modes:
         if node.tape not in modes:
             if node.tape.is_open:
                 modes = _with_mode(node.tape, modes)
-            elif isinstance(node, Batch):
-                raise node.absence()
+            elif error := node.tape.absence():
+                raise error
         node = node.below
     return modes
 

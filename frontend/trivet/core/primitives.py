@@ -183,8 +183,8 @@ def item(x: Tensor) -> Scalar:
 
 
 def _read(x: Tensor, read: Callable[[Any], R]) -> R:
-    if active_modes():
-        refuse_trace()
+    if x._node is not None or x._view is not None or active_modes():
+        refuse_trace(x)
     try:
         if type(array := unwrap(x)) is Batch:
             raise array.refusal_to_read()
@@ -193,8 +193,13 @@ def _read(x: Tensor, read: Callable[[Any], R]) -> R:
         reraise(error, x.device)
 
 
-def refuse_trace() -> None:
-    """Values are about to leave trivet, which no replay of a compiled function could repeat."""
+def refuse_trace(x: Tensor) -> None:
+    """Values are about to leave trivet, which neither a replay nor a `scan` could repeat."""
+    node = x._node if x._view is None else x._view.base._node
+    while node is not None:
+        if node.tape.repeats and (error := node.tape.absence()):
+            raise error
+        node = node.below
     if active_modes() and (tracer := active_tracer()):
         tracer.refuse_read()
 

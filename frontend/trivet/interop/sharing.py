@@ -78,7 +78,7 @@ def home_of(operation: str, foreign: Any) -> Device:
 def lend(x: Tensor) -> Any:
     """A DLPack producer on the tensor's own memory, if other libraries can use that as it is."""
     refuse_batched(x)
-    refuse_trace()
+    refuse_trace(x)
     shape, strides, _ = views.layout_of(x)
     if not dlpack.is_forward_and_distinct(shape, strides):
         return None

@@ -78,7 +78,7 @@ def _check_apart(written: Tensors, operands: Tensors, closure: Tensors) -> None:
 class _Spent:
     """Stands where a `vmap` would in a tensor of one step, so that any use of that raises."""
 
-    is_open, is_spent, level = False, True, 0
+    is_open, is_spent, repeats, level = False, True, False, 0
 
     def absence(self) -> BatchError:
         return BatchError(

@@ -29,9 +29,10 @@ from trivet.core.op import Op
 from trivet.core.program import Program, Slot, Step, leaves
 from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor
-from trivet.core.tracking import alias
+from trivet.core.tracking import alias, is_tracked
 from trivet.transforms.autodiff.tape import Tape, tapes_of
 from trivet.transforms.batching.steps import StepPull, attach_step
+from trivet.transforms.staging.fence import Fence
 from trivet.transforms.staging.staged import Staged, slots_in
 from trivet.transforms.trees import flatten
 from trivet.types.device import Kind, chosen_float
@@ -88,7 +89,10 @@ class Stager(Tracing):
         """For a value that lies in another's memory, that other."""
         self._values: MutableMapping[views.View, Tensor] = weakref.WeakKeyDictionary()
         """What the log has for each view since its base was last written to."""
-        self._escape = Op(f"a tensor that left {name} by an error or a thread", lambda *_: None)
+        self._arrays: dict[int, tuple[Tensor, Any]] = {}
+        """By its id, each base from outside and its array, until the function writes to it."""
+        self._fence = Fence(name, self)
+        self._escape = Op(f"a tensor that left {name} by an error", lambda *_: None)
 
     def run(self, function: Callable[[], R]) -> R:
         try:
@@ -99,6 +103,7 @@ class Stager(Tracing):
                 self.pop()
         finally:
             self.pop()  # again, in case of Ctrl-C
+            self._fence.remove()
             self._values.clear()
 
     def _outside(self, function: Callable[..., R], *args: Any) -> R:
@@ -119,12 +124,30 @@ class Stager(Tracing):
         value = self._outside(alias, x, math.inf)
         if views.is_shared(x):  # a write to it lands in that memory
             value = self._outside(primitives.copy, value)
+        elif not self.repeats:
+            base = views.base_of(x)
+            self._arrays[id(base)] = base, base._array
+            self._fence.keep(base)
         slot = self._remember(x if x._view is None else value)
         self.inputs[slot] = Input(slot, value, x)
         return self.inputs[slot]
 
+    def _refresh(self, x: Tensor) -> None:
+        """Make `x` a new input if another thread or library may have written to it."""
+        base = views.base_of(x)
+        has_moved = self._arrays.get(id(base), (base, base._array))[1] is not base._array
+        if has_moved or (views.is_shared(base) and not (self.repeats or is_tracked(base))):
+            self._known.pop(id(base), None)
+            self._forget_values(base)
+
+    def _forget_values(self, base: Tensor) -> None:
+        self._arrays.pop(id(base), None)
+        for view in [view for view in self._values if view.base is base]:
+            del self._values[view]
+
     def add_argument(self, x: Tensor) -> Slot:
         self.arguments.append(self.slot_of(x))
+        self._fence.enclose(x)
         return self.arguments[-1]
 
     def slot_of(self, x: Tensor) -> Slot:
@@ -188,6 +211,7 @@ class Stager(Tracing):
     def _log(self, op: Op, args: Sequence[Any], result: Any) -> None:
         operands = _replaced(list(args), self.slot_of)
         slots = _replaced(result, self._remember)
+        _replaced(result, self._fence.enclose)
         self._steps.append(Step(op, None, operands, slots, chosen_float.get()))
         if op.is_view:
             self._owners[slots] = self.owner_of(operands[0])
@@ -206,6 +230,7 @@ class Stager(Tracing):
         if op is primitives.upload or (op is primitives.full and type(args[1]) is Symbolic):
             # It is made once, and each run works on a copy, which it may write to.
             return primitives.copy(self._outside(bind, op, *args))
+        _replaced(list(args), self._refresh)
         args = _replaced(list(args), value_of)
         tensors = [x for x in leaves(args) if type(x) is Tensor]
         owners = [self.owner_of(self.slot_of(x)) for x in tensors]
@@ -247,10 +272,12 @@ class Stager(Tracing):
             self._outer.fix_views_of(base)
 
     def alias(self, result: Tensor, x: Tensor, below: float) -> None:
+        self._refresh(x)
         if self._is_inner(x):
             pass
         elif below:
             self._remember(result, self.slot_of(x))
+            self._fence.enclose(result)
         else:
             self._log(_CONSTANT, [x], result)
         if self._outer:
@@ -270,8 +297,7 @@ class Stager(Tracing):
             if self._is_closed_over(base):
                 self._derive_views_from(base, self.slot_of(base))
             self._remember(base, new)
-        for view in [view for view in self._values if view.base is base]:
-            del self._values[view]
+        self._forget_values(base)
         if self._outer:
             self._outside(self._outer.assign, base, value)
 
