@@ -104,7 +104,54 @@ def test_what_would_give_a_wrong_gradient_raises():
         cube(torch.ones(1, device="meta"))
 
 
-@pytest.mark.parametrize("function", [tv.sum, tv.exp, tv.linalg.inv, tv.nn.relu])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # torch's own, from its forward mode
+def test_torchs_transforms_are_refused():
+    x, double = torch.ones(2), wrap(lambda x: 2 * x)
+    for transform in (torch.func.vmap, torch.func.grad):
+        with pytest.raises(tv.UnsupportedError, match="cannot run under"):
+            transform(double)(x)
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(tv.UnsupportedError, match="forward mode"):
+        double(forward.make_dual(x, x))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_write_that_another_argument_would_miss_raises(requires_grad):
+    def bump(a, b):
+        a += 1
+        return a + b
+
+    x = torch.ones(4)
+    rest = x[2:].detach().requires_grad_(requires_grad)
+    assert wrap(bump)(x[:2], rest).tolist() == [3, 3]
+    with pytest.raises(ValueError, match="may overlap"):
+        wrap(bump)(x[1:3], rest)
+
+
+def test_torch_learns_of_a_write_to_what_it_has_saved(device):
+    def write(w, scale):
+        scale[0] = 5
+        return w * scale
+
+    w = torch.ones(2, requires_grad=True, device=place(device))
+    scale = torch.ones(2, device=place(device))
+    earlier = (w * scale).sum()
+    wrap(lambda w, scale: w * scale * tv.from_dlpack(scale))(w, scale)
+    earlier.backward(retain_graph=True)
+    wrap(write)(w, scale)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        earlier.backward()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *[tv.sum, tv.exp, tv.linalg.inv, tv.nn.relu, tv.vmap(tv.exp)],
+        lambda x: tv.ones(2) + x,
+        lambda x: x @ tv.ones(2),
+        lambda x: tv.scan(lambda c, row: (c, row), 0, x),
+    ],
+)
 def test_a_torch_tensor_passed_by_mistake_is_named(function):
     with pytest.raises(TypeError, match=r"got torch\.Tensor; convert.* trivet\.torch\.wrap"):
         function(torch.nn.Parameter(torch.ones(2)))

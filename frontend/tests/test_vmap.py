@@ -398,3 +398,24 @@ def test_a_rule_holds_outside_a_map_where_the_operation_is_batched_by_its_defini
 def test_stop_gradient_holds_outside_a_map():
     loss = lambda x: tv.sum(tv.vmap(lambda row: row * tv.stop_gradient(row))(x))  # noqa: E731
     assert_close(tv.grad(loss)(rows()), ROWS)
+
+
+@pytest.mark.parametrize("axes", [(0, 0), (0, None), (None, 0)])
+@pytest.mark.parametrize("vector_first", [False, True])
+@pytest.mark.parametrize("shape", [(3,), (2, 3), (4, 2, 3), (2, 0, 3), (2, 0), (0,)])
+def test_products_with_a_vector_have_the_gradients_of_sums(shape, vector_first, axes):
+    rng = np.random.default_rng(0)
+    shapes = [(5, *own) if axis == 0 else own for own, axis in zip((shape, shape[-1:]), axes)]
+    x, v = [tv.asarray(rng.normal(size=own) + 1j * rng.normal(size=own)) for own in shapes]
+
+    def results(product):
+        def loss(x, v):
+            return tv.sum(tv.real(tv.sin(product(x, v))))
+
+        inside = tv.vmap(tv.grad(loss, (0, 1)), axes)(x, v)
+        outside = tv.grad(lambda x, v: tv.sum(tv.vmap(loss, axes)(x, v)), (0, 1))(x, v)
+        return [tv.vmap(product, axes)(x, v), *inside, *outside]
+
+    found = results(lambda x, v: v @ (x.mT if x.ndim > 1 else x) if vector_first else x @ v)
+    for got, want in zip(found, results(lambda x, v: tv.sum(x * v, axis=-1))):
+        np.testing.assert_allclose(got.numpy(), want.numpy(), rtol=1e-10, strict=True)

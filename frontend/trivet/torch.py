@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
+from torch.autograd.forward_ad import unpack_dual
 from torch.utils.dlpack import from_dlpack
 
 from trivet.backend.registry import device_at
@@ -48,12 +49,22 @@ def wrap(
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = flatten(_NAME, (args, kwargs))
         tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
+        if any(map(_is_transformed, tensors)):
+            raise UnsupportedError(
+                f"{_NAME}: cannot run under torch.func or torch's forward mode; "
+                "use trivet's vmap, grad or jvp inside the function"
+            )
         call = _Call(function, leaves, structure, _device_of(tensors, backend))
         if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
             return call.tree_of(_Differentiable.apply(call, *tensors))  # type: ignore[no-untyped-call]
         return call.tree_of(call.run(tensors))
 
     return wrapped
+
+
+def _is_transformed(x: torch.Tensor) -> bool:
+    """Whether it carries a tangent or a batch, which its memory does not show."""
+    return torch._C._functorch.is_functorch_wrapped_tensor(x) or unpack_dual(x).tangent is not None
 
 
 def _device_of(tensors: list[torch.Tensor], backend: DeviceLike | None) -> Device:
@@ -73,7 +84,8 @@ def _device_of(tensors: list[torch.Tensor], backend: DeviceLike | None) -> Devic
 class _Lender:
     """Keeps torch's memory as a tape would, so that a write moves its target elsewhere."""
 
-    is_spent = False
+    def __init__(self, *, is_spent: bool = False) -> None:
+        self.is_spent = is_spent
 
 
 def _lent(x: torch.Tensor, device: Device) -> Tensor:
@@ -90,6 +102,22 @@ def _lent(x: torch.Tensor, device: Device) -> Tensor:
 def _exported(results: Sequence[Tensor]) -> tuple[torch.Tensor, ...]:
     evaluate(*results)  # together, so that they can share kernels
     return tuple(map(from_dlpack, results))
+
+
+def _span(x: torch.Tensor) -> range:
+    """The addresses from its first byte to its last."""
+    last = sum([(size - 1) * stride for size, stride in zip(x.shape, x.stride())])
+    return range(x.data_ptr(), x.data_ptr() + (last + 1) * x.element_size() * (x.numel() > 0))
+
+
+def _check_apart(written: Iterable[int], tensors: Sequence[torch.Tensor]) -> None:
+    for at in written:
+        own, others = _span(tensors[at]), map(_span, [*tensors[:at], *tensors[at + 1 :]])
+        if any(max(own.start, other.start) < min(own.stop, other.stop) for other in others):
+            raise TrivetValueError(
+                f"{_NAME}: the function writes to an argument whose memory may overlap another's, "
+                "which would not show the write; pass that tensor once, or a clone()"
+            )
 
 
 class _Call:
@@ -116,6 +144,7 @@ class _Call:
         arrays = [x._array for x in own]
         results = self._flat(own)
         written = [at for at, x in enumerate(own) if x._array is not arrays[at]]
+        _check_apart(written, tensors)
         exported = _exported([*results, *[own[at] for at in written]])
         for at, values in zip(written, exported[len(results) :]):
             tensors[at].copy_(values)
@@ -128,22 +157,29 @@ class _Call:
         varied = {at: _lent(x, self.device) for at, x in enumerate(tensors) if x.requires_grad}
         # The others may be written to, and the tape copies what it needs of shared memory.
         shared = {at: self._shared(x) for at, x in enumerate(tensors) if at not in varied}
-        arrays = {at: x._array for at, x in shared.items()}
+        in_place = {at for at, x in shared.items() if views.is_shared(x)}
+        keepers = {at: x._keepers for at, x in shared.items()}  # which any write replaces
 
         def of_varied(varied: dict[int, Tensor]) -> list[Tensor]:
             return self._flat([(varied | shared)[at] for at in range(len(tensors))])
 
         results, pullback, _ = with_pullback(_NAME, of_varied, [varied], False)
-        for at, x in shared.items():
-            if not views.is_shared(x) and x._array is not arrays[at]:
-                tensors[at].copy_(_exported([x])[0])
+        written = [at for at, x in shared.items() if x._keepers is not keepers[at]]
+        _check_apart(written, tensors)
+        for at in written:
+            if at in in_place:  # torch may have saved it for another operation
+                torch.autograd.graph.increment_version(tensors[at])
+            else:
+                tensors[at].copy_(_exported([shared[at]])[0])
         return _exported(results), pullback
 
     def _shared(self, x: torch.Tensor) -> Tensor:
         try:
-            return borrow(_NAME, x, self.device)
+            result = borrow(_NAME, x, self.device)
         except BufferError:
             return _lent(x, self.device)
+        keepers_of(result).append(_Lender(is_spent=True))  # type: ignore[arg-type]
+        return result
 
 
 def _filled(outline: list[Any], tensors: Sequence[Any]) -> list[Any]:

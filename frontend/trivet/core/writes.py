@@ -31,7 +31,8 @@ def mark_shared(base: Tensor) -> None:
     backend = base._kind.backend
     with base._kind.device.write_lock:
         backend.raise_if_failed(base._array)
-        prepare_write(base)
+        if not is_shared(base):
+            prepare_write(base)
         base._array = backend.pin(base._array)
         views_of(base).is_shared = True
         forget_views(base)

@@ -12,7 +12,7 @@ from trivet.core import library_views, primitives
 from trivet.core.tensor import Operand, ShapeLike, Tensor, scalar_like
 from trivet.interop import reading, sharing
 from trivet.ops import pickling, spellings
-from trivet.ops.checks.arguments import as_dtype, show
+from trivet.ops.checks.arguments import as_dtype, is_torch_tensor, show
 from trivet.ops.checks.operands import ForeignOperandError
 from trivet.ops.creation import conversion
 from trivet.ops.elementwise import arithmetic, comparison, logic
@@ -37,7 +37,9 @@ def _operator(function: Binary, reflection: str) -> Callable[[Tensor, Any], Any]
         try:
             return general(x, other)
         except ForeignOperandError:
-            if _has_own(other, reflection) or reflection in ("__eq__", "__ne__"):
+            # Torch would decline too, and Python would then name both types "Tensor".
+            may_answer = _has_own(other, reflection) and not is_torch_tensor(other)
+            if may_answer or reflection in ("__eq__", "__ne__"):
                 return NotImplemented
             raise
 

@@ -1,4 +1,4 @@
-"""Names from NumPy and PyTorch that trivet spells otherwise, so that the error can say how."""
+"""Names from NumPy, PyTorch and JAX that trivet spells otherwise, so that the error can say how."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ FUNCTIONS = {
     **dict.fromkeys(("div", "true_divide"), "divide"),
     **dict.fromkeys(("invert", "bitwise_not"), "bitwise_invert"),
     **dict.fromkeys(("around", "rint"), "round"),
+    **dict.fromkeys(("jacfwd", "jacrev"), "jacobian"),
     **dict.fromkeys(("outer", "cross", "trace", "diagonal", "det"), "linalg.{}"),
     "absolute": "abs", "amax": "max", "amin": "min", "bool_": "bool", "clamp": "clip",
     "conjugate": "conj", "cumprod": "cumulative_prod", "cumsum": "cumulative_sum",
@@ -27,7 +28,7 @@ FUNCTIONS = {
     "promote_types": "result_type", "put_along_axis": "scatter_along_axis",
     "repeat_interleave": "repeat", "right_shift": "bitwise_right_shift", "sub": "subtract",
     "take_along_dim": "take_along_axis", "unbind": "unstack", "unique": "unique_values",
-    "unsqueeze": "expand_dims",
+    "unsqueeze": "expand_dims", "jit": "compile", "remat": "checkpoint",
 }  # fmt: skip
 
 METHODS = {

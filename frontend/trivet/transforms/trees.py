@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trivet.core.tensor import Tensor
-from trivet.ops.checks.arguments import check_callable, describe
+from trivet.ops.checks.arguments import check_callable, check_tensor, describe, is_torch_tensor
 from trivet.transforms.branches import Branch, attributes_of, open_branch
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
@@ -235,6 +235,8 @@ def flatten_transparent(operation: str, tree: Any) -> tuple[list[Any], Structure
     """`flatten`, but refuse a leaf that could hold tensors where they would not be found."""
     leaves, structure = flatten(operation, tree)
     for leaf in leaves:
+        if is_torch_tensor(leaf):
+            check_tensor(operation, leaf, "each array")
         if not isinstance(leaf, Tensor | Number | str | np.ndarray | np.generic):
             raise TrivetTypeError(
                 f"{operation}: cannot look for tensors inside a {describe(leaf)}; "

@@ -28,14 +28,14 @@ _MAX_BITS = 1023  # a longer integer may be too much for a float, or for Python 
 _ARRAYS = (Tensor, np.ndarray, np.generic)
 
 
-def _is_torch_tensor(value: object) -> bool:
+def is_torch_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def describe(value: object) -> str:
     if isinstance(value, Tensor):
         return f"a tensor of shape {value.shape} and dtype {value.dtype}"
-    if _is_torch_tensor(value):
+    if is_torch_tensor(value):
         return "torch.Tensor"
     if type(value).__name__ == "Tensor":
         return f"{type(value).__module__}.Tensor"
@@ -51,7 +51,7 @@ def show(value: object) -> str:
 
 def torch_advice(*values: object) -> str:
     """Ends a message that says to convert them, which would cut torch's gradients off."""
-    has_torch = any(map(_is_torch_tensor, values))
+    has_torch = any(map(is_torch_tensor, values))
     return ", or keep torch's gradients with trivet.torch.wrap" * has_torch
 
 

@@ -38,9 +38,10 @@ def settle(operation: str, operands: Sequence[object], anchor: Tensor | None) ->
         elif isinstance(operand, NUMBERS):
             settled.append(operand)
         else:
+            advice = torch_advice(operand) and f"; convert it with asarray{torch_advice(operand)}"
             raise ForeignOperandError(
                 f"{operation}: an operand must be a tensor, an array or a number, "
-                f"got {describe(operand)}"
+                f"got {describe(operand)}{advice}"
             )
     return settled
 

@@ -21,8 +21,9 @@ from trivet.ops.checks.arguments import (
     possible_shape,
 )
 from trivet.ops.creation.conversion import convert
-from trivet.ops.creation.masks import as_diagonal, diag_mask
+from trivet.ops.creation.masks import against_diagonal, as_diagonal
 from trivet.ops.elementwise.choice import where
+from trivet.ops.elementwise.comparison import equal
 from trivet.ops.elementwise.rounding import floor
 from trivet.types import dtypes
 from trivet.types.device import Device, Kind
@@ -293,4 +294,4 @@ def eye(
 @composite(lambda shape, _, kind: (shape, kind))
 def _eye(shape: Shape, k: int, kind: Kind) -> Tensor:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
-    return primitives.cast(~diag_mask(shape, k=k, device=kind.device), kind.dtype)
+    return primitives.cast(against_diagonal(equal, shape, k, kind.device), kind.dtype)

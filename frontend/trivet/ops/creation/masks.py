@@ -10,6 +10,7 @@ from trivet.core.tensor import DeviceLike, ShapeLike, Tensor
 from trivet.ops.checks.arguments import as_device, as_int, as_shape, check_ndim
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.comparison import greater, less, not_equal
+from trivet.types.device import Device
 from trivet.types.errors import TrivetValueError
 from trivet.types.layout import Shape
 
@@ -19,6 +20,14 @@ __all__ = ["diag_mask", "tril", "tril_mask", "triu", "triu_mask"]
 def as_diagonal(operation: str, k: int, shape: Shape) -> int:
     """`k`, brought to the edge of the rectangle so that it fits any integer dtype."""
     return max(-shape[-2], min(as_int(operation, k, "k"), shape[-1]))
+
+
+def against_diagonal(
+    compare: Callable[[Tensor, Tensor], Tensor], shape: Shape, k: int, device: Device
+) -> Tensor:
+    """Compare each column of a matrix with the one where diagonal `k` crosses its row."""
+    rows, columns = [primitives.positions(shape, axis, device.index_kind) for axis in (0, 1)]
+    return compare(columns, rows + k if k else rows)
 
 
 def _mask(
@@ -31,9 +40,8 @@ def _mask(
     shape = as_shape(operation, shape)
     if len(shape) < 2:
         raise TrivetValueError(f"{operation}: needs 2 or more dimensions, got shape {shape}")
-    kind = as_device(operation, device).index_kind
-    rows, columns = [primitives.positions(shape[-2:], axis, kind) for axis in (0, 1)]
-    matrix = compare(columns, rows + as_diagonal(operation, k, shape))
+    target, k = as_device(operation, device), as_diagonal(operation, k, shape)
+    matrix = against_diagonal(compare, shape[-2:], k, target)
     return matrix if len(shape) == 2 else primitives.copy(primitives.broadcast(matrix, shape))
 
 

@@ -46,7 +46,7 @@ def matmul(x1: Operand, x2: Operand, /) -> Tensor:
             f"matmul: shapes {a} and {b} do not multiply: the inner sizes are {a[-1]} and {inner}"
         )
     if len(a) == 1 or len(b) == 1:
-        return _vector_matmul(x1, x2)
+        return vector_matmul(x1, x2)
     batch = a[:-2] if len(b) == 2 else common_shape(a[:-2], b[:-2])
     if batch is None:
         raise TrivetValueError(
@@ -66,7 +66,7 @@ def _inner_product(a: Tensor, b: Tensor) -> Tensor:
             reraise(error, a.device)
         if data is not NotImplemented:
             return wrap(data, (), a._kind, False)
-    return _vector_matmul(a, b)
+    return vector_matmul(a, b)
 
 
 def _vector_product_type(a: Tensor, b: Tensor) -> Type:
@@ -74,7 +74,7 @@ def _vector_product_type(a: Tensor, b: Tensor) -> Type:
 
 
 @composite(_vector_product_type)
-def _vector_matmul(a: Tensor, b: Tensor) -> Tensor:
+def vector_matmul(a: Tensor, b: Tensor) -> Tensor:
     """A product of which one operand, or each, is a vector."""
     left = a if len(a._shape) > 1 else primitives.reshape(a, (1, *a._shape))
     right = b if len(b._shape) > 1 else primitives.reshape(b, (*b._shape, 1))

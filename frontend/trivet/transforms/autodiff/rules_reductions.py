@@ -18,7 +18,7 @@ from trivet.ops.creation.constructors import zeros_like
 from trivet.ops.elementwise.arithmetic import maximum
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.scaling import frexp, ldexp, magnitude, nearest_whole
-from trivet.ops.reduce import reductions
+from trivet.ops.reduce import products, reductions
 from trivet.ops.shape.manipulation import broadcast_to, concat, flip, permute_dims, reshape
 from trivet.transforms.autodiff.conjugation import holomorphic
 from trivet.types import dtypes
@@ -187,3 +187,27 @@ def _of_right_factor(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
 
 
 define_rule("matmul", a=lambda g, b: g @ transposed(conjugated(b)), b=_of_right_factor)
+
+
+def _of_left_by_vector(g: Tensor, b: Tensor) -> Tensor:
+    """The cotangent of `a` in `a @ b`, where either is a vector."""
+    if len(b._shape) == 1:
+        return _column(g) * conjugated(b)
+    if len(b._shape) == 2:
+        return conjugated(b) @ g
+    return (conjugated(b) @ _column(g))[..., 0]
+
+
+def _of_right_by_vector(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
+    if len(b_shape) > 1:
+        return _column(conjugated(a)) * g[..., None, :]
+    if len(a._shape) == 1:
+        return g * conjugated(a)
+    return primitives.flattened(g) @ primitives.reshape(conjugated(a), (g.size, *b_shape))
+
+
+def _column(x: Tensor) -> Tensor:
+    return primitives.reshape(x, (*x._shape, 1)) if x._shape else x
+
+
+define_rule(products.vector_matmul, a=_of_left_by_vector, b=_of_right_by_vector)

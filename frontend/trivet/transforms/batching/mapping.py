@@ -15,7 +15,14 @@ from trivet.core import primitives, views
 from trivet.core.batches import BatchError
 from trivet.core.tensor import Tensor, keepers_of
 from trivet.core.tracking import alias
-from trivet.ops.checks.arguments import as_int, check_callable, describe, possible_shape
+from trivet.ops.checks.arguments import (
+    as_int,
+    check_callable,
+    check_tensor,
+    describe,
+    is_torch_tensor,
+    possible_shape,
+)
 from trivet.ops.creation.conversion import convert
 from trivet.transforms.batching import rules_composites, rules_primitives
 from trivet.transforms.batching.batcher import Batcher
@@ -133,6 +140,8 @@ def _name(structure: Structure, at: int) -> str:
 def _source(leaf: Any, axis: int, structure: Structure, at: int) -> _Source:
     if isinstance(leaf, np.ndarray):
         leaf = convert("vmap", leaf, get_backend())
+    if is_torch_tensor(leaf):
+        check_tensor("vmap", leaf, _name(structure, at))
     if type(leaf) is not Tensor:
         raise TrivetTypeError(
             f"vmap: needs a tensor to map over in {_name(structure, at)}, got {describe(leaf)}; "

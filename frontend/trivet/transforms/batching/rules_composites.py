@@ -19,8 +19,9 @@ from trivet.ops.reduce import products, searching, sets, sorting
 from trivet.transforms.autodiff import rules_elementwise, rules_reductions
 from trivet.transforms.batching.call import BatchedCall, define_batching
 from trivet.transforms.batching.shared_rules import define_leading, elementwise, times_slope
+from trivet.types.layout import without
 
-_DECLARED = fft, products, searching, sets, sorting, rules_elementwise, rules_reductions
+_DECLARED = fft, searching, sets, sorting, rules_elementwise, rules_reductions
 
 
 def _solve(call: BatchedCall, a: Tensor, b: Tensor, operation: str) -> Any:
@@ -38,16 +39,25 @@ def _vector_matmul(call: BatchedCall, a: Tensor, b: Tensor) -> Any:
     """Against a shared matrix, the examples' vectors are the rows of one product."""
     if not call.is_batched(b) and len(b._shape) == 1:
         return call.op(a, b)
+    if not call.is_batched(a) and len(a._shape) == 1 and len(b._shape) == 2:
+        return call.op(b, a)
     if not call.is_batched(b) and len(a._shape) == len(b._shape) == 2:
         return primitives.matmul(a, b)
     if not call.is_batched(a) and len(a._shape) == len(b._shape) == 2:
         return primitives.matmul(b, primitives.transposed(a))
-    return NotImplemented
+    rank = max(call.rank(a), call.rank(b), 2)
+    left = call.aligned(a, rank)  # in which a batched vector becomes a row
+    if call.rank(b) > 1:
+        left = left if call.is_batched(a) else primitives.reshape(a, (1, *a._shape))
+        product = primitives.matmul(left, call.aligned(b, rank))
+        return primitives.reshape(product, without(product._shape, (rank - 1,)))
+    product = primitives.matmul(left, primitives.transposed(call.aligned(b, rank)))
+    return primitives.reshape(product, (call.size, *a._shape[call.is_batched(a) : -1]))
 
 
 define_batching(elementwise, positive_power, transfer, "duplicate", "conj_in_place")
 define_batching(times_slope, "tanh_backward")
-define_batching(_vector_matmul, "vector_matmul")
+define_batching(_vector_matmul, products.vector_matmul)
 
 define_leading("extreme_of_numbers", "truth_over", "argmin", "count_nonzero", "variance", "std")
 define_leading("cumsum_widening", "cumprod_backward", "euclidean_norm", "gather_along_axis")

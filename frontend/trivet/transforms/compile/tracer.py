@@ -22,6 +22,7 @@ from trivet.core.bind import (
     active_modes,
     bind,
     mode_stack,
+    proceed,
     unwrap,
     value_of,
 )
@@ -187,7 +188,18 @@ class Tracer(Tracing):
         if op.is_counted or not (native or op.reads_values or op.definition is None):
             return NotImplemented
         operands = list(map(self._in_step, args))
-        result = call_with(mode_stack, below, lambda: bind(op, *map(_untraced, arrays, args)))
+        given = list(map(_untraced, arrays, args))
+        if (
+            native
+            and not op.reads_values
+            and {Slot, Number}.isdisjoint(map(type, leaves(operands)))
+        ):
+            # With nothing that varies, a call that declines always will. Its definition is logged.
+            result = call_with(mode_stack, below, lambda: proceed(op, given, native, arrays, below))
+            if result is NotImplemented:
+                return result
+        else:
+            result = call_with(mode_stack, below, lambda: bind(op, *given))
         if op is primitives.upload:
             self.uploads.append(result)
             self._met.add(id(result))
