@@ -8,6 +8,7 @@ is NumPy's view of that memory, and a write to it first clears the pending reade
 from __future__ import annotations
 
 import functools
+import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from math import prod
@@ -20,7 +21,6 @@ import trivet as tv
 from trivet.backend import (
     DTYPES,
     PRIMITIVES,
-    Axes,
     BackendError,
     Box,
     Checks,
@@ -33,6 +33,7 @@ from trivet.backend import (
 )
 from trivet.fusion import (
     OPENED,
+    SPARSE_RATIO,
     BorrowingBackend,
     FusingBackend,
     Layout,
@@ -49,6 +50,7 @@ from trivet_numba import allocation, scatter
 from trivet_numba.allocation import Borrower
 from trivet_numba.generator import NumbaGenerator
 from trivet_numba.interpreter import NumPyInterpreter
+from trivet_numba.positions import true_positions
 from trivet_numpy.support import UFUNCS, NumPyBackend
 
 Array = Any
@@ -71,7 +73,7 @@ _BORROWED = frozenset({
     "column_turns", "conv2d", "conv2d_backward", "convolve_vectors", "counted_bins",
     "counted_nonzero", "counted_repeat", "counted_unique", "cumprod_backward",
     "eigenvalue_order", "grouped", "interpolate", "isin", "pad", "partition", "partition_order",
-    "prod_backward", "repeat", "run_numbers", "searchsorted", "sort", "topk_indices",
+    "prod_backward", "run_numbers", "searchsorted", "sort", "topk_indices",
     "true_positions",
 })  # fmt: skip
 # The ufuncs whose definitions loop on values, and so cannot fuse.
@@ -197,8 +199,9 @@ class NumbaBackend(BorrowingBackend):
             },
             **{name: functools.partial(self._fused_override, name) for name in _FUSED},
             "roll": self._roll,
+            "repeat": self._repeat,
             "counted_rows": self._counted_rows,
-            "count_nonzero": self._count_nonzero,
+            "count_true": self._count_true,
             "getitem": self._getitem,
             "setitem": self._setitem,
             "vector_matmul": self.matmul,
@@ -276,7 +279,7 @@ class NumbaBackend(BorrowingBackend):
         return super().broadcast(copy, x.shape) if is_stretched else copy
 
     def library_call(self, name: str) -> Callable[..., Any]:
-        return _LIBRARY.overrides.get(name) or getattr(_LIBRARY, name)
+        return true_positions if name == "true_positions" else getattr(_LIBRARY, name)  # type: ignore[no-any-return]
 
     def store_and_count(self, mask: Lazy) -> int:
         """NumPy counts a stored mask in less time than a kernel takes to combine its parts."""
@@ -399,10 +402,13 @@ class NumbaBackend(BorrowingBackend):
         """A composite that is one entry of the tape, unless its work suits NumPy."""
 
         def override(*args: Any) -> Any:
-            if not self.is_plainly_small(args):
+            is_recorded = type(args[0]) is Lazy and prod(args[0].shape) >= self.least_recorded
+            if not (is_recorded or self.is_plainly_small(args)):
                 arrays = [argument for argument in args if isinstance(argument, _ARRAYS)]
-                if not self.suits_library(arrays, _joint_size(arrays), self.least_recorded):
-                    return recorded(*[self.lazy(x) if isinstance(x, _ARRAYS) else x for x in args])
+                size = _joint_size(arrays)
+                is_recorded = not self.suits_library(arrays, size, self.least_recorded)
+            if is_recorded:
+                return recorded(*[self.lazy(x) if isinstance(x, _ARRAYS) else x for x in args])
             return if_small(*args) if if_small else NotImplemented
 
         return override
@@ -465,17 +471,25 @@ class NumbaBackend(BorrowingBackend):
         return self._lend(x)
 
     def _counted_rows(self, x: Array, mask: Array) -> Any:
-        if self.suits_library((x, mask), prod(x.shape), self.least_recorded):
+        size = prod(x.shape)
+        if not (size and mask.shape) or self.suits_library((x, mask), size, self.least_recorded):
             return self.call_library("counted_rows", _LIBRARY.overrides["counted_rows"], x, mask)
-        return self.counted_rows(self.lazy(x), self.lazy(mask))
+        with self.recorder.lock:
+            counted = self.masks.counted(mask := self.lazy(mask))
+            picked = counted.trues * (size // prod(mask.shape))
+            if picked >= min(self.least_recorded, size // SPARSE_RATIO) or _is_pending(x):
+                return counted.trues, self.masks.select(self.lazy(x), mask, counted.trues)
+            if counted.positions is None:
+                found = self.call_library("true_positions", true_positions, mask, counted.trues)
+                counted.positions = np.unravel_index(found, mask.shape)
+            rows = self.call_library("counted_rows", operator.getitem, x, counted.positions)
+            return counted.trues, rows
 
-    def _count_nonzero(self, x: Array, axes: Axes) -> Any:
-        if type(x) is Lazy and (count := self.count_nonzero(x, axes)) is not NotImplemented:
-            return count
-        return self._if_small("count_nonzero", _LIBRARY.overrides["count_nonzero"], x, axes)
+    def _count_true(self, mask: Array) -> Any:
+        return self.count_true(mask) if type(mask) is Lazy else int(np.count_nonzero(mask))
 
     def _write_masked_in_place(self, x: Array, mask: Array, values: Array) -> Any:
-        name, size = "write_masked_in_place", prod(x.shape)
+        name, size = "write_masked_in_place", prod(values.shape)
         if type(x) is not Lazy or (
             values.shape and self.suits_library((x, mask, values), size, self.threshold)
         ):
@@ -493,6 +507,12 @@ class NumbaBackend(BorrowingBackend):
         if self.suits_library(operands, _joint_size(operands), self.threshold):
             return self.call_library(name, _LIBRARY.overrides[name], *operands)
         return getattr(self, name)(*map(self.lazy, operands))
+
+    def _repeat(self, x: Array, counts: Array, axis: int, total: int) -> Any:
+        """With one count, its definition is a broadcast, which fuses."""
+        if type(counts) is int and prod(x.shape) * counts >= self.threshold:
+            return NotImplemented
+        return self.call_library("repeat", _LIBRARY.overrides["repeat"], x, counts, axis, total)
 
     def _roll(self, x: Array, *how: Any) -> Any:
         if self.suits_library((x,), prod(x.shape), self.least_recorded):

@@ -11,7 +11,7 @@ from trivet.fusion.kernel import Kernel
 from trivet.fusion.plan.graph import Node
 from trivet.fusion.plan.grouping import Grouping, is_short_reduction
 from trivet.fusion.plan.lowering import Lowering
-from trivet.fusion.plan.symbols import Symbol
+from trivet.fusion.plan.symbols import Symbol, spelled
 from trivet.fusion.plan.values import Description, read_descriptions
 from trivet.types.dtypes import DType
 from trivet.types.layout import Layout
@@ -74,8 +74,8 @@ class Planner:
             results = [store.value for store in group.stores if store.value.op != "stored"]
             lowered = Lowering(group, self.generator, self._needs_alignment)
             kernel = self.generator.adapted(lowered.kernel, lowered.sizes)
-            buffers = lowered.buffers
-            pairs = [(buffers[new], buffers[old]) for new, old in kernel.may_overwrite().items()]
+            slots, made = [v.slot for v in lowered.buffers], {v.slot for v in results}
+            pairs = [(slots[new], slots[old]) for new, old in kernel.may_overwrite().items()]
             steps.append(
                 Step(
                     kernel,
@@ -83,10 +83,10 @@ class Planner:
                     lowered.operations,
                     self.program(kernel),
                     [(v.slot, Layout(v.shape, v.strides, 0), v.dtype, v.size) for v in results],
-                    [value.slot for value in buffers],
+                    slots,
                     [value.slot for value in lowered.scalars],
                     [value.slot for value in lowered.checks],
-                    {new.slot: old.slot for new, old in pairs if new in results},
+                    {new: old for new, old in pairs if new in made},
                 )
             )
         return steps
@@ -117,8 +117,9 @@ def _describe(
         if op == "stored":
             detail = node.layout.strides, node in aligned
             # Two views of one place are loaded once, unless they meet there only by chance.
-            if type(node.layout.offset) is int and node not in targets:
-                slots[node] = places.setdefault((node.register, node.layout), len(entries))
+            if node not in targets:
+                place = node.register, *node.layout[:2], spelled(node.layout.offset)
+                slots[node] = places.setdefault(place, len(entries))
                 if slots[node] < len(entries):
                     continue
         elif op == "constant":

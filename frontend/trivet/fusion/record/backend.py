@@ -20,7 +20,7 @@ from trivet.fusion.record import lazy
 from trivet.fusion.record.bounds import derive_bounds
 from trivet.fusion.record.index_checks import check_indices
 from trivet.fusion.record.lazy import Lazy, new, outline
-from trivet.fusion.record.masks import Masks, known_count
+from trivet.fusion.record.masks import Masks
 from trivet.fusion.record.recorder import Recorder
 from trivet.fusion.record.writing import Writes
 from trivet.fusion.run.calls import LibraryCalls, arranged
@@ -100,7 +100,7 @@ class FusingBackend(Backend[Lazy]):
         traits = Traits(self.fuses_vector_products, self.launch_cost)
         self.runner = Runner(Tools(planner, opener, runtime, traits), interpreter)
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
-        self._masks = Masks(self)
+        self.masks = Masks(self)
         self._writes = Writes(self.recorder, self.raise_if_failed)
 
     # What a subclass builds on
@@ -171,12 +171,6 @@ class FusingBackend(Backend[Lazy]):
         """Start the writes and index checks that no read has; a subclass then waits for them."""
         with self.recorder.lock:
             self.recorder.flush()
-
-    def item(self, x: Any) -> Any:
-        """An integer constant, such as a known count, needs no work and no wait."""
-        if type(x) is Lazy and x.dtype.is_integer and (recipe := x.recipe) and recipe[0] == "full":
-            return int(recipe[1][1].recipe[1])
-        return super().item(x)
 
     def pin(self, x: Lazy) -> Lazy:
         with self.recorder.lock:
@@ -346,7 +340,7 @@ class FusingBackend(Backend[Lazy]):
     def write_masked_in_place(self, x: Lazy, mask: Lazy, values: Lazy) -> Any:
         """An override."""
         if values.shape:
-            written = self._masks.expand(x, mask, values)
+            written = self.masks.expand(x, mask, values)
         else:
             written = FusingBackend.where(self, mask, values, x)
         self._writes.write(x, (), written)
@@ -354,13 +348,18 @@ class FusingBackend(Backend[Lazy]):
 
     def counted_rows(self, x: Lazy, mask: Lazy) -> Any:
         """An override."""
-        return self._masks.select(x, mask) if mask.shape and 0 not in x.shape else NotImplemented
-
-    def count_nonzero(self, x: Lazy, axes: Axes) -> Any:
-        """An override, for a mask that has been counted."""
-        if len(axes) < len(x.shape) or (count := known_count(x)) is None:
+        if not mask.shape or 0 in x.shape:
             return NotImplemented
-        return self.full((), count, default_int(self.dtypes))
+        with self.recorder.lock:
+            count = self.masks.counted(mask).trues
+            return count, self.masks.select(x, mask, count)
+
+    def count_true(self, mask: Lazy) -> Any:
+        """An override."""
+        if not mask.shape or 0 in mask.shape:
+            return NotImplemented
+        with self.recorder.lock:
+            return self.masks.counted(mask).trues
 
     def _check_now(self, indices: Sequence[Lazy], checks: Checks) -> None:
         for index, check in zip(indices, checks):
