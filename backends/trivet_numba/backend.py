@@ -279,7 +279,7 @@ class NumbaBackend(BorrowingBackend):
         return super().broadcast(copy, x.shape) if is_stretched else copy
 
     def library_call(self, name: str) -> Callable[..., Any]:
-        return true_positions if name == "true_positions" else getattr(_LIBRARY, name)  # type: ignore[no-any-return]
+        return true_positions if name == "true_positions" else getattr(_LIBRARY, name)
 
     def store_and_count(self, mask: Lazy) -> int:
         """NumPy counts a stored mask in less time than a kernel takes to combine its parts."""
@@ -313,9 +313,13 @@ class NumbaBackend(BorrowingBackend):
         """NumPy's array for `x`, whose memory no pending work reads any more."""
         if type(x) is Lazy:
             with self.recorder.lock:
-                if x.base is not None and x.recipe[0] != "getitem":
-                    self.recorder.make_own(x)
+                whole = x
+                while whole.base is not None and whole.recipe[0] == "getitem":
+                    whole = whole.base
                 self.evaluate([x.root])
+                if whole.base is not None:
+                    self.recorder.make_own(whole)
+                    self.evaluate([whole])
                 ((memory, layout),) = self.recorder.places([x])
                 self.recorder.clear_readers(memory)
                 x.root.bounds = None
