@@ -130,7 +130,7 @@ def test_an_override_may_decline_in_a_replay():
         ("linalg_inv", np.linalg.inv, tv.linalg.inv, "must return a tuple"),
         ("linalg_inv", lambda x: (x, x), tv.linalg.inv, "returned 2 arrays, not 1"),
         ("linalg_qr", lambda x, _: (x,), tv.linalg.qr, "returned 1 arrays, not 2"),
-        ("layer_norm", lambda x, *_: (x,), lambda x: tv.nn.layer_norm(x, 2), "returned 1 arrays"),
+        ("layer_norm", lambda x, *_: (x, x), lambda x: tv.nn.layer_norm(x, 2), "returned 2 arrays"),
         ("counted_nonzero", np.nonzero, tv.nonzero, "returned 1 arrays, not 2"),
     ],
 )
@@ -138,6 +138,17 @@ def test_the_results_of_an_override_are_counted(name, call, function, problem):
     x = tv.eye(2, device=ones_on(overrides={name: call}).device)
     with pytest.raises(tv.BackendError, match=f"{name}: the override {problem}"):
         function(x)
+
+
+def test_a_replay_does_not_ask_again_for_a_constant_that_was_declined():
+    asked = []
+    x = ones_on(overrides={"eye": lambda *args: asked.append(args) or NotImplemented})
+    compiled = tv.compile(lambda x: x * tv.eye(2, k=1, device=x.device))
+    compiled(x), compiled(x)
+    assert asked
+    asked.clear()
+    assert compiled(3 * x).tolist() == [[0, 3], [0, 0]]
+    assert not asked
 
 
 def test_no_modules_import_each_other_but_for_types():

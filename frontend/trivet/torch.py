@@ -64,7 +64,8 @@ def wrap(
 
 def _is_transformed(x: torch.Tensor) -> bool:
     """Whether it carries a tangent or a batch, which its memory does not show."""
-    return torch._C._functorch.is_functorch_wrapped_tensor(x) or unpack_dual(x).tangent is not None
+    is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(x)
+    return is_wrapped or unpack_dual(x).tangent is not None  # type: ignore[no-untyped-call]
 
 
 def _device_of(tensors: list[torch.Tensor], backend: DeviceLike | None) -> Device:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import sys
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pluggy
 
 from trivet.backend.protocol import PROTOCOL_VERSION
 from trivet.backend.validation import name_problem
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 _GROUP = "trivet"
 
@@ -37,10 +39,13 @@ def trivet_backends() -> Iterable[BackendPlugin]:  # type: ignore[empty-body]
 
 def discover() -> tuple[dict[str, BackendPlugin], dict[str, str]]:
     """The offered backends by name, and why each of the others was turned down."""
+    # Imported here, so that `import trivet` does not pay for it.
+    from importlib.metadata import entry_points
+
     offers: dict[str, BackendPlugin] = {}
     problems: list[tuple[str, str, str]] = []
     # trivet's own come first, so that no other package can take their names.
-    for entry in sorted(importlib.metadata.entry_points(group=_GROUP), key=_priority):
+    for entry in sorted(entry_points(group=_GROUP), key=_priority):
         try:
             found = _offered_by(entry)
             problem = None if found else "offers nothing from trivet_backends"
@@ -59,7 +64,7 @@ def discover() -> tuple[dict[str, BackendPlugin], dict[str, str]]:
     return offers, refusals
 
 
-def _offered_by(entry: importlib.metadata.EntryPoint) -> list[BackendPlugin]:
+def _offered_by(entry: EntryPoint) -> list[BackendPlugin]:
     # A manager each: one hook call over all plugins would end at the first that raises.
     manager = pluggy.PluginManager(_GROUP)
     manager.add_hookspecs(sys.modules[__name__])
@@ -84,5 +89,5 @@ def _problem_of(plugin: BackendPlugin, offers: dict[str, BackendPlugin]) -> str 
     return None
 
 
-def _priority(entry: importlib.metadata.EntryPoint) -> tuple[bool, str]:
+def _priority(entry: EntryPoint) -> tuple[bool, str]:
     return entry.dist is None or entry.dist.name != "trivet", entry.name
