@@ -37,6 +37,10 @@ def moving_row(xp, a, b, step):
     a[step % 80] = (b[-1 - step % 80] + a[step % 80] * step) % 5
 
 
+def ring(xp, a, b, step):
+    a[step % 75] = (a[(step + 1) % 75] + 1) % 5
+
+
 def triangle(xp, a, b, step):
     k = 10 + step % 60
     a[k, :k] = (a[k, :k] + xp.sum(b[:k, :k], axis=0)) % 5
@@ -47,7 +51,7 @@ def read_at_each_step(xp, a, b, step):
     float(xp.max(a))
 
 
-BODIES = [stencil, moving_row, triangle, read_at_each_step]
+BODIES = [stencil, moving_row, ring, triangle, read_at_each_step]
 
 
 def run(xp, body, steps):

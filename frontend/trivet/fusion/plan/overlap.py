@@ -25,7 +25,9 @@ def may_overlap(a: Node, b: Node) -> bool:
     if least > 1 and not any(step % least for step in steps) and gap % least:
         return False
     (a_low, a_high), (b_low, b_high) = _span(a), _span(b)
-    return gap + a_low <= b_high and b_low <= gap + a_high
+    # At most one of these is negative. Their product is one guard, whichever span comes first.
+    reaches = b_high - a_low - gap, a_high - b_low + gap
+    return (2 * reaches[0] + 1) * (2 * reaches[1] + 1) > 0
 
 
 def _span(x: Node) -> tuple[int, int]:
