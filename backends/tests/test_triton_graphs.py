@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 import trivet as tv
 from trivet.backend import registry
 from trivet.fusion.run import graphs as graph_runs
+from trivet.fusion.run.calls import LibraryCalls
 from trivet_torch import streams
 from trivet_torch.index_record import IndexRecord
 from trivet_triton import interpreter
@@ -320,10 +321,10 @@ def test_memory_that_runs_out_before_a_replay_loses_no_work(graphs, monkeypatch)
     x = tv.asarray(np.eye(4))
     expected = [evaluated(chain)(x, x)[0].tolist() for _ in range(5)].pop()
     (result,) = chain(x, x)
+    refusal = mock.Mock(side_effect=torch.OutOfMemoryError("out of memory"))
     with monkeypatch.context() as patch:
-        patch.setattr(
-            torch, "empty", mock.Mock(side_effect=torch.OutOfMemoryError("out of memory"))
-        )
+        patch.setattr(torch, "empty", refusal)
+        patch.setattr(LibraryCalls, "natively", refusal)  # or a second try would need no memory
         with pytest.raises(MemoryError):
             tv.evaluate(result)
     assert result.tolist() == expected
