@@ -19,7 +19,7 @@ _LEAST_POOLED = 1 << 17  # bytes; the C library keeps smaller blocks itself
 _MOST_POOLED = 1 << 30
 _MOST_BLOCKS = 64
 _new = tuple.__new__  # which skips the Python of a named tuple's own
-_first_byte = ctypes.c_char.from_buffer
+_first_byte: Any = ctypes.c_char.from_buffer
 
 
 class _Bytes:

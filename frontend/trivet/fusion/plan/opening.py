@@ -41,7 +41,7 @@ def run_composite(
     device: Device,
     name: str,
     args: Sequence[Any],
-    own: tuple[type, ...],
+    own: tuple[type[Any], ...],
     way: Callable[[Sequence[Any]], Any] | None = None,
 ) -> Any:
     """A composite on a device's arrays, which have these types, unseen by any mode.

@@ -96,7 +96,11 @@ class FusingBackend(Backend[Lazy]):
         self.generator = generator
         planner, opener = Planner(generator, self.needs_alignment), Opener(generator, self)
         calls = LibraryCalls(self)
-        pool = graphs and GraphPool(graphs, planner, calls, lambda m: self.recorder.take_turn(m))
+        pool = (
+            GraphPool(graphs, planner, calls, lambda m: self.recorder.take_turn(m))
+            if graphs
+            else None
+        )
         runtime = Runtime(generator, chain, calls, pool)
         traits = Traits(self.fuses_vector_products, self.launch_cost)
         self.runner = Runner(Tools(planner, opener, runtime, traits), interpreter)
@@ -304,7 +308,7 @@ class FusingBackend(Backend[Lazy]):
         return self._view(x, "getitem", box, outline(x.shape)[box].shape)
 
     def getitem(self, x: Lazy, key: Any) -> Any:
-        """An override. With it and `setitem`, a subscript costs no arithmetic until it is planned."""
+        """An override, with which a subscript costs no arithmetic until it is planned."""
         if x.base is not None and _is_long_chain(x):
             return NotImplemented
         if isinstance(key, np.integer):  # which would compare with a tuple as with an array

@@ -99,6 +99,11 @@ def view(base: Lazy, name: str, argument: Any, shape: Shape) -> Lazy:
     return new(shape, base.dtype, (name, argument), base)
 
 
+def view_like(x: Lazy, base: Any = None) -> Lazy:
+    """Another array for the same view, of its own base unless one is given."""
+    return new(x.shape, x.dtype, x.recipe, base or x.base)
+
+
 @functools.lru_cache(_OUTLINES_KEPT)
 def outline(shape: Shape) -> NDArray[Any]:
     """An array without memory, which checks a subscript and gives its shape faster than Python."""

@@ -31,7 +31,7 @@ def hand_over_readers(x: Lazy) -> None:
         if type(arg) is list:
             return list(map(replaced, arg))
         if type(arg) is Lazy and arg.base is not None and arg.root is x:
-            return lazy.view(replaced(arg.base), *arg.recipe, arg.shape)  # type: ignore[arg-type,call-arg]
+            return lazy.view_like(arg, replaced(arg.base))
         return twin if arg is x else arg
 
     for reader in parked_readers(x):

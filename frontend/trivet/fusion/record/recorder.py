@@ -151,7 +151,7 @@ class Recorder:
                 self._enter(x)
 
     def _prepare(self) -> None:
-        if self._is_capturing and bool(self._is_capturing()) != (self._captured is not None):
+        if self._is_capturing:
             self._follow_capture()
         position = self.tape.position
         if position.is_cut and not (self.is_rehearsing and position.operations < _LONGEST_CALL):
@@ -194,6 +194,7 @@ class Recorder:
 
         A view keeps its slot until any write, so that a plan knows its uses for one place.
         """
+        key: Key
         if (base := x.base) is not None:
             if x.entry is not None:
                 tape, position = x.entry
@@ -220,7 +221,7 @@ class Recorder:
                 memory.tape, memory.number = tape, number
                 self._is_urgent |= memory.is_shared
         elif x.recipe[0] == "scalar":
-            tape, key = self.tape, ("scalar", _NUMBER, x.dtype)  # type: ignore[assignment]
+            tape, key = self.tape, ("scalar", _NUMBER, x.dtype)
             tape.position = position = tape.position.next.get(key) or self._grow(key)
             tape.numbers += (x.recipe[1],)
         else:
@@ -239,10 +240,10 @@ class Recorder:
             if not is_constant:
                 raise _pending_before_capture(x)
             twin = new(x.shape, x.dtype)  # since `x` must not get a value that only the graph gives
-            self._append(*x.recipe, twin)
+            self._append(x.recipe[0], x.recipe[1], twin)
             return twin.slot  # type: ignore[return-value]
         for array in postorder([x], lambda each: [s for s in each.sources() if s.is_parked]):
-            self._append(*array.recipe, array)
+            self._append(array.recipe[0], array.recipe[1], array)
         if not is_constant:
             self._append("again", (x,), None)
         return x.slot  # type: ignore[return-value]
@@ -312,22 +313,19 @@ class Recorder:
         """
         self.refuse_rehearsal()
         for is_last_try in (is_cut, True):
-            if (tape := self.tape).position.key:
-                if self._is_capturing and bool(self._is_capturing()) != (
-                    self._captured is not None
-                ):
-                    self._follow_capture()
-                else:
-                    self.take_turn(tape.memories)
-                    try:
-                        return self._runner.run(
-                            tape, [x.slot for x in targets], is_cut, self._renew
-                        )  # type: ignore[misc]
-                    except Exception:
-                        if is_last_try:
-                            raise
+            if self._is_capturing:
+                self._follow_capture()
             targets = self._entered(targets)
-        return None
+            if (tape := self.tape).position.key:
+                slots: list[Any] = [x.slot for x in targets]
+                self.take_turn(tape.memories)
+                try:
+                    self._runner.run(tape, slots, is_cut, self._renew)
+                except Exception:
+                    if is_last_try:
+                        raise
+                    continue
+            break
 
     def _entered(self, arrays: Sequence[Lazy]) -> list[Lazy]:
         """Those that are not stored, now on the tape. None is a view."""
@@ -344,13 +342,12 @@ class Recorder:
 
     def _follow_capture(self) -> None:
         """Work from before a user's capture would have no value until the graph runs."""
-        if self._captured is not None:
+        if not self._is_capturing():  # type: ignore[misc]
             self._captured = self._runner.on_parked = None
-            return
-        if self.tape.position.key:
+        elif self._captured is None:
             self._runner.park(self.tape, self._renew)
-        self._captured = weakref.WeakSet()
-        self._runner.on_parked = self._captured.update
+            self._captured = weakref.WeakSet()
+            self._runner.on_parked = self._captured.update
 
     def take_turn(self, memories: Sequence[Memory]) -> None:
         """Call it under the lock, before starting work that uses these."""
@@ -378,7 +375,7 @@ class Recorder:
         if x.base is None:
             return x
         # A subscript must go on showing the writes to its base. Any other view may stop.
-        owner = x if x.recipe[0] != "getitem" else lazy.view(x.base, *x.recipe, x.shape)
+        owner = x if x.recipe[0] != "getitem" else lazy.view_like(x)
         owner.doubts = x.doubts = self._append("alias", (owner,), owner)
         return owner
 
@@ -394,7 +391,7 @@ class Recorder:
                 self.flush()
             if memory.readers is None:
                 return
-            due, copies = [], {}
+            due, copies = [], dict[Lazy, Lazy]()
             for reader in parked_readers(memory):
                 read = [source for source in reader.sources() if source.memory is memory]
                 size = sum(math.prod(source.shape) for source in read)

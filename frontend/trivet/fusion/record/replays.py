@@ -138,14 +138,17 @@ class RememberedReplay:
         return results
 
     def _repeated(self, state: list[Any], numbers: list[Any]) -> list[Any] | None:
-        recorder, inputs, constants = self._recorder, state, {}
+        recorder, inputs, constants = self._recorder, state, dict[int, Any]()
+        for at in self._written:
+            if type(state[at]) is not Lazy:  # a library's array, which may have views
+                return None
         for x in state:
             if type(x) is not Lazy or x.memory is None:
                 inputs, constants = self._settled(state)
                 break
         recorder.empty_tape()
         for at in self._written:
-            if type(state[at]) is not Lazy or is_exposed(x := inputs[at]):
+            if is_exposed(x := inputs[at]):
                 return None
             state[at] = x
             if x.memory.readers is not None:

@@ -183,7 +183,7 @@ class Listing:
 
     def _read(self, slot: int, name: str, tags: list[Any]) -> Entry:
         # An input has the number of its memory where other entries have a slot.
-        args = [
+        args: list[Any] = [
             tag if name == "input" and type(tag) is int else self._argument(tag) for tag in tags
         ]
         if name == "again":

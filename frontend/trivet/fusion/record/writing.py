@@ -89,7 +89,7 @@ class Writes:
         with recorder.lock:
             if x.base is not None:
                 # A subscript must go on showing its base, to which the caller assigns the result.
-                recorder.make_own(x := lazy.view(x.base, *x.recipe, x.shape))
+                recorder.make_own(x := lazy.view_like(x))
                 self._scattered_view = weakref.ref(x)
             if is_at_once := is_exposed(x):
                 self._settle(x, [*indices, updates])

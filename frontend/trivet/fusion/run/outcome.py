@@ -31,7 +31,7 @@ class Outcome:
         )
         self._parked = [entry for entry in under if not is_stored(entry)]
         changed = [entry for entry in live if is_stored(entry) and entry.name != "input"]
-        self._changed = [entry.array for entry in changed]
+        self._changed: list[Any] = [entry.array for entry in changed]
         self._read = list(filter(is_stored, under))
         self.stored = changed + self._read
         """The entries whose places `apply` takes."""

@@ -84,7 +84,7 @@ class Runner:
             listing = next(iter(endings.values())).listing if endings else Listing(tape.position)
             ending = endings[key] = Ending(listing, alive, targets, is_cut)
             self.plans_made += 1
-        return ending  # type: ignore[no-any-return]
+        return ending
 
     def _new_plan(self, ending: Ending, tape: Tape, reports: bool) -> Plan | None:
         pattern = ending.pattern_for(tape.arguments)
