@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from trivet.backend import DTYPES, BackendError, Checks, DType, Reduce
 from trivet.fusion import (
-    OPENED,
     BorrowingBackend,
     Kernel,
     Layout,
@@ -56,19 +55,6 @@ _BORROWED = frozenset({
     "searchsorted", "topk_indices", "linear", "attention", "attention_backward", "conv2d",
     "conv2d_backward", "max_pool2d", "max_pool2d_backward", "avg_pool2d", "avg_pool2d_backward",
 })  # fmt: skip
-# The overrides of `FusingBackend`.
-_FUSED = (
-    "threefry",
-    "random_words",
-    "signbit",
-    "copysign",
-    "roll",
-    "getitem",
-    "setitem",
-    "write_masked_in_place",
-    "counted_rows",
-    "count_nonzero",
-)
 
 
 class TritonBackend(BorrowingBackend):
@@ -82,9 +68,9 @@ class TritonBackend(BorrowingBackend):
         generator, streams = TritonGenerator(self._library), StreamOrder(self._library.device)
         self.start(generator, streams, graphs=graphs_for(self._library.index_record))
         self.overrides = {
-            **{name: self.composites.opened(name) for name in OPENED},
-            **{name: getattr(self, name) for name in _FUSED},
-            "vector_matmul": self.record_matmul,
+            **self.overrides,
+            "threefry": self.threefry,
+            "random_words": self.random_words,
         }
         for name, native in self._library.overrides.items():
             if name in _BORROWED:
@@ -169,7 +155,7 @@ class TritonBackend(BorrowingBackend):
         return self.record_matmul(a, b)
 
     def argsort(self, x: Lazy, axis: int) -> Any:
-        return self.composites.call("argsort", x, axis)
+        return self.record_argsort(x, axis)
 
     def scatter(
         self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks

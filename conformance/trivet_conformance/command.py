@@ -102,6 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     new.set_defaults(command=_new_backend)
     new.add_argument("backend", metavar="NAME", help="what users will pass to set_backend")
     new.add_argument("--folder", type=Path, help="a new or empty one (default: trivet-NAME)")
+    new.add_argument("--fusing", action="store_true", help="one that generates its kernels, in C")
     return parser
 
 
@@ -196,7 +197,7 @@ def _fuzz(options: argparse.Namespace) -> int:
 
 
 def _new_backend(options: argparse.Namespace) -> int:
-    folder = new_backend(options.backend, options.folder)
+    folder = new_backend(options.backend, options.folder, fusing=options.fusing)
     print(f"Wrote {folder}. In it, run:\n")
     print(f'    pip install -e ".[test]"\n    trivet conformance -b {options.backend}')
     return 0

@@ -15,11 +15,18 @@ _NAME = re.compile(r"[a-z](_?[a-z0-9])*")
 _LONGEST_NAME = 32
 _TEMPLATES = {
     "pyproject.toml": "pyproject.toml",
-    "README.md": "README.md",
     "trivet_$name/__init__.py": "plugin.py",
-    "trivet_$name/backend.py": "backend.py",
     "trivet_$name/py.typed": None,
     "tests/test_conformance.py": "test_conformance.py",
+}
+_EAGER = {"README.md": "README.md", "trivet_$name/backend.py": "backend.py"}
+_FUSING = {
+    "README.md": "fusing_README.md",
+    "trivet_$name/backend.py": "fusing_backend.py",
+    "trivet_$name/generator.py": "fusing_generator.py",
+    "trivet_$name/render.py": "fusing_render.py",
+    "trivet_$name/prelude.h": "fusing_prelude.h",
+    "trivet_$name/compiler.py": "fusing_compiler.py",
 }
 
 
@@ -27,7 +34,7 @@ class ScaffoldError(Exception):
     """Why no package was written."""
 
 
-def new_backend(name: str, folder: Path | None = None) -> Path:
+def new_backend(name: str, folder: Path | None = None, *, fusing: bool = False) -> Path:
     """Write the package into a new or empty folder, by default `trivet-NAME`, and give that."""
     _check_name(name)
     distribution = f"trivet-{name.replace('_', '-')}"
@@ -42,7 +49,7 @@ def new_backend(name: str, folder: Path | None = None) -> Path:
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise ScaffoldError(f"{folder} is in use; name a new or empty folder with --folder")
-        for target, template in _TEMPLATES.items():
+        for target, template in (_TEMPLATES | (_FUSING if fusing else _EAGER)).items():
             path = folder / Template(target).substitute(fields)
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("x", encoding="utf-8") as file:

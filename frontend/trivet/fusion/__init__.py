@@ -8,6 +8,7 @@ from trivet.backend.verdicts import Report
 from trivet.fusion.generator import Generator, Graphs, Launch, Memory, Place, Program
 from trivet.fusion.kernel import (
     KEPT,
+    PLAIN_LOOPS,
     REDUCED,
     Buffer,
     Instruction,
@@ -32,9 +33,9 @@ from trivet.fusion.writer import Writer, spell_number
 from trivet.types.layout import Layout
 
 __all__ = [
-    "COMBINERS", "KEPT", "OPENED", "REDUCED", "BorrowingBackend", "Buffer", "FusingBackend",
-    "Generator", "Graphs", "Instruction", "Interpreter", "Kernel", "Launch", "Layout", "Lazy",
-    "Memory", "Number", "Place", "Program", "Report", "Size", "Stage", "Tiling", "Writer",
-    "any_mode", "axes_of", "identity", "is_profiling", "may_round", "note_bounds", "number",
-    "reported_call", "spell_number", "uninterrupted",
+    "COMBINERS", "KEPT", "OPENED", "PLAIN_LOOPS", "REDUCED", "BorrowingBackend", "Buffer",
+    "FusingBackend", "Generator", "Graphs", "Instruction", "Interpreter", "Kernel", "Launch",
+    "Layout", "Lazy", "Memory", "Number", "Place", "Program", "Report", "Size", "Stage", "Tiling",
+    "Writer", "any_mode", "axes_of", "identity", "is_profiling", "may_round", "note_bounds",
+    "number", "reported_call", "spell_number", "uninterrupted",
 ]  # fmt: skip

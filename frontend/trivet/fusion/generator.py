@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 from trivet.backend.verdicts import Report
-from trivet.fusion.kernel import Kernel, Tiling
+from trivet.fusion.kernel import PLAIN_LOOPS, Kernel, Tiling
 from trivet.types.dtypes import DType
 from trivet.types.layout import Layout
 from trivet.types.scalars import Scalar
@@ -56,29 +57,37 @@ class Program(Protocol):
 
 
 class Generator(Protocol):
-    """Turns kernel descriptions into launches on one device."""
+    """Turns kernel descriptions into launches on one device.
 
-    atomic_dtypes: Collection[DType]
+    A subclass writes `allocate` and `compile`, and gets plain loops unless it asks for tiles.
+    """
+
+    atomic_dtypes: Collection[DType] = ()
     """The integers that a kernel may store atomically. Without them, scatters sort."""
+
+    @abstractmethod
+    def allocate(self, count: int, dtype: DType) -> Memory:
+        """Room for `count` elements, aligned to 16 bytes."""
+
+    @abstractmethod
+    def compile(self, kernel: Kernel) -> Program:
+        """Render a kernel. Call `record_compile`, unless the code is found in a cache."""
 
     def tiling(self, kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Tiling:
         """How to cover `kept` rows of `reduced` elements, which is 1 in a pointwise kernel.
 
-        Rows of up to 32 elements must fit in one tile. With `flag`, parts leave no partial
-        results, and can be skipped once one has settled the answer.
+        With `flag`, parts leave no partial results, and can be skipped once one has settled the
+        answer.
         """
+        return PLAIN_LOOPS
 
     def transposing(self, rows: int, columns: int) -> Tiling:
         """How to cover a space whose rows are adjacent in some memory, and columns in other."""
+        return PLAIN_LOOPS
 
     def adapted(self, kernel: Kernel, sizes: Sequence[int]) -> Kernel:
         """The kernel with the `rows`, `strips`, `is_cached` and `streams` that suit it."""
-
-    def allocate(self, count: int, dtype: DType) -> Memory:
-        """Room for `count` elements, aligned to 16 bytes."""
-
-    def compile(self, kernel: Kernel) -> Program:
-        """Render a kernel. Call `record_compile`, unless the code is found in a cache."""
+        return kernel
 
 
 class Queues(Protocol):

@@ -62,6 +62,11 @@ class Tiling(NamedTuple):
     """A last kept axis up to this long is unrolled, and steps up to this long are constants."""
 
 
+PLAIN_LOOPS = Tiling(1, 1, 1)
+"""One element at a time, in loops over whole axes. No kernel then has a `part`, an `edge`, a
+`logical_not` or a `sum_exp`, and each `reduce` and `scan` is in a stage that loops."""
+
+
 class Buffer(NamedTuple):
     dtype: DType
     aligned: bool

@@ -36,8 +36,8 @@ class Scheduler(Protocol):
 
 
 class Compactions:
-    def __init__(self, plan: Scheduler) -> None:
-        self._plan = plan
+    def __init__(self, plan: Scheduler, position: DType) -> None:
+        self._plan, self._position = plan, position
         self._masks: dict[Node, Node] = {}
         """For the true positions of each mask, that mask."""
         self._wholes: dict[Node, Node] = {}
@@ -48,7 +48,7 @@ class Compactions:
         for positions, known in self._masks.items():
             if known is mask or (is_same_place(known, mask) and known.block == mask.block):
                 return positions
-        positions = Node("true_positions", (count,), dtypes.int64, (mask,))
+        positions = Node("true_positions", (count,), self._position, (mask,))
         self._masks[positions] = mask
         return positions
 

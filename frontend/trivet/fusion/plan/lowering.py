@@ -9,7 +9,17 @@ from collections.abc import Hashable
 from typing import Any
 
 from trivet.fusion.generator import Generator
-from trivet.fusion.kernel import KEPT, REDUCED, Buffer, Instruction, Kernel, Number, Size, Tiling
+from trivet.fusion.kernel import (
+    KEPT,
+    PLAIN_LOOPS,
+    REDUCED,
+    Buffer,
+    Instruction,
+    Kernel,
+    Number,
+    Size,
+    Tiling,
+)
 from trivet.fusion.plan.affine import Affine, Atom, Division, Lookup, Variable
 from trivet.fusion.plan.complex_parts import split_complex
 from trivet.fusion.plan.graph import COMBINERS, FREE, index_dtype, postorder
@@ -77,8 +87,12 @@ class Lowering:
         for use, self._place in itertools.product(uses, range(places)):
             if use.op == "constant" or False not in map(self._settled, use.guards):
                 self._known[use, self._place] = self._lower(use)
-        loops = reduced_count > tiling.columns
-        instructions = skip_discarded_loads(self._instructions)
+        if tiling == PLAIN_LOOPS:
+            loops, instructions = bool(self._everywhere & REDUCED), self._instructions
+        else:
+            loops = reduced_count > tiling.columns
+            instructions = skip_discarded_loads(self._instructions)
+            instructions = sum_exponentials_in_one_pass(instructions) if loops else instructions
         work = [op for op in self.operations if op not in FREE | {"cast", "check"}]
         self.kernel = Kernel(
             "_".join(work[-4:]) or "copy",
@@ -97,7 +111,7 @@ class Lowering:
             ),
             tuple(self._divisors),
             tuple(scalar.dtype for scalar in self.scalars),
-            tuple(sum_exponentials_in_one_pass(instructions) if loops else instructions),
+            tuple(instructions),
             band=band,
         )
 

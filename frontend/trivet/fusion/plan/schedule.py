@@ -64,7 +64,7 @@ class Schedule:
         """One for each of `Tape.memories`."""
         self.empties: list[Register] = []
         self._checks: list[Node] = []
-        self._compactions = Compactions(self)
+        self._compactions = Compactions(self, dtypes.default_int(opener.dtypes))
         self.compact, self.expand = self._compactions.compact, self._compactions.expand
         self._slot = -1
         self._results: list[Node] = []

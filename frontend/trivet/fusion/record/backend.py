@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from trivet.fusion.plan.planner import Planner
 from trivet.fusion.plan.schedule import Traits
 from trivet.fusion.record import lazy
 from trivet.fusion.record.bounds import derive_bounds
+from trivet.fusion.record.composites import OPENED, Composites
 from trivet.fusion.record.index_checks import check_indices
 from trivet.fusion.record.lazy import Lazy, new, outline
 from trivet.fusion.record.masks import Masks, known_count
@@ -30,11 +32,21 @@ from trivet.fusion.run.linking import Runtime
 from trivet.fusion.run.plans import Tools
 from trivet.fusion.run.runner import Runner
 from trivet.types import dtypes
+from trivet.types.device import Device
 from trivet.types.dtypes import DType, default_int
 from trivet.types.layout import Axes, Box, Layout, Shape, common_shape, reorder, without
 from trivet.types.scalars import Scalar
 
 _LONGEST_CHAIN = 8  # of views, each of which is recorded again at every use
+_OVERRIDES = (
+    "signbit", "copysign", "roll", "getitem", "setitem", "write_masked_in_place", "counted_rows",
+    "count_nonzero",
+)  # fmt: skip
+
+
+def _decline(*args: Any) -> Any:
+    """A plan then runs the operation's definition."""
+    return NotImplemented
 
 
 def _unary(name: str) -> Any:
@@ -71,6 +83,7 @@ class FusingBackend(Backend[Lazy]):
 
     A subclass calls `start` and writes what no kernel does: `from_host`, `to_host`, `matmul` and
     `argsort`. Those get their operands from `materialize` and return results through `adopt`.
+    `start` adds the recorder's overrides to any that the subclass has by then.
     """
 
     deferred = True
@@ -102,6 +115,23 @@ class FusingBackend(Backend[Lazy]):
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
         self._masks = Masks(self)
         self._writes = Writes(self.recorder, self.raise_if_failed)
+        self.composites = Composites(self.recorder, Device("fusion", "types", self))
+        self._record_library_calls()
+        with contextlib.suppress(AttributeError):  # a property has the last word
+            self.overrides = {**self._recorded_overrides(), **self.overrides}
+
+    def _recorded_overrides(self) -> dict[str, Callable[..., Any]]:
+        """Those that ask nothing more of a generator."""
+        return {
+            **{name: self.composites.opened(name) for name in OPENED},
+            **{name: getattr(self, name) for name in _OVERRIDES},
+            "vector_matmul": self.record_matmul,
+        }
+
+    def _record_library_calls(self) -> None:
+        """Make the subclass's `matmul` and `argsort` wait on the tape, for a plan to call them."""
+        self._own_calls = {**self.overrides, "matmul": self.matmul, "argsort": self.argsort}
+        vars(self).update(matmul=self.record_matmul, argsort=self.record_argsort)
 
     # What a subclass builds on
 
@@ -126,13 +156,28 @@ class FusingBackend(Backend[Lazy]):
 
     def store_and_count(self, mask: Lazy) -> int:
         """How many elements of a mask are true. One kernel can compute both."""
-        count = FusingBackend.sum(self, mask, tuple(range(len(mask.shape))), dtypes.int64)
+        axes = tuple(range(len(mask.shape)))
+        count = FusingBackend.sum(self, mask, axes, default_int(self.dtypes))
         self.evaluate([mask, count])
         return self.item(count)  # type: ignore[no-any-return]
 
     def library_call(self, name: str) -> Callable[..., Any]:
         """The function that a plan calls for an operation that no kernel does."""
-        return getattr(self, name)  # type: ignore[no-any-return]
+        return self._own_calls.get(name, _decline)
+
+    def record_matmul(self, a: Lazy, b: Lazy) -> Lazy:
+        """Either operand may be a vector."""
+        left, right = a.shape, b.shape
+        batch: Any = common_shape(left[:-2], right[:-2]) if left[2:] or right[2:] else ()
+        shape = (*batch, *left[-2:-1], *(right[-1:] if right[1:] else ()))
+        if 0 in left or 0 in right:
+            return FusingBackend.full(self, shape, 0.0 if a.dtype.is_float else 0, a.dtype)
+        return self.recorder.record("matmul", shape, a.dtype, a, b)
+
+    def record_argsort(self, x: Lazy, axis: int) -> Lazy:
+        order: Lazy = self.composites.call("argsort", x, axis)
+        order.bounds = 0, x.shape[axis] - 1
+        return order
 
     def array_at(self, memory: Memory, layout: Layout, dtype: DType) -> Any:
         """An operand for a `library_call`."""
@@ -266,6 +311,8 @@ class FusingBackend(Backend[Lazy]):
         self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
     ) -> Callable[..., Any] | None:
         """An update keeps its array, so that views of it stay good."""
+        if dtype.is_complex and not in_place:
+            return self.composites.on_complex(name, dtype)
         if not in_place or name not in BINARY or name == "pow" or dtype.is_complex:
             return None
         update = self._writes.update
@@ -321,7 +368,7 @@ class FusingBackend(Backend[Lazy]):
         return self._view(x, "getitem", box, outline(x.shape)[box].shape)
 
     def getitem(self, x: Lazy, key: Any) -> Any:
-        """An override. With it and `setitem`, a subscript costs no arithmetic until it is planned."""
+        """An override. With it and `setitem`, a subscript costs nothing until it is planned."""
         if x.base is not None and _is_long_chain(x):
             return NotImplemented
         if isinstance(key, np.integer):  # which would compare with a tuple as with an array
