@@ -62,6 +62,7 @@ def device(request, faults, monkeypatch):
     """A backend of its own, since a plan keeps the functions that it was made with."""
     backend = NumbaBackend("cpu")
     backend.threshold = 1 << 30 if request.param == "interpreted" else 0
+    backend.least_recorded = 0
     if request.param == "one by one":
         monkeypatch.setattr(lifetimes, "_MOST_RECYCLED_BYTES", 0)
     with tv.use_backend(tv.Device("numba", "cpu", backend)) as device:
@@ -77,7 +78,7 @@ def program(xp, x, y, rows):
     square = x @ y.T
     x.reshape(-1)[5:4500] += 3
     doubled[:rows] -= x[:rows]
-    return x, y, before, doubled, square + 1, (square * 2)[::2], totals
+    return x, y, before, doubled, square + 1, (square * 2)[::2], totals, xp.reshape(x[:0], (70, 0))
 
 
 @pytest.mark.parametrize("has_changing_sizes", [False, True])
