@@ -72,7 +72,8 @@ class Result(NamedTuple):
 
     def given(self, known_gaps: Mapping[str, str]) -> Result:
         """The result for a backend that declares these gaps."""
-        pattern = next((pattern for pattern in known_gaps if fnmatchcase(self.id, pattern)), None)
+        globs = [glob for glob in known_gaps if isinstance(glob, str)]
+        pattern = next((glob for glob in globs if fnmatchcase(self.id, glob)), None)
         if pattern is not None and self.outcome is Outcome.FAILED:
             return self._replace(outcome=Outcome.KNOWN_GAP, detail=known_gaps[pattern])
         if pattern is not None and self.outcome is Outcome.PASSED:

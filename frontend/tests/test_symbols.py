@@ -93,7 +93,13 @@ def test_subscripts_with_any_bounds():
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(1, slice(1, 2)), (slice(None, 2), slice(1, 2)), ((1, 2), (1, 2, 3)), (True, False), (0.5, 1.5)],
+    [
+        (1, slice(1, 2)),
+        (slice(None, 2), slice(1, 2)),
+        ((1, 2), (1, 2, 3)),
+        (True, False),
+        (0.5, 1.5),
+    ],
 )
 def test_only_integers_vary(old, new):
     with pytest.raises(MismatchError):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from trivet.core.op import OPS
 from trivet.core.primitives import Checks, Reduce
+from trivet.types.deviations import LargestShape
 from trivet.types.dtypes import REAL_DTYPES, DType
 from trivet.types.errors import UnsupportedError
 from trivet.types.layout import Axes, Box, Shape
@@ -54,9 +55,6 @@ class Backend(Protocol[A]):
     overrides: Mapping[str, Callable[..., Any]] = MappingProxyType({})
     """Native calls for operations that are no primitives, under [their names](overrides.md)."""
 
-    known_gaps: Mapping[str, str] = MappingProxyType({})
-    """Glob patterns of conformance cases that fail here, each with its reason."""
-
     emulated_devices: Sequence[str] = ()
     """Those of `devices()` that are meant for tests. `from_dlpack` never picks one by itself."""
 
@@ -77,6 +75,32 @@ class Backend(Protocol[A]):
 
     replay_lock: threading.RLock | None = None
     """A lock that the backend holds while it calls a `Replay`. Writes then take the same one."""
+
+    # Optional: deviations. The suite [allows what is declared](deviations.md), and no more.
+
+    flushes_subnormals: bool | Collection[DType] = False
+    """Whether arithmetic, comparisons and casts may take or give zero for a subnormal number.
+
+    It is True for every float dtype, or else some of them. Moving a value never changes it.
+    """
+
+    ulps: Mapping[str, float | Mapping[DType, float]] = MappingProxyType({})
+    """The greatest error of `divide`, `sqrt`, `pow`, `exp` and their like, as in `{"exp": 40}`.
+
+    One number is for float32 and float64. A mapping has one for each dtype that needs it.
+    """
+
+    loses_zero_signs: bool = False
+    """Whether arithmetic may take or give a zero of the other sign."""
+
+    unordered_scatter: bool = False
+    """Whether `scatter` may add or multiply floats one at a time, in an order that varies."""
+
+    largest_shape: LargestShape | None = None
+    """The limits of the device's arrays, as in `LargestShape(ndim=8, length=2**31 - 1)`."""
+
+    known_gaps: Mapping[Any, str] = MappingProxyType({})
+    """What fails here, each with its reason: a `Gap`, or a glob of conformance cases' ids."""
 
     # Optional: devices and execution
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from trivet.backend.overrides import OVERRIDES
 from trivet.backend.protocol import PRIMITIVES, Backend
+from trivet.types.deviations import INEXACT_PRIMITIVES, VALUE_KINDS, Gap, LargestShape
 from trivet.types.dtypes import DType
 
 _METHODS = {
@@ -47,6 +50,7 @@ def problem_of(backend: Any) -> str | None:
         problems += [_override_problem(*entry) for entry in overrides.items()]
     elif not isinstance(backend, type):  # a class may leave them to its instances
         return f"its overrides must be a mapping of names to calls, got {type(overrides).__name__}"
+    problems += _declaration_problems(backend)
     if any(problems):
         return "; ".join(filter(None, problems))
     if not isinstance(backend, type) and (
@@ -54,6 +58,80 @@ def problem_of(backend: Any) -> str | None:
     ):
         return f"its dtypes must be trivet's, such as trivet.float32, got {others[0]!r}"
     return None
+
+
+def _declaration_problems(backend: Any) -> Iterator[str]:
+    checks = {
+        "flushes_subnormals": _flushing_problems,
+        "ulps": _ulps_problems,
+        "loses_zero_signs": _flag_problems,
+        "unordered_scatter": _flag_problems,
+        "largest_shape": _shape_problems,
+        "known_gaps": _gap_problems,
+    }
+    for name, check in checks.items():
+        # A property has its value only once the device is open.
+        if not inspect.isdatadescriptor(value := getattr(backend, name)) and not isinstance(
+            value, functools.cached_property
+        ):
+            yield from (f"{name} {problem}" for problem in check(value))
+
+
+def _are_dtypes(dtypes: Any) -> bool:
+    return isinstance(dtypes, Collection) and all(isinstance(dtype, DType) for dtype in dtypes)
+
+
+def _are_floats(dtypes: Any) -> bool:
+    return _are_dtypes(dtypes) and all(dtype.is_float for dtype in dtypes)
+
+
+def _flag_problems(flag: Any) -> Iterator[str]:
+    if not isinstance(flag, bool):
+        yield f"must be True or False, got {flag!r}"
+
+
+def _flushing_problems(flushed: Any) -> Iterator[str]:
+    if not isinstance(flushed, bool) and not _are_floats(flushed):
+        yield f"must be True, False or a list of trivet's float dtypes, got {flushed!r}"
+
+
+def _ulps_problems(ulps: Any) -> Iterator[str]:
+    if not isinstance(ulps, Mapping):
+        yield f"must be a mapping such as {{'exp': 40}}, got {ulps!r}"
+        return
+    for name, stated in ulps.items():
+        if name not in INEXACT_PRIMITIVES:
+            yield f"cannot be stated for {name!r}, only for {', '.join(INEXACT_PRIMITIVES)}"
+        if isinstance(stated, Mapping) and not _are_floats(stated):
+            yield f"of {name} must have trivet's float dtypes as keys, got {list(stated)}"
+        for error in stated.values() if isinstance(stated, Mapping) else [stated]:
+            if type(error) is bool or not (isinstance(error, int | float) and 0 < error < math.inf):
+                yield f"of {name} must be a finite number above 0, got {error!r}"
+
+
+def _shape_problems(largest: Any) -> Iterator[str]:
+    if not isinstance(largest, LargestShape | None):
+        yield f"must be a trivet.backend.LargestShape, got {largest!r}"
+    elif not all(limit is None or (type(limit) is int and limit > 0) for limit in largest or ()):
+        yield f"must have integers above 0 as its limits, got {largest!r}"
+
+
+def _gap_problems(gaps: Any) -> Iterator[str]:
+    if not isinstance(gaps, Mapping):
+        yield f"must be a mapping of gaps to reasons, got {type(gaps).__name__}"
+        return
+    for gap in gaps:
+        if isinstance(gap, str):
+            continue
+        if not isinstance(gap, Gap):
+            yield f"must have a trivet.backend.Gap or a glob as each key, got {gap!r}"
+        elif not (isinstance(gap.functions, str) and gap.functions.split()):
+            yield f"must name functions in a string such as 'sin cos', got {gap.functions!r}"
+        elif not _are_dtypes(gap.dtypes):
+            yield f"of {gap.functions} must have a list of trivet's dtypes, got {gap.dtypes!r}"
+        elif not (isinstance(gap.values, str) and set(gap.values.split()) <= set(VALUE_KINDS)):
+            kinds = ", ".join(VALUE_KINDS)
+            yield f"of {gap.functions} has the values {gap.values!r}, but the kinds are {kinds}"
 
 
 def _implements(backend: Any, primitive: str) -> bool:

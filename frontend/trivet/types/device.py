@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trivet.types import dtypes
+from trivet.types.deviations import Deviations
 from trivet.types.dtypes import DType
 from trivet.types.errors import UnsupportedError
 from trivet.types.forking import fork_safe_lock
@@ -40,6 +41,11 @@ class Device:
     @functools.cached_property
     def index_kind(self) -> Kind:
         return self.kind("astype", self.default_int)
+
+    @property
+    def deviations(self) -> Deviations:
+        """Where its backend declares that it falls short of trivet's rules for numbers."""
+        return Deviations.of(self.backend)
 
     @property
     def default_float(self) -> DType:
