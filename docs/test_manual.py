@@ -8,6 +8,7 @@ import pytest
 
 import trivet as tv
 from docs.code_blocks import PAGES, ROOT, blocks, fenced
+from docs.test_fusing_page import STEPS
 from docs.test_plugin_pages import FRAGMENTS
 
 # Every block must run as a script, unless it is a part of a package that those tests put together.
@@ -15,7 +16,7 @@ EXAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, code in enumerate(blocks(page))
-    if code not in FRAGMENTS
+    if code not in FRAGMENTS + STEPS
 ]
 
 

@@ -34,6 +34,7 @@ from trivet.fusion.run.runner import Runner
 from trivet.types import dtypes
 from trivet.types.device import Device
 from trivet.types.dtypes import DType, default_int
+from trivet.types.errors import BackendError
 from trivet.types.layout import Axes, Box, Layout, Shape, common_shape, reorder, without
 from trivet.types.scalars import Scalar
 
@@ -47,6 +48,12 @@ _OVERRIDES = (
 def _decline(*args: Any) -> Any:
     """A plan then runs the operation's definition."""
     return NotImplemented
+
+
+def _no_complex_product(backend: FusingBackend, name: str) -> BackendError:
+    """Kernels reduce each part of a complex number alone, which is right only for a sum."""
+    owner = type(backend).__name__
+    return BackendError(f"{owner} has complex dtypes, so it must write `{name}` for their products")
 
 
 def _unary(name: str) -> Any:
@@ -417,6 +424,8 @@ class FusingBackend(Backend[Lazy]):
     def scatter(
         self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
     ) -> Lazy:
+        if reduce == "mul" and x.dtype.is_complex:
+            raise _no_complex_product(self, "scatter")
         self._check_now(indices, checks)
         reports = self.defers_index_errors
         return self._writes.scatter(x, list(indices), updates, reduce, checks, reports)
@@ -443,6 +452,8 @@ class FusingBackend(Backend[Lazy]):
         return self.recorder.record("reduce", without(x.shape, axes), dtype, x, "sum", axes, dtype)
 
     def prod(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
+        if dtype.is_complex and self.library_call("prod") is _decline:
+            raise _no_complex_product(self, "prod")
         return self.recorder.record("reduce", without(x.shape, axes), dtype, x, "prod", axes, dtype)
 
     def max(self, x: Lazy, axes: Axes) -> Lazy:
@@ -465,4 +476,6 @@ class FusingBackend(Backend[Lazy]):
         return self.recorder.record("scan", x.shape, x.dtype, x, "sum", axis)
 
     def cumprod(self, x: Lazy, axis: int) -> Lazy:
+        if x.dtype.is_complex and self.library_call("cumprod") is _decline:
+            raise _no_complex_product(self, "cumprod")
         return self.recorder.record("scan", x.shape, x.dtype, x, "prod", axis)
