@@ -32,10 +32,13 @@ class LibraryBackend(Backend[Any]):
     It settles what the standard leaves open and trivet does not: casts out of range, division by
     zero, negative powers, wide shifts, long sums and bad indices. A subclass sets `xp` and
     `device`, maps the dtypes, and writes `from_host`, `to_host`, `bitcast`, `erf` and `scatter`.
+    Over a library whose arrays never change, it also sets `mutable` to False.
     """
 
     xp: Any
     device: Any = None
+    mutable: bool = True
+    """Whether the library's arrays take `x[box] = value`. If not, a write makes a new array."""
 
     @abstractmethod
     def native_dtype(self, dtype: DType) -> Any:
@@ -55,7 +58,7 @@ class LibraryBackend(Backend[Any]):
         return self.xp.arange(size, dtype=self.native_dtype(dtype), device=self.device)
 
     def copy(self, x: Any) -> Any:
-        return self.xp.asarray(x, copy=True)
+        return self.xp.asarray(x, copy=True) if self.mutable else x
 
     def cast(self, x: Any, dtype: DType) -> Any:
         source = self.dtype_of(x)
@@ -156,8 +159,34 @@ class LibraryBackend(Backend[Any]):
         return x[tuple([entry if size else WHOLE for entry, size in zip(box, x.shape)])]
 
     def write_slice(self, x: Any, box: Box, value: Any) -> Any:
-        x[box] = value
+        if not self.mutable:
+            return self._with_box_replaced(x, box, value)
+        try:
+            x[box] = value
+        except (TypeError, NotImplementedError) as error:
+            error.add_note("If this library's arrays are immutable, set `mutable = False`.")
+            raise
         return x
+
+    def _with_box_replaced(self, x: Any, box: Box, value: Any) -> Any:
+        """A write by reads alone: each position takes its element of `value`, or keeps its own."""
+        spans = [
+            range(entry, entry + 1) if isinstance(entry, int) else range(size)[entry]
+            for entry, size in zip(box, x.shape)
+        ]
+        value = self.reshape(value, tuple(map(len, spans)))
+        inside = None
+        for axis, (span, size) in enumerate(zip(spans, x.shape)):
+            if span == range(size):
+                continue
+            step = span.step if len(span) > 1 else 1
+            offset = self.iota(size, self._index_dtype) - span.start
+            place = offset // step
+            is_hit = (place * step == offset) & (place >= 0) & (place < len(span))
+            value = self.xp.take(value, self.xp.where(is_hit, place, 0), axis=axis)
+            is_hit = self.reshape(is_hit, (size, *[1] * (len(spans) - axis - 1)))
+            inside = is_hit if inside is None else inside & is_hit
+        return value if inside is None else self.where(inside, value, x)
 
     def concat(self, parts: Sequence[Any], axis: int) -> Any:
         return self.xp.concat(parts, axis=axis)
@@ -179,13 +208,18 @@ class LibraryBackend(Backend[Any]):
         index = self.convert(index, self._index_dtype)
         return self.xp.where(index < 0, index + check.size, index)
 
-    def gather(self, x: Any, indices: Sequence[Any], axis: int, checks: Checks) -> Any:
-        # The standard cannot mix slices with index arrays, so the indexed axes become one.
-        end, flat = axis + len(indices), None
-        for index, check, size in zip(indices, checks, x.shape[axis:end]):
+    def flat_index(self, indices: Sequence[Any], checks: Checks, sizes: Shape) -> Any:
+        """The checked indices of the first axes of these sizes, as one row-major position."""
+        flat = None
+        for index, check, size in zip(indices, checks, sizes):
             index = self.convert(self.checked_index(index, check), self._index_dtype)
             flat = index if flat is None else flat * size + index
-        assert flat is not None
+        return flat
+
+    def gather(self, x: Any, indices: Sequence[Any], axis: int, checks: Checks) -> Any:
+        # The standard cannot mix slices with index arrays, so the indexed axes become one.
+        end = axis + len(indices)
+        flat = self.flat_index(indices, checks, x.shape[axis:end])
         before, after = tuple(x.shape[:axis]), tuple(x.shape[end:])
         rows = self.reshape(x, (*before, math.prod(x.shape[axis:end]), *after))
         picked = self.xp.take(rows, self.reshape(flat, (math.prod(flat.shape),)), axis=axis)
