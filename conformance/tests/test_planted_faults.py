@@ -3,12 +3,14 @@
 import collections
 import dataclasses
 import functools
+import math
 import warnings
 
 import numpy as np
 import pytest
 
 import trivet as tv
+from trivet.backend import PRIMITIVES
 from trivet.core.op import OPS, clear_function_caches, define_rule
 from trivet_conformance import Mismatch, Outcome, Suite, generate, run_case, run_suite
 from trivet_conformance.specs import families
@@ -20,7 +22,7 @@ OVERRIDDEN = []
 
 
 def fault(primitive, function):
-    """A method in place of `primitive`, which shows in its own cases and in a public function."""
+    """A method in place of `primitive`, which shows in its own cases and in any `function`."""
 
     def register(method):
         FAULTS.append(pytest.param(primitive, method, function, id=method.__name__))
@@ -365,6 +367,19 @@ def skips_nan(self, x, axes):
     return np.fmax.reduce(x, axes)
 
 
+@fault("max", None)
+def drops_nan_in_5000_elements(self, x, axes):
+    is_long = math.prod(x.shape[axis] for axis in axes) >= 5000
+    return np.fmax.reduce(x, axes) if is_long else right.max(x, axes)
+
+
+@fault("min", None)
+def drops_nan_from_whole_blocks_of_a_long_vector(self, x, axes):
+    if x.ndim > 1 or x.size < 5000 or x.dtype != np.float16:
+        return right.min(x, axes)
+    return right.minimum(np.fmin.reduce(x), right.min(x[-8:], axes))
+
+
 @fault("min", "min")
 def pads_a_partial_block_with_zeros(self, x, axes):
     least = right.min(x, axes)
@@ -490,7 +505,7 @@ def assert_caught(device, function, planted):
 
 @pytest.mark.parametrize(("primitive", "method", "function"), FAULTS)
 def test_a_faulty_primitive_is_caught(altered_numpy, primitive, method, function):
-    for name in (f"Backend.{primitive}", function):
+    for name in filter(None, [f"Backend.{primitive}", function]):
         assert_caught(altered_numpy(**{primitive: method}), name, method.__name__)
 
 
@@ -625,6 +640,36 @@ def test_a_broken_primitive_is_named_once(altered_numpy, planted):
     patterns = ["primitives/", "/cumulative_sum/", "/Tensor.__add__/", "/clip/", "/asarray/"]
     (device,) = run_suite(altered_numpy(**{primitive: method}), patterns=patterns).devices
     assert [fault.function for fault in device.faults] == [f"Backend.{primitive}"]
+
+
+@pytest.mark.parametrize(
+    "primitive", ["from_host", "to_host", "full", "slice", "permute", "broadcast", "write_slice"]
+)
+def test_a_primitive_that_the_cases_of_others_use_takes_its_own_blame(altered_numpy, primitive):
+    def refuse(self, *arguments):
+        raise TypeError("not on this device")
+
+    patterns = [f"Backend.{name}/any/" for name in ("from_host", "to_host", "full", "copy")]
+    patterns.append(f"Backend.{primitive}/any/")
+    (device,) = run_suite(altered_numpy(**{primitive: refuse}), patterns=patterns).devices
+    assert [fault.function for fault in device.faults] == [f"Backend.{primitive}"]
+
+
+@pytest.mark.parametrize("primitive", PRIMITIVES)
+def test_a_primitive_that_is_wrong_only_on_long_arrays_is_caught(altered_numpy, primitive):
+    def spoilt(self, *arguments):
+        result = np.array(getattr(right, primitive)(*arguments))
+        arrays = [result, *arguments, *(arguments[0] if primitive == "concat" else ())]
+        if max(x.size for x in arrays if isinstance(x, np.ndarray)) >= 5000:
+            result.flat[-1] = 0 if result.flat[-1] else 1
+        return result
+
+    specs = {
+        "primitives": [s for s in families()["primitives"] if s.name.endswith(f".{primitive}")]
+    }
+    device = altered_numpy(**{primitive: spoilt})
+    cases = [case for case in generate(device, specs=specs) if "/long" in case.id]
+    assert Outcome.FAILED in {run_case(case, device).outcome for case in cases}
 
 
 def test_two_broken_primitives_are_both_named_and_hide_no_other_fault(altered_numpy):

@@ -23,6 +23,8 @@ SHAPES: dict[str, tuple[Shape, ...]] = {
     "odd": ((13,), (5, 7), (7, 3), (3, 1, 5), (2, 3, 5), (3, 2, 3, 2)),
     # Past one kernel block of 1024 or of 4096 elements, and ending in a partial one.
     "block": ((1031,), (4099,), (37, 29), (3, 1367), (1367, 3), (5, 13, 67)),
+    # Where a library turns to vector instructions, blocks or threads.
+    "long": ((10_007,), (5_003, 2), (2, 5_003)),
     # Enough for a reduction to be split among several programs.
     "large": ((300_007,), (100_003, 3), (3, 100_003)),
 }

@@ -17,6 +17,8 @@ from trivet_conformance.spec import Function
 from trivet_conformance.trial import MOST_ELEMENTS_TO_OVERWRITE, Reader, no_warnings
 
 _VIEWS = ("reshape", "permute", "broadcast", "slice")
+# Every other primitive's cases depend on these, so their own must depend on no write.
+_TRANSFERS = ("from_host", "to_host")
 _WRITES = ("write_slice", "scatter")
 
 
@@ -92,7 +94,7 @@ class PrimitiveTrial:
         values = backend.to_host(result)
         ulps = compare_arrays("the result", values, expected)
         compare_inputs("after the call")
-        if self.name not in _VIEWS and 0 < values.size <= MOST_ELEMENTS_TO_OVERWRITE:
+        if self.name not in _VIEWS + _TRANSFERS and 0 < values.size <= MOST_ELEMENTS_TO_OVERWRITE:
             _overwrite(backend, result, values)
             compare_inputs("after a write to the result")
         return ulps

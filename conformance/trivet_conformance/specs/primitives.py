@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from trivet.backend import IndexCheck
 from trivet_conformance import tolerances
 from trivet_conformance.comparison import compare_arrays
-from trivet_conformance.draw import Draw
+from trivet_conformance.draw import SHAPES, Draw
 from trivet_conformance.expectations import bad_index
 from trivet_conformance.inputs import LAYOUTS, WRITABLE_LAYOUTS, Call, Input, counting, tensor
 from trivet_conformance.oracle import (
@@ -78,8 +79,31 @@ _PARTS = (FLOAT32, FLOAT64)
 _DEGENERATE = ("0d", "empty", "one")
 
 
-def _primitive(name: str, reference: Function, sweeps: Sequence[Sweep], **more: Any) -> Spec:
-    return Spec(f"Backend.{name}", reference, sweeps, gradient=None, **more)
+def _primitive(
+    name: str,
+    reference: Function,
+    sweeps: Sequence[Sweep],
+    long: Sequence[Sweep] | None = None,
+    **more: Any,
+) -> Spec:
+    """`long` are its sweeps on long inputs; by default, its first one on those."""
+    long = _on_long_inputs(sweeps[0]) if long is None else long
+    return Spec(f"Backend.{name}", reference, [*sweeps, *long], gradient=None, **more)
+
+
+def _on_long_inputs(sweep: Sweep, name: str = "long") -> list[Sweep]:
+    """The sweep in any of its dtypes, and among special values in the most optimised one."""
+    layouts = [layout for layout in sweep.layouts if layout in WRITABLE_LAYOUTS]
+    long = dataclasses.replace(sweep, name=name, count=1, shapes=("long",), layouts=layouts)
+    if FLOAT32 not in sweep.dtypes or "special" not in sweep.values:
+        return [long]
+    traits = (FLOAT32,), ("long",), ("contiguous",), ("special",)
+    return [long, Sweep(f"{name}-special", sweep.sample, 1, *traits)]
+
+
+def _length(draw: Draw, *short: int) -> int:
+    """One of these sizes, unless the case is one on long inputs."""
+    return max(SHAPES["long"][-1]) if draw.traits.shape == "long" else draw.pick(*short)
 
 
 # Transfer and creation
@@ -128,6 +152,10 @@ def _cast_to_each(target: DType) -> Sweep:
     return Sweep(f"to-{target}", sample, 4, sources, ("odd",), ("contiguous",), ("extreme",))
 
 
+def _casting(draw: Draw) -> Call:
+    return Call(draw.tensor(), draw.pick(*SIGNED[:3]) if draw.dtype in FLOATS else FLOAT32)
+
+
 def _bitcasting(draw: Draw) -> Call:
     alike = [d for d in NUMBERS if d.itemsize == draw.dtype.itemsize and d != draw.dtype]
     return Call(draw.tensor(), draw.pick(*alike))
@@ -160,7 +188,8 @@ def _permuting(draw: Draw) -> Call:
 
 def _broadcasting(draw: Draw) -> Call:
     shape = draw.shape()
-    return Call(draw.main(draw.array(draw.broadcastable(shape))), (draw.pick(1, 2), *shape))
+    source = shape if draw.traits.shape == "long" else draw.broadcastable(shape)
+    return Call(draw.main(draw.array(source)), (draw.pick(1, 2), *shape))
 
 
 def _reshaping(draw: Draw) -> Call:
@@ -172,6 +201,8 @@ def _reshaping(draw: Draw) -> Call:
 def _writing(draw: Draw) -> Call:
     x = draw.array(draw.shape())
     box = _box(draw, x.shape)
+    if draw.traits.shape == "long":
+        box = tuple(slice(draw.integer(0, 1), size, 1) for size in x.shape)
     return Call(Input(x), box, draw.main(draw.array(x[box].shape)))
 
 
@@ -192,9 +223,10 @@ def _elementwise(name: str, dtypes: Sequence[DType], *, operands: int) -> Spec:
     on_edges, sample = (
         (each_edge, one_tensor) if operands == 1 else (each_pair_of_edges, two_tensors)
     )
+    usual = Sweep("any", sample, len(LAYOUTS), dtypes)
     sweeps = [
         once("edges", on_edges, dtypes=dtypes),
-        Sweep("any", sample, len(LAYOUTS), dtypes),
+        usual,
         Sweep("degenerate", sample, 3, dtypes, _DEGENERATE),
     ]
     if floats := [dtype for dtype in dtypes if dtype in FLOATS]:
@@ -202,7 +234,7 @@ def _elementwise(name: str, dtypes: Sequence[DType], *, operands: int) -> Spec:
         sweeps.append(dense)
     if operands == 2:
         sweeps.append(once("scalar", _with_a_scalar, 4, dtypes))
-    return _primitive(name, _PUBLIC[name], sweeps)
+    return _primitive(name, _PUBLIC[name], sweeps, _on_long_inputs(usual))
 
 
 def _dense(operands: int) -> Sampler:
@@ -249,6 +281,8 @@ def _gathering(draw: Draw) -> Call:
     x = draw.tensor(1)
     axis = draw.integer(0, len(x.shape) - 1)
     shapes: list[Any] = draw.pick([(7,)], [(3, 1), (1, 4)], [(2, 3), (2, 3)])
+    if draw.traits.shape == "long":
+        axis, shapes = int(np.argmax(x.shape)), [(_length(draw),)]
     indices, checks = _indices(draw, shapes, x.shape[axis:], axis)
     return Call(x, indices, axis, checks)
 
@@ -258,8 +292,9 @@ def _gathered(x: Array, indices: list[Array], axis: int, checks: Any) -> Any:
 
 
 def _scattering(reduce: str | None, draw: Draw) -> Call:
-    x, count = draw.array(draw.shape(1)), draw.pick(9, 40)
-    indices, checks = _indices(draw, [(count,)] * draw.pick(1, 2), x.shape, 0)
+    x, count = draw.array(draw.shape(1)), _length(draw, 9, 40)
+    indexed = x.ndim if draw.traits.shape == "long" else draw.pick(1, 2)
+    indices, checks = _indices(draw, [(count,)] * indexed, x.shape, 0)
     values = draw.array((count, *x.shape[len(indices) :]))
     updates = draw.main(factors(values) if reduce == "mul" else values)
     return Call(Input(x), indices, updates, reduce, checks)
@@ -297,7 +332,8 @@ def _bad_indices(call: Function) -> dict[str, Example]:
 def _axes(draw: Draw, shape: Shape) -> tuple[int, ...]:
     some = draw.permutation(len(shape))[: draw.integer(1, len(shape))]
     longest = (int(np.argmax(shape)),)
-    return longest if draw.traits.shape == "large" else draw.pick(tuple(sorted(some)), longest)
+    is_long = draw.traits.shape in ("long", "large")
+    return longest if is_long else draw.pick(tuple(sorted(some)), longest)
 
 
 def _operand(name: str, draw: Draw) -> Input:
@@ -314,6 +350,26 @@ def _along_axes(name: str, sample: Sampler, dtypes: Sequence[DType]) -> list[Swe
         Sweep("floats", sample, 6, floats, values=("special", "ties")),
         # A broadcast array would have one value all along the axis.
         Sweep("split", sample, 2, (FLOAT32,), ("large",), WRITABLE_LAYOUTS, long_values),
+    ]
+
+
+def _lone_nans(call: Callable[[Input, int], Call]) -> list[Sweep]:
+    """Long lanes with one NaN each, which a vector instruction or a merge of blocks may drop.
+
+    `call` makes the call from the tensor and the axis.
+    """
+
+    def sample(axis: int | None, draw: Draw) -> Call:
+        length = _length(draw)
+        lanes = draw.array((4, length))
+        lanes[range(3), [draw.integer(64, length - 64), 0, length - 1]] = math.nan
+        values = lanes[0] if axis is None else np.moveaxis(lanes, 1, axis)
+        return call(Input(values), axis or 0)
+
+    traits = FLOATS, ("long",), ("contiguous",), ("ordinary",)
+    return [
+        Sweep(f"lone-nan-in-{form}", functools.partial(sample, axis), None, *traits)
+        for form, axis in {"vector": None, "columns": 0, "rows": 1}.items()
     ]
 
 
@@ -335,7 +391,7 @@ def _extreme(name: str) -> Spec:
         x = draw.tensor(1)
         return Call(x, _axes(draw, x.shape))
 
-    sweeps = _along_axes(name, sample, REAL_DTYPES)
+    sweeps = _along_axes(name, sample, REAL_DTYPES) + _lone_nans(lambda x, axis: Call(x, (axis,)))
     return _primitive(name, lambda x, axes: _PUBLIC[name](x, axis=axes), sweeps)
 
 
@@ -349,7 +405,8 @@ def _along(name: str, public: str, dtypes: Sequence[DType], **examples: Example)
             return _PUBLIC[public](x, axis=axis, dtype=x.dtype)
         return _PUBLIC[public](x, axis=axis).astype(default_int())
 
-    return _primitive(name, reference, _along_axes(name, sample, dtypes), examples=examples)
+    sweeps = _along_axes(name, sample, dtypes) + (_lone_nans(Call) if "arg" in name else [])
+    return _primitive(name, reference, sweeps, examples=examples)
 
 
 def _multiplying(draw: Draw) -> Call:
@@ -366,7 +423,8 @@ _LONG_SUMS = SUM_OF_TENTHS._replace(values=np.full(2, SUM_OF_TENTHS.values))
 _RUNNING_TENTHS = tolerances.long_sum(np.arange(1, 100_001) * float(np.float32(0.1)), FLOAT32)
 _FILLS = everywhere(_filling, layouts=("contiguous",), values=("extreme", "special"))
 
-# Where one fault shows in several primitives alike, the first of them is named.
+# Where one fault shows in several primitives alike, the first of them is named. So those that
+# the cases of others use come first.
 SPECS = [
     _primitive(
         "from_host",
@@ -374,23 +432,28 @@ SPECS = [
         everywhere(_host_array),
         function=_from_a_source_that_changes,
     ),
-    _primitive("full", _full, _FILLS),
-    _primitive(
-        "iota",
-        lambda size, dtype: np.arange(size, dtype=dtype),
-        [once("any", lambda draw: Call(draw.pick(0, 1, 4099), draw.dtype), 6, SIGNED[2:])],
-    ),
-    _primitive("to_host", _full, _FILLS, function=_full_after_a_read),
     _primitive("slice", lambda x, box: x[box], everywhere(_slicing)),
     _primitive("permute", np.transpose, everywhere(_permuting)),
     _primitive("broadcast", np.broadcast_to, everywhere(_broadcasting)),
     _primitive(
         "write_slice", _written, [Sweep("any", _writing), Sweep("0d", _writing, 2, shapes=("0d",))]
     ),
+    _primitive("full", _full, _FILLS),
+    _primitive(
+        "iota",
+        lambda size, dtype: np.arange(size, dtype=dtype),
+        [once("any", lambda draw: Call(_length(draw, 0, 1, 4099), draw.dtype), 6, SIGNED[2:])],
+    ),
+    _primitive("to_host", _full, _FILLS, function=_full_after_a_read),
     _primitive("reshape", np.reshape, everywhere(_reshaping)),
     _primitive("copy", np.copy, everywhere(one_tensor)),
     _primitive("where", np.where, everywhere(_choosing)),
-    _primitive("cast", _PUBLIC["astype"], list(map(_cast_to_each, DTYPES))),
+    _primitive(
+        "cast",
+        _PUBLIC["astype"],
+        list(map(_cast_to_each, DTYPES)),
+        _on_long_inputs(Sweep("any", _casting, dtypes=NUMBERS)),
+    ),
     _primitive(
         "bitcast",
         lambda x, dtype: np.array(x).view(dtype),
@@ -415,6 +478,7 @@ SPECS = [
         "scatter",
         _scattered,
         _scatters(),
+        [long for each in _scatters() for long in _on_long_inputs(each, f"long-{each.name}")],
         examples=_bad_indices(lambda at, checks: Call(counting(5), at, counting(3), None, checks)),
     ),
     _total("sum", {"long-columns": Example(Call(_tenths(TENTHS, 2), (0,), FLOAT32), _LONG_SUMS)}),
