@@ -1,0 +1,3 @@
+from trivet_conformance import testgen
+
+TestMLX = testgen("mlx")
