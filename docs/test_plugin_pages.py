@@ -1,5 +1,6 @@
 """The protocol's reference is current, and the pages' plugins do as they say."""
 
+import inspect
 import re
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 import trivet as tv
 from docs import overrides_page, protocol_page
 from docs.code_blocks import ROOT, blocks
-from trivet.backend import OVERRIDES, PRIMITIVES
+from trivet.backend import OVERRIDES, PRIMITIVES, LibraryBackend
 from trivet_conformance import Outcome, run_suite
 
 TUTORIAL = blocks(ROOT / "docs/new-backend.md")[:3]
@@ -24,6 +25,14 @@ def test_the_reference_has_every_primitive_as_the_source_has_it():
     text = protocol_page.PAGE.read_text("utf-8")
     assert text == protocol_page.page(), "run `python docs/protocol_page.py`"
     assert [name for name in PRIMITIVES if f"| `{name}(" not in text] == []
+
+
+def test_the_page_on_libraries_lists_just_what_is_called():
+    source = inspect.getsource(inspect.getmodule(LibraryBackend))
+    called = set(re.findall(r"""(?:\bxp\.|_unary\("|_binary\(")(\w+)""", source))
+    page = (ROOT / "docs/library-backend.md").read_text("utf-8")
+    rows = re.findall(r"^\| (?!For |---).*", page.partition("## What it calls")[2], re.M)
+    assert set(re.findall(r"`(\w{2,})[(`]", " ".join(rows))) == called
 
 
 def test_the_list_of_overrides_is_current():

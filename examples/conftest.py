@@ -6,6 +6,8 @@ import pytest
 
 import trivet as tv
 
+collect_ignore = ["trivet-mlx"]  # a package of its own, which test_mlx_backend.py installs
+
 
 @pytest.fixture
 def run(request, monkeypatch, capsys):

@@ -58,13 +58,14 @@ def test_it_passes_a_sample_of_the_suite_and_its_own_tests(python):
 
 def test_it_uses_only_what_the_manual_documents():
     manual = " ".join(page.read_text("utf-8") for page in PAGES if page.stem != "mlx")
-    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`(.+?)`", manual))))
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`+([^`]+)`+", manual))))
     source = "\n".join(file.read_text("utf-8") for file in PACKAGE.glob("trivet_mlx/*.py"))
     used = set(re.findall(r"(?:self|\bdtype|dtype_of\(\w+\))\.([a-z]\w*)", source))
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom) and re.match("trivet(?!_mlx)", node.module):
             assert node.module == "trivet.backend"
             used |= {alias.name for alias in node.names}
-    assert used - documented == set()
+    own = set(re.findall(r"def (\w+)", (PACKAGE / "trivet_mlx/queue.py").read_text("utf-8")))
+    assert used - own - documented == set()
     # NumPy only carries values to the host and back.
     assert set(re.findall(r"\bnp\.(\w+)", source)) == {"array"}

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import mlx.core as mx
 import numpy as np
 import pytest
-from trivet_mlx import backend, queue
 
 import trivet as tv
 from trivet_conformance import run_suite
+from trivet_mlx import backend, queue
 
 
 @pytest.fixture(autouse=True)
