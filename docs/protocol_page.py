@@ -21,9 +21,9 @@ tolerances.
 | Type | What it is |
 | --- | --- |
 | `Shape`, `Axes` | Tuples of integers |
-| `DType` | One of trivet's, such as `trivet.float32`; its `numpy` is NumPy's, and `from_numpy` goes \
-back. It has `name`, `bits`, `is_bool`, `is_integer`, `is_float` and `is_half`. `REAL_DTYPES` \
-are all but the complex ones |
+| `DType` | One of trivet's, such as `trivet.float32`; its `numpy` is NumPy's, and `from_numpy` \
+goes back. It has `name`, `bits`, `is_bool`, `is_integer`, `is_float` and `is_half`. \
+`REAL_DTYPES` are all but the complex ones |
 | `Scalar` | A Python bool, int, float or complex |
 | `Box` | A tuple with an integer or a slice for each axis, all in range |
 | `Checks` | For each index array, None or an `IndexCheck`, which has `size` and `error(index)` |
