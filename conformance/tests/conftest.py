@@ -4,6 +4,7 @@ import textwrap
 import pytest
 
 import trivet as tv
+from trivet_conformance import last_failed
 from trivet_numpy.backend import NumPyBackend
 
 _PLUGIN = """
@@ -18,6 +19,14 @@ def trivet_backends():
 
 {source}
 """
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _failures_are_kept_apart(tmp_path_factory):
+    """The planted faults must not join the developer's own record."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(last_failed, "FILE", tmp_path_factory.mktemp("cache") / "last-failed.json")
+        yield
 
 
 @pytest.fixture

@@ -66,5 +66,11 @@ def blamed(result: Result, broken: Sequence[str]) -> Result:
     return result._replace(outcome=Outcome.BLOCKED, blocked_by=f"Backend.{cause}")
 
 
+def unblamed(result: Result) -> Result:
+    """Undo `blamed`. A case that was blocked without being run stays so."""
+    is_blamed = result.outcome is Outcome.BLOCKED and result.calls
+    return result._replace(outcome=Outcome.FAILED, blocked_by="") if is_blamed else result
+
+
 def _meets(result: Result, primitive: str) -> bool:
     return primitive == result.primitive or primitive in result.calls

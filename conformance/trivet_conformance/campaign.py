@@ -6,10 +6,9 @@ import contextlib
 import itertools
 import queue
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
 import trivet as tv
@@ -17,6 +16,7 @@ from trivet_conformance.blame import blamed, broken_primitives
 from trivet_conformance.hosts import TIMEOUT, Host, IsolatedHost, Losses
 from trivet_conformance.processes import WorkerError, usable_cores
 from trivet_conformance.results import DeviceReport, Outcome, Report, primitive_of
+from trivet_conformance.selection import Shard, matching, unmatched
 from trivet_conformance.spec import Spec
 from trivet_conformance.suite import Suite
 
@@ -39,28 +39,40 @@ def run_suite(
     jobs: int = 0,
     timeout: float = TIMEOUT,
     watch: Callable[[DeviceReport], object] = lambda device: None,
+    shard: str | None = None,
+    only: Mapping[str, Collection[str]] | None = None,
+    exit_first: bool = False,
+    list_only: bool = False,
 ) -> Report:
     """Test these devices, or else every usable one, on the cases that have a pattern in their id.
 
     With `jobs=0` it all happens in this process; workers know only installed backends. Ctrl-C
     gives a report of what has run. `watch` is called with a device's report whenever that changes.
+
+    `shard` is a part such as "2/4". `only` has the ids to choose from, by the full name of each
+    device. `exit_first` stops at a failure. `list_only` fills in each `planned` and runs nothing.
     """
     if jobs and (specs is not None or not all(isinstance(device, str) for device in devices)):
         raise ValueError("run_suite: a Device object or specs cannot go to a worker; pass jobs=0")
     patterns = [patterns] if isinstance(patterns, str) else list(patterns)
     report = Report(seed, full, patterns, datetime.now(UTC).isoformat(timespec="seconds"))
+    report.shard = None if shard is None else str(Shard.parse(shard))
     started = time.monotonic()
     plans: list[_Plan] = []
     try:
-        with _Campaign(report, jobs, timeout, watch) as campaign:
+        with _Campaign(report, jobs, timeout, watch, exit_first) as campaign:
             plans = campaign.plan(Suite(d, full, seed, specs) for d in devices or campaign.usable())
-            campaign.run(plans)
+            _select(report, only)
+            if not list_only:
+                campaign.run(plans)
     except KeyboardInterrupt:
         report.interrupted = True
     for suite, device, _ in plans:
-        _conclude(suite, device)
-        if not (any(r.is_tested for r in device.results) or device.problem or report.interrupted):
-            device.problem = f"nothing was tested on {device.name}"
+        for place, result in enumerate(device.results):
+            if result.outcome is Outcome.FAILED and not result.is_stale_gap:
+                device.results[place] = result._replace(script=suite.script(result.id))
+    if not list_only:
+        conclude(report)
     report.seconds = time.monotonic() - started
     return report
 
@@ -71,21 +83,44 @@ class _Plan(NamedTuple):
     losses: Losses
 
 
-def _conclude(suite: Suite, device: DeviceReport) -> None:
-    places = {case_id: place for place, case_id in enumerate(device.planned)}
-    device.results.sort(key=lambda result: places[result.id])
-    broken = broken_primitives(device.results)
-    for place, result in enumerate(device.results):
-        if result.outcome is Outcome.FAILED and not result.is_stale_gap:
-            device.results[place] = blamed(result._replace(script=suite.script(result.id)), broken)
+def _select(report: Report, only: Mapping[str, Collection[str]] | None) -> None:
+    """Narrow what each device has planned, which is at first all of its cases."""
+    if known := [case_id for device in report.devices for case_id in device.planned]:
+        report.left_out += unmatched(known, report.patterns)
+    for device in report.devices:
+        ids = matching(device.planned, report.patterns) if report.patterns else device.planned
+        if only is not None:
+            allowed = set(only.get(device.name, ()))
+            ids = [case_id for case_id in ids if case_id in allowed]
+        device.selected = ids
+        device.planned = Shard.parse(report.shard).share(ids) if report.shard else ids
+
+
+def conclude(report: Report) -> None:
+    """Put the results in order, lay the blame, and note where nothing was tested."""
+    for device in report.devices:
+        places = {case_id: place for place, case_id in enumerate(device.planned)}
+        device.results.sort(key=lambda result: places[result.id])
+        broken = broken_primitives(device.results)
+        device.results = [r if r.is_stale_gap else blamed(r, broken) for r in device.results]
+        # One shard may well have nothing to test. The merged report judges them together.
+        is_excused = report.problem or (report.shard and device.selected)
+        if not (any(r.is_tested for r in device.results) or device.problem or is_excused):
+            device.problem = f"nothing was tested on {device.name}"
 
 
 class _Campaign(contextlib.ExitStack):
     def __init__(
-        self, report: Report, jobs: int, timeout: float, watch: Callable[[DeviceReport], object]
+        self,
+        report: Report,
+        jobs: int,
+        timeout: float,
+        watch: Callable[[DeviceReport], object],
+        exit_first: bool,
     ) -> None:
         super().__init__()
         self._report, self._watch, self._is_over = report, watch, False
+        self._exit_first = exit_first
         threads = max(usable_cores() // max(jobs, 1), 1)
         workers: list[Host] = [IsolatedHost(timeout, threads) for _ in range(jobs)]
         self._hosts = workers or [Host()]
@@ -134,19 +169,20 @@ class _Campaign(contextlib.ExitStack):
             device = host.describe(suite)
         except WorkerError as error:
             device = DeviceReport(str(suite.device), problem=f"opening {suite.device}: {error}")
-        globs = [f"*{pattern}*" for pattern in self._report.patterns]
-        if globs:
-            device.planned = [i for i in device.planned if any(fnmatchcase(i, g) for g in globs)]
         return _Plan(suite, device, Losses())
 
     def _run_batch(self, host: Host, batch: tuple[_Plan, list[str]]) -> None:
         (suite, device, losses), ids = batch
         try:
-            for result in () if device.problem else host.run(suite, ids, losses):
+            for result in () if device.problem or self._is_over else host.run(suite, ids, losses):
                 if self._is_over:
                     return
                 device.results.append(result)
                 self._watch(device)
+                if self._exit_first and result.outcome is Outcome.FAILED:
+                    self._report.stopped = True
+                    self._stop()
+                    return
         except WorkerError as error:
             if not self._is_over:
                 device.problem = f"opening {device.name} again: {error}"

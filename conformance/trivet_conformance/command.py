@@ -12,13 +12,17 @@ from pathlib import Path
 
 import trivet as tv
 from trivet.backend import backend_statuses
+from trivet_conformance import last_failed
 from trivet_conformance.campaign import run_suite
 from trivet_conformance.generator import open_device
 from trivet_conformance.hosts import TIMEOUT
 from trivet_conformance.processes import WorkerError, usable_cores
-from trivet_conformance.reports import as_html, as_json, as_junit
+from trivet_conformance.reports import as_html, as_json, as_junit, merge_reports
+from trivet_conformance.reports.data import ReportError
 from trivet_conformance.reports.text import printable
+from trivet_conformance.results import Report
 from trivet_conformance.scaffold import ScaffoldError, new_backend
+from trivet_conformance.selection import Shard
 
 _INTERRUPTED = 130
 _FORMATS = {
@@ -42,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
     try:
         status: int = options.command(options)
-    except (_CannotRunError, ScaffoldError, WorkerError) as error:
+    except (_CannotRunError, ReportError, ScaffoldError, WorkerError) as error:
         return _fail(options, str(error))
     return status
 
@@ -65,7 +69,18 @@ def _parser() -> argparse.ArgumentParser:
         help="run only cases with this in their id, such as 'sum/*float16'; repeat it for several",
     )
     suite.add_argument("--full", action="store_true", help="run more cases, and the heavy ones")
-    suite.add_argument("--seed", type=int, default=0, help="choose other data (default: 0)")
+    suite.add_argument("--seed", type=int, help="choose other data (default: 0)")
+    suite.add_argument("--list", action="store_true", help="print the chosen cases, and run none")
+    suite.add_argument("-x", "--exit-first", action="store_true", help="stop at the first failure")
+    part = suite.add_mutually_exclusive_group()
+    part.add_argument(
+        "--last-failed",
+        action="store_true",
+        help="run only the cases that failed or were blocked before, on the same data",
+    )
+    part.add_argument(
+        "--shard", type=_shard, metavar="I/N", help="run part I of N, for `trivet merge-reports`"
+    )
     suite.add_argument(
         "-j",
         "--jobs",
@@ -80,11 +95,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SECONDS",
         help="fail a case that takes its worker longer (default: %(default)g)",
     )
-    for name, (_, what) in _FORMATS.items():
-        text = f"write {what}, without a file to standard output"
-        suite.add_argument(
-            f"--{name}", nargs="?", const="-", type=_output, metavar="FILE", help=text
-        )
+    _add_report_options(suite)
+    merge = commands.add_parser("merge-reports", help="make one report of the shards of a run")
+    merge.set_defaults(command=_merge_reports)
+    merge.add_argument("shards", nargs="+", metavar="SHARD", help="each shard's --json report")
+    _add_report_options(merge)
     fuzz = commands.add_parser("fuzz", help="check random programs against plain NumPy")
     fuzz.set_defaults(command=_fuzz)
     _add_backend_option(fuzz)
@@ -113,6 +128,21 @@ def _add_backend_option(parser: argparse.ArgumentParser) -> None:
         metavar="BACKEND[:DEVICE]",
         help="where to run; repeat it for several (default: every usable device)",
     )
+
+
+def _add_report_options(parser: argparse.ArgumentParser) -> None:
+    for name, (_, what) in _FORMATS.items():
+        text = f"write {what}, without a file to standard output"
+        parser.add_argument(
+            f"--{name}", nargs="?", const="-", type=_output, metavar="FILE", help=text
+        )
+
+
+def _shard(text: str) -> str:
+    try:
+        return str(Shard.parse(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _count(text: str) -> int:
@@ -149,21 +179,67 @@ def _backends(options: argparse.Namespace) -> int:
 
 def _conformance(options: argparse.Namespace) -> int:
     _require("rich", "scipy", "mpmath")
-    from trivet_conformance.reports.terminal import print_report, progress_bars
+    from trivet_conformance.reports.terminal import progress_bars
 
-    files = {name: file for name in _FORMATS if (file := getattr(options, name))}
-    if len({os.path.realpath(file) for file in files.values()}) < len(files):
-        raise _CannotRunError(f"--{' and --'.join(files)} need a file each")
+    files = _report_files(options)
+    if options.list and files:
+        raise _CannotRunError(f"--list runs nothing, so it cannot write --{next(iter(files))}")
+    seed, full, only = 0, False, None
+    if options.last_failed:
+        if (failures := last_failed.recall()) is None:
+            raise _CannotRunError(f"no failure is on record in {last_failed.FILE}")
+        seed, full, only = failures
     with progress_bars() as watch:
         report = run_suite(
-            *options.backend or (),
+            *options.backend or only or (),
             patterns=options.patterns or (),
-            full=options.full,
-            seed=options.seed,
+            full=options.full or full,
+            seed=seed if options.seed is None else options.seed,
             jobs=options.jobs,
             timeout=options.timeout,
             watch=watch,
+            shard=options.shard,
+            only=only,
+            exit_first=options.exit_first,
+            list_only=options.list,
         )
+    return _list_cases(options, report) if options.list else _publish(options, report, files)
+
+
+def _merge_reports(options: argparse.Namespace) -> int:
+    _require("rich")
+    files = _report_files(options)
+    for name, file in files.items():
+        if os.path.realpath(file) in map(os.path.realpath, options.shards):
+            raise _CannotRunError(f"--{name} would overwrite the shard {file}")
+    return _publish(options, merge_reports(*options.shards), files)
+
+
+def _report_files(options: argparse.Namespace) -> dict[str, str]:
+    files = {name: file for name in _FORMATS if (file := getattr(options, name))}
+    if len({os.path.realpath(file) for file in files.values()}) < len(files):
+        raise _CannotRunError(f"--{' and --'.join(files)} need a file each")
+    return files
+
+
+def _list_cases(options: argparse.Namespace, report: Report) -> int:
+    lines = [
+        f"{device.name} {case_id}\n" for device in report.devices for case_id in device.planned
+    ]
+    try:
+        print(printable("".join(lines)), end="", flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has had enough. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for device in report.devices:
+        if not (device.selected or device.problem or report.problem):
+            device.problem = f"no case was chosen on {device.name}"
+    return _exit_status(options, report)
+
+
+def _publish(options: argparse.Namespace, report: Report, files: dict[str, str]) -> int:
+    from trivet_conformance.reports.terminal import print_report
+
     for name, file in files.items():
         text = _FORMATS[name][0](report)
         if file == "-":
@@ -171,6 +247,14 @@ def _conformance(options: argparse.Namespace) -> int:
         else:
             Path(file).write_text(text, "utf-8")
     print_report(report, sys.stderr if "-" in files.values() else sys.stdout)
+    try:
+        last_failed.remember(report)
+    except OSError as error:
+        print(f"The failures cannot be kept for --last-failed: {error}", file=sys.stderr)
+    return _exit_status(options, report)
+
+
+def _exit_status(options: argparse.Namespace, report: Report) -> int:
     for problem in report.left_out:
         print(f"Left out: {printable(problem)}", file=sys.stderr)
     for fault in filter(None, [*[device.problem for device in report.devices], report.problem]):

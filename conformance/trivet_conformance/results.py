@@ -100,6 +100,8 @@ class DeviceReport:
     name: str
     planned: list[str] = field(default_factory=list)
     """The ids of the cases to run."""
+    selected: list[str] = field(default_factory=list)
+    """The ids of the cases of all shards together."""
     known_gaps: dict[str, str] = field(default_factory=dict)
     native: set[str] = field(default_factory=set)
     """The functions for which the backend has its own call."""
@@ -140,14 +142,21 @@ class Report:
     """The date and time, as in ISO 8601."""
     devices: list[DeviceReport] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
-    """Why each installed backend that nobody asked for cannot be used."""
+    """Why each installed backend that nobody asked for cannot be used, and each pattern that
+    found nothing."""
     interrupted: bool = False
     seconds: float = 0.0
+    stopped: bool = False
+    """Whether a failure ended it early."""
+    shard: str | None = None
+    """Such as "2/4", if it is a part of a run."""
 
     @property
     def problem(self) -> str | None:
         if self.interrupted:
             return "interrupted, so these results are partial"
+        if self.stopped:
+            return "stopped at the first failure, so these results are partial"
         return None if self.devices else "no backend can be used"
 
     @property

@@ -54,6 +54,7 @@ def _data(report: Report) -> dict[str, Any]:
         "settings": {
             "seed": report.seed,
             "cases": ", ".join(["full" if report.full else "quick", *report.patterns]),
+            **({"shard": report.shard} if report.shard else {}),
             "started": report.started,
             "took": f"{report.seconds:.0f} s",
         },
