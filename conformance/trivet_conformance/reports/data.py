@@ -120,6 +120,8 @@ def _as(kind: Any, value: Any) -> Any:
         required = [name for name in _RESULT_FIELDS if name not in Result._field_defaults]
         given = [name for name in _RESULT_FIELDS if isinstance(value, dict) and name in value]
         return Result(**{n: typed(value, n, _RESULT_FIELDS[n]) for n in [*required, *given]})
+    if hasattr(kind, "_fields") and type(value) is list and len(value) == len(kind._fields):
+        return kind(*map(_as, get_type_hints(kind).values(), value))
     if kind is Outcome:
         return Outcome(value)
     if origin is types.UnionType:
