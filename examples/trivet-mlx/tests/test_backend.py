@@ -1,5 +1,6 @@
 """What the conformance suite does not see."""
 
+import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import mlx.core as mx
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
+from trivet.backend import BackendError
 from trivet_conformance import run_suite
 from trivet_mlx import backend, queue
 
@@ -34,6 +36,27 @@ def test_threads_read_each_other_s_pending_work():
         read = list(pool.map(int, made[::2]))
     assert read == [999_000 + 1000 * n for n in range(0, 200, 2)]
     assert int(made[-1]) == 999_000 + 199_000
+
+
+def test_an_array_that_cannot_fit_is_a_memory_error():
+    row = tv.arange(2**20)
+    for make in (lambda: tv.zeros((2**20, 2**20)), lambda: row[:, None] + row):
+        with pytest.raises(MemoryError):
+            tv.sum(make()).item()
+    assert row[-1] == 2**20 - 1
+
+
+def _add_up():
+    return tv.sum(tv.arange(3, device="mlx:cpu")).item()
+
+
+def test_a_forked_child_is_told_to_spawn():
+    assert _add_up() == 3
+    with (
+        multiprocessing.get_context("fork").Pool(1) as pool,
+        pytest.raises(BackendError, match="spawn"),
+    ):
+        pool.apply_async(_add_up).get(timeout=60)
 
 
 def test_an_integer_product_in_several_steps(monkeypatch):

@@ -21,7 +21,7 @@ from trivet.backend import (
     from_numpy,
 )
 from trivet_mlx import standard
-from trivet_mlx.queue import Queue
+from trivet_mlx.queue import MOST_ELEMENTS, Queue
 from trivet_mlx.scatter import scatter_rows
 
 NATIVE = {dtype: mx.bool_ if dtype.is_bool else getattr(mx, dtype.name) for dtype in REAL_DTYPES}
@@ -50,8 +50,7 @@ class MLXBackend(LibraryBackend):
     xp = standard.xp
     mutable = False
     dtypes = tuple(NATIVE)
-    # MLX counts an axis in an int32, and a lookup may make one axis of all.
-    largest_shape = LargestShape(length=2**31 - 1, size=2**31 - 1)
+    largest_shape = LargestShape(length=MOST_ELEMENTS, size=MOST_ELEMENTS)
 
     @classmethod
     def devices(cls) -> Sequence[str]:

@@ -1,16 +1,25 @@
 """When MLX's lazy work runs."""
 
 import functools
+import os
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import mlx.core as mx
 
-from trivet.backend import fork_safe_lock
+from trivet.backend import BackendError, fork_safe_lock
 
 # MLX puts work off until a value is read, so a loop that reads nothing would grow without end.
 MOST_PENDING = 128
+# MLX counts an axis in an int32, and a lookup may make one axis of all.
+MOST_ELEMENTS = 2**31 - 1
+
+
+def _check_size(x: mx.array) -> None:
+    """On the CPU, an allocation that fails ends the process, so a hopeless one must not start."""
+    if x.size > MOST_ELEMENTS or x.nbytes > mx.get_memory_limit():
+        raise MemoryError(f"MLX cannot hold an array of shape {x.shape}")
 
 
 class Queue:
@@ -24,6 +33,7 @@ class Queue:
         self._lock = fork_safe_lock()
         self._pending: list[weakref.ref[mx.array]] = []
         self._is_in_primitive = False
+        self._process = os.getpid()
 
     def recording(self, primitive: Callable[..., mx.array]) -> Callable[..., mx.array]:
         """`primitive`, with its work on this queue."""
@@ -41,6 +51,7 @@ class Queue:
                         result = primitive(*arguments)
                 finally:
                     self._is_in_primitive = False
+                _check_size(result)
                 self._pending.append(weakref.ref(result))
                 return result
 
@@ -48,6 +59,8 @@ class Queue:
 
     def run(self, arrays: Sequence[mx.array]) -> None:
         """Compute these arrays, and wait for them."""
+        if os.getpid() != self._process:  # It would wait for ever for the stream's thread.
+            raise BackendError("mlx: MLX does not survive a fork; start processes with 'spawn'")
         with self._lock:
             mx.eval(*arrays)
 
