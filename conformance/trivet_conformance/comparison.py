@@ -9,9 +9,11 @@ import numpy as np
 
 import trivet as tv
 from trivet_conformance.expectations import Near, OnHost, Raises
+from trivet_conformance.findings import still_wrong
 from trivet_conformance.inputs import show
 from trivet_conformance.oracle import (
     COMPLEXES,
+    FLOAT64,
     FLOATS,
     INEXACT,
     INTEGERS,
@@ -71,7 +73,10 @@ def compare_error(error: Exception, expected: Raises) -> None:
 
 
 def _require(what: str, quality: str, actual: object, expected: object) -> None:
-    if actual != expected:
+    wrong = np.asarray(actual != expected)
+    if quality in ("shape", "value"):  # which may depend on a comparison of floats
+        wrong = still_wrong(f"the {quality} of {what}", actual, None, wrong)
+    if wrong:
         raise Mismatch(f"{what} has the wrong {quality}: expected {expected}, got {actual}")
 
 
@@ -81,13 +86,33 @@ def compare_arrays(what: str, actual: Array, expected: Any) -> float:
     _require(on_host, "type", type(actual), np.ndarray)
     _require(on_host, "dtype", actual.dtype, expected.dtype)
     _require(on_host, "shape", actual.shape, values.shape)
+    if actual.shape != values.shape:  # A deviation explains that, and must explain the values too.
+        if still_wrong(what, actual, None, np.asarray(True)):
+            raise Mismatch(f"{what} has the wrong values for its shape: got values {show(actual)}")
+        return 0.0
     with np.errstate(all="ignore"):
         is_near = isinstance(expected, Near)
-        wrong = _too_far(actual, expected) if is_near else _bits_differ(actual, values)
+        wrong = still_wrong(what, actual, expected, differing(actual, expected))
         if wrong.any():
             allowed = expected.allowed if is_near else precise(0)
             raise _mismatch(what, actual, values, wrong, allowed)
         return _worst_ulps(actual, expected) if is_near else 0.0
+
+
+def differing(actual: Array, expected: Any) -> Array:
+    """The elements that miss their expectation."""
+    if isinstance(expected, Near):
+        return np.asarray(_too_far(actual, expected))
+    return np.asarray(_bits_differ(actual, np.asarray(expected)))
+
+
+def is_off(what: str, actual: float, expected: float, allowed: float) -> bool:
+    """Whether a figure that is computed on the host from a device's results is wrong."""
+    figure, near = (
+        np.asarray(actual, float),
+        Near(precise(expected), FLOAT64, precise(allowed), False),
+    )
+    return bool(still_wrong(what, figure, near, np.asarray(not abs(actual - expected) <= allowed)))
 
 
 def _worst_ulps(actual: Array, expected: Near) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 import trivet as tv
 from trivet_conformance import tolerances
-from trivet_conformance.comparison import Mismatch, compare, compare_form
+from trivet_conformance.comparison import Mismatch, compare, compare_form, is_off
 from trivet_conformance.differences import Loss, NotSmoothError, flattened, uniform_like
 from trivet_conformance.draw import Draw
 from trivet_conformance.inputs import Call, show, uploaded
@@ -161,7 +161,7 @@ class GradientTrial:
         slopes, values = self.loss.slopes[at], gradient.numpy()
         terms = np.real(_as_precise(values, FLOAT64) * slopes.direction.conj())
         expected, allowed = getattr(slopes, order), tolerances.slope(terms, part_dtype(self.dtype))
-        if not (np.isfinite(terms).all() and abs(terms.sum() - expected) <= allowed):
+        if is_off(what, terms.sum() if np.isfinite(terms).all() else np.nan, expected, allowed):
             raise Mismatch(
                 f"{what} is wrong along a random direction: expected {expected}, "
                 f"got {terms.sum()}, where {allowed:.3g} is allowed\n"

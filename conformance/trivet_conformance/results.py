@@ -30,6 +30,31 @@ def primitive_of(case_id: str) -> str:
     return name if owner == "Backend" else ""
 
 
+class Suggestion(NamedTuple):
+    """A declaration that would explain a failure. The last three fields are for `ulps`."""
+
+    name: str
+    primitive: str = ""
+    dtype: str = ""
+    ulps: int = 0
+
+
+def declaring(suggestions: Iterable[Suggestion]) -> list[str]:
+    """The lines of a backend's class that follow these suggestions."""
+    flags, ulps = {}, defaultdict[str, dict[str, int]](dict)
+    for name, primitive, dtype, error in suggestions:
+        if primitive:
+            ulps[primitive][dtype] = max(error, ulps[primitive].get(dtype, 0))
+        else:
+            flags[name] = f"{name} = True"
+    entries = [f"{primitive!r}: {_as_declared(own)}" for primitive, own in ulps.items()]
+    return [*flags.values(), *[f"ulps = {{{', '.join(entries)}}}"] * bool(entries)]
+
+
+def _as_declared(ulps: Mapping[str, int]) -> str:
+    return f"{{{', '.join(f'tv.{dtype}: {error}' for dtype, error in sorted(ulps.items()))}}}"
+
+
 class Result(NamedTuple):
     id: str
     outcome: Outcome
@@ -42,6 +67,7 @@ class Result(NamedTuple):
     blocked_by: str = ""
     script: str = ""
     """Python lines that fail in the same way."""
+    suggestions: tuple[Suggestion, ...] = ()
 
     @property
     def family(self) -> str:
@@ -68,7 +94,9 @@ class Result(NamedTuple):
         """All that there is to say about it."""
         cause = self.blocked_by and f"blocked by the failure of {self.blocked_by}"
         script = self.script and f"To reproduce it:\n{self.script}"
-        return "\n".join(filter(None, [cause, self.detail, script]))
+        lines = " and ".join(f"`{line}`" for line in declaring(self.suggestions))
+        advice = lines and f"Declaring {lines} would explain these elements."
+        return "\n".join(filter(None, [cause, self.detail, advice, script]))
 
     def given(self, known_gaps: Mapping[str, str]) -> Result:
         """The result for a backend that declares these gaps."""

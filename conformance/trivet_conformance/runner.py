@@ -8,16 +8,20 @@ import re
 import time
 import traceback
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 import trivet as tv
 from trivet.backend import use_overrides
+from trivet_conformance.allowance import Allowance
 from trivet_conformance.comparison import Mismatch
+from trivet_conformance.findings import reviewed_by
 from trivet_conformance.generator import Case
 from trivet_conformance.inputs import SHOWN_IN_FULL, Call
-from trivet_conformance.oracle import have_room, holding, holds
-from trivet_conformance.results import Outcome, Result
+from trivet_conformance.oracle import DType, have_room, holding, holds
+from trivet_conformance.results import Outcome, Result, function_of
+from trivet_conformance.suggestions import suggestions
 
 _LACKS_64_BITS = re.compile(r"does not support (u?int64|float64)$")
 
@@ -25,7 +29,7 @@ _LACKS_64_BITS = re.compile(r"does not support (u?int64|float64)$")
 def run_case(case: Case, device: tv.Device | str) -> Result:
     started = time.perf_counter()
     with on_device(case, device) as opened:
-        result = _attempt(case)
+        result = _attempt(case, opened)
     return result._replace(seconds=time.perf_counter() - started).given(opened.backend.known_gaps)
 
 
@@ -41,7 +45,7 @@ def on_device(case: Case, device: tv.Device | str) -> Iterator[tv.Device]:
         yield opened
 
 
-def _attempt(case: Case) -> Result:
+def _attempt(case: Case, device: tv.Device) -> Result:
     try:
         trial = case.trial()
     except Exception:
@@ -49,6 +53,28 @@ def _attempt(case: Case) -> Result:
     dtypes = {*trial.dtypes(), *case.needs}
     if lacking := sorted(dtype.name for dtype in dtypes if not holds(dtype)):
         return Result(case.id, Outcome.UNSUPPORTED, f"the device does not have {lacking[0]}")
+    allowance = Allowance(function_of(case.id), trial, device, device.backend.known_gaps)
+    if allowance.input_beyond_the_largest():
+        return excused(Result(case.id, Outcome.FAILED), allowance)
+    with reviewed_by(allowance.review):
+        result = _checked(case, trial, dtypes)
+    return excused(result, allowance)
+
+
+def excused(result: Result, allowance: Allowance) -> Result:
+    """The result in the light of the backend's largest shape and of each `Gap`."""
+    gap = allowance.gap_met if result.outcome is Outcome.PASSED else None
+    if result.outcome is Outcome.FAILED:
+        if shape := allowance.shape_beyond_the_largest():
+            return Result(result.id, Outcome.UNSUPPORTED, f"the device cannot hold shape {shape}")
+        if not (gap := allowance.gap_of_the_case()):
+            return result._replace(suggestions=suggestions(allowance))
+    if gap:
+        return Result(result.id, Outcome.KNOWN_GAP, str(allowance.gaps[gap]))
+    return result
+
+
+def _checked(case: Case, trial: Any, dtypes: set[DType]) -> Result:
     try:
         return Result(case.id, Outcome.PASSED, ulps=case.check(trial))
     except tv.UnsupportedError as error:

@@ -12,9 +12,11 @@ from typing import Any
 
 import trivet as tv
 from trivet.backend import PRIMITIVES, Backend
+from trivet_conformance.allowance import Allowance
+from trivet_conformance.findings import reviewed_by
 from trivet_conformance.generator import Case, generate, open_device
 from trivet_conformance.overridden import is_native_in_place
-from trivet_conformance.results import DeviceReport
+from trivet_conformance.results import DeviceReport, function_of
 from trivet_conformance.runner import on_device
 from trivet_conformance.spec import Spec
 from trivet_conformance.specs import families
@@ -41,8 +43,10 @@ class Suite:
         if case_id not in self.cases:
             hint = "" if self.full else "; some need full=True"
             raise ValueError(f"{self.device} has no case {case_id!r}{hint}")
-        with on_device(case := self.cases[case_id], self.device):
-            case.check(case.trial())
+        with on_device(case := self.cases[case_id], self.device) as device:
+            trial = case.trial()
+            with reviewed_by(Allowance(function_of(case_id), trial, device, {}).review):
+                case.check(trial)
 
     def script(self, case_id: str) -> str:
         """Lines that call `check`. They expect a suite's own specs in a variable `specs`."""

@@ -47,7 +47,7 @@ def ulp(values: Array, dtype: DType) -> Array:
     return spacing
 
 
-def _within_ulps(ulps: int, values: Any, dtype: DType) -> Near:
+def within_ulps(ulps: float, values: Any, dtype: DType) -> Near:
     values = precise(values)
     return Near(values, dtype, np.where(values == 0, 0, ulps * ulp(values, dtype)), True)
 
@@ -88,12 +88,12 @@ def of_products(near: Near) -> Near:
 
 def one_ulp(values: Any, dtype: DType) -> Near:
     """For `sqrt`, and casts from float64 to a half type."""
-    return _within_ulps(1, values, dtype)
+    return within_ulps(1, values, dtype)
 
 
 def function(values: Any, dtype: DType) -> Near:
     """For `exp`, `pow` and their like."""
-    return _within_ulps(HALF_FUNCTION_ULPS if dtype in HALVES else FUNCTION_ULPS, values, dtype)
+    return within_ulps(HALF_FUNCTION_ULPS if dtype in HALVES else FUNCTION_ULPS, values, dtype)
 
 
 def log_of_sum(x: Array, y: Array, dtype: DType) -> Near:

@@ -11,7 +11,7 @@ import numpy as np
 import trivet as tv
 from trivet_conformance import tolerances
 from trivet_conformance.batch_trial import refusals_as_unsupported
-from trivet_conformance.comparison import Mismatch, compare_form
+from trivet_conformance.comparison import Mismatch, compare_form, is_off
 from trivet_conformance.gradient_trial import GradientTrial, Point, as_reals, missing_rules_fail
 from trivet_conformance.inputs import uploaded
 from trivet_conformance.oracle import FLOAT64, part_dtype
@@ -50,7 +50,7 @@ class TangentTrial(GradientTrial):
             parts.append(np.ravel((value * weight + offset) * weight * change))
         terms = np.concat(parts)
         allowed = tolerances.slope(terms, part_dtype(self.dtype))
-        if not abs(terms.sum() - slopes.first) <= allowed:
+        if is_off(what, terms.sum(), slopes.first, allowed):
             raise Mismatch(
                 f"{what} is wrong: expected a slope of {slopes.first}, got {terms.sum()}, "
                 f"where {allowed:.3g} is allowed"

@@ -24,11 +24,11 @@ def stored(shape: int | Shape, value: float, dtype: str = "float32") -> tv.Tenso
 def repeatable(function: Callable[[tv.Tensor], tv.Tensor], shape: int | Shape) -> Example:
     """Runs on the same random floats give the same bits."""
 
-    def count_distinct_results() -> int:
+    def gives_one_result() -> bool:
         values = np.random.default_rng(0).standard_normal(shape, np.float32)
-        return len({function(tv.asarray(values)).numpy().tobytes() for _ in range(3)})
+        return len({function(tv.asarray(values)).numpy().tobytes() for _ in range(3)}) == 1
 
-    return scenario(count_distinct_results, 1)
+    return scenario(gives_one_result, True)
 
 
 def twin_device() -> tv.Device:

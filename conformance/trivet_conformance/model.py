@@ -1,0 +1,116 @@
+"""A stand-in for a device, on NumPy, that shows what a deviation of its primitives leads to.
+
+It has no overrides, so each function runs as its definition. Nothing is held to its results alone:
+they only tell where, and how far, a result moves when primitives deviate.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import trivet as tv
+from trivet.backend import OVERRIDES, PRIMITIVES, Backend, DType
+from trivet_conformance.findings import Finding, reviewed_by
+from trivet_conformance.oracle import Array, default_int, holding
+
+_MOVES = (
+    "from_host", "to_host", "full", "iota", "copy", "bitcast", "where", "reshape", "permute",
+    "broadcast", "slice", "write_slice", "concat", "gather", "real", "imag", "make_complex",
+)  # fmt: skip
+
+
+class Step(NamedTuple):
+    """One call of a primitive, or of a capability such as an FFT."""
+
+    name: str
+    function: Callable[..., Any]
+    args: Sequence[Any]
+
+    @property
+    def operands(self) -> list[Array]:
+        return list(arrays_in(self.args))
+
+    @property
+    def computes(self) -> bool:
+        """Whether it does more than move values."""
+        return self.args[3] is not None if self.name == "scatter" else self.name not in _MOVES
+
+    def run(self) -> Any:
+        return self.function(*self.args)
+
+
+Behaviour = Callable[[Step], Any]
+"""How the model takes a step. `Step.run` is the right way."""
+
+
+def arrays_in(value: Any) -> Iterator[Array]:
+    if isinstance(value, np.ndarray | np.generic):
+        yield np.asarray(value)
+    elif type(value) in (tuple, list):
+        for item in value:
+            yield from arrays_in(item)
+
+
+def map_arrays(change: Callable[[Array], Array], value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map_arrays(change, item) for item in value)
+    return change(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
+
+
+def findings_on_model(trial: Any, device: tv.Device, behaviour: Behaviour) -> dict[str, Finding]:
+    """What a trial compares, by name, up to any error. The model has the device's dtypes."""
+    model, findings = _model(device.dtypes), {}
+
+    def record(finding: Finding) -> Array:
+        findings.setdefault(finding.what, finding)
+        return np.zeros_like(finding.wrong)
+
+    def run() -> None:
+        with (
+            tv.use_backend(model),
+            holding(dtype.numpy for dtype in device.dtypes),
+            reviewed_by(record),
+            warnings.catch_warnings(action="ignore"),
+            np.errstate(all="ignore"),
+            contextlib.suppress(Exception),
+        ):
+            trial.check()
+
+    vars(model.backend)["behaviour"] = behaviour
+    try:
+        contextvars.Context().run(run)  # The device's own trial may be under way.
+    finally:
+        vars(model.backend)["behaviour"] = Step.run
+    return findings
+
+
+@functools.cache
+def _model(dtypes: tuple[DType, ...]) -> tv.Device:
+    from trivet_numpy.backend import NumPyBackend
+
+    host = NumPyBackend("cpu")
+
+    def stepping(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args: backend.behaviour(Step(name, function, args))
+
+    def positions(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args: function(*args).astype(default_int())
+
+    calls = {name: getattr(host, name) for name in (*PRIMITIVES, "real", "imag", "make_complex")}
+    calls |= {name: positions(calls[name]) for name in ("argmax", "argsort")}
+    members = {name: staticmethod(stepping(name, call)) for name, call in calls.items()}
+    capabilities = {
+        name: stepping(name, call)
+        for name, call in host.overrides.items()
+        if not OVERRIDES[name].has_definition
+    }
+    traits = {"dtypes": dtypes, "overrides": capabilities, "__init__": lambda self: None}
+    backend = type("Model", (Backend,), members | traits)()
+    return tv.Device("model", "cpu", backend)
