@@ -53,14 +53,14 @@ Behaviour = Callable[[Step], Any]
 def arrays_in(value: Any) -> Iterator[Array]:
     if isinstance(value, np.ndarray | np.generic):
         yield np.asarray(value)
-    elif type(value) in (tuple, list):
+    elif isinstance(value, tuple | list):
         for item in value:
             yield from arrays_in(item)
 
 
 def map_arrays(change: Callable[[Array], Array], value: Any) -> Any:
-    if type(value) in (tuple, list):
-        return type(value)(map_arrays(change, item) for item in value)
+    if isinstance(value, tuple | list) and list(arrays_in(value)):
+        return tuple(map_arrays(change, item) for item in value)
     return change(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
 
 
