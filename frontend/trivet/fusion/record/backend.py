@@ -137,7 +137,8 @@ class FusingBackend(Backend[Lazy]):
 
     def _record_library_calls(self) -> None:
         """Make the subclass's `matmul` and `argsort` wait on the tape, for a plan to call them."""
-        self._own_calls = {**self.overrides, "matmul": self.matmul, "argsort": self.argsort}
+        self._own_calls: dict[str, Callable[..., Any]] = dict(self.overrides)
+        self._own_calls.update(matmul=self.matmul, argsort=self.argsort)
         vars(self).update(matmul=self.record_matmul, argsort=self.record_argsort)
 
     # What a subclass builds on
