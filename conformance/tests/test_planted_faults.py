@@ -672,6 +672,19 @@ def test_a_primitive_that_is_wrong_only_on_long_arrays_is_caught(altered_numpy, 
     assert Outcome.FAILED in {run_case(case, device).outcome for case in cases}
 
 
+def test_a_signalling_nan_is_no_fault(altered_numpy):
+    def log(self, x):
+        result = np.array(right.log(x))
+        if x.dtype == np.float16:
+            result.view(np.uint16)[result != result] = 0x7C01
+        return result
+
+    device = altered_numpy(log=log)
+    cases = generate(device, specs={"primitives": families()["primitives"]})
+    (case,) = [case for case in cases if "Backend.log/edges/float16" in case.id]
+    assert run_case(dataclasses.replace(case, warm=True), device).outcome is Outcome.PASSED
+
+
 def test_two_broken_primitives_are_both_named_and_hide_no_other_fault(altered_numpy):
     device = altered_numpy(
         exp=staticmethod(right.expm1),

@@ -164,6 +164,7 @@ def of_a_few_steps(values: Array) -> Near:
     return accumulated(wide, values.dtype, drift(FEW_STEPS, largest, values.dtype))
 
 
+@np.errstate(invalid="ignore")  # A device may give a signalling NaN.
 def repeated(values: Array) -> Near | Array:
     """For a call beside an earlier one like it, whose condition no reference tells.
 
