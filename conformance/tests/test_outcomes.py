@@ -76,12 +76,12 @@ def test_a_failure_shows_inputs_expected_actual_and_the_worst_element(altered_nu
     result = run(device, "arithmetic/remainder/signs")
     assert result.outcome is Outcome.FAILED
     assert result.detail == textwrap.dedent("""\
-        the result is wrong in 3 of 6 elements
-        worst at (5,): expected -73, got 27, off by 100 where 0 is allowed
-        expected values of shape (6,) and dtype int8:
-        [  3,   1,  -1,  -3,   0, -73]
-        actual values of shape (6,) and dtype int8:
-        [ 3, -3,  3, -3,  0, 27]
+        the result is wrong in 3 of 6 elements of int8
+        worst at (5,): expected -73, got 27, off by 100
+         also at (1,): expected 1, got -3, off by 4
+         also at (2,): expected -1, got 3, off by 4
+        argument 1 has 127 at (5,), -11 at (1,), 11 at (2,)
+        argument 2 has -100 at (5,), 4 at (1,), -4 at (2,)
         argument 1 = contiguous tensor of shape (6,) and dtype int8:
         [ 11, -11,  11, -11, -12, 127]
         argument 2 = contiguous tensor of shape (6,) and dtype int8:
@@ -139,8 +139,8 @@ def test_a_wrong_gradient_shows_its_worst_element(altered_numpy):
 
     device = altered_numpy(cos=wrong_in_one_element)
     (report,) = run_suite(device, patterns=["/sin/gradient/floats/"]).devices
+    assert report.failures[0].detail.count(": expected") == 2  # the product, and that element
     assert "worst at (" in report.failures[0].detail
-    assert "expected values of shape" in report.failures[0].detail
 
 
 def test_the_worst_error_is_measured_in_ulps():

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import trivet as tv
+from trivet_conformance.display import (
+    errors_in_ulps,
+    first_difference,
+    worst_places,
+    wrong_elements,
+)
 from trivet_conformance.expectations import Near, OnHost, Raises
 from trivet_conformance.findings import still_wrong
 from trivet_conformance.inputs import show
@@ -16,7 +22,6 @@ from trivet_conformance.oracle import (
     FLOAT64,
     FLOATS,
     INEXACT,
-    INTEGERS,
     Array,
     DType,
     Shape,
@@ -30,8 +35,8 @@ class Mismatch(AssertionError):
     """A backend did something other than what the spec says."""
 
     shape: Shape = ()
-    worst: Shape = ()
-    """Where the worst element lies in an array of that `shape`."""
+    places: Sequence[Shape] = ()
+    """Where the worst elements lie in an array of that `shape`."""
     ulps: float | None = None
 
 
@@ -52,7 +57,12 @@ def compare(what: str, actual: Any, expected: Any) -> float:
         pairs = enumerate(zip(actual, expected))
         return max([compare(f"item {at} of {what}", *pair) for at, pair in pairs], default=0.0)
     # Unlike ==, repr tells 1 from 1.0 and from True, and 0.0 from -0.0, and matches NaN.
-    _require(what, "value", repr(actual), repr(expected))
+    try:
+        _require(what, "value", repr(actual), repr(expected))
+    except Mismatch:
+        if difference := first_difference(actual, expected):
+            raise Mismatch(f"{what} has the wrong value; {difference}") from None
+        raise
     return 0.0
 
 
@@ -161,24 +171,12 @@ def _part_too_far(part: Callable[[Array], Array], result: Array, expected: Near)
 
 
 def _mismatch(what: str, actual: Array, expected: Array, wrong: Array, allowed: Array) -> Mismatch:
-    allowed = np.broadcast_to(allowed, wrong.shape)
-    distance = np.abs(precise(actual) - precise(expected))
-    unit = ulp(precise(expected), actual.dtype) if actual.dtype in INEXACT else precise(1)
-    badness = np.where(wrong, np.nan_to_num(distance / unit, nan=np.inf), -1)
-    worst = tuple(map(int, np.unravel_index(np.argmax(badness), wrong.shape)))
-    # A host's widest float may not tell two integers of 64 bits apart.
-    is_integer = actual.dtype in INTEGERS
-    off = abs(int(actual[worst]) - int(expected[worst])) if is_integer else distance[worst]
-    gap = f"off by {float(off):.3g} where {float(abs(allowed[worst])):.3g} is allowed"
-    if actual.dtype in INEXACT and actual[worst] == expected[worst]:
-        gap = "where the sign of a zero counts"
     mismatch = Mismatch(
-        f"{what} is wrong in {np.count_nonzero(wrong)} of {wrong.size} elements\n"
-        f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}, {gap}\n"
-        f"expected values {show(expected.astype(actual.dtype))}\n"
-        f"actual values {show(actual)}"
+        f"{what} is wrong in {np.count_nonzero(wrong)} of {wrong.size} elements of {actual.dtype}\n"
+        + wrong_elements(actual, expected, wrong, allowed)
     )
-    mismatch.shape, mismatch.worst = wrong.shape, worst
-    if actual.dtype in INEXACT and np.isfinite(ulps := float((distance / unit)[worst])):
+    mismatch.shape, mismatch.places = wrong.shape, worst_places(actual, expected, wrong)
+    ulps = float(errors_in_ulps(actual, expected)[mismatch.places[0]])
+    if actual.dtype in INEXACT and np.isfinite(ulps):
         mismatch.ulps = ulps
     return mismatch

@@ -13,6 +13,7 @@ import trivet as tv
 from trivet_conformance import tolerances
 from trivet_conformance.comparison import Mismatch, compare, compare_form, is_off
 from trivet_conformance.differences import Loss, NotSmoothError, flattened, uniform_like
+from trivet_conformance.display import wrong_elements
 from trivet_conformance.draw import Draw
 from trivet_conformance.inputs import Call, show, uploaded
 from trivet_conformance.oracle import (
@@ -165,8 +166,8 @@ class GradientTrial:
             raise Mismatch(
                 f"{what} is wrong along a random direction: expected {expected}, "
                 f"got {terms.sum()}, where {allowed:.3g} is allowed\n"
-                f"{self._by_element(order, at, values)}"
-                f"actual values {show(values)}\nat the values {show(base)}"
+                f"{self._by_element(order, at, values) or f'actual values {show(values)}'}\n"
+                f"at the values {show(base)}"
             )
 
     def _by_element(self, order: str, at: int, actual: Array) -> str:
@@ -182,8 +183,6 @@ class GradientTrial:
             return ""
         expected = np.reshape(slopes, actual.shape)
         distance = np.abs(_as_precise(actual, FLOAT64) - expected)
-        worst = tuple(map(int, np.unravel_index(np.argmax(distance), actual.shape)))
-        return (
-            f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}\n"
-            f"expected values {show(expected)}\n"
-        )
+        # Only the product with a direction has a tolerance, so this is each element's share of it.
+        allowed = tolerances.slope(np.abs(expected), part_dtype(self.dtype)) / actual.size
+        return wrong_elements(actual, expected, np.asarray(~(distance <= allowed)), allowed)

@@ -12,7 +12,7 @@ import numpy as np
 import trivet as tv
 from trivet_conformance.oracle import DTYPES, Array, DType
 
-SHOWN_IN_FULL = 64
+_SHOWN_IN_FULL = 64
 """The most elements of an array that a failure prints without gaps."""
 
 
@@ -93,7 +93,9 @@ class Input:
 
 
 def show(values: Array) -> str:
-    text = np.array2string(values, 100, separator=", ", threshold=SHOWN_IN_FULL, edgeitems=2)
+    text = np.array2string(
+        values, 100, separator=", ", threshold=_SHOWN_IN_FULL, edgeitems=2, floatmode="unique"
+    )
     text = text.replace("\n\n", "\n")
     return f"of shape {values.shape} and dtype {values.dtype}:\n{text}"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import re
 import time
 import traceback
@@ -18,8 +17,8 @@ from trivet_conformance.allowance import Allowance
 from trivet_conformance.comparison import Mismatch
 from trivet_conformance.findings import reviewed_by
 from trivet_conformance.generator import Case
-from trivet_conformance.inputs import SHOWN_IN_FULL, Call
-from trivet_conformance.oracle import DType, have_room, holding, holds
+from trivet_conformance.inputs import Call
+from trivet_conformance.oracle import DType, Shape, have_room, holding, holds
 from trivet_conformance.results import Outcome, Result, function_of
 from trivet_conformance.suggestions import suggestions
 
@@ -93,11 +92,15 @@ def _checked(case: Case, trial: Any, dtypes: set[DType]) -> Result:
 
 
 def _inputs_at_the_worst(mismatch: Mismatch, call: Call) -> str:
-    """Arrays are shown cut short, so the elements that matter may be missing from them."""
-    if math.prod(mismatch.shape) <= SHOWN_IN_FULL:
-        return ""
-    return "".join(
-        f"\nargument {number} has {x[mismatch.worst]!s} at {mismatch.worst}"
-        for number, x in enumerate(call.on_host().args, 1)
-        if isinstance(x, np.ndarray) and x.shape == mismatch.shape
-    )
+    """What each argument that lines up with the result has at the wrong elements."""
+    lines = []
+    for number, x in enumerate(call.on_host().args if mismatch.shape else (), 1):
+        if isinstance(x, np.ndarray) and x.size > 1 and _broadcasts(x.shape, mismatch.shape):
+            values = np.broadcast_to(x, mismatch.shape)
+            found = ", ".join(f"{values[at]!s} at {at}" for at in mismatch.places)
+            lines.append(f"\nargument {number} has {found}")
+    return "".join(lines)
+
+
+def _broadcasts(shape: Shape, to: Shape) -> bool:
+    return len(shape) <= len(to) and all(n in (1, m) for n, m in zip(shape[::-1], to[::-1]))

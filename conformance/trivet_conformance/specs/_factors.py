@@ -48,7 +48,8 @@ class _Audit:
 
     def close(self, name: str, actual: Array, expected: Any, size: float = 1) -> None:
         error = np.abs(actual - expected).max(initial=0)
-        self.require(error <= self.limit * size, f"{name} is off by {error:.3g}")
+        fault = f"is off by {error:.3g}" if np.isfinite(error) else "holds NaN or an infinity"
+        self.require(error <= self.limit * size, f"{name} {fault}")
 
     def reproduces(self, actual: Array, expected: Array, matrix: Array) -> None:
         size = np.linalg.matrix_norm(matrix).max(initial=0)
