@@ -78,7 +78,11 @@ class _Survey:
             self._check_shape(x.shape)
         if step.name == "from_host":
             self.uploads.append(np.array(result))
-        if results and step.computes and any(x.dtype in INEXACT for x in [*step.operands, *results]):
+        if (
+            results
+            and step.computes
+            and any(x.dtype in INEXACT for x in [*step.operands, *results])
+        ):
             self.computed.append((step.name, results[0].dtype))
         return result
 

@@ -13,11 +13,12 @@ import numpy as np
 
 import trivet as tv
 from trivet.backend import BackendStatus, backend_statuses, installed_names
+from trivet_conformance.allowance import Allowance
 from trivet_conformance.blame import primitives_called
 from trivet_conformance.generator import open_device
 from trivet_conformance.processes import Worker, WorkerError
 from trivet_conformance.results import DeviceReport, Outcome, Result, function_of
-from trivet_conformance.runner import on_device, run_case
+from trivet_conformance.runner import excused, on_device, run_case
 from trivet_conformance.suite import Suite
 
 TIMEOUT = 120.0
@@ -130,11 +131,11 @@ class IsolatedHost(Host):
     def _explained(self, source: Source, lost: Result, losses: Losses) -> Result:
         lost = lost.given(self._known_gaps[source])
         if lost.outcome is Outcome.FAILED:
-            losses.add(lost)
             with contextlib.suppress(WorkerError):
                 self._load(source)
-                (call,) = self._worker.stream(self._patience, _show_call, source, lost.id)
-                return lost._replace(detail=f"{lost.detail}\n{call}".rstrip())
+                (lost,) = self._worker.stream(self._patience, _explain, source, lost)
+        if lost.outcome is Outcome.FAILED:
+            losses.add(lost)
         return lost
 
     def _load(self, source: Source) -> None:
@@ -176,11 +177,14 @@ def _describe(source: Source) -> Iterator[DeviceReport]:
     yield _loaded(source).describe()
 
 
-def _show_call(source: Source, case_id: str) -> Iterator[str]:
+def _explain(source: Source, lost: Result) -> Iterator[Result]:
+    """Show the call of a case that has cost a worker, without making it on the device."""
     suite = _loaded(source)
-    with on_device(case := suite.cases[case_id], suite.device):
-        call = case.trial().call
-    yield str(call)
+    with on_device(case := suite.cases[lost.id], suite.device) as device:
+        trial = case.trial()
+        allowance = Allowance(lost.function, trial, device, device.backend.known_gaps)
+        result = excused(lost._replace(detail=f"{lost.detail}\n{trial.call}".rstrip()), allowance)
+    yield result
 
 
 def _run(source: Source, ids: Sequence[str], deadly: Mapping[str, str]) -> Iterator[Result | None]:

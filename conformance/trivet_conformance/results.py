@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _STALE_GAP = "it passes, so narrow or remove the known gap"
 
@@ -94,12 +94,15 @@ class Result(NamedTuple):
         """All that there is to say about it."""
         cause = self.blocked_by and f"blocked by the failure of {self.blocked_by}"
         script = self.script and f"To reproduce it:\n{self.script}"
-        lines = " and ".join(f"`{line}`" for line in declaring(self.suggestions))
-        advice = lines and f"Declaring {lines} would explain these elements."
-        return "\n".join(filter(None, [cause, self.detail, advice, script]))
+        return "\n".join(filter(None, [cause, self.detail, self.advice, script]))
 
-    def given(self, known_gaps: Mapping[str, str]) -> Result:
-        """The result for a backend that declares these gaps."""
+    @property
+    def advice(self) -> str:
+        lines = " and ".join(f"`{line}`" for line in declaring(self.suggestions))
+        return lines and f"Declaring {lines} would explain these elements."
+
+    def given(self, known_gaps: Mapping[Any, str]) -> Result:
+        """The result for a backend with these gaps, of which only the globs count here."""
         globs = [glob for glob in known_gaps if isinstance(glob, str)]
         pattern = next((glob for glob in globs if fnmatchcase(self.id, glob)), None)
         if pattern is not None and self.outcome is Outcome.FAILED:
@@ -131,6 +134,8 @@ class DeviceReport:
     selected: list[str] = field(default_factory=list)
     """The ids of the cases of all shards together."""
     known_gaps: dict[str, str] = field(default_factory=dict)
+    deviations: dict[str, str] = field(default_factory=dict)
+    """The value of each declaration that the backend makes, as text."""
     native: set[str] = field(default_factory=set)
     """The functions for which the backend has its own call."""
     dtypes: list[str] = field(default_factory=list)
@@ -142,6 +147,11 @@ class DeviceReport:
     @property
     def failures(self) -> list[Result]:
         return [result for result in self.results if result.outcome is Outcome.FAILED]
+
+    @property
+    def suggestions(self) -> list[str]:
+        """The declarations that would explain some of the failures, as lines of Python."""
+        return declaring(own for result in self.results for own in result.suggestions)
 
     @property
     def faults(self) -> list[Fault]:

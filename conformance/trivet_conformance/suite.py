@@ -70,6 +70,7 @@ class Suite:
             str(device),
             planned=list(self.cases),
             known_gaps={str(glob): str(why) for glob, why in device.backend.known_gaps.items()},
+            deviations=device.deviations.declarations(),
             native=_native(specs, device.backend),
             dtypes=[dtype.name for dtype in device.dtypes],
             versions=_versions(),

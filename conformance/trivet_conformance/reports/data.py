@@ -44,6 +44,8 @@ def _device(device: DeviceReport, is_shard: bool) -> dict[str, Any]:
         "dtypes": device.dtypes,
         "native": sorted(device.native),
         "known_gaps": device.known_gaps,
+        "deviations": device.deviations,
+        "suggestions": device.suggestions,
         "versions": device.versions,
         **({"selected": device.selected} if is_shard else {}),
         "planned": len(device.planned),

@@ -32,7 +32,8 @@ def _add_device(root: Element, report: Report, device: DeviceReport) -> None:
     seconds = sum(result.seconds for result in device.results)
     suite = _add(root, "testsuite", name=device.name, time=f"{seconds:.3f}")
     properties = _add(suite, "properties")
-    for name, value in {"seed": report.seed, "full": report.full, **report.versions}.items():
+    settings = {"seed": report.seed, "full": report.full}
+    for name, value in {**settings, **device.deviations, **report.versions}.items():
         _add(properties, "property", name=name, value=str(value))
     for result in device.results:
         _add_case(suite, device.name, result)

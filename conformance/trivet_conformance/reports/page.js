@@ -53,6 +53,8 @@ function card(device) {
     element("h3", {}, device.name),
     bar.length > 0 && [element("div", { className: "bar" }, bar), element("p", {}, `Cases: ${tally(device.counts)}`)],
     tally(kinds) && element("p", { className: "note" }, `Functions: ${tally(kinds)}`),
+    device.deviations.map((pair) => element("p", { className: "note" }, "Declares ", element("code", {}, pair.join(" = ")))),
+    device.suggestions.map((line) => element("p", { className: "note" }, "Some failures would pass with ", element("code", {}, line))),
     device.problem && element("p", { className: "problem" }, device.problem),
   );
 }

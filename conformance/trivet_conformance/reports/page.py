@@ -76,6 +76,8 @@ def _device(device: DeviceReport) -> dict[str, Any]:
         "problem": device.problem,
         "counts": _counts(device.results),
         "knownGaps": list(device.known_gaps.items()),
+        "deviations": list(device.deviations.items()),
+        "suggestions": device.suggestions,
         "functions": {name: _function(device, name, own) for name, own in by_function.items()},
         "faults": [
             {
@@ -83,7 +85,11 @@ def _device(device: DeviceReport) -> dict[str, Any]:
                 "failed": len(fault.failures),
                 "blocked": fault.blocked,
                 "shown": [
-                    {"id": result.id, "detail": result.detail, "script": result.script}
+                    {
+                        "id": result.id,
+                        "detail": f"{result.detail}\n{result.advice}".rstrip(),
+                        "script": result.script,
+                    }
                     for result in fault.failures[:_FAILURES_IN_FULL]
                 ],
             }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
@@ -56,9 +57,24 @@ def print_report(report: Report, file: TextIO) -> None:
                 console.print(printable(fault.failures[0].explanation), end="\n\n", soft_wrap=True)
         if len(faults) > _FAULTS_IN_FULL:
             console.print("Pick a case with -k to see its details.")
+    for device in report.devices:
+        for line in _declarations(device):
+            console.print(printable(line), soft_wrap=True)
     tested = {printable(d.name): d.results for d in report.devices if d.results}
     for name, results in tested.items():
         console.print(name.ljust(max(map(len, tested))), _counts(results), sep="  ", soft_wrap=True)
+
+
+def _declarations(device: DeviceReport) -> Iterator[str]:
+    if device.deviations or device.known_gaps:
+        yield f"{device.name} declares:"
+    yield from (f"    {name} = {value}" for name, value in device.deviations.items())
+    reasons = Counter(r.detail for r in device.results if r.outcome is Outcome.KNOWN_GAP)
+    for gap, reason in device.known_gaps.items():
+        yield f"    {gap}: {reason} (cases of this run with that reason: {reasons[reason]})"
+    if explained := sum(bool(result.suggestions) for result in device.results):
+        yield f"If {device.name} is meant to be so, this would explain {explained} of its failures:"
+        yield from (f"    {line}" for line in device.suggestions)
 
 
 def _headline(device: DeviceReport, fault: Fault) -> str:
