@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
+from deviant_backend import deviant
 
 import trivet as tv
 from trivet.backend import PRIMITIVES
@@ -512,6 +513,22 @@ def test_a_faulty_primitive_is_caught(altered_numpy, primitive, method, function
 @pytest.mark.parametrize(("composite", "native", "function"), OVERRIDDEN)
 def test_a_faulty_override_is_caught(altered_numpy, composite, native, function):
     device = altered_numpy(overrides={**right.overrides, composite: native})
+    assert_caught(device, function, native.__name__)
+
+
+# `test_deviations.py` has the fault that goes beyond this one, which the device declares.
+UNDECLARED = [fault for fault in FAULTS if fault.id != "flushes_subnormals"]
+
+
+@pytest.mark.parametrize(("primitive", "method", "function"), UNDECLARED)
+def test_a_faulty_primitive_is_caught_beside_deviations(altered_numpy, primitive, method, function):
+    device = altered_numpy(**deviant(**{primitive: method}))
+    assert_caught(device, f"Backend.{primitive}", method.__name__)
+
+
+@pytest.mark.parametrize(("composite", "native", "function"), OVERRIDDEN)
+def test_a_faulty_override_is_caught_beside_deviations(altered_numpy, composite, native, function):
+    device = altered_numpy(**deviant(overrides={**deviant()["overrides"], composite: native}))
     assert_caught(device, function, native.__name__)
 
 

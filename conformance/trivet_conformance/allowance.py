@@ -160,7 +160,7 @@ class Allowance:
             yield target.is_met()
             targets.append(target)
         errors, behaviours = _errors(deviations), []
-        if any(error_of(errors, *step) for step in self.survey.computed):
+        if self._is_inexact(errors):
             if name := self.only_primitive(finding):
                 ulps = error_of(errors, name, finding.actual.dtype)
                 yield from (target.is_within_ulps(ulps) for target in targets)
@@ -201,6 +201,15 @@ class Allowance:
                 if all(_moved(value, other).any() for other in seen):
                     seen.append(value)
                     yield _moved_to(finding, value, plain)
+        if flushed and self._is_inexact(errors := _errors(deviations)):
+            # An error may take a number below the normal ones, where it then vanishes.
+            lowering = distortions.erring(errors, distortions.towards_zero)
+            both = distortions.followed_by(lowering, distortions.flushing(flushed))
+            if len(values := list(self._on_model([both, lowering], finding))) == 2:
+                yield _moved_to(finding, *values)
+
+    def _is_inexact(self, errors: distortions.Errors) -> bool:
+        return any(error_of(errors, *step) for step in self.survey.computed)
 
     def _on_model(self, behaviours: Iterable[Behaviour], finding: Finding) -> Iterator[Any]:
         for behaviour in behaviours:

@@ -90,26 +90,36 @@ def error_of(errors: Errors, name: str, dtype: DType) -> float:
     return ulps if name == "divide" or ulps > HALF_FUNCTION_ULPS else 0
 
 
+def erring(errors: Errors, directions: Callable[[Array], Any]) -> Behaviour:
+    """Every result is as far off as is declared, but does not cross zero."""
+
+    def behaviour(step: Step) -> Any:
+        result = step.run()
+        if step.name not in errors or not (ulps := error_of(errors, step.name, result.dtype)):
+            return result
+        exact = precise(result)
+        moved = exact + directions(exact) * math.ceil(ulps) * ulp(exact, result.dtype)
+        keeps_its_sign = np.sign(moved) == np.sign(exact)
+        return np.where(keeps_its_sign, moved, exact * 0).astype(float).astype(result.dtype)
+
+    return behaviour
+
+
+def towards_zero(x: Array) -> Any:
+    return -np.sign(x)
+
+
 def with_errors(errors: Errors) -> Iterator[Behaviour]:
-    """Every result as far off as is declared: all up, all down, and then each in its own way."""
-
-    def off(signs: Callable[[Array], Any]) -> Behaviour:
-        def behaviour(step: Step) -> Any:
-            result = step.run()
-            if step.name not in errors or not (ulps := error_of(errors, step.name, result.dtype)):
-                return result
-            exact = precise(result)
-            moved = exact + signs(exact) * math.ceil(ulps) * ulp(exact, result.dtype)
-            keeps_its_sign = np.sign(moved) == np.sign(exact)
-            return np.where(keeps_its_sign, moved, exact * 0).astype(float).astype(result.dtype)
-
-        return behaviour
-
+    """All results too large, all too small, and then each off in its own direction."""
     rng = np.random.default_rng(0)
-    yield off(np.sign)
-    yield off(lambda x: -np.sign(x))
+    yield erring(errors, np.sign)
+    yield erring(errors, towards_zero)
     for _ in range(_ERROR_PATTERNS):
-        yield off(lambda x: rng.choice([-1, 1], x.shape))
+        yield erring(errors, lambda x: rng.choice([-1, 1], x.shape))
+
+
+def followed_by(behaviour: Behaviour, change: Change) -> Behaviour:
+    return lambda step: map_arrays(change, behaviour(step)) if step.computes else behaviour(step)
 
 
 def is_float_accumulation(step: Step) -> bool:

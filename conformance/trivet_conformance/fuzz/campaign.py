@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import traceback
 from collections.abc import Callable
 from typing import NamedTuple
@@ -47,15 +48,17 @@ class Fuzzer:
         self._devices = checking.devices_by_mode(device)
         self.device = self._devices["plain"]
         self._dtypes = set(map(str, REAL_DTYPES)) & set(map(str, self.device.dtypes))
+        divides = "divide" not in self.device.deviations.ulps
+        self._program = functools.partial(random_program, dtypes=self._dtypes, divides=divides)
 
     def run(self, seed: int, kind: str = "tensors") -> Failure | None:
         if kind not in KINDS:
             raise ValueError(f"a program's kind is one of {', '.join(KINDS)}, got {kind!r}")
         program: Program | Script
         if kind == "tensors":
-            program, modes = random_program(seed, self._dtypes), list(self._devices)
+            program, modes = self._program(seed), list(self._devices)
         elif kind == "transforms":
-            program = random_program(2 * seed + 1, self._dtypes)  # every second is differentiated
+            program = self._program(2 * seed + 1)  # every second is differentiated
             modes = [nesting.random_nest(seed, program.differentiated)]
         else:  # a script compiles what it wants to
             program, modes = (

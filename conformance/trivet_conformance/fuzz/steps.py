@@ -27,10 +27,14 @@ _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 class Scope:
     """The reference's tensors by name, and random phrases about them."""
 
-    def __init__(self, rng: random.Random, dtypes: Sequence[str], differentiated: bool) -> None:
+    def __init__(
+        self, rng: random.Random, dtypes: Sequence[str], differentiated: bool, divides: bool
+    ) -> None:
         self.rng = rng
         self.dtypes = dtypes
         self.differentiated = differentiated
+        self.divides = divides
+        """Whether the device's quotients are correctly rounded, as exact programs need."""
         self.is_large = rng.random() < 0.2
         self.tensors: dict[str, Any] = {}
         self.xp = Reference(complex_step=differentiated)
@@ -190,7 +194,8 @@ def exact_function(s: Scope, x: str) -> str:
     if s.tensors[x].dtype.kind in "biu":
         return f"{x} {s.pick('&', '|', '^', '//', '%')} {s.pick(y, 3, 101)}"
     with_nan = f"xp.where({s.condition(x)}, float('nan'), {x})"
-    return str(s.pick(f"-{x}", f"xp.floor({x})", f"{x} / 3", f"{x} / (abs({y}) + 1)", with_nan))
+    quotients = [f"{x} / 3", f"{x} / (abs({y}) + 1)"] if s.divides else []
+    return str(s.pick(f"-{x}", f"xp.floor({x})", *quotients, with_nan))
 
 
 def smooth_function(s: Scope, x: str) -> str:

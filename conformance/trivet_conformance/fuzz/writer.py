@@ -20,26 +20,33 @@ _MAX_SMOOTH_VALUE = 1000  # past this, rounding hides a wrong derivative
 
 
 @np.errstate(all="ignore")
-def random_program(seed: int, dtypes: Collection[str] = tuple(map(str, REAL_DTYPES))) -> Program:
-    """A valid program whose tensors all have these dtypes. Every fourth one is differentiated."""
+def random_program(
+    seed: int, dtypes: Collection[str] = tuple(map(str, REAL_DTYPES)), divides: bool = True
+) -> Program:
+    """A valid program whose tensors all have these dtypes. Every fourth one is differentiated.
+
+    Unless it `divides`, it has no quotient of floats that must be exact.
+    """
     rng = random.Random(seed)
     differentiated = seed % 4 == 3 and "float64" in dtypes
     while True:
-        program = _Writer(rng, dtypes, differentiated).program()
+        program = _Writer(rng, dtypes, differentiated, divides).program()
         with contextlib.suppress(*INVALID):  # the steps were tried on the first call's inputs only
             expect(program.function(), list(program.inputs.values()), differentiated)
             return program
 
 
 class _Writer:
-    def __init__(self, rng: random.Random, dtypes: Collection[str], differentiated: bool) -> None:
+    def __init__(
+        self, rng: random.Random, dtypes: Collection[str], differentiated: bool, divides: bool
+    ) -> None:
         self.rng = rng
         self.allowed = dtypes
         # Each program favours a few dtypes and kinds of step, so that those meet each other often.
         favoured = ["float64"] if differentiated else [*rng.choices(sorted(dtypes), k=3), "float32"]
         kinds = SMOOTH_STEPS if differentiated else EXACT_STEPS
         self.weights = {kind: weight * rng.choice([0.2, 1, 3]) for kind, weight in kinds.items()}
-        self.scope = Scope(rng, favoured, differentiated)
+        self.scope = Scope(rng, favoured, differentiated, divides)
         self.steps: list[str] = []
 
     def program(self) -> Program:

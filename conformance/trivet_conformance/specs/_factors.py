@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import trivet as tv
+from trivet_conformance.comparison import is_off
 from trivet_conformance.oracle import Array, DType
 from trivet_conformance.specs._normwise import complex_dtype, double, inexact, residual_limit
 
@@ -49,7 +50,7 @@ class _Audit:
     def close(self, name: str, actual: Array, expected: Any, size: float = 1) -> None:
         error = np.abs(actual - expected).max(initial=0)
         fault = f"is off by {error:.3g}" if np.isfinite(error) else "holds NaN or an infinity"
-        self.require(error <= self.limit * size, f"{name} {fault}")
+        self.require(not is_off(name, error, 0, self.limit * size), f"{name} {fault}")
 
     def reproduces(self, actual: Array, expected: Array, matrix: Array) -> None:
         size = np.linalg.matrix_norm(matrix).max(initial=0)
