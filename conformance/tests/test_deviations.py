@@ -6,9 +6,9 @@ import re
 
 import numpy as np
 import pytest
-from deviant_backend import deviant, flushing, off_by, plain, right
 
 import trivet as tv
+from conformance.tests.deviant_backend import deviant, flushing, off_by, plain, right
 from trivet.backend import BackendError, Gap, LargestShape, register_backend
 from trivet_conformance import Call, Outcome, Spec, Suite, gives, run_suite, tensor
 from trivet_conformance.fuzz import Fuzzer

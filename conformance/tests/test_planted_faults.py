@@ -8,9 +8,9 @@ import warnings
 
 import numpy as np
 import pytest
-from deviant_backend import deviant
 
 import trivet as tv
+from conformance.tests.deviant_backend import deviant
 from trivet.backend import PRIMITIVES
 from trivet.core.op import OPS, clear_function_caches, define_rule
 from trivet_conformance import Mismatch, Outcome, Suite, generate, run_case, run_suite
