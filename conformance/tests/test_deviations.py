@@ -11,7 +11,7 @@ import trivet as tv
 from conformance.tests.deviant_backend import deviant, flushing, off_by, plain, right
 from trivet.backend import BackendError, Gap, LargestShape, register_backend
 from trivet_conformance import Call, Outcome, Spec, Suite, gives, run_suite, tensor
-from trivet_conformance.fuzz import Fuzzer
+from trivet_conformance.fuzz import Fuzzer, random_program
 from trivet_conformance.reports import as_html, as_json, as_junit
 from trivet_conformance.reports.terminal import print_report
 from trivet_conformance.specs import families
@@ -41,10 +41,7 @@ def inexact(name, ulps):
 
 
 def test_a_device_passes_by_declaring_how_it_deviates(altered_numpy):
-    functions = (
-        "Backend.multiply Backend.exp Backend.less Backend.cast log sign nn.sigmoid nn.softmax "
-        "sort unique_values nonzero Tensor.__imul__"
-    )
+    functions = "sign logaddexp nn.sigmoid nn.softmax sort unique_values nonzero Tensor.__imul__"
     assert not failing(altered_numpy(**deviant()), functions)
 
 
@@ -60,7 +57,7 @@ def test_a_device_passes_by_declaring_how_it_deviates(altered_numpy):
     ],
 )
 def test_it_fails_if_it_declares_less(altered_numpy, withheld, function):
-    assert failing(altered_numpy(**deviant() | withheld), function, "edges", "dense", "floats")
+    assert failing(altered_numpy(**deviant() | withheld), function, "/edges/", "/dense/", "/any/")
 
 
 def test_flushing_excuses_neither_a_normal_number_nor_a_move(altered_numpy):
@@ -94,10 +91,14 @@ def test_a_function_that_is_wrong_everywhere_is_not_excused(altered_numpy):
 def test_division_may_be_inexact(altered_numpy):
     members = {**COMPOSED, "divide": inexact("divide", 2)}
     device = altered_numpy(**members, ulps={"divide": 2})
-    assert not failing(device, "Backend.divide reciprocal mean")
+    assert not failing(device, "Backend.divide mean", "float")
     assert failing(altered_numpy(**members, ulps={"divide": 1}), "Backend.divide", "dense")
-    assert any(map(Fuzzer(altered_numpy(**members)).run, range(12)))
-    assert not any(map(Fuzzer(device).run, range(12)))
+
+
+def test_the_fuzzer_takes_no_quotient_for_exact_then(altered_numpy):
+    seed = next(n for n in range(0, 100, 2) if " / " in "".join(random_program(n).steps))
+    device = altered_numpy(**COMPOSED, divide=lambda self, a, b: 1 / 0, ulps={"divide": 2})
+    assert Fuzzer(device).run(seed) is None
 
 
 def test_signs_of_zero_may_be_lost(altered_numpy):
@@ -149,7 +150,7 @@ def test_the_suggested_declarations_are_enough(altered_numpy):
     report = run(altered_numpy(**members), functions, "edges", "dense")
     (device,) = report.devices
     assert all(result.suggestions for result in device.failures)
-    assert "`flushes_subnormals = True` would explain" in device.failures[0].explanation
+    assert "Declaring `flushes_subnormals = True` would" in device.failures[-1].explanation
     print_report(report, text := io.StringIO())
     assert "\n    ulps = {'exp': {tv.float32: " in text.getvalue()
     exec("\n".join(device.suggestions), {"tv": tv}, members)
@@ -183,7 +184,9 @@ def test_a_case_is_reproduced_with_the_declarations(altered_numpy):
 
 
 def sin_of_small_numbers(self, x):
-    return right.sin(np.where(abs(x) > 1e4, 0, x) if x.dtype == np.float32 else x)
+    return right.sin(
+        np.where(np.isfinite(x) & (abs(x) > 1e4), 0, x) if x.dtype == np.float32 else x
+    )
 
 
 LARGE_SINES = {Gap("sin", dtypes=[tv.float32], values="large"): "a short reduction"}

@@ -483,25 +483,33 @@ def transforms_the_wrong_way(*arguments):
     return right.overrides["fft_fftn"](*arguments)
 
 
-def failures(device, *functions):
-    specs = {name: [s for s in own if s.name in functions] for name, own in families().items()}
-    results = [run_case(case, device) for case in generate(device, specs=specs)]
-    assert {result.function for result in results} == set(functions)
-    return [result for result in results if result.outcome is Outcome.FAILED]
+def each_failure(device, function):
+    specs = {name: [s for s in own if s.name == function] for name, own in families().items()}
+    cases = generate(device, specs=specs)
+    assert cases
+    results = (run_case(case, device) for case in cases)
+    return (result for result in results if result.outcome is Outcome.FAILED)
+
+
+def failures(device, function):
+    return list(each_failure(device, function))
+
+
+DEVIANT = tv.Device("deviant", "cpu", type("Deviant", (NumPyBackend,), deviant())("cpu"))
 
 
 @functools.cache
-def passes_on_numpy(function):
-    return not failures("numpy", function)
+def passes(device, function):
+    return not failures(device, function)
 
 
 def assert_caught(device, function, planted):
-    assert passes_on_numpy(function)
-    details = [result.detail for result in failures(device, function)]
+    assert passes(DEVIANT if device.deviations else "numpy", function)
+    details = (result.detail for result in each_failure(device, function))
     # A slip in the planted code would be caught too, but would prove nothing.
     if planted not in ("warns", "fails_on_an_empty_array", "keeps_the_caller_s_memory"):
-        details = [text for text in details if not text.startswith(("Traceback", "it warned"))]
-    assert details
+        details = (text for text in details if not text.startswith(("Traceback", "it warned")))
+    assert any(details)
 
 
 @pytest.mark.parametrize(("primitive", "method", "function"), FAULTS)
@@ -593,7 +601,8 @@ def reads_after_a_later_write():
     ],
 )
 def test_a_fault_between_calls_is_caught(altered_numpy, methods, function):
-    assert_caught(altered_numpy(**methods()), function, methods.__name__)
+    for members in (methods(), deviant(**methods())):
+        assert_caught(altered_numpy(**members), function, methods.__name__)
 
 
 # Each of these is right until it has met one shape and dtype often, as a cache or a JIT may be.
@@ -635,6 +644,8 @@ def test_a_fault_that_shows_only_when_warm_is_caught(altered_numpy, function, wa
     specs = {name: [s for s in own if s.name == function] for name, own in families().items()}
     with pytest.raises(Mismatch):
         Suite(altered_numpy(negative=once_warm(calls, warm)), specs=specs).check(first.id)
+
+    assert any(each_failure(altered_numpy(**deviant(negative=once_warm(calls, warm))), function))
 
     device = altered_numpy(negative=once_warm(calls, warm))
     cold = [dataclasses.replace(case, warm=False) for case in generate(device, specs=specs)]
@@ -684,9 +695,10 @@ def test_a_primitive_that_is_wrong_only_on_long_arrays_is_caught(altered_numpy, 
     specs = {
         "primitives": [s for s in families()["primitives"] if s.name.endswith(f".{primitive}")]
     }
-    device = altered_numpy(**{primitive: spoilt})
-    cases = [case for case in generate(device, specs=specs) if "/long" in case.id]
-    assert Outcome.FAILED in {run_case(case, device).outcome for case in cases}
+    for members in ({primitive: spoilt}, deviant(**{primitive: spoilt})):
+        device = altered_numpy(**members)
+        cases = [case for case in generate(device, specs=specs) if "/long" in case.id]
+        assert Outcome.FAILED in (run_case(case, device).outcome for case in cases)
 
 
 def test_a_signalling_nan_is_no_fault(altered_numpy):

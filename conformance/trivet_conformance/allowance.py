@@ -172,8 +172,8 @@ class Allowance:
         for value in self._on_model(behaviours, finding):
             yield _moved_to(finding, value, plain).is_met()
             if _has_floats(finding) and np.shape(value) == np.shape(plain):
-                distance = np.abs(precise(value) - precise(plain))
-                spread = np.maximum(spread, np.nan_to_num(distance, posinf=0))
+                for a, b in zip(_parts(precise(value)), _parts(precise(plain))):
+                    spread = np.maximum(spread, np.nan_to_num(np.abs(a - b), posinf=0))
                 yield np.any([own.is_within(_MARGIN * spread) for own in targets], axis=0)
 
     def _targets(self, deviations: Deviations, finding: Finding, plain: Any) -> Iterator[_Target]:

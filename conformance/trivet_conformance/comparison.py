@@ -118,11 +118,9 @@ def differing(actual: Array, expected: Any) -> Array:
 
 def is_off(what: str, actual: float, expected: float, allowed: float) -> bool:
     """Whether a figure that is computed on the host from a device's results is wrong."""
-    figure, near = (
-        np.asarray(actual, float),
-        Near(precise(expected), FLOAT64, precise(allowed), False),
-    )
-    return bool(still_wrong(what, figure, near, np.asarray(not abs(actual - expected) <= allowed)))
+    near = Near(precise(expected), FLOAT64, precise(allowed), False)
+    wrong = np.asarray(not abs(actual - expected) <= allowed)
+    return bool(still_wrong(what, np.asarray(actual, float), near, wrong))
 
 
 def _worst_ulps(actual: Array, expected: Near) -> float:

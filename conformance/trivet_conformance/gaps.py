@@ -13,6 +13,7 @@ import numpy as np
 import trivet as tv
 from trivet.backend import Gap
 from trivet.core.op import OPS
+from trivet.types.deviations import INEXACT_PRIMITIVES
 from trivet_conformance.distortions import is_subnormal
 from trivet_conformance.model import Behaviour, Step, arrays_in, map_arrays
 from trivet_conformance.oracle import BOOL, COMPLEXES, DTYPES, FLOATS, Array, cast, precise
@@ -29,6 +30,11 @@ _KINDS: dict[str, Callable[[Array], Any]] = {
     "large": lambda x: (abs(precise(x)) >= LARGE) & np.isfinite(precise(x)),
     "negative": lambda x: np.signbit(precise(x)) & ~np.isnan(precise(x)),
 }
+_ELEMENTWISE_PRIMITIVES = (
+    *INEXACT_PRIMITIVES, "negative", "abs", "add", "subtract", "multiply", "floor_divide",
+    "remainder", "maximum", "minimum", "less", "less_equal", "equal", "floor", "where", "cast",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift",
+)  # fmt: skip
 # A wrong element is taken to be each of these in turn, so that whatever depends on it changes.
 _WRONG_VALUES = (math.nan, 0, 1, -3, math.inf)
 
@@ -57,8 +63,8 @@ def covered(gap: Gap, function: str, args: Sequence[Any]) -> Array:
 
 
 def is_elementwise(function: str) -> bool:
-    op = OPS.get(function.rpartition(".")[2])
-    return op is not None and op.is_elementwise
+    name = function.rpartition(".")[2]
+    return name in _ELEMENTWISE_PRIMITIVES or (name in OPS and OPS[name].is_elementwise)
 
 
 def _holds(x: Array, kinds: Sequence[str]) -> Array:
