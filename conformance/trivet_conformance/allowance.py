@@ -78,7 +78,11 @@ class _Survey:
             self._check_shape(x.shape)
         if step.name == "from_host":
             self.uploads.append(np.array(result))
-        if results and step.computes and any(x.dtype in INEXACT for x in [*step.operands, *results]):
+        if (
+            results
+            and step.computes
+            and any(x.dtype in INEXACT for x in [*step.operands, *results])
+        ):
             self.computed.append((step.name, results[0].dtype))
         return result
 
@@ -156,7 +160,7 @@ class Allowance:
             yield target.is_met()
             targets.append(target)
         errors, behaviours = _errors(deviations), []
-        if any(error_of(errors, *step) for step in self.survey.computed):
+        if self._is_inexact(errors):
             if name := self.only_primitive(finding):
                 ulps = error_of(errors, name, finding.actual.dtype)
                 yield from (target.is_within_ulps(ulps) for target in targets)
@@ -168,8 +172,8 @@ class Allowance:
         for value in self._on_model(behaviours, finding):
             yield _moved_to(finding, value, plain).is_met()
             if _has_floats(finding) and np.shape(value) == np.shape(plain):
-                distance = np.abs(precise(value) - precise(plain))
-                spread = np.maximum(spread, np.nan_to_num(distance, posinf=0))
+                for a, b in zip(_parts(precise(value)), _parts(precise(plain))):
+                    spread = np.maximum(spread, np.nan_to_num(np.abs(a - b), posinf=0))
                 yield np.any([own.is_within(_MARGIN * spread) for own in targets], axis=0)
 
     def _targets(self, deviations: Deviations, finding: Finding, plain: Any) -> Iterator[_Target]:
@@ -197,6 +201,15 @@ class Allowance:
                 if all(_moved(value, other).any() for other in seen):
                     seen.append(value)
                     yield _moved_to(finding, value, plain)
+        if flushed and self._is_inexact(errors := _errors(deviations)):
+            # An error may take a number below the normal ones, where it then vanishes.
+            lowering = distortions.erring(errors, distortions.towards_zero)
+            both = distortions.followed_by(lowering, distortions.flushing(flushed))
+            if len(values := list(self._on_model([both, lowering], finding))) == 2:
+                yield _moved_to(finding, *values)
+
+    def _is_inexact(self, errors: distortions.Errors) -> bool:
+        return any(error_of(errors, *step) for step in self.survey.computed)
 
     def _on_model(self, behaviours: Iterable[Behaviour], finding: Finding) -> Iterator[Any]:
         for behaviour in behaviours:
