@@ -142,6 +142,38 @@ def test_a_sweep_covers_every_dtype_and_layout():
     assert traits >= {*LAYOUTS, *[dtype.name for dtype in DTYPES]}
 
 
+def shapes(case):
+    return [x.shape for x in case.trial().call.inputs()]
+
+
+def cases_of(*functions, **options):
+    specs = {"some": [spec for spec in SPECS if spec.name in functions]}
+    return [case for case in generate("numpy", specs=specs, **options) if case.overrides]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_only_the_quick_cases_of_functions_keep_to_few_shapes(seed):
+    def met(function, **options):
+        own = [case for case in cases_of(function, seed=seed, **options) if "/any/" in case.id]
+        return {shapes(case)[0] for case in own}
+
+    assert met("sum") == {(13,), (5, 7), (2, 3, 5), (37, 29), (3, 1367)}
+    assert len(met("sum", full=True)) > 10
+    assert met("Backend.sum") - met("sum")
+
+
+def test_functions_share_their_shapes_in_the_quick_run():
+    def dense(function):
+        return {c.id.split("/")[-1][:7]: shapes(c) for c in cases_of(function) if "/dense/" in c.id}
+
+    assert dense("add") == dense("hypot") != {}
+
+
+def test_a_quick_case_has_the_same_data_in_the_full_run():
+    quick, full = [{c.id: c for c in cases_of("sum", "tril", full=full)} for full in (False, True)]
+    assert all(str(quick[i].trial().call) == str(full[i].trial().call) for i in quick)
+
+
 def test_the_seed_changes_data_but_no_id():
     def data(seed):
         case = next(case for case in generate("numpy", seed=seed) if "/add/dense/" in case.id)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from trivet_conformance import Outcome, last_failed, run_suite, suite
@@ -82,6 +83,17 @@ def test_the_list_is_what_would_run_and_runs_nothing(capsys, broken):
     assert ids == [result.id for result in run_suite("numpy", patterns="prod").devices[0].results]
     assert conformance("--list", "--json") == 1
     assert "--list runs nothing" in capsys.readouterr().err
+
+
+def test_a_brief_run_has_all_of_a_backend_s_own_calls_and_samples_the_rest(capsys, monkeypatch):
+    monkeypatch.setattr(NumPyBackend, "overrides", {"tril": np.tril})
+    quick, brief = listed(capsys), listed(capsys, "--brief")
+    own = [i for i in quick if "/Backend." in i or "/tril/" in i]
+    assert {*brief} >= {i for i in own if not i.endswith("/composed")}
+    generated = [i.split("/")[2:] for i in brief if "/nn.softmax/" in i and i.count("/") > 2]
+    (_, call), (*gradient, _) = generated
+    assert (call.partition("-")[0], gradient) == ("float32", ["gradient", "narrow"])
+    assert {i for i in quick if i.count("/") == 2} <= {*brief}
 
 
 def test_a_list_may_be_read_in_part():

@@ -16,7 +16,7 @@ from trivet_conformance.blame import blamed, broken_primitives
 from trivet_conformance.hosts import TIMEOUT, Host, IsolatedHost, Losses
 from trivet_conformance.processes import WorkerError, usable_cores
 from trivet_conformance.results import DeviceReport, Outcome, Report, primitive_of
-from trivet_conformance.selection import Shard, matching, unmatched
+from trivet_conformance.selection import Shard, briefly, matching, unmatched
 from trivet_conformance.spec import Spec
 from trivet_conformance.suite import Suite
 
@@ -39,6 +39,7 @@ def run_suite(
     jobs: int = 0,
     timeout: float = TIMEOUT,
     watch: Callable[[DeviceReport], object] = lambda device: None,
+    brief: bool = False,
     shard: str | None = None,
     only: Mapping[str, Collection[str]] | None = None,
     exit_first: bool = False,
@@ -49,13 +50,15 @@ def run_suite(
     With `jobs=0` it all happens in this process; workers know only installed backends. Ctrl-C
     gives a report of what has run. `watch` is called with a device's report whenever that changes.
 
-    `shard` is a part such as "2/4". `only` has the ids to choose from, by the full name of each
-    device. `exit_first` stops at a failure. `list_only` fills in each `planned` and runs nothing.
+    `brief` only samples the functions that trivet composes. `shard` is a part such as "2/4". `only`
+    has the ids to choose from, by the full name of each device. `exit_first` stops at a failure.
+    `list_only` fills in each device's `planned` and runs nothing.
     """
     if jobs and (specs is not None or not all(isinstance(device, str) for device in devices)):
         raise ValueError("run_suite: a Device object or specs cannot go to a worker; pass jobs=0")
     patterns = [patterns] if isinstance(patterns, str) else list(patterns)
     report = Report(seed, full, patterns, datetime.now(UTC).isoformat(timespec="seconds"))
+    report.brief = brief
     report.shard = None if shard is None else str(Shard.parse(shard))
     started = time.monotonic()
     plans: list[_Plan] = []
@@ -89,6 +92,9 @@ def _select(report: Report, only: Mapping[str, Collection[str]] | None) -> None:
         report.left_out += unmatched(known, report.patterns)
     for device in report.devices:
         ids = matching(device.planned, report.patterns) if report.patterns else device.planned
+        if report.brief:
+            sample = set(briefly(device.planned, device.dtypes))
+            ids = [case_id for case_id in ids if case_id in sample]
         if only is not None:
             allowed = set(only.get(device.name, ()))
             ids = [case_id for case_id in ids if case_id in allowed]

@@ -68,7 +68,13 @@ def _parser() -> argparse.ArgumentParser:
         metavar="GLOB",
         help="run only cases with this in their id, such as 'sum/*float16'; repeat it for several",
     )
-    suite.add_argument("--full", action="store_true", help="run more cases, and the heavy ones")
+    depth = suite.add_mutually_exclusive_group()
+    depth.add_argument("--full", action="store_true", help="run more cases, and the heavy ones")
+    depth.add_argument(
+        "--brief",
+        action="store_true",
+        help="run all cases of the backend's own calls, and a sample of the other functions'",
+    )
     suite.add_argument("--seed", type=int, help="choose other data (default: 0)")
     suite.add_argument("--list", action="store_true", help="print the chosen cases, and run none")
     suite.add_argument("-x", "--exit-first", action="store_true", help="stop at the first failure")
@@ -199,6 +205,7 @@ def _conformance(options: argparse.Namespace) -> int:
             jobs=options.jobs,
             timeout=options.timeout,
             watch=watch,
+            brief=options.brief,
             shard=options.shard,
             only=only,
             exit_first=options.exit_first,

@@ -28,6 +28,13 @@ SHAPES: dict[str, tuple[Shape, ...]] = {
     # Enough for a reduction to be split among several programs.
     "large": ((300_007,), (100_003, 3), (3, 100_003)),
 }
+# Those of the quick run, since some libraries compile each operation anew for each shape.
+_FEW_SHAPES: dict[str, tuple[Shape, ...]] = {
+    "empty": ((3, 0), (0, 3)),
+    "one": ((1,), (1, 1)),
+    "odd": ((13,), (5, 7), (2, 3, 5)),
+    "block": ((37, 29), (3, 1367)),
+}
 
 
 def covering(options: Sequence[T], number: int, key: str) -> T:
@@ -45,13 +52,29 @@ class Traits(NamedTuple):
     values: str
 
 
-class Draw:
-    """The choices for case `number` of one sweep."""
+class Pattern(NamedTuple):
+    """Choices that cases of many functions share, so that a library meets their shapes again."""
 
-    def __init__(self, traits: Traits, key: str, number: int) -> None:
+    seed: int
+    number: int
+
+
+class Draw:
+    """The choices for case `number` of one sweep.
+
+    With a `pattern`, only its values are its own, and its shape is one of a few.
+    """
+
+    def __init__(
+        self, traits: Traits, key: str, number: int, pattern: Pattern | None = None
+    ) -> None:
         self.traits = traits
         self.dtype = traits.dtype
         self.rng = np.random.default_rng([zlib.crc32(key.encode()), number])
+        self._choices, self._has_few_shapes = self.rng, pattern is not None
+        if pattern:
+            key, number = f"pattern/{pattern.seed}", pattern.number
+            self._choices = np.random.default_rng([zlib.crc32(key.encode()), number])
         self._keys = (f"{key}/{count}" for count in itertools.count())
         self._number = number
 
@@ -60,13 +83,16 @@ class Draw:
         return covering(options, self._number, next(self._keys))
 
     def integer(self, least: int, greatest: int) -> int:
-        return int(self.rng.integers(least, greatest, endpoint=True))
+        return int(self._choices.integers(least, greatest, endpoint=True))
 
     def shape(self, least_ndim: int = 0) -> Shape:
         shapes = SHAPES[self.traits.shape]
         if self.traits.layout == "permuted":
             least_ndim = max(least_ndim, min(2, max(map(len, shapes))))  # a vector has one order
         fitting = [shape for shape in shapes if len(shape) >= least_ndim]
+        if self._has_few_shapes:
+            few = _FEW_SHAPES.get(self.traits.shape, shapes)
+            fitting = [shape for shape in fitting if shape in few] or fitting[:1]
         return self.pick(*fitting) if fitting else (1,) * least_ndim
 
     def broadcastable(self, shape: Shape) -> Shape:
@@ -83,7 +109,7 @@ class Draw:
         return self.pick(None, several, *([self.axis(ndim), 0, -1] if ndim else []))
 
     def permutation(self, size: int) -> tuple[int, ...]:
-        return tuple(self.rng.permutation(size).tolist())
+        return tuple(self._choices.permutation(size).tolist())
 
     def array(self, shape: Shape, dtype: DType | None = None) -> Array:
         values = VALUES[self.traits.values]

@@ -13,7 +13,7 @@ from typing import Any
 import trivet as tv
 from trivet.backend import backend_statuses
 from trivet_conformance.batch_trial import BatchTrial
-from trivet_conformance.draw import Draw, Traits, covering
+from trivet_conformance.draw import Draw, Pattern, Traits, covering
 from trivet_conformance.gradient_sweeps import NARROW, gradient_sweeps
 from trivet_conformance.gradient_trial import GradientTrial, smooth_loss
 from trivet_conformance.inputs import Call, own_dtype
@@ -151,7 +151,9 @@ def _expand(prefix: str, spec: Spec, full: bool, seed: int, held: set[DType]) ->
             warmed = _typical_case(sweep, key, held)
         for number in range(max(count, next(usable, 0) + 1)):
             traits, label = _traits(sweep, key, number)
-            trial = functools.partial(make, spec, sweep, traits, f"{key}/{seed}", number)
+            is_quick = not sweep.heavy and number < (sweep.count or len(sweep.dtypes))
+            pattern = _pattern(spec, sweep, traits, seed, number) if is_quick else None
+            trial = functools.partial(make, spec, sweep, traits, f"{key}/{seed}", number, pattern)
             yield Case(f"{key}/{label}", trial, warm=number == warmed and not spec.is_thin)
     for position, (name, example) in enumerate(spec.examples.items(), len(sweeps)):
         if full or not example.heavy:
@@ -174,9 +176,12 @@ def _under_transforms(
         for sweep in sweeps if full else sweeps[:is_sampled]:
             key = f"{prefix}/{group}{name}-{sweep.name}"
             count = sweep.count or len(sweep.dtypes)
-            for number in range(count) if full else [_typical_case(sweep, key, held)]:
+            quick = [_typical_case(sweep, key, held)] if is_sampled and sweep is sweeps[0] else []
+            for number in range(count) if full else quick:
                 traits, label = _traits(sweep, key, number)
-                trial = functools.partial(make, spec, sweep, traits, f"{key}/{seed}", number)
+                pattern = _pattern(spec, sweep, traits, seed, number) if number in quick else None
+                given = spec, sweep, traits, f"{key}/{seed}", number, pattern
+                trial = functools.partial(make, *given)
                 yield Case(f"{key}/{label}", trial)
 
     if not spec.name.startswith("Backend."):
@@ -188,6 +193,18 @@ def _under_transforms(
             yield from cases(
                 "gradient/", name, wide, functools.partial(_differentiated, kind=trial)
             )
+
+
+def _pattern(spec: Spec, sweep: Sweep, traits: Traits, seed: int, number: int) -> Pattern | None:
+    """What a quick case shares with those of its dtype in other sweeps.
+
+    A sweep's cases have distinct patterns, so they still go through a sampler's options. The
+    primitives are what a backend has written, so their cases keep every shape.
+    """
+    if spec.name.startswith("Backend."):
+        return None
+    lap_start = number - number % len(sweep.dtypes)
+    return Pattern(seed, lap_start + list(sweep.dtypes).index(traits.dtype))
 
 
 def _typical_case(sweep: Sweep, key: str, held: set[DType]) -> int:
@@ -224,15 +241,19 @@ def _trial(spec: Spec, reference: Function, call: Call, aliasing: Aliasing) -> A
     return Trial(_function(spec), reference, call, aliasing)
 
 
-def _sampled(spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int) -> AnyTrial:
+def _sampled(
+    spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int, pattern: Pattern | None
+) -> AnyTrial:
     reference = sweep.reference or spec.reference
     assert reference is not None, f"{spec.name} has sweeps, so it needs a reference"
-    call = sweep.sample(Draw(traits, key, number))
+    call = sweep.sample(Draw(traits, key, number, pattern))
     return _trial(spec, reference, call, "as-reference" if spec.views else "none")
 
 
-def _mapped(spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int) -> BatchTrial:
-    plain: Any = _sampled(spec, sweep, traits, key, number)
+def _mapped(
+    spec: Spec, sweep: Sweep, traits: Traits, key: str, number: int, pattern: Pattern | None
+) -> BatchTrial:
+    plain: Any = _sampled(spec, sweep, traits, key, number, pattern)
     return BatchTrial(
         plain.function, plain.reference, plain.call, zlib.crc32(key.encode()) + number
     )
@@ -244,11 +265,14 @@ def _differentiated(
     traits: Traits,
     key: str,
     number: int,
+    pattern: Pattern | None,
     kind: type[GradientTrial] = GradientTrial,
 ) -> GradientTrial:
     def draw(attempt: int) -> Draw:
         widest = COMPLEX128 if traits.dtype.kind == "c" else FLOAT64
-        return Draw(traits._replace(dtype=widest), f"{key}/{attempt}", number)
+        # A pattern's own choices may be what is not smooth.
+        shared = pattern and pattern._replace(number=pattern.number + attempt)
+        return Draw(traits._replace(dtype=widest), f"{key}/{attempt}", number, shared)
 
     assert spec.gradient is not None
     assert sweep.reference is not None

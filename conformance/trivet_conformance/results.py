@@ -184,6 +184,8 @@ class Report:
     found nothing."""
     interrupted: bool = False
     seconds: float = 0.0
+    brief: bool = False
+    """Whether it has just a sample of the functions that trivet composes."""
     stopped: bool = False
     """Whether a failure ended it early."""
     shard: str | None = None

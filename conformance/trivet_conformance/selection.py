@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import translate
 
-from trivet_conformance.results import function_of
+from trivet_conformance.gradient_sweeps import NARROW
+from trivet_conformance.results import function_of, primitive_of
 
 
 def matching(ids: Sequence[str], patterns: Iterable[str]) -> list[str]:
@@ -42,6 +44,32 @@ def _suggestion(ids: Sequence[str], pattern: str) -> str:
     names = {name.rpartition(".")[2] for name in functions} | functions
     close = difflib.get_close_matches(pattern.strip("/*"), names, 1, 0.8)
     return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def briefly(ids: Sequence[str], dtypes: Collection[str]) -> list[str]:
+    """The cases of what a backend has written, and a sample of what trivet composes from that.
+
+    The sample has the examples, and of each function one generated call and one gradient.
+    """
+    known = set(ids)
+    kept: set[str] = set()
+    others = defaultdict(list)
+    for case_id in ids:
+        if primitive_of(case_id) or f"{case_id}/composed" in known or case_id.count("/") == 2:
+            kept.add(case_id)
+        elif not case_id.endswith("/composed"):
+            others[function_of(case_id), "/gradient/" in case_id].append(case_id)
+
+    def rank(case_id: str) -> tuple[bool, ...]:
+        """The commonest dtypes and shapes come first, since other cases share their kernels."""
+        *_, sweep, label = case_id.split("/")
+        dtype, *traits = label.split("-")
+        is_plain = not any(word in sweep for word in ("degenerate", "vmap", "jvp"))
+        is_common = dtype == "float32", dtype == "int32", "odd" in traits
+        return dtype in dtypes, is_plain, sweep == NARROW, *is_common
+
+    kept.update(max(own, key=rank) for own in others.values())
+    return [case_id for case_id in ids if case_id in kept]
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ def as_json(report: Report) -> str:
         "shard": report.shard,
         "seed": report.seed,
         "full": report.full,
+        "brief": report.brief,
         "patterns": report.patterns,
         "started": report.started,
         "seconds": round(report.seconds, 1),

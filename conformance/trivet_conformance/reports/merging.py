@@ -80,6 +80,7 @@ def _settings(report: Report) -> dict[str, object]:
         "the number of shards": Shard.parse(report.shard or "").count,
         "the seed": report.seed,
         "--full": report.full,
+        "--brief": report.brief,
         "-k": sorted(report.patterns),
         **{f"the version of {name}": number for name, number in report.versions.items()},
     }

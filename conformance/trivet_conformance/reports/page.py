@@ -48,12 +48,13 @@ def _made_printable(data: Any) -> Any:
 
 def _data(report: Report) -> dict[str, Any]:
     rows = {result.function: result.family for d in report.devices for result in d.results}
+    depth = "brief" if report.brief else "full" if report.full else "quick"
     return {
         "passed": report.passed,
         "problem": report.problem,
         "settings": {
             "seed": report.seed,
-            "cases": ", ".join(["full" if report.full else "quick", *report.patterns]),
+            "cases": ", ".join([depth, *report.patterns]),
             **({"shard": report.shard} if report.shard else {}),
             "started": report.started,
             "took": f"{report.seconds:.0f} s",
