@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import trivet as tv
 from docs.code_blocks import PAGES, ROOT, blocks, fenced
 from docs.test_fusing_page import STEPS
 from docs.test_plugin_pages import FRAGMENTS
+from trivet_conformance.command import _parser
 
 # Every block must run as a script, unless it is a part of a package that those tests put together.
 EXAMPLES = [
@@ -33,6 +35,14 @@ def test_no_code_escapes_under_another_label(page):
     for language, code in fenced(page):
         assert language in ("python", "sh", "json", "toml", "") or language.startswith("{")
         assert language or not code.startswith(("import ", "from ", ">>>")), code
+
+
+def test_the_command_takes_every_line_that_the_manual_gives_it():
+    lines = [line for page in PAGES for code in blocks(page, "sh") for line in code.splitlines()]
+    commands = [shlex.split(line, comments=True) for line in lines if line.startswith("trivet ")]
+    assert {_parser().parse_args(words[1:]).name for words in commands} == {
+        "backends", "conformance", "merge-reports", "fuzz", "new-backend",
+    }  # fmt: skip
 
 
 def test_each_spelling_in_the_table_for_newcomers_works():

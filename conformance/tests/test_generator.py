@@ -169,6 +169,11 @@ def test_functions_share_their_shapes_in_the_quick_run():
     assert dense("add") == dense("hypot") != {}
 
 
+def test_quick_gradients_differ_in_shape_from_function_to_function():
+    cases = cases_of("sin", "cos", "tan", "exp", "log", "sqrt", "tanh", "sinh", "cosh")
+    assert len({shapes(case)[0] for case in cases if "/gradient/floats/" in case.id}) == 3
+
+
 def test_a_quick_case_has_the_same_data_in_the_full_run():
     quick, full = [{c.id: c for c in cases_of("sum", "tril", full=full)} for full in (False, True)]
     assert all(str(quick[i].trial().call) == str(full[i].trial().call) for i in quick)

@@ -1,8 +1,10 @@
 """Choosing cases: patterns, lists, the first failure, the last failures, and shards."""
 
 import json
+import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,22 +12,34 @@ import pytest
 
 from trivet_conformance import Outcome, last_failed, run_suite, suite
 from trivet_conformance.command import main
+from trivet_conformance.oracle import FLOAT32, FLOAT64
 from trivet_conformance.reports import as_json, merge_reports
 from trivet_conformance.selection import matching
 from trivet_conformance.specs import families
 from trivet_numpy.backend import NumPyBackend
 
+
+def shortened(spec):
+    sweeps = [
+        replace(s, count=2, dtypes=[FLOAT32, FLOAT64], shapes=["odd"]) for s in spec.sweeps[:1]
+    ]
+    return replace(spec, sweeps=sweeps)
+
+
 FUNCTIONS = ("Backend.cumprod", "cumulative_prod", "tril", "nn.softmax", "nn.log_softmax")
+SPECS = {
+    family: [shortened(spec) for spec in own if spec.name in FUNCTIONS]
+    for family, own in families().items()
+}
 
 
 @pytest.fixture(autouse=True)
 def few_specs_in_an_empty_folder(monkeypatch, tmp_path):
-    specs = {name: [s for s in own if s.name in FUNCTIONS] for name, own in families().items()}
     generate = suite.generate
     monkeypatch.setattr(
-        suite, "generate", lambda device, **given: generate(device, **given | {"specs": specs})
+        suite, "generate", lambda device, **given: generate(device, **given | {"specs": SPECS})
     )
-    monkeypatch.setattr(suite, "families", lambda: specs)
+    monkeypatch.setattr(suite, "families", lambda: SPECS)
     monkeypatch.setattr(suite, "_versions", lambda: {"python": "3"})
     monkeypatch.setattr(last_failed, "FILE", Path(".trivet_cache/last-failed.json"))
     monkeypatch.chdir(tmp_path)
@@ -117,12 +131,9 @@ def test_the_first_failure_ends_the_run(capsys, broken):
 
 def test_the_first_failure_ends_the_workers_and_blames_no_other_device(installed):
     installed("cumprod = Right.cumsum")
-    report = run_suite("mine", "numpy", patterns="prod/", jobs=1, exit_first=True)
+    report = run_suite("mine", "numpy", patterns="cumprod/", jobs=1, exit_first=True)
     assert [(len(d.failures), d.problem) for d in report.devices] == [(1, None), (0, None)]
-    assert {result.function for result in report.devices[0].results} <= {
-        "Backend.cumprod",
-        "Backend.prod",
-    }
+    assert report.devices[0].results[-1].outcome is Outcome.FAILED
 
 
 def test_the_last_failures_run_again_on_their_data_until_they_pass(capsys, broken):
@@ -200,6 +211,16 @@ def test_a_shard_that_did_not_finish_fails_the_whole():
     Path("1.json").write_text(as_json(run_suite("nope", shard="1/2", patterns="tril/diag")))
     assert "unknown backend 'nope'" in repr(merged := merge_reports("1.json", "2.json"))
     assert not merged.passed
+
+
+@pytest.mark.parametrize(("heading", "statuses"), [("Working", [1, 0, 1]), ("Shards", [1, 1, 1])])
+def test_the_manual_s_commands_run(broken, heading, statuses):
+    page = (Path(__file__).parents[2] / "docs/conformance.md").read_text("utf-8")
+    block = page.partition(f"### {heading}")[2].split("```")[1].replace("mine", "numpy")
+    block = block.replace("conformance", "conformance -j0 -k prod/any/*32")
+    commands = [shlex.split(line, comments=True)[1:] for line in block.splitlines()[1:]]
+    assert list(map(main, commands)) == statuses
+    assert last_failed.recall().ids["numpy:cpu"]
 
 
 def refusal(capsys, *arguments):

@@ -169,12 +169,13 @@ def _part_too_far(part: Callable[[Array], Array], result: Array, expected: Near)
 
 
 def _mismatch(what: str, actual: Array, expected: Array, wrong: Array, allowed: Array) -> Mismatch:
+    places = worst_places(actual, expected, wrong)
     mismatch = Mismatch(
         f"{what} is wrong in {np.count_nonzero(wrong)} of {wrong.size} elements of {actual.dtype}\n"
-        + wrong_elements(actual, expected, wrong, allowed)
+        + wrong_elements(actual, expected, wrong, allowed, places)
     )
-    mismatch.shape, mismatch.places = wrong.shape, worst_places(actual, expected, wrong)
-    ulps = float(errors_in_ulps(actual, expected)[mismatch.places[0]])
+    mismatch.shape, mismatch.places = wrong.shape, places
+    ulps = float(errors_in_ulps(actual[places[0]], expected[places[0]]))
     if actual.dtype in INEXACT and np.isfinite(ulps):
         mismatch.ulps = ulps
     return mismatch

@@ -30,15 +30,18 @@ def errors_in_ulps(actual: Array, expected: Array) -> Array:
 
 def worst_places(actual: Array, expected: Array, wrong: Array) -> list[Shape]:
     """Where a few of the wrong elements lie, with the worst first."""
-    errors = np.nan_to_num(errors_in_ulps(actual, expected)[wrong], nan=np.inf)
+    errors = np.nan_to_num(errors_in_ulps(actual[wrong], expected[wrong]), nan=np.inf)
     order = np.argsort(-errors, kind="stable")[:_ELEMENTS_SHOWN]
     return [tuple(place) for place in np.argwhere(wrong)[order].tolist()]
 
 
 @np.errstate(all="ignore")
-def wrong_elements(actual: Array, expected: Array, wrong: Array, allowed: Any) -> str:
+def wrong_elements(
+    actual: Array, expected: Array, wrong: Array, allowed: Any, places: list[Shape] | None = None
+) -> str:
     """A line for each of the worst elements, and one for where the others lie."""
-    allowed, places = np.broadcast_to(allowed, wrong.shape), worst_places(actual, expected, wrong)
+    allowed = np.broadcast_to(allowed, wrong.shape)
+    places = places or worst_places(actual, expected, wrong)
     lines = [
         f"{' also' if rank else 'worst'} at {at}: "
         + _element(actual[(*at, ...)], expected[(*at, ...)], allowed[at])

@@ -55,7 +55,7 @@ class Traits(NamedTuple):
 class Pattern(NamedTuple):
     """Choices that cases of many functions share, so that a library meets their shapes again."""
 
-    seed: int
+    key: str
     number: int
 
 
@@ -73,7 +73,7 @@ class Draw:
         self.rng = np.random.default_rng([zlib.crc32(key.encode()), number])
         self._choices, self._has_few_shapes = self.rng, pattern is not None
         if pattern:
-            key, number = f"pattern/{pattern.seed}", pattern.number
+            key, number = pattern
             self._choices = np.random.default_rng([zlib.crc32(key.encode()), number])
         self._keys = (f"{key}/{count}" for count in itertools.count())
         self._number = number

@@ -38,6 +38,8 @@ from trivet_conformance.warming import AnyTrial, check_warm
 _FULL_RUN_FACTOR = 5
 _GRADIENTS_APART = 8  # the quick run warms the gradient of one function in this many
 _TRANSFORMS_APART = 12  # and has each kind of case under a transform for one function in this many
+# Sweeps of few dtypes, as for gradients, fall into groups, or all would have one shape and axis.
+_FEW_DTYPES, _PATTERN_GROUPS = 3, 6
 _UNDER_TRANSFORMS = {
     "jvp": TangentTrial,
     "grad-of-vmap": GradientOfMapTrial,
@@ -204,7 +206,10 @@ def _pattern(spec: Spec, sweep: Sweep, traits: Traits, seed: int, number: int) -
     if spec.name.startswith("Backend."):
         return None
     lap_start = number - number % len(sweep.dtypes)
-    return Pattern(seed, lap_start + list(sweep.dtypes).index(traits.dtype))
+    key = f"pattern/{seed}"
+    if len(sweep.dtypes) <= _FEW_DTYPES:
+        key += f"/{zlib.crc32(spec.name.encode()) % _PATTERN_GROUPS}"
+    return Pattern(key, lap_start + list(sweep.dtypes).index(traits.dtype))
 
 
 def _typical_case(sweep: Sweep, key: str, held: set[DType]) -> int:

@@ -212,6 +212,7 @@ SPECS = [
         _new_order,
         {
             **not_a_tensor("permute_dims", (0,)),
+            "cycle": gives(Call(counting(1, 2, 3), (2, 0, 1)), [[[0, 3]], [[1, 4]], [[2, 5]]]),
             "32-dimensions": Example(Call(_DEEP, range(31, -1, -1)), _DEEP.base.T),
             "too-few-axes": refuses(
                 Call(_X, (0,)), ValueError, "permute_dims: shape (2, 3) needs 2 axes, got (0,)"
