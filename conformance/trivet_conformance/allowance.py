@@ -159,7 +159,8 @@ class Allowance:
         for target in self._targets(deviations, finding, plain):
             yield target.is_met()
             targets.append(target)
-        errors, behaviours = _errors(deviations), []
+        errors = _errors(deviations)
+        behaviours: list[Behaviour] = []
         if self._is_inexact(errors):
             if name := self.only_primitive(finding):
                 ulps = error_of(errors, name, finding.actual.dtype)

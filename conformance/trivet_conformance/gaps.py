@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -11,9 +10,7 @@ from typing import Any
 import numpy as np
 
 import trivet as tv
-from trivet.backend import Gap
-from trivet.core.op import OPS
-from trivet.types.deviations import INEXACT_PRIMITIVES
+from trivet.backend import INEXACT_PRIMITIVES, OVERRIDES, Gap
 from trivet_conformance.distortions import is_subnormal
 from trivet_conformance.model import Behaviour, Step, arrays_in, map_arrays
 from trivet_conformance.oracle import BOOL, COMPLEXES, DTYPES, FLOATS, Array, cast, precise
@@ -58,13 +55,13 @@ def covered(gap: Gap, function: str, args: Sequence[Any]) -> Array:
         return np.asarray(True)
     masks = [_holds(x, gap.values.split()) for x in operands]
     if is_elementwise(function):
-        return np.asarray(functools.reduce(np.logical_or, masks, False))
+        return np.asarray(np.any(np.broadcast_arrays(False, *masks), axis=0))
     return np.asarray(any(mask.any() for mask in masks))
 
 
 def is_elementwise(function: str) -> bool:
     name = function.rpartition(".")[2]
-    return name in _ELEMENTWISE_PRIMITIVES or (name in OPS and OPS[name].is_elementwise)
+    return name in _ELEMENTWISE_PRIMITIVES or (name in OVERRIDES and OVERRIDES[name].is_elementwise)
 
 
 def _holds(x: Array, kinds: Sequence[str]) -> Array:

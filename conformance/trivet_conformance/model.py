@@ -66,7 +66,8 @@ def map_arrays(change: Callable[[Array], Array], value: Any) -> Any:
 
 def findings_on_model(trial: Any, device: tv.Device, behaviour: Behaviour) -> dict[str, Finding]:
     """What a trial compares, by name, up to any error. The model has the device's dtypes."""
-    model, findings = _model(device.dtypes), {}
+    model = _model(device.dtypes)
+    findings: dict[str, Finding] = {}
 
     def record(finding: Finding) -> Array:
         findings.setdefault(finding.what, finding)
@@ -93,19 +94,19 @@ def findings_on_model(trial: Any, device: tv.Device, behaviour: Behaviour) -> di
 
 @functools.cache
 def _model(dtypes: tuple[DType, ...]) -> tv.Device:
-    from trivet_numpy.backend import NumPyBackend
+    with tv.use_backend("numpy") as reference:
+        host = reference.backend
 
-    host = NumPyBackend("cpu")
+    def primitive(name: str) -> Callable[..., Any]:
+        if name in ("argmax", "argsort"):
+            return lambda *args: getattr(host, name)(*args).astype(default_int())
+        return lambda *args: getattr(host, name)(*args)
 
     def stepping(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *args: backend.behaviour(Step(name, function, args))
 
-    def positions(function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *args: function(*args).astype(default_int())
-
-    calls = {name: getattr(host, name) for name in (*PRIMITIVES, "real", "imag", "make_complex")}
-    calls |= {name: positions(calls[name]) for name in ("argmax", "argsort")}
-    members = {name: staticmethod(stepping(name, call)) for name, call in calls.items()}
+    names = *PRIMITIVES, "real", "imag", "make_complex"
+    members = {name: staticmethod(stepping(name, primitive(name))) for name in names}
     capabilities = {
         name: stepping(name, call)
         for name, call in host.overrides.items()

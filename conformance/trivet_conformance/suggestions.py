@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from trivet.backend import Deviations
-from trivet.types.deviations import INEXACT_PRIMITIVES
+from trivet.backend import INEXACT_PRIMITIVES, Deviations
 from trivet_conformance.allowance import Allowance
 from trivet_conformance.expectations import Near
 from trivet_conformance.findings import Finding

@@ -26,6 +26,7 @@ class Override(NamedTuple):
     consumes: bool
     is_counted: bool
     has_residuals: bool
+    is_elementwise: bool
 
 
 def _getitem(x: Tensor, key: object) -> Tensor:
@@ -84,6 +85,7 @@ class _Overrides(Mapping[str, Override]):
             inspect.Signature(parameters, return_annotation=results),
             _ELEMENTWISE if op.is_elementwise else doc,
             op.definition is not None, op.consumes, op.is_counted, op.has_residuals,
+            op.is_elementwise,
         )  # fmt: skip
 
 
