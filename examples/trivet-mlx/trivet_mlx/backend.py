@@ -18,7 +18,6 @@ from trivet.backend import (
     LargestShape,
     LibraryBackend,
     Reduce,
-    from_numpy,
 )
 from trivet_mlx import standard
 from trivet_mlx.queue import MOST_ELEMENTS, Queue
@@ -26,6 +25,7 @@ from trivet_mlx.scatter import scatter_rows
 
 NATIVE = {dtype: mx.bool_ if dtype.is_bool else getattr(mx, dtype.name) for dtype in REAL_DTYPES}
 OWN = {native: dtype for dtype, native in NATIVE.items()}
+FROM_NUMPY = {dtype.numpy: native for dtype, native in NATIVE.items()}
 # Metal has no float64, and only some kernels for 64-bit integers.
 GPU_DTYPES = tuple(dtype for dtype in NATIVE if dtype.bits < 64)
 COMBINE = {"add": mx.add, "mul": mx.multiply, "min": mx.minimum, "max": mx.maximum}
@@ -83,7 +83,7 @@ class MLXBackend(LibraryBackend):
     def from_host(self, array: NDArray[Any], donate: bool) -> mx.array:
         # MLX refuses negative strides, and narrows float64 unless it is told the dtype.
         is_reversed = any(stride < 0 for stride in array.strides)
-        return mx.array(array.copy() if is_reversed else array, NATIVE[from_numpy(array.dtype)])
+        return mx.array(array.copy() if is_reversed else array, FROM_NUMPY[array.dtype])
 
     def to_host(self, x: mx.array) -> NDArray[Any]:
         if x.dtype == mx.bfloat16:  # The buffer protocol has no code for it.
