@@ -3,12 +3,15 @@
 import collections
 import dataclasses
 import functools
+import math
 import warnings
 
 import numpy as np
 import pytest
 
 import trivet as tv
+from conformance.tests.deviant_backend import deviant
+from trivet.backend import PRIMITIVES
 from trivet.core.op import OPS, clear_function_caches, define_rule
 from trivet_conformance import Mismatch, Outcome, Suite, generate, run_case, run_suite
 from trivet_conformance.specs import families
@@ -20,7 +23,7 @@ OVERRIDDEN = []
 
 
 def fault(primitive, function):
-    """A method in place of `primitive`, which shows in its own cases and in a public function."""
+    """A method in place of `primitive`, which shows in its own cases and in any `function`."""
 
     def register(method):
         FAULTS.append(pytest.param(primitive, method, function, id=method.__name__))
@@ -365,6 +368,19 @@ def skips_nan(self, x, axes):
     return np.fmax.reduce(x, axes)
 
 
+@fault("max", None)
+def drops_nan_in_5000_elements(self, x, axes):
+    is_long = math.prod(x.shape[axis] for axis in axes) >= 5000
+    return np.fmax.reduce(x, axes) if is_long else right.max(x, axes)
+
+
+@fault("min", None)
+def drops_nan_from_whole_blocks_of_a_long_vector(self, x, axes):
+    if x.ndim > 1 or x.size < 5000 or x.dtype != np.float16:
+        return right.min(x, axes)
+    return right.minimum(np.fmin.reduce(x), right.min(x[-8:], axes))
+
+
 @fault("min", "min")
 def pads_a_partial_block_with_zeros(self, x, axes):
     least = right.min(x, axes)
@@ -467,36 +483,60 @@ def transforms_the_wrong_way(*arguments):
     return right.overrides["fft_fftn"](*arguments)
 
 
-def failures(device, *functions):
-    specs = {name: [s for s in own if s.name in functions] for name, own in families().items()}
-    results = [run_case(case, device) for case in generate(device, specs=specs)]
-    assert {result.function for result in results} == set(functions)
-    return [result for result in results if result.outcome is Outcome.FAILED]
+def each_failure(device, function):
+    specs = {name: [s for s in own if s.name == function] for name, own in families().items()}
+    cases = generate(device, specs=specs)
+    assert cases
+    results = (run_case(case, device) for case in cases)
+    return (result for result in results if result.outcome is Outcome.FAILED)
+
+
+def failures(device, function):
+    return list(each_failure(device, function))
+
+
+DEVIANT = tv.Device("deviant", "cpu", type("Deviant", (NumPyBackend,), deviant())("cpu"))
 
 
 @functools.cache
-def passes_on_numpy(function):
-    return not failures("numpy", function)
+def passes(device, function):
+    return not failures(device, function)
 
 
 def assert_caught(device, function, planted):
-    assert passes_on_numpy(function)
-    details = [result.detail for result in failures(device, function)]
+    assert passes(DEVIANT if device.deviations else "numpy", function)
+    details = (result.detail for result in each_failure(device, function))
     # A slip in the planted code would be caught too, but would prove nothing.
     if planted not in ("warns", "fails_on_an_empty_array", "keeps_the_caller_s_memory"):
-        details = [text for text in details if not text.startswith(("Traceback", "it warned"))]
-    assert details
+        details = (text for text in details if not text.startswith(("Traceback", "it warned")))
+    assert any(details)
 
 
 @pytest.mark.parametrize(("primitive", "method", "function"), FAULTS)
 def test_a_faulty_primitive_is_caught(altered_numpy, primitive, method, function):
-    for name in (f"Backend.{primitive}", function):
+    for name in filter(None, [f"Backend.{primitive}", function]):
         assert_caught(altered_numpy(**{primitive: method}), name, method.__name__)
 
 
 @pytest.mark.parametrize(("composite", "native", "function"), OVERRIDDEN)
 def test_a_faulty_override_is_caught(altered_numpy, composite, native, function):
     device = altered_numpy(overrides={**right.overrides, composite: native})
+    assert_caught(device, function, native.__name__)
+
+
+# `test_deviations.py` has the fault that goes beyond this one, which the device declares.
+UNDECLARED = [fault for fault in FAULTS if fault.id != "flushes_subnormals"]
+
+
+@pytest.mark.parametrize(("primitive", "method", "function"), UNDECLARED)
+def test_a_faulty_primitive_is_caught_beside_deviations(altered_numpy, primitive, method, function):
+    device = altered_numpy(**deviant(**{primitive: method}))
+    assert_caught(device, f"Backend.{primitive}", method.__name__)
+
+
+@pytest.mark.parametrize(("composite", "native", "function"), OVERRIDDEN)
+def test_a_faulty_override_is_caught_beside_deviations(altered_numpy, composite, native, function):
+    device = altered_numpy(**deviant(overrides={**deviant()["overrides"], composite: native}))
     assert_caught(device, function, native.__name__)
 
 
@@ -561,7 +601,8 @@ def reads_after_a_later_write():
     ],
 )
 def test_a_fault_between_calls_is_caught(altered_numpy, methods, function):
-    assert_caught(altered_numpy(**methods()), function, methods.__name__)
+    for members in (methods(), deviant(**methods())):
+        assert_caught(altered_numpy(**members), function, methods.__name__)
 
 
 # Each of these is right until it has met one shape and dtype often, as a cache or a JIT may be.
@@ -604,6 +645,8 @@ def test_a_fault_that_shows_only_when_warm_is_caught(altered_numpy, function, wa
     with pytest.raises(Mismatch):
         Suite(altered_numpy(negative=once_warm(calls, warm)), specs=specs).check(first.id)
 
+    assert any(each_failure(altered_numpy(**deviant(negative=once_warm(calls, warm))), function))
+
     device = altered_numpy(negative=once_warm(calls, warm))
     cold = [dataclasses.replace(case, warm=False) for case in generate(device, specs=specs)]
     assert Outcome.FAILED not in {run_case(case, device).outcome for case in cold}
@@ -625,6 +668,50 @@ def test_a_broken_primitive_is_named_once(altered_numpy, planted):
     patterns = ["primitives/", "/cumulative_sum/", "/Tensor.__add__/", "/clip/", "/asarray/"]
     (device,) = run_suite(altered_numpy(**{primitive: method}), patterns=patterns).devices
     assert [fault.function for fault in device.faults] == [f"Backend.{primitive}"]
+
+
+@pytest.mark.parametrize(
+    "primitive", ["from_host", "to_host", "full", "slice", "permute", "broadcast", "write_slice"]
+)
+def test_a_primitive_that_the_cases_of_others_use_takes_its_own_blame(altered_numpy, primitive):
+    def refuse(self, *arguments):
+        raise TypeError("not on this device")
+
+    patterns = [f"Backend.{name}/any/" for name in ("from_host", "to_host", "full", "copy")]
+    patterns.append(f"Backend.{primitive}/any/")
+    (device,) = run_suite(altered_numpy(**{primitive: refuse}), patterns=patterns).devices
+    assert [fault.function for fault in device.faults] == [f"Backend.{primitive}"]
+
+
+@pytest.mark.parametrize("primitive", PRIMITIVES)
+def test_a_primitive_that_is_wrong_only_on_long_arrays_is_caught(altered_numpy, primitive):
+    def spoilt(self, *arguments):
+        result = np.array(getattr(right, primitive)(*arguments))
+        arrays = [result, *arguments, *(arguments[0] if primitive == "concat" else ())]
+        if max(x.size for x in arrays if isinstance(x, np.ndarray)) >= 5000:
+            result.flat[-1] = 0 if result.flat[-1] else 1
+        return result
+
+    specs = {
+        "primitives": [s for s in families()["primitives"] if s.name.endswith(f".{primitive}")]
+    }
+    for members in ({primitive: spoilt}, deviant(**{primitive: spoilt})):
+        device = altered_numpy(**members)
+        cases = [case for case in generate(device, specs=specs) if "/long" in case.id]
+        assert Outcome.FAILED in (run_case(case, device).outcome for case in cases)
+
+
+def test_a_signalling_nan_is_no_fault(altered_numpy):
+    def log(self, x):
+        result = np.array(right.log(x))
+        if x.dtype == np.float16:
+            result.view(np.uint16)[result != result] = 0x7C01
+        return result
+
+    device = altered_numpy(log=log)
+    cases = generate(device, specs={"primitives": families()["primitives"]})
+    (case,) = [case for case in cases if "Backend.log/edges/float16" in case.id]
+    assert run_case(dataclasses.replace(case, warm=True), device).outcome is Outcome.PASSED
 
 
 def test_two_broken_primitives_are_both_named_and_hide_no_other_fault(altered_numpy):

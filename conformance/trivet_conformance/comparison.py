@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import trivet as tv
+from trivet_conformance.display import (
+    errors_in_ulps,
+    first_difference,
+    worst_places,
+    wrong_elements,
+)
 from trivet_conformance.expectations import Near, OnHost, Raises
+from trivet_conformance.findings import still_wrong
 from trivet_conformance.inputs import show
 from trivet_conformance.oracle import (
     COMPLEXES,
+    FLOAT64,
     FLOATS,
     INEXACT,
-    INTEGERS,
     Array,
     DType,
     Shape,
@@ -28,8 +35,8 @@ class Mismatch(AssertionError):
     """A backend did something other than what the spec says."""
 
     shape: Shape = ()
-    worst: Shape = ()
-    """Where the worst element lies in an array of that `shape`."""
+    places: Sequence[Shape] = ()
+    """Where the worst elements lie in an array of that `shape`."""
     ulps: float | None = None
 
 
@@ -50,7 +57,12 @@ def compare(what: str, actual: Any, expected: Any) -> float:
         pairs = enumerate(zip(actual, expected))
         return max([compare(f"item {at} of {what}", *pair) for at, pair in pairs], default=0.0)
     # Unlike ==, repr tells 1 from 1.0 and from True, and 0.0 from -0.0, and matches NaN.
-    _require(what, "value", repr(actual), repr(expected))
+    try:
+        _require(what, "value", repr(actual), repr(expected))
+    except Mismatch:
+        if difference := first_difference(actual, expected):
+            raise Mismatch(f"{what} has the wrong value; {difference}") from None
+        raise
     return 0.0
 
 
@@ -71,7 +83,10 @@ def compare_error(error: Exception, expected: Raises) -> None:
 
 
 def _require(what: str, quality: str, actual: object, expected: object) -> None:
-    if actual != expected:
+    wrong = np.asarray(actual != expected)
+    if quality in ("shape", "value"):  # which may depend on a comparison of floats
+        wrong = still_wrong(f"the {quality} of {what}", actual, None, wrong)
+    if wrong:
         raise Mismatch(f"{what} has the wrong {quality}: expected {expected}, got {actual}")
 
 
@@ -81,13 +96,31 @@ def compare_arrays(what: str, actual: Array, expected: Any) -> float:
     _require(on_host, "type", type(actual), np.ndarray)
     _require(on_host, "dtype", actual.dtype, expected.dtype)
     _require(on_host, "shape", actual.shape, values.shape)
+    if actual.shape != values.shape:  # A deviation explains that, and must explain the values too.
+        if still_wrong(what, actual, None, np.asarray(True)):
+            raise Mismatch(f"{what} has the wrong values for its shape: got values {show(actual)}")
+        return 0.0
     with np.errstate(all="ignore"):
         is_near = isinstance(expected, Near)
-        wrong = _too_far(actual, expected) if is_near else _bits_differ(actual, values)
+        wrong = still_wrong(what, actual, expected, differing(actual, expected))
         if wrong.any():
             allowed = expected.allowed if is_near else precise(0)
             raise _mismatch(what, actual, values, wrong, allowed)
         return _worst_ulps(actual, expected) if is_near else 0.0
+
+
+def differing(actual: Array, expected: Any) -> Array:
+    """The elements that miss their expectation."""
+    if isinstance(expected, Near):
+        return np.asarray(_too_far(actual, expected))
+    return np.asarray(_bits_differ(actual, np.asarray(expected)))
+
+
+def is_off(what: str, actual: float, expected: float, allowed: float) -> bool:
+    """Whether a figure that is computed on the host from a device's results is wrong."""
+    near = Near(precise(expected), FLOAT64, precise(allowed), False)
+    wrong = np.asarray(not abs(actual - expected) <= allowed)
+    return bool(still_wrong(what, np.asarray(actual, float), near, wrong))
 
 
 def _worst_ulps(actual: Array, expected: Near) -> float:
@@ -136,24 +169,13 @@ def _part_too_far(part: Callable[[Array], Array], result: Array, expected: Near)
 
 
 def _mismatch(what: str, actual: Array, expected: Array, wrong: Array, allowed: Array) -> Mismatch:
-    allowed = np.broadcast_to(allowed, wrong.shape)
-    distance = np.abs(precise(actual) - precise(expected))
-    unit = ulp(precise(expected), actual.dtype) if actual.dtype in INEXACT else precise(1)
-    badness = np.where(wrong, np.nan_to_num(distance / unit, nan=np.inf), -1)
-    worst = tuple(map(int, np.unravel_index(np.argmax(badness), wrong.shape)))
-    # A host's widest float may not tell two integers of 64 bits apart.
-    is_integer = actual.dtype in INTEGERS
-    off = abs(int(actual[worst]) - int(expected[worst])) if is_integer else distance[worst]
-    gap = f"off by {float(off):.3g} where {float(abs(allowed[worst])):.3g} is allowed"
-    if actual.dtype in INEXACT and actual[worst] == expected[worst]:
-        gap = "where the sign of a zero counts"
+    places = worst_places(actual, expected, wrong)
     mismatch = Mismatch(
-        f"{what} is wrong in {np.count_nonzero(wrong)} of {wrong.size} elements\n"
-        f"worst at {worst}: expected {expected[worst]!s}, got {actual[worst]!s}, {gap}\n"
-        f"expected values {show(expected.astype(actual.dtype))}\n"
-        f"actual values {show(actual)}"
+        f"{what} is wrong in {np.count_nonzero(wrong)} of {wrong.size} elements of {actual.dtype}\n"
+        + wrong_elements(actual, expected, wrong, allowed, places)
     )
-    mismatch.shape, mismatch.worst = wrong.shape, worst
-    if actual.dtype in INEXACT and np.isfinite(ulps := float((distance / unit)[worst])):
+    mismatch.shape, mismatch.places = wrong.shape, places
+    ulps = float(errors_in_ulps(actual[places[0]], expected[places[0]]))
+    if actual.dtype in INEXACT and np.isfinite(ulps):
         mismatch.ulps = ulps
     return mismatch

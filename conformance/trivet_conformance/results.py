@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _STALE_GAP = "it passes, so narrow or remove the known gap"
 
@@ -30,6 +30,31 @@ def primitive_of(case_id: str) -> str:
     return name if owner == "Backend" else ""
 
 
+class Suggestion(NamedTuple):
+    """A declaration that would explain a failure. The last three fields are for `ulps`."""
+
+    name: str
+    primitive: str = ""
+    dtype: str = ""
+    ulps: int = 0
+
+
+def declaring(suggestions: Iterable[Suggestion]) -> list[str]:
+    """The lines of a backend's class that follow these suggestions."""
+    flags, ulps = {}, defaultdict[str, dict[str, int]](dict)
+    for name, primitive, dtype, error in suggestions:
+        if primitive:
+            ulps[primitive][dtype] = max(error, ulps[primitive].get(dtype, 0))
+        else:
+            flags[name] = f"{name} = True"
+    entries = [f"{primitive!r}: {_as_declared(own)}" for primitive, own in ulps.items()]
+    return [*flags.values(), *[f"ulps = {{{', '.join(entries)}}}"] * bool(entries)]
+
+
+def _as_declared(ulps: Mapping[str, int]) -> str:
+    return f"{{{', '.join(f'tv.{dtype}: {error}' for dtype, error in sorted(ulps.items()))}}}"
+
+
 class Result(NamedTuple):
     id: str
     outcome: Outcome
@@ -42,6 +67,7 @@ class Result(NamedTuple):
     blocked_by: str = ""
     script: str = ""
     """Python lines that fail in the same way."""
+    suggestions: tuple[Suggestion, ...] = ()
 
     @property
     def family(self) -> str:
@@ -68,11 +94,17 @@ class Result(NamedTuple):
         """All that there is to say about it."""
         cause = self.blocked_by and f"blocked by the failure of {self.blocked_by}"
         script = self.script and f"To reproduce it:\n{self.script}"
-        return "\n".join(filter(None, [cause, self.detail, script]))
+        return "\n".join(filter(None, [cause, self.detail, self.advice, script]))
 
-    def given(self, known_gaps: Mapping[str, str]) -> Result:
-        """The result for a backend that declares these gaps."""
-        pattern = next((pattern for pattern in known_gaps if fnmatchcase(self.id, pattern)), None)
+    @property
+    def advice(self) -> str:
+        lines = " and ".join(f"`{line}`" for line in declaring(self.suggestions))
+        return lines and f"Declaring {lines} would explain these elements."
+
+    def given(self, known_gaps: Mapping[Any, str]) -> Result:
+        """The result for a backend with these gaps, of which only the globs count here."""
+        globs = [glob for glob in known_gaps if isinstance(glob, str)]
+        pattern = next((glob for glob in globs if fnmatchcase(self.id, glob)), None)
         if pattern is not None and self.outcome is Outcome.FAILED:
             return self._replace(outcome=Outcome.KNOWN_GAP, detail=known_gaps[pattern])
         if pattern is not None and self.outcome is Outcome.PASSED:
@@ -99,7 +131,11 @@ class DeviceReport:
     name: str
     planned: list[str] = field(default_factory=list)
     """The ids of the cases to run."""
+    selected: list[str] = field(default_factory=list)
+    """The ids of the cases of all shards together."""
     known_gaps: dict[str, str] = field(default_factory=dict)
+    deviations: dict[str, str] = field(default_factory=dict)
+    """The value of each declaration that the backend makes, as text."""
     native: set[str] = field(default_factory=set)
     """The functions for which the backend has its own call."""
     dtypes: list[str] = field(default_factory=list)
@@ -111,6 +147,11 @@ class DeviceReport:
     @property
     def failures(self) -> list[Result]:
         return [result for result in self.results if result.outcome is Outcome.FAILED]
+
+    @property
+    def suggestions(self) -> list[str]:
+        """The declarations that would explain some of the failures, as lines of Python."""
+        return declaring(own for result in self.results for own in result.suggestions)
 
     @property
     def faults(self) -> list[Fault]:
@@ -139,14 +180,23 @@ class Report:
     """The date and time, as in ISO 8601."""
     devices: list[DeviceReport] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
-    """Why each installed backend that nobody asked for cannot be used."""
+    """Why each installed backend that nobody asked for cannot be used, and each pattern that
+    found nothing."""
     interrupted: bool = False
     seconds: float = 0.0
+    brief: bool = False
+    """Whether it has just a sample of the functions that trivet composes."""
+    stopped: bool = False
+    """Whether a failure ended it early."""
+    shard: str | None = None
+    """Such as "2/4", if it is a part of a run."""
 
     @property
     def problem(self) -> str | None:
         if self.interrupted:
             return "interrupted, so these results are partial"
+        if self.stopped:
+            return "stopped at the first failure, so these results are partial"
         return None if self.devices else "no backend can be used"
 
     @property

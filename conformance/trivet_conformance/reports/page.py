@@ -48,12 +48,14 @@ def _made_printable(data: Any) -> Any:
 
 def _data(report: Report) -> dict[str, Any]:
     rows = {result.function: result.family for d in report.devices for result in d.results}
+    depth = "brief" if report.brief else "full" if report.full else "quick"
     return {
         "passed": report.passed,
         "problem": report.problem,
         "settings": {
             "seed": report.seed,
-            "cases": ", ".join(["full" if report.full else "quick", *report.patterns]),
+            "cases": ", ".join([depth, *report.patterns]),
+            **({"shard": report.shard} if report.shard else {}),
             "started": report.started,
             "took": f"{report.seconds:.0f} s",
         },
@@ -75,6 +77,8 @@ def _device(device: DeviceReport) -> dict[str, Any]:
         "problem": device.problem,
         "counts": _counts(device.results),
         "knownGaps": list(device.known_gaps.items()),
+        "deviations": list(device.deviations.items()),
+        "suggestions": device.suggestions,
         "functions": {name: _function(device, name, own) for name, own in by_function.items()},
         "faults": [
             {
@@ -82,7 +86,11 @@ def _device(device: DeviceReport) -> dict[str, Any]:
                 "failed": len(fault.failures),
                 "blocked": fault.blocked,
                 "shown": [
-                    {"id": result.id, "detail": result.detail, "script": result.script}
+                    {
+                        "id": result.id,
+                        "detail": f"{result.detail}\n{result.advice}".rstrip(),
+                        "script": result.script,
+                    }
                     for result in fault.failures[:_FAILURES_IN_FULL]
                 ],
             }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from trivet.fusion.plan.planner import Planner
 from trivet.fusion.plan.schedule import Traits
 from trivet.fusion.record import lazy
 from trivet.fusion.record.bounds import derive_bounds
+from trivet.fusion.record.composites import OPENED, Composites
 from trivet.fusion.record.index_checks import check_indices
 from trivet.fusion.record.lazy import Lazy, new, outline
 from trivet.fusion.record.masks import Masks
@@ -31,11 +33,28 @@ from trivet.fusion.run.linking import Runtime
 from trivet.fusion.run.plans import Tools
 from trivet.fusion.run.runner import Runner
 from trivet.types import dtypes
+from trivet.types.device import Device
 from trivet.types.dtypes import DType, default_int
+from trivet.types.errors import BackendError
 from trivet.types.layout import Axes, Box, Layout, Shape, common_shape, reorder, without
 from trivet.types.scalars import Scalar
 
 _LONGEST_CHAIN = 8  # of views, each of which is recorded again at every use
+_OVERRIDES = (
+    "signbit", "copysign", "roll", "getitem", "setitem", "write_masked_in_place", "counted_rows",
+    "count_true",
+)  # fmt: skip
+
+
+def _decline(*args: Any) -> Any:
+    """A plan then runs the operation's definition."""
+    return NotImplemented
+
+
+def _no_complex_product(backend: FusingBackend, name: str) -> BackendError:
+    """Kernels reduce each part of a complex number alone, which is right only for a sum."""
+    owner = type(backend).__name__
+    return BackendError(f"{owner} has complex dtypes, so it must write `{name}` for their products")
 
 
 def _unary(name: str) -> Any:
@@ -72,6 +91,7 @@ class FusingBackend(Backend[Lazy]):
 
     A subclass calls `start` and writes what no kernel does: `from_host`, `to_host`, `matmul` and
     `argsort`. Those get their operands from `materialize` and return results through `adopt`.
+    `start` adds the recorder's overrides to any that the subclass has by then.
     """
 
     deferred = True
@@ -107,6 +127,24 @@ class FusingBackend(Backend[Lazy]):
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
         self.masks = Masks(self)
         self._writes = Writes(self.recorder, self.raise_if_failed)
+        self.composites = Composites(self.recorder, Device("fusion", "types", self))
+        self._record_library_calls()
+        with contextlib.suppress(AttributeError):  # a property has the last word
+            self.overrides = {**self._recorded_overrides(), **self.overrides}
+
+    def _recorded_overrides(self) -> dict[str, Callable[..., Any]]:
+        """Those that ask nothing more of a generator."""
+        return {
+            **{name: self.composites.opened(name) for name in OPENED},
+            **{name: getattr(self, name) for name in _OVERRIDES},
+            "vector_matmul": self.record_matmul,
+        }
+
+    def _record_library_calls(self) -> None:
+        """Make the subclass's `matmul` and `argsort` wait on the tape, for a plan to call them."""
+        self._own_calls: dict[str, Callable[..., Any]] = dict(self.overrides)
+        self._own_calls.update(matmul=self.matmul, argsort=self.argsort)
+        vars(self).update(matmul=self.record_matmul, argsort=self.record_argsort)
 
     # What a subclass builds on
 
@@ -131,13 +169,28 @@ class FusingBackend(Backend[Lazy]):
 
     def store_and_count(self, mask: Lazy) -> int:
         """How many elements of a mask are true. One kernel can compute both."""
-        count = FusingBackend.sum(self, mask, tuple(range(len(mask.shape))), dtypes.int64)
+        axes = tuple(range(len(mask.shape)))
+        count = FusingBackend.sum(self, mask, axes, default_int(self.dtypes))
         self.evaluate([mask, count])
         return self.item(count)  # type: ignore[no-any-return]
 
     def library_call(self, name: str) -> Callable[..., Any]:
         """The function that a plan calls for an operation that no kernel does."""
-        return getattr(self, name)  # type: ignore[no-any-return]
+        return self._own_calls.get(name, _decline)
+
+    def record_matmul(self, a: Lazy, b: Lazy) -> Lazy:
+        """Either operand may be a vector."""
+        left, right = a.shape, b.shape
+        batch: Any = common_shape(left[:-2], right[:-2]) if left[2:] or right[2:] else ()
+        shape = (*batch, *left[-2:-1], *(right[-1:] if right[1:] else ()))
+        if 0 in left or 0 in right:
+            return FusingBackend.full(self, shape, 0.0 if a.dtype.is_float else 0, a.dtype)
+        return self.recorder.record("matmul", shape, a.dtype, a, b)
+
+    def record_argsort(self, x: Lazy, axis: int) -> Lazy:
+        order: Lazy = self.composites.call("argsort", x, axis)
+        order.bounds = 0, x.shape[axis] - 1
+        return order
 
     def array_at(self, memory: Memory, layout: Layout, dtype: DType) -> Any:
         """An operand for a `library_call`."""
@@ -253,6 +306,8 @@ class FusingBackend(Backend[Lazy]):
         self, name: str, operands: Sequence[DType], dtype: DType, in_place: bool
     ) -> Callable[..., Any] | None:
         """An update keeps its array, so that views of it stay good."""
+        if dtype.is_complex and not in_place:
+            return self.composites.on_complex(name, dtype)
         if not in_place or name not in BINARY or name == "pow" or dtype.is_complex:
             return None
         update = self._writes.update
@@ -362,6 +417,8 @@ class FusingBackend(Backend[Lazy]):
     def scatter(
         self, x: Lazy, indices: Sequence[Lazy], updates: Lazy, reduce: Reduce | None, checks: Checks
     ) -> Lazy:
+        if reduce == "mul" and x.dtype.is_complex:
+            raise _no_complex_product(self, "scatter")
         self._check_now(indices, checks)
         reports = self.defers_index_errors
         return self._writes.scatter(x, list(indices), updates, reduce, checks, reports)
@@ -388,6 +445,8 @@ class FusingBackend(Backend[Lazy]):
         return self.recorder.record("reduce", without(x.shape, axes), dtype, x, "sum", axes, dtype)
 
     def prod(self, x: Lazy, axes: Axes, dtype: DType) -> Lazy:
+        if dtype.is_complex and self.library_call("prod") is _decline:
+            raise _no_complex_product(self, "prod")
         return self.recorder.record("reduce", without(x.shape, axes), dtype, x, "prod", axes, dtype)
 
     def max(self, x: Lazy, axes: Axes) -> Lazy:
@@ -410,4 +469,6 @@ class FusingBackend(Backend[Lazy]):
         return self.recorder.record("scan", x.shape, x.dtype, x, "sum", axis)
 
     def cumprod(self, x: Lazy, axis: int) -> Lazy:
+        if x.dtype.is_complex and self.library_call("cumprod") is _decline:
+            raise _no_complex_product(self, "cumprod")
         return self.recorder.record("scan", x.shape, x.dtype, x, "prod", axis)
