@@ -23,6 +23,8 @@ def shortened(spec):
     sweeps = [
         replace(s, count=2, dtypes=[FLOAT32, FLOAT64], shapes=["odd"]) for s in spec.sweeps[:1]
     ]
+    if spec.name == "cumulative_prod":  # whose long examples and gradients are slow to fail
+        return replace(spec, sweeps=sweeps, examples={}, gradient=None)
     return replace(spec, sweeps=sweeps)
 
 

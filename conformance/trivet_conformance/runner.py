@@ -67,7 +67,9 @@ def excused(result: Result, allowance: Allowance) -> Result:
         if shape := allowance.shape_beyond_the_largest():
             return Result(result.id, Outcome.UNSUPPORTED, f"the device cannot hold shape {shape}")
         if not (gap := allowance.gap_of_the_case()):
-            return result._replace(suggestions=suggestions(allowance))
+            # The search takes seconds for a gradient, whose primitives have plainer cases too.
+            is_plain = "/gradient/" not in result.id
+            return result._replace(suggestions=suggestions(allowance)) if is_plain else result
     if gap:
         return Result(result.id, Outcome.KNOWN_GAP, str(allowance.gaps[gap]))
     return result
