@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from trivet.core.tensor import Tensor, keepers_of, wrap
 from trivet.types.device import Device, Kind
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from trivet.transforms.autodiff.tape import Node
     from trivet.types.scalars import Scalar
 
+R = TypeVar("R")
 Native = Callable[..., Any]
 Modes = tuple["Mode", ...]
 
@@ -38,6 +39,17 @@ class Mode:
     def absence(self) -> Exception | None:
         """The error, if any, for a use of one of its tensors where it is not on the stack."""
         return None
+
+    def run(self, function: Callable[[], R]) -> R:
+        """Call a function with this mode on the stack."""
+        try:
+            try:
+                self.push()
+                return function()
+            finally:
+                self.pop()
+        finally:
+            self.pop()  # again, in case of Ctrl-C
 
     def push(self) -> None:
         mode_stack.set(_with_mode(self, active_modes()))

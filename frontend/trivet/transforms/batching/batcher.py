@@ -37,14 +37,9 @@ class Batcher(Mode):
 
     def run(self, function: Callable[[], R]) -> R:
         try:
-            try:
-                self.push()
-                return function()
-            finally:
-                self.is_spent = True
-                self.pop()
+            return super().run(function)
         finally:
-            self.pop()  # again, in case of Ctrl-C
+            self.is_spent = True
 
     def absence(self) -> BatchError:
         """The error for a use of a batched tensor outside the `vmap`."""

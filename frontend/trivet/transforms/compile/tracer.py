@@ -10,7 +10,7 @@ import collections
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from trivet.backend.protocol import Replay
 from trivet.core import primitives
@@ -37,8 +37,6 @@ from trivet.transforms.compile.state.watcher import Refusal, place_of
 from trivet.types.device import Device, Kind, chosen_float
 from trivet.types.scalars import Scalar, exact_scalar
 from trivet.types.symbolic import plain
-
-R = TypeVar("R")
 
 UNDER_GRADIENT = Refusal("uses a tensor that a gradient or a vmap is following")
 
@@ -74,16 +72,6 @@ class Tracer(Tracing):
     @property
     def is_active(self) -> bool:
         return self in active_modes()
-
-    def run(self, function: Callable[[], R]) -> R:
-        try:
-            try:
-                self.push()
-                return function()
-            finally:
-                self.pop()
-        finally:
-            self.pop()  # again, in case of Ctrl-C
 
     def refuse(self, refusal: Refusal) -> None:
         """Give up, and let the rest of the run go on as if there were no tracer."""

@@ -96,13 +96,8 @@ class Stager(Tracing):
 
     def run(self, function: Callable[[], R]) -> R:
         try:
-            try:
-                self.push()
-                return function()
-            finally:
-                self.pop()
+            return super().run(function)
         finally:
-            self.pop()  # again, in case of Ctrl-C
             self._fence.remove()
             self._values.clear()
 
