@@ -44,13 +44,19 @@ def wrong_elements(
     places = places or worst_places(actual, expected, wrong)
     lines = [
         f"{' also' if rank else 'worst'} at {at}: "
-        + _element(actual[(*at, ...)], expected[(*at, ...)], allowed[at])
+        + _element(_item(actual, at), _item(expected, at), allowed[at])
         for rank, at in enumerate(places)
     ]
     if more := np.count_nonzero(wrong) - len(places):
         box = ", ".join(f"{along.min()}:{along.max() + 1}" for along in np.nonzero(wrong))
         lines.append(f"  and {more} more; all lie within [{box}] of the shape {wrong.shape}")
     return "\n".join(lines)
+
+
+def _item(array: Array, at: Shape) -> Array:
+    """A view with no axes, which unlike a scalar keeps the very byte of a bool."""
+    key: Any = (*at, ...)
+    return np.asarray(array[key])
 
 
 def _element(actual: Array, expected: Array, allowed: Any) -> str:
@@ -116,7 +122,7 @@ def _rounded(number: Any, digits: int) -> str:
     fits_a_float = number == 0 or 1e-300 < number < 1e300
     if fits_a_float and digits < 17:
         return f"{float(number):.{digits}g}"
-    return np.format_float_scientific(precise(number)[()], digits - 1, trim="-")
+    return np.format_float_scientific(np.longdouble(number), digits - 1, trim="-")
 
 
 def first_difference(actual: Any, expected: Any) -> str:
