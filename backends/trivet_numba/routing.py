@@ -136,10 +136,12 @@ class RoutingBackend(BorrowingBackend):
 
     def suits_library(self, arrays: Sequence[Array], size: int, limit: int) -> bool:
         """Whether NumPy should do work of this size on these operands, at once."""
-        waits = Lazy in map(type, arrays) and (
-            any(map(is_pending, arrays)) or self.recorder.is_rehearsing
-        )
-        return size < limit and not waits
+        if size >= limit:
+            self.patience = PATIENCE
+            return False
+        if Lazy not in map(type, arrays):
+            return True
+        return not (self.recorder.is_rehearsing or any(map(is_pending, arrays)))
 
     def is_plainly_small(self, args: Iterable[Any]) -> bool:
         """A quick test that NumPy may be called directly. It misses some broadcasts."""
