@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +26,17 @@ class Slot(NamedTuple):
     number: int
     shape: Shape
     kind: Kind
+
+
+class SlotTable(dict[int, tuple[weakref.ref[Tensor], Slot]]):
+    """Tensors' slots by identity. It keeps no tensor alive, so an id may come round again."""
+
+    def find(self, x: Tensor) -> Slot | None:
+        entry = self.get(id(x))
+        return entry[1] if entry and entry[0]() is x else None
+
+    def assign(self, x: Tensor, slot: Slot) -> None:
+        self[id(x)] = weakref.ref(x), slot
 
 
 class Number(NamedTuple):

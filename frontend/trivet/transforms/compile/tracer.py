@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import sys
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,7 +26,7 @@ from trivet.core.bind import (
     value_of,
 )
 from trivet.core.op import Op
-from trivet.core.program import Assign, Number, Program, Slot, Step, leaves
+from trivet.core.program import Assign, Number, Program, Slot, SlotTable, Step, leaves
 from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor, keepers_of, wrap
 from trivet.core.tracking import is_batched, is_tracked
@@ -62,7 +61,7 @@ class Tracer(Tracing):
         """Called after each step that other values could make raise."""
         self.on_opening: Callable[[object, Sequence[object]], object] = lambda *_: None
         """Called before trivet takes an object apart as a tree, with the functions that do it."""
-        self._known: dict[int, tuple[weakref.ref[Tensor], Slot]] = {}
+        self._known = SlotTable()
         self._met: set[int] = set()
         self._positions: dict[int, int] = {}
         self._values: dict[int, dict[View, Tensor]] = collections.defaultdict(dict)
@@ -108,27 +107,23 @@ class Tracer(Tracing):
 
     def _read_index(self, x: Tensor) -> int:
         """The guard checks where an older view lies. A scalar that was made here may differ."""
-        return int(x) if self._lookup(x) else call_with(mode_stack, (), lambda: int(x))
+        return int(x) if self._known.find(x) else call_with(mode_stack, (), lambda: int(x))
 
     # Values
 
-    def _lookup(self, x: Tensor) -> Slot | None:
-        entry = self._known.get(id(x))
-        return entry[1] if entry and entry[0]() is x else None
-
     def _remember(self, x: Tensor, slot: Slot | None = None) -> Slot:
         slot = slot or self.program.new_slot(x)
-        self._known[id(x)] = weakref.ref(x), slot
+        self._known.assign(x, slot)
         self.devices.add(x._kind.device)
         return slot
 
     def is_made_here(self, base: Tensor) -> bool:
-        return self._lookup(base) is not None and id(base) not in self._positions
+        return self._known.find(base) is not None and id(base) not in self._positions
 
     def slot_of(self, x: Tensor) -> Slot:
         """What stands for the present value of `x` in a step."""
         x = value_of(x)
-        if slot := self._lookup(x):
+        if slot := self._known.find(x):
             return slot
         self._positions[id(x)] = len(self.inputs)
         self.inputs.append(self._views_by_value.get(id(x), (x,))[0])

@@ -26,7 +26,7 @@ from trivet.core.bind import (
     value_of,
 )
 from trivet.core.op import Op
-from trivet.core.program import Program, Slot, Step, leaves
+from trivet.core.program import Program, Slot, SlotTable, Step, leaves
 from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import alias, is_tracked
@@ -84,7 +84,7 @@ class Stager(Tracing):
         self._below, self._outer = active_modes(), active_tracer()
         self._program = Program()
         self._steps: list[Step] = []
-        self._known: dict[int, tuple[weakref.ref[Tensor], Slot]] = {}
+        self._known = SlotTable()
         self._owners: dict[Slot, Slot] = {}
         """For a value that lies in another's memory, that other."""
         self._values: MutableMapping[views.View, Tensor] = weakref.WeakKeyDictionary()
@@ -106,13 +106,9 @@ class Stager(Tracing):
 
     # Values
 
-    def _lookup(self, x: Tensor) -> Slot | None:
-        entry = self._known.get(id(x))
-        return entry[1] if entry and entry[0]() is x else None
-
     def _remember(self, x: Tensor, slot: Slot | None = None) -> Slot:
         slot = slot or self._program.new_slot(x)
-        self._known[id(x)] = weakref.ref(x), slot
+        self._known.assign(x, slot)
         return slot
 
     def _capture(self, x: Tensor) -> Input:
@@ -148,7 +144,7 @@ class Stager(Tracing):
     def slot_of(self, x: Tensor) -> Slot:
         """What stands for the present value of `x`. One that has none yet becomes an input."""
         x = x if x._view is None else self.value_of(x)
-        return self._lookup(x) or self._capture(x).slot
+        return self._known.find(x) or self._capture(x).slot
 
     def owner_of(self, slot: Slot) -> Slot:
         return self._owners.get(slot, slot)
@@ -160,7 +156,7 @@ class Stager(Tracing):
             for given in self.inputs.values()
             if given.tensor._view is None
             and given.slot not in self.arguments
-            and self._lookup(given.tensor) != given.slot
+            and self._known.find(given.tensor) != given.slot
         ]
 
     def survivors(self) -> list[tuple[Tensor, Slot]]:
@@ -257,7 +253,7 @@ class Stager(Tracing):
 
     def _is_closed_over(self, base: Tensor) -> bool:
         """Whether it is from outside, has not been written to, and is no argument."""
-        if (slot := self._lookup(base)) is None:
+        if (slot := self._known.find(base)) is None:
             return not self._is_inner(base)
         given = self.inputs.get(slot)
         return given is not None and given.tensor is base and slot not in self.arguments
