@@ -54,6 +54,7 @@ class TritonGenerator:
 _BORROWED = frozenset({
     "searchsorted", "topk_indices", "linear", "attention", "attention_backward", "conv2d",
     "conv2d_backward", "max_pool2d", "max_pool2d_backward", "avg_pool2d", "avg_pool2d_backward",
+    "conv3d", "conv3d_backward", "conv_transpose",
 })  # fmt: skip
 
 

@@ -68,13 +68,15 @@ def frozen_batch_norm(nn, x, weight, bias):
 
 
 QKV = [(2, 4, 5, 8), (2, 4, 7, 8), (2, 4, 7, 8)]
-IMAGES = (2, 4, 7, 6)
+IMAGES, VOLUMES = (2, 4, 7, 6), (2, 2, 3, 4, 5)
 CASES = {
     "relu": same("relu", [(3, 5)]),
     "sigmoid": same("sigmoid", [(3, 5)]),
     "silu": same("silu", [(3, 5)]),
     "gelu": same("gelu", [(3, 5)]),
     "gelu-tanh": same("gelu", [(3, 5)], approximate="tanh"),
+    "leaky_relu": same("leaky_relu", [(3, 5)], 0.2),
+    "softplus": same("softplus", [(3, 5)], 2, 1.5),
     "softmax": same("softmax", [(3, 5)], -1),
     "softmax-leading": same("softmax", [(3, 5, 2)], 0),
     "log_softmax": same("log_softmax", [(3, 5, 2)], 1),
@@ -91,6 +93,8 @@ CASES = {
         lambda x, b: F.layer_norm(x, (6,)) + b,
     ),
     "rms_norm": both(lambda nn, x, w: nn.rms_norm(x, (3, 6), w), [(2, 3, 6), (3, 6)]),
+    "group_norm": both(lambda nn, x, w, b: nn.group_norm(x, 2, w, b), [IMAGES, (4,), (4,)]),
+    "group_norm-plain": same("group_norm", [(3, 6)], 2, eps=0.1),
     "batch_norm": both(
         lambda nn, x, w, b: nn.batch_norm(x, None, None, w, b, True), [(4, 3, 5), (3,), (3,)]
     ),
@@ -105,6 +109,22 @@ CASES = {
     "conv2d": same("conv2d", [IMAGES, (3, 4, 3, 2), (3,)], padding=1),
     "conv2d-grouped": same("conv2d", [IMAGES, (6, 2, 2, 3), (6,)], (2, 3), (0, 2), (3, 1), 2),
     "conv2d-pointwise": same("conv2d", [IMAGES, (3, 4, 1, 1)]),
+    "conv3d": same("conv3d", [VOLUMES, (4, 1, 2, 3, 2), (4,)], (1, 2, 1), 1, (2, 1, 1), 2),
+    "conv_transpose1d": same("conv_transpose1d", [(4, 5), (4, 3, 3), (3,)], 1, 1, 2, 1, 3),
+    "conv_transpose2d": same("conv_transpose2d", [IMAGES, (4, 3, 2, 2), (3,)], 2),
+    "conv_transpose2d-grouped": same(
+        "conv_transpose2d", [IMAGES, (4, 3, 3, 2), (6,)], (2, 3), (1, 2), (1, 0), 2, (1, 2)
+    ),
+    "conv_transpose3d": same("conv_transpose3d", [VOLUMES, (2, 3, 2, 1, 3)], None, 2, (0, 1, 1), 1),
+    "interpolate": same("interpolate", [IMAGES], scale_factor=(2, 3)),
+    "interpolate-exact": same("interpolate", [VOLUMES], (5, 3, 7), mode="nearest-exact"),
+    "interpolate-linear": same("interpolate", [(2, 3, 7)], scale_factor=1.7, mode="linear"),
+    "interpolate-corners": same("interpolate", [IMAGES], (9, 4), None, "bilinear", True),
+    "interpolate-trilinear": same("interpolate", [VOLUMES], None, 1.5, "trilinear", False, True),
+    "interpolate-bicubic": same("interpolate", [IMAGES], (4, 15), mode="bicubic"),
+    "interpolate-antialias": same("interpolate", [IMAGES], (3, 8), mode="bicubic", antialias=True),
+    "adaptive_avg_pool2d": same("adaptive_avg_pool2d", [IMAGES], 1),
+    "adaptive_avg_pool2d-uneven": same("adaptive_avg_pool2d", [IMAGES[1:]], (3, None)),
     "max_pool2d": same("max_pool2d", [IMAGES], 2),
     "max_pool2d-overlapping": same("max_pool2d", [IMAGES], 3, (2, 1), 1, ceil_mode=True),
     "max_pool2d-dilated": same("max_pool2d", [IMAGES[1:]], (2, 3), 1, 1, 2),
@@ -119,6 +139,13 @@ CASES = {
     "cross_entropy-weighted": both(weighted_by_constant, [(5, 6)]),
     "cross_entropy-soft": both(
         lambda nn, x, y: nn.cross_entropy(x, nn.softmax(y, 1), label_smoothing=0.1), [(5, 6)] * 2
+    ),
+    "binary_cross_entropy": both(
+        lambda nn, x, y, w: nn.binary_cross_entropy(x / 8 + 0.5, y / 4 + 0.5, reduction="none") * w,
+        [(3, 5), (3, 5), (5,)],
+    ),
+    "binary_cross_entropy_with_logits": both(
+        lambda nn, x, y: nn.binary_cross_entropy_with_logits(x, y / 4 + 0.5), [(3, 5)] * 2
     ),
     "attention": attending(QKV, scale=0.7),
     "attention-causal": attending([QKV[0]] * 3, causal=True),

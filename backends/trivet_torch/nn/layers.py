@@ -7,9 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from trivet.backend import Shape
 from trivet_torch import precision
 from trivet_torch.alignment import gains_by_padding, padded_product
 from trivet_torch.nn.kernels import Shapes, aten, kernel, only_wanted, output_mask
+
+Settings = tuple[Any, ...]
+"""A convolution's stride, padding, dilation and groups."""
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
@@ -30,40 +34,51 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
         return rows.view(*x.shape[:-1], -1)
 
 
-def _conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, settings: tuple[Any, ...]) -> Tensor:
-    if not x.is_cpu:
-        return _convolve_on_gpu(x, weight, bias, settings)
-    if precision.is_full_on_cpu() and precision.is_full_on_cpu("conv"):
-        return torch.conv2d(x, weight, bias, *settings)
-    with precision.of_products(x), precision.of_convolutions(x):
-        return torch.conv2d(x, weight, bias, *settings)
-
-
-def _convolve_on_gpu(
-    x: Tensor, weight: Tensor, bias: Tensor | None, settings: tuple[Any, ...]
+def _convolution(
+    x: Tensor, weight: Tensor, bias: Tensor | None, settings: Settings, extra: Shape | None = None
 ) -> Tensor:
-    """The call that `torch.conv2d` makes, which takes cuDNN's switches as arguments."""
-    stride, padding, dilation, groups = settings
+    """With an `extra`, which is torch's output padding, it is the transposed one."""
+    *steps, groups = settings
+    arguments = x, weight, bias, *steps, extra is not None, extra or (0,) * (x.ndim - 2), groups
     with precision.of_products(x):
+        if x.is_cpu:
+            with precision.of_convolutions(x):
+                return torch.convolution(*arguments)
+        # This is the call that `torch.convolution` makes, and takes cuDNN's switches as arguments.
         return torch._convolution(
-            x, weight, bias, stride, padding, dilation, False, (0, 0), groups, benchmark=False,
-            deterministic=True, cudnn_enabled=torch._C._get_cudnn_enabled(), allow_tf32=False,
+            *arguments, benchmark=False, deterministic=True,
+            cudnn_enabled=torch._C._get_cudnn_enabled(), allow_tf32=False,
         )  # fmt: skip
 
 
-def _conv2d_backward(
-    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor, settings: tuple[Any, ...]
+def _conv(x: Tensor, weight: Tensor, bias: Tensor | None, settings: Settings) -> Tensor:
+    return _convolution(x, weight, bias, settings)
+
+
+def _conv_transpose(
+    x: Tensor, weight: Tensor, bias: Tensor | None, settings: Settings, sizes: Shape
+) -> Tensor:
+    axes = zip(sizes, weight.shape[2:], *settings[:3])
+    extra = [(n + 2 * cut - (size - 1) * gap - 1) % step for n, size, step, cut, gap in axes]
+    return _convolution(x, weight, bias, settings, tuple(extra))
+
+
+def _conv_backward(
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor, settings: Settings
 ) -> tuple[Tensor, ...]:
     *steps, groups = settings
     with precision.of_products(x), precision.of_convolutions(x):
         cotangents = aten.convolution_backward.default(
-            g, x, weight, shapes[2], *steps, False, (0, 0), groups, output_mask(shapes)
+            g, x, weight, shapes[2], *steps, False, (0,) * (x.ndim - 2), groups, output_mask(shapes)
         )
     return only_wanted(cotangents, shapes)
 
 
 OVERRIDES = {
     "linear": kernel(_linear),
-    "conv2d": kernel(_conv2d),
-    "conv2d_backward": kernel(_conv2d_backward),
+    "conv2d": kernel(_conv),
+    "conv2d_backward": kernel(_conv_backward),
+    "conv3d": kernel(_conv),
+    "conv3d_backward": kernel(_conv_backward),
+    "conv_transpose": kernel(_conv_transpose),
 }

@@ -11,12 +11,14 @@ from trivet.core import primitives
 from trivet.core.op import composite, define_rule, like_first
 from trivet.core.primitives import wide
 from trivet.core.tensor import Tensor
-from trivet.nn.operands import as_choice, check_float
+from trivet.nn.operands import as_choice, as_finite, check_float
 from trivet.nn.rules import backward_of
+from trivet.ops.checks.arguments import as_number
 from trivet.ops.elementwise.arithmetic import maximum
 from trivet.ops.elementwise.choice import where
-from trivet.ops.elementwise.mathematics import erf, exp
+from trivet.ops.elementwise.mathematics import erf, exp, log1p
 from trivet.ops.elementwise.trigonometry import tanh
+from trivet.types.errors import TrivetValueError
 
 _TANH_SLOPE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
@@ -47,6 +49,58 @@ def relu(x: Tensor, /) -> Tensor:
 def _relu_backward(g: Tensor, out: Tensor) -> Tensor:
     """0 where `out <= 0`, else `g`."""
     return where(out <= 0, 0, g)
+
+
+def leaky_relu(x: Tensor, /, negative_slope: float = 0.01) -> Tensor:
+    """`x` where it is positive, and elsewhere `x * negative_slope`, which sets the gradient at 0.
+
+    >>> tv.nn.leaky_relu(tv.asarray([-2.0, 3.0]), 0.25).tolist()
+    [-0.5, 3.0]
+    """
+    check_float("leaky_relu", x)
+    return _leaky_relu(x, as_finite("leaky_relu", negative_slope, "negative_slope"))
+
+
+@composite(like_first)
+def _leaky_relu(x: Tensor, slope: float) -> Tensor:
+    """`x` where `x > 0`, else `x * slope`."""
+    return where(x > 0, x, primitives.cast(wide(x) * slope, x.dtype))
+
+
+@backward_of("leaky_relu")
+def _leaky_relu_backward(g: Tensor, x: Tensor, slope: float) -> Tensor:
+    """`g` where `x > 0`, else `g * slope`."""
+    return where(x > 0, g, primitives.cast(wide(g) * slope, g.dtype))
+
+
+def softplus(x: Tensor, /, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, a smooth `relu`. It is `x` where `beta * x > threshold`.
+
+    >>> tv.round(tv.nn.softplus(tv.asarray([-tv.inf, 0.0, 1000.0])), decimals=4).tolist()
+    [0.0, 0.6931, 1000.0]
+    """
+    check_float("softplus", x)
+    beta = as_finite("softplus", beta, "beta")
+    if not beta:
+        raise TrivetValueError("softplus: beta must not be 0")
+    return _softplus(x, beta, float(as_number("softplus", threshold, "threshold")))
+
+
+@composite(like_first)
+def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
+    """`x` where `beta * x > threshold`, else `log1p(exp(beta * x)) / beta` without overflow."""
+    values = wide(x)
+    scaled = values if beta == 1 else values * beta
+    smooth = maximum(scaled, 0) + log1p(exp(-abs(scaled)))
+    smooth = smooth if beta == 1 else smooth / beta
+    return primitives.cast(where(scaled > threshold, values, smooth), x.dtype)
+
+
+@backward_of("softplus")
+def _softplus_backward(g: Tensor, x: Tensor, beta: float, threshold: float) -> Tensor:
+    """`g` where `beta * x > threshold`, else `g * sigmoid(beta * x)`."""
+    scaled = wide(x) if beta == 1 else wide(x) * beta
+    return where(scaled > threshold, g, primitives.cast(wide(g) * sigmoid(scaled), g.dtype))
 
 
 @_activation

@@ -17,13 +17,14 @@ from trivet.nn import (
     losses,
     normalization,
     pooling,
+    resampling,
 )
 from trivet.transforms.batching.call import BatchedCall, define_batching
 from trivet.transforms.batching.shared_rules import define_leading, elementwise, times_slope
 
 _DECLARED = (
     activations, convolution, dense, dot_product_attention, exponentials, labels, losses,
-    normalization, pooling,
+    normalization, pooling, resampling,
 )  # fmt: skip
 
 
@@ -58,10 +59,12 @@ def _attention(call: BatchedCall, *args: Any) -> Any:
     return _parted(call.op(*operands, *options), leading)
 
 
-define_batching(elementwise, "relu", "sigmoid", "silu", "gelu")
-define_batching(_on_images, "conv2d", "max_pool2d", "avg_pool2d")
+define_batching(elementwise, "relu", "sigmoid", "silu", "gelu", "leaky_relu", "softplus")
+define_batching(_on_images, "conv2d", "conv3d", "conv_transpose", "max_pool2d", "avg_pool2d")
+define_batching(_on_images, "resample", "group_norm")
 define_batching(_attention, "attention")
 define_batching(times_slope, "relu_backward", "logistic_backward", "silu_backward", "gelu_backward")
+define_batching(times_slope, "leaky_relu_backward", "softplus_backward")
 define_leading("softmax", "softmax_backward", "log_softmax", "log_softmax_backward")
 define_leading("logsumexp", "logsumexp_backward", "cross_entropy", "cross_entropy_backward")
 define_leading("linear", "layer_norm", "rms_norm", shared=("weight", "bias"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Iterator, Sequence
 
 from trivet.core import primitives, views
@@ -11,12 +10,12 @@ from trivet.core.op import Types, composite, like_first
 from trivet.core.primitives import matmul, transposed, wide
 from trivet.core.tensor import Tensor
 from trivet.nn.exponentials import shares, softmax_backward
-from trivet.nn.operands import as_floats, wide_kind
+from trivet.nn.operands import as_finite, as_floats, wide_kind
 from trivet.nn.rules import Shapes, joint_backward_of
-from trivet.ops.checks.arguments import as_flag, as_number, check_same_device, check_tensor
+from trivet.ops.checks.arguments import as_flag, check_same_device, check_tensor
 from trivet.ops.elementwise.choice import where
 from trivet.ops.reduce import reductions
-from trivet.types.errors import TrivetTypeError, TrivetValueError, show_number
+from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import Shape, common_shape
 
 _NAMES = ("query", "key", "value", "bias")
@@ -52,7 +51,9 @@ def attention(
     queries, features = query._shape[-2:]
     if mask_out is not None or bias is not None:
         _check_score_terms(query, (*leading, queries, key._shape[-2]), mask_out, bias)
-    scale = 1 / math.sqrt(features or 1) if scale is None else _as_scale(scale)
+    scale = (
+        1 / math.sqrt(features or 1) if scale is None else as_finite("attention", scale, "scale")
+    )
     shape, batch = (*leading, queries, value._shape[-1]), leading[:-1]
     if not (len(query._shape) == 4 and query._shape[:-3] == key._shape[:-3] == batch):
         query, key, value = [_four_axes(x, batch) for x in (query, key, value)]
@@ -97,13 +98,6 @@ def _check_score_terms(
             raise TrivetValueError(
                 f"attention: {name} of shape {term.shape} does not broadcast to {scores}"
             )
-
-
-def _as_scale(scale: object) -> float:
-    number = as_number("attention", scale, "scale")
-    if not abs(number) <= sys.float_info.max:
-        raise TrivetValueError(f"attention: scale must be finite, got {show_number(number)}")
-    return float(number)
 
 
 def _four_axes(x: Tensor, batch: Shape | None) -> Tensor:

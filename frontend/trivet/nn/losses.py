@@ -1,9 +1,9 @@
-"""Losses."""
+"""Cross entropy over classes."""
 
 from __future__ import annotations
 
 import math
-from typing import Literal
+from typing import Literal, get_args
 
 from trivet.core import primitives
 from trivet.core.op import composite, like_first
@@ -23,6 +23,9 @@ from trivet.ops.reduce import reductions
 from trivet.types.errors import IndexCheck, TrivetValueError
 from trivet.types.layout import along, without
 
+Reduction = Literal["mean", "sum", "none"]
+REDUCTIONS = get_args(Reduction)
+
 _NAMES = ("logits", "weight", "target")
 
 
@@ -33,7 +36,7 @@ def cross_entropy(
     weight: Tensor | None = None,
     *,
     ignore_index: int = -100,
-    reduction: Literal["mean", "sum", "none"] = "mean",
+    reduction: Reduction = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """The negative log-likelihood of `target`, with classes on axis 1 (axis 0 of a vector).
@@ -53,21 +56,21 @@ def cross_entropy(
         raise TrivetValueError(f"cross_entropy: logits of shape {logits.shape} have no classes")
     check_shape("cross_entropy", "weight", weight, (classes,))
     ignore_index = as_int("cross_entropy", ignore_index, "ignore_index")
-    as_choice("cross_entropy", reduction, "reduction", ("mean", "sum", "none"))
+    as_choice("cross_entropy", reduction, "reduction", REDUCTIONS)
     smoothing = as_fraction("cross_entropy", label_smoothing, "label_smoothing")
     weight = None if weight is None else wide(weight)
     if soft is not None:
         check_shape("cross_entropy", "a target of probabilities", soft, logits._shape)
         chances = wide(soft) * (1 - smoothing) + smoothing / classes
         losses = _expected_loss(logits, chances, weight, axis)
-        return _reduced(losses, losses.size, reduction, logits)
+        return reduced(losses, losses.size, reduction, logits)
     check = IndexCheck("cross_entropy", axis, classes)
     labels = as_labels("cross_entropy", target, logits, check)
     check_shape("cross_entropy", "target", labels, shape)
     return _labelled_loss(logits, labels, weight, check, ignore_index, smoothing, reduction)
 
 
-def _reduced(losses: Tensor, count: Tensor | int, reduction: str, logits: Tensor) -> Tensor:
+def reduced(losses: Tensor, count: Tensor | int, reduction: str, logits: Tensor) -> Tensor:
     if reduction != "none":
         losses = reductions.sum(losses)
     if reduction == "mean":
@@ -101,7 +104,7 @@ def _labelled_loss(
         uniform = _expected_loss(counted, smoothing / check.size, weight, check.axis)
         losses = (1 - smoothing) * losses + uniform
     count = reductions.sum(shares, dtype=losses.dtype)
-    return _reduced(where(counts, losses, 0), count, reduction, logits)
+    return reduced(where(counts, losses, 0), count, reduction, logits)
 
 
 def _weighted(terms: Tensor, weights: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Layer, RMS and batch normalisation."""
+"""Layer, RMS, group and batch normalisation."""
 
 from __future__ import annotations
 
@@ -14,7 +14,14 @@ from trivet.core.tracking import untracked
 from trivet.nn.exponentials import total_over
 from trivet.nn.operands import as_floats, as_fraction, check_float, check_shape, wide_kind
 from trivet.nn.rules import Shapes, joint_backward_of
-from trivet.ops.checks.arguments import as_flag, as_ints, as_number, check_ndim, check_same_device
+from trivet.ops.checks.arguments import (
+    as_flag,
+    as_int,
+    as_ints,
+    as_number,
+    check_ndim,
+    check_same_device,
+)
 from trivet.ops.elementwise.choice import where
 from trivet.ops.elementwise.mathematics import sqrt
 from trivet.ops.inspection import finfo
@@ -198,6 +205,60 @@ def _rms_norm_backward(
     """The cotangents of `x` and `weight`."""
     shared = tuple(range(axes[0]))
     return _cotangents(g, (*shapes, None), x, weight, axes, shared, eps, centred=False)[:2]
+
+
+def group_norm(
+    x: Tensor,
+    /,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give each example's runs of channels mean 0 and variance 1, then scale and shift.
+
+    `x` is (batch, channels, ...), and `weight` and `bias` have an element for each channel.
+
+    >>> tv.nn.group_norm(tv.asarray([[1.0, 3.0, 9.0, 5.0]]), 2, eps=0).tolist()
+    [[-1.0, 1.0, 1.0, -1.0]]
+    """
+    x, weight, bias = as_floats("group_norm", _NAMES, 1, x, weight, bias)
+    check_ndim("group_norm", x, 2)
+    (batch, channels), groups = x._shape[:2], as_int("group_norm", num_groups, "num_groups")
+    if not 1 <= groups <= max(channels, 1) or channels % groups:
+        raise TrivetValueError(
+            f"group_norm: num_groups must be a positive divisor of the {channels} channels, "
+            f"got {show_number(groups)}"
+        )
+    check_shape("group_norm", "weight", weight, (channels,))
+    check_shape("group_norm", "bias", bias, (channels,))
+    grouped = primitives.reshape(x, (batch, groups, channels // groups, math.prod(x._shape[2:])))
+    result = _group_norm(grouped, weight, bias, _as_eps("group_norm", eps))[0]
+    return primitives.reshape(result, x._shape)
+
+
+def _by_group(vector: Tensor | None, x: Tensor) -> Tensor | None:
+    return None if vector is None else primitives.reshape(vector, (*x._shape[1:3], 1))
+
+
+@composite(lambda x, *_: _with_statistics(x, x._shape[:2]), residuals=("mean", "rstd"))
+def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> tuple[Tensor]:
+    """`x` is (batch, groups, channels of a group, positions), and the parameters are vectors.
+
+    The residuals are the mean and `1 / sqrt(var + eps)`, of shape (batch, groups).
+    """
+    unit = _rescaled(wide(x), (2, 3), eps, centred=True)[0]
+    return (_affine(unit, _by_group(weight, x), _by_group(bias, x), x),)
+
+
+@joint_backward_of("group_norm", 3)
+def _group_norm_backward(
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float,
+    mean: Tensor | None, rstd: Tensor | None,
+) -> Cotangents:  # fmt: skip
+    """The cotangents of `x`, `weight` and the bias."""
+    parts = _cotangents(g, shapes, x, _by_group(weight, x), (2, 3), (0, 3), eps, centred=True)
+    return [parts[0], *[None if part is None else primitives.flattened(part) for part in parts[1:]]]
 
 
 def batch_norm(

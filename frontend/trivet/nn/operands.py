@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from trivet.core import primitives
@@ -50,6 +51,13 @@ def as_fraction(operation: str, value: object, name: str) -> float:
         raise TrivetValueError(
             f"{operation}: {name} must be from 0 to 1, got {show_number(number)}"
         )
+    return float(number)
+
+
+def as_finite(operation: str, value: object, name: str) -> float:
+    number = as_number(operation, value, name)
+    if not abs(number) <= sys.float_info.max:
+        raise TrivetValueError(f"{operation}: {name} must be finite, got {show_number(number)}")
     return float(number)
 
 

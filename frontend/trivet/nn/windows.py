@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from trivet.core import primitives, views
 from trivet.core.tensor import Tensor
@@ -10,12 +10,15 @@ from trivet.ops.checks.arguments import as_ints, possible_shape
 from trivet.ops.shape.manipulation import resized
 from trivet.ops.shape.padding import pad
 from trivet.types.errors import TrivetValueError
-from trivet.types.layout import Box, Shape, box_along
+from trivet.types.layout import Axes, Box, Shape, box_along
 
 Sizes = tuple[int, ...]
 SizesLike = int | Sequence[int]
 
 _LIMIT = 2**31  # libraries hold these sizes in 32 bits
+MOST_TAPS = 8
+"""Up to this many terms are added one by one, which fuses. More are a reduction."""
+_AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 
 
 def as_sizes(operation: str, given: object, name: str, count: int, least: int) -> Sizes:
@@ -33,11 +36,22 @@ def as_sizes(operation: str, given: object, name: str, count: int, least: int) -
 
 def check_images(operation: str, x: Tensor, count: int) -> None:
     if x.ndim not in (count + 1, count + 2) or 0 in x._shape[-count - 1 :]:
-        sizes = "channels, length" if count == 1 else "channels, height, width"
+        sizes = "channels, " + _AXES[count]
         raise TrivetValueError(
             f"{operation}: x must have shape (batch, {sizes}) or ({sizes}), "
             f"with only the batch empty, got {x.shape}"
         )
+
+
+def split(x: Tensor, runs: Mapping[int, int]) -> tuple[Tensor, Axes]:
+    """`x` with some axes cut into runs of these lengths, and the new axes, each along a run."""
+    shape, inner = list[int](), []
+    for axis, size in enumerate(x._shape):
+        shape.append(size // runs.get(axis, 1))
+        if axis in runs:
+            inner.append(len(shape))
+            shape.append(runs[axis])
+    return primitives.reshape(x, tuple(shape)), tuple(inner)
 
 
 class Window:

@@ -21,7 +21,8 @@ OPENED = (
     "variance", "std", "euclidean_norm", "relu", "relu_backward", "sigmoid", "logistic_backward",
     "silu", "silu_backward", "gelu", "gelu_backward", "tanh_backward", "softmax",
     "softmax_backward", "log_softmax", "log_softmax_backward", "logsumexp", "logsumexp_backward",
-    "layer_norm", "rms_norm",
+    "layer_norm", "rms_norm", "group_norm", "leaky_relu", "leaky_relu_backward", "softplus",
+    "softplus_backward",
 )  # fmt: skip
 
 
