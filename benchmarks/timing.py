@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 ROUNDS = 9
+_NAP_SECONDS, _MOST_NAPS = 0.02, 100
 
 
 def do_nothing(*_: object) -> None:
@@ -61,6 +62,15 @@ def in_turns(entries: Sequence[Sequence[Callable[[], float]]]) -> list[float]:
     finally:
         gc.enable()
     return [statistics.median(times) for times in zip(*rounds)]
+
+
+def wait_until_idle() -> None:
+    """Sleep until no thread of the process spins, as a library's do for a while after its work."""
+    for _ in range(_MOST_NAPS):
+        start = time.process_time()
+        time.sleep(_NAP_SECONDS)
+        if time.process_time() - start < _NAP_SECONDS / 10:
+            return
 
 
 def _calls_that_take(entry: Timed, seconds: float) -> int:

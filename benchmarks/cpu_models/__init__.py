@@ -1,0 +1,1 @@
+"""Six real models on a CPU, beside eager torch, `torch.compile` and onnxruntime."""
