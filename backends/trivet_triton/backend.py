@@ -20,6 +20,7 @@ from trivet.fusion import (
     Program,
 )
 from trivet_torch.support import TO_TORCH, TorchBackend, doubts_of, set_doubts
+from trivet_triton.building import Builder
 from trivet_triton.graphs import graphs_for
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
 from trivet_triton.streams import StreamOrder
@@ -38,16 +39,16 @@ class TritonGenerator:
 
     def __init__(self, library: TorchBackend) -> None:
         self._library = library
+        self._builder = None if library.device.type == "cpu" else Builder(library.device.index)
 
     def allocate(self, count: int, dtype: DType) -> Memory:
         tensor = torch.empty(count, dtype=TO_TORCH[dtype], device=self._library.device)
         return Memory(tensor, tensor.data_ptr(), count * dtype.itemsize)
 
     def compile(self, kernel: Kernel) -> Program:
-        device, record = self._library.device, self._library.index_record
-        if device.type == "cpu":
-            return InterpretedProgram(kernel, record)
-        return CompiledProgram(kernel, record, device.index)
+        if self._builder is None:
+            return InterpretedProgram(kernel, self._library.index_record)
+        return CompiledProgram(kernel, self._library.index_record, self._builder)
 
 
 # The torch backend's overrides that are borrowed. The other composites fuse.

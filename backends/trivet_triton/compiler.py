@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import linecache
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import triton
 import triton.language as tl
 from triton.language.extra import libdevice
+from triton.runtime.cache import triton_key
 
 from trivet.backend import fork_safe_lock, record_compile
 from trivet.fusion import Kernel
@@ -33,9 +35,25 @@ def load_function(source: str, *, has_ptx: bool) -> Callable[..., None]:
     return function
 
 
-def _count_compile(*, cache_hit: bool, **_: object) -> None:
-    if not cache_hit:
-        record_compile()
+class _Source(triton.compiler.ASTSource):  # type: ignore[misc]
+    """Only these steps of a compile read the language, so the rest can run side by side."""
+
+    def hash(self) -> Any:
+        with language_lock:
+            return super().hash()
+
+    def make_ir(self, *args: Any) -> Any:
+        """Triton calls this unless it has the code on disk."""
+        with language_lock:
+            record_compile()
+            return super().make_ir(*args)
+
+
+def set_up_compiler() -> None:
+    """What Triton does once in a process. Hashing its own files takes longer than a compile."""
+    with language_lock:
+        triton_key()
+        importlib.import_module("triton.compiler.code_generator")
 
 
 def compile_for(kernel: Kernel, source: str, target: Any) -> Any:
@@ -53,14 +71,12 @@ def compile_for(kernel: Kernel, source: str, target: Any) -> Any:
         "enable_fp_fusion": False,  # a fused multiply-add rounds once where NumPy rounds twice
         "enable_reflect_ftz": False,  # keeps subnormals in libdevice
     }
-    with language_lock, triton.knobs.compilation.scope():
-        triton.knobs.compilation.listener = _count_compile
+    set_up_compiler()
+    with language_lock:
         # Triton reads a function's source back through `inspect`.
         linecache.cache[filename] = len(source), None, source.splitlines(True), filename
         try:
-            tree = triton.compiler.ASTSource(
-                triton.JITFunction(function), signature, constants, hints
-            )
-            return triton.compile(tree, target=target, options=options)
+            tree = _Source(triton.JITFunction(function), signature, constants, hints)
         finally:
             del linecache.cache[filename]
+    return triton.compile(tree, target=target, options=options)

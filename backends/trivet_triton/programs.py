@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import triton
@@ -12,7 +14,8 @@ from trivet.backend import Scalar, record_compile
 from trivet.fusion import Kernel, Launch, Report
 from trivet_torch.support import IndexRecord
 from trivet_triton import interpreter
-from trivet_triton.compiler import compile_for, load_function
+from trivet_triton.building import Builder
+from trivet_triton.compiler import load_function
 from trivet_triton.render import parameters, render
 
 Start = Callable[..., None]
@@ -61,17 +64,19 @@ class TritonProgram(ABC):
 
 
 class CompiledProgram(TritonProgram):
-    def __init__(self, kernel: Kernel, record: IndexRecord, device_index: int) -> None:
+    """It is built at its first use, together with all others that are waiting by then."""
+
+    def __init__(self, kernel: Kernel, record: IndexRecord, builder: Builder) -> None:
         super().__init__(kernel, record)
-        self.device_index = device_index
-        with torch.cuda.device(device_index):
-            target = triton.runtime.driver.active.get_current_target()
-            self.compiled = compile_for(kernel, self.source, target)
-            self.run = self.compiled.run  # loads the code on the current device
+        self._build, self._builder = builder.add(kernel, self.source), builder
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        return self._builder.load(self._build)
 
     def starter(self, rows: int, repeats: int, parts: int) -> Start:
         # `compiled.run` is what `kernel[grid](...)` ends in, at a third of the host time.
-        run, index = self.run, self.device_index
+        run, index = self.compiled.run, self._builder.device_index
         current_device, current_stream = (
             torch._C._cuda_getDevice,
             torch._C._cuda_getCurrentRawStream,

@@ -71,7 +71,10 @@ class Generator(Protocol):
 
     @abstractmethod
     def compile(self, kernel: Kernel) -> Program:
-        """Render a kernel. Call `record_compile`, unless the code is found in a cache."""
+        """Render a kernel. Call `record_compile`, unless the code is found in a cache.
+
+        All of a plan's programs are made before any is bound, so they can be built together.
+        """
 
     def tiling(self, kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Tiling:
         """How to cover `kept` rows of `reduced` elements, which is 1 in a pointwise kernel.

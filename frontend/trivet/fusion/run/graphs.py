@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from trivet.backend.verdicts import Report
-from trivet.fusion.generator import Graphs, Launch, Memory
+from trivet.fusion.generator import Graphs, Memory, Program
 from trivet.fusion.plan.events import KernelLaunch, LibraryCall, fixed
 from trivet.fusion.plan.graph import Node, Register
 from trivet.fusion.plan.planner import Planner
@@ -138,8 +138,12 @@ class Graph:
         self._pack, self._packed = struct.Struct("=" + "".join(codes)).pack, b""
         self._table = allocate(len(codes), dtypes.int64)
         self._held = [self._table, *[copy for _, copy, _ in self._copies]]
+        programs = list(map(self._program, segment.launches, segment.tabled))
         # A kernel stays loaded only while its launcher lives, and none can be loaded in a capture.
-        self._launchers = list(map(self._launcher, segment.launches, segment.tabled))
+        self._launchers = [
+            program.bind(fixed(launch.step.sizes))
+            for program, launch in zip(programs, segment.launches)
+        ]
         inputs = dict(enumerate(operands)) | {at: copy for at, copy, _ in self._copies}
         memories = dict(zip(segment.operands, inputs.values()))
         checks = sum(len(launch.checks) for launch in segment.launches)
@@ -167,9 +171,8 @@ class Graph:
         for result, own, count in zip(results, self._results, self._counts):
             device.copy(result, own, count)
 
-    def _launcher(self, launch: KernelLaunch, tabled: dict[int, Any]) -> Launch:
-        kernel = launch.step.kernel._replace(indirect=tuple(tabled))
-        return self._pool.planner.program(kernel).bind(fixed(launch.step.sizes))
+    def _program(self, launch: KernelLaunch, tabled: dict[int, Any]) -> Program:
+        return self._pool.planner.program(launch.step.kernel._replace(indirect=tuple(tabled)))
 
     def _launch_all(self, memories: dict[Register, Memory]) -> None:
         segment, cell = self._segment, self._table.address
