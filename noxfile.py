@@ -50,6 +50,13 @@ def docs(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def gpu(session: nox.Session) -> None:
+    """The checks and timings that need a GPU. Arguments after `--` go to the script."""
+    session.install("-e", ".[test]", "jax[cuda13]")
+    session.run("python", "-m", "benchmarks.gpu", *session.posargs)
+
+
+@nox.session(default=False)
 def oldest(session: nox.Session) -> None:
     """The tests, with every requirement at its lower bound."""
     groups = [PROJECT["dependencies"], *PROJECT["optional-dependencies"].values()]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import multiprocessing
 import os
 import tempfile
@@ -13,12 +12,13 @@ from typing import Any
 
 import trivet as tv
 
-from .contenders import PEERS, Contender, trivet_on
+from .contenders import contender_named
 from .families import FAMILIES, labelled
 from .memory import peak_meter
 from .workload import Draw
 
 LENGTHS = "first call: range check on 40 lengths"
+_OURS = "trivet", "tv.compile"
 
 
 def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
@@ -26,33 +26,32 @@ def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
         return pool.submit(function, *args).result()
 
 
-def _calls(label: str, contender: Contender, seed: int, size: str) -> list[Callable[[], Any]]:
+def first_call(
+    label: str, backend: str, name: str, seed: int, size: str
+) -> tuple[float, int | None]:
+    """Seconds and bytes. The device opens just before the inputs go to it and the clock starts."""
     workload = FAMILIES["compare"][0] if label == LENGTHS else labelled()[label]
-    function = contender.prepare(workload)
-    calls: list[Callable[[], Any]] = []
     inputs = workload.inputs(Draw(seed, size, workload.name))
-    on_host, others = inputs[: workload.host_inputs], inputs[workload.host_inputs :]
-    arrays = [*on_host, *map(contender.upload, others)]
-    for cut in range(40 if label == LENGTHS else 1):
-        shortened = [arrays[0][: len(arrays[0]) * (50 - cut) // 50]] if cut else arrays
-        calls.append(functools.partial(function, *shortened))
-    return calls
-
-
-def _first_call(label: str, backend: str, name: str, seed: int, size: str) -> list[str]:
-    with tempfile.TemporaryDirectory() as empty, tv.use_backend(backend) as device:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
         os.environ.update(
             TRITON_CACHE_DIR=empty, TRIVET_CACHE_DIR=empty, TORCHINDUCTOR_CACHE_DIR=empty
         )
-        contender = (trivet_on if name == "trivet" else PEERS[name])(device)
-        calls = _calls(label, contender, seed, size)
-        peak, start = peak_meter(device), time.perf_counter()
-        for call in calls:
-            contender.wait(call())
-        seconds = time.perf_counter() - start
-        # JAX has an allocator of its own on a GPU, which the meter does not see.
-        held = None if name == "jax.jit" and device.name != "cpu" else peak()
-        return [f"{seconds * 1e3:,.1f}", "-" if held is None else f"{held / 1e6:,.0f}"]
+        with tv.use_backend(backend if name in _OURS else _plain(backend)) as device:
+            contender = contender_named(name, device)
+            function, arrays = contender.prepare(workload), contender.arguments(workload, inputs)
+            cuts = range(1, 40 if label == LENGTHS else 0)
+            calls = [arrays, *[[arrays[0][: len(arrays[0]) * (50 - cut) // 50]] for cut in cuts]]
+            peak, start = peak_meter(device), time.perf_counter()
+            for arguments in calls:
+                contender.wait(function(*arguments))
+            seconds = time.perf_counter() - start
+            # JAX has an allocator of its own on a GPU, which the meter does not see.
+            return seconds, None if name == "jax.jit" and device.name != "cpu" else peak()
+
+
+def _plain(backend: str) -> str:
+    """Opening trivet's Triton device would start Triton's set-up on a peer's behalf."""
+    return backend.replace("triton", "torch")
 
 
 def table(
@@ -62,7 +61,9 @@ def table(
     for label in labels:
         row = [label]
         for name in names:
-            is_able = label == LENGTHS or labelled()[label].is_for(name)
-            args = label, str(device), name, seed, size
-            row += in_new_process(_first_call, *args) if is_able else ["-", "-"]
+            if label != LENGTHS and not labelled()[label].is_for(name):
+                row += ["-", "-"]
+                continue
+            seconds, held = in_new_process(first_call, label, str(device), name, seed, size)
+            row += [f"{seconds * 1e3:,.1f}", "-" if held is None else f"{held / 1e6:,.0f}"]
         yield row

@@ -24,7 +24,7 @@ from . import (
 )
 from .contenders import PEERS, Contender, trivet_on, wrapped_library
 from .families import labelled
-from .workload import SIZES
+from .workload import COMPILE_MODES, SIZES
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -119,8 +119,8 @@ def _run(device: tv.Device, contenders: list[Contender], options: argparse.Names
             chart.draw(speedups, title, options.chart)
     if model_rows:
         _print(models.table(model_rows, device, *settings))
-    if model_rows and "torch.compile" in options.peer:
-        _print(compiled_models.table(model_rows, device, *settings))
+    for mode in [name for name in options.peer if name in COMPILE_MODES and model_rows]:
+        _print(compiled_models.table(model_rows, mode, device, *settings))
     if calls:
         _print(overhead.table(calls, device, contenders[:2], options.seed, options.seconds))
     if loops:

@@ -25,22 +25,27 @@ def measure(
 ) -> dict[str, float]:
     """Seconds for a call by each contender that can run it, once its result proves right."""
     inputs = workload.inputs(draw)
+    expected = expected_result(workload, inputs)
+    able = [contender for contender in contenders if workload.is_for(contender.name)]
+    calls = [checked_call(workload, contender, inputs, expected) for contender in able]
+    return {each.name: taken for each, taken in zip(able, seconds_per_call(calls, seconds))}
+
+
+def expected_result(workload: Workload, inputs: Sequence[Array]) -> Array:
     precise = [x.astype(np.float64) if x.dtype.kind == "f" else x.copy() for x in inputs]
-    expected = np.asarray(workload.numpy(np, *precise))
-    on_host, others = inputs[: workload.host_inputs], inputs[workload.host_inputs :]
-    entries: dict[str, Timed] = {}
-    for contender in [c for c in contenders if workload.is_for(c.name)]:
-        arrays = *on_host, *map(contender.upload, others)
-        call = functools.partial(contender.prepare(workload), *arrays)
-        result = call()
-        several = isinstance(result, tuple)
-        found = (
-            np.stack([*map(contender.download, result)]) if several else contender.download(result)
-        )
-        if not _agrees(found, expected, workload.rtol, workload.atol):
-            raise WrongResultError(f"{workload.name}: {contender.name} gives a wrong result")
-        entries[contender.name] = Timed(call, contender.wait)
-    return dict(zip(entries, seconds_per_call(list(entries.values()), seconds)))
+    return np.asarray(workload.numpy(np, *precise))
+
+
+def checked_call(
+    workload: Workload, contender: Contender, inputs: Sequence[Array], expected: Array
+) -> Timed:
+    call = functools.partial(contender.prepare(workload), *contender.arguments(workload, inputs))
+    result = call()
+    several = isinstance(result, tuple)
+    found = np.stack([*map(contender.download, result)]) if several else contender.download(result)
+    if not _agrees(found, expected, workload.rtol, workload.atol):
+        raise WrongResultError(f"{workload.name}: {contender.name} gives a wrong result")
+    return Timed(call, contender.wait)
 
 
 def _agrees(result: Array, expected: Array, rtol: float, atol: float) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,7 +11,9 @@ import trivet as tv
 from examples.gpt2 import GPT2
 
 from . import models
+from .contenders import in_place_for_graphs
 from .timing import Timed, do_nothing, seconds_per_call
+from .workload import COMPILE_MODES
 
 
 def _step(model: GPT2, tokens: tv.Tensor, caches: Any, start: tv.Tensor) -> tuple[Any, Any]:
@@ -37,23 +38,63 @@ def decoder() -> Callable[..., tv.Tensor]:
     return decode
 
 
-def _spellings() -> dict[str, Any]:
+def _in_torch(mode: str | None) -> tuple[Any, ...]:
+    """The model's class, its decoding and its training step under `torch.compile`."""
     from . import gpt2_in_torch as plain
 
     torch = importlib.import_module("torch")
     torch.compiler.reset()
+    step = torch.compile(plain.GPT2.next_tokens, fullgraph=True, mode=mode)
+    loss = torch.compile(plain.loss, fullgraph=True, mode=mode)
+    kept: list[Any] = []
 
-    class Compiled(plain.GPT2):
-        features = torch.compile(plain.GPT2.features, fullgraph=True)
+    def build(weights: dict[str, Any], *sizes: int) -> plain.GPT2:
+        return plain.GPT2({name: in_place_for_graphs(w) for name, w in weights.items()}, *sizes)
 
-    def decode(model: plain.GPT2, *args: Any) -> Any:
-        return plain.decode(Compiled(**vars(model)), *args)
+    def decode(model: plain.GPT2, tokens: Any, count: int) -> Any:
+        batch, length = tokens.shape
+        kept[:] = kept or map(in_place_for_graphs, model.empty_caches(batch, length + count))
+        with torch.no_grad():
+            new = [model.next_tokens(tokens, 0, kept)]
+            start = torch.full([1], length, device=tokens.device)
+            for _ in range(count - 1):
+                new.append(step(model, new[-1], start, kept).clone())  # a graph reuses its results
+                start += 1
+        return torch.cat(new, 1)
 
-    train = functools.partial(plain.train, loss_of=torch.compile(plain.loss, fullgraph=True))
-    return {
-        "trivet": (GPT2, decoder(), tv.compile(models.train)),
-        "torch": (plain.GPT2, decode, train),
-    }
+    def train(*arguments: Any) -> Any:
+        torch.compiler.cudagraph_mark_step_begin()
+        return plain.train(*arguments, loss_of=loss)
+
+    return build, decode, train
+
+
+def _spellings(name: str) -> dict[str, Any]:
+    """Both libraries' eager spellings, with this contender's in place of its library's."""
+    spellings = models.eager_spellings()
+    if name == "tv.compile":
+        spellings["trivet"] = GPT2, decoder(), tv.compile(models.train)
+    elif name in COMPILE_MODES:
+        spellings["torch"] = _in_torch(COMPILE_MODES[name])
+    return spellings
+
+
+def _dtype(device: tv.Device) -> str:
+    return "float32" if device.name == "cpu" else "bfloat16"
+
+
+def warm_call(row: str, name: str, device: tv.Device, seed: int, size: str) -> Timed:
+    """Results are checked in float32, against the other library's eager ones.
+
+    `torch.compile` takes minutes for the whole model, so it is checked on a tiny one.
+    """
+    checked_size = "tiny" if name in COMPILE_MODES else size
+    models.checked_calls(row, device, seed, checked_size, _spellings(name))
+    contender = models.contenders(device)[name not in ("trivet", "tv.compile")]
+    work = models.prepare(row, contender, seed, size, _spellings(name), _dtype(device))
+    call = Timed(work, contender.wait)
+    call.batch(4)  # traces, recordings and graphs come one after another
+    return call
 
 
 def guards_table(device: tv.Device, seed: int, size: str, seconds: float) -> Iterator[list[str]]:
@@ -73,19 +114,11 @@ def guards_table(device: tv.Device, seed: int, size: str, seconds: float) -> Ite
 
 
 def table(
-    rows: list[str], device: tv.Device, seed: int, size: str, seconds: float
+    rows: list[str], mode: str, device: tv.Device, seed: int, size: str, seconds: float
 ) -> Iterator[list[str]]:
-    """Results are checked in float32. On a GPU the time is that of bfloat16."""
-    dtype = "float32" if device.name == "cpu" else "bfloat16"
-    yield [f"model in {dtype}", "tv.compile ms", "torch.compile ms", "speedup"]
+    """`mode` is the name of `torch.compile` as a peer."""
+    yield [f"model in {_dtype(device)}", "tv.compile ms", f"{mode} ms", "speedup"]
     for row in rows:
-        calls = models.checked_calls(row, device, seed, size, _spellings())
-        if dtype != "float32":
-            calls = [
-                Timed(models.prepare(row, each, seed, size, _spellings(), dtype), each.wait)
-                for each in models.contenders(device)
-            ]
-        for call in calls:
-            call.batch(4)  # traces, recordings and graphs come one after another
+        calls = [warm_call(row, name, device, seed, size) for name in ("tv.compile", mode)]
         ours, theirs = seconds_per_call(calls, seconds)
         yield [row, f"{ours * 1e3:,.1f}", f"{theirs * 1e3:,.1f}", f"{theirs / ours:.2f}x"]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import trivet as tv
 
-from .workload import Array, Workload
+from .workload import COMPILE_MODES, Array, Workload
 
 
 class Contender(NamedTuple):
@@ -23,6 +23,9 @@ class Contender(NamedTuple):
     download: Callable[[Any], Array]
     wait: Callable[[Any], object]
     """Returns when this result and all before it are complete."""
+
+    def arguments(self, workload: Workload, inputs: Sequence[Array]) -> list[Any]:
+        return [*inputs[: workload.host_inputs], *map(self.upload, inputs[workload.host_inputs :])]
 
 
 def evaluating(spelling: Callable[..., Any], device: tv.Device) -> Callable[..., Any]:
@@ -79,15 +82,30 @@ def _torch(device: tv.Device) -> Contender:
     )
 
 
-def _compiled_torch(device: tv.Device) -> Contender:
-    eager = _torch(device)
+def _compiled_torch(name: str, device: tv.Device) -> Contender:
+    eager, mode = _torch(device), COMPILE_MODES[name]
+    torch = eager.library
 
     def prepare(workload: Workload) -> Any:
-        eager.library.compiler.reset()  # workloads that share code would count as recompilations
-        compiled = eager.library.compile(workload.torch, fullgraph=True, dynamic=False)
-        return functools.partial(compiled, eager.library)
+        _forget_all_but(workload)
+        return functools.partial(torch.compile(workload.torch, fullgraph=True, mode=mode), torch)
 
-    return eager._replace(name="torch.compile", prepare=prepare)
+    def upload(array: Array) -> Any:
+        return in_place_for_graphs(eager.upload(array))
+
+    return eager._replace(name=name, prepare=prepare, upload=upload if mode else eager.upload)
+
+
+@functools.lru_cache(1)
+def _forget_all_but(_: Workload) -> None:
+    """To torch, workloads that share code would look like one whose sizes vary."""
+    importlib.import_module("torch").compiler.reset()
+
+
+def in_place_for_graphs(tensor: Any) -> Any:
+    """Or `torch.compile` would copy the tensor before each run of its CUDA graph."""
+    importlib.import_module("torch._dynamo").mark_static_address(tensor)
+    return tensor
 
 
 def _jitted_jax(device: tv.Device) -> Contender:
@@ -108,10 +126,14 @@ PEERS: dict[str, Callable[[tv.Device], Contender]] = {
     "numpy": _numpy,
     "torch": _torch,
     "tv.compile": functools.partial(trivet_on, compiled=True),
-    "torch.compile": _compiled_torch,
+    **{name: functools.partial(_compiled_torch, name) for name in COMPILE_MODES},
     "jax.jit": _jitted_jax,
     "numexpr": _numexpr,
 }
+
+
+def contender_named(name: str, device: tv.Device) -> Contender:
+    return trivet_on(device) if name == "trivet" else PEERS[name](device)
 
 
 def wrapped_library(device: tv.Device) -> str:

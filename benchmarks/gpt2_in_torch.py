@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -23,21 +23,36 @@ class GPT2:
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return functional.layer_norm(x, weight.shape, weight, bias)
 
-    def attend(self, name: str, x: Tensor, length: int, start: int, cache: Tensor | None) -> Tensor:
+    def attend(
+        self, name: str, x: Tensor, length: int, start: int | Tensor, cache: Tensor | None
+    ) -> Tensor:
         heads = self.dense(f"{name}.c_attn", x).view(len(x) // length, length, 3, self.heads, -1)
         q, k, v = (part.transpose(1, 2) for part in heads.unbind(2))
-        if cache is not None:
+        visible = None
+        if cache is not None and isinstance(start, Tensor):
+            cache[0, :, :, start], cache[1, :, :, start] = k, v
+            k, v = cache
+            visible = torch.arange(k.shape[2], device=x.device) <= start[:, None]
+        elif cache is not None:
             keys, values = cache[:, :, :, : start + length]
             keys[:, :, start:], values[:, :, start:] = k, v
             k, v = keys, values
-        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=bool(length > 1))
+        mixed = functional.scaled_dot_product_attention(
+            q, k, v, visible, is_causal=bool(length > 1)
+        )
         return self.dense(f"{name}.c_proj", mixed.transpose(1, 2).reshape(x.shape))
 
-    def features(self, tokens: Tensor, start: int = 0, caches: Tensor | None = None) -> Tensor:
-        """After the start, tokens come one at a time."""
+    def features(
+        self, tokens: Tensor, start: int | Tensor = 0, caches: Sequence[Tensor] | None = None
+    ) -> Tensor:
+        """After the start, tokens come one at a time.
+
+        A CUDA graph needs fixed shapes, so for one the position is a tensor of one element.
+        """
         batch, length = tokens.shape
         x = functional.embedding(tokens, self.weights["wte.weight"])
-        x = (x + self.weights["wpe.weight"][start : start + length]).flatten(0, 1)
+        places = start if isinstance(start, Tensor) else slice(start, start + length)
+        x = (x + self.weights["wpe.weight"][places]).flatten(0, 1)
         for layer in range(self.layers):
             block, cache = f"h.{layer}", None if caches is None else caches[layer]
             normed = self.norm(f"{block}.ln_1", x)
@@ -49,17 +64,21 @@ class GPT2:
     def logits(self, features: Tensor) -> Tensor:
         return functional.linear(features, self.weights["wte.weight"])
 
+    def empty_caches(self, batch: int, length: int) -> list[Tensor]:
+        table = self.weights["wte.weight"]
+        shape = 2, batch, self.heads, length, table.shape[1] // self.heads
+        return [table.new_zeros(shape) for _ in range(self.layers)]
+
+    def next_tokens(self, tokens: Tensor, start: int | Tensor, caches: Sequence[Tensor]) -> Tensor:
+        return self.logits(self.features(tokens, start, caches)[:, -1:]).argmax(-1)
+
 
 @torch.inference_mode()
 def decode(model: GPT2, tokens: Tensor, count: int) -> Tensor:
-    (batch, length), table = tokens.shape, model.weights["wte.weight"]
-    shape = batch, model.heads, length + count, table.shape[1] // model.heads
-    caches = table.new_empty((model.layers, 2, *shape))
-    start, new = 0, []
+    caches, start, new = model.empty_caches(len(tokens), tokens.shape[1] + count), 0, []
     for _ in range(count):
-        last = model.features(tokens, start, caches)[:, -1:]
-        start += tokens.shape[1]
-        new.append(tokens := model.logits(last).argmax(-1))
+        start, tokens = start + tokens.shape[1], model.next_tokens(tokens, start, caches)
+        new.append(tokens)
     return torch.cat(new, 1)
 
 

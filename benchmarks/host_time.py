@@ -105,11 +105,11 @@ def table(
 
         with tv.use_backend("triton:cpu") as device:
             measure(workload, contenders(device), Draw(seed, size, workload.name), 0)
-        inputs, cut = workload.inputs(Draw(seed, size, workload.name)), workload.host_inputs
+        inputs = workload.inputs(Draw(seed, size, workload.name))
         with without_launches() as device:
             calls: dict[str, Callable[[], Any]] = {
                 each.name: functools.partial(
-                    each.prepare(workload), *inputs[:cut], *map(each.upload, inputs[cut:])
+                    each.prepare(workload), *each.arguments(workload, inputs)
                 )
                 for each in contenders(device)
             }

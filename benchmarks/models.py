@@ -91,7 +91,7 @@ def train(model: GPT2, tokens: tv.Tensor, rate: float) -> tv.Tensor:
     return cast(tv.Tensor, value)
 
 
-def _eager_spellings() -> dict[str, Any]:
+def eager_spellings() -> dict[str, Any]:
     """Each library's model class, decoding and training step."""
     from . import gpt2_in_torch as plain
 
@@ -106,7 +106,7 @@ def prepare(
     spellings: dict[str, Any] | None = None,
     dtype: str = "float32",
 ) -> Callable[[], Any]:
-    build, decode, train = (spellings or _eager_spellings())[contender.name]
+    build, decode, train = (spellings or eager_spellings())[contender.name]
     scale, draw = SCALES[size], Draw(seed, size, row)
     weights = {name: contender.upload(values) for name, values in random_weights(scale, draw)}
     if dtype != "float32":

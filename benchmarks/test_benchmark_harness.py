@@ -189,6 +189,7 @@ def test_host_time(capsys):
 def test_compiled_models(device, monkeypatch):
     # Inductor's code would take minutes to build, and is not what is tested.
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    monkeypatch.setattr(torch.compiler, "cudagraph_mark_step_begin", lambda: None)
     with tv.use_backend(device) as opened:
-        _, *rows = compiled_models.table(list(models.ROWS), opened, 0, "tiny", 0)
+        _, *rows = compiled_models.table(list(models.ROWS), "max-autotune", opened, 0, "tiny", 0)
     assert [row[0] for row in rows] == list(models.ROWS)

@@ -15,6 +15,12 @@ Array = NDArray[Any]
 Spelling = Callable[..., Any]
 Inputs = Callable[["Draw"], tuple[Array, ...]]
 
+# The modes of `torch.compile`, by their names as peers. The last two use CUDA graphs.
+COMPILE_MODES = {
+    "torch.compile": None,
+    "reduce-overhead": "reduce-overhead",
+    "max-autotune": "max-autotune",
+}
 # The peers that trace a function, and so need every shape before they see any value.
 COMPILERS = ("tv.compile", "torch.compile", "jax.jit")
 
@@ -73,6 +79,7 @@ class Workload:
     """What is allowed on top of `rtol`, for a result that passes through zero."""
 
     def is_for(self, peer: str) -> bool:
+        peer = "torch.compile" if peer in COMPILE_MODES else peer
         return peer not in self.not_for and (peer != "numexpr" or self.numexpr is not None)
 
 
