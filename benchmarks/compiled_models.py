@@ -62,9 +62,9 @@ def _in_torch(mode: str | None) -> tuple[Any, ...]:
                 start += 1
         return torch.cat(new, 1)
 
-    def train(*arguments: Any) -> Any:
+    def train(model: plain.GPT2, tokens: Any, rate: float) -> Any:
         torch.compiler.cudagraph_mark_step_begin()
-        return plain.train(*arguments, loss_of=loss)
+        return plain.train(model, tokens, rate, loss)
 
     return build, decode, train
 

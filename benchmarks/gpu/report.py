@@ -37,8 +37,8 @@ def origin(journal: Journal) -> str:
     facts = [
         f"Commit {heading['commit']} on {heading['device']}",
         versions,
-        heading["seed"] is not None and f"seed {heading['seed']}",
-        heading["size"] and f"{heading['size']} inputs",
+        f"seed {heading['seed']}" * (heading["seed"] is not None),
+        f"{heading['size']} inputs" * bool(heading["size"]),
     ]
     return f"{'; '.join(filter(None, facts))}. {heading.get('note', '')}".strip()
 
