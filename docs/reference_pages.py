@@ -7,9 +7,9 @@ from pathlib import Path
 import trivet as tv
 
 NAMESPACES = [
-    "trivet", "trivet.linalg", "trivet.fft", "trivet.random", "trivet.nn", "trivet.torch",
-    "trivet.backend", "trivet.backend.verdicts", "trivet.fusion", "trivet_conformance",
-    "trivet_dask",
+    "trivet", "trivet.linalg", "trivet.fft", "trivet.random", "trivet.nn", "trivet.optim",
+    "trivet.torch", "trivet.backend", "trivet.backend.verdicts", "trivet.fusion",
+    "trivet_conformance", "trivet_dask",
 ]  # fmt: skip
 
 

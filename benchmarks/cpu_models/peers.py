@@ -48,7 +48,7 @@ def _in_torch(workload: Workload, model: Any, inputs: tuple[Any, ...]) -> Call:
         return torch.inference_mode()(
             lambda: _decoded(workload, model, inputs[-1], torch.tensor).float().numpy()
         )
-    optimizer = torch.optim.SGD(model.parameters(), LEARNING_RATE, fused=True)
+    optimizer = torch.optim.AdamW(model.parameters(), LEARNING_RATE, fused=True)
 
     def step() -> Any:
         loss = model(*inputs)

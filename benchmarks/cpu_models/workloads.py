@@ -19,7 +19,7 @@ from ..workload import Array, Draw
 from . import weights
 
 Call = Callable[[], Any]
-LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.01
+LEARNING_RATE = 1e-3
 
 
 def _uploaded(tree: Any, dtype: tv.DType | None = None) -> Any:
@@ -86,12 +86,14 @@ class Training:
 
     def in_trivet(self) -> Call:
         model, inputs = _uploaded((self.model, self.inputs))
+        optimizer = tv.optim.AdamW(LEARNING_RATE)
+        state = optimizer.init(model)
 
         def step() -> Any:
-            nonlocal model
+            nonlocal model, state
             loss, gradients = tv.value_and_grad(self.loss)(model, *inputs)
-            model = tv.tree_map(lambda w, g: w - LEARNING_RATE * g, model, gradients)
-            tv.evaluate(loss, *tv.tree_leaves(model))
+            model, state = optimizer.step(model, gradients, state)
+            tv.evaluate(loss, *tv.tree_leaves((model, state)))
             return loss.item()
 
         return step

@@ -4,7 +4,7 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from trivet import fft, linalg, nn, random
+from trivet import fft, linalg, nn, optim, random
 from trivet.backend.registry import available_backends
 from trivet.backend.selection import get_backend, set_backend, use_backend
 from trivet.core.batches import BatchError
@@ -54,8 +54,8 @@ newaxis = None
 
 __all__ = [
     "BackendError", "BatchError", "Device", "Profile", "Tensor", "TrivetError", "UnsupportedError",
-    "available_backends", "e", "fft", "get_backend", "inf", "linalg", "nan", "newaxis", "nn", "pi",
-    "profile", "random", "set_backend", "use_backend", "vmap",
+    "available_backends", "e", "fft", "get_backend", "inf", "linalg", "nan", "newaxis", "nn",
+    "optim", "pi", "profile", "random", "set_backend", "use_backend", "vmap",
 ]  # fmt: skip
 # The rest came by the star imports, each from its module's own `__all__`.
 __all__ += [
