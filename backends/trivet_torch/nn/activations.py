@@ -12,6 +12,8 @@ from trivet_torch.dimensions import FEW
 from trivet_torch.nn.kernels import aten, in_float32, kernel
 
 _ONEDNN_GELU_LIMIT = 1e38
+_MOST_OPTION = torch.finfo(torch.float32).max
+_MOST_THRESHOLD = 80  # up to which `exp` cannot overflow in softplus
 
 
 def _gelu(x: Tensor, approximate: str) -> Any:
@@ -19,6 +21,33 @@ def _gelu(x: Tensor, approximate: str) -> Any:
     if by_onednn and not float(x.amax()) < _ONEDNN_GELU_LIMIT:
         return NotImplemented  # it would overflow on the way, and give NaN for infinity
     return torch.nn.functional.gelu(x, approximate=approximate)
+
+
+def _softplus(x: Tensor, beta: float, threshold: float) -> Any:
+    if not (threshold <= _MOST_THRESHOLD and _is_single(beta, threshold)):
+        return NotImplemented
+    return torch.nn.functional.softplus(x, beta, threshold)
+
+
+def _softplus_backward(g: Tensor, x: Tensor, beta: float, threshold: float) -> Any:
+    scaled = in_float32(x) if beta == 1 else in_float32(x) * beta
+    # torch's kernel multiplies `g` by `exp(x)` first, which can overflow.
+    return _like(g, torch.sigmoid(scaled).masked_fill_(scaled > threshold, 1).mul_(g))
+
+
+def _is_single(*numbers: float) -> bool:
+    """Whether torch takes these as options of a float32 kernel."""
+    return max(map(abs, numbers)) < _MOST_OPTION
+
+
+def _leaky_relu(x: Tensor, slope: float) -> Any:
+    return torch.nn.functional.leaky_relu(x, slope) if _is_single(slope) else NotImplemented
+
+
+def _leaky_relu_backward(g: Tensor, x: Tensor, slope: float) -> Any:
+    if not _is_single(slope):
+        return NotImplemented
+    return aten.leaky_relu_backward.default(g, x, slope, False)
 
 
 def _times_slope(g: Tensor, below: Tensor) -> Tensor:
@@ -50,6 +79,10 @@ def _logsumexp(x: Tensor, axes: Axes) -> Any:
 OVERRIDES = {
     "relu": torch.relu,
     "relu_backward": lambda g, out: aten.threshold_backward.default(g, out, 0),
+    "leaky_relu": kernel(_leaky_relu),
+    "leaky_relu_backward": kernel(_leaky_relu_backward),
+    "softplus": kernel(_softplus),
+    "softplus_backward": kernel(_softplus_backward),
     "sigmoid": kernel(torch.sigmoid),
     "logistic_backward": kernel(_logistic_backward),
     "tanh_backward": kernel(_tanh_backward),

@@ -1,4 +1,4 @@
-"""Layer, RMS and batch normalisation.
+"""Layer, RMS, group and batch normalisation.
 
 torch's kernels lose the digits that an offset takes up, and give zeros where a variance overflows.
 On the CPU a look at the statistics finds both, and the definition takes over. A GPU would have to
@@ -116,6 +116,40 @@ def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Any:
     return _mark_overflow(out, rstd)
 
 
+# Group normalisation, on the CPU only
+
+
+def _as_channels(x: Tensor) -> tuple[Tensor, int, int, int, int]:
+    """The images, and their batch size, channels, positions and groups."""
+    batch, groups, members, positions = x.shape
+    sizes = batch, groups * members, positions
+    return x.contiguous().view(sizes), *sizes, groups
+
+
+def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+    if eps < LEAST_EPS:
+        return NotImplemented
+    images, *sizes = _as_channels(x)
+    out, mean, rstd = aten.native_group_norm.default(
+        images, _per_channel(weight), _per_channel(bias), *sizes, eps
+    )
+    return (out.view(x.shape), mean, rstd) if _is_accurate(mean, rstd, eps) else NotImplemented
+
+
+def _group_norm_backward(
+    g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float,
+    mean: Tensor | None, rstd: Tensor | None,
+) -> Any:  # fmt: skip
+    if mean is None:
+        return NotImplemented
+    images, *sizes = _as_channels(x)
+    weight = x.new_ones(sizes[1]) if weight is None else _per_channel(weight)
+    cotangents = aten.native_group_norm_backward.default(
+        _as_channels(g)[0], images, mean, rstd, weight, *sizes, output_mask(shapes)
+    )
+    return tuple([part.view(shape) for part, shape in zip(cotangents, shapes) if shape is not None])
+
+
 # Batch normalisation
 
 
@@ -224,6 +258,8 @@ OVERRIDES = {
 CPU_OVERRIDES = {
     "layer_norm": kernel(_checked_layer_norm, has_residuals=True),
     "layer_norm_backward": kernel(_layer_norm_backward),
+    "group_norm": kernel(_group_norm, has_residuals=True),
+    "group_norm_backward": kernel(_group_norm_backward),
     "batch_norm": kernel(_checked_batch_norm, has_residuals=True),
     "batch_norm_backward": kernel(_checked_batch_norm_backward),
 }

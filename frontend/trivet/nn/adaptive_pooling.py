@@ -8,15 +8,18 @@ from collections.abc import Sequence
 from trivet.core import primitives
 from trivet.core.tensor import Tensor
 from trivet.nn.operands import check_float
-from trivet.nn.resampling import resample
-from trivet.nn.windows import Sizes, as_sizes, check_images
+from trivet.nn.pooling import check_pooled, maxima
+from trivet.nn.resampling import resample, table
+from trivet.nn.stencils import bins
+from trivet.nn.windows import Sizes, as_sizes
 from trivet.ops.checks.arguments import possible_shape
+from trivet.ops.indexing.indices import pick
 
 OutputSize = int | Sequence[int | None]
 
 
 def _as_output_size(operation: str, x: Tensor, given: OutputSize, count: int) -> Sizes:
-    check_images(operation, x, count)
+    check_pooled(operation, x, count)
     if isinstance(given, tuple | list) and len(given) == count:
         given = [own if size is None else size for size, own in zip(given, x._shape[-count:])]
     sizes = as_sizes(operation, given, "output_size", count, 1)
@@ -61,3 +64,40 @@ def adaptive_avg_pool3d(x: Tensor, /, output_size: OutputSize) -> Tensor:
     (2, 1, 5, 3)
     """
     return _means(x, output_size, 3)
+
+
+def _maxima(x: Tensor, output_size: OutputSize, count: int) -> Tensor:
+    sizes = _as_output_size(f"adaptive_max_pool{count}d", x, output_size, count)
+    for axis, size in enumerate(sizes, x.ndim - count):
+        if x._shape[axis] % size:  # the windows are then laid end to end, at one length
+            places = bins(x._shape[axis], size)[0].T.ravel()
+            x = pick(x, table(places, primitives.index_kind(x)), axis)
+    runs = tuple([length // size for length, size in zip(x._shape[-count:], sizes)])
+    return maxima(x, (runs, runs, (0,) * count, (1,) * count, False))
+
+
+def adaptive_max_pool1d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+    """The maximum of each window of `adaptive_avg_pool1d`.
+
+    >>> tv.nn.adaptive_max_pool1d(tv.asarray([[1.0, 7.0, 3.0]]), 2).tolist()
+    [[7.0, 7.0]]
+    """
+    return _maxima(x, output_size, 1)
+
+
+def adaptive_max_pool2d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+    """The maximum of each window of `adaptive_avg_pool2d`.
+
+    >>> tv.nn.adaptive_max_pool2d(tv.asarray([[[1, 2], [6, 3]]]), 1).tolist()
+    [[[6]]]
+    """
+    return _maxima(x, output_size, 2)
+
+
+def adaptive_max_pool3d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+    """The maximum of each window of `adaptive_avg_pool3d`.
+
+    >>> tv.nn.adaptive_max_pool3d(tv.ones((2, 4, 5, 6)), (1, None, 3)).shape
+    (2, 1, 5, 3)
+    """
+    return _maxima(x, output_size, 3)

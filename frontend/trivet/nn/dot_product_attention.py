@@ -9,12 +9,14 @@ from trivet.core import primitives, views
 from trivet.core.op import Types, composite, like_first
 from trivet.core.primitives import matmul, transposed, wide
 from trivet.core.tensor import Tensor
+from trivet.nn.dense import dropout
 from trivet.nn.exponentials import shares, softmax_backward
-from trivet.nn.operands import as_finite, as_floats, wide_kind
+from trivet.nn.operands import as_finite, as_floats, as_fraction, wide_kind
 from trivet.nn.rules import Shapes, joint_backward_of
 from trivet.ops.checks.arguments import as_flag, check_same_device, check_tensor
 from trivet.ops.elementwise.choice import where
 from trivet.ops.reduce import reductions
+from trivet.random.arguments import check_key
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import Shape, common_shape
 
@@ -33,13 +35,16 @@ def attention(
     bias: Tensor | None = None,
     causal: bool = False,
     scale: float | None = None,
+    dropout_p: float = 0.0,
+    dropout_key: Tensor | None = None,
 ) -> Tensor:
     """`softmax(query @ key.mT * scale + bias) @ value`, on (..., heads, positions, features).
 
     `key` and `value` may have fewer heads, each serving a run of the query's. `mask_out` is True
     where a query may not look; it and `bias` broadcast to (..., heads, queries, keys). `causal`
     hides later keys, taking the last query to be at the last key. A query that sees no key gives
-    zeros. `scale` defaults to `1 / sqrt(features)`.
+    zeros. `scale` defaults to `1 / sqrt(features)`. With a `dropout_p`, the softmax goes through
+    `dropout` with the random key `dropout_key`, and is stored whole.
 
     >>> zeros, values = tv.zeros((3, 4)), tv.asarray([[2.0], [4.0], [9.0]])
     >>> tv.round(tv.nn.attention(zeros[1:], zeros, values, causal=True)).tolist()
@@ -62,8 +67,16 @@ def attention(
             None if x is None else _four_axes(x, batch if math.prod(x._shape[:-3]) != 1 else None)
             for x in (mask_out, bias)
         ]
-    result = _attention(query, key, value, bias, mask_out, causal and queries > 1, scale)[0]
-    return primitives.reshape(result, shape)
+    options = bias, mask_out, causal and queries > 1, scale
+    if not (chance := as_fraction("attention", dropout_p, "dropout_p")):
+        return primitives.reshape(_attention(query, key, value, *options)[0], shape)
+    if dropout_key is None:
+        raise TrivetValueError("attention: dropout_p needs a random key as dropout_key")
+    check_key("attention", dropout_key)
+    check_same_device("attention", query, dropout_key)
+    weights = _joined([block for _, block in _weights_by_block(query, wide(key), *options)])
+    result = _mixed(dropout(weights, dropout_key, chance), wide(value))
+    return primitives.reshape(primitives.cast(result, query.dtype), shape)
 
 
 def _leading_shape(query: Shape, key: Shape, value: Shape) -> Shape:

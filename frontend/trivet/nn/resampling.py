@@ -17,12 +17,11 @@ from trivet.core.tensor import Tensor
 from trivet.nn.operands import as_choice, as_finite, check_float
 from trivet.nn.rules import backward_of
 from trivet.nn.stencils import Array, Resizing, Stencil, stencil_of
-from trivet.nn.windows import MOST_TAPS, Sizes, SizesLike, as_sizes, split
+from trivet.nn.windows import MOST_TAPS, Sizes, SizesLike, Window, as_sizes, repeated, split
 from trivet.ops.checks.arguments import as_flag, check_tensor, possible_shape
 from trivet.ops.elementwise.choice import where
 from trivet.ops.indexing.indices import pick
 from trivet.ops.reduce import reductions
-from trivet.ops.shape.manipulation import resized
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.errors import TrivetValueError
@@ -156,18 +155,17 @@ def _in_runs(x: Tensor, resizings: dict[int, Resizing], is_transposed: bool) -> 
     """Resize the axes that `_repeats` holds for, with no table."""
     targets = {axis: own.length if is_transposed else own.size for axis, own in resizings.items()}
     runs = {axis: x._shape[axis] // n for axis, n in targets.items() if n < x._shape[axis]}
-    if runs:
+    if math.prod(runs.values()) > MOST_TAPS:
         parted, inner = split(x, runs)
         x = reductions.sum(parted, axis=inner)
+    else:
+        for axis, run in runs.items():
+            window = Window(axis, x._shape[axis], run, run, 0, 1, False)
+            x = functools.reduce(operator.add, window.taps(x))
     if (count := math.prod([max(own.length // own.size, 1) for own in resizings.values()])) > 1:
         x = x / count
-    if copies := {axis: n // x._shape[axis] for axis, n in targets.items() if n > x._shape[axis]}:
-        (parted, inner), shape = split(x, dict.fromkeys(copies, 1)), x._shape
-        spread = parted._shape
-        for axis, own in zip(sorted(copies), inner):
-            spread, shape = resized(spread, own, copies[axis]), resized(shape, axis, targets[axis])
-        x = primitives.reshape(primitives.copy(primitives.broadcast(parted, spread)), shape)
-    return x
+    copies = {axis: n // x._shape[axis] for axis, n in targets.items() if n > x._shape[axis]}
+    return repeated(x, copies) if copies else x
 
 
 def _resized(x: Tensor, shape: Shape, settings: Settings, is_transposed: bool) -> Tensor:

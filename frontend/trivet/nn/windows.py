@@ -10,7 +10,7 @@ from trivet.ops.checks.arguments import as_ints, possible_shape
 from trivet.ops.shape.manipulation import resized
 from trivet.ops.shape.padding import pad
 from trivet.types.errors import TrivetValueError
-from trivet.types.layout import Axes, Box, Shape, box_along
+from trivet.types.layout import Axes, Box, Shape, box_along, without
 
 Sizes = tuple[int, ...]
 SizesLike = int | Sequence[int]
@@ -54,6 +54,17 @@ def split(x: Tensor, runs: Mapping[int, int]) -> tuple[Tensor, Axes]:
     return primitives.reshape(x, tuple(shape)), tuple(inner)
 
 
+def repeated(x: Tensor, counts: Mapping[int, int]) -> Tensor:
+    """A new tensor, with each element so many times in a row along these axes."""
+    parted, inner = split(x, dict.fromkeys(counts, 1))
+    spread, shape = list(parted._shape), list(x._shape)
+    for axis, own in zip(sorted(counts), inner):
+        spread[own] = counts[axis]
+        shape[axis] *= counts[axis]
+    copies = primitives.copy(primitives.broadcast(parted, tuple(spread)))
+    return primitives.reshape(copies, tuple(shape))
+
+
 class Window:
     """How a window slides along one axis of `length` elements."""
 
@@ -75,6 +86,8 @@ class Window:
         self.stops = moves + (not ceil_mode or moves * stride < length + padding)
         """The number of positions. With `ceil_mode` the last may overhang, if it starts inside."""
         self.margins = padding, max((self.stops - 1) * stride + self.reach - padding - length, 0)
+        self.is_tiling = stride == size == self.reach and not any(self.margins)
+        """Whether the windows lie end to end within the axis, so that a reshape gives them."""
 
     def _boxes(self, ndim: int) -> list[Box]:
         span = (self.stops - 1) * self.stride + 1
@@ -87,9 +100,25 @@ class Window:
             x = pad(x, {self.axis: self.margins}, constant_values=fill)
         return [primitives.slice(x, box) for box in self._boxes(x.ndim)]
 
+    def tiles(self, x: Tensor) -> Tensor:
+        """The windows of a tiling, with an axis of their places after this one, to be read only."""
+        if (covered := self.stops * self.size) < self.length:
+            x = primitives.slice(x, box_along(self.axis, x.ndim, slice(0, covered, 1)))
+        return split(x, {self.axis: self.size})[0]
+
+    def untiled(self, tiles: Tensor) -> Tensor:
+        """The transpose of `tiles`."""
+        shape = without(tiles._shape, (self.axis + 1,))
+        x = primitives.reshape(tiles, resized(shape, self.axis, self.stops * self.size))
+        rest = self.length - x._shape[self.axis]
+        return pad(x, {self.axis: (0, rest)}) if rest else x
+
     def spread(self, parts: Sequence[Tensor]) -> Tensor:
         """The transpose of `taps`: each part is added to the elements that its place saw."""
         shape, ndim = parts[0]._shape, parts[0].ndim
+        if self.is_tiling:
+            places = [split(part, {self.axis: 1})[0] for part in parts]
+            return self.untiled(primitives.concat(places, self.axis + 1))
         padded = resized(shape, self.axis, self.length + sum(self.margins))
         total = primitives.zeros(padded, parts[0]._kind)
         for box, part in zip(self._boxes(ndim), parts):
