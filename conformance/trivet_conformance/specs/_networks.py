@@ -73,6 +73,10 @@ def needs_floats(name: str, *args: Any, first: str = "x") -> dict[str, Example]:
     }
 
 
+def refuses_value(name: str, text: str, *args: Any, **options: Any) -> Example:
+    return refuses(Call(*args, **options), ValueError, f"{name}: {text}")
+
+
 def log_shares(x: Array, axis: Any) -> tuple[Array, Array]:
     """`log_softmax`, and each element's distance from the maximum, whose rounding `exp` grows."""
     shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
@@ -83,3 +87,20 @@ def perhaps(draw: Draw, shape: Shape) -> Input | None:
     """An optional tensor, such as a bias."""
     given = draw.other(draw.array(shape))
     return draw.pick(given, given, None)
+
+
+def window_starts(
+    length: int, reach: int, stride: int, padding: int, ceil_mode: bool = False
+) -> list[int]:
+    last = length + padding - reach
+    return list(range(-padding, min(last + stride, length) if ceil_mode else last + 1, stride))
+
+
+def images(draw: Draw, channels: int, count: int) -> Input:
+    """The main input, with `count` axes after its channels and perhaps a batch before them."""
+    batch = draw.pick((2,), (3,), (), (1,), (0,))
+    return draw.main(draw.array((*batch, channels, *draw.pick((7, 6, 5), (5, 9, 5))[:count])))
+
+
+def for_each_axis(draw: Draw, count: int, *options: int) -> Shape:
+    return tuple([draw.pick(*options) for _ in range(count)])

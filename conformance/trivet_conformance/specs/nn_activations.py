@@ -22,6 +22,7 @@ from trivet_conformance.specs._networks import (
     needs_floats,
     on_any_shape,
     ones,
+    refuses_value,
     spec,
 )
 from trivet_conformance.values import SUMMABLE, VALUES
@@ -45,6 +46,19 @@ def _gelu(x: Array, approximate: str = "none") -> Near:
     else:
         gate = scipy.special.erf(values.astype(float) / math.sqrt(2))
     return near(values * (1 + gate) / 2, x.dtype, 2, abs(values))
+
+
+def _softplus(x: Array, beta: float, threshold: float) -> Near:
+    """`beta` is a power of two, and a subnormal result may lose a step or two."""
+    scaled = precise(x) * beta
+    values = np.where(scaled > threshold, precise(x), np.logaddexp(0, scaled) / beta)
+    floor = float_limits(working(x).dtype).smallest_normal
+    return near(values, x.dtype, 2, abs(values) + floor)
+
+
+def _leaky_relu(x: Array, slope: float) -> Near:
+    values = np.where(precise(x) > 0, precise(x), precise(x) * slope)
+    return near(values, x.dtype, 0, abs(values))
 
 
 def _softmax(x: Array, axis: int) -> Near:
@@ -100,6 +114,34 @@ SPECS = [
                 _slopes, np.array([0, 0, 1], "float32"), "relu", tensor([-1, 0, 1])
             ),
             **needs_floats("relu"),
+        },
+    ),
+    spec(
+        "leaky_relu",
+        _leaky_relu,
+        on_any_shape(lambda draw: Call(draw.tensor(), draw.pick(0.01, -0.5, 2)), _EVERY_KIND),
+        {
+            "slope-at-zero": scenario(
+                _slopes, np.array([0.01, 0.01, 1], "float32"), "leaky_relu", tensor([-1, 0, 1])
+            ),
+            "infinite-slope": refuses_value(
+                "leaky_relu", "negative_slope must be finite, got inf", ones(1), INF
+            ),
+            **needs_floats("leaky_relu"),
+        },
+    ),
+    spec(
+        "softplus",
+        _softplus,
+        on_any_shape(
+            lambda draw: Call(draw.tensor(), draw.pick(1, 1, 0.5, -1), draw.pick(20, INF)),
+            _EVERY_KIND,
+        ),
+        {
+            "past-the-threshold": gives(Call(tensor([2, -INF]), threshold=1), [2, 0]),
+            "no-threshold": gives(Call(tensor([1000]), threshold=INF), [1000]),
+            "flat": refuses_value("softplus", "beta must not be 0", ones(1), 0),
+            **needs_floats("softplus"),
         },
     ),
     spec(

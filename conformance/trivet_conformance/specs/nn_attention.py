@@ -77,6 +77,21 @@ def _blind_query(x: tv.Tensor, options: Any) -> tuple[bool, ...]:
     return tuple([not part.numpy().any() for part in (result, *pull(x))])
 
 
+def _follows_dropout(x: tv.Tensor) -> tuple[bool, ...]:
+    """Whether the result and the gradient are those of `dropout` on the softmax."""
+    key = tv.random.key(3)
+
+    def composed(x: tv.Tensor) -> tv.Tensor:
+        return tv.nn.dropout(tv.nn.softmax(x @ x.mT), key, 0.4) @ x
+
+    def attended(x: tv.Tensor) -> tv.Tensor:
+        return tv.nn.attention(x, x, x, scale=1, dropout_p=0.4, dropout_key=key)
+
+    (expected, pull), (result, own_pull) = tv.vjp(composed, x), tv.vjp(attended, x)
+    pairs = (result, expected), (own_pull(x)[0], pull(x)[0])
+    return tuple([np.allclose(a.numpy(), b.numpy(), atol=1e-4) for a, b in pairs])
+
+
 def _refused(problem: str, *shapes: tuple[int, ...]) -> Example:
     text = "attention: {}; got {}, {} and {}".format(problem, *shapes)
     return refuses(Call(*[ones(*shape) for shape in shapes]), ValueError, text)
@@ -98,6 +113,14 @@ SPECS = [
             "all-biased-away": scenario(_blind_query, _ZEROS, _X, ("bias", tensor(-math.inf))),
             "nan-in-a-query": gives(
                 Call(tensor([[math.nan] * 8, [0] * 8]), _X, _X), [[math.nan] * 8, [1] * 8]
+            ),
+            "dropout": scenario(
+                _follows_dropout, (True, True), tensor(np.sin(np.arange(30)).reshape(2, 5, 3))
+            ),
+            "dropout-without-a-key": refuses(
+                Call(_X, _X, _X, dropout_p=0.1),
+                ValueError,
+                "attention: dropout_p needs a random key as dropout_key",
             ),
             "uneven-heads": _refused(
                 "the heads of query, on axis -3, must be a multiple of those of key and value",

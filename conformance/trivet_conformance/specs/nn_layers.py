@@ -1,9 +1,9 @@
-"""Linear layers, convolution and pooling. The references visit one window at a time."""
+"""Linear layers and convolutions. The references visit one window or element at a time."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,20 @@ from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import Near
 from trivet_conformance.inputs import Call, tensor
 from trivet_conformance.oracle import FLOAT16, Array, Shape, precise
-from trivet_conformance.spec import Example, gives, refuses, scenario
+from trivet_conformance.spec import Example, Gradient, Spec, gives, refuses, scenario
 from trivet_conformance.specs._networks import (
+    for_each_axis,
+    images,
     near,
     needs_floats,
     on_any_shape,
     on_own_shapes,
     ones,
     perhaps,
+    refuses_value,
     spec,
+    window_starts,
 )
-from trivet_conformance.values import SUMMABLE, VALUES
 
 
 def _linear(x: Array, weight: Array, bias: Array | None) -> Near:
@@ -37,13 +40,6 @@ def _dense(draw: Draw) -> Call:
     return Call(x, draw.other(draw.array((outputs, x.shape[-1]))), perhaps(draw, (outputs,)))
 
 
-def _starts(
-    length: int, reach: int, stride: int, padding: int, ceil_mode: bool = False
-) -> list[int]:
-    last = length + padding - reach
-    return list(range(-padding, min(last + stride, length) if ceil_mode else last + 1, stride))
-
-
 def _convolve(
     x: Array, weight: Array, bias: Any, stride: Shape, padding: Any, dilation: Shape, groups: int
 ) -> Near:
@@ -53,7 +49,7 @@ def _convolve(
         [((n - 1) // 2, n // 2) for n in reach] if padding == "same" else [(n, n) for n in padding]
     )
     padded = np.pad(precise(x), [(0, 0)] * (x.ndim - count) + widths)
-    starts = [_starts(*own, 0) for own in zip(padded.shape[-count:], reach, stride)]
+    starts = [window_starts(*own, 0) for own in zip(padded.shape[-count:], reach, stride)]
     batch, stops = x.shape[: -count - 1], tuple(map(len, starts))
     sums, sizes = np.zeros((2, *batch, outputs, *stops), padded.dtype)
     filters = precise(weight).reshape(groups, outputs // groups, -1)
@@ -64,36 +60,101 @@ def _convolve(
         seen = padded[..., *box].reshape(*batch, groups, 1, channels * math.prod(size))
         terms = (seen * filters).reshape(*batch, outputs, filters.shape[-1])
         sums[..., *at], sizes[..., *at] = terms.sum(-1), abs(terms).sum(-1)
-    shift = precise(0 if bias is None else bias).reshape(-1, *[1] * count)
-    result = near(sums + shift, x.dtype, filters.shape[-1], sizes + abs(shift))
+    return _with_bias(sums, sizes, bias, weight, filters.shape[-1])
+
+
+def _convolve_transposed(
+    x: Array, weight: Array, bias: Any, stride: Shape, padding: Shape, extra: Shape, groups: int,
+    dilation: Shape,
+) -> Near:  # fmt: skip
+    count, (channels, each, *size) = weight.ndim - 2, weight.shape
+    batch, lengths = x.shape[: -count - 1], x.shape[-count:]
+    reach = [(n - 1) * gap + 1 for n, gap in zip(size, dilation)]
+    whole = [
+        (n - 1) * step + own + more for n, step, own, more in zip(lengths, stride, reach, extra)
+    ]
+    sums, sizes = precise(np.zeros((2, *batch, groups * each, *whole)))
+    filters = precise(weight).reshape(groups, channels // groups, -1)
+    for at in np.ndindex(lengths):
+        box: list[Any] = [
+            slice(i * step, i * step + n, gap)
+            for i, step, n, gap in zip(at, stride, reach, dilation)
+        ]
+        terms = precise(x[..., *at]).reshape(*batch, *filters.shape[:2], 1) * filters
+        for total, own in ((sums, terms), (sizes, abs(terms))):
+            total[..., *box] += own.sum(-2).reshape(*batch, groups * each, *size)
+    kept = (..., *[slice(cut, n - cut) for n, cut in zip(whole, padding)])
+    return _with_bias(sums[kept], sizes[kept], bias, weight, channels * math.prod(size))
+
+
+def _with_bias(sums: Array, sizes: Array, bias: Any, weight: Array, terms: int) -> Near:
+    shift = precise(0 if bias is None else bias).reshape(-1, *[1] * (weight.ndim - 2))
+    result = near(sums + shift, weight.dtype, terms, sizes + abs(shift))
     # A vendor's library rounds the sum before it adds the bias.
-    return result._replace(allowed=result.allowed + tolerances.ulp(sums, x.dtype) * (shift != 0))
+    rounding = tolerances.ulp(sums, weight.dtype) * (shift != 0)
+    return result._replace(allowed=result.allowed + rounding)
 
 
-def _images(draw: Draw, channels: int, count: int) -> Any:
-    batch = draw.pick((2,), (3,), (), (1,), (0,))
-    return draw.main(draw.array((*batch, channels, *draw.pick((7, 6), (5, 9))[:count])))
+def _transposition(draw: Draw, count: int) -> Call:
+    groups, channels, outputs = draw.pick((1, 3, 2), (2, 2, 6), (3, 1, 3))
+    size, stride = for_each_axis(draw, count, 1, 2, 3), for_each_axis(draw, count, 1, 2, 3)
+    weight = draw.other(draw.array((groups * channels, outputs // groups, *size)))
+    padding, dilation = for_each_axis(draw, count, 0, 1, 2), for_each_axis(draw, count, 1, 2)
+    extra = tuple([draw.pick(0, max(own) - 1) for own in zip(stride, dilation)])
+    x, bias = images(draw, groups * channels, count), perhaps(draw, (outputs,))
+    return Call(x, weight, bias, stride, padding, extra, groups, dilation)
 
 
-def _sizes(draw: Draw, count: int, *options: int) -> Shape:
-    return tuple([draw.pick(*options) for _ in range(count)])
+def _transposed_spec(count: int) -> Spec:
+    name, x, weight = f"conv_transpose{count}d", ones(2, *[1] * count), ones(2, 3, *[2] * count)
+    refused = functools.partial(refuses_value, name)
+    examples = {
+        "other-channels": refused(
+            f"a weight of shape {weight.shape} needs 2 channels, got 1",
+            ones(*[1] * (count + 1)),
+            weight,
+        ),
+        "uneven-groups": refused(
+            "groups must be a positive divisor of the 2 channels, got 3", x, weight, groups=3
+        ),
+        "much-output-padding": refused(
+            f"output_padding must be less than stride {(2,) * count} or dilation {(1,) * count} "
+            f"on each axis, got {(2,) * count}",
+            x,
+            weight,
+            stride=2,
+            output_padding=2,
+        ),
+        "much-padding": refused(
+            f"padding {(1,) * count} leaves nothing of the result, "
+            f"whose sizes would be {(0,) * count}",
+            x,
+            weight,
+            padding=1,
+        ),
+        "steps-never-taken": gives(
+            Call(x, weight, stride=2**31 - 1), np.full((3, *[2] * count), 2)
+        ),
+        **needs_floats(name, weight),
+    }
+    sweeps = on_own_shapes(lambda draw: _transposition(draw, count), 8 if count == 2 else 4)
+    return spec(
+        name, _convolve_transposed, sweeps, examples, composite="conv_transpose", is_thin=count != 2
+    )
 
 
 def _convolution(draw: Draw, count: int) -> Call:
     groups, channels, outputs = draw.pick((1, 3, 2), (2, 2, 6), (3, 1, 3))
-    weight = draw.other(draw.array((outputs, channels, *_sizes(draw, count, 1, 2, 3))))
-    steps = _sizes(draw, count, 1, 2, 3), _sizes(draw, count, 0, 1, 3)
+    weight = draw.other(draw.array((outputs, channels, *for_each_axis(draw, count, 1, 2, 3))))
+    steps = for_each_axis(draw, count, 1, 2, 3), for_each_axis(draw, count, 0, 1, 3)
     stride, padding = draw.pick(steps, steps, ((1,) * count, "same"))
-    x, dilation = _images(draw, groups * channels, count), _sizes(draw, count, 1, 2)
+    x, dilation = images(draw, groups * channels, count), for_each_axis(draw, count, 1, 2)
     return Call(x, weight, perhaps(draw, (outputs,)), stride, padding, dilation, groups)
 
 
 def _convolution_errors(name: str, count: int) -> dict[str, Example]:
     x, weight = ones(2, *[3] * count), ones(4, 2, *[2] * count)
-
-    def refused(text: str, *args: Any, **options: Any) -> Example:
-        return refuses(Call(*args, **options), ValueError, f"{name}: {text}")
-
+    refused = functools.partial(refuses_value, name)
     return {
         "other-channels": refused(
             f"a weight of shape {weight.shape} with groups=2 needs 4 channels, got 2",
@@ -128,75 +189,6 @@ def _convolution_errors(name: str, count: int) -> dict[str, Example]:
         "short-bias": refused("bias must have shape (4,), got (1,)", x, weight, ones(1)),
         **needs_floats(name, weight),
     }
-
-
-def _pools(x: Array, *settings: Any) -> tuple[Shape, Iterator[tuple[Any, Array, int]]]:
-    """The result's shape, and each window's key, elements, and size with the padding."""
-    *by_axis, ceil_mode = settings
-    axes = []
-    for length, size, stride, padding, gap in zip(x.shape[-2:], *by_axis):
-        starts = _starts(length, (size - 1) * gap + 1, stride, padding, ceil_mode)
-        places = [start + gap * np.arange(size) for start in starts]
-        axes.append([(p[(p >= 0) & (p < length)], sum(p < length + padding)) for p in places])
-    values = precise(x)
-    windows = (
-        ((..., i, j), values[..., rows[:, None], columns], height * width)
-        for i, (rows, height) in enumerate(axes[0])
-        for j, (columns, width) in enumerate(axes[1])
-    )
-    return (*x.shape[:-2], *map(len, axes)), windows
-
-
-def _max_pool(x: Array, *settings: Any) -> Near:
-    shape, windows = _pools(x, *settings)
-    maxima = precise(np.zeros(shape))
-    for key, seen, _ in windows:
-        maxima[key] = seen.max((-2, -1), initial=-np.inf)
-    return tolerances.either_zero(maxima, x.dtype)
-
-
-def _avg_pool(
-    x: Array,
-    size: Shape,
-    stride: Shape,
-    padding: Shape,
-    ceil_mode: bool,
-    counts_padding: bool,
-    divisor: int | None,
-) -> Near:
-    shape, windows = _pools(x, size, stride, padding, (1, 1), ceil_mode)
-    means, sizes = precise(np.zeros((2, *shape)))
-    for key, seen, padded in windows:
-        count = divisor or (padded if counts_padding else math.prod(seen.shape[-2:]))
-        means[key], sizes[key] = seen.sum((-2, -1)) / count, abs(seen).sum((-2, -1)) / count
-    return near(means, x.dtype, math.prod(size), sizes)
-
-
-def _pooling(draw: Draw, *options: Any) -> Call:
-    size = _sizes(draw, 2, 1, 2, 3)
-    padding = tuple([draw.pick(0, n // 2) for n in size])
-    return Call(_images(draw, 2, 2), size, _sizes(draw, 2, 1, 2, 3), padding, *options)
-
-
-def _pooling_errors(name: str) -> dict[str, Example]:
-    return {
-        "much-padding": refuses(
-            Call(ones(1, 4, 4), 3, padding=2),
-            ValueError,
-            f"{name}: padding must be at most half of kernel_size (3, 3), got (2, 2)",
-        ),
-        "matrix": refuses(
-            Call(ones(4, 4), 2),
-            ValueError,
-            f"{name}: x must have shape (batch, channels, height, width) or "
-            "(channels, height, width), with only the batch empty, got (4, 4)",
-        ),
-        **needs_floats(name, 2),
-    }
-
-
-def _max_pool_slopes(x: tv.Tensor, *settings: Any) -> Any:
-    return tv.grad(lambda x: tv.sum(tv.nn.max_pool2d(x, *settings)))(x)
 
 
 def _slopes_with_huge_steps(x: tv.Tensor, weight: tv.Tensor) -> Any:
@@ -261,37 +253,11 @@ SPECS = [
         },
     ),
     spec(
-        "max_pool2d",
-        _max_pool,
-        on_own_shapes(
-            lambda draw: _pooling(draw, _sizes(draw, 2, 1, 1, 2), draw.pick(False, True)),
-            12,
-            tuple(VALUES),
-        ),
-        {
-            "first-of-ties": scenario(
-                _max_pool_slopes,
-                np.array([[[0, 1], [0, 0]]], "float32"),
-                tensor([[[0, 1], [1, 1]]]),
-                2,
-            ),
-            "padding-never-wins": scenario(
-                _max_pool_slopes, np.array([[[4]]], "float32"), tensor([[[-math.inf]]]), 2, 1, 1
-            ),
-            "window-of-padding": gives(Call(ones(1, 2, 2), 2, 1, 1, 3), [[[-math.inf]]]),
-            **_pooling_errors("max_pool2d"),
-        },
+        "conv3d",
+        _convolve,
+        on_own_shapes(lambda draw: _convolution(draw, 3), 4),
+        _convolution_errors("conv3d", 3),
+        gradient=Gradient(),
     ),
-    spec(
-        "avg_pool2d",
-        _avg_pool,
-        on_own_shapes(
-            lambda draw: _pooling(
-                draw, draw.pick(False, True), draw.pick(False, True), draw.pick(None, None, 5)
-            ),
-            12,
-            SUMMABLE,
-        ),
-        _pooling_errors("avg_pool2d"),
-    ),
+    *map(_transposed_spec, (1, 2, 3)),
 ]

@@ -1,4 +1,4 @@
-"""Layer, RMS and batch normalisation."""
+"""Layer, RMS, group and batch normalisation."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from trivet_conformance.specs._networks import (
     on_own_shapes,
     ones,
     perhaps,
+    refuses_value,
     spec,
 )
 
@@ -50,6 +51,21 @@ def _rms_norm(x: Array, shape: Shape, weight: Any, eps: float | None = None) -> 
     square = np.mean(precise(x) ** 2, tuple(range(-len(shape), 0)), keepdims=True)
     square += float_limits(working(x).dtype).eps if eps is None else eps
     return _scaled(x, 0, square, weight, None, int(np.prod(shape)), 0)
+
+
+def _group_norm(x: Array, groups: int, weight: Any, bias: Any) -> Near:
+    shape = (len(x), groups, x.shape[1] // groups, int(np.prod(x.shape[2:])))
+    weight, bias = [v if v is None else v.reshape(*shape[1:3], 1) for v in (weight, bias)]
+    result = _standardized(x.reshape(shape), (2, 3), weight, bias, 1e-5)
+    return result._replace(
+        values=result.values.reshape(x.shape), allowed=result.allowed.reshape(x.shape)
+    )
+
+
+def _groups(draw: Draw) -> Call:
+    shape = draw.pick((3, 12), (2, 6, 5), (2, 6, 4, 5), (1, 6, 37), (0, 6, 3), (2, 6, 0))
+    x, channels = draw.main(draw.array(shape)), shape[1:2]
+    return Call(x, draw.pick(1, 2, 3), perhaps(draw, channels), perhaps(draw, channels))
 
 
 def _batch_norm(x: Array, mean: Any, var: Any, weight: Any, bias: Any, training: bool) -> Near:
@@ -143,6 +159,22 @@ SPECS = [
                 Call(tensor([-6e4, 6e4], "float16"), 2), [-1, 1], "float16"
             ),
             **_wrong_shapes("rms_norm"),
+        },
+    ),
+    spec(
+        "group_norm",
+        _group_norm,
+        on_own_shapes(_groups),
+        {
+            "large-offset": gives(Call(tensor([[1e6 - 1, 1e6 + 1]]), 1, eps=0), [[-1, 1]]),
+            "equal-values": gives(Call(tensor(np.full((1, 2, 5), 1000.1)), 1), np.zeros((1, 2, 5))),
+            "uneven-groups": refuses_value(
+                "group_norm",
+                "num_groups must be a positive divisor of the 3 channels, got 2",
+                ones(2, 3),
+                2,
+            ),
+            **needs_floats("group_norm", 1),
         },
     ),
     spec(

@@ -59,7 +59,7 @@ def _logs(x: Tensor) -> tuple[Tensor, Tensor]:
 def _binary_cross_entropy(x: Tensor, target: Tensor) -> Tensor:
     """Each element's loss, with logarithms of at least -100. Neither operand has a half type."""
     of_true, of_false = _logs(x)
-    return (target - 1) * of_false - target * of_true
+    return 0 - (target * of_true + (1 - target) * of_false)  # which is never -0
 
 
 def _to_target(g: Tensor, x: Tensor) -> Tensor:
