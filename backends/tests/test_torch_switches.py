@@ -147,6 +147,6 @@ def test_a_forward_convolution_on_a_gpu_touches_no_switch(monkeypatch):
     monkeypatch.setattr(torch, "_convolution", spy)
     x, weight, bias = torch.rand(2, 4, 9, 8), torch.rand(6, 2, 3, 2), torch.rand(6)
     settings = (2, 1), (1, 0), (1, 3), 2
-    result = layers._convolve_on_gpu(x, weight, bias, settings)
+    result = layers._convolve_on_gpu(x, weight, bias, *settings[:3], False, (0, 0), settings[3])
     assert torch.equal(result, torch.conv2d(x, weight, bias, *settings))
     assert seen == [(readings(), False, True, False)]

@@ -87,7 +87,7 @@ SPOILERS = {
     "ragged list": Spoiler([[0], [0, 0]]),
     "list of text": Spoiler(["0"]),
     "tuple of None": Spoiler((None,), "Key"),
-    "tuple of a fraction": Spoiler((1.5,), DATA),
+    "tuple of a fraction": Spoiler((1.5,), f"{DATA} Factors"),
     "tuple of a long integer": Spoiler((-(10**5000),), INTEGERS),
     "slice of text": Spoiler(slice("a")),
     "array": Spoiler(np.ones(2, np.float32), DATA),

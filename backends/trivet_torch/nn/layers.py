@@ -39,14 +39,20 @@ def _convolution(
 ) -> Tensor:
     """With an `extra`, which is torch's output padding, it is the transposed one."""
     *steps, groups = settings
-    arguments = x, weight, bias, *steps, extra is not None, extra or (0,) * (x.ndim - 2), groups
+    options = *steps, extra is not None, extra or (0,) * (x.ndim - 2), groups
+    return (_convolve_on_cpu if x.is_cpu else _convolve_on_gpu)(x, weight, bias, *options)
+
+
+def _convolve_on_cpu(x: Tensor, *arguments: Any) -> Tensor:
+    with precision.of_products(x), precision.of_convolutions(x):
+        return torch.convolution(x, *arguments)
+
+
+def _convolve_on_gpu(x: Tensor, *arguments: Any) -> Tensor:
+    """The call that `torch.convolution` makes, which takes cuDNN's switches as arguments."""
     with precision.of_products(x):
-        if x.is_cpu:
-            with precision.of_convolutions(x):
-                return torch.convolution(*arguments)
-        # This is the call that `torch.convolution` makes, and takes cuDNN's switches as arguments.
-        return torch._convolution(
-            *arguments, benchmark=False, deterministic=True,
+        return torch._convolution(  # type: ignore[call-overload,no-any-return]
+            x, *arguments, benchmark=False, deterministic=True,
             cudnn_enabled=torch._C._get_cudnn_enabled(), allow_tf32=False,
         )  # fmt: skip
 

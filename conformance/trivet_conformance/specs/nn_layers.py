@@ -132,8 +132,11 @@ def _transposed_spec(count: int) -> Spec:
             weight,
             padding=1,
         ),
-        "steps-never-taken": gives(
-            Call(x, weight, stride=2**31 - 1), np.full((3, *[2] * count), 2)
+        "steps-never-taken": scenario(
+            lambda x, weight: getattr(tv.nn, name)(x, weight, stride=2**31 - 1),
+            np.full((3, *[2] * count), 2, "float32"),
+            x,
+            weight,
         ),
         **needs_floats(name, weight),
     }

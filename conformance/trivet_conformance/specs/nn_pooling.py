@@ -78,7 +78,7 @@ def _means(x: Array, axes: Windows, counts_padding: bool, divisor: int | None) -
         sums[key], sizes[key], most = seen.sum(-1), abs(seen).sum(-1), max(most, seen.shape[-1])
         counts[key] = divisor or (padded if counts_padding else seen.shape[-1])
     if is_whole:
-        return np.where(sums < 0, -(-sums // counts), sums // counts).astype(x.dtype)
+        return np.array(np.where(sums < 0, -(-sums // counts), sums // counts), x.dtype)
     return near(sums / counts, x.dtype, most, sizes / counts)
 
 

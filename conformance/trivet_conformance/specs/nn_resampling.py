@@ -35,7 +35,7 @@ def _cubic(distance: Any, slope: Fraction) -> Any:
 
 def _row(length: int, sample: Fraction, step: Fraction, mode: str, antialias: bool) -> Array:
     """The weight of each element in one sample."""
-    row, stretch = precise(np.zeros(length)), max(step, 1) if antialias else 1
+    row, stretch = precise(np.zeros(length)), step if antialias and step > 1 else 1
     for place in range(length) if antialias else range(-2, length + 3):
         distance = abs(place - sample) / stretch
         slope = Fraction(-1, 2) if antialias else Fraction(-3, 4)

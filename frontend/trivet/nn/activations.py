@@ -76,7 +76,7 @@ def _leaky_relu_backward(g: Tensor, x: Tensor, slope: float) -> Tensor:
 def softplus(x: Tensor, /, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, a smooth `relu`. It is `x` where `beta * x > threshold`.
 
-    >>> tv.round(tv.nn.softplus(tv.asarray([-tv.inf, 0.0, 1000.0])), decimals=4).tolist()
+    >>> tv.nn.softplus(tv.asarray([-tv.inf, 0.0, 1000.0])).round(4).tolist()
     [0.0, 0.6931, 1000.0]
     """
     check_float("softplus", x)

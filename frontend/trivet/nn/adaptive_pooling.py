@@ -11,14 +11,14 @@ from trivet.nn.operands import check_float
 from trivet.nn.pooling import check_pooled, maxima
 from trivet.nn.resampling import resample, table
 from trivet.nn.stencils import bins
-from trivet.nn.windows import Sizes, as_sizes
+from trivet.nn.windows import Sizes, SizesLike, as_sizes
 from trivet.ops.checks.arguments import possible_shape
 from trivet.ops.indexing.indices import pick
 
-OutputSize = int | Sequence[int | None]
 
-
-def _as_output_size(operation: str, x: Tensor, given: OutputSize, count: int) -> Sizes:
+def _as_output_size(
+    operation: str, x: Tensor, given: SizesLike | Sequence[int | None], count: int
+) -> Sizes:
     check_pooled(operation, x, count)
     if isinstance(given, tuple | list) and len(given) == count:
         given = [own if size is None else size for size, own in zip(given, x._shape[-count:])]
@@ -27,7 +27,7 @@ def _as_output_size(operation: str, x: Tensor, given: OutputSize, count: int) ->
     return sizes
 
 
-def _means(x: Tensor, output_size: OutputSize, count: int) -> Tensor:
+def _means(x: Tensor, output_size: SizesLike | Sequence[int | None], count: int) -> Tensor:
     operation = f"adaptive_avg_pool{count}d"
     check_float(operation, x)
     sizes = _as_output_size(operation, x, output_size, count)
@@ -36,7 +36,7 @@ def _means(x: Tensor, output_size: OutputSize, count: int) -> Tensor:
     return primitives.reshape(means, x._shape[:-count] + sizes)
 
 
-def adaptive_avg_pool1d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+def adaptive_avg_pool1d(x: Tensor, /, output_size: SizesLike | Sequence[int | None]) -> Tensor:
     """`adaptive_avg_pool2d` along one axis: `x` is (batch, channels, length).
 
     >>> tv.nn.adaptive_avg_pool1d(tv.asarray([[1.0, 3.0, 7.0]]), 2).tolist()
@@ -45,7 +45,7 @@ def adaptive_avg_pool1d(x: Tensor, /, output_size: OutputSize) -> Tensor:
     return _means(x, output_size, 1)
 
 
-def adaptive_avg_pool2d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+def adaptive_avg_pool2d(x: Tensor, /, output_size: SizesLike | Sequence[int | None]) -> Tensor:
     """Means of windows that shrink `x`, (batch, channels, height, width), to `output_size`.
 
     The batch is optional, and a size of None keeps that axis. Windows overlap by an element where
@@ -57,7 +57,7 @@ def adaptive_avg_pool2d(x: Tensor, /, output_size: OutputSize) -> Tensor:
     return _means(x, output_size, 2)
 
 
-def adaptive_avg_pool3d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+def adaptive_avg_pool3d(x: Tensor, /, output_size: SizesLike | Sequence[int | None]) -> Tensor:
     """`adaptive_avg_pool2d` along three axes: `x` is (batch, channels, depth, height, width).
 
     >>> tv.nn.adaptive_avg_pool3d(tv.ones((2, 4, 5, 6)), (1, None, 3)).shape
@@ -66,7 +66,7 @@ def adaptive_avg_pool3d(x: Tensor, /, output_size: OutputSize) -> Tensor:
     return _means(x, output_size, 3)
 
 
-def _maxima(x: Tensor, output_size: OutputSize, count: int) -> Tensor:
+def _maxima(x: Tensor, output_size: SizesLike | Sequence[int | None], count: int) -> Tensor:
     sizes = _as_output_size(f"adaptive_max_pool{count}d", x, output_size, count)
     for axis, size in enumerate(sizes, x.ndim - count):
         if x._shape[axis] % size:  # the windows are then laid end to end, at one length
@@ -76,7 +76,7 @@ def _maxima(x: Tensor, output_size: OutputSize, count: int) -> Tensor:
     return maxima(x, (runs, runs, (0,) * count, (1,) * count, False))
 
 
-def adaptive_max_pool1d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+def adaptive_max_pool1d(x: Tensor, /, output_size: SizesLike | Sequence[int | None]) -> Tensor:
     """The maximum of each window of `adaptive_avg_pool1d`.
 
     >>> tv.nn.adaptive_max_pool1d(tv.asarray([[1.0, 7.0, 3.0]]), 2).tolist()
@@ -85,7 +85,7 @@ def adaptive_max_pool1d(x: Tensor, /, output_size: OutputSize) -> Tensor:
     return _maxima(x, output_size, 1)
 
 
-def adaptive_max_pool2d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+def adaptive_max_pool2d(x: Tensor, /, output_size: SizesLike | Sequence[int | None]) -> Tensor:
     """The maximum of each window of `adaptive_avg_pool2d`.
 
     >>> tv.nn.adaptive_max_pool2d(tv.asarray([[[1, 2], [6, 3]]]), 1).tolist()
@@ -94,7 +94,7 @@ def adaptive_max_pool2d(x: Tensor, /, output_size: OutputSize) -> Tensor:
     return _maxima(x, output_size, 2)
 
 
-def adaptive_max_pool3d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+def adaptive_max_pool3d(x: Tensor, /, output_size: SizesLike | Sequence[int | None]) -> Tensor:
     """The maximum of each window of `adaptive_avg_pool3d`.
 
     >>> tv.nn.adaptive_max_pool3d(tv.ones((2, 4, 5, 6)), (1, None, 3)).shape

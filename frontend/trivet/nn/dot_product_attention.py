@@ -67,13 +67,14 @@ def attention(
             None if x is None else _four_axes(x, batch if math.prod(x._shape[:-3]) != 1 else None)
             for x in (mask_out, bias)
         ]
+    if dropout_key is not None:
+        check_key("attention", dropout_key)
+        check_same_device("attention", query, dropout_key)
     options = bias, mask_out, causal and queries > 1, scale
     if not (chance := as_fraction("attention", dropout_p, "dropout_p")):
         return primitives.reshape(_attention(query, key, value, *options)[0], shape)
     if dropout_key is None:
         raise TrivetValueError("attention: dropout_p needs a random key as dropout_key")
-    check_key("attention", dropout_key)
-    check_same_device("attention", query, dropout_key)
     weights = _joined([block for _, block in _weights_by_block(query, wide(key), *options)])
     result = _mixed(dropout(weights, dropout_key, chance), wide(value))
     return primitives.reshape(primitives.cast(result, query.dtype), shape)

@@ -72,18 +72,19 @@ def _by_planes(pool: Callable[[Tensor, Settings], Tensor], x: Tensor, settings: 
     """Pool one to three axes by a function that pools two, which is all that a backend needs."""
     if len(settings[0]) == 2:
         return pool(x, settings)
-    *by_axis, ceil_mode = settings
+    by_axis, ceil_mode = settings[:4], settings[4]
     first, *others = windows(x._shape, *settings)
     leading, stops = x._shape[: first.axis], [window.stops for window in others]
     images = math.prod(leading)
     if others:
         planes = primitives.reshape(x, (images, first.length, *x._shape[-2:]))
-        later: Any = [own[1:] for own in by_axis]
-        x = pool(planes, (*later, ceil_mode))
+        later: Any = (*[own[1:] for own in by_axis], ceil_mode)
+        x = pool(planes, later)
     plane = (first.length, math.prod(stops)) if others else (1, first.length)
     # The other axis of these planes has a window of one element.
-    pairs: Any = [(own[0], n) if others else (n, own[0]) for own, n in zip(by_axis, (1, 1, 0, 1))]
-    result = pool(primitives.reshape(x, (images, 1, *plane)), (*pairs, ceil_mode))
+    pairs = [(own[0], n) if others else (n, own[0]) for own, n in zip(by_axis, (1, 1, 0, 1))]
+    across: Any = (*pairs, ceil_mode)
+    result = pool(primitives.reshape(x, (images, 1, *plane)), across)
     return primitives.reshape(result, (*leading, first.stops, *stops))
 
 
@@ -249,10 +250,10 @@ def _means(
     if x.dtype.is_integer:
         return _whole_means(x, windows(x._shape, *settings), counts_padding, divisor)
     if len(settings[0]) < 3:
-        return _by_planes(lambda *args: _avg_pool2d(*args, counts_padding, divisor), x, settings)
+        return _by_planes(lambda x, own: _avg_pool2d(x, own, counts_padding, divisor), x, settings)
     # Of the two passes, neither may round to a half type or take the divisor.
     means = _by_planes(
-        lambda *args: _avg_pool2d(*args, counts_padding, divisor and 1), wide(x), settings
+        lambda x, own: _avg_pool2d(x, own, counts_padding, divisor and 1), wide(x), settings
     )
     return primitives.cast(means / divisor if divisor else means, x.dtype)
 

@@ -28,6 +28,7 @@ from trivet.types.errors import TrivetValueError
 from trivet.types.layout import Shape
 
 Mode = Literal["nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic", "area"]
+Factors = Sequence[float]
 Settings = tuple[Sizes, tuple[float | None, ...], str, bool, bool]
 """The sizes, the scales or None for each, the mode, `align_corners` and `antialias`."""
 
@@ -43,7 +44,7 @@ def interpolate(
     x: Tensor,
     /,
     size: SizesLike | None = None,
-    scale_factor: float | Sequence[float] | None = None,
+    scale_factor: float | Factors | None = None,
     mode: Mode = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
@@ -171,6 +172,8 @@ def _in_runs(x: Tensor, resizings: dict[int, Resizing], is_transposed: bool) -> 
 def _resized(x: Tensor, shape: Shape, settings: Settings, is_transposed: bool) -> Tensor:
     """Resample images of this shape, or take `x` back to that shape by the transpose."""
     sizes, scales, mode, *flags = settings
+    if not x.size:  # which needs no tables, whatever the sizes
+        return primitives.zeros(shape if is_transposed else shape[:2] + sizes, x._kind)
     resizings = {
         axis: Resizing(shape[axis], size, scale, mode, *flags)
         for axis, (size, scale) in enumerate(zip(sizes, scales), len(shape) - len(sizes))

@@ -63,7 +63,7 @@ def _area(resizing: Resizing) -> Stencil:
 
 def _nearest(resizing: Resizing) -> Stencil:
     # Where a sample lies between two elements rounding decides, so it is float32's, as in torch.
-    real = np.float32 if max(resizing[:2]) < _FLOAT32_HALVES else np.float64
+    real: Any = np.float32 if max(resizing[:2]) < _FLOAT32_HALVES else np.float64
     step = real(resizing.step if resizing.scale else real(resizing.length) / real(resizing.size))
     samples = np.arange(resizing.size, dtype=real) + real(0.5 * (resizing.mode != "nearest"))
     places = np.minimum((samples * step).astype(np.int64), resizing.length - 1)
@@ -72,10 +72,10 @@ def _nearest(resizing: Resizing) -> Stencil:
 
 def _kernel(distance: Array, mode: str, slope: float) -> Array:
     if mode == "linear":
-        return np.maximum(1 - distance, 0)
+        return np.where(distance < 1, 1 - distance, 0)
     near = ((slope + 2) * distance - (slope + 3)) * distance**2 + 1
     far = slope * (distance - 1) * (distance - 2) ** 2
-    return np.select([distance < 1, distance < 2], [near, far])
+    return np.where(distance < 1, near, np.where(distance < 2, far, 0))
 
 
 def _sampling(resizing: Resizing) -> Stencil:
