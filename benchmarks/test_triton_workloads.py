@@ -101,7 +101,7 @@ def test_launches_traffic_and_code(name, rendering, tmp_path):
     kernels = {render(kernel): kernel for (kernel,), _ in rendering.call_args_list}
     for source, kernel in kernels.items():
         compiled = compile_for(kernel, source, GPUTarget("cuda", 90, 32))
-        allowed = TRIGONOMETRY_STACK if re.search(r"libdevice\.(sin|cos)", source) else 0
+        allowed = TRIGONOMETRY_STACK if re.search(r"trig\.(sin|cos)", source) else 0
         assert stack_bytes(compiled, tmp_path) <= allowed
         if source == heaviest and not re.search(NARROW, name):
             assert re.search(r"ld\.global[.\w:]*\.(v4\.b32|v2\.b64)", compiled.asm["ptx"])

@@ -68,8 +68,10 @@ def covering(kernels):
 def check_compiles_with_exact_arithmetic(kernel):
     ptx = ptx_of(kernel)
     assert ".target sm_90" in ptx
-    # The library's functions, and those of ours that call them, are not held to this.
-    if not re.search(r"libdevice|dev\.float_|dev\.sum_exp", source := render(kernel)):
+    # Functions that have a tolerance are not held to this.
+    if not re.search(
+        r"libdevice|dev\.float_|trig\.|fold\.(sum_exp|spread)", source := render(kernel)
+    ):
         inexact = re.search(r"\b(fma|div\.(approx|full)|sqrt\.approx)\.|\.ftz\.", ptx)
         assert not inexact, source
 

@@ -1,10 +1,13 @@
 """The special shapes that a kernel can take: each gives NumPy's answer, with less traffic."""
 
+import contextlib
+import functools
 import signal
 
 import numpy as np
 import pytest
 import scipy.special
+import torch
 
 import trivet as tv
 from trivet_triton import interpreter
@@ -273,3 +276,94 @@ def test_many_rows_stay_in_registers_while_few_columns_go_by():
         result = nearest(tv, tv.asarray(points), tv.asarray(centres)).numpy()
     np.testing.assert_array_equal(result, nearest(np, points, centres))
     assert ["for start in" in k.source for k in p.kernels] == [True]
+
+
+@pytest.mark.parametrize("divisor", [2.0, 0.1, 2.0**-126, 2.0**126, 2.0**127, 2.0**-127, -4.0, 0.0])
+def test_division_by_a_number_is_exact_for_any_bits(divisor):
+    array = RNG.integers(2**32, size=20_000, dtype=np.uint32).view(np.float32)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal((tv.asarray(array) / divisor).numpy(), array / divisor)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos", "atan2"])
+def test_trigonometry_is_within_two_ulps(name):
+    quarter_turns = np.arange(-42_000, 42_000) * np.pi / 2
+    sizes = 10.0 ** RNG.uniform(-40, 38, 20_000) * RNG.choice([-1, 1], 20_000)
+    x = np.concatenate([RNG.uniform(-7, 7, 100_000), quarter_turns, sizes]).astype(np.float32)
+    arrays = [x, RNG.permutation(x)] if name == "atan2" else [x]
+    expected = getattr(np, name)(*[array.astype(float) for array in arrays])
+    result = getattr(tv, name)(*map(tv.asarray, arrays)).numpy()
+    assert np.max(abs(result - expected) / np.spacing(abs(expected).astype(np.float32))) <= 2
+
+
+def test_an_angle_has_one_sine_whatever_its_neighbours_are():
+    angles = RNG.uniform(-7, 7, 500).astype(np.float32)
+    beside_huge = tv.sin(tv.asarray(np.append(angles, np.float32(1e30)))).numpy()
+    np.testing.assert_array_equal(beside_huge[:-1], tv.sin(tv.asarray(angles)).numpy())
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((5001, 9), 0), ((3, 9001), 1), ((40_001,), 0)])
+@pytest.mark.parametrize("case", ["offset", "outlier first", "trend", "constant", "tiny"])
+def test_a_spread_takes_one_pass_and_loses_no_digits(shape, axis, case):
+    array = np.moveaxis(RNG.normal(size=shape), axis, -1)
+    array[..., 0] = 1e4 if case == "outlier first" else 0
+    array += np.arange(shape[axis]) * (case == "trend")
+    array = {"offset": array + 1e6, "constant": array * 0 + 0.1, "tiny": array * 1e-30}.get(
+        case, array
+    )
+    array = np.moveaxis(array, -1, axis).astype(np.float32, order="C")
+    x = tv.asarray(array)
+    with tv.profile() as p:
+        results = tv.mean(x, axis=axis), tv.std(x, axis=axis, correction=1)
+        tv.evaluate(*results)
+    assert sum(k.bytes_read for k in p.kernels) < 1.05 * x.nbytes
+    expected = array.astype(float).std(axis, ddof=1)
+    np.testing.assert_allclose(results[1].numpy(), expected, rtol=1e-6)
+
+
+def test_a_spread_keeps_special_values():
+    array = RNG.normal(size=(4, 5000)).astype(np.float32)
+    array[0, 0], array[1, 4999], array[2, 7], array[3, 9] = np.inf, -np.inf, np.nan, 1e30
+    assert repr(tv.var(tv.asarray(array), axis=1).tolist()) == "[nan, nan, nan, inf]"
+
+
+@pytest.mark.parametrize("length", [5000, 70_000])
+def test_the_first_maximum_of_a_long_row_wins(length):
+    array = np.full((4, length), -np.inf, np.float32)
+    array[1, [4097, 4500]], array[2, [9, 4105, 4106]], array[3, -1] = 3, (5, np.nan, np.nan), -9
+    assert tv.argmax(tv.asarray(array), axis=1).tolist() == [0, 4097, 4105, length - 1]
+
+
+@pytest.mark.parametrize("row", [(), (5,)])
+def test_runs_of_a_scatter_carry_over_many_chunks(row):
+    lengths = [32, 31, 1, 64, 33, 63, 140_000, 1, 31, 9000, 2]
+    rows = RNG.permutation(np.repeat(np.arange(len(lengths)), lengths))
+    updates, expected = RNG.integers(-9, 9, (len(rows), *row)) * 1.0, np.ones((12, *row))
+    result = tv.scatter(tv.asarray(expected), tv.asarray(rows), tv.asarray(updates), reduce="add")
+    np.add.at(expected, rows, updates)
+    np.testing.assert_array_equal(result.numpy(), expected)
+
+
+def test_a_run_of_half_updates_is_rounded_once():
+    updates = tv.asarray([60_000.0] * 40 + [-60_000.0] * 40 + [0.5], dtype=tv.float16)
+    x = tv.scatter(
+        tv.ones(2, dtype=tv.float16), tv.zeros(81, dtype=tv.int64), updates, reduce="add"
+    )
+    assert x.tolist() == [1.5, 1]
+
+
+def test_a_scatter_that_runs_out_of_memory_adds_nothing_twice(monkeypatch):
+    rows, updates = tv.asarray(np.arange(100) % 3), tv.asarray(np.ones((100, 2)))
+    for allowed in range(9):
+        x, calls = tv.asarray(np.zeros((3, 2))), iter(range(allowed))
+        with monkeypatch.context() as patch, contextlib.suppress(MemoryError):
+            patch.setattr(torch, "empty", functools.partial(empty_or_full, torch.empty, calls))
+            x = tv.scatter(x, rows, updates, reduce="add")
+            tv.evaluate(x)
+        assert x.tolist() == [[34, 34], [33, 33], [33, 33]]
+
+
+def empty_or_full(empty, calls, *args, **options):
+    if next(calls, None) is None:
+        raise torch.OutOfMemoryError("out of memory")
+    return empty(*args, **options)

@@ -62,6 +62,7 @@ _BORROWED = frozenset({
 class TritonBackend(BorrowingBackend):
     dtypes = DTYPES
     defers_index_errors = True
+    has_welford = True
     emulated_devices = ("cpu",)
 
     def __init__(self, device: str) -> None:

@@ -15,7 +15,7 @@ from triton.runtime.cache import triton_key
 
 from trivet.backend import fork_safe_lock, record_compile
 from trivet.fusion import Kernel
-from trivet_triton import device_functions
+from trivet_triton import device_functions, folds, trigonometry
 from trivet_triton.render import parameters
 from trivet_triton.tiling import warps
 
@@ -27,6 +27,7 @@ def load_function(source: str, *, has_ptx: bool) -> Callable[..., None]:
     """Only the compiler for NVIDIA's GPUs understands inline PTX."""
     filename = f"<trivet kernel {hashlib.sha256(source.encode()).hexdigest()[:16]}>"
     scope = {"__name__": __name__, "tl": tl, "libdevice": libdevice, "dev": device_functions}
+    scope |= {"fold": folds, "trig": trigonometry}
     report = device_functions.report_in_ptx if has_ptx else device_functions.report_by_store
     scope["report"] = report
     defined: dict[str, Callable[..., None]] = {}

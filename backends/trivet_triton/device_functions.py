@@ -4,6 +4,8 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
+from trivet_triton.folds import maximum
+
 
 @triton.jit
 def divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
@@ -17,21 +19,24 @@ def divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def divide_by_row(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    """Exact division by a shared divisor. `div_rn` shares no work, and is slow for `a == 0`.
-
-    In float32, the reciprocal is split in two float64 parts of one sign, the first so short that
-    its products are exact. Their sum is right to 72 bits, enough even for a subnormal tie.
-    """
+    """Division by a shared divisor. `div_rn` is slow for `a == 0`, of which softmax has many."""
     if a.dtype == tl.float64:
         ratio = a / b
     else:
-        numerator, divisor = a.to(tl.float64), b.to(tl.float64)
-        inverse = 1.0 / divisor
-        bits = (inverse * 0.99999904632568359375).to(tl.int64, bitcast=True)  # 1 - 2**-20
-        high = (bits >> 24 << 24).to(tl.float64, bitcast=True)
-        low = (1.0 - divisor * high) * inverse
-        low = tl.where(low == low, low, inverse)
-        ratio = (numerator * high + numerator * low).to(tl.float32)
+        # In place of a zero: its quotient is finite, with the sign of `b`, unless `b` is 0 or NaN.
+        stand_in, is_zero = tl.minimum(tl.abs(b), 1.0), a == 0
+        ratio = tl.div_rn(tl.where(is_zero, stand_in, a), b) * tl.where(is_zero, a, 1.0)
+    return ratio
+
+
+@triton.jit
+def divide_by_number(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    """Division of float32 by a scalar. A power of two from 2**-126 to 2**126 has an inverse."""
+    bits = b.to(tl.int32, bitcast=True)
+    if ((bits & 0x7FFFFF) == 0) & (bits > 0) & (bits < 0x7F000000):
+        ratio = a * (0x7F000000 - bits).to(tl.float32, bitcast=True)
+    else:
+        ratio = tl.div_rn(*tl.broadcast(a, b))
     return ratio
 
 
@@ -200,85 +205,3 @@ def report_in_ptx(word: tl.tensor, index: tl.tensor, is_bad: tl.tensor):  # type
 @triton.jit
 def wrap_index(index: tl.tensor, inside: tl.tensor, size: tl.tensor) -> tl.tensor:
     return tl.where(inside, tl.where(index < 0, index + size, index), 0)
-
-
-@triton.jit
-def add(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return a + b
-
-
-@triton.jit
-def multiply(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return a * b
-
-
-@triton.jit
-def maximum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
-
-
-@triton.jit
-def minimum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.minimum(a, b, propagate_nan=tl.PropagateNan.ALL)
-
-
-@triton.jit
-def either(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return a | b
-
-
-@triton.jit
-def both(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return a & b
-
-
-@triton.jit
-def sum_exp(
-    a: tl.tensor, a_total: tl.tensor, b: tl.tensor, b_total: tl.tensor
-) -> tuple[tl.tensor, tl.tensor]:
-    """Two maxima, each with a sum of exponentials relative to it, as one."""
-    scale = libdevice.exp(tl.where(a == b, 0.0, tl.abs(a - b) * -1.0))
-    return maximum(a, b), tl.where(a > b, a_total + b_total * scale, a_total * scale + b_total)
-
-
-@triton.jit
-def argmax(
-    a: tl.tensor, a_at: tl.tensor, b: tl.tensor, b_at: tl.tensor
-) -> tuple[tl.tensor, tl.tensor]:
-    """The greater value and its position. NaN is greatest, and of equals the first wins."""
-    a_is_nan = a != a
-    b_is_nan = b != b
-    ties = (a == b) | (a_is_nan & b_is_nan)
-    keeps_a = tl.where(ties, a_at < b_at, (a > b) | a_is_nan)
-    return tl.where(keeps_a, a, b), tl.where(keeps_a, a_at, b_at)
-
-
-# A scan within runs of equal keys. The keys are sorted, which makes these associative.
-
-
-@triton.jit
-def add_in_run(
-    a: tl.tensor, a_key: tl.tensor, b: tl.tensor, b_key: tl.tensor
-) -> tuple[tl.tensor, tl.tensor]:
-    return tl.where(a_key == b_key, a + b, b), b_key
-
-
-@triton.jit
-def multiply_in_run(
-    a: tl.tensor, a_key: tl.tensor, b: tl.tensor, b_key: tl.tensor
-) -> tuple[tl.tensor, tl.tensor]:
-    return tl.where(a_key == b_key, a * b, b), b_key
-
-
-@triton.jit
-def maximum_in_run(
-    a: tl.tensor, a_key: tl.tensor, b: tl.tensor, b_key: tl.tensor
-) -> tuple[tl.tensor, tl.tensor]:
-    return tl.where(a_key == b_key, maximum(a, b), b), b_key
-
-
-@triton.jit
-def minimum_in_run(
-    a: tl.tensor, a_key: tl.tensor, b: tl.tensor, b_key: tl.tensor
-) -> tuple[tl.tensor, tl.tensor]:
-    return tl.where(a_key == b_key, minimum(a, b), b), b_key

@@ -14,8 +14,8 @@ _ANY = {
     "subtract": "{} - {}",
     "multiply": "{} * {}",
     "abs": "tl.abs({})",
-    "maximum": "dev.maximum({}, {})",
-    "minimum": "dev.minimum({}, {})",
+    "maximum": "fold.maximum({}, {})",
+    "minimum": "fold.minimum({}, {})",
     "equal": "{} == {}",
     "less": "{} < {}",
     "less_equal": "{} <= {}",
@@ -36,17 +36,20 @@ _INTEGER = _ANY | {
     "threefry": "dev.threefry({}, {}, {}, {}, {})",
 }
 # Triton's own `exp` and its kin are fast approximations; libdevice's are as fast, and accurate.
-_LIBDEVICE = ("floor", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")
+_LIBDEVICE = ("floor", "exp", "expm1", "log", "log1p", "tanh", "erf")
 _FLOAT = _ANY | {
     **{name: f"libdevice.{name}({{}})" for name in _LIBDEVICE},
     "negative": "{} * -1.0",  # `-x` is `0 - x`, which loses the sign of a zero
     "sqrt": "dev.sqrt({})",
     "divide": "dev.divide({}, {})",
     "divide_by_row": "dev.divide_by_row({}, {})",
+    "divide_by_number": "dev.divide_by_number({}, {})",
     "floor_divide": "dev.float_floor_divide({}, {})",
     "remainder": "dev.float_remainder({}, {})",
     "pow": "libdevice.pow(*tl.broadcast({}, {}))",
-    "atan2": "libdevice.atan2(*tl.broadcast({}, {}))",
+    "sin": "trig.sin({})",
+    "cos": "trig.cos({})",
+    "atan2": "trig.atan2({}, {})",
 }
 
 

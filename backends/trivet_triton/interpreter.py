@@ -83,6 +83,7 @@ def _replacements() -> list[tuple[Any, str, Any]]:
         (tl, "reduce", _reduce),
         (tl, "associative_scan", _scan),
         (_builder, "cast_impl", _cast),
+        (_builder, "create_fma", _fma),
         (_builder, "create_atomic_rmw", _atomic),
         (_builder, "options", dataclasses.replace(_builder.options, sanitize_overflow=False)),
     ]
@@ -138,6 +139,12 @@ def _cast(source: Any, target: Any) -> Any:
             source.data.astype(tv.bfloat16.numpy).view("H"), tl.bfloat16
         )
     return _plain_cast(source, target)
+
+
+def _fma(*operands: Any) -> Any:
+    """Products of float32 are exact in float64. No kernel counts on that of float64 ones."""
+    x, y, z = [operand.data.astype(float) for operand in operands]
+    return interpreter.TensorHandle((x * y + z).astype(operands[2].data.dtype), operands[2].dtype)
 
 
 def _atomic(kind: Any, pointers: Any, values: Any, mask: Any, *options: Any) -> Any:

@@ -12,26 +12,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import trivet as tv
-from trivet.fusion import (
-    COMBINERS,
-    KEPT,
-    REDUCED,
-    Instruction,
-    Kernel,
-    Stage,
-    Writer,
-    identity,
-    spell_number,
-)
+from trivet.fusion import KEPT, REDUCED, Instruction, Kernel, Stage, spell_number
 from trivet_triton.expressions import (
     argument_type,
     elementwise,
     from_memory,
-    literal,
     register_type,
     signature_type,
     to_memory,
 )
+from trivet_triton.fold_writer import FoldWriter
+from trivet_triton.tiling import has_aligned_rows, unrolling
 
 
 class Parameter(NamedTuple):
@@ -81,20 +72,10 @@ def _along_strips(kernel: Kernel) -> Kernel:
     return kernel._replace(instructions=tuple(instructions))
 
 
-class _Renderer(Writer):
+class _Renderer(FoldWriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(_along_strips(kernel) if kernel.strips else kernel)
-        self.masked = 0  # the tile axes that may run past the end
         self.index_type = register_type(kernel.index_dtype)
-        self.unit = self.shape(0)
-
-    def shape(self, varies: int) -> str:
-        rows, columns = "ROWS" if varies & KEPT else "1", "COLUMNS" if varies & REDUCED else "1"
-        return f"[{rows}, {columns}]" if self.kernel.reduced else f"[{rows}]"
-
-    @property
-    def tile(self) -> int:
-        return REDUCED | (KEPT if self.kernel.kept else 0)
 
     def widened(self, index: str) -> str:
         return f"{index}.to(tl.int64)" if self.kernel.index_dtype is tv.int64 else index
@@ -114,7 +95,8 @@ class _Renderer(Writer):
             self.line(f"row_mask = row < {rows}")
             self.masked = KEPT
         stages = kernel.stages()
-        if (len(kernel.kept) == 1 or kernel.strips) and not kernel.reduced:
+        is_flat = len(kernel.kept) == 1 or any(each.op == "flat" for each in kernel.instructions)
+        if (is_flat or kernel.strips) and not kernel.reduced:
             # A mask that may cut anywhere stops accesses from being 16 bytes wide.
             for header, masked in ((f"if first_row + ROWS <= {rows}:", 0), ("else:", KEPT)):
                 with self.block(header):
@@ -155,7 +137,7 @@ class _Renderer(Writer):
         lane = "tl.arange(0, COLUMNS)"
         options = f"mask={lane} == 0, other={unsettled}, volatile=True"
         seen = f"tl.load({flag} + {lane}, {options}) == {unsettled}"
-        with self.block(f"elif tl.reduce({seen}, None, dev.both):" if may_skip else "else:"):
+        with self.block(f"elif tl.reduce({seen}, None, fold.both):" if may_skip else "else:"):
             for stage in stages:
                 (self.loop if stage.loops else self.run)(stage)
 
@@ -170,26 +152,27 @@ class _Renderer(Writer):
         kernel = self.kernel
         begin, end = "0", spell_number(kernel.reduced_count)
         if kernel.part_length:
-            self.line(
-                f"begin = {self.widened('tl.program_id(1)')} * {spell_number(kernel.part_length)}"
-            )
-            self.line(
-                f"end = begin + tl.minimum({spell_number(kernel.part_length)}, {end} - begin)"
-            )
-            begin, end = "begin", "end"
+            length = spell_number(kernel.part_length)
+            begin = f"{self.widened('tl.program_id(1)')} * {length}"
+            end = f"begin + tl.minimum({length}, {end} - begin)"
+        self.line(f"begin = {begin}")
+        self.line(f"end = {end}")
         for position in stage.positions:
             self.start(position)
-        ranges = [(begin, end, True)]
-        if not kernel.kept and len(kernel.reduced) == 1:
-            self.line(f"full_end = {end} // COLUMNS * COLUMNS")
-            ranges = [(begin, "full_end", False), ("full_end", end, True)]
+        ranges = [("begin", "end", kernel.columns > 1)]
+        # A mask that may cut anywhere stops accesses from being 16 bytes wide.
+        if has_aligned_rows(kernel):
+            self.line("full_end = end // COLUMNS * COLUMNS")
+            ranges = [("begin", "full_end", False), ("full_end", "end", True)]
         for first, last, masked in ranges:
-            with self.block(f"for start in range({first}, {last}, COLUMNS):"):
+            steps = f"range({first}, {last}, COLUMNS)"
+            if first == "begin" and unrolling(kernel) > 1:
+                steps = f"tl.{steps[:-1]}, loop_unroll_factor={unrolling(kernel)})"
+            with self.block(f"for start in {steps}:"):
                 self.columns("start + ", masked=masked)
                 self.run(stage)
         for position in stage.positions:
-            if kernel.instructions[position].op == "reduce":
-                self.finish(position, self.accumulators(position))
+            self.finish(position)
 
     def run(self, stage: Stage) -> None:
         for position in stage.positions:
@@ -210,6 +193,8 @@ class _Renderer(Writer):
         operands = self.operands(instruction)
         if op == "coordinate":
             return self.coordinate(detail)
+        if op == "flat":
+            return "row"
         if op == "part":
             return f"tl.full({self.unit}, tl.program_id(1), tl.int32).to({self.index_type})"
         if op == "affine":
@@ -229,8 +214,10 @@ class _Renderer(Writer):
         if op == "load":
             pointer = self.pointer(f"buffer{detail}", args[0], instruction)
             return from_memory(f"tl.load({pointer}{self.mask(instruction, operands[1:])})", dtype)
-        _, source, _, _, varies = self.kernel.instructions[args[-1]]
-        if op == "divide" and varies == KEPT != instruction.varies:
+        made_by, source, _, number, varies = self.kernel.instructions[args[-1]]
+        if op == "divide" and made_by == "scalar" and dtype is not tv.float64:
+            op, operands[1] = "divide_by_number", f"value{number}"
+        elif op == "divide" and varies == KEPT != instruction.varies:
             op = "divide_by_row"
         return elementwise(op, operands, source, dtype, self.unit)
 
@@ -260,13 +247,8 @@ class _Renderer(Writer):
         first = f"dev.index_modulo({first}, {spell_number(sizes[-1])})" if sizes[1:] else first
         return first + f" + {group - 1}" * (is_last and group > 1)
 
-    def spread(self, position: int, varies: int) -> str:
-        """The value with all of these tile axes."""
-        name, own = self.names[position], self.kernel.instructions[position].varies
-        return name if own == varies else f"tl.broadcast_to({name}, {self.shape(varies)})"
-
     def pointer(self, buffer: str, offset: int, instruction: Instruction) -> str:
-        return f"{buffer} + {self.spread(offset, instruction.varies)}"
+        return f"{buffer} + {self.stretched(offset, instruction.varies)}"
 
     def edges(self, instruction: Instruction) -> list[str]:
         masks = ((KEPT, "row_mask"), (REDUCED, "column_mask"))
@@ -299,98 +281,3 @@ class _Renderer(Writer):
         own_type = register_type(instruction.dtype)
         operands = f"{index}.to({own_type}), {name}_inside, {size}.to({own_type})"
         self.line(f"{name} = dev.wrap_index({operands})")
-
-    def identities(self, position: int) -> list[tuple[str, str]]:
-        """For each accumulator of a reduction, the value that changes nothing and its type."""
-        _, _, args, kind, _ = self.kernel.instructions[position]
-        first, last = (self.kernel.instructions[arg].dtype for arg in (args[0], args[-1]))
-        kinds = {"argmax": ["max", "min"], "sum_exp": ["max", "sum"]}.get(kind, [kind])
-        return [
-            (literal(identity(own, dtype)), register_type(dtype))
-            for own, dtype in zip(kinds, (first, last))
-        ]
-
-    def accumulators(self, position: int) -> list[str]:
-        roles = ("lanes", "companions")[: len(self.identities(position))]
-        return [f"{self.names[position]}_{role}" for role in roles]
-
-    def combiner(self, position: int) -> str:
-        _, dtype, _, kind, _ = self.kernel.instructions[position]
-        if dtype.is_bool:
-            return "dev.either" if kind == "max" else "dev.both"
-        return f"dev.{COMBINERS.get(kind, kind)}"
-
-    def start(self, position: int) -> None:
-        """Set up what a reduction or a scan carries from tile to tile."""
-        instruction = self.kernel.instructions[position]
-        if instruction.op == "reduce":
-            for name, (value, dtype) in zip(self.accumulators(position), self.identities(position)):
-                self.line(f"{name} = tl.full({self.shape(self.tile)}, {value}, {dtype})")
-        elif instruction.op == "scan" and instruction.args[1:]:
-            for role, arg, first in zip(("carry", "key"), instruction.args, (0, -1)):
-                own = self.kernel.instructions[arg]
-                shape, dtype = self.shape(self.tile), register_type(own.dtype)
-                self.line(f"{self.names[position]}_{role} = tl.full({shape}, {first}, {dtype})")
-        elif instruction.op == "scan":
-            value, dtype = self.identities(position)[0]
-            # A float32 total would stop growing long before a long row ends.
-            dtype = (
-                "tl.float64"
-                if instruction.dtype.is_float and instruction.detail == "sum"
-                else dtype
-            )
-            shape = self.shape(self.tile & KEPT)
-            self.line(f"{self.names[position]}_carry = tl.full({shape}, {value}, {dtype})")
-
-    def reduce(self, position: int) -> None:
-        instruction = self.kernel.instructions[position]
-        operands = self.operands(instruction)
-        if instruction.detail == "sum_exp":
-            operands.append(f"tl.full({self.unit}, 1.0, {register_type(instruction.dtype)})")
-        if self.masked & REDUCED:
-            operands = [
-                f"tl.where(column_mask, {operand}, tl.full({self.unit}, {value}, {dtype}))"
-                for operand, (value, dtype) in zip(operands, self.identities(position))
-            ]
-        lanes = self.accumulators(position)
-        if self.kernel.loops:
-            self.line(
-                f"{', '.join(lanes)} = {self.combiner(position)}({', '.join(lanes + operands)})"
-            )
-        else:
-            for name, operand in zip(lanes, operands):
-                self.line(f"{name} = tl.broadcast_to({operand}, {self.shape(self.tile)})")
-            self.finish(position, lanes)
-
-    def finish(self, position: int, lanes: list[str]) -> None:
-        name, kind = self.names[position], self.kernel.instructions[position].detail
-        inputs, results = (
-            (lanes[0], name)
-            if len(lanes) == 1
-            else (f"({', '.join(lanes)})", f"{name}_peak, {name}")
-        )
-        self.line(f"{results} = tl.reduce({inputs}, 1, {self.combiner(position)}, keep_dims=True)")
-        if kind == "sum_exp":  # an infinite maximum gives NaN, as it would in two passes
-            self.line(f"{name} = {name} + ({name}_peak - {name}_peak)")
-
-    def scan(self, position: int) -> None:
-        instruction, name = self.kernel.instructions[position], self.names[position]
-        values, *keys = [self.spread(arg, self.tile) for arg in instruction.args]
-        combiner = self.combiner(position)
-        if keys and self.kernel.loops:  # over single columns; no key is negative
-            state = f"{name}_carry, {name}_key"
-            self.line(f"{state} = {combiner}_in_run({state}, {values}, {keys[0]})")
-            self.line(f"{name} = {name}_carry")
-            return
-        if keys:
-            self.line(
-                f"{name} = tl.associative_scan(({values}, {keys[0]}), 1, {combiner}_in_run)[0]"
-            )
-            return
-        self.line(f"{name} = tl.associative_scan({values}, 1, {combiner})")
-        if self.kernel.loops:
-            ((nothing, _),) = self.identities(position)
-            last = f"tl.where(column == start + COLUMNS - 1, {name}, {nothing})"
-            self.line(f"{name}_last = tl.reduce({last}, 1, {combiner}, keep_dims=True)")
-            self.line(f"{name} = {combiner}({name}_carry.to({name}.dtype), {name})")
-            self.line(f"{name}_carry = {combiner}({name}_carry, {name}_last)")

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from trivet.fusion import KEPT, REDUCED, Kernel, Tiling, axes_of
+from trivet.fusion import KEPT, REDUCED, Instruction, Kernel, Number, Size, Tiling, axes_of
 
 _POINTWISE = 1024
 _TILE = 4096  # elements that a program holds at once in a reduction
 _SHORT_ROWS_TILE = 2048
+_LONE_ROW = 1024  # from here on, a second row would only give each thread more totals to share
 _ROWS_ACROSS = 128  # kept elements side by side, where those are the ones adjacent in memory
+_FEWEST_ACROSS = 8  # 16 bytes of a half type
+_FEWEST_SCANNED = 4
+_MOST_NARROW_STEPS = 8  # which take about as long as the launch for partial results
 _CROSSED_ROWS = 512
-_WALKED_ROWS = 128
+_WALKED_ROWS = 512
 _MOST_WALKED = 32
 _LEAST_STRIP = 32
 _STRIPS_IN_A_ROW = 3  # with fewer, the last one wastes too many lanes
 _PROGRAMS = 1024  # enough to fill the largest GPUs several times over
 _ENOUGH_PROGRAMS = 256  # to fill one at all, which spares the launch for partial results
 _MOST_PARTS = 65535  # the limit of a grid's second axis
+_BUSY_PROGRAMS = 128  # about one for each multiprocessor
 _LEAST_STEPS = 4  # of a loop, for a part to be worth its partial result
 _MOST_STEPS = 4096  # additions in a row into one float32 lane
+_UNROLLED = 4
+_LIGHT_WORK = 48  # instructions for each element, which leave registers for more elements
 
 
 def _covering(size: int, most: int) -> int:
@@ -27,17 +35,29 @@ def _covering(size: int, most: int) -> int:
     return min(max(4, 1 << (size - 1).bit_length()), most)
 
 
+def _narrowed(kept: int, reduced: int, fewest: int) -> int:
+    """The most rows side by side that leave enough programs, if each takes its rows whole."""
+    rows = _ROWS_ACROSS
+    while rows > fewest and kept < rows * _BUSY_PROGRAMS and rows * reduced > _TILE:
+        rows //= 2
+    return _covering(kept, rows)
+
+
 def tiling(kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Tiling:
     if reduced == 1:
         return Tiling(_POINTWISE, 1, 1)
     if reduced_is_fastest or kept == 1:
         columns = _covering(reduced, _TILE)
-        rows = 1 if kept == 1 else max(1, _SHORT_ROWS_TILE // columns)
+        rows = 1 if kept == 1 or columns >= _LONE_ROW else _SHORT_ROWS_TILE // columns
     else:
-        rows = _covering(kept, _ROWS_ACROSS)
+        rows = _narrowed(kept, reduced, _FEWEST_ACROSS)
+        is_short = reduced <= _MOST_NARROW_STEPS * _TILE // rows
+        rows = rows if is_short else _covering(kept, _ROWS_ACROSS)
         columns = _covering(reduced, _TILE // rows)
         if reduced <= columns:  # with no loop, all of the tile is live at once
             rows = min(rows, _SHORT_ROWS_TILE // columns)
+        if is_short:
+            return Tiling(rows, columns, 1)
     programs, steps = -(-kept // rows), -(-reduced // columns)
     wanted = _PROGRAMS // programs if programs < _ENOUGH_PROGRAMS else 1
     parts = min(_MOST_PARTS if flag else wanted, steps // _LEAST_STEPS)
@@ -48,13 +68,25 @@ def transposing(rows: int, columns: int) -> Tiling:
     return Tiling(64, 32, min(-(-columns // 32), _MOST_PARTS))
 
 
+def _counts(kernel: Kernel, sizes: Sequence[int]) -> tuple[int, int]:
+    return sizes[kernel.kept_count.position], sizes[kernel.reduced_count.position]
+
+
 def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
     if _is_crossed(kernel, sizes):
         return kernel._replace(rows=_CROSSED_ROWS, columns=1, loops=True)
-    kernel = kernel._replace(strips=_suits_strips(kernel, sizes))
-    if kernel.strips and _walks_rows(kernel, sizes):
-        return kernel._replace(rows=_WALKED_ROWS, columns=1, loops=True)
-    return kernel
+    if _walks_rows(kernel, sizes):
+        rows = _covering(sizes[kernel.kept[-1].position], _WALKED_ROWS)
+        return kernel._replace(rows=rows, columns=1, loops=True, strips=True)
+    kernel = kernel._replace(columns=max(1, kernel.columns // unrolling(kernel)))
+    if kernel.loops and kernel.rows > 1 and any(each.op == "scan" for each in kernel.instructions):
+        # A scan has no parts, so only narrower tiles can give it more programs.
+        rows = _narrowed(*_counts(kernel, sizes), _FEWEST_SCANNED)
+        if rows < kernel.rows:
+            kernel = kernel._replace(rows=rows, columns=_SHORT_ROWS_TILE // rows)
+    if _suits_strips(kernel, sizes):
+        return kernel._replace(strips=True)
+    return _flattened(kernel, sizes)
 
 
 def warps(kernel: Kernel) -> int:
@@ -62,21 +94,92 @@ def warps(kernel: Kernel) -> int:
     each = 16 if all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers) else 8
     if not (kernel.kept or kernel.part_length):  # a lone program, which more threads end sooner
         each //= 2
+    elif unrolling(kernel) > 1:
+        each = 4
+    elif _has_costly_joins(kernel):
+        each = 16
     # Two warps at least, unless that would leave a thread less than one 16-byte access.
     least = 1 if kernel.strips and kernel.sizes[kernel.kept[-1].position] >= 4 else 2
     return max(least, min(kernel.rows * kernel.columns // (32 * each), 16))
+
+
+def _has_costly_joins(kernel: Kernel) -> bool:
+    """Whether joining the threads' totals is much of the work, and they have registers to spare."""
+    work = [each for each in kernel.instructions if each.varies == KEPT | REDUCED]
+    if len(work) > _LIGHT_WORK or any(each.dtype.itemsize > 4 for each in work):
+        return False
+    reduces = any(each.op == "reduce" for each in kernel.instructions)
+    return reduces and not kernel.loops and kernel.columns >= _LONE_ROW
+
+
+def unrolling(kernel: Kernel) -> int:
+    """How many steps of a loop load their tiles together.
+
+    Where each lane has several running results, smaller tiles leave the registers to the loads.
+    """
+    is_spread = any(
+        op == "reduce" and kind == "spread" for op, _, _, kind, _ in kernel.instructions
+    )
+    return _UNROLLED if is_spread and kernel.loops else 1
+
+
+def has_aligned_rows(kernel: Kernel) -> bool:
+    """Whether a loop's full tiles could have wider accesses than the length of its rows allows."""
+    if len(kernel.reduced) != 1 or kernel.columns == 1:
+        return False
+
+    def divisor(number: Number) -> int:
+        return kernel.sizes[number.position] if isinstance(number, Size) else 1
+
+    steps = [
+        [divisor(factor) for factor in detail[0] if factor != 1]
+        for op, _, _, detail, varies in kernel.instructions
+        if op == "affine" and varies == KEPT | REDUCED
+    ]
+    least = divisor(kernel.reduced_count)
+    return not kernel.kept or (kernel.rows == 1 and any(min(s, default=1) > least for s in steps))
+
+
+def _flattened(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
+    """With the op `flat` for offsets that count the elements in order, if all large accesses do.
+
+    Those are then wide, whatever the length of a row.
+    """
+    if kernel.reduced or len(kernel.kept) < 2 or kernel.sizes[kernel.kept[-1].position] > 1:
+        return kernel
+    instructions, axes = list(kernel.instructions), axes_of(kernel.instructions)
+    for op, _, args, _, _ in kernel.instructions:
+        if op in ("load", "store") and len(axes[args[0]]) == len(kernel.kept):
+            offset = kernel.instructions[args[0]]
+            if args[1 + (op == "store") :] or not _is_in_order(offset, kernel, sizes):
+                return kernel
+            instructions[args[0]] = offset._replace(op="flat")
+    return kernel._replace(instructions=tuple(instructions))
+
+
+def _is_in_order(offset: Instruction, kernel: Kernel, sizes: Sequence[int]) -> bool:
+    terms = [kernel.instructions[arg] for arg in offset.args]
+    if offset.op != "affine" or offset.detail[1] or any(t.op != "coordinate" for t in terms):
+        return False
+    extents = [sizes[size.position] for size in kernel.kept]
+    return all(
+        (sizes[factor.position] if isinstance(factor, Size) else factor)
+        == math.prod(extents[term.detail + 1 :])
+        for term, factor in zip(terms, offset.detail[0])
+    )
 
 
 def _walks_rows(kernel: Kernel, sizes: Sequence[int]) -> bool:
     """Whether strips combine a few long rows, which each thread had best take one by one."""
     reduced = sizes[kernel.reduced_count.position]
     folds = [each for each in kernel.instructions if each.op in ("reduce", "scan")]
-    return len(folds) == 1 and reduced <= _MOST_WALKED and not kernel.loops
+    is_short = len(folds) == 1 and reduced <= _MOST_WALKED and not kernel.loops
+    return is_short and _suits_strips(kernel, sizes)
 
 
 def _is_crossed(kernel: Kernel, sizes: Sequence[int]) -> bool:
     """Whether many rows can stay in registers while the columns go by, one at a time."""
-    kept, reduced = (sizes[n.position] for n in (kernel.kept_count, kernel.reduced_count))
+    kept, reduced = _counts(kernel, sizes)
     if (
         kernel.part_length
         or kept < _CROSSED_ROWS * _ENOUGH_PROGRAMS

@@ -19,11 +19,13 @@ instructions are in single-assignment form; `args` are earlier positions.
 | `check` | index, guards | Size, report | The index wrapped, or 0 if bad; see `Program.bind` |
 | `reduce` | value[, position] | kind | The `sum`, `prod`, `max`, `min` or `argmax` of the row |
 | `reduce` | value | `sum_exp` | `sum(exp(value - max(value)))`, in one pass |
+| `reduce` | value | `spread`, `mean`, `count` | `sum((value - mean) ** 2)`, and what joins those |
+| `reduce` | mean, spread, count | `spread` | That of a row, from those of its parts |
 | `scan` | value[, key] | kind | The running result, which starts again where the key changes |
 
 Every other op is `cast`, `bitcast`, `logical_not` or an elementwise primitive, with its contract.
 `threefry` and `random_word` appear only if the backend lists `FusingBackend.threefry` and
-`FusingBackend.random_words` among its overrides.
+`FusingBackend.random_words` among its overrides, and `spread` only if it `has_welford`.
 """
 
 from __future__ import annotations

@@ -293,7 +293,7 @@ def argmax(x: Node, axis: int) -> Node:
 
 
 def scan(kind: str, x: Node, axis: int, *keys: Node) -> Node:
-    """With `keys`, which start the scan anew where they change, the axis is at most 32 long."""
+    """`keys` are sorted and not negative, and start the scan anew where they change."""
     if x.shape[axis] == 1:
         return copy(x)
     return Node("scan", x.shape, x.dtype, (x, *keys), (kind, (axis,)))

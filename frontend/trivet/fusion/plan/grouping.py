@@ -252,7 +252,8 @@ class Grouping:
         return self.groups[-1]
 
     def _put(self, value: Value) -> None:
-        group = self._new_group(value)
+        """The writes of one graph have one shape and separate targets, and share a kernel."""
+        group = self._latest["put"] = self._latest.get("put") or self._new_group(value)
         write = Use(group, value, group.index, ())
         write.is_whole = True
         target, *sources = value.inputs

@@ -32,6 +32,7 @@ from trivet.types.dtypes import DType
 
 _LEAST_TILE_SIDE = 16
 _LARGE_INPUT = 1 << 16  # elements
+_LONG_ROW = 4096  # most of a longer one lies in full tiles, which need no mask
 MOST_PLACES = 8  # of an unrolled axis, each with its running results in registers
 _MAX_UNROLLED = 320  # uses, at all places together
 
@@ -78,7 +79,8 @@ class Lowering:
         inner = [(kept | reduced)[variable] for variable in self._fastest]
         self._useful = 1
         if needs_alignment:
-            self._useful = 16 if len(self._axes) < 2 else max(map(_divisor, inner))
+            has_full_tiles = len(self._axes) < 2 or (tiling.rows == 1 and reduced_count > _LONG_ROW)
+            self._useful = 16 if has_full_tiles else max(map(_divisor, inner))
         kept_sizes, reduced_sizes = self._extents(kept), self._extents(reduced)
         tiles = -(-reduced_count // (tiling.columns * tiling.parts))
         part_length = self._size(tiles * tiling.columns) if tiling.parts > 1 else None

@@ -17,11 +17,12 @@ from trivet.core.tensor import wrap
 from trivet.fusion.generator import Generator
 from trivet.fusion.plan import graph
 from trivet.fusion.plan.graph import Node
+from trivet.fusion.plan.moments import IN_ONE_PASS
 from trivet.ops.elementwise.function import FUNCTIONS
 from trivet.types import dtypes
 from trivet.types.device import Device
 from trivet.types.dtypes import DType, default_int
-from trivet.types.layout import Axes, Box, Shape
+from trivet.types.layout import Axes, Box, Shape, reorder
 
 UNARY = (
     "copy", "negative", "abs", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos",
@@ -71,8 +72,8 @@ def run_composite(
 class Opener:
     """It has a method for each such entry. It is a backend too, so that definitions run on it."""
 
-    def __init__(self, generator: Generator, backend: Backend[Any]) -> None:
-        self._generator, self.dtypes = generator, backend.dtypes
+    def __init__(self, generator: Generator, backend: Backend[Any], has_welford: bool) -> None:
+        self._generator, self.dtypes, self._has_welford = generator, backend.dtypes, has_welford
         self.overrides = {"signbit": self.signbit, "copysign": self.copysign}
         self._device = Device("fusion", "graph", self)  # type: ignore[arg-type]
 
@@ -92,7 +93,16 @@ class Opener:
         raise AttributeError(name)
 
     def composite(self, name: str, *args: Any) -> Node:
-        return run_composite(self._device, name, args, (Node,))  # type: ignore[no-any-return]
+        way = None
+        if name in IN_ONE_PASS and self._has_welford and args[1] and self._loops(*args[:2]):
+            args = args[0], _fixed(args[1]), args[2]
+            way = functools.partial(_applied, IN_ONE_PASS[name])
+        return run_composite(self._device, name, args, (Node,), way)  # type: ignore[no-any-return]
+
+    def _loops(self, x: Node, axes: Axes) -> bool:
+        """Whether a reduction along these axes is too long for its rows to stay in registers."""
+        size, is_last = math.prod(reorder(x.shape, axes)), math.prod(x.shape[axes[-1] + 1 :]) == 1
+        return size > self._generator.tiling(x.size // size, size, is_last, False).columns
 
     def scalar(self, value: Any, dtype: DType) -> Node:
         return graph.constant(value, dtype)
@@ -195,6 +205,10 @@ class Opener:
     cast = staticmethod(graph.cast)
     make_complex = staticmethod(graph.make_complex)
     bitcast = staticmethod(graph.bitcast)
+
+
+def _applied(function: Callable[..., Any], args: Sequence[Any]) -> Any:
+    return function(*args)
 
 
 def _fixed(axes: Axes) -> Axes:

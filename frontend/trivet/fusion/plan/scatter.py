@@ -10,7 +10,7 @@ from typing import Protocol
 from trivet.core.primitives import Checks, Reduce
 from trivet.fusion.plan import graph
 from trivet.fusion.plan.graph import VIEWS, Node, elementwise, gather
-from trivet.fusion.plan.sorted_scatter import sorted_put
+from trivet.fusion.plan.sorted_scatter import Sequel, SortedScatter, less
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
 from trivet.types.layout import Shape, row_major
@@ -23,6 +23,7 @@ _MOST_UPDATES = 4096  # for each place; more would queue up for their atomics
 class Scheduler(Protocol):
     """What a scatter needs of the plan that it is part of."""
 
+    dtypes: Collection[DType]
     atomic_dtypes: Collection[DType]
 
     def evaluate(self, targets: Sequence[Node]) -> None: ...
@@ -32,7 +33,9 @@ class Scheduler(Protocol):
     def writable(self, x: Node) -> Node:
         """`x` in memory that no later work needs as it is."""
 
-    def put(self, write: Node, whole: Node, *, is_last: bool = True) -> Node:
+    def put(
+        self, write: Node, whole: Node, sequel: Sequel | None = None, *, is_last: bool = True
+    ) -> Node:
         """Carry out a write to a `writable` value, and give its next."""
 
 
@@ -79,39 +82,41 @@ def scatter(plan: Scheduler, x: Node, places: Places, values: Node, reduce: Redu
     x = plan.writable(x)
     if is_direct:
         return plan.put(graph.put(x, values, places.allowed(), places.safe, kind), x)
-    order = plan.argsort(keys := places.keys(), 0)
-    ordered = gather(keys, [order])
-    allowed = _less(graph.sliced(ordered, (count - 1,)), places.count)
-    plan.evaluate([inside := elementwise("minimum", ordered, places.count - 1), allowed])
-    return plan.put(sorted_put(x, len(places.safe), inside, order, values, kind, allowed), x)
+    keys = places.keys()
+    # A radix sort takes a pass for each byte of its keys.
+    is_short = dtypes.int16 in plan.dtypes and places.count <= dtypes.int16.limits[1]
+    keys = graph.cast(keys, dtypes.int16) if is_short else keys
+    runs = SortedScatter(x, len(places.safe), keys, plan.argsort(keys, 0), plan.evaluate)
+    write, sequel = runs.combine(kind, values) if kind else (runs.assign(values), None)
+    return plan.put(write, x, sequel)
 
 
 def _through_table(plan: Scheduler, x: Node, places: Places, values: Node) -> Node:
-    """An assignment, once a table has the last update of each place, or -1."""
-    keys = places.keys()
-    numbers = graph.positions(values.shape[0], graph.index_dtype(values.shape[0]))
+    """An assignment, once a table has the last update of each place, or -1.
+
+    A bad index puts a number above them all in one more place, so that none counts.
+    """
+    keys, count = places.keys(), values.shape[0]
+    numbers = graph.positions(count, graph.index_dtype(count))
     plan.evaluate([table := graph.constant(-1, numbers.dtype, (places.count + 1,))])
     always = graph.constant(True, dtypes.bool)
-    table = plan.put(graph.put(table, numbers, always, [keys], "max"), table, is_last=False)
-    allowed = _less(graph.sliced(table, (places.count,)), 0)
+    marks = elementwise("where", less(keys, places.count), numbers, count)
+    table = plan.put(graph.put(table, marks, always, [keys], "max"), table, is_last=False)
+    floor = graph.sliced(table, (places.count,))
     units = (1,) * (len(values.shape) - 1)
     if x.op == "copy":  # it has yet to be written, and can be once
         winners = graph.reshape(graph.part(table, 0, 0, places.count), places.shape)
-        is_written = elementwise("bitwise_and", _less(-1, winners), allowed)
+        is_written = less(floor, winners)
         new = gather(values, [elementwise("maximum", winners, 0)])
         return elementwise("where", graph.reshape(is_written, places.shape + units), new, x)
     x = plan.writable(x)
     wins = elementwise("equal", gather(table, [keys]), numbers, dtype=dtypes.bool)
-    mask = graph.reshape(elementwise("bitwise_and", wins, allowed), numbers.shape + units)
+    mask = graph.reshape(elementwise("bitwise_and", wins, less(floor, 0)), numbers.shape + units)
     return plan.put(graph.put(x, values, mask, places.safe), x)
 
 
 def _folded(op: str, nodes: list[Node]) -> Node:
     return functools.reduce(functools.partial(elementwise, op), nodes)
-
-
-def _less(a: Node | int, b: Node | int) -> Node:
-    return elementwise("less", a, b, dtype=dtypes.bool)
 
 
 def _is_uniform(updates: Node) -> bool:

@@ -17,6 +17,7 @@ from trivet.fusion.plan.overlap import MOVING, is_same_place, to_store_first
 from trivet.fusion.plan.planner import Planner, Step
 from trivet.fusion.plan.products import as_reduction, is_one_product, is_thin
 from trivet.fusion.plan.scatter import Places, scatter
+from trivet.fusion.plan.sorted_scatter import Sequel
 from trivet.fusion.plan.subscripts import Picks, Run, around, is_box, picks_of
 from trivet.fusion.record.tape import Cell, Column, Entry
 from trivet.types import dtypes
@@ -58,7 +59,7 @@ class Schedule:
     def __init__(self, planner: Planner, opener: Opener, traits: Traits, orders: Orders) -> None:
         self._planner, self._opener, self._orders = planner, opener, orders
         self._fuses_vector_products, self._launch_cost = traits
-        self.atomic_dtypes = planner.generator.atomic_dtypes
+        self.dtypes, self.atomic_dtypes = opener.dtypes, planner.generator.atomic_dtypes
         self.blocks: list[Block] = []
         self.inputs: list[Register] = []
         """One for each of `Tape.memories`."""
@@ -326,16 +327,27 @@ class Schedule:
             self.evaluate(readers)
         return x
 
-    def put(self, write: Node, whole: Node, *, is_last: bool = True) -> Node:
+    def put(
+        self, write: Node, whole: Node, sequel: Sequel | None = None, *, is_last: bool = True
+    ) -> Node:
         self._compactions.find_positions([write])
         while len(write.inputs) == 2 and (first := to_store_first(write)):
             self._put_aside(write, first)
         self.keeper.now += is_last  # the entry's operands need not outlast its last launch
         kept = self.keeper.beside([write])
-        self._launch([*map(_whole_source, kept), write])
+        self._launch([*map(_whole_source, kept), write, *([sequel.partner] if sequel else [])])
+        if sequel:
+            self._finish_write(sequel)
         written = graph.stored(whole.register, whole.layout, len(self.blocks) - 1)
         self.evaluate(kept)
         return written
+
+    def _finish_write(self, sequel: Sequel) -> None:
+        """In the block that began it, with no more to allocate, so that it is never half done."""
+        self._launch([sequel.last])
+        later, block = self.blocks.pop(), self.blocks[-1]
+        block[-1].made.extend([sequel.scratch, *[new for event in later for new in event.made]])
+        block += [event._replace(made=[]) for event in later]  # type: ignore[call-arg]
 
     def _put_aside(self, write: Node, first: list[Node]) -> None:
         """Give these nodes under a write memory of their own."""

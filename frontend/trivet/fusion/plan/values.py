@@ -194,7 +194,7 @@ def _tiling(value: Value, generator: Generator) -> Tiling:
 def _suits_bands(value: Value) -> bool:
     """Whether it goes plainly down the columns of memory."""
     source, (kind, axes) = value.inputs[0], value.detail
-    if kind == "argmax" or value.dtype.is_bool or value.dtype.is_half:
+    if kind in ("argmax", "spread") or value.dtype.is_bool or value.dtype.is_half:
         return False
     halves = rows_and_columns(source, axes)
     return halves is not None and halves[0][0] in axes and source.size <= source.reach
@@ -214,6 +214,8 @@ def _split(whole: Value, free_slot: int, generator: Generator) -> list[Value]:
     steps = [(kind, whole.dtype, whole.inputs)]
     if kind == "argmax":
         steps.insert(0, ("max", whole.inputs[0].dtype, whole.inputs[:1]))
+    elif kind == "spread":
+        steps = [(step, whole.dtype, whole.inputs) for step in ("mean", "spread", "count")]
     partials = []
     for slot, (step, dtype, inputs) in enumerate(steps, free_slot):
         partial = Value(slot, "constant", shape, dtype, [], (step, axes))

@@ -100,6 +100,8 @@ class FusingBackend(Backend[Lazy]):
     """Whether its kernels gain from knowing that addresses are aligned and sizes divide evenly."""
     fuses_vector_products = False
     """Whether a recorded product with a single row or column is a kernel, or the library's."""
+    has_welford = False
+    """Whether its kernels have the reduction `spread`, with which `var` and `std` take one pass."""
     launch_cost = 1 << 19
     """How many elements a kernel could copy in the time that it takes to launch one."""
 
@@ -114,7 +116,8 @@ class FusingBackend(Backend[Lazy]):
     ) -> None:
         """`chain` makes one launch of several, which takes their arguments joined."""
         self.generator = generator
-        planner, opener = Planner(generator, self.needs_alignment), Opener(generator, self)
+        planner = Planner(generator, self.needs_alignment)
+        opener = Opener(generator, self, self.has_welford)
         calls = LibraryCalls(self)
         pool = (
             GraphPool(graphs, planner, calls, lambda m: self.recorder.take_turn(m))

@@ -134,14 +134,15 @@ def _mean_dtype(x: Tensor) -> DType:
     return kind.dtype if kind.dtype.is_inexact else kind.device.widest_float
 
 
-def _divisor(x: Tensor, axes: Axes, correction: float) -> float:
+def degrees_of_freedom(x: Tensor, axes: Axes, correction: float) -> float:
+    """What a sum over `axes` is divided by: NaN unless that is positive."""
     count = math.prod(reorder(x._shape, axes)) - correction
     return count if count > 0 else math.nan
 
 
 def _wide_mean(x: Tensor, axes: Axes, correction: float = 0) -> Tensor:
     total = primitives.accumulate("sum", x, axes, dtypes.widened(_mean_dtype(x)))
-    divisor = _divisor(x, axes, correction)
+    divisor = degrees_of_freedom(x, axes, correction)
     if total._kind.dtype.is_complex:  # by parts, or an infinite one would spoil the other
         real, imag = primitives.real(total), primitives.imag(total)
         return primitives.make_complex(real / divisor, imag / divisor)
@@ -197,13 +198,19 @@ def _std(x: Tensor, axes: Axes, correction: float) -> Tensor:
     """The root of `variance`, in its dtype, also where the squares would underflow."""
     if not x.dtype.is_inexact:
         return sqrt(_variance(x, axes, correction))
-    deviations, count = x - _centre(x, axes), _divisor(x, axes, correction)
-    squares = _squared_sizes(deviations)
-    step = 2.0 ** (greatest_exponent(squares) * 11 // 16)
-    plain, raised = [
-        primitives.accumulate("sum", each, axes, each.dtype)
-        for each in (squares, _squared_sizes(deviations * step))
-    ]
+
+    def squares(terms: Tensor) -> Tensor:
+        sizes = _squared_sizes(terms)
+        return primitives.accumulate("sum", sizes, axes, sizes.dtype)
+
+    return root_of_squares(squares, x - _centre(x, axes), degrees_of_freedom(x, axes, correction))
+
+
+def root_of_squares(squares: Callable[[Tensor], Tensor], terms: Tensor, count: float) -> Tensor:
+    """`sqrt(squares(terms) / count)`, by larger terms where their squares would underflow."""
+    plain = squares(terms)
+    step = 2.0 ** (greatest_exponent(plain) * 11 // 16)
+    raised = squares(terms * step)
     if_small = sqrt(raised) * (1 / step / math.sqrt(count))
     return where(plain < 1 / step, if_small, sqrt(plain / count))
 
