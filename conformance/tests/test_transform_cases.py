@@ -1,5 +1,7 @@
 """The cases under `vmap` and `jvp`, of which the quick run has only a sample."""
 
+import dataclasses
+
 import pytest
 
 import trivet as tv
@@ -7,7 +9,9 @@ from trivet.backend import clear_function_caches
 from trivet.core.op import OPS, define_rule
 from trivet_conformance import Outcome, generate, run_case
 from trivet_conformance.fuzz import Fuzzer
+from trivet_conformance.runner import on_device
 from trivet_conformance.specs import families
+from trivet_conformance.vmap_refusals import READ_BY_THEIR_SPECS, REFUSED
 
 KINDS = ["vmap", "gradient/jvp", "gradient/grad-of-vmap", "gradient/vmap-of-grad"]
 # The whole of `trivet.numpy` is run by another test.
@@ -18,8 +22,6 @@ LEAVE_TRIVET = {
     *["Tensor.item", "Tensor.numpy", "Tensor.tolist", "from_dlpack", "load"],
 }
 HAVE_DATA_DEPENDENT_SHAPES = {"mask-among-indices", "nonzero"}
-# Their specs read the factors to check them. They do have cases of gradients under `vmap`.
-READ_BY_THEIR_SPECS = {"linalg.eig", "linalg.eigh", "linalg.qr", "linalg.svd"}
 
 
 @pytest.fixture(scope="module")
@@ -36,21 +38,49 @@ def of_kind(cases, kind, function=None):
     ]
 
 
+def run_unexcused(case):
+    return run_case(dataclasses.replace(case, refusals=()), "numpy")
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_function_passes_a_case(cases, kind):
     passed, tried = set(), set()
     for case in of_kind(cases, kind):
         if (function := case.id.split("/")[1]) not in passed:
-            result = run_case(case, "numpy")
-            assert result.outcome is not Outcome.FAILED, f"{case.id}: {result.detail}"
+            result = run_unexcused(case)
+            if result.outcome is Outcome.PASSED:
+                passed.add(function)
+            else:
+                assert run_case(case, "numpy").outcome is Outcome.PASSED, result.detail
             tried.add(function)
-            passed |= {function} if result.outcome is Outcome.PASSED else set()
     if kind == "vmap":
         swept = {s.name for specs in SPECS.values() for s in specs if s.sweeps}
+        swept.difference_update(READ_BY_THEIR_SPECS)
         assert tried == {name for name in swept if not name.startswith("Backend.")}
-        assert tried - passed == LEAVE_TRIVET | HAVE_DATA_DEPENDENT_SHAPES | READ_BY_THEIR_SPECS
+        assert tried - passed == LEAVE_TRIVET | HAVE_DATA_DEPENDENT_SHAPES
     else:
         assert passed == {case.id.split("/")[1] for case in cases if case.is_gradient}
+
+
+@pytest.mark.parametrize("reason", REFUSED)
+def test_each_listed_function_is_refused_for_its_reason(reason):
+    specs = {k: [s for s in own if s.name in REFUSED[reason]] for k, own in families().items()}
+    waiting = set(REFUSED[reason])
+    for case in generate("numpy", full=True, specs=specs):
+        _, function, rest = case.id.split("/", 2)
+        if function in waiting and "vmap" in rest:
+            with on_device(case, "numpy"):
+                try:
+                    case.trial().check()
+                except tv.BatchError as error:
+                    waiting -= {function} if reason in str(error) else set()
+    assert not waiting
+
+
+def test_a_refusal_that_is_not_listed_is_caught(cases, monkeypatch):
+    monkeypatch.setattr(OPS["cumsum"], "batching", lambda *_: tv.vmap(bool)(tv.ones(2)))
+    results = [run_case(case, "numpy") for case in of_kind(cases, "vmap", "cumulative_sum")]
+    assert any("cannot read a batched" in r.detail and r.outcome is Outcome.FAILED for r in results)
 
 
 def mixes_the_examples(call, x, axis):

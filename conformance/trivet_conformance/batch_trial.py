@@ -29,15 +29,6 @@ class _Example(NamedTuple):
     expected: Any
 
 
-@contextlib.contextmanager
-def refusals_as_unsupported() -> Iterator[None]:
-    """A function that reads its arguments, or whose shapes depend on them, cannot be mapped."""
-    try:
-        yield
-    except tv.BatchError as error:
-        raise tv.UnsupportedError(str(error)) from error
-
-
 def _other_values(x: Input, number: int, may_move: bool) -> Array:
     """Storage for another example. Indices stay in range, and an ascending vector in order."""
     values = np.array(x.view(np, x.base))
@@ -78,7 +69,7 @@ class BatchTrial:
         in_axes = 0, *[axes.get(at) for at in range(len(stored))]
         # The first argument is for a call that has no tensors.
         mapped = functools.partial(tv.vmap(self._flat, in_axes), tv.zeros(_EXAMPLES))
-        with no_warnings(), refusals_as_unsupported():
+        with no_warnings():
             if isinstance(first.expected, Raises):
                 return self._check_refusal(mapped, stored, first.expected)
             results = mapped(*stored)

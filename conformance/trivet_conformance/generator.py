@@ -33,6 +33,7 @@ from trivet_conformance.transformed_trials import (
     TangentTrial,
 )
 from trivet_conformance.trial import Aliasing, Trial
+from trivet_conformance.vmap_refusals import READ_BY_THEIR_SPECS, refusals_of
 from trivet_conformance.warming import AnyTrial, check_warm
 
 _FULL_RUN_FACTOR = 5
@@ -58,10 +59,17 @@ class Case:
     needs: Sequence[DType] = ()
     warm: bool = False
     """Whether the call is then repeated."""
+    refusals: tuple[str, ...] = ()
+    """The reasons for which `vmap` is right to refuse the call."""
 
     def check(self, trial: Any) -> float | None:
         """Raise unless the case's trial is right. It returns the cold call's worst error."""
-        ulps: float | None = trial.check()
+        try:
+            ulps: float | None = trial.check()
+        except tv.BatchError as error:
+            if any(reason in str(error) for reason in self.refusals):
+                return None
+            raise
         if self.warm:
             check_warm(trial)
         return ulps
@@ -184,9 +192,9 @@ def _under_transforms(
                 pattern = _pattern(spec, sweep, traits, seed, number) if number in quick else None
                 given = spec, sweep, traits, f"{key}/{seed}", number, pattern
                 trial = functools.partial(make, *given)
-                yield Case(f"{key}/{label}", trial)
+                yield Case(f"{key}/{label}", trial, refusals=refusals_of(spec.name))
 
-    if not spec.name.startswith("Backend."):
+    if not (spec.name.startswith("Backend.") or spec.name in READ_BY_THEIR_SPECS):
         yield from cases("", "vmap", spec.sweeps, _mapped)
     if full or not spec.is_thin:
         sweeps = gradient_sweeps(spec, FLOAT64 if FLOAT64 in held else FLOAT32)

@@ -10,7 +10,6 @@ import numpy as np
 
 import trivet as tv
 from trivet_conformance import tolerances
-from trivet_conformance.batch_trial import refusals_as_unsupported
 from trivet_conformance.comparison import Mismatch, compare_form, is_off
 from trivet_conformance.gradient_trial import GradientTrial, Point, as_reals, missing_rules_fail
 from trivet_conformance.inputs import uploaded
@@ -59,10 +58,6 @@ class TangentTrial(GradientTrial):
 
 class GradientOfMapTrial(GradientTrial):
     """The loss is that of the second of two examples, which share some of the inputs."""
-
-    def check(self) -> None:
-        with refusals_as_unsupported():
-            super().check()
 
     def _loss(self, bases: list[tv.Tensor], varied: Point) -> Any:
         return self._of_example(super()._loss, bases, varied)
