@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,16 @@ os.environ["SCIPY_ARRAY_API"] = "1"
 # Parallel workers already fill the cores, and threads that wait on each other would crawl.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    # The libraries and the tests stay to the end, and each full collection would visit them all.
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton's bindings report leaks at exit
 
 
 @pytest.fixture

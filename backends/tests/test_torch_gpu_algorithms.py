@@ -7,7 +7,7 @@ from trivet_conformance import testgen
 
 pytest.importorskip("torch")
 
-TestOnTheCpu = testgen("torch:cpu", isolated=False)
+TestOnTheCpu = testgen("torch:cpu", isolated=False, per_function=True)
 
 
 @pytest.fixture(autouse=True)

@@ -76,7 +76,7 @@ def check_compiles_with_exact_arithmetic(kernel):
         assert not inexact, source
 
 
-class TestQuickSuite(trivet_conformance.testgen("triton:cpu", isolated=False)):
+class TestQuickSuite(trivet_conformance.testgen("triton:cpu", isolated=False, per_function=True)):
     """The interpreter is slow, so one run judges the cases and collects their kernels."""
 
     @pytest.fixture(scope="class", autouse=True)
@@ -96,7 +96,8 @@ class TestQuickSuite(trivet_conformance.testgen("triton:cpu", isolated=False)):
     @pytest.fixture(autouse=True)
     def _checked_interpreter(self, request, cases_run):
         """Checking every access would take too long here."""
-        cases_run.append(request.node.name)
+        if callspec := getattr(request.node, "callspec", None):
+            cases_run += self.cases_by_test()[callspec.params["case_id"]]
 
 
 def test_kernels_compile_for_amd_and_report_bad_indices_there():

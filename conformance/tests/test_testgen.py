@@ -96,3 +96,11 @@ def test_a_backend_that_a_worker_lacks_is_an_error_with_advice(run_pytest, tmp_p
     counts, out = run_pytest(source, "-k", "remainder/signs")
     assert counts == {"error": 1}
     assert "pass isolated=False" in out
+
+
+def test_one_test_for_each_function_names_all_its_failures(run_pytest, installed):
+    installed("def add(self, a, b): return a")
+    counts, out = run_pytest(OWN_SPECS.replace("timeout=5", "isolated=False, per_function=True"))
+    assert counts == {"failed": 1, "passed": 1}
+    assert "test_case[mine/double]" in out
+    assert len(set(re.findall(r"^mine/double/\S+$", out, re.M))) > 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import random
 import zlib
@@ -40,7 +41,13 @@ _FEW_SHAPES: dict[str, tuple[Shape, ...]] = {
 def covering(options: Sequence[T], number: int, key: str) -> T:
     """Item `number` of endless shuffles of `options`, so that all come up before any repeats."""
     lap, place = divmod(number, len(options))
-    return random.Random(f"{key}/{lap}").sample(options, len(options))[place]
+    return options[_shuffle(len(options), f"{key}/{lap}")[place]]
+
+
+@functools.cache
+def _shuffle(count: int, key: str) -> list[int]:
+    """Seeding the generator is most of the cost of listing a suite's cases."""
+    return random.Random(key).sample(range(count), count)
 
 
 class Traits(NamedTuple):

@@ -5,7 +5,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import runpy
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -32,12 +34,16 @@ def testgen(
     specs: Mapping[str, Sequence[Spec]] | None = None,
     isolated: bool = True,
     timeout: float = TIMEOUT,
+    per_function: bool = False,
 ) -> type:
     """A test class for `backend[:device]`: write `TestMine = testgen("mine")` in a test file.
 
     Unsupported and blocked cases are skipped, and the backend's known gaps are expected failures.
     If `isolated`, cases run in a worker process, where a crash, or a hang of `timeout` seconds,
     fails just one. A debugger and `monkeypatch` do not reach there.
+
+    With `per_function`, one test runs all cases of a function, since pytest takes longer over a
+    test than most cases do. It is skipped, or expected to fail, only if none of them passes.
     """
     import pytest
 
@@ -45,25 +51,38 @@ def testgen(
         __test__ = True
         suite = Suite(device, full, seed, specs)
 
+        @classmethod
+        @functools.cache
+        def cases_by_test(cls) -> dict[str, list[str]]:
+            groups = defaultdict(list)
+            for case_id in cls.suite.cases:
+                groups["/".join(case_id.split("/")[:2]) if per_function else case_id].append(
+                    case_id
+                )
+            return groups
+
         def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
             if "case_id" in metafunc.fixturenames:
-                metafunc.parametrize("case_id", list(self.suite.cases))
+                metafunc.parametrize("case_id", list(self.cases_by_test()))
 
         @pytest.fixture(scope="class")
         @classmethod
         def conformance(cls, request: pytest.FixtureRequest) -> Iterator[_Session]:
             origin = _Origin(str(request.path), request.module.__name__, request.node.name)
             own = [item for item in request.session.items if item.parent is request.node]
-            chosen = [item.callspec.params["case_id"] for item in own if hasattr(item, "callspec")]
+            tests = [item.callspec.params["case_id"] for item in own if hasattr(item, "callspec")]
+            chosen = [case_id for test in tests for case_id in cls.cases_by_test()[test]]
             with contextlib.closing(IsolatedHost(timeout) if isolated else Host()) as host:
                 if isolated and (problem := _problem(host, origin)):
                     pytest.fail(printable(f"{problem}\n{_WORKER_ADVICE}"), pytrace=False)
                 yield _Session(host, origin if isolated else cls.suite, origin, chosen)
 
         def test_case(self, case_id: str, conformance: _Session) -> None:
-            result = conformance.judge(case_id)
-            if result.outcome is Outcome.FAILED:
-                pytest.fail(printable(result.explanation), pytrace=False)
+            results = list(map(conformance.judge, self.cases_by_test()[case_id]))
+            if failures := [result for result in results if result.outcome is Outcome.FAILED]:
+                texts = [f"{r.id}\n" * per_function + r.explanation for r in failures]
+                pytest.fail(printable("\n\n".join(texts)), pytrace=False)
+            result = max(results, key=lambda result: result.outcome is Outcome.PASSED)
             if result.outcome is Outcome.BLOCKED:
                 pytest.skip(f"blocked by the failure of {result.blocked_by}")
             if result.outcome is Outcome.UNSUPPORTED:
