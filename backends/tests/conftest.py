@@ -9,7 +9,7 @@ from trivet.backend import backend_statuses
 from trivet.fusion import Memory
 
 HAS_TRITON = importlib.util.find_spec("triton") is not None
-HAS_NUMBA = importlib.util.find_spec("numba") is not None
+HAS_NUMBA = importlib.util.find_spec("llvmlite") is not None
 collect_ignore_glob = [] if HAS_TRITON else ["test_triton_*"]
 collect_ignore_glob += [] if HAS_NUMBA else ["test_numba_*"]
 

@@ -7,7 +7,8 @@ import pytest
 
 import trivet as tv
 
-DEVICES = [name for name in ("numba:cpu", "triton:cpu") if importlib.util.find_spec(name[:-4])]
+COMPILERS = {"numba:cpu": "llvmlite", "triton:cpu": "triton"}
+DEVICES = [name for name, compiler in COMPILERS.items() if importlib.util.find_spec(compiler)]
 
 
 @pytest.fixture(params=DEVICES, autouse=True)

@@ -10,6 +10,6 @@ def trivet_backends() -> list[BackendPlugin]:
             "numba",
             "trivet_numba.backend:NumbaBackend",
             protocol=1,
-            install="install Numba: pip install numba",
+            install="install Numba's compiler: pip install llvmlite",
         )
     ]

@@ -101,7 +101,7 @@ def test_masked_arrays_see_a_tensor_s_values(device):
 
 @pytest.mark.filterwarnings("error")
 def test_a_ufunc_that_a_backend_has_answered_still_compiles():
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
 
     def root(x):
         return np.fmod(np.cbrt(x), 2)

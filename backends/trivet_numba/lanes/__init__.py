@@ -1,8 +1,8 @@
 """The language that kernels are written in: Python functions over vectors of lanes.
 
-Numba would vectorise a scalar loop only if it could prove that harmless, and so never one with a
+A compiler vectorises a scalar loop only if it can prove that harmless, and so never one with a
 float sum, a bounds check or an `exp` in it. Here the vectors are explicit. A kernel is run once,
-on values whose operators write the instructions that Numba's code generator then compiles.
+on values whose operators write the instructions that LLVM then compiles.
 """
 
 from trivet_numba.lanes.arithmetic import (
