@@ -23,6 +23,7 @@ from trivet.fusion import (
     is_profiling,
     reported_call,
 )
+from trivet_numba.layers.overrides import LayerOverrides
 from trivet_numba.positions import true_positions
 from trivet_numba.routing import LIBRARY, Array, RoutingBackend, is_pending, joint_size
 from trivet_numpy.support import UFUNCS
@@ -31,7 +32,7 @@ _ARRAYS = Lazy, np.ndarray, np.generic
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
 _BORROWED = frozenset({
-    "column_turns", "conv2d", "conv2d_backward", "convolve_vectors", "counted_bins",
+    "column_turns", "convolve_vectors", "counted_bins",
     "counted_nonzero", "counted_repeat", "counted_unique", "cumprod_backward",
     "eigenvalue_order", "grouped", "interpolate", "isin", "pad", "partition", "partition_order",
     "prod_backward", "run_numbers", "searchsorted", "sort", "topk_indices",
@@ -65,6 +66,7 @@ class OverridingBackend(RoutingBackend):
                 for name in OPENED
             },
             **{name: functools.partial(self._fused_override, name) for name in _FUSED},
+            **LayerOverrides(self).by_name(),
             "roll": self._roll,
             "repeat": self._repeat,
             "counted_rows": self._counted_rows,

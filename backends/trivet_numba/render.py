@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
+from trivet.backend import DType
 from trivet.fusion import Instruction, Kernel, Size, Stage, Writer, may_round, spell_number
 from trivet_numba.lanes import held_as
 from trivet_numba.passes import passes
@@ -35,6 +36,13 @@ _WRAPPING = frozenset({"where", "minimum", "maximum", "modulo", "remainder", "ab
 
 def render(kernel: Kernel) -> str:
     return _Renderer(kernel).source()
+
+
+def elementwise(op: str, dtype: DType, operands: Sequence[str]) -> str:
+    if op == "cast":
+        return f"cast({operands[0]}, {dtype})"
+    text = _OPERATORS[op].format(*operands) if op in _OPERATORS else f"{op}({', '.join(operands)})"
+    return f"rounded({text}, {dtype})" if dtype.is_half and may_round(op) else text
 
 
 class _Renderer(Writer):
@@ -229,12 +237,6 @@ class _Renderer(Writer):
             return f"checked({operands[0]}, {spell_number(detail[0])}, {dtype})"
         if op in ("quotient", "modulo", "in_range"):
             operands.append(spell_number(detail))
-        elif op == "cast":
-            operands.append(str(dtype))
         elif op == "bitcast":
             operands += str(self.instructions[args[0]].dtype), str(dtype)
-        text = (
-            _OPERATORS[op].format(*operands) if op in _OPERATORS else f"{op}({', '.join(operands)})"
-        )
-        is_rounded = dtype.is_half and may_round(op) and op != "cast"
-        return f"rounded({text}, {dtype})" if is_rounded else text
+        return elementwise(op, dtype, operands)

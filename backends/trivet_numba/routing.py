@@ -38,6 +38,7 @@ from trivet_numba import allocation
 from trivet_numba.allocation import Borrower
 from trivet_numba.generator import NumbaGenerator
 from trivet_numba.interpreter import NumPyInterpreter
+from trivet_numba.layers.programs import NumbaLayers
 from trivet_numba.positions import true_positions
 from trivet_numpy.support import NumPyBackend
 
@@ -99,7 +100,9 @@ class RoutingBackend(BorrowingBackend):
 
     def __init__(self, device: str) -> None:
         generator, self._interpreter = NumbaGenerator(), NumPyInterpreter(LIBRARY)
-        self.start(generator, chain=generator.chain, interpreter=self._interpreter)
+        self.start(
+            generator, chain=generator.chain, interpreter=self._interpreter, layers=NumbaLayers()
+        )
         self.threshold, self.patience = _threshold(), PATIENCE
 
     @property

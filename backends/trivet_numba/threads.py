@@ -217,6 +217,7 @@ class Team:
     """The caller and its helpers, who watch the board for a while after a step and then sleep."""
 
     def __init__(self, threads: int) -> None:
+        self.size = threads
         # It is never freed, since helpers watch it until the process ends.
         allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
         lines = _FIRST_SHARE + threads

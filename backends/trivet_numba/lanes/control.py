@@ -137,7 +137,7 @@ def _as_written(module: Any) -> Any:
     return loop
 
 
-def each(first: Operand, last: Operand, step: int = 1) -> Iterator[Value]:
+def each(first: Operand, last: Operand, step: Value | int = 1) -> Iterator[Value]:
     """As `range`."""
     first, last = alike(first, last)
     position = Variable(first)

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from llvmlite import ir
 
@@ -22,6 +22,7 @@ from trivet_numba.lanes.values import (
     constant,
     register_type,
     suffix,
+    where,
 )
 
 POINTER = ir.PointerType()
@@ -103,6 +104,15 @@ class Buffer:
         address = Building.builder.gep(self.address, [offset.code], source_etype=element)
         address.type = POINTER if offset.is_uniform else ir.VectorType(POINTER, Building.lanes)
         return address
+
+    def after(self, elements: Value) -> Self:
+        return type(self)(self.at(elements), self.dtype)
+
+    def or_else(self, condition: Value, other: Buffer) -> Buffer:
+        """These elements if the condition holds, and otherwise those."""
+        addresses = [_as_word(buffer.address) for buffer in (self, other)]
+        chosen = Building.builder.inttoptr(where(condition, *addresses).code, POINTER)
+        return Buffer(chosen, self.dtype)
 
     def load(self, offset: Value, *guards: Value) -> Value:
         """The elements, or zero where a guard is false."""
@@ -241,9 +251,6 @@ class Row:
 
 class Word(Buffer):
     """An integer that threads share."""
-
-    def after(self, words: Value) -> Word:
-        return Word(self.at(words), tv.int64)
 
     def read(self) -> Value:
         code = Building.builder.load_atomic(self.address, "seq_cst", 8, typ=ir.IntType(64))

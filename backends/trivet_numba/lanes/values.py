@@ -90,7 +90,9 @@ class Value:
     __add__, __radd__ = _arithmetic("fadd", "add")
     __sub__, __rsub__ = _arithmetic("fsub", "sub")
     __mul__, __rmul__ = _arithmetic("fmul", "mul")
-    __truediv__: Operator = _arithmetic("fdiv", "")[0]
+    __truediv__: Operator
+    __rtruediv__: Operator
+    __truediv__, __rtruediv__ = _arithmetic("fdiv", "")
     __floordiv__: Operator = _arithmetic("", "sdiv", "udiv")[0]
     __mod__: Operator = _arithmetic("frem", "srem", "urem")[0]
     __and__: Operator = _arithmetic("", "and_")[0]

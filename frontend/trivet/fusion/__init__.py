@@ -20,6 +20,19 @@ from trivet.fusion.kernel import (
     axes_of,
     may_round,
 )
+from trivet.fusion.layers import (
+    LEFT,
+    RESULT,
+    RIGHT,
+    Attention,
+    AttentionSpace,
+    Axis,
+    Bound,
+    LayerProgram,
+    Layers,
+    Product,
+    ProductSpace,
+)
 from trivet.fusion.plan.compaction import SPARSE_RATIO
 from trivet.fusion.plan.graph import COMBINERS, identity
 from trivet.fusion.record.backend import FusingBackend
@@ -35,9 +48,11 @@ from trivet.fusion.writer import Writer, spell_number
 from trivet.types.layout import Layout
 
 __all__ = [
-    "COMBINERS", "KEPT", "OPENED", "PLAIN_LOOPS", "REDUCED", "SPARSE_RATIO", "BorrowingBackend",
-    "Buffer", "FusingBackend", "Generator", "Graphs", "Instruction", "Interpreter", "Kernel",
-    "Launch", "Layout", "Lazy", "Memory", "Number", "Place", "Program", "Report", "Size", "Stage",
-    "Tiling", "Varying", "Writer", "any_mode", "axes_of", "identity", "is_profiling", "may_round",
-    "note_bounds", "number", "reported_call", "spell_number", "uninterrupted",
+    "COMBINERS", "KEPT", "LEFT", "OPENED", "PLAIN_LOOPS", "REDUCED", "RESULT", "RIGHT",
+    "SPARSE_RATIO", "Attention", "AttentionSpace", "Axis", "BorrowingBackend", "Bound", "Buffer",
+    "FusingBackend", "Generator", "Graphs", "Instruction", "Interpreter", "Kernel", "Launch",
+    "LayerProgram", "Layers", "Layout", "Lazy", "Memory", "Number", "Place", "Product",
+    "ProductSpace", "Program", "Report", "Size", "Stage", "Tiling", "Varying", "Writer", "any_mode",
+    "axes_of", "identity", "is_profiling", "may_round", "note_bounds", "number", "reported_call",
+    "spell_number", "uninterrupted",
 ]  # fmt: skip

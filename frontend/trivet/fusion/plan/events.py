@@ -22,6 +22,8 @@ class KernelLaunch(NamedTuple):
     """What it needs allocated."""
     reusable: dict[Register, Register]
     """For some of those, an input that would do in its place."""
+    moved: tuple[int, int] | None = None
+    """The bytes that it reads and writes, if it has no `Kernel` to count them from."""
 
     @property
     def registers(self) -> list[Register]:

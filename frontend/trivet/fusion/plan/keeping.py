@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from trivet.fusion.plan import graph
@@ -29,6 +30,7 @@ class Keeper:
         """The slot of the first entry that has yet to use its operands."""
         self._live, self._planner = live, planner
         self._last_uses = {operand: each.slot for each in entries for operand in each.operands}
+        self._uses = Counter([operand for each in entries for operand in set(each.operands)])
         self._viewed = {e.operands[0]: e.slot for e in entries if e.name in VIEWS}
         self._open: list[Entry] = []
         self._makers: dict[Node, Entry] = {}
@@ -43,6 +45,9 @@ class Keeper:
     def is_stored(self, entry: Entry) -> bool:
         """A view never counts, since it is derived anew from its base."""
         return entry.array is not None and settle(self.nodes[entry])
+
+    def has_one_use(self, entry: Entry) -> bool:
+        return self._uses[entry] == 1 and entry not in self._live
 
     def _is_used_later(self, entry: Entry) -> bool:
         return self._last_uses.get(entry, -1) >= self.now

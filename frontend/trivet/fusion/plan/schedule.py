@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trivet.core.primitives import Checks, Reduce
+from trivet.fusion.layers import Layers
 from trivet.fusion.plan import graph
 from trivet.fusion.plan.compaction import Compactions
 from trivet.fusion.plan.events import Block, KernelLaunch, LibraryCall
 from trivet.fusion.plan.graph import FREE, VIEWS, Node, Register, postorder, settle, sources_of
 from trivet.fusion.plan.keeping import SMALL, Keeper
+from trivet.fusion.plan.layers import attention, convolution
+from trivet.fusion.plan.layers import dense as matrices
+from trivet.fusion.plan.layers.launches import Launches
 from trivet.fusion.plan.opening import Opener
 from trivet.fusion.plan.overlap import MOVING, is_same_place, to_store_first
 from trivet.fusion.plan.planner import Planner, Step
-from trivet.fusion.plan.products import as_reduction, is_one_product, is_thin
+from trivet.fusion.plan.products import as_reduction, is_one_product
 from trivet.fusion.plan.scatter import Places, scatter
 from trivet.fusion.plan.sorted_scatter import Sequel
 from trivet.fusion.plan.subscripts import Picks, Run, around, is_box, picks_of
@@ -44,6 +48,14 @@ _LEAST_SHARE = 1, 4
 _LEAST_SHARE_OF_EXPANSION = 7, 8
 _MOST_OF = 3, 4
 _CHEAP = 8  # elementwise operations
+_LAYERS: dict[str, Callable[..., Any]] = {
+    "conv2d": convolution.convolution,
+    "conv3d": convolution.convolution,
+    "conv_transpose": convolution.transposed_convolution,
+    "filters_cotangent": convolution.filters_cotangent,
+    "attention": attention.attention,
+    "attention_backward": attention.attention_backward,
+}
 
 
 class Traits(NamedTuple):
@@ -51,6 +63,7 @@ class Traits(NamedTuple):
 
     fuses_vector_products: bool
     launch_cost: int
+    layers: Layers | None
 
 
 class Schedule:
@@ -58,7 +71,8 @@ class Schedule:
 
     def __init__(self, planner: Planner, opener: Opener, traits: Traits, orders: Orders) -> None:
         self._planner, self._opener, self._orders = planner, opener, orders
-        self._fuses_vector_products, self._launch_cost = traits
+        self._fuses_vector_products, self._launch_cost, layers = traits
+        self._layers = layers and Launches(self, layers)
         self.dtypes, self.atomic_dtypes = opener.dtypes, planner.generator.atomic_dtypes
         self.blocks: list[Block] = []
         self.inputs: list[Register] = []
@@ -99,7 +113,9 @@ class Schedule:
                 if is_viewed or unstored >= _FUSED_OPERATIONS:
                     self.evaluate(carried)
                     unstored = 0
-            keeper.add(entry, self._open(entry.name, list(map(resolved, entry.args))))
+            keeper.add(entry, node := self._open(entry.name, list(map(resolved, entry.args))))
+            if self._layers:
+                self._layers.follow(entry, node, keeper.has_one_use(entry))
         keeper.now = self._slot + 1
         self.evaluate([keeper.nodes[entry] for entry in targets] + keeper.at_end(is_cut))
         self.evaluate([node for node in self._checks if node.op == "check" and node.detail[1]])
@@ -118,6 +134,8 @@ class Schedule:
 
     def evaluate(self, targets: Sequence[Node]) -> None:
         """Store each target."""
+        if not all(map(settle, targets)):
+            self._launch_products()
         if not (targets := [node for node in targets if not settle(node)]):
             return
         self._compactions.find_positions(targets)
@@ -127,6 +145,10 @@ class Schedule:
         for node in (*targets, *kept):
             if not settle(node):
                 self._launch([node])
+
+    def _launch_products(self) -> None:
+        if self._layers:
+            self._layers.launch_products()
 
     def _launch(self, targets: list[Node]) -> None:
         nodes = postorder(targets, lambda node: () if settle(node) else sources_of(node))
@@ -169,6 +191,10 @@ class Schedule:
         self, picked: int, name: str, types: Sequence[tuple[Shape, DType]], *args: Any
     ) -> Node:
         """The picked one of a library call's results. An `item` gives any other."""
+        if self._layers and name in _LAYERS:
+            made = _LAYERS[name](self._layers, *args)
+            self._results, self._taken = made if type(made) is list else [made], []
+            return self._results[picked]
         operands = [arg for arg in args if type(arg) is Node]
         self.evaluate(operands)
         # No library needs to take a stride that runs backwards.
@@ -196,17 +222,34 @@ class Schedule:
         position = dtypes.default_int(self._opener.dtypes)
         return self.call(0, "argsort", [(x.shape, position)], x, axis)
 
+    def composite(self, name: str, *args: Any) -> Node:
+        if name == "linear":
+            return self._linear(*args)
+        if self._layers and name in _LAYERS:
+            return _LAYERS[name](self._layers, *args)  # type: ignore[no-any-return]
+        return self._opener.composite(name, *args)
+
+    def _linear(self, x: Node, weight: Node, bias: Node | None) -> Node:
+        product = self._product(x, graph.permute(weight, (1, 0)))
+        if bias is not None:
+            product = graph.elementwise("add", product, graph.cast(bias, product.dtype))
+        return graph.cast(product, x.dtype)
+
     def matmul(self, a: Node, b: Node) -> Node:
         """Either operand may be a vector."""
+        return graph.cast(self._product(a, b), a.dtype)
+
+    def _product(self, a: Node, b: Node) -> Node:
+        """That of halves is in float32, unless a library has rounded it."""
         rows, columns = a.shape[-2:-1], b.shape[-1:] if b.shape[1:] else ()
         batch: Any = common_shape(a.shape[:-2], b.shape[:-2])
         if is_one_product(a, b):
             a = graph.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
         left = a if rows else graph.reshape(a, (1, *a.shape))
         right = b if columns else graph.reshape(b, (*b.shape, 1))
-        if self._fuses_vector_products and is_thin(left, right):
-            self.evaluate([left])  # or it would be computed again for each few columns
         product = as_reduction(left, right) if self._fuses_vector_products else None
+        if not product and self._layers and not matrices.suits_library(self._layers, left, right):
+            product = matrices.product(self._layers, left, right)
         if product is None:
             shape = (*common_shape(left.shape[:-2], right.shape[:-2]), left.shape[-2])  # type: ignore[misc]
             product = self.call(0, "matmul", [((*shape, right.shape[-1]), a.dtype)], left, right)
@@ -241,11 +284,9 @@ class Schedule:
         for part in parts:
             pieces.append(((*before, Run(start, 1, part.shape[axis])), part))
             start += part.shape[axis]
-        return self._assembled(row_major(joined.shape), joined.dtype, pieces)
+        return self.assembled(row_major(joined.shape), joined.dtype, pieces)
 
-    def _assembled(
-        self, layout: Layout, dtype: DType, pieces: Iterable[tuple[Picks, Node]]
-    ) -> Node:
+    def assembled(self, layout: Layout, dtype: DType, pieces: Iterable[tuple[Picks, Node]]) -> Node:
         """A new value, each of whose pieces a launch of its own writes."""
         register = Register(math.prod(layout.shape), dtype)
         whole, first = graph.stored(register, layout, -1), None
@@ -265,6 +306,7 @@ class Schedule:
                 whole = graph.subscripted(whole, key, shape)
             return whole
 
+        self._launch_products()
         settle(value)
         if len(path) == 1 and (rebuilt := self._rebuilt(x, value, *path[0])):
             return rebuilt
@@ -297,7 +339,7 @@ class Schedule:
             return None
         order = order_of(x.layout) if settle(x) else tuple(range(len(shape)))
         rim = [(each, graph.sliced(x, each)) for each in around(picks, x.shape)]
-        return self._assembled(dense(x.shape, order), x.dtype, [(picks, value), *rim])
+        return self.assembled(dense(x.shape, order), x.dtype, [(picks, value), *rim])
 
     def scatter(
         self,
@@ -317,6 +359,7 @@ class Schedule:
         return getattr(self, name)(graph.copy(x), *args)  # type: ignore[no-any-return]
 
     def writable(self, x: Node, window: Node | None = None) -> Node:
+        self._launch_products()
         self.evaluate([x])
         # The operands of a write to a window are seen to by `put`.
         readers = self.keeper.readers(window or x, with_operands=window is None)
@@ -330,6 +373,7 @@ class Schedule:
     def put(
         self, write: Node, whole: Node, sequel: Sequel | None = None, *, is_last: bool = True
     ) -> Node:
+        self._launch_products()
         self._compactions.find_positions([write])
         while len(write.inputs) == 2 and (first := to_store_first(write)):
             self._put_aside(write, first)

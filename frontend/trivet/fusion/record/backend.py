@@ -14,6 +14,7 @@ from trivet.core.bind import active_modes
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.profiling import record_allocation
 from trivet.fusion.generator import Generator, Graphs, Launch, Memory, Place, Queues
+from trivet.fusion.layers import Layers
 from trivet.fusion.plan.opening import BINARY, Opener
 from trivet.fusion.plan.planner import Planner
 from trivet.fusion.plan.schedule import Traits
@@ -113,6 +114,7 @@ class FusingBackend(Backend[Lazy]):
         chain: Callable[[Sequence[Launch]], Launch] | None = None,
         interpreter: Interpreter | None = None,
         graphs: Graphs | None = None,
+        layers: Layers | None = None,
     ) -> None:
         """`chain` makes one launch of several, which takes their arguments joined."""
         self.generator = generator
@@ -125,7 +127,7 @@ class FusingBackend(Backend[Lazy]):
             else None
         )
         runtime = Runtime(generator, chain, calls, pool)
-        traits = Traits(self.fuses_vector_products, self.launch_cost)
+        traits = Traits(self.fuses_vector_products, self.launch_cost, layers)
         self.runner = Runner(Tools(planner, opener, runtime, traits), interpreter)
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
         self.masks = Masks(self)

@@ -141,8 +141,8 @@ class Linker:
         lines += self._launches([event])
         if reports:
             memories = ", ".join([self.memory(node.register) for node in event.buffers])
-            sizes = self.spell(event.step.sizes)
-            lines.append(f"{name(_report)}({name(event.step)}, {sizes}, [{memories}])")
+            sizes, moved = self.spell(event.step.sizes), self.spell(event.moved)
+            lines.append(f"{name(_report)}({name(event.step)}, {sizes}, [{memories}], {moved})")
         return lines + self._bequeathed(event.made)
 
     def _joint(self, blocks: list[tuple[int, Any]]) -> list[str]:
@@ -225,6 +225,6 @@ def _counted(allocate: Callable[..., Memory], *request: Any) -> Memory:
     return memory
 
 
-def _report(step: Step, sizes: list[int], memories: list[Memory]) -> None:
-    moved = bytes_moved(step.kernel, sizes, memories)
+def _report(step: Step, sizes: list[int], memories: list[Memory], moved: Any) -> None:
+    moved = moved or bytes_moved(step.kernel, sizes, memories)
     record_kernel(KernelRecord(step.kernel.name, step.operations, step.program.source, *moved))

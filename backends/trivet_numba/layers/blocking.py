@@ -1,0 +1,75 @@
+"""The tiles that fit a processor's registers, and the blocks and tasks that a product is cut into.
+
+None of this changes the order of a sum, so it may follow the processor and the number of threads.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from trivet.backend import DType
+from trivet.fusion import ProductSpace
+from trivet_numba.processor import registers
+
+LONGEST_BLOCK = 576
+"""Terms. It has many divisors, and holds a 3 x 3 window on 64 channels."""
+PANEL_BYTES = 5 << 16
+"""Of the right operand, packed. With the rows that pass by, they fit the second cache."""
+STRIP = 48
+"""Rows that are prepared together. Every height of a tile divides it."""
+
+_LEAST_LANES = 8
+_MOST_ROWS = 12  # each takes a register for its address
+_LEAST_TASK = 1 << 17  # products, about a microsecond's
+_TASKS_FOR_A_THREAD = 4
+_PACKING = 32  # rows whose products take as long as packing the columns that they meet
+_READING = 8  # columns whose products take as long as fetching the rows that they meet
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+
+
+def side(dtype: DType) -> int:
+    """That of the squares which are transposed in registers."""
+    return max(registers().nbytes // dtype.itemsize, _LEAST_LANES)
+
+
+def tile_for(dtype: DType, columns: int) -> Tile:
+    """The widest that wastes little on this many columns, and as high as the registers allow."""
+    count, nbytes = registers()
+    lanes, width = nbytes // dtype.itemsize, count // 8 * nbytes // dtype.itemsize
+    while width > side(dtype) and columns < 8 * width and 8 * (-columns % width) > columns:
+        width //= 2
+    return Tile(min(3 * count // 4 * lanes // width, _MOST_ROWS), width)
+
+
+class Tasks(NamedTuple):
+    """Each takes so many rows and columns of one matrix of the batch."""
+
+    rows: int
+    columns: int
+    count: int
+    in_a_claim: int
+
+
+def tasks_for(space: ProductSpace, dtype: DType, tile: Tile, threads: int) -> Tasks:
+    """The cut whose busiest thread has least to do, with enough tasks to make up for a late one."""
+    batch, rows, depth = [math.prod([axis.extent for axis in axes]) for axes in space[:3]]
+    tiles, panels = -(-rows // tile.rows), -(-space.columns.extent // tile.columns)
+    work = rows * panels * tile.columns * max(depth, 1)
+    wanted = max(min(batch * work // _LEAST_TASK, threads * _TASKS_FOR_A_THREAD), 1)
+    most_panels = PANEL_BYTES // (space.block * tile.columns * dtype.itemsize)
+    options = []
+    for across in {min(n, panels, most_panels) for n in (1, 2, 3, 4, 6, 8, 12, 16)}:
+        fewest = -(-wanted // (batch * -(-panels // across)))
+        for cuts in {-(-fewest // 2), fewest, fewest + 1}:
+            height, width = -(-tiles // cuts) * tile.rows, across * tile.columns
+            count = batch * -(-rows // height) * -(-panels // across)
+            # A thread that comes late leaves about a quarter of a task for the end.
+            turns = -(-count // threads) + (threads > 1) / 4
+            options.append((turns * (height + _PACKING) * (width + _READING), height, width, count))
+    _, height, width, count = min(options)
+    return Tasks(height, width, count, max(_LEAST_TASK * count // (batch * work), 1))

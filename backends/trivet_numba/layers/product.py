@@ -1,0 +1,286 @@
+"""The kernel of every matrix product and convolution.
+
+A task takes its depth a block at a time. It packs that block of the right operand into panels as
+wide as a tile, converting halves on the way. Tiles of the left operand's rows are read where they
+lie, through a table of their offsets, so the windows of a convolution are never copied out.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import trivet as tv
+from trivet.fusion import LEFT, RESULT, RIGHT, Axis, Bound, Product, ProductSpace
+from trivet_numba.compiler import defined
+from trivet_numba.lanes import (
+    Arguments,
+    Buffer,
+    Value,
+    Variable,
+    constant,
+    each,
+    in_lanes,
+    minimum,
+    runs,
+    use_lanes,
+    when,
+    where,
+)
+from trivet_numba.lanes.control import either
+from trivet_numba.lanes.tiles import Scratch, add_products, columns_of, with_lanes, word, zeros
+from trivet_numba.lanes.values import Ramp
+from trivet_numba.layers.blocking import LONGEST_BLOCK, PANEL_BYTES, STRIP, Tile, side
+
+Tables = dict[int, Scratch]
+"""For some of the steps of an axis, their sum at each of a run of positions."""
+
+
+class Layout(NamedTuple):
+    """What the code may take for granted about a space."""
+
+    ranks: tuple[int, ...]
+    """The number of axes in the batch, the rows and the depth."""
+    bounds: int
+    column_steps: tuple[int | None, ...]
+    """Those that are 0 or 1."""
+    tile: Tile
+
+
+def flattened(space: ProductSpace) -> list[int]:
+    axes = *space.batch, *space.rows, *space.depth, space.columns
+    numbers = [number for extent, steps in axes for number in (extent, *steps)]
+    return [*numbers, *[number for bound in space.bounds for number in bound], space.block]
+
+
+def _read_space(size: Callable[[], Value], layout: Layout) -> ProductSpace:
+    """The inverse of `flattened`."""
+
+    def axis() -> Axis:
+        return Axis(size(), tuple([size() for _ in layout.column_steps]))
+
+    batch, rows, depth = [tuple([axis() for _ in range(rank)]) for rank in layout.ranks]
+    extent, steps = axis()
+    known = [step if given is None else given for step, given in zip(steps, layout.column_steps)]
+    bounds = tuple([Bound(size(), size()) for _ in range(layout.bounds)])
+    return ProductSpace(batch, rows, depth, Axis(extent, tuple(known)), bounds, size())
+
+
+def _size(axes: Sequence[Axis]) -> Value:
+    return functools.reduce(operator.mul, [axis.extent for axis in axes], word(1))
+
+
+def _offset(axes: Sequence[Axis], position: Sequence[Value], array: int) -> Value:
+    return sum([at * axis.steps[array] for at, axis in zip(position, axes)], word(0))
+
+
+def _runs(axes: Sequence[Axis], begin: Value, end: Value) -> Iterator[tuple[Any, Value, Value]]:
+    """Each run along the last axis: its first position, its length, and how many came before."""
+    before = Variable(word(0))
+    for *position, last in runs([axis.extent for axis in axes], begin, end):
+        yield position, last - position[-1], before.value
+        before.value += last - position[-1]
+
+
+def _tabulated(
+    axes: Sequence[Axis], begin: Value, end: Value, arrays: Iterable[int], room: int
+) -> Tables:
+    tables = {array: Scratch(tv.int64, room) for array in arrays}
+    for position, length, before in _runs(axes, begin, end):
+        starts = {array: _offset(axes, position, array) for array in tables}
+        for at in each(0, length):
+            for array, table in tables.items():
+                table[before + at] = starts[array] + at * axes[-1].steps[array]
+    return tables
+
+
+def product(form: Product, layout: Layout, epilogue: str, *words: Value) -> None:
+    addresses, scalars, sizes = map(Arguments, words[:3])
+    size = functools.partial(sizes.number, tv.int64)
+    space, height, width = _read_space(size, layout), size(), size()
+    loaded = [each_one.dtype for each_one in form.epilogue if each_one.op == "load"]
+    dtypes = form.dtype, form.right_dtype, form.epilogue[-1].dtype, *loaded, form.dtype
+    buffers = list(map(addresses.buffer, dtypes))
+    values = [scalars.number(dtype) for op, dtype, *_ in form.epilogue if op == "scalar"]
+    finish = functools.partial(defined(epilogue), values=values)
+    use_lanes(layout.tile.columns)
+    for number in each(*words[3:5]):
+        _Task(form, layout.tile, space, buffers, finish, number, height, width).run()
+
+
+class _Task:
+    def __init__(
+        self,
+        form: Product,
+        tile: Tile,
+        space: ProductSpace,
+        buffers: Sequence[Buffer],
+        epilogue: Callable[..., Value],
+        number: Value,
+        height: Value,
+        width: Value,
+    ) -> None:
+        self.form, self.tile, self.space, self.epilogue = form, tile, space, epilogue
+        rows, columns = _size(space.rows), space.columns.extent
+        cuts = [(rows - 1) // height + 1, (columns - 1) // width + 1]
+        position: list[Value] = []
+        for extent in reversed([*[axis.extent for axis in space.batch], *cuts]):
+            position.insert(0, number % extent)
+            number //= extent
+        self.first_row, first_column = position[-2] * height, position[-1] * width
+        self.last_row = minimum(self.first_row + height, rows)
+        self.width = minimum(width, columns - first_column)
+        arrays = [*range(len(buffers) - 1), RESULT]
+        *self.buffers, self.partial_sums = [
+            buffer.after(
+                _offset(space.batch, position, array) + first_column * space.columns.steps[array]
+            )
+            for array, buffer in zip(arrays, buffers)
+        ]
+        self.bounded = range(len(self.buffers), len(space.columns.steps))
+        # A transposition overshoots the last panel by less than a square's side.
+        room = PANEL_BYTES // form.dtype.itemsize + side(form.dtype) * tile.columns
+        self.panels = Scratch(form.dtype, room)
+        self.spilled = Scratch(form.dtype, tile.rows * tile.columns)
+        self.padding = Scratch(form.dtype, LONGEST_BLOCK)
+        self.strip = Scratch(form.dtype, LONGEST_BLOCK * STRIP * form.is_left_transposed)
+
+    def run(self) -> None:
+        space, tile, depth = self.space, self.tile, _size(self.space.depth)
+        for at in each(0, word(LONGEST_BLOCK), tile.columns) if self.bounded else ():
+            self.padding[Ramp(at)] = constant(0, self.form.dtype)
+        for self.begin in each(0, where(depth > 0, depth, 1), space.block):
+            self.end = minimum(self.begin + space.block, depth)
+            self.length, self.is_last = self.end - self.begin, self.end == depth
+            wanted = [RIGHT, *([LEFT, *self.bounded] if self.form.is_left_transposed else [])]
+            self.terms = _tabulated(space.depth, self.begin, self.end, wanted, LONGEST_BLOCK)
+            self.pack_transposed_right() if self.form.is_right_transposed else self.pack_right()
+            for first in each(self.first_row, self.last_row, STRIP):
+                last = minimum(first + STRIP, self.last_row)
+                arrays = [LEFT, *range(RESULT, len(space.columns.steps))]
+                self.rows = _tabulated(space.rows, first, last, arrays, STRIP)
+                if self.form.is_left_transposed:
+                    self.pack_left(first, last)
+                for top in each(0, last - first, tile.rows):
+                    bottom = minimum(top + tile.rows, last - first)
+                    for column in each(0, self.width, tile.columns):
+                        self.multiply(top, bottom, column)
+                        self.finish(top, bottom, column)
+
+    def pack_right(self) -> None:
+        right, step = self.buffers[RIGHT], self.space.columns.steps[RIGHT]
+        for k in each(0, self.length):
+            for at in in_lanes(0, self.width):
+                place = at.first * self.length + k * self.tile.columns
+                self.panels[Ramp(place)] = right.load(at * step + self.terms[RIGHT][k])
+
+    def pack_transposed_right(self) -> None:
+        right, step = self.buffers[RIGHT], self.space.columns.steps[RIGHT]
+        lanes, width, start = side(self.form.dtype), self.tile.columns, self.terms[RIGHT][0]
+        places = Scratch(tv.int64, LONGEST_BLOCK + lanes)
+        for k in each(0, self.length):
+            places[self.terms[RIGHT][k] - start] = k * width
+        for k in each(self.length, self.length + lanes):
+            places[k] = k * width
+        with with_lanes(lanes):
+            for column in each(0, (self.width + (width - 1)) & -width, lanes):
+                panel = (column & -width) * self.length + (column & width - 1)
+                starts = [minimum(column + n, self.width - 1) * step + start for n in range(lanes)]
+                for k, vector in columns_of(lambda n, at: right.load(at + starts[n]), self.length):  # noqa: B023
+                    self.panels[Ramp(panel + places[k])] = vector
+
+    def is_inside(self, of_row: Callable[[int], Value], of_term: Callable[[int], Value]) -> Value:
+        tests = [
+            (of_row(array) + of_term(array) + start).to(tv.uint64) < size.to(tv.uint64)
+            for array, (start, size) in zip(self.bounded, self.space.bounds)
+        ]
+        return functools.reduce(operator.and_, tests, constant(True, tv.bool))
+
+    def pack_left(self, first: Value, last: Value) -> None:
+        """Its terms lie far apart, and would push each other out of the cache."""
+        with with_lanes(side(self.form.dtype)):
+            for _, length, row in _runs(self.space.rows, first, last):
+                left = self.buffers[LEFT].after(self.rows[LEFT][row])
+                for k in each(0, self.length):
+                    inside = self.is_inside(lambda a: self.rows[a][row], lambda a: self.terms[a][k])  # noqa: B023
+                    for at in in_lanes(0, length):
+                        vector = left.load(at + self.terms[LEFT][k], inside)
+                        self.strip.store(at + (k * STRIP + row), vector)
+
+    def multiply(self, top: Value, bottom: Value, column: Value) -> None:
+        """Leave a tile's sums over this block in `spilled`. Rows past the last repeat that."""
+        tile, panel = zeros(self.form.dtype, self.tile.rows), column * self.length
+        if self.form.is_left_transposed:
+            add_products(
+                tile,
+                lambda row, k: self.strip[k * STRIP + top + row],
+                lambda k: self.panels[Ramp(panel + k * self.tile.columns)],
+                self.length,
+            )
+        else:
+            rows = [minimum(top + row, bottom - 1) for row in range(len(tile))]
+            for position, length, before in _runs(self.space.depth, self.begin, self.end):
+                self.add_run(tile, rows, position, length, panel + before * self.tile.columns)
+        self.spill(tile)
+
+    def spill(self, tile: Sequence[Variable]) -> None:
+        for row, total in enumerate(tile):
+            self.spilled[Ramp(word(row * self.tile.columns))] = total.value
+
+    def add_run(
+        self,
+        tile: Sequence[Variable],
+        rows: Sequence[Value],
+        position: Sequence[Value],
+        length: Value,
+        panel: Value,
+    ) -> None:
+        of_term = functools.cache(functools.partial(_offset, self.space.depth, position))
+        inside = [self.is_inside(lambda a: self.rows[a][row], of_term) for row in rows]  # noqa: B023
+        sources = [
+            self.buffers[LEFT]
+            .after(self.rows[LEFT][row] + of_term(LEFT))
+            .or_else(flag, self.padding)
+            for row, flag in zip(rows, inside)
+        ]
+        is_undone = ~functools.reduce(operator.and_, inside) & self.form.skips_outside
+        with when(is_undone):
+            self.spill(tile)
+        add_products(
+            tile,
+            lambda row, k: sources[row].load(k),
+            lambda k: self.panels[Ramp(panel + k * self.tile.columns)],
+            length,
+        )
+        with when(is_undone):  # zero times an infinite weight would have left a NaN
+            for row, (total, flag) in enumerate(zip(tile, inside)):
+                before = self.spilled[Ramp(word(row * self.tile.columns))]
+                total.value = where(flag, total.value, before)
+
+    def finish(self, top: Value, bottom: Value, column: Value) -> None:
+        steps, width = self.space.columns.steps, self.tile.columns
+        for at in in_lanes(column, minimum(column + width, self.width)):
+            for row in each(top, bottom):
+                place = at + self.rows[RESULT][row]
+                own = self.spilled[Ramp((row - top) * width)]
+                total = either(
+                    self.begin == 0,
+                    lambda: own,  # noqa: B023
+                    lambda: own + self.partial_sums.load(place),  # noqa: B023
+                )
+                with when(~self.is_last):
+                    self.partial_sums.store(place, total)
+                with when(self.is_last):
+                    operands = [
+                        self.buffers[array].load(
+                            self.along(at, steps[array], self.rows[array][row])
+                        )
+                        for array in range(RESULT + 1, len(self.buffers))
+                    ]
+                    self.buffers[RESULT].store(place, self.epilogue(total, operands))
+
+    @staticmethod
+    def along(at: Ramp, step: Value | int, start: Value) -> Value:
+        return start if isinstance(step, int) and not step else at * step + start
