@@ -165,7 +165,8 @@ def test_a_short_last_axis_is_unrolled_and_its_neighbours_are_left_alone(width, 
 def test_a_thin_product_reads_its_large_matrix_once(numba_device):
     thin, large = whole_numbers(5, 600), whole_numbers(600, 901)
     product = tv.asarray(thin) @ tv.asarray(large)
-    assert kernels_of(product)[0].source.count("reduction(") == len(thin)
+    (kernel,) = kernels_of(product)
+    assert kernel.bytes_read == thin.nbytes + large.nbytes
     np.testing.assert_array_equal(product.numpy(), thin @ large)
 
 

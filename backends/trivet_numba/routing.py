@@ -40,6 +40,7 @@ from trivet_numba.generator import NumbaGenerator
 from trivet_numba.interpreter import NumPyInterpreter
 from trivet_numba.layers.programs import NumbaLayers
 from trivet_numba.positions import true_positions
+from trivet_numba.snapshots import Snapshots
 from trivet_numpy.support import NumPyBackend
 
 Array = Any
@@ -65,6 +66,10 @@ def _threshold() -> int:
 
 def is_pending(x: Array) -> bool:
     return type(x) is Lazy and x.root.memory is None
+
+
+def _dtype_of(x: NDArray[Any]) -> DType:
+    return _DTYPES.get(x.dtype) or LIBRARY.dtype_of(x)
 
 
 def _has_layout(x: NDArray[Any]) -> bool:
@@ -103,6 +108,7 @@ class RoutingBackend(BorrowingBackend):
         self.start(
             generator, chain=generator.chain, interpreter=self._interpreter, layers=NumbaLayers()
         )
+        self._snapshot = Snapshots(self._copy)
         self.threshold, self.patience = _threshold(), PATIENCE
 
     @property
@@ -158,15 +164,15 @@ class RoutingBackend(BorrowingBackend):
         return bound < self.least_recorded and not is_profiling()
 
     def lazy(self, x: Array) -> Lazy:
-        """An operand for the tape. NumPy's array is copied, since a write to it never waits."""
+        """An operand for the tape, which is only to be read."""
         if type(x) is Lazy:
             return x
-        dtype = _DTYPES.get(x.dtype) or LIBRARY.dtype_of(x)
-        if not x.ndim:
-            return number(x.item(), dtype)
+        return self._snapshot(x) if x.ndim else number(x.item(), _dtype_of(x))
+
+    def _copy(self, x: NDArray[Any]) -> Lazy:
         if x.base is not None and (owner := _borrower(x)) and (lender := owner.lender()):
             self.recorder.expect(lender)  # so that its next pieces need no copy
-        distinct = x
+        distinct, dtype = x, _dtype_of(x)
         if is_stretched := 0 in x.strides and not x.flags.c_contiguous:
             distinct = x[tuple([slice(None if stride else 1) for stride in x.strides])]
         if dtype is tv.int64 and _counts_up(distinct):  # which the planner can reason about

@@ -76,7 +76,7 @@ def attention(form: Attention, layout: Layout, *words: Value) -> None:
     buffers = list(map(addresses.buffer, dtypes))
     numbers = [sizes.number(tv.int64) for _ in AttentionSpace._fields[:-1]]
     strides = tuple([tuple([sizes.number(tv.int64) for _ in range(4)]) for _ in dtypes])
-    space, scale = AttentionSpace(*numbers, strides), scalars.number(wide)  # type: ignore[call-arg]
+    space, scale = AttentionSpace._make([*numbers, strides]), scalars.number(wide)
     use_lanes(width := layout.tile.columns)
     blocks = (space.group * space.queries + (width - 1)) // width
     for task in each(*words[3:5]):

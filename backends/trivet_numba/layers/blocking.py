@@ -51,7 +51,7 @@ class Tasks(NamedTuple):
 
     rows: int
     columns: int
-    count: int
+    number: int
     in_a_claim: int
 
 

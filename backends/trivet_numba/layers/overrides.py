@@ -7,6 +7,8 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
+import numpy as np
+
 import trivet as tv
 from trivet.backend import Shape
 from trivet.fusion import Lazy
@@ -15,6 +17,7 @@ from trivet_numba.routing import LIBRARY, Array, RoutingBackend
 
 Shapes = tuple[Shape | None, ...]
 
+_ARRAYS = Lazy, np.ndarray
 _MOST_PHASES = 256  # of the strides of a transposed convolution, each of which takes a launch
 
 
@@ -40,10 +43,15 @@ class LayerOverrides:
         backend, native = self._backend, LIBRARY.overrides.get(name)
 
         def override(*args: Any) -> Any:
-            arrays = [x for x in args if hasattr(x, "shape")]
-            sizes = [prod(x.shape) for x in arrays]
-            if all(sizes) and not backend.suits_library(arrays, max(sizes), backend.threshold):
-                made = recorded(*[backend.lazy(x) if hasattr(x, "shape") else x for x in args])
+            operands, sizes = list(args), []
+            for x in args:
+                if type(x) in _ARRAYS:
+                    sizes.append(prod(x.shape))
+            if all(sizes) and not backend.suits_library(args, max(sizes), backend.threshold):
+                for at, x in enumerate(args):
+                    if type(x) is np.ndarray:
+                        operands[at] = backend.lazy(x)
+                made = recorded(*operands)
                 if made is not NotImplemented:
                     return made
             return backend.call_library(name, native, *args) if native else NotImplemented

@@ -73,7 +73,8 @@ def _size(axes: Sequence[Axis]) -> Value:
 
 
 def _offset(axes: Sequence[Axis], position: Sequence[Value], array: int) -> Value:
-    return sum([at * axis.steps[array] for at, axis in zip(position, axes)], word(0))
+    terms = [at * axis.steps[array] for at, axis in zip(position, axes)]
+    return functools.reduce(operator.add, terms, word(0))
 
 
 def _runs(axes: Sequence[Axis], begin: Value, end: Value) -> Iterator[tuple[Any, Value, Value]]:

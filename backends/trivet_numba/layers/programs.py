@@ -62,7 +62,7 @@ class _ProductProgram:
     def bind(self, space: ProductSpace) -> Launch:
         tasks = tasks_for(space, self._dtype, self._tile, threads.team().size)
         sizes = *product.flattened(space), tasks.rows, tasks.columns
-        return self._code.bind(tasks.count, tasks.in_a_claim, 1, sizes)
+        return self._code.bind(tasks.number, tasks.in_a_claim, 1, sizes)
 
 
 @functools.lru_cache(_PROGRAMS_KEPT)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from trivet.fusion.plan import graph
 from trivet.fusion.plan.graph import Node
 from trivet.types import dtypes
+
+_MANY_ROWS = 16
 
 
 def is_one_product(a: Node, b: Node) -> bool:
@@ -16,12 +20,16 @@ def is_one_product(a: Node, b: Node) -> bool:
     )
 
 
-def as_reduction(a: Node, b: Node) -> Node | None:
+def as_reduction(a: Node, b: Node, evaluate: Callable[[list[Node]], None]) -> Node | None:
     """A product with a single row or column as a sum, which fuses with other work."""
     if a.dtype.is_complex or (a.shape[-2] != 1 and b.shape[-1] != 1):
         return None
-    wide = dtypes.widened(a.dtype)
-    left = graph.reshape(graph.cast(a, wide), (*a.shape, 1))
-    right = graph.reshape(graph.cast(b, wide), (*b.shape[:-2], 1, *b.shape[-2:]))
+    left, right = [graph.cast(x, dtypes.widened(a.dtype)) for x in (a, b)]
+    vector, matrix, depth = (left, b, -2) if a.shape[-2] == 1 else (right, a, -1)
+    is_row_by_row = graph.settle(matrix) and matrix.layout.strides[depth] == 1
+    if is_row_by_row and matrix.size >= _MANY_ROWS * vector.size:
+        evaluate([vector])  # or it would be computed again for each row
+    left = graph.reshape(left, (*a.shape, 1))
+    right = graph.reshape(right, (*b.shape[:-2], 1, *b.shape[-2:]))
     terms = graph.elementwise("multiply", left, right)
     return graph.reduce("sum", terms, (len(terms.shape) - 2,))

@@ -247,7 +247,7 @@ class Schedule:
             a = graph.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
         left = a if rows else graph.reshape(a, (1, *a.shape))
         right = b if columns else graph.reshape(b, (*b.shape, 1))
-        product = as_reduction(left, right) if self._fuses_vector_products else None
+        product = as_reduction(left, right, self.evaluate) if self._fuses_vector_products else None
         if not product and self._layers and not matrices.suits_library(self._layers, left, right):
             product = matrices.product(self._layers, left, right)
         if product is None:

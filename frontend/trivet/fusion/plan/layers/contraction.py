@@ -28,14 +28,13 @@ class Contraction(NamedTuple):
     skips_outside: bool = False
 
 
-class Arrangement(NamedTuple):
-    space: ProductSpace
-    is_left_transposed: bool
-    is_right_transposed: bool
+def arranged(
+    work: Contraction, results: Sequence[Layout], longest_block: int
+) -> tuple[ProductSpace, tuple[bool, bool]]:
+    """Its space, and whether each operand is transposed.
 
-
-def arranged(work: Contraction, results: Sequence[Layout], longest_block: int) -> Arrangement:
-    """Its space, given the parts of the result and of the epilogue's operands."""
+    `results` are its parts of the result and of the epilogue's operands.
+    """
     left, right, first = work.left.layout, work.right.layout, work.batch_rank
     last = len(results[0].shape) - 1
     rows, depth = last - first, len(left.shape) - last
@@ -60,12 +59,12 @@ def arranged(work: Contraction, results: Sequence[Layout], longest_block: int) -
     # A transposed left operand is packed too, and with shorter blocks more columns share that cost.
     longest = longest_block // 2 if is_left_transposed else longest_block
     unit = None if columns.steps[RIGHT] == 1 else _least_run(along, longest)
-    block = _block(math.prod([axis.extent for axis in along]), unit, longest)
+    block = _block(math.prod([axis.extent for axis in along]), unit or 1, longest)
     bounds = tuple([Bound(bound.offset, *bound.shape) for bound in work.bounds])
     space = ProductSpace(
         tuple(batch), tuple(across or [single]), tuple(along), columns, bounds, block
     )
-    return Arrangement(space, is_left_transposed, unit is not None)
+    return space, (is_left_transposed, unit is not None)
 
 
 def _merged(axes: Sequence[Axis]) -> list[Axis]:
@@ -97,9 +96,9 @@ def _least_run(depth: Sequence[Axis], longest: int) -> int | None:
     return None
 
 
-def _block(terms: int, unit: int | None, longest: int) -> int:
+def _block(terms: int, unit: int, longest: int) -> int:
     """Blocks are about equal, and multiples of the unit."""
-    unit = _ROUND_BLOCK if unit in (None, 1) else unit
-    units = max(-(-terms // unit), 1)  # type: ignore[operator]
-    blocks = -(-units // (longest // unit))  # type: ignore[operator]
-    return -(-units // blocks) * unit  # type: ignore[no-any-return]
+    unit = _ROUND_BLOCK if unit == 1 else unit
+    units = max(-(-terms // unit), 1)
+    blocks = -(-units // (longest // unit))
+    return -(-units // blocks) * unit

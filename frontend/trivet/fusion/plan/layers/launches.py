@@ -88,20 +88,14 @@ class Launches:
         events = []
         for part in product.parts:
             places: Any = [part.part_of(x) for x in (product.layout, *[x for _, x in operands])]
-            space, *transposed = arranged(part, places, self.kernels.longest_block)
+            space, transposed = arranged(part, places, self.kernels.longest_block)
             terms = math.prod([axis.extent for axis in space.depth])
             if result.dtype is not dtype and terms > space.block and not registers[1:]:
                 registers.append(Register(result.size, dtype))
             out, sums = [graph.stored(registers[at], places[0], block) for at in (0, -1)]
             loaded = [view(node, place) for (node, _), place in zip(operands, places[1:])]
-            form = Product(
-                product.name,
-                dtype,
-                part.right.dtype,
-                *transposed,
-                part.skips_outside,
-                tuple(instructions),
-            )  # type: ignore[call-arg]
+            dtypes, epilogue = (dtype, part.right.dtype), tuple(instructions)
+            form = Product(product.name, *dtypes, *transposed, part.skips_outside, epilogue)
             program = self.kernels.product(form, space)
             buffers = [part.left, part.right, out, *loaded, sums]
             moved = sum(map(nbytes, [part.left, part.right, *loaded])), nbytes(out)
