@@ -66,9 +66,9 @@ def _of_two(name: str, gives: DType | None = None) -> Any:
                 x = None
             if x is not None:
                 if type(a) is not Lazy:
-                    a = self.lazy(a) if a.ndim else number(a.item(), x.dtype)
+                    a = self.operand(a) if a.ndim else number(a.item(), x.dtype)
                 elif type(b) is not Lazy:
-                    b = self.lazy(b) if b.ndim else number(b.item(), x.dtype)
+                    b = self.operand(b) if b.ndim else number(b.item(), x.dtype)
                 return self.recorder.binary(name, a, b, gives or x.dtype)
         elif not (any_mode() and is_profiling()):
             least = self.least_recorded  # the product of the sizes is a bound on the result's

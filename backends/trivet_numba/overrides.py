@@ -28,7 +28,8 @@ from trivet_numba.positions import true_positions
 from trivet_numba.routing import LIBRARY, Array, RoutingBackend, is_pending, joint_size
 from trivet_numpy.support import UFUNCS
 
-_ARRAYS = Lazy, np.ndarray, np.generic
+_OF_NUMPY = np.ndarray, np.generic
+_ARRAYS = Lazy, *_OF_NUMPY
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
 _BORROWED = frozenset({
@@ -135,7 +136,7 @@ class OverridingBackend(RoutingBackend):
                 size = joint_size(arrays)
                 is_recorded = not self.suits_library(arrays, size, self.least_recorded)
             if is_recorded:
-                return recorded(*[self.lazy(x) if isinstance(x, _ARRAYS) else x for x in args])
+                return recorded(*[self.operand(x) if isinstance(x, _OF_NUMPY) else x for x in args])
             return if_small(*args) if if_small else NotImplemented
 
         return override

@@ -68,10 +68,6 @@ def is_pending(x: Array) -> bool:
     return type(x) is Lazy and x.root.memory is None
 
 
-def _dtype_of(x: NDArray[Any]) -> DType:
-    return _DTYPES.get(x.dtype) or LIBRARY.dtype_of(x)
-
-
 def _has_layout(x: NDArray[Any]) -> bool:
     """Whether it steps by whole elements, which a complex view of floats need not."""
     return x.dtype.kind != "c" or not any(stride % x.itemsize for stride in x.strides)
@@ -108,7 +104,8 @@ class RoutingBackend(BorrowingBackend):
         self.start(
             generator, chain=generator.chain, interpreter=self._interpreter, layers=NumbaLayers()
         )
-        self._snapshot = Snapshots(self._copy)
+        self.operand = Snapshots(self.lazy).of
+        """As `lazy`, for one of NumPy's arrays that will only be read."""
         self.threshold, self.patience = _threshold(), PATIENCE
 
     @property
@@ -164,15 +161,15 @@ class RoutingBackend(BorrowingBackend):
         return bound < self.least_recorded and not is_profiling()
 
     def lazy(self, x: Array) -> Lazy:
-        """An operand for the tape, which is only to be read."""
+        """An array for the tape. NumPy's is copied, since a write to it never waits."""
         if type(x) is Lazy:
             return x
-        return self._snapshot(x) if x.ndim else number(x.item(), _dtype_of(x))
-
-    def _copy(self, x: NDArray[Any]) -> Lazy:
+        dtype = _DTYPES.get(x.dtype) or LIBRARY.dtype_of(x)
+        if not x.ndim:
+            return number(x.item(), dtype)
         if x.base is not None and (owner := _borrower(x)) and (lender := owner.lender()):
             self.recorder.expect(lender)  # so that its next pieces need no copy
-        distinct, dtype = x, _dtype_of(x)
+        distinct = x
         if is_stretched := 0 in x.strides and not x.flags.c_contiguous:
             distinct = x[tuple([slice(None if stride else 1) for stride in x.strides])]
         if dtype is tv.int64 and _counts_up(distinct):  # which the planner can reason about

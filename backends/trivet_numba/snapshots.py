@@ -21,8 +21,8 @@ class Snapshots:
         self._copy = copy
         self._kept: dict[int, tuple[bytes, Lazy, object]] = {}
 
-    def __call__(self, x: NDArray[Any]) -> Lazy:
-        if x.base is not None or x.nbytes > _MOST_BYTES:
+    def of(self, x: NDArray[Any]) -> Lazy:
+        if x.base is not None or not x.ndim or x.nbytes > _MOST_BYTES:
             return self._copy(x)
         data, kept = x.tobytes(), self._kept.get(id(x))
         if kept is None or kept[0] != data or kept[1].shape != x.shape:

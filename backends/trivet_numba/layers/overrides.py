@@ -50,7 +50,7 @@ class LayerOverrides:
             if all(sizes) and not backend.suits_library(args, max(sizes), backend.threshold):
                 for at, x in enumerate(args):
                     if type(x) is np.ndarray:
-                        operands[at] = backend.lazy(x)
+                        operands[at] = backend.operand(x)
                 made = recorded(*operands)
                 if made is not NotImplemented:
                     return made
