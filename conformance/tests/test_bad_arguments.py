@@ -126,6 +126,7 @@ OTHER_CALLS = {
     **dict.fromkeys(("grad", "value_and_grad", "compile", "custom_vjp"), Call(tv.sum)),
     **dict.fromkeys(("set_backend", "use_backend"), Call("numpy")),
     **dict.fromkeys(("default_dtype", "finfo"), Call(tv.float32)),
+    "set_default_dtype": Call(tv.float64),
     **dict.fromkeys(("evaluate", "result_type"), Call(*_BOTH)),
     **dict.fromkeys(("vmap", "jacobian", "hessian"), Call(tv.sum)),
     "vjp": Call(_constant, _X),

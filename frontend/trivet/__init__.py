@@ -14,6 +14,7 @@ from trivet.interop.storage import *
 from trivet.ops import methods as _methods  # noqa: F401  (attaches the operators of Tensor)
 from trivet.ops.creation.constructors import *
 from trivet.ops.creation.conversion import *
+from trivet.ops.creation.defaults import *
 from trivet.ops.creation.masks import *
 from trivet.ops.elementwise import complex_formulas as _formulas  # noqa: F401  (attaches them)
 from trivet.ops.elementwise.arithmetic import *

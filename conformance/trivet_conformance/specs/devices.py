@@ -76,6 +76,18 @@ def _dtypes_under_float32(integers: tv.Tensor) -> list[str]:
     return [x.dtype.name for x in [*made, integers * 0.5]]
 
 
+def _dtypes_after_set_default(integers: tv.Tensor) -> list[str]:
+    previous = _outside_any_block(lambda: tv.zeros(1, device="numpy").dtype)
+    floats = integers.astype(tv.float32)
+    tv.set_default_dtype(tv.float32)
+    try:
+        made = [tv.zeros(1), integers * floats, integers / integers, tv.mean(integers)]
+        made += [tv.sqrt(integers), tv.concat([integers, floats]), integers @ floats]
+    finally:
+        tv.set_default_dtype(previous)
+    return [x.dtype.name for x in [*made, integers * floats]]
+
+
 def _evaluated(x: tv.Tensor) -> tuple[tv.Tensor, ...]:
     results = x + 1, x[::-1], tv.sum(x), x[:0]
     tv.evaluate(*results, x, x)
@@ -176,6 +188,20 @@ SPECS = [
             "integer": scenario(
                 lambda: tv.default_dtype(tv.int32).__enter__(),
                 Raises(TypeError, "default_dtype: needs a float dtype, got int32"),
+            ),
+        },
+    ),
+    Spec(
+        "set_default_dtype",
+        examples={
+            "float32": scenario(
+                _dtypes_after_set_default,
+                lambda: ["float32"] * 7 + [default_float().name],
+                counting(2, dtype="int32"),
+            ),
+            "integer": Example(
+                Call(tv.int32),
+                Raises(TypeError, "set_default_dtype: needs a float dtype, got int32"),
             ),
         },
     ),

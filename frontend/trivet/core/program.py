@@ -12,7 +12,8 @@ from trivet.core.codegen import Source
 from trivet.core.op import Op
 from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor, wrap
-from trivet.types.device import Kind, chosen_float
+from trivet.types.defaults import chosen_float, scoped_float
+from trivet.types.device import Kind
 from trivet.types.dtypes import DType
 from trivet.types.errors import IndexCheck
 from trivet.types.layout import Shape
@@ -143,10 +144,10 @@ def _wrapped(array: Any, slot: Slot) -> Tensor | None:
 
 
 def _interpret(step: Step, *args: Any) -> Any:
-    if chosen_float.get() is step.default_float:
+    if chosen_float() is step.default_float:
         results = bind(step.op, *args)
     else:
-        results = call_with(chosen_float, step.default_float, lambda: bind(step.op, *args))
+        results = call_with(scoped_float, step.default_float, lambda: bind(step.op, *args))
     if type(step.results) is Slot:
         return unwrap(results)
     return [_NO_RESIDUAL if x is None else unwrap(x) for x in results or ()]

@@ -8,6 +8,7 @@ import trivet as tv
 from trivet import Tensor
 from trivet.numpy._calls import ArrayLike, floating, function, tensor, weak
 from trivet.numpy._nans import from_parts
+from trivet.numpy._precision import rounded_at_the_end
 from trivet.ops.reduce.signals import interpolate
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError
@@ -67,6 +68,7 @@ def _derivative(f: Tensor, spacing: ArrayLike, edge_order: int) -> tuple[Tensor,
 
 
 @function
+@rounded_at_the_end
 def gradient(
     f: ArrayLike, *varargs: ArrayLike, axis: int | Sequence[int] | None = None, edge_order: int = 1
 ) -> Tensor | tuple[Tensor, ...]:
@@ -113,6 +115,7 @@ def _interpolated(x: Tensor, xp: Tensor, fp: Tensor, left: Tensor, right: Tensor
 
 
 @function
+@rounded_at_the_end
 def interp(
     x: ArrayLike,
     xp: ArrayLike,

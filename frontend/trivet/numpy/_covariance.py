@@ -8,6 +8,7 @@ import trivet as tv
 from trivet import Tensor
 from trivet.core.tracking import anywhere
 from trivet.numpy._calls import ArrayLike, function, tensor
+from trivet.numpy._precision import rounded_at_the_end
 from trivet.numpy._reductions import average
 from trivet.types import dtypes
 from trivet.types.errors import TrivetRuntimeError, TrivetTypeError, TrivetValueError
@@ -41,6 +42,7 @@ def _checked_weights(weights: ArrayLike, name: str, x: Tensor) -> Tensor:
 
 
 @function
+@rounded_at_the_end
 def cov(
     m: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, bias: bool = False,
     ddof: int | None = None, fweights: ArrayLike | None = None, aweights: ArrayLike | None = None,
@@ -65,6 +67,7 @@ def cov(
 
 
 @function
+@rounded_at_the_end
 def corrcoef(
     x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: Any = None
 ) -> Tensor:

@@ -54,9 +54,10 @@ def _float_for(*operands: Any) -> DType:
     common = tv.result_type(*operands)
     if common.is_complex:
         raise TrivetTypeError(f"needs real numbers, got {common}")
+    smallest_float = next(x.device for x in operands if type(x) is Tensor).smallest_float
     if all(type(x) is Tensor for x in operands):
-        return functools.reduce(dtypes.promote, [dtypes.smallest_float(x.dtype) for x in operands])
-    return dtypes.smallest_float(common)
+        return functools.reduce(dtypes.promote, [smallest_float(x.dtype) for x in operands])
+    return smallest_float(common)
 
 
 def _of_real_floats(formula: Formula) -> Formula:
@@ -71,7 +72,7 @@ def _of_real_floats(formula: Formula) -> Formula:
 
 
 def _floats(x: Tensor) -> Tensor:
-    return _in_dtype(dtypes.smallest_float(x.dtype), (x,))[0]
+    return _in_dtype(x.device.smallest_float(x.dtype), (x,))[0]
 
 
 def _real_floats(x: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from trivet import Tensor
 from trivet.numpy._bin_edges import are_edges, counts_between, even_edges, given_edges
 from trivet.numpy._calls import ArrayLike, function, tensor
 from trivet.numpy._lanes import vector
+from trivet.numpy._precision import rounded_at_the_end
 from trivet.ops.indexing.indices import pick
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import along
@@ -85,6 +86,7 @@ def _density(totals: Tensor, edges: Sequence[Tensor]) -> Tensor:
 
 
 @function
+@rounded_at_the_end
 def histogram_bin_edges(
     a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike | None = None
 ) -> Tensor:
@@ -94,6 +96,7 @@ def histogram_bin_edges(
 
 
 @function
+@rounded_at_the_end
 def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None,
     weights: ArrayLike | None = None,
@@ -140,6 +143,7 @@ def _joint(
 
 
 @function
+@rounded_at_the_end
 def histogramdd(
     sample: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None,
     weights: ArrayLike | None = None,
@@ -152,6 +156,7 @@ def histogramdd(
 
 
 @function
+@rounded_at_the_end
 def histogram2d(
     x: ArrayLike, y: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None,
     weights: ArrayLike | None = None,

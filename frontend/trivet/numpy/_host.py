@@ -11,6 +11,7 @@ import numpy as np
 import trivet as tv
 from trivet import Tensor
 from trivet.numpy._calls import alias
+from trivet.numpy._precision import rounded_at_the_end
 from trivet.types import dtypes
 from trivet.types.errors import TrivetOverflowError, TrivetTypeError, TrivetValueError
 
@@ -87,7 +88,7 @@ def _from_host(x: Any) -> Any:
     return tv.asarray(x) if type(x) is np.ndarray and dtypes.from_numpy(x.dtype) else x
 
 
-def _on_host(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
+def _on_host(numpy_function: Callable[..., Any], *, reads_text: bool = False) -> Callable[..., Any]:
     @functools.wraps(numpy_function)
     def call(*args: Any, **kwargs: Any) -> Any:
         options = to_host(kwargs)
@@ -97,20 +98,20 @@ def _on_host(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
 
     call.__module__ = __name__  # where pickle looks for it
     call.__doc__ = f"NumPy's `{numpy_function.__name__}`, run on the host."
-    return alias(numpy_function.__name__, call)
+    return alias(numpy_function.__name__, rounded_at_the_end(call) if reads_text else call)
 
 
 load = _on_host(np.load)
 save = _on_host(np.save)
 savez = _on_host(np.savez)
 savez_compressed = _on_host(np.savez_compressed)
-loadtxt = _on_host(np.loadtxt)
+loadtxt = _on_host(np.loadtxt, reads_text=True)
 savetxt = _on_host(np.savetxt)
-genfromtxt = _on_host(np.genfromtxt)
+genfromtxt = _on_host(np.genfromtxt, reads_text=True)
 fromfile = _on_host(np.fromfile)
 frombuffer = _on_host(np.frombuffer)
 fromiter = _on_host(np.fromiter)
-fromstring = _on_host(np.fromstring)
+fromstring = _on_host(np.fromstring, reads_text=True)
 array2string = _on_host(np.array2string)
 array_repr = _on_host(np.array_repr)
 array_str = _on_host(np.array_str)

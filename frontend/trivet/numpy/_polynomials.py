@@ -6,6 +6,7 @@ import trivet as tv
 from trivet import Tensor
 from trivet.numpy import linalg
 from trivet.numpy._calls import ArrayLike, floating, function, tensor
+from trivet.numpy._precision import rounded_at_the_end
 from trivet.numpy._signals import convolve
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
@@ -139,6 +140,7 @@ def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Tensor:
 
 
 @function
+@rounded_at_the_end
 def polyfit(
     x: ArrayLike,
     y: ArrayLike,

@@ -12,6 +12,7 @@ from trivet import Tensor
 from trivet.core.tracking import anywhere
 from trivet.numpy._calls import ArrayLike, function, target, tensor
 from trivet.numpy._lanes import aligned_weights, cast_into, lanes, reduced_shape, vector
+from trivet.numpy._precision import rounded_at_the_end
 from trivet.numpy._sorting import sort
 from trivet.types import dtypes
 from trivet.types.errors import TrivetIndexError, TrivetTypeError, TrivetValueError
@@ -174,6 +175,7 @@ def _quantile(
 
 
 @function
+@rounded_at_the_end
 def quantile(
     a: ArrayLike, q: ArrayLike, axis: Any = None, out: Tensor | None = None,
     overwrite_input: bool = False, method: str = "linear", keepdims: bool = False, *,
@@ -184,6 +186,7 @@ def quantile(
 
 
 @function
+@rounded_at_the_end
 def percentile(
     a: ArrayLike, q: ArrayLike, axis: Any = None, out: Tensor | None = None,
     overwrite_input: bool = False, method: str = "linear", keepdims: bool = False, *,
@@ -194,6 +197,7 @@ def percentile(
 
 
 @function
+@rounded_at_the_end
 def nanquantile(
     a: ArrayLike, q: ArrayLike, axis: Any = None, out: Tensor | None = None,
     overwrite_input: bool = False, method: str = "linear", keepdims: bool = False, *,
@@ -204,6 +208,7 @@ def nanquantile(
 
 
 @function
+@rounded_at_the_end
 def nanpercentile(
     a: ArrayLike, q: ArrayLike, axis: Any = None, out: Tensor | None = None,
     overwrite_input: bool = False, method: str = "linear", keepdims: bool = False, *,

@@ -10,6 +10,7 @@ from trivet import Tensor
 from trivet.core.tracking import anywhere
 from trivet.numpy._calls import ArrayLike, alias, function, target, tensor, weak
 from trivet.numpy._lanes import aligned_weights, cast_into, lane_size, lanes, reduced_shape, vector
+from trivet.numpy._precision import rounded_at_the_end
 from trivet.types import dtypes
 from trivet.types.errors import TrivetTypeError, TrivetValueError, TrivetZeroDivisionError
 
@@ -212,6 +213,7 @@ def _ratio(total: Tensor, count: Tensor, dtype: tv.DType) -> Tensor:
     return tensor(total / tensor(count, dtypes.part_of(_moment_dtype(total, None))), dtype)
 
 
+@rounded_at_the_end
 def _mean(x: Tensor, axis: Any, dtype: Any, keepdims: bool, where: ArrayLike) -> Tensor:
     if dtype is None and where is True:
         return tv.mean(x, axis=axis, keepdims=keepdims)
@@ -235,6 +237,7 @@ def correction_of(ddof: float, correction: float | None) -> float:
     return ddof if correction is None else correction
 
 
+@rounded_at_the_end
 def _spread(
     is_std: bool, x: Tensor, axis: Any, dtype: Any, ddof: float, keepdims: bool,
     where: ArrayLike, centre: ArrayLike | None,
@@ -284,6 +287,7 @@ def std(
 
 
 @function
+@rounded_at_the_end
 def average(
     a: ArrayLike, axis: Any = None, weights: ArrayLike | None = None, returned: bool = False, *,
     keepdims: bool = False,

@@ -8,6 +8,7 @@ import trivet as tv
 from trivet import Tensor
 from trivet.numpy._calls import ArrayLike, function, tensor
 from trivet.numpy._lanes import lanes, reduced_axes, vector
+from trivet.numpy._precision import rounded_at_the_end
 from trivet.numpy._sorting import argsort, ranks_of, sort
 from trivet.types.errors import TrivetValueError
 from trivet.types.layout import other_axes
@@ -115,6 +116,7 @@ def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Any:
 
 
 @function
+@rounded_at_the_end
 def intersect1d(
     ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
@@ -137,6 +139,7 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Te
 
 
 @function
+@rounded_at_the_end
 def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Tensor:
     """The values that are in just one of the two, ascending."""
     values, counts = tv.unique_counts(tv.concat([_members(ar, assume_unique) for ar in (ar1, ar2)]))

@@ -10,6 +10,7 @@ from trivet import Tensor
 from trivet.core.tracking import anywhere
 from trivet.numpy._calls import ArrayLike, function, tensor
 from trivet.numpy._lanes import reduced_axes, vector
+from trivet.numpy._precision import rounded_at_the_end
 from trivet.ops.reduce import sorting
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
@@ -86,6 +87,7 @@ def lexsort(keys: ArrayLike, axis: int = -1) -> Tensor:
 
 
 @function
+@rounded_at_the_end
 def sort_complex(a: ArrayLike) -> Tensor:
     """A sorted copy, as complex numbers."""
     x = sort(a)

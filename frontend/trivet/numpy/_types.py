@@ -14,6 +14,9 @@ from trivet.numpy._arguments import axis_of, host_dtype, integers
 from trivet.numpy._calls import ArrayLike, function, named, tensor
 from trivet.numpy._creation import empty
 from trivet.numpy._host import with_own_errors
+from trivet.numpy._precision import dtypes_in
+from trivet.types import dtypes
+from trivet.types.defaults import chosen_float
 from trivet.types.layout import Shape
 
 __all__ = [
@@ -86,7 +89,10 @@ def broadcast_shapes(*args: Any) -> Shape:
 @function
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
     """The dtype that arrays, dtypes and Python numbers promote to."""
-    return with_own_errors(np.result_type, *map(_for_numpy, arrays_and_dtypes))
+    common = with_own_errors(np.result_type, *map(_for_numpy, arrays_and_dtypes))
+    if chosen_float() is None or (own := dtypes.from_numpy(common)) is None:
+        return common
+    return tv.get_backend().promotion(own, dtypes_in(arrays_and_dtypes)).numpy
 
 
 @function

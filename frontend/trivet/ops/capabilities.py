@@ -19,9 +19,9 @@ from trivet.types.errors import TrivetLinAlgError, UnsupportedError
 
 
 def inexact_dtype(x: Tensor) -> DType:
-    """The dtype of `x`, or the device's widest float for integers and bools."""
+    """The dtype of `x`, or the default float for integers and bools."""
     kind = x._kind
-    return kind.dtype if kind.dtype.is_inexact else kind.device.widest_float
+    return kind.dtype if kind.dtype.is_inexact else kind.device.float_for_integers
 
 
 def as_working(x: Tensor) -> Tensor:

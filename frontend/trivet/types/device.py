@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from contextvars import ContextVar
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trivet.types import dtypes
+from trivet.types.defaults import chosen_float
 from trivet.types.deviations import Deviations
 from trivet.types.dtypes import DType
 from trivet.types.errors import UnsupportedError
@@ -17,8 +18,6 @@ from trivet.types.scalars import Scalar, exact_scalar
 
 if TYPE_CHECKING:
     from trivet.backend.protocol import Backend
-
-chosen_float: ContextVar[DType | None] = ContextVar("trivet.default_dtype", default=None)
 
 _SCALARS_KEPT = 256
 _FLOATS = (float, np.float64)
@@ -49,7 +48,18 @@ class Device:
 
     @property
     def default_float(self) -> DType:
-        return chosen_float.get() or self.widest_float
+        return chosen_float() or self.widest_float
+
+    @property
+    def float_for_integers(self) -> DType:
+        """The float of their means and quotients: the default, unless that is a half type."""
+        return dtypes.widened(self.default_float)
+
+    def smallest_float(self, dtype: DType) -> DType:
+        """The float that `sin` of this dtype is computed in."""
+        if dtype.is_inexact or chosen_float() is None:
+            return dtypes.smallest_float(dtype)
+        return dtypes.float32
 
     def kind(self, operation: str, dtype: DType) -> Kind:
         try:
@@ -62,6 +72,17 @@ class Device:
         if dtypes.part_of(dtype) is not dtypes.float64:
             return dtype
         return dtypes.complex_for(self.widest_float) if dtype.is_complex else self.widest_float
+
+    def promotion(self, dtype: DType, operands: Iterable[DType]) -> DType:
+        """The dtype for a result that is `dtype` in NumPy.
+
+        Under a narrower default it has float64 parts only if one of the operands does.
+        """
+        if dtypes.part_of(dtype) is not dtypes.float64:
+            return dtype
+        is_given = any(dtypes.part_of(own) is dtypes.float64 for own in operands)
+        real = self.widest_float if is_given else self.float_for_integers
+        return dtypes.complex_for(real) if dtype.is_complex else real
 
     def scalar_dtype(self, value: Scalar) -> DType:
         """The dtype of a Python number that no tensor gives one to."""

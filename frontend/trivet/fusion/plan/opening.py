@@ -20,6 +20,7 @@ from trivet.fusion.plan.graph import Node
 from trivet.fusion.plan.moments import IN_ONE_PASS
 from trivet.ops.elementwise.function import FUNCTIONS
 from trivet.types import dtypes
+from trivet.types.defaults import scoped_float
 from trivet.types.device import Device
 from trivet.types.dtypes import DType, default_int
 from trivet.types.layout import Axes, Box, Shape, reorder
@@ -57,6 +58,7 @@ def run_composite(
         return wrap(array, tuple(array.shape), device.kind(name, dtype))  # type: ignore[arg-type]
 
     def run() -> Any:
+        scoped_float.set(None)  # a plan outlasts the default that it was made under
         op = OPS.get(name)  # None for a function that is a primitive on real numbers
         has_residuals = op and op.has_residuals
         tensors = list(map(tensor, args))

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import describe, torch_advice
 from trivet.ops.creation.conversion import beside
 from trivet.types import dtypes
+from trivet.types.defaults import scoped_float
 from trivet.types.device import Device
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError
@@ -62,7 +64,12 @@ def promoted(operands: Sequence[Settled | DType], device: Device) -> DType:
         elif not (dtype.is_inexact or isinstance(number, DType)):
             own = device.scalar_dtype(number)
             dtype = own if own.is_inexact or dtype.is_bool else dtype
-    return device.narrow(dtype)
+    return device.promotion(dtype, ordered)
+
+
+def comparable(operands: Sequence[Settled | DType], device: Device) -> DType:
+    """The common dtype for a comparison, in which no default float rounds an integer."""
+    return call_with(scoped_float, None, lambda: promoted(operands, device))
 
 
 def in_common_dtype(operation: str, operands: Sequence[Any]) -> list[Tensor]:

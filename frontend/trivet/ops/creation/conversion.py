@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trivet.backend.selection import device_for, get_backend
+from trivet.backend.selection import device_for
 from trivet.core import primitives
 from trivet.core.batches import BatchError
 from trivet.core.op import composite, like_first, operation
@@ -29,7 +28,7 @@ from trivet.ops.checks.arguments import (
     possible_shape,
 )
 from trivet.types import dtypes
-from trivet.types.device import Device, chosen_float
+from trivet.types.device import Device
 from trivet.types.dtypes import DType
 from trivet.types.errors import (
     TrivetAttributeError,
@@ -40,7 +39,7 @@ from trivet.types.errors import (
 )
 from trivet.types.scalars import NUMBERS, exact_scalar, is_number, quiet
 
-__all__ = ["asarray", "astype", "default_dtype", "from_dlpack"]
+__all__ = ["asarray", "astype", "from_dlpack"]
 
 
 def asarray(
@@ -274,21 +273,3 @@ def to_device(x: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tenso
     if stream is not None:
         raise TrivetValueError(f"to_device: stream must be None, got {describe(stream)}")
     return convert("to_device", x, device_for("to_device", device), x.dtype)
-
-
-@contextlib.contextmanager
-def default_dtype(dtype: DTypeLike, /) -> Iterator[None]:
-    """Choose the float for creation and for Python numbers beside integers, inside the block.
-
-    >>> with tv.default_dtype(tv.float32):
-    ...     tv.zeros(2).dtype, (tv.arange(2) * 0.5).dtype
-    (trivet.float32, trivet.float32)
-    """
-    chosen = as_dtype("default_dtype", dtype, get_backend())
-    if not chosen.is_float:
-        raise TrivetTypeError(f"default_dtype: needs a float dtype, got {chosen}")
-    token = chosen_float.set(chosen)
-    try:
-        yield
-    finally:
-        chosen_float.reset(token)

@@ -27,12 +27,14 @@ from trivet.core.op import (
     like_first,
     overrides,
 )
+from trivet.core.scopes import call_with
 from trivet.core.tensor import Operand, Tensor, scalar_like, wrap
 from trivet.core.tracking import is_tracked
 from trivet.ops.checks.arguments import broadcast_together, describe
 from trivet.ops.checks.operands import Settled, first_tensor, promoted, settle
 from trivet.types import dtypes
-from trivet.types.device import Device, Kind, chosen_float
+from trivet.types.defaults import process, scoped_float
+from trivet.types.device import Device, Kind
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetOverflowError, TrivetTypeError
 from trivet.types.layout import Shape, common_shape
@@ -49,7 +51,7 @@ Numbers = list[tuple[int, Kind]]
 F = TypeVar("F", bound=Callable[..., Tensor])
 
 FUNCTIONS: dict[str, Elementwise] = {}
-_default_float = chosen_float.get
+_chosen_or = scoped_float.get  # `chosen_float`, without the cost of a call in Python
 
 
 def any_dtype(dtype: DType) -> DType:
@@ -185,17 +187,24 @@ class Elementwise:
         if loop is None:
             operands = list(map(_unsettled, given, operands))
             key = key_of(operands)
-            loop = self.loops[key] = self.loops.get(key) or self.resolve(operands)
+            loop = self.loops[key] = self.loops.get(key) or self.resolve(operands, key[-1])
         if loop.numbers and loop.may_decline and is_tracked(*operands):
             return self(*_as_tensors(self.name, operands, loop.numbers))  # as a rule needs them
         return loop.run(*operands)
 
-    def resolve(self, operands: Sequence[Any], *, in_place: bool = False) -> Loop:
-        """Decide how to compute with operands like these."""
+    def resolve(
+        self, operands: Sequence[Any], default_float: DType | None, *, in_place: bool = False
+    ) -> Loop:
+        """Decide how to compute with operands like these.
+
+        The default is the one in the loop's key, since another thread may have changed it since.
+        """
         name, device = self.name, next(x.device for x in operands if isinstance(x, Tensor))
         typed = [_dtype_of(x) or x for x in operands]
         promoting = typed[self.has_condition : len(operands) - self.has_exponent]
-        kind = self._working_kind(promoting, device)
+        # No default may round an integer before it is compared.
+        default_float = None if self.gives is dtypes.bool else default_float
+        kind = call_with(scoped_float, default_float, lambda: self._working_kind(promoting, device))
         dtype, kinds = kind.dtype, [kind] * len(operands)
         if self.has_condition:
             kinds[0] = device.kind(name, dtypes.bool)
@@ -255,17 +264,19 @@ class Elementwise:
             raise TrivetTypeError(f"{self.name}: needs {needs}, got {got}")
         if dtype.is_float and not any(own.is_float for own in given):
             if self.domain is floats and len(given) == len(operands):
-                dtype = functools.reduce(dtypes.promote, map(floats, given))
+                dtype = functools.reduce(dtypes.promote, map(device.smallest_float, given))
             elif dtype is dtypes.float64 and len(given) < len(operands):
                 dtype = device.default_float
-        return device.kind(self.name, device.narrow(dtype))
+            elif self.domain is floats:
+                dtype = device.smallest_float(common)
+        return device.kind(self.name, device.promotion(dtype, given))
 
     def of_one(self) -> Callable[[Tensor], Tensor]:
         """The function of one operand, which goes past `bind` as that of two does."""
         loops = self.loops
 
         def call(x: Tensor, /) -> Tensor:
-            loop = loops.get((x._kind, _default_float())) if type(x) is Tensor else None
+            loop = loops.get((x._kind, _chosen_or(process.float))) if type(x) is Tensor else None
             if loop is None:
                 return self(x)
             native = None if active_modes() else loop.call
@@ -293,7 +304,7 @@ class Elementwise:
         def through_modes(x1: Any, x2: Any) -> Tensor:
             loop = None
             if type(x1) is Tensor and type(x2) is Tensor and (x1._shape or x2._shape):
-                loop = loops.get((x1._kind, x2._kind, _default_float()))
+                loop = loops.get((x1._kind, x2._kind, _chosen_or(process.float)))
             if loop is None:
                 return general(x1, x2)
             if x1._shape != x2._shape:
@@ -308,15 +319,15 @@ class Elementwise:
             try:
                 if type(x1) is not Tensor:
                     kind = x2._kind if type(x2) is Tensor else None
-                    loop = loops[type(x1), kind, _default_float()]
+                    loop = loops[type(x1), kind, _chosen_or(process.float)]
                     shape, is_scalar = x2._shape, x2._is_scalar
                     x, y = loop.numbers[0][1].scalar(name, x1), plain_array(x2)
                 elif type(x2) is not Tensor:
-                    loop = loops[x1._kind, type(x2), _default_float()]
+                    loop = loops[x1._kind, type(x2), _chosen_or(process.float)]
                     shape, is_scalar = x1._shape, x1._is_scalar
                     x, y = plain_array(x1), loop.numbers[0][1].scalar(name, x2)
                 else:
-                    loop = loops[x1._kind, x2._kind, _default_float()]
+                    loop = loops[x1._kind, x2._kind, _chosen_or(process.float)]
                     shape, is_scalar = x1._shape or x2._shape, x1._is_scalar or x2._is_scalar
                     if x2._shape and x2._shape != shape:
                         shape = broadcast_together(name, shape, x2._shape)
@@ -359,7 +370,8 @@ def in_float32(formula: F) -> F:
 
 def key_of(operands: Sequence[object]) -> tuple[Any, ...]:
     # Only its `__class__` says whether a varying number is real or complex.
-    return *[x._kind if type(x) is Tensor else x.__class__ for x in operands], _default_float()
+    kinds = [x._kind if type(x) is Tensor else x.__class__ for x in operands]
+    return *kinds, _chosen_or(process.float)
 
 
 def is_numpy_number(x: object, device: Device) -> bool:

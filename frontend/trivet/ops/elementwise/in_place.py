@@ -11,12 +11,12 @@ from trivet.core.tensor import Tensor, scalar_if_0d
 from trivet.core.tracking import is_tracked
 from trivet.ops.elementwise.function import Binary, Elementwise, Loop, is_numpy_number, key_of
 from trivet.types import dtypes
-from trivet.types.device import chosen_float
+from trivet.types.defaults import process, scoped_float
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 from trivet.types.layout import common_shape
 
 _NUMBERS = (bool, int, float, complex)
-_default_float = chosen_float.get
+_chosen_or = scoped_float.get
 
 
 def augmented(function: Binary, elementwise: Elementwise | None) -> Callable[[Tensor, Any], Tensor]:
@@ -44,7 +44,7 @@ def augmented(function: Binary, elementwise: Elementwise | None) -> Callable[[Te
         if x._is_scalar:
             return function(x, other)
         kind = other._kind if (is_tensor := type(other) is Tensor) else type(other)
-        loop: Any = updates.get((x._kind, kind, _default_float()))
+        loop: Any = updates.get((x._kind, kind, _chosen_or(process.float)))
         if loop is None or not x._shape or active_modes():
             return general(x, other)
         if not is_tensor:
@@ -70,7 +70,7 @@ def _loop(function: Elementwise, x: Tensor, other: Any) -> Loop | None:
         is_number = type(other) in _NUMBERS or is_numpy_number(other, x.device)
         is_plain = other.device is x.device if is_tensor else is_number
         is_plain &= function.name != "pow" or x.dtype.is_float
-        loop = function.resolve((x, other), in_place=True) if is_plain else None
+        loop = function.resolve((x, other), key[-1], in_place=True) if is_plain else None
         function.updates[key] = loop if loop and loop.call and loop.result is x._kind else None
     if is_tensor and other._shape != shape and common_shape(shape, other._shape) != shape:
         return None

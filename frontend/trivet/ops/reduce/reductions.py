@@ -10,6 +10,7 @@ from trivet.core import primitives
 from trivet.core.op import Type, composite
 from trivet.core.tensor import AxisLike, DTypeLike, Tensor
 from trivet.core.tracking import untracked
+from trivet.ops.capabilities import inexact_dtype
 from trivet.ops.checks.arguments import (
     as_axes,
     as_dtype,
@@ -130,6 +131,7 @@ def _count_nonzero(x: Tensor, axes: Axes) -> Tensor:
 
 
 def _mean_dtype(x: Tensor) -> DType:
+    """Integers are added and centred in the widest float, whatever the result is rounded to."""
     kind = x._kind
     return kind.dtype if kind.dtype.is_inexact else kind.device.widest_float
 
@@ -150,7 +152,7 @@ def _wide_mean(x: Tensor, axes: Axes, correction: float = 0) -> Tensor:
 
 
 def _mean(name: str, x: Tensor, axes: Axes, _: None) -> Tensor:
-    return primitives.cast(_wide_mean(x, axes), _mean_dtype(x))
+    return primitives.cast(_wide_mean(x, axes), inexact_dtype(x))
 
 
 def _centre(x: Tensor, axes: Axes) -> Tensor:
@@ -218,7 +220,7 @@ def root_of_squares(squares: Callable[[Tensor], Tensor], terms: Tensor, count: f
 def _spread(name: str, x: Tensor, axes: Axes, correction: float) -> Tensor:
     spread = _std if name == "std" else _variance
     result = spread(x, axes, as_number(name, correction, "correction"))
-    return primitives.cast(result, dtypes.part_of(_mean_dtype(x)))
+    return primitives.cast(result, dtypes.part_of(inexact_dtype(x)))
 
 
 @composite(lambda x, _, kind: (x._shape, kind))

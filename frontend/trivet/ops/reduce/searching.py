@@ -20,7 +20,7 @@ from trivet.ops.checks.arguments import (
     check_tensor,
     show,
 )
-from trivet.ops.checks.operands import first_tensor, promoted, settle
+from trivet.ops.checks.operands import comparable, first_tensor, settle
 from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise import choice
 from trivet.ops.elementwise.comparison import isfinite, isnan
@@ -112,7 +112,7 @@ def searchsorted(
         x1 = take_slices("searchsorted", x1, order, 0, 0)
     if type(x2) is not Tensor or x2._kind is not x1._kind:
         (sought,) = settle("searchsorted", (x2,), x1)
-        dtype = promoted((x1, sought), x1.device)
+        dtype = comparable((x1, sought), x1.device)
         if isinstance(sought, int) and dtype.is_integer:
             least, greatest = dtype.limits
             if not least <= sought <= greatest:
@@ -199,7 +199,7 @@ def allclose(
     operands = settle("allclose", (a, b, rtol, atol), anchor)
     assert anchor is not None
     broadcast_together("allclose", *[o._shape for o in operands if isinstance(o, Tensor)])
-    common = promoted(operands[:2], anchor.device)
+    common = comparable(operands[:2], anchor.device)
     dtype = dtypes.widened(common) if common.is_inexact else anchor.device.widest_float
     x, y = [beside("allclose", operand, anchor, dtype) for operand in operands[:2]]
     relative, absolute = [beside("allclose", o, x, dtypes.part_of(dtype)) for o in operands[2:]]

@@ -14,7 +14,7 @@ from trivet.core.op import Types, composite
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Operand, Tensor
 from trivet.ops.checks.arguments import as_flag, as_int, check_real, check_tensor, possible_shape
-from trivet.ops.checks.operands import first_tensor, promoted, settle
+from trivet.ops.checks.operands import comparable, first_tensor, settle
 from trivet.ops.creation.conversion import beside
 from trivet.ops.elementwise.arithmetic import minimum
 from trivet.ops.elementwise.comparison import isnan, matches
@@ -153,7 +153,7 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
 def _among(x: Tensor, members: Tensor) -> Tensor:
     if 0 in x._shape or 0 in members._shape:
         return primitives.zeros(x._shape, primitives.kind_of(x, dtypes.bool))
-    dtype = promoted((x, members), x.device)
+    dtype = comparable((x, members), x.device)
     if dtype.is_float and x.dtype.is_integer and members.dtype.is_integer:
         # No integer dtype holds both, and a float would round. What wraps can match nothing.
         x, members = [primitives.cast(own, x.device.default_int) for own in (x, members)]
@@ -174,7 +174,8 @@ def _isin(x: Tensor, members: Tensor) -> Tensor:
 def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, ..., `max(x)` occurs in a vector, or the sum of its `weights`.
 
-    The result has at least `minlength` elements. Weights add in the device's widest float.
+    The result has at least `minlength` elements. Weights add in the device's widest float,
+    and under a narrower default their sums are then rounded to it.
 
     >>> tv.bincount(tv.asarray([1, 3, 1])).tolist()
     [0, 2, 0, 1]
@@ -194,7 +195,10 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
             raise TrivetValueError(
                 f"bincount: weights must have shape {x.shape}, got {weights.shape}"
             )
-    return _counted_bins(x, weights, length)[0]
+    bins = _counted_bins(x, weights, length)[0]
+    if weights is None:
+        return bins
+    return primitives.cast(bins, x.device.promotion(bins.dtype, [weights.dtype]))
 
 
 def _bins_kind(x: Tensor, weights: Tensor | None) -> Kind:

@@ -19,13 +19,13 @@ from trivet.transforms.compile.state.snapshot import Node, Unguardable
 from trivet.transforms.compile.state.watcher import Refusal, Watcher
 from trivet.transforms.compile.trace import Trace
 from trivet.transforms.compile.tracer import Tracer
-from trivet.types.device import chosen_float
+from trivet.types.defaults import chosen_float
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 _SETTINGS = {
     "get_backend()": get_backend,
-    "default_dtype": chosen_float.get,
+    "default_dtype": chosen_float,
     "the current GPU": lambda: current_device_numbers() or None,
 }
 

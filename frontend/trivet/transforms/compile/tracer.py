@@ -33,7 +33,8 @@ from trivet.core.tracking import is_batched, is_tracked
 from trivet.core.views import View, base_of
 from trivet.transforms.compile.numbers import Numbers
 from trivet.transforms.compile.state.watcher import Refusal, place_of
-from trivet.types.device import Device, Kind, chosen_float
+from trivet.types.defaults import chosen_float
+from trivet.types.device import Device, Kind
 from trivet.types.scalars import Scalar, exact_scalar
 from trivet.types.symbolic import plain
 
@@ -195,7 +196,7 @@ class Tracer(Tracing):
             slots = tuple([x if x is None else self._remember(x) for x in result or ()])
         # Other values may make an override decline, so such a step goes through `bind` each time.
         is_direct = not op.may_decline and type(slots) is Slot
-        step = Step(op, native if is_direct else None, operands, slots, chosen_float.get())
+        step = Step(op, native if is_direct else None, operands, slots, chosen_float())
         self.program.steps.append(step)
         self.writes_parts |= op.name in (*primitives.WRITE_PRIMITIVES, "write_broadcast")
         has_numbers = Number in map(type, leaves(operands))

@@ -13,7 +13,7 @@ from trivet.core.scopes import call_with
 from trivet.core.tensor import Tensor
 from trivet.core.tracking import alias
 from trivet.transforms.autodiff.gradients import pull_once
-from trivet.types.device import chosen_float
+from trivet.types.defaults import chosen_float, scoped_float
 
 
 def slots_in(item: Any) -> list[Slot]:
@@ -58,10 +58,10 @@ class Staged:
             values.update(zip(leaves(step.results), leaves(step.op(*args))))
 
         for step, last in self._plan:
-            if chosen_float.get() is step.default_float:
+            if chosen_float() is step.default_float:
                 run(step)
             else:
-                call_with(chosen_float, step.default_float, functools.partial(run, step))
+                call_with(scoped_float, step.default_float, functools.partial(run, step))
             for slot in last:
                 del values[slot]
         return [values[slot] for slot in self.outputs]

@@ -35,7 +35,8 @@ from trivet.transforms.batching.steps import StepPull, attach_step
 from trivet.transforms.staging.fence import Fence
 from trivet.transforms.staging.staged import Staged, slots_in
 from trivet.transforms.trees import flatten
-from trivet.types.device import Kind, chosen_float
+from trivet.types.defaults import chosen_float
+from trivet.types.device import Kind
 from trivet.types.errors import TrivetRuntimeError
 from trivet.types.layout import Layout
 from trivet.types.scalars import Scalar, exact_scalar
@@ -203,7 +204,7 @@ class Stager(Tracing):
         operands = _replaced(list(args), self.slot_of)
         slots = _replaced(result, self._remember)
         _replaced(result, self._fence.enclose)
-        self._steps.append(Step(op, None, operands, slots, chosen_float.get()))
+        self._steps.append(Step(op, None, operands, slots, chosen_float()))
         if op.is_view:
             self._owners[slots] = self.owner_of(operands[0])
 

@@ -38,7 +38,8 @@ _IMPURE = {
         "savez_compressed", "set_printoptions", "seterr", "shares_memory",
     },
     "trivet": {
-        "from_dlpack", "load", "profile", "register_backend", "save", "set_backend", "synchronize",
+        "from_dlpack", "load", "profile", "register_backend", "save", "set_backend",
+        "set_default_dtype", "synchronize",
     },
 }  # fmt: skip
 
