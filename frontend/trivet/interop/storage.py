@@ -18,6 +18,7 @@ from trivet.core.tensor import DeviceLike, Tensor
 from trivet.core.tracking import refuse_tracked
 from trivet.interop.files import FilePath, as_path, os_error, replacing
 from trivet.interop.safetensors_file import Entry, SafetensorsFile, open_safetensors
+from trivet.interop.shards import INDEX_SUFFIX, read_index
 from trivet.ops.checks.arguments import as_device, as_int, describe, possible_shape
 from trivet.ops.creation.conversion import convert
 from trivet.transforms.branches import open_branch
@@ -142,6 +143,8 @@ class _Outliner:
 def load(path: FilePath, /, *, device: DeviceLike | None = None, like: Any = None) -> Any:
     """What `save` wrote, on `device`. Any other safetensors file gives a dictionary by name.
 
+    So does the index of a checkpoint in shards, such as `model.safetensors.index.json`.
+
     A file names no classes, so a dataclass loads as a dictionary of its fields. Given a tree `like`
     the saved one, the result has its classes, and those of its fields that a file cannot hold.
 
@@ -152,16 +155,44 @@ def load(path: FilePath, /, *, device: DeviceLike | None = None, like: Any = Non
     [0, 1, 2]
     """
     name, target = as_path("load", path), as_device("load", device)
+    with _reporting_memory("load", name):
+        if name.endswith(INDEX_SUFFIX):
+            tree = _from_shards(name, target)
+        else:
+            tree = _from_file(name, target, None if like is None else _UNSAVED)
+    return tree if like is None else _fitted(f"load: {name}", tree, like, ())
+
+
+@contextlib.contextmanager
+def _opened(name: str) -> Iterator[SafetensorsFile]:
     with (
-        _reporting_memory("load", name),
         _reporting("load", name, "is not a whole safetensors file"),
         open_safetensors(f"load: {name}", name) as file,
     ):
+        yield file
+
+
+def _from_file(name: str, device: Device, unsaved: object) -> Any:
+    with _opened(name) as file:
         if (outline := file.metadata.get(_METADATA_KEY)) is None:
-            tree = {key: _read(file, key, target) for key in sorted(file.entries)}
-        else:
-            tree = _rebuilt(outline, file, target, None if like is None else _UNSAVED)
-    return tree if like is None else _fitted(f"load: {name}", tree, like, ())
+            return {key: _read(file, key, device) for key in sorted(file.entries)}
+        return _rebuilt(outline, file, device, unsaved)
+
+
+def _from_shards(index: str, device: Device) -> dict[str, Tensor]:
+    with _reporting("load", index, "cannot be read"):
+        shards = read_index(f"load: {index}", index)
+    tensors: dict[str, Tensor] = {}
+    for reads in False, True:  # so that a fault in the last shard costs no reading of the others
+        for shard, keys in shards.items():
+            with _opened(shard) as file:
+                if missing := set(keys) - set(file.entries):
+                    raise TrivetValueError(
+                        f"{file.place} lacks {min(missing)!r}, which {index} says that it holds"
+                    )
+                if reads:
+                    tensors |= {key: _read(file, key, device) for key in keys}
+    return {key: tensors[key] for key in sorted(tensors)}
 
 
 def _fitted(place: str, saved: Any, like: Any, route: tuple[object, ...]) -> Any:
