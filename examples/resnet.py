@@ -18,6 +18,7 @@ import trivet as tv
 from trivet import Tensor, nn
 
 FILES = ["config.json", "model.safetensors"]
+LABELS = "microsoft/resnet-50"  # whose configuration names the classes, as timm's does not
 STRIDES = {"layer1": 1, "layer2": 2, "layer3": 2, "layer4": 2}
 
 
@@ -62,19 +63,23 @@ def read_image(path: Path, settings: dict[str, Any]) -> Tensor:
     return tv.moveaxis((pixels - mean) / deviation, -1, 0)
 
 
-def main() -> None:
+def find(model: str, files: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
+    return Path(model if Path(model).is_dir() else snapshot_download(model, allow_patterns=files))
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("pictures", nargs="+", type=Path)
     parser.add_argument("--model", default="timm/resnet18.a1_in1k", help="a hub name or a folder")
+    parser.add_argument("--labels", default=LABELS, help="the same, for the classes' names")
     parser.add_argument("--backend", default="numpy", help="numpy, numba, torch, triton, ...")
     options = parser.parse_args()
     try:
         tv.set_backend(options.backend)
-        folder = Path(options.model)
-        if not folder.is_dir():
-            folder = Path(snapshot_download(options.model, allow_patterns=FILES))
+        folder, labelled = find(options.model, FILES), find(options.labels, ["config.json"])
+        names = json.loads((labelled / "config.json").read_bytes())["id2label"]
         settings = json.loads((folder / "config.json").read_bytes())["pretrained_cfg"]
         model = ResNet18(tv.load(folder / "model.safetensors"))
         images = tv.stack([read_image(path, settings) for path in options.pictures])
@@ -82,8 +87,9 @@ def main() -> None:
         sys.exit(str(error))
 
     for path, chances in zip(options.pictures, nn.softmax(model(images))):
-        likeliest = tv.argsort(chances, descending=True)[:3].tolist()
-        print(f"{path}:", ", ".join(f"class {n} ({chances[n].item():.0%})" for n in likeliest))
+        print(path)
+        for number in tv.argsort(chances, descending=True)[:3].tolist():
+            print(f"{chances[number].item():8.1%}  {names[str(number)]}")
 
 
 if __name__ == "__main__":

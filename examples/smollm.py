@@ -46,13 +46,17 @@ class SmolLM:
     @classmethod
     def load(cls, folder: Path, dtype: tv.DType = tv.float32) -> Self:
         config = json.loads((folder / "config.json").read_bytes())
+        rope = config.get("rope_parameters") or config  # where older files have its settings
+        is_scaled = config.get("rope_scaling") or rope.get("rope_type", "default") != "default"
+        if config["model_type"] != "llama" or is_scaled or not config["tie_word_embeddings"]:
+            raise ValueError(f"{folder} holds no Llama with tied embeddings and plain rotations")
         index = folder / "model.safetensors.index.json"
         saved = tv.load(index if index.exists() else folder / "model.safetensors")
         return cls(
             {name.removeprefix("model."): w.astype(dtype, copy=False) for name, w in saved.items()},
             layers=config["num_hidden_layers"],
             head_width=config["hidden_size"] // config["num_attention_heads"],
-            rope_theta=config.get("rope_parameters", config)["rope_theta"],
+            rope_theta=rope["rope_theta"],
             eps=config["rms_norm_eps"],
         )
 
@@ -103,6 +107,8 @@ class SmolLM:
         """Add (batch, length) tokens to the cache, and give the logits of the next one."""
         x = nn.embedding(tokens, self.weights["embed_tokens.weight"])
         stop = cache.length + tokens.shape[1]
+        if stop > (room := cache.keys[0].shape[2]):
+            raise ValueError(f"the cache has room for {room} tokens, and needs it for {stop}")
         cos, sin = self.rotation(cache.length, stop, x.dtype)
         for layer in range(self.layers):
             name = f"layers.{layer}"

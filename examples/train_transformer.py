@@ -1,10 +1,25 @@
-"""Train a small transformer, written as dataclasses, to predict the next byte of a file."""
+"""Train a small transformer, written as dataclasses, to predict the next byte of a file.
 
+    python examples/train_transformer.py README.md --checkpoint run.safetensors --backend numba
+
+Stop it with Ctrl-C. The same command goes on from the checkpoint, as if it had never stopped.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
 
 import trivet as tv
-from trivet import Tensor, nn, random
+from trivet import Tensor, nn, optim, random
+
+BYTES, CONTEXT, WIDTH, LAYERS, HEADS = 256, 64, 64, 2, 4
+BATCH = 16
+PEAK_RATE, WEIGHT_DECAY, MAX_NORM = 3e-3, 0.1, 1.0
 
 
 def small_normal(key: Tensor, *shape: int) -> Tensor:
@@ -98,3 +113,72 @@ class Transformer:
 def loss(model: Transformer, text: Tensor) -> Tensor:
     logits = model(text[:, :-1])
     return nn.cross_entropy(logits.reshape((-1, logits.shape[-1])), text[:, 1:].reshape((-1,)))
+
+
+@dataclass
+class Run:
+    """All that a checkpoint holds. The batches need no state, since they follow from the step."""
+
+    model: Transformer
+    state: dict[str, Any]
+    key: Tensor
+
+
+def new_optimizer(steps: int) -> optim.AdamW:
+    rising = steps // 10
+    schedule = optim.warm_up(optim.cosine(PEAK_RATE, steps - rising), rising)
+    # Biases and the norms' scales, which are all the vectors, do not decay.
+    return optim.AdamW(schedule, weight_decay=WEIGHT_DECAY, decays=lambda _, x: x.ndim > 1)
+
+
+def batch_at(step: int, key: Tensor, text: Tensor, context: int) -> Tensor:
+    starts = random.randint(random.fold_in(key, step), (BATCH, 1), low=0, high=len(text) - context)
+    return text[starts + tv.arange(context + 1)]
+
+
+def train(run: Run, optimizer: optim.Optimizer, text: Tensor, steps: int) -> Iterator[float]:
+    """Advance the run until it has taken `steps` steps in all, and yield each loss."""
+    for step in range(int(run.state["step"]), steps):
+        batch = batch_at(step, run.key, text, len(run.model.positions))
+        value, gradients = tv.value_and_grad(loss)(run.model, batch)
+        gradients, _ = optim.clip_by_global_norm(gradients, MAX_NORM)
+        run.model, run.state = optimizer.step(run.model, gradients, run.state)
+        yield float(value)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("text", type=Path)
+    parser.add_argument("--checkpoint", type=Path, help="a file to go on from and to save to")
+    parser.add_argument("--steps", type=int, default=500, help="how many in all (default: 500)")
+    parser.add_argument("--every", type=int, default=50, help="steps between saves (default: 50)")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--backend", default="numpy", help="numpy, numba, torch, triton, ...")
+    options = parser.parse_args()
+    if min(options.steps, options.every) < 1:
+        parser.error("--steps and --every must be 1 or more")
+    try:
+        tv.set_backend(options.backend)
+        text = tv.asarray(np.fromfile(options.text, np.uint8), dtype=tv.int32)
+        if len(text) <= CONTEXT:
+            parser.error(f"the text needs more than {CONTEXT} bytes, and has {len(text)}")
+        for_model, for_batches = random.split(random.key(options.seed))
+        model = Transformer.new(for_model, BYTES, CONTEXT, WIDTH, LAYERS, HEADS)
+        optimizer = new_optimizer(options.steps)
+        run = Run(model, optimizer.init(model), for_batches)
+        if options.checkpoint and options.checkpoint.exists():
+            run = tv.load(options.checkpoint, like=run)
+            print(f"going on from step {int(run.state['step'])}")
+
+        for value in train(run, optimizer, text, options.steps):
+            step = int(run.state["step"])
+            if step % options.every == 0 or step == options.steps:
+                if options.checkpoint:
+                    tv.save(options.checkpoint, run)
+                print(f"step {step}: loss {value:.4f}")
+    except (tv.TrivetError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

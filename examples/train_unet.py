@@ -1,15 +1,24 @@
-"""Train a U-Net to find the discs in noisy pictures."""
+"""Train a U-Net to find the discs in noisy pictures.
 
+    python examples/train_unet.py --backend numba
+
+The score is the overlap of the found and the true discs, in pictures that it is not trained on.
+"""
+
+import argparse
 import itertools
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import trivet as tv
-from trivet import Tensor, nn, random
+from trivet import Tensor, nn, optim, random
 
 GROUPS = 4
+WIDTHS = 8, 16, 32
+BATCH, SIDE = 8, 32
 
 
 def new_filters(key: Tensor, *shape: int) -> Tensor:
@@ -82,3 +91,50 @@ class UNet:
 
 def loss(model: UNet, images: Tensor, masks: Tensor) -> Tensor:
     return nn.binary_cross_entropy_with_logits(model(images), masks)
+
+
+def discs(key: Tensor) -> tuple[Tensor, Tensor]:
+    """A batch of pictures, and the masks that are 1 within their discs."""
+    for_places, for_noise = random.split(key)
+    row, column, size = random.uniform(for_places, (3, BATCH, 1, 1, 1))
+    places = tv.linspace(0, 1, SIDE)
+    masks = (tv.hypot(places[:, None] - row, places - column) < 0.15 + 0.2 * size).astype(float)
+    return masks + random.normal(for_noise, masks.shape), masks
+
+
+def train(model: UNet, key: Tensor, steps: int) -> Iterator[tuple[UNet, Tensor]]:
+    """The model after each step, and the loss before it."""
+    optimizer = optim.AdamW(optim.cosine(1e-2, steps))
+    state = optimizer.init(model)
+    for step in range(steps):
+        value, gradients = tv.value_and_grad(loss)(model, *discs(random.fold_in(key, step)))
+        model, state = optimizer.step(model, gradients, state)
+        yield model, value
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--steps", type=int, default=100, help="how many batches (default: 100)")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--backend", default="numpy", help="numpy, numba, torch, triton, ...")
+    options = parser.parse_args()
+    if options.steps < 1:
+        parser.error("--steps must be 1 or more")
+    try:
+        tv.set_backend(options.backend)
+        for_model, for_batches, for_test = random.split(random.key(options.seed), 3)
+    except tv.TrivetError as error:
+        sys.exit(str(error))
+
+    with tv.default_dtype(tv.float32):
+        first = UNet.new(for_model, 1, WIDTHS)
+        for step, (model, value) in enumerate(train(first, for_batches, options.steps), 1):
+            if step % 20 == 0 or step == options.steps:
+                images, masks = discs(for_test)
+                found, inside = model(images) > 0, masks > 0
+                overlap = (found & inside).sum() / (found | inside).sum()
+                print(f"step {step}: loss {value.item():.4f}, overlap {overlap.item():.0%}")
+
+
+if __name__ == "__main__":
+    main()
