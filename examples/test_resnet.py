@@ -12,7 +12,7 @@ from sklearn.datasets import load_sample_image
 from transformers import ResNetConfig, ResNetForImageClassification
 
 import trivet as tv
-from examples.resnet import FILES, ResNet18, find, read_image
+from examples.resnet import FILES, LABELS, ResNet18, find, read_image
 from trivet_conformance import usable_devices
 
 # From timm's names to the library's, in this order.
@@ -54,11 +54,12 @@ def test_logits_are_the_librarys(folder, library, device):
 
 
 def test_the_command_names_what_is_in_a_photograph(run, folder, library, tmp_path):
-    Image.fromarray(load_sample_image("flower.jpg")).save(path := tmp_path / "flower.bmp")
+    Image.fromarray(load_sample_image("china.jpg")).save(path := tmp_path / "china.bmp")
     settings = json.loads((folder / "config.json").read_bytes())["pretrained_cfg"]
     logits = library(read_image(path, settings).numpy()[None])
-    chance, name = run(path).splitlines()[1].split(maxsplit=1)
-    assert (chance, name) == (f"{torch.tensor(logits).softmax(1).max():.1%}", "daisy")
+    chance, number = torch.tensor(logits[0]).softmax(0).max(0)
+    name = ResNetConfig.from_pretrained(LABELS).id2label[int(number)]
+    assert run(path).splitlines()[1].split(maxsplit=1) == [f"{chance:.1%}", name]
 
 
 def test_a_file_that_is_no_picture_ends_with_a_message(run):

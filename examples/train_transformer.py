@@ -132,7 +132,7 @@ def new_optimizer(steps: int) -> optim.AdamW:
 
 
 def batch_at(step: int, key: Tensor, text: Tensor, context: int) -> Tensor:
-    starts = random.randint(random.fold_in(key, step), (BATCH, 1), low=0, high=len(text) - context)
+    starts = random.integers(random.fold_in(key, step), 0, len(text) - context, (BATCH, 1))
     return text[starts + tv.arange(context + 1)]
 
 
