@@ -155,6 +155,14 @@ def grad(
     return gradient
 
 
+def check_derivative_options(
+    operation: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
+) -> None:
+    as_flag(operation, has_aux, "has_aux")
+    check_callable(operation, function)
+    as_ints(operation, argnums, "argnums")
+
+
 def of_chosen(
     operation: str,
     function: Callable[..., Any],
@@ -181,9 +189,7 @@ def of_chosen(
 def _differentiated(
     operation: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
 ) -> Callable[..., Any]:
-    has_aux = as_flag(operation, has_aux, "has_aux")
-    check_callable(operation, function)
-    as_ints(operation, argnums, "argnums")
+    check_derivative_options(operation, function, argnums, has_aux)
 
     @functools.wraps(function)
     def both(*args: Any, **kwargs: Any) -> Any:

@@ -11,11 +11,10 @@ import numpy as np
 from trivet.backend.selection import get_backend
 from trivet.core import primitives
 from trivet.core.tensor import Tensor
-from trivet.ops.checks.arguments import as_flag, as_ints, check_callable
 from trivet.ops.creation.constructors import eye, ones_like
 from trivet.ops.creation.conversion import convert
 from trivet.transforms.autodiff.forward import Leaves, is_inexact, transposed
-from trivet.transforms.autodiff.gradients import of_chosen, with_pullback
+from trivet.transforms.autodiff.gradients import check_derivative_options, of_chosen, with_pullback
 from trivet.transforms.batching.mapping import vmap
 from trivet.transforms.trees import flatten, tree_leaves
 from trivet.types import dtypes
@@ -55,9 +54,7 @@ def hessian(
 def _jacobian(
     operation: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
 ) -> Callable[..., Any]:
-    has_aux = as_flag(operation, has_aux, "has_aux")
-    check_callable(operation, function)
-    as_ints(operation, argnums, "argnums")
+    check_derivative_options(operation, function, argnums, has_aux)
 
     def tensors(leaves: Leaves) -> list[Tensor]:
         return [x if type(x) is Tensor else convert(operation, x, get_backend()) for x in leaves]
