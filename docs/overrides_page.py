@@ -31,6 +31,7 @@ rules for all of them, and explains the notes. [The protocol](protocol.md) has t
 | `Pairs` | For each axis, one item for its start and one for its end |
 | `Settings` | A tuple that the forward operation's row describes |
 | `Shapes` | For each cotangent its shape, or None if it is not wanted |
+| `Sizes` | A length for each spatial axis |
 | `Streams` | Streams of `random_words`. Element `i` takes word `i` of each, the highest first |
 """
 
