@@ -19,7 +19,7 @@ from trivet_torch.nn import layers
 def test_values_and_gradients(monkeypatch, device, shape):
     for module in (products, layers):
         monkeypatch.setattr(module, "gains_by_padding", lambda x, *_: x.ndim == 2)
-    monkeypatch.setattr(products, "_is_plain", lambda _: False)
+        monkeypatch.setattr(module, "is_plain", lambda _: False)
     rows, inner, columns = shape
     random = np.random.default_rng(0)
     arrays = [

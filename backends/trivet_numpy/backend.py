@@ -36,6 +36,7 @@ from trivet_numpy import (
     linalg,
     losses,
     normalization,
+    products,
     random,
     rearranging,
     searching,
@@ -43,7 +44,7 @@ from trivet_numpy import (
     slopes,
 )
 from trivet_numpy.accumulation import RUN, blocked_sum, running_sum, scatter_reduce
-from trivet_numpy.arithmetic import floor_divide, in_float32, is_bfloat16, power
+from trivet_numpy.arithmetic import floor_divide, is_bfloat16, power
 from trivet_numpy.erf import erf
 from trivet_numpy.probes import are_sound_squares, greatest, greatest_as_unsigned, least
 from trivet_numpy.searching import comparable, stable_order
@@ -51,7 +52,6 @@ from trivet_numpy.silence import silent, strict
 
 Array = Any  # an ndarray, or the NumPy scalar that stands for a 0-d result
 
-_dot = np.ndarray.dot
 _UINT64 = np.dtype(np.uint64)
 # These take a sixth of the time of a NumPy scalar's own `item`.
 _NUMBER_OF: dict[type, Callable[[Any], Any]] = {
@@ -59,7 +59,6 @@ _NUMBER_OF: dict[type, Callable[[Any], Any]] = {
     **{np.dtype(code).type: operator.index for code in np.typecodes["AllInteger"]},
     **dict.fromkeys((np.float32, np.float64), float),
 }
-_MOST_FOR_DOT = 1024  # elements; on more, the copies that `dot` makes cost more than it saves
 
 
 def _silent_method(function: Callable[..., Array]) -> Any:
@@ -104,24 +103,6 @@ def _std(x: Array, axes: Axes, correction: float) -> Array:
     variance = _variance(x, axes, correction)
     is_sound = variance is not NotImplemented and are_sound_squares(variance)
     return np.sqrt(variance) if is_sound else NotImplemented
-
-
-def _matmul(a: Array, b: Array) -> Array:
-    if a.itemsize == 2 and a.dtype.kind in "fV":
-        return quiet().run(in_float32, np.matmul, a, b)
-    # `dot` starts sooner. It scales by a lone element, in a way that makes 0 of `0 * inf`.
-    if 1 < a.size <= _MOST_FOR_DOT and 1 < b.size <= _MOST_FOR_DOT and a.ndim < 3 and b.ndim < 3:
-        return quiet().run(_dot, a, b)
-    return quiet().run(np.matmul, a, b)
-
-
-def _linear(x: Array, weight: Array, bias: Array | None) -> Array:
-    if x.itemsize == 2 or not x.size:
-        return NotImplemented
-    rows = _matmul(x if x.ndim == 2 else x.reshape(-1, x.shape[-1]), weight.T)
-    if bias is not None:
-        quiet().run(np.add, rows, bias, rows)
-    return rows if x.ndim == 2 else rows.reshape(*x.shape[:-1], len(weight))
 
 
 def _truth_over(x: Array, axes: Axes, is_any: bool) -> Array:
@@ -181,7 +162,7 @@ class NumPyBackend(LibraryBackend):
         **activations.OVERRIDES,
         **slopes.OVERRIDES,
         **random.OVERRIDES,
-        "linear": _linear,
+        "linear": products.linear,
         "getitem": operator.getitem,
         "setitem": operator.setitem,
         "write_broadcast": _write_broadcast,
@@ -190,7 +171,7 @@ class NumPyBackend(LibraryBackend):
         "duplicate": np.copy,
         **creation.OVERRIDES,
         "truth_over": _truth_over,
-        "vector_matmul": _matmul,
+        "vector_matmul": products.matmul,
         "variance": silent(_variance),
         "std": silent(_std),
         "tril": np.tril,
@@ -397,7 +378,7 @@ class NumPyBackend(LibraryBackend):
     def argsort(self, x: Array, axis: int) -> Array:
         return stable_order(comparable(x), axis)
 
-    matmul = staticmethod(_matmul)
+    matmul = staticmethod(products.matmul)
 
 
 def _assign(x: Array, indices: Sequence[Array], updates: Array) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trivet_torch import precision
+from trivet_torch import half_products, precision
 from trivet_torch.alignment import gains_by_padding, padded_product
 from trivet_torch.transfer import HALVES
 from trivet_torch.unsigned import like, signed
@@ -19,24 +19,24 @@ _LIMB_BITS = 16
 _EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)
 
 
-def _is_plain(x: Tensor) -> bool:
+def is_plain(x: Tensor) -> bool:
     """Whether torch's product of such tensors is right as it is."""
     dtype = x.dtype
     return x.is_cpu and (dtype in _DOUBLES or (dtype in _SINGLES and precision.is_full_on_cpu()))
 
 
 def vector_matmul(a: Tensor, b: Tensor) -> Any:
-    return a @ b if _is_plain(a) else NotImplemented
+    return a @ b if is_plain(a) else NotImplemented
 
 
 def matmul(a: Tensor, b: Tensor, on_host: bool) -> Tensor:
-    if _is_plain(a):
+    if is_plain(a):
         return torch.matmul(a, b)
     if not (a.is_floating_point() or a.is_complex()):
         multiply = torch.matmul if on_host else _through_float64
         return like(multiply(signed(a), signed(b)), a.dtype)
-    if a.is_cpu and a.dtype in HALVES:  # not all of the CPU's kernels accumulate in float32
-        return matmul(a.float(), b.float(), on_host).to(a.dtype)
+    if a.is_cpu and a.dtype in HALVES:
+        return half_products.matmul(a, b)
     with precision.ON_CPU if a.is_cpu else precision.ON_CUDA[a.dtype.to_real()]:
         if b.ndim == 2 and gains_by_padding(a, *b.shape):
             return padded_product(torch.matmul, b.shape[1], a, b)

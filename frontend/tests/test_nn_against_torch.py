@@ -234,6 +234,44 @@ def test_second_derivatives(name, device):
         assert_close(own, other, "float64")
 
 
+def network(nn, x, filters, scale, enlarging):
+    """Large enough that torch's CPU kernels get its images with their channels last."""
+    x = nn.batch_norm(nn.conv2d(x, filters, scale, padding=1), None, None, scale, scale, True)
+    x = nn.conv_transpose2d(nn.avg_pool2d(x, 2), enlarging, stride=2)
+    return nn.interpolate(nn.group_norm(x, 2, scale, scale), scale_factor=2)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_images_with_their_channels_last(dtype):
+    def pooled(nn, x):
+        return nn.max_pool2d(x, 3, 2, 1)
+
+    with on("torch:cpu"):
+        compare(both(network, [(2, 4, 48, 46), (8, 4, 3, 3), (8,), (8, 8, 2, 2)]), dtype)
+        compare(both(pooled, [(2, 9, 7, 6)]), dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("images", "filters", "options"),
+    [
+        ((1, 16, 2, 1), (8, 8, 3, 1), ((3, 2), (2, 1), 2, 2)),
+        ((1, 34, 8, 1), (8, 34, 1, 1), ((3, 2), 1)),
+        ((1, 16, 1, 2, 13), (32, 1, 5, 3, 2), (1, (3, 2, 0), 1, 16)),
+        ((3, 16, 5, 8, 8), (2, 16, 5, 1, 3), ((3, 3, 1), (4, 0, 0))),
+    ],
+)
+def test_convolutions_that_onednn_gets_wrong(images, filters, options, dtype, monkeypatch):
+    monkeypatch.setattr("trivet_torch.nn.layers._LEAST_REORDERED", 1)
+
+    def convolved(nn, x, weight):
+        last = tv.moveaxis(tv.moveaxis(x, 1, -1).copy(), -1, 1) if nn is tv.nn else x
+        return getattr(nn, f"conv{x.ndim - 2}d")(last, weight, None, *options)
+
+    with on("torch:cpu"):
+        compare(both(convolved, [images, filters]), dtype)
+
+
 @pytest.mark.parametrize("name", [name for name in CASES if name.startswith("attention")])
 def test_attention_in_several_blocks(name, monkeypatch):
     monkeypatch.setattr(dot_product_attention, "_BLOCK_SCORES", 1)

@@ -86,7 +86,7 @@ OVERRIDES = {
     "sigmoid": kernel(torch.sigmoid),
     "logistic_backward": kernel(_logistic_backward),
     "tanh_backward": kernel(_tanh_backward),
-    "silu": kernel(torch.nn.functional.silu),
+    "silu": kernel(torch.nn.functional.silu, takes_halves=True),
     "silu_backward": kernel(aten.silu_backward.default),
     "gelu": kernel(_gelu),
     "gelu_backward": kernel(lambda g, x, form: aten.gelu_backward.default(g, x, approximate=form)),

@@ -17,17 +17,22 @@ Shapes = tuple[Shape | None, ...]
 
 aten = torch.ops.aten
 
+MANY_CHANNELS = 8
+"""From this many, the CPU's kernels are quickest on images with their channels last in memory."""
 
-def kernel(function: Callable[..., Any], *, has_residuals: bool = False) -> Callable[..., Any]:
+
+def kernel(
+    function: Callable[..., Any], *, has_residuals: bool = False, takes_halves: bool = False
+) -> Callable[..., Any]:
     """An override that declines empty tensors.
 
-    Half types go through float32 on the CPU, where not every kernel does that itself.
+    Half types go through float32 on the CPU, unless the kernel `takes_halves` and rounds once.
     """
 
     def override(x: Tensor, *args: Any) -> Any:
         if not x.numel() or x.ndim > MOST_DIMENSIONS:
             return NotImplemented
-        if x.dtype not in HALVES or not x.is_cpu:
+        if takes_halves or x.dtype not in HALVES or not x.is_cpu:
             return function(x, *args)
         result = function(*map(in_float32, (x, *args)))
         if not isinstance(result, tuple):

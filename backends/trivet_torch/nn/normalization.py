@@ -15,6 +15,7 @@ from torch import Tensor
 
 from trivet.backend import Axes
 from trivet_numpy.support import LEAST_EPS, is_accurate, least
+from trivet_torch.nn import channels_last
 from trivet_torch.nn.kernels import Shapes, aten, in_float32, kernel, only_wanted, output_mask
 from trivet_torch.transfer import HALVES
 
@@ -119,20 +120,30 @@ def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Any:
 # Group normalisation, on the CPU only
 
 
-def _as_channels(x: Tensor) -> tuple[Tensor, int, int, int, int]:
-    """The images, and their batch size, channels, positions and groups."""
-    batch, groups, members, positions = x.shape
-    sizes = batch, groups * members, positions
-    return x.contiguous().view(sizes), *sizes, groups
+def _as_rows(x: Tensor, channel_axes: int = 1) -> Tensor:
+    """`x` as (batch, positions, channels)."""
+    return x.reshape(len(x), math.prod(x.shape[1 : 1 + channel_axes]), -1).mT
+
+
+def _has_channels_last(x: Tensor) -> bool:
+    """For an `x` of (batch, groups, channels of a group, positions)."""
+    return x.stride(3) > 1 and x.shape[3] > 1 and x.permute(0, 3, 1, 2).is_contiguous()
 
 
 def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
     if eps < LEAST_EPS:
         return NotImplemented
-    images, *sizes = _as_channels(x)
-    out, mean, rstd = aten.native_group_norm.default(
-        images, _per_channel(weight), _per_channel(bias), *sizes, eps
-    )
+    batch, groups, members, positions = x.shape
+    weight, bias = _per_channel(weight), _per_channel(bias)
+    if _has_channels_last(x):
+        average = channels_last.over_groups(positions, members)
+        out, mean, _, rstd = channels_last.normalized(_as_rows(x, 2), weight, bias, eps, average)
+        out, mean, rstd = out.mT, mean[:, 0, ::members].clone(), rstd[:, 0, ::members].clone()
+    else:
+        sizes = batch, groups * members, positions
+        out, mean, rstd = aten.native_group_norm.default(
+            x.contiguous().view(sizes), weight, bias, *sizes, groups, eps
+        )
     return (out.view(x.shape), mean, rstd) if _is_accurate(mean, rstd, eps) else NotImplemented
 
 
@@ -140,13 +151,23 @@ def _group_norm_backward(
     g: Tensor, shapes: Shapes, x: Tensor, weight: Tensor | None, eps: float,
     mean: Tensor | None, rstd: Tensor | None,
 ) -> Any:  # fmt: skip
-    if mean is None:
+    if mean is None or rstd is None:
         return NotImplemented
-    images, *sizes = _as_channels(x)
-    weight = x.new_ones(sizes[1]) if weight is None else _per_channel(weight)
-    cotangents = aten.native_group_norm_backward.default(
-        _as_channels(g)[0], images, mean, rstd, weight, *sizes, output_mask(shapes)
-    )
+    batch, groups, members, positions = x.shape
+    weight = x.new_ones(groups * members) if weight is None else _per_channel(weight)
+    if _has_channels_last(x):
+        mean, rstd = [each.repeat_interleave(members, 1)[:, None] for each in (mean, rstd)]
+        average = channels_last.over_groups(positions, members)
+        to_rows, *others = channels_last.cotangents(
+            _as_rows(g, 2), _as_rows(x, 2), weight, mean, rstd, average
+        )
+        cotangents = to_rows.mT, *others
+    else:
+        sizes = batch, groups * members, positions
+        g, x = g.contiguous().view(sizes), x.contiguous().view(sizes)
+        cotangents = aten.native_group_norm_backward.default(
+            g, x, mean, rstd, weight, *sizes, groups, output_mask(shapes)
+        )
     return tuple([part.view(shape) for part, shape in zip(cotangents, shapes) if shape is not None])
 
 
@@ -181,10 +202,19 @@ def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: floa
     return out, mean, var, rstd
 
 
+def _batch_norm_of_rows(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+    rows, count = _as_rows(x), x.numel() // x.shape[1]
+    average = channels_last.over_batch(rows.shape[1])
+    out, mean, var, rstd = channels_last.normalized(rows, weight, bias, eps, average)
+    unbiased = var.flatten().mul_(count / (count - 1))
+    return out.mT.reshape(x.shape), mean.flatten(), unbiased, rstd.flatten()
+
+
 def _checked_batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
-    if eps < LEAST_EPS or _adds_long_runs(x):
+    if eps < LEAST_EPS:
         return NotImplemented
-    out, mean, var, rstd = _batch_norm(x, weight, bias, eps)
+    normalize = _batch_norm_of_rows if _adds_long_runs(x) else _batch_norm
+    out, mean, var, rstd = normalize(x, weight, bias, eps)
     return (out, mean, var) if _is_accurate(mean, rstd, eps) else NotImplemented
 
 
@@ -219,9 +249,15 @@ def _checked_batch_norm_backward(
 ) -> Any:
     mean, var = statistics
     rstd = _rstd(x, var, eps)
-    if eps < LEAST_EPS or _adds_long_runs(x) or not _is_accurate(mean, rstd, eps):
+    if eps < LEAST_EPS or not _is_accurate(mean, rstd, eps):
         return NotImplemented
-    return _batch_norm_backward(g, shapes, x, weight, eps, mean, rstd)
+    # torch's kernel can mistake the layout of other operands that have axes of size 1.
+    if x.is_contiguous() and not _adds_long_runs(x):
+        return _batch_norm_backward(g.contiguous(), shapes, x, weight, eps, mean, rstd)
+    rows, weight = _as_rows(x), torch.ones_like(mean) if weight is None else weight
+    average = channels_last.over_batch(rows.shape[1])
+    to_rows, *others = channels_last.cotangents(_as_rows(g), rows, weight, mean, rstd, average)
+    return only_wanted((to_rows.mT.reshape(x.shape), *others), shapes)
 
 
 def _shifted_batch_norm_backward(
@@ -250,7 +286,7 @@ def _frozen_batch_norm(
 OVERRIDES = {
     "layer_norm": kernel(_shifted_layer_norm, has_residuals=True),
     "layer_norm_backward": kernel(_shifted_layer_norm_backward),
-    "rms_norm": kernel(_rms_norm),
+    "rms_norm": kernel(_rms_norm, takes_halves=True),
     "batch_norm": kernel(_shifted_batch_norm, has_residuals=True),
     "batch_norm_backward": kernel(_shifted_batch_norm_backward),
     "frozen_batch_norm": kernel(_frozen_batch_norm),

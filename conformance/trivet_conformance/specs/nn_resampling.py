@@ -39,7 +39,9 @@ def _row(length: int, sample: Fraction, step: Fraction, mode: str, antialias: bo
     for place in range(length) if antialias else range(-2, length + 3):
         distance = abs(place - sample) / stretch
         slope = Fraction(-1, 2) if antialias else Fraction(-3, 4)
-        weight = Fraction(_cubic(distance, slope) if mode == "bicubic" else max(1 - distance, 0))
+        weight = Fraction(
+            _cubic(distance, slope) if mode == "bicubic" else 1 - distance if distance < 1 else 0
+        )
         row[min(max(place, 0), length - 1)] += float(weight)
     weights: Array = row / row.sum()
     return weights

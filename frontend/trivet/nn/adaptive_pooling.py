@@ -20,7 +20,7 @@ def _as_output_size(
     operation: str, x: Tensor, given: SizesLike | Sequence[int | None], count: int
 ) -> Sizes:
     check_pooled(operation, x, count)
-    if isinstance(given, tuple | list) and len(given) == count:
+    if isinstance(given, tuple | list) and len(given) == count > 1:
         given = [own if size is None else size for size, own in zip(given, x._shape[-count:])]
     sizes = as_sizes(operation, given, "output_size", count, 1)
     possible_shape(operation, x._shape[:-count] + sizes)
@@ -36,7 +36,7 @@ def _means(x: Tensor, output_size: SizesLike | Sequence[int | None], count: int)
     return primitives.reshape(means, x._shape[:-count] + sizes)
 
 
-def adaptive_avg_pool1d(x: Tensor, /, output_size: SizesLike | Sequence[int | None]) -> Tensor:
+def adaptive_avg_pool1d(x: Tensor, /, output_size: SizesLike) -> Tensor:
     """`adaptive_avg_pool2d` along one axis: `x` is (batch, channels, length).
 
     >>> tv.nn.adaptive_avg_pool1d(tv.asarray([[1.0, 3.0, 7.0]]), 2).tolist()
@@ -76,7 +76,7 @@ def _maxima(x: Tensor, output_size: SizesLike | Sequence[int | None], count: int
     return maxima(x, (runs, runs, (0,) * count, (1,) * count, False))
 
 
-def adaptive_max_pool1d(x: Tensor, /, output_size: SizesLike | Sequence[int | None]) -> Tensor:
+def adaptive_max_pool1d(x: Tensor, /, output_size: SizesLike) -> Tensor:
     """The maximum of each window of `adaptive_avg_pool1d`.
 
     >>> tv.nn.adaptive_max_pool1d(tv.asarray([[1.0, 7.0, 3.0]]), 2).tolist()
