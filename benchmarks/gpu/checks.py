@@ -112,11 +112,15 @@ class _Outcomes:
             self._note_failure(report)
 
     def _note_failure(self, report: Any) -> None:
-        missing = re.search(r"No module named '(?!trivet|benchmarks)(\w+)'", report.longreprtext)
-        if not missing:
-            self.record["failures"].append(f"{report.nodeid}\n{report.longreprtext}")
-        elif (need := f"it needs {missing[1]}") not in self.record["left_out"]:
-            self.record["left_out"].append(need)
+        text = report.longreprtext
+        if missing := re.search(r"No module named '(?!trivet|benchmarks)(\w+)'", text):
+            need = f"it needs {missing[1]}"
+        elif "LocalEntryNotFoundError" in text:  # as huggingface_hub reports a failed download
+            need = "it needs the network, for a published model"
+        else:
+            self.record["failures"].append(f"{report.nodeid}\n{text}")
+            return
+        self.record["left_out"] = list(dict.fromkeys([*self.record["left_out"], need]))
 
 
 def _run_tests(settings: Settings, file: str) -> Record:
