@@ -57,13 +57,14 @@ def test_a_job_of_each_part(part, job, monkeypatch):
     assert [text for text in record.get("left_out", []) if "jax" not in text] == []
 
 
-def test_tests_are_counted_and_a_missing_library_is_no_failure(run, tmp_path, monkeypatch):
+def test_tests_are_counted_and_a_missing_library_or_model_is_no_failure(run, tmp_path, monkeypatch):
     (file := tmp_path / "test_planted.py").write_text("""
 import pytest
 pytestmark = pytest.mark.parametrize("device", ["triton:cpu", "numpy"])
 def test_right(device): pass
 def test_wrong(device): assert 1 == 2
 def test_needy(device): import abacus
+def test_offline(device): raise type("LocalEntryNotFoundError", (OSError,), {})
 """)
     monkeypatch.setitem(
         command.PARTS, "tests", checks.TESTS._replace(plan=lambda _: {"planted": (str(file),)})
@@ -72,7 +73,10 @@ def test_needy(device): import abacus
     (failure,) = journal.texts("failures")
     assert (status, journal.records["planted"]["passed"]) == (FAILED, 1)
     assert "test_wrong[triton:cpu]" in failure
-    assert journal.texts("left_out") == ["planted: it needs abacus"]
+    assert journal.texts("left_out") == [
+        "planted: it needs abacus",
+        "planted: it needs the network, for a published model",
+    ]
     assert "backends/tests/test_triton_fusion.py" in checks.TESTS.jobs(SETTINGS)
 
 
