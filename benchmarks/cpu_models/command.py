@@ -45,12 +45,13 @@ def _seconds_alone(call: Call) -> float:
     return Timed(call, do_nothing).batch(1)
 
 
-def _share(workload: Workload, seconds: float, peak: peaks.Peaks) -> str:
+def _share(workload: Workload, ours: float, best_peer: float, peak: peaks.Peaks) -> str:
+    """A peer that passes the measured peak in this row sets a new one."""
     if isinstance(workload, Decoding):
-        rate = workload.bytes_read() / seconds
-        return f"{rate / 1e9:.1f} GB/s, {rate / peak.bytes:.0%}"
-    rate = operations(workload) / seconds
-    return f"{rate / 1e9:.0f} GFLOP/s, {rate / peak.operations:.0%}"
+        work, most, unit = workload.bytes_read(), peak.bytes, "GB/s"
+    else:
+        work, most, unit = operations(workload), peak.operations, "GFLOP/s"
+    return f"{work / ours / 1e9:.0f} {unit}, {work / ours / max(most, work / best_peer):.0%}"
 
 
 def _table(names: list[str], options: argparse.Namespace, peak: peaks.Peaks) -> Iterator[list[str]]:
@@ -66,7 +67,7 @@ def _table(names: list[str], options: argparse.Namespace, peak: peaks.Peaks) -> 
         speedups.append(min(theirs) / ours)
         cells = {library: f"{seconds * 1e3:,.1f}" for library, seconds in zip(calls, medians)}
         times = [cells.get(library, "-") for library in libraries]
-        yield [name, *times, f"{speedups[-1]:.2f}x", _share(workload, ours, peak)]
+        yield [name, *times, f"{speedups[-1]:.2f}x", _share(workload, ours, min(theirs), peak)]
     mean = statistics.geometric_mean(speedups)
     yield ["geometric mean", *[""] * len(libraries), f"{mean:.2f}x", ""]
 
