@@ -1,7 +1,8 @@
 """Batch and group normalisation on the CPU, of images whose channels are last in memory.
 
 torch's kernels for that layout add each channel's values in one long row, and its group norm takes
-the variance from the mean square. These take two passes, with torch's sums in blocks.
+the variance from the mean square. These take two passes, with torch's sums in blocks. Like those
+kernels they scale before they take the mean off, so the caller must check that the offset is small.
 
 Images are seen as (batch, positions, channels), and a statistic as (batch or 1, 1, channels).
 """
@@ -38,23 +39,22 @@ def normalized(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The result, the mean, the variance and `1 / sqrt(var + eps)`."""
     mean = average(_sums(rows))
-    centred = rows - mean
-    var = average(_sums(centred * centred))
+    squares = torch.nn.functional.mse_loss(rows, mean.expand_as(rows), reduction="none")
+    var = average(_sums(squares))
     rstd = (var + eps).rsqrt_()
     factor = rstd if weight is None else rstd * weight
-    out = (
-        centred.mul_(factor) if bias is None else torch.addcmul(bias, centred, factor, out=centred)
-    )
-    return out, mean, var, rstd
+    shift = -mean * factor if bias is None else bias - mean * factor
+    return torch.addcmul(shift, rows, factor, out=squares), mean, var, rstd
 
 
 def cotangents(
     g: Tensor, rows: Tensor, weight: Tensor, mean: Tensor, rstd: Tensor, average: Average
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Those of the rows, the weight and the bias."""
-    centred = rows - mean
-    to_bias, to_weight = _sums(g), _sums(g * centred).mul_(rstd)
-    shift = average(to_bias * weight).mul_(-rstd)
-    slope = average(to_weight * weight).mul_(-rstd * rstd)
-    to_rows = torch.addcmul(shift, centred, slope, out=centred).addcmul_(g, rstd * weight)
+    products = g * rows
+    to_bias = _sums(g)
+    to_weight = (_sums(products) - mean * to_bias) * rstd
+    slope = average(to_weight * weight) * rstd * -rstd
+    shift = average(to_bias * weight) * -rstd - mean * slope
+    to_rows = torch.addcmul(shift, rows, slope, out=products).addcmul_(g, rstd * weight)
     return to_rows, to_weight.sum((0, 1)), to_bias.sum((0, 1))
