@@ -39,7 +39,8 @@ def _resample(x: Tensor, settings: Settings) -> Any:
 
 
 def _resample_backward(g: Tensor, shape: Shape, settings: Settings) -> Any:
-    if not (chosen := _choose(shape, settings)):
+    chosen = _choose(shape, settings)
+    if not (chosen and g.is_floating_point()):
         return NotImplemented
     return getattr(aten, f"{chosen[0]}_backward").default(g, settings[0], shape, *chosen[1])
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+import trivet as tv
 from trivet_conformance.draw import Draw
 from trivet_conformance.expectations import Near
 from trivet_conformance.inputs import Call, tensor
 from trivet_conformance.oracle import Array, precise
-from trivet_conformance.spec import Sweep, gives, refuses
+from trivet_conformance.spec import Sweep, gives, refuses, scenario
 from trivet_conformance.specs._networks import (
     for_each_axis,
     near,
@@ -111,6 +112,11 @@ SPECS = [
             "area": gives(Call(tensor([[[1, 3, math.inf]]]), 2, mode="area"), [[[2, math.inf]]]),
             "factor-places-the-samples": gives(
                 Call(tensor([[[0, 1, 2]]]), scale_factor=1.6), [[[0, 0, 1, 1]]]
+            ),
+            "complex-gradient": scenario(
+                lambda x: tv.grad(lambda x: tv.real(tv.nn.interpolate(x, 8)).sum())(x),
+                np.full((1, 1, 4), 2, "complex64"),
+                ones(1, 1, 4, dtype="complex64"),
             ),
             "neither": _refused("needs exactly one of size and scale_factor", _LINE),
             "nothing-left": _refused(
