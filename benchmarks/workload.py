@@ -106,6 +106,11 @@ def named(name: str, inputs: Inputs, rtol: float = 0.0) -> Workload:
     return alike(name, inputs, lambda xp, *arrays: getattr(xp, name)(*arrays), rtol)
 
 
+def matrix_and_row(draw: Draw) -> tuple[Array, ...]:
+    x = draw.floats(*draw.shape(1, 1))
+    return x, draw.floats(x.shape[1])
+
+
 def operands(count: int, dtype: str = "float32") -> Inputs:
     """Matrices of one shape, with floats from 1.5 to 3.5 or integers from 1 to 99."""
     low, span = (1.5, 2) if np.dtype(dtype).kind == "f" else (1, 99)

@@ -3,15 +3,10 @@
 import operator
 from typing import Any
 
-from ..workload import Array, Draw, Workload, alike, named, operands
+from ..workload import Array, Draw, Workload, alike, matrix_and_row, named, operands
 
 _CLOSE = 1e-5
 _CLOSE_IN_HALF = 2e-3
-
-
-def _with_row(draw: Draw) -> tuple[Array, ...]:
-    x = draw.floats(*draw.shape(1, 1))
-    return x, draw.floats(x.shape[1])
 
 
 def _centred(draw: Draw) -> tuple[Array, ...]:
@@ -39,7 +34,7 @@ WORKLOADS = [
     _operator("x += y, int32", operator.iadd, "int32"),
     _operator("x ^= y, int32", operator.ixor, "int32"),
     _operator("x += y, uint8", operator.iadd, "uint8"),
-    alike("x + row", _with_row, lambda _, x, row: x + row, _CLOSE),
+    alike("x + row", matrix_and_row, lambda _, x, row: x + row, _CLOSE),
     alike("x * 2.5", operands(1), lambda _, x: x * 2.5, _CLOSE),
     alike("x ** 2", operands(1), lambda _, x: x**2, _CLOSE),
     alike("x ** 0.5", operands(1), lambda _, x: x**0.5, _CLOSE),
@@ -57,7 +52,7 @@ WORKLOADS = [
     ),
     alike("where", operands(2), lambda xp, x, y: xp.where(x < y, x, y)),
     alike("clip", _centred, lambda xp, x: xp.clip(x, 0, 1)),
-    alike("clip to rows", _with_row, lambda xp, x, row: xp.clip(x, row / 2, row)),
+    alike("clip to rows", matrix_and_row, lambda xp, x, row: xp.clip(x, row / 2, row)),
     named("maximum", operands(2)),
     *[named(name, _centred) for name in ("abs", "sign", "round", "isfinite")],
     *[named(name, operands(1), _CLOSE) for name in ("sqrt", "exp", "log", "sin", "tanh", "sinh")],

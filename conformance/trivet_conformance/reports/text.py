@@ -42,7 +42,7 @@ TOLERANCES = {
         "Built from the rows above, with one more rounding for a convolution's bias "
         "and for half-type attention weights"
     ),
-    "`var`, `std`": "The like bound for two passes or Welford's method",
+    "`var`, `std`": "The same kind of bound, for two passes or Welford's method",
     "Long sums of positive terms": (
         f"`{tolerances.BLOCKED_SUM_STEPS} * eps`, relative, which needs blocks"
     ),

@@ -20,22 +20,16 @@ from trivet_conformance.spec import (
     refuses,
     scenario,
 )
-
-
-class _Foreign:
-    """Stands for another library's array on the tensor's device."""
-
-    def __init__(self, x: Any) -> None:
-        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+from trivet_conformance.specs._programs import Foreign
 
 
 def _twin(x: tv.Tensor) -> tv.Tensor:
     """A tensor that knows `x` only by its memory."""
     try:
-        tv.from_dlpack(_Foreign(tv.zeros(1)), copy=False)
+        tv.from_dlpack(Foreign(tv.zeros(1)), copy=False)
     except BufferError:
         raise tv.UnsupportedError(f"{x.device} shares no memory") from None
-    return tv.from_dlpack(_Foreign(x))
+    return tv.from_dlpack(Foreign(x))
 
 
 def _writes_show_in_both(x: tv.Tensor) -> tuple[tv.Tensor, ...]:
@@ -74,7 +68,7 @@ def _ints(values: Any) -> Any:
 SPECS = [
     _round_trip(
         "from_dlpack",
-        lambda x: tv.from_dlpack(_Foreign(x), copy=True),
+        lambda x: tv.from_dlpack(Foreign(x), copy=True),
         writes=scenario(
             lambda: _writes_show_in_both(tv.asarray([[0, 1, 2], [3, 4, 5]], dtype=tv.int32)),
             (
@@ -103,7 +97,7 @@ SPECS = [
     ),
     _round_trip(
         "Tensor.__dlpack__",
-        lambda x: tv.from_dlpack(_Foreign(x)).copy(),
+        lambda x: tv.from_dlpack(Foreign(x)).copy(),
         reversed=scenario(
             lambda x: x[::-1].__dlpack__(copy=False),
             Raises(BufferError, "__dlpack__: copy=False, but this tensor can only give a copy"),

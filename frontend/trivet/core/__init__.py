@@ -1,1 +1,1 @@
-"""Tensors, dtypes, devices and the primitives that every operation is made of."""
+"""Tensors, operations, and the way from a call to a backend."""

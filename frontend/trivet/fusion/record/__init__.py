@@ -1,1 +1,1 @@
-"""Primitives, recorded as a graph."""
+"""Records operations on a tape, until a value is needed."""

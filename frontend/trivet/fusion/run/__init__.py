@@ -1,1 +1,1 @@
-"""Launching kernels, and repeating launches."""
+"""Runs a tape by its plan: allocations, launches, library calls and device graphs."""

@@ -1,4 +1,4 @@
-"""A graph that has run often is recognised directly, and no other is mistaken for it."""
+"""Work that has run before finds its plan directly, and no other work is mistaken for it."""
 
 import numpy as np
 import pytest
