@@ -40,7 +40,7 @@ TOLERANCES = {
     ),
     "`nn`": (
         "Built from the rows above, with one more rounding for a convolution's bias "
-        "and for half-type attention weights"
+        "and for half-type attention weights, and that of each position in `interpolate`"
     ),
     "`var`, `std`": "The same kind of bound, for two passes or Welford's method",
     "Long sums of positive terms": (
