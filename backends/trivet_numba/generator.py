@@ -7,8 +7,9 @@ from collections.abc import Collection, Sequence
 from typing import cast
 
 from trivet.backend import DType
-from trivet.fusion import Kernel, Launch, Program
+from trivet.fusion import Kernel, Launch, Memory, Program
 from trivet_numba import allocation
+from trivet_numba.backlog import BACKLOG
 from trivet_numba.compiler import address_of
 from trivet_numba.lanes import packing
 from trivet_numba.launching import Code, Steps, chain
@@ -21,7 +22,12 @@ class NumbaGenerator:
     tiling = staticmethod(tiling)
     transposing = staticmethod(transposing)
     adapted = staticmethod(adapted)
-    allocate = staticmethod(allocation.allocate)
+
+    def allocate(self, count: int, dtype: DType) -> Memory:
+        memory = allocation.allocate(count, dtype)
+        if BACKLOG.holder:
+            BACKLOG.keep(memory)
+        return memory
 
     def compile(self, kernel: Kernel) -> Program:
         return _Program(kernel)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from trivet.backend import Scalar
 from trivet_numba import threads
+from trivet_numba.backlog import BACKLOG
 from trivet_numba.compiler import Address
 
 _MOST_LOADED = 4096
@@ -78,7 +79,9 @@ class Steps:
         token, steps = self._linked
         if token is not generation.token:
             generation, steps = self._link()
-        threads.team().run(steps, self._pack(len(addresses), *addresses, *scalars))
+        arguments = self._pack(len(addresses), *addresses, *scalars)
+        if not (BACKLOG.holder and BACKLOG.add(steps, arguments, generation)):
+            threads.team().run(steps, arguments)
 
     def _link(self) -> tuple[_Generation, bytes]:
         global _generation

@@ -36,6 +36,7 @@ from trivet.fusion import (
 )
 from trivet_numba import allocation
 from trivet_numba.allocation import Borrower
+from trivet_numba.backlog import BACKLOG
 from trivet_numba.generator import NumbaGenerator
 from trivet_numba.interpreter import NumPyInterpreter
 from trivet_numba.layers.programs import NumbaLayers
@@ -65,7 +66,8 @@ def _threshold() -> int:
 
 
 def is_pending(x: Array) -> bool:
-    return type(x) is Lazy and x.root.memory is None
+    """Whether NumPy would have to wait for it."""
+    return type(x) is Lazy and (x.root.memory is None or BACKLOG.is_busy)
 
 
 def _has_layout(x: NDArray[Any]) -> bool:
@@ -102,7 +104,11 @@ class RoutingBackend(BorrowingBackend):
     def __init__(self, device: str) -> None:
         generator, self._interpreter = NumbaGenerator(), NumPyInterpreter(LIBRARY)
         self.start(
-            generator, chain=generator.chain, interpreter=self._interpreter, layers=NumbaLayers()
+            generator,
+            chain=generator.chain,
+            interpreter=self._interpreter,
+            layers=NumbaLayers(),
+            backlog=BACKLOG,
         )
         self.operand = Snapshots(self.lazy).of
         """As `lazy`, for one of NumPy's arrays that will only be read."""
@@ -130,13 +136,16 @@ class RoutingBackend(BorrowingBackend):
         """Whether small work on `x` goes on the tape, since a flush would stop a fusion."""
         while x.base is not None:
             x = x.base
-        if x.slot is None and x.memory is not None:
+        if x.slot is None and x.memory is not None and not BACKLOG.is_busy:
             return False
-        self.patience -= 1 if self.recorder.tape.position.next else _NOVELTY
+        # A long tape that was cut a little later on each run would be planned anew each time.
+        position = self.recorder.tape.position
+        self.patience -= 1 if position.next or position.operations > PATIENCE else _NOVELTY
         if self.patience > 0 or self.recorder.is_rehearsing:
             return True
         with self.recorder.lock:
             self.recorder.flush(is_cut=True)
+            BACKLOG.wait()
         self.patience = PATIENCE
         return False
 
@@ -186,6 +195,7 @@ class RoutingBackend(BorrowingBackend):
         return int(np.count_nonzero(self.library_view(mask)))
 
     def array_at(self, memory: Memory, layout: Layout, dtype: DType) -> NDArray[Any]:
+        BACKLOG.wait()
         return allocation.array_at((memory, layout), dtype)
 
     def place_of(self, array: Array) -> Place:
@@ -204,6 +214,7 @@ class RoutingBackend(BorrowingBackend):
         """Give a stored value the array that its pieces are views of."""
         with self.recorder.lock:
             self.recorder.refuse_rehearsal()
+            BACKLOG.wait()
             if x.memory is not None and x.lent is None and 0 not in x.shape:
                 x.lent = allocation.lent_array(x, x.memory)
             return x.lent  # type: ignore[no-any-return]
@@ -255,7 +266,7 @@ class RoutingBackend(BorrowingBackend):
         if type(x) is not Lazy:
             return x[key]
         # Pieces of what the tape reads are likely to meet work on the tape, and would be copied.
-        if x.slot is None and x.memory is not None:
+        if x.slot is None and x.memory is not None and not BACKLOG.is_busy:
             if (array := x.lent) is None and self.least_recorded:
                 array = self._lend(x)
             if array is not None and (piece := array[key]).size < self.least_recorded:

@@ -4,6 +4,9 @@ A step is a kernel and its tasks. The caller puts each on a board in turn. A thr
 from its own share, whose memory its cache may hold from the last step, and then from the others'.
 The caller waits only for tasks that are under way, so a helper that comes late, or never, costs
 nothing. It does all that in compiled code, where no exception can make it leave early.
+
+A job is a list of launches that the caller posts without waiting. The first helper then takes the
+caller's part, and the caller helps in its turn when it joins.
 """
 
 from __future__ import annotations
@@ -11,6 +14,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import struct
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,7 +25,17 @@ import trivet as tv
 from trivet_numba import openblas
 from trivet_numba.compiler import Definition, address_of
 from trivet_numba.cores import thread_count
-from trivet_numba.lanes import Arguments, Value, Variable, as_long_as, constant, each, minimum, when
+from trivet_numba.lanes import (
+    Arguments,
+    Value,
+    Variable,
+    as_long_as,
+    constant,
+    each,
+    fence,
+    minimum,
+    when,
+)
 from trivet_numba.lanes.memory import Word
 from trivet_numba.lanes.values import Building
 
@@ -30,7 +44,7 @@ _CALLERS_PATIENCE = 1 << 16
 _LOOKS_IN_A_ROW = 1024  # after which other work may have the core
 _LINE = 16  # words that lie in one cache line, on any processor
 _WORD = 8  # bytes
-_FIRST_SHARE = 4  # the line of the board where those of the shares begin
+_FIRST_SHARE = 5  # the line of the board where those of the shares begin
 _ALARM = 2  # the word of a share's line that has its helper's lock
 
 
@@ -98,6 +112,7 @@ class _Board:
         self._first = Arguments(address).word()
         self.is_taken, self.finished = self._line(1), self._line(2)
         self.steps_so_far, self.shares, *self.places = (self._line(3, n) for n in range(5))
+        self.job, self.job_tickets, self.is_job_done = (self._line(4, n) for n in range(3))
 
     def _line(self, line: Value | int, word: int = 0) -> Word:
         return self._first.after(_word(word) + line * _LINE)
@@ -112,7 +127,12 @@ class _Board:
         """The lock that a sleeping helper waits for."""
         return self._line(share + _FIRST_SHARE, _ALARM).read()
 
-    def share_out(self, step: _Step) -> None:
+    def wake(self, share: Value) -> None:
+        with when(self.is_asleep(share).read() != 0):
+            self.is_asleep(share).write(_word(0))
+            _call(self.release, self.alarm(share))
+
+    def share_out(self, step: _Step, own_share: Value) -> None:
         tasks = step.head.tasks
         shares = minimum(self.threads, tasks)
         for word, value in zip(
@@ -123,10 +143,8 @@ class _Board:
             self.unclaimed(share).write((share + 1) * tasks // shares - share * tasks // shares)
         self.steps_so_far.add(1)
         for share in each(1, shares):
-            with when(self.is_asleep(share).read() != 0):
-                self.is_asleep(share).write(_word(0))
-                _call(self.release, self.alarm(share))
-        self.take_tasks(_word(0))
+            self.wake(share)
+        self.take_tasks(own_share)
         looks = Variable(_word(0))
         for _ in as_long_as(lambda: self.finished.watch() < tasks):
             looks.value += 1
@@ -146,9 +164,9 @@ class _Board:
         self.finished.add(done.value)
 
 
-def _lead(address: Value, steps: Value, arguments: Value, *_: Value) -> None:
+def _run_steps(board: _Board, steps: Value, arguments: Value, own_share: Value) -> None:
     """The first of the arguments is the number of addresses, which the scalars come after."""
-    board, addresses = _Board(address), arguments + _WORD
+    addresses = arguments + _WORD
     scalars = addresses + Arguments(arguments).number(tv.int64) * _WORD
     places = [Variable(place) for place in (steps, addresses, scalars)]
     for _turn in as_long_as(lambda: Arguments(places[0].value).number(tv.int64) != 0):
@@ -157,7 +175,7 @@ def _lead(address: Value, steps: Value, arguments: Value, *_: Value) -> None:
         own_tasks = Variable(step.head.tasks)
         # While another caller has the helpers, this one works alone.
         with when((step.head.tasks > 1) & (board.threads > 1)), when(board.is_taken.add(1) == 0):
-            board.share_out(step)
+            board.share_out(step, own_share)
             board.is_taken.write(_word(0))
             own_tasks.value = _word(0)
         for task in each(0, own_tasks.value):
@@ -166,11 +184,64 @@ def _lead(address: Value, steps: Value, arguments: Value, *_: Value) -> None:
             place.value = following
 
 
+def _lead(address: Value, steps: Value, arguments: Value, *_: Value) -> None:
+    _run_steps(_Board(address), steps, arguments, _word(0))
+
+
+def framed(steps: bytes, arguments: bytes) -> bytes:
+    """A launch as a job has it."""
+    return struct.pack("2q", len(steps), len(arguments)) + steps + arguments
+
+
+def job_of(launches: Sequence[bytes]) -> bytes:
+    return b"".join([*launches, bytes(_WORD)])
+
+
+def _run_job(board: _Board, own_share: Value) -> None:
+    """If there is one, and no other thread has taken it."""
+    with when(board.job_tickets.read() > 0), when(board.job_tickets.add(-1) > 0):
+        launch = Variable(board.job.read())
+        for _turn in as_long_as(lambda: Arguments(launch.value).number(tv.int64) != 0):
+            frame, steps = Arguments(launch.value), launch.value + 2 * _WORD
+            arguments = steps + frame.number(tv.int64)
+            launch.value = arguments + frame.number(tv.int64)
+            _run_steps(board, steps, arguments, own_share)
+        board.is_job_done.write(_word(1))
+
+
+def _post(address: Value, job: Value, *_: Value) -> None:
+    board = _Board(address)
+    for word, value in (
+        (board.job, job),
+        (board.is_job_done, _word(0)),
+        (board.job_tickets, _word(1)),
+    ):
+        word.write(value)
+    fence()
+    board.wake(_word(1))
+
+
+def _join(address: Value, *_: Value) -> None:
+    board = _Board(address)
+    _run_job(board, _word(0))
+    looks, seen = Variable(_word(0)), Variable(_word(0))
+    for _turn in as_long_as(lambda: board.is_job_done.watch() == 0):
+        looks.value += 1
+        with when(looks.value > _CALLERS_PATIENCE):
+            _call(board.give_way)
+        with when((latest := board.steps_so_far.watch()) != seen.value):
+            seen.value, looks.value = latest, _word(0)
+            board.take_tasks(_word(0))
+
+
 def _help(address: Value, own_share: Value, *_: Value) -> None:
     board = _Board(address)
     looks, seen = Variable(_word(_PATIENCE)), Variable(_word(0))
     for _turn in as_long_as(lambda: constant(True, tv.bool)):
         looks.value += 1
+        with when((own_share == 1) & (board.job_tickets.read() > 0)):
+            _run_job(board, own_share)
+            looks.value = _word(0)
         with when(looks.value % _LOOKS_IN_A_ROW == 0):
             _call(board.give_way)
         with when(looks.value > _PATIENCE):
@@ -220,16 +291,24 @@ class Team:
         self.size = threads
         # It is never freed, since helpers watch it until the process ends.
         allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
-        lines = _FIRST_SHARE + threads
+        lines = _FIRST_SHARE + max(threads, 2)  # a job wakes the first helper, if there is one
         room = allocate(("PyMem_RawCalloc", ctypes.pythonapi))(lines + 1, _LINE * _WORD)
         board = (ctypes.c_int64 * (lines * _LINE)).from_address(room + -room % (_LINE * _WORD))
         board[:4] = [threads, *_system_functions()]
         self.run = functools.partial(_compiled(_lead), ctypes.byref(board))
         """Takes the bytes of the steps and of their arguments, and returns when all is done."""
+        self._board = board
         for share in range(1, threads):
             board[(_FIRST_SHARE + share) * _LINE + _ALARM] = _held_lock()
             arguments = board, ctypes.c_void_p(share)
             threading.Thread(None, _compiled(_help), "trivet-numba", arguments, daemon=True).start()
+
+    def post(self, job: bytes) -> None:
+        """Start it. It must be kept until `join`, which must come before the next."""
+        _compiled(_post)(ctypes.byref(self._board), job)
+
+    def join(self) -> None:
+        _compiled(_join)(ctypes.byref(self._board))
 
 
 @functools.cache

@@ -106,6 +106,19 @@ class Queues(Protocol):
         """The work that is about to start uses this memory."""
 
 
+class Backlog(Protocol):
+    """Launches that go on while Python records more, on a device whose launches otherwise block."""
+
+    def hold(self, memories: Sequence[Memory]) -> None:
+        """No one waits for the plan that is about to run on these, so its launches may wait."""
+
+    def start(self) -> None:
+        """That plan has ended."""
+
+    def wait(self) -> None:
+        """Finish all launches. The backend calls it too, before its library touches memory."""
+
+
 class Graphs(Protocol):
     """A device that can start a fixed list of launches at once, as CUDA does a graph."""
 

@@ -13,7 +13,7 @@ from trivet.backend.verdicts import Verdict, join
 from trivet.core.bind import active_modes
 from trivet.core.primitives import Checks, Reduce
 from trivet.core.profiling import record_allocation
-from trivet.fusion.generator import Generator, Graphs, Launch, Memory, Place, Queues
+from trivet.fusion.generator import Backlog, Generator, Graphs, Launch, Memory, Place, Queues
 from trivet.fusion.layers import Layers
 from trivet.fusion.plan.opening import BINARY, Opener
 from trivet.fusion.plan.planner import Planner
@@ -115,6 +115,7 @@ class FusingBackend(Backend[Lazy]):
         interpreter: Interpreter | None = None,
         graphs: Graphs | None = None,
         layers: Layers | None = None,
+        backlog: Backlog | None = None,
     ) -> None:
         """`chain` makes one launch of several, which takes their arguments joined."""
         self.generator = generator
@@ -128,7 +129,7 @@ class FusingBackend(Backend[Lazy]):
         )
         runtime = Runtime(generator, chain, calls, pool)
         traits = Traits(self.fuses_vector_products, self.launch_cost, layers)
-        self.runner = Runner(Tools(planner, opener, runtime, traits), interpreter)
+        self.runner = Runner(Tools(planner, opener, runtime, traits), interpreter, backlog)
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
         self.masks = Masks(self)
         self._writes = Writes(self.recorder, self.raise_if_failed)
@@ -222,6 +223,7 @@ class FusingBackend(Backend[Lazy]):
         """Start the writes and index checks that no read has; a subclass then waits for them."""
         with self.recorder.lock:
             self.recorder.flush()
+            self.recorder.take_turn(())
 
     def pin(self, x: Lazy) -> Lazy:
         with self.recorder.lock:

@@ -351,6 +351,8 @@ class Recorder:
 
     def take_turn(self, memories: Sequence[Memory]) -> None:
         """Call it under the lock, before starting work that uses these."""
+        if backlog := self._runner.backlog:
+            backlog.wait()
         if self._queues and self._queues.take_turn():
             for memory in memories:
                 self._queues.note_use(memory)

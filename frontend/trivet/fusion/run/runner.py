@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from trivet.core.profiling import active_profiles
-from trivet.fusion.generator import Place
+from trivet.fusion.generator import Backlog, Place
 from trivet.fusion.plan.patterns import Matcher
 from trivet.fusion.record.interrupts import uninterrupted
 from trivet.fusion.record.lazy import Lazy
@@ -22,8 +22,10 @@ _UNNAMED = 2  # the references to an array that only the tape holds, during the 
 
 
 class Runner:
-    def __init__(self, tools: Tools, interpreter: Interpreter | None) -> None:
-        self._tools, self._interpreter = tools, interpreter
+    def __init__(
+        self, tools: Tools, interpreter: Interpreter | None, backlog: Backlog | None
+    ) -> None:
+        self._tools, self._interpreter, self.backlog = tools, interpreter, backlog
         self._running: list[Ending] = []
         self.plans_made = 0
         self.on_parked: Callable[[list[Lazy]], None] | None = None
@@ -54,11 +56,15 @@ class Runner:
             start_anew()
             if plan is None:
                 return self._finish(tape, *self._interpreter.run(ending, tape, self._finish))  # type: ignore[union-attr]
+            if backlog := self.backlog if is_cut and not reports else None:
+                backlog.hold(tape.memories)
             self._running.append(ending)
             try:
                 places = plan.run(tape, interrupts, self._finish, symbols)
             finally:
                 self._running.pop()
+                if backlog:
+                    backlog.start()
             return self._finish(tape, plan.outcome, places)
 
     def note_order(self, slot: int, number: int, order: Axes) -> None:
