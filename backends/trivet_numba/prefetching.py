@@ -11,6 +11,8 @@ from trivet.fusion import Number, Size, Writer, spell_number
 
 _ALONG_A_RUN = 512  # elements
 _LONG_STEP = 4096  # elements; what is fetched from further ahead is evicted before its turn
+_SHORT_ROW = 4096  # bytes; the row after a shorter one is needed before it could come
+_SHORT_ROWS_AHEAD = 4
 _LOOKED_UP_ROWS = 6
 
 
@@ -46,8 +48,9 @@ def prefetches(
         if kernel.reduced and lane_axis == len(kernel.kept) - 1:
             ahead = str(direction * kernel.rows)  # the next columns
         elif steps and isinstance(step := steps[max(steps)], Size):
-            name = spell_number(step)
-            ahead = f"where(abs({name}) > {_LONG_STEP}, {ahead}, {name})"  # the next row
+            name, short = spell_number(step), _SHORT_ROW // load.dtype.itemsize
+            rows = f"where(abs({name}) < {short}, {name} * {_SHORT_ROWS_AHEAD}, {name})"
+            ahead = f"where(abs({name}) > {_LONG_STEP}, {ahead}, {rows})"
         elif len(terms) == 1 and lane_axis and axes[lookup := next(iter(terms))] == {lane_axis - 1}:
             later, step = _in_a_later_row(writer, lookup), terms[lookup]
             if later and isinstance(step, Size):

@@ -87,10 +87,10 @@ class Position:
             return is_write(self.key[0]) or count >= _LONGEST + _FIRST_REVIEW
         return count == self.planned_cut
 
-    def cut_sooner(self, slots: Collection[int]) -> None:
+    def cut_sooner(self, slots: Collection[int], shortest: int = _SHORTEST) -> None:
         """From now on, end the tapes that lead here at the first of these slots that will do."""
         position, first = self, self
-        while position.parent and position.operations >= _SHORTEST:
+        while position.parent and position.operations >= shortest:
             first = position if position.slot in slots else first
             position = position.parent
         first.is_cut = True

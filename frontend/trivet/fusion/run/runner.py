@@ -19,6 +19,12 @@ from trivet.fusion.run.plans import Ending, Plan, Tools
 from trivet.types.layout import Axes
 
 _UNNAMED = 2  # the references to an array that only the tape holds, during the count
+_HEAVY = 32 << 20  # bytes of inputs, which take as long to read as a tape takes to record
+_HEAVY_PIECE = 64  # operations
+
+
+def _is_heavy(tape: Tape) -> bool:
+    return sum([memory.nbytes for memory in tape.memories]) >= _HEAVY
 
 
 class Runner:
@@ -97,6 +103,9 @@ class Runner:
         if tape.position.is_cut and ending.listing.has_changing_shapes(tape):
             # Each step would have guards of its own, and any that failed would replan them all.
             tape.position.cut_sooner(ending.listing.step_ends)
+        elif tape.position.is_cut and self.backlog and _is_heavy(tape):
+            # No launch starts until the first piece is recorded, and none overlaps the last.
+            tape.position.cut_sooner(ending.listing.step_ends, _HEAVY_PIECE)
         if self._interpreter and self._interpreter.takes(ending, tape):
             return None
         self.plans_made += 1
