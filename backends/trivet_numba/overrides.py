@@ -25,11 +25,17 @@ from trivet.fusion import (
 )
 from trivet_numba.layers.overrides import LayerOverrides
 from trivet_numba.positions import true_positions
-from trivet_numba.routing import LIBRARY, Array, RoutingBackend, is_pending, joint_size
+from trivet_numba.routing import (
+    ARRAYS_OF_NUMPY,
+    LIBRARY,
+    Array,
+    RoutingBackend,
+    is_pending,
+    joint_size,
+)
 from trivet_numpy.support import UFUNCS
 
-_OF_NUMPY = np.ndarray, np.generic
-_ARRAYS = Lazy, *_OF_NUMPY
+_ARRAYS = Lazy, np.ndarray, np.generic
 
 # The NumPy backend's overrides that serve large arrays too. The other composites then fuse.
 _BORROWED = frozenset({
@@ -130,13 +136,18 @@ class OverridingBackend(RoutingBackend):
         """A composite that is one entry of the tape, unless its work suits NumPy."""
 
         def override(*args: Any) -> Any:
-            is_recorded = type(args[0]) is Lazy and prod(args[0].shape) >= self.least_recorded
+            x = args[0]
+            is_recorded = type(x) is Lazy and (
+                is_pending(x) or prod(x.shape) >= self.least_recorded
+            )
             if not (is_recorded or self.is_plainly_small(args)):
                 arrays = [argument for argument in args if isinstance(argument, _ARRAYS)]
                 size = joint_size(arrays)
                 is_recorded = not self.suits_library(arrays, size, self.least_recorded)
             if is_recorded:
-                return recorded(*[self.operand(x) if isinstance(x, _OF_NUMPY) else x for x in args])
+                return recorded(
+                    *[self.operand(x) if type(x) in ARRAYS_OF_NUMPY else x for x in args]
+                )
             return if_small(*args) if if_small else NotImplemented
 
         return override

@@ -46,7 +46,7 @@ from trivet_numpy.support import NumPyBackend
 
 Array = Any
 
-_ARRAYS_OF_NUMPY = frozenset({np.ndarray, *[dtype.numpy.type for dtype in DTYPES]})
+ARRAYS_OF_NUMPY = frozenset({np.ndarray, *[dtype.numpy.type for dtype in DTYPES]})
 _DTYPES = {dtype.numpy: dtype for dtype in DTYPES}
 LIBRARY = NumPyBackend("cpu")  # type: ignore[abstract,unused-ignore]
 
@@ -67,7 +67,11 @@ def _threshold() -> int:
 
 def is_pending(x: Array) -> bool:
     """Whether NumPy would have to wait for it."""
-    return type(x) is Lazy and (x.root.memory is None or BACKLOG.is_busy)
+    if type(x) is not Lazy:
+        return False
+    while x.base is not None:
+        x = x.base
+    return x.memory is None or BACKLOG.is_busy
 
 
 def _has_layout(x: NDArray[Any]) -> bool:
@@ -154,9 +158,10 @@ class RoutingBackend(BorrowingBackend):
         if size >= limit:
             self.patience = PATIENCE
             return False
-        if Lazy not in map(type, arrays):
-            return True
-        return not (self.recorder.is_rehearsing or any(map(is_pending, arrays)))
+        for x in arrays:
+            if type(x) is Lazy and (self.recorder.is_rehearsing or is_pending(x)):
+                return False
+        return True
 
     def is_plainly_small(self, args: Iterable[Any]) -> bool:
         """A quick test that NumPy may be called directly. It misses some broadcasts."""
@@ -247,7 +252,7 @@ class RoutingBackend(BorrowingBackend):
         return self.adopt(*allocation.place_of(array), LIBRARY.dtype_of(array))
 
     def from_library(self, result: Any) -> Any:
-        is_small = type(result) in _ARRAYS_OF_NUMPY and result.size < self.least_recorded
+        is_small = type(result) in ARRAYS_OF_NUMPY and result.size < self.least_recorded
         return result if is_small and not is_profiling() else super().from_library(result)
 
     def call_library(self, name: str, native: Callable[..., Any], *args: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from trivet.core.op import OPS
+from trivet.core.op import OPS, like_first
 from trivet.core.tensor import wrap
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.record.recorder import Recorder
@@ -49,6 +49,8 @@ class Composites:
             if op.is_elementwise:
                 shape: Any = common_shape(*[arg.shape for arg in args]) if args[1:] else x.shape
                 return record("composite", shape, x.dtype, name, *args)
+            if op.type_rule is like_first:
+                return record("composite", x.shape, x.dtype, name, *args)
             types = self._types(name, args)
             shape, kind = types[0] if op.has_residuals else types
             result = record("composite", shape, kind.dtype, name, *args)
