@@ -41,7 +41,7 @@ _ARRAYS = Lazy, np.ndarray, np.generic
 _BORROWED = frozenset({
     "column_turns", "convolve_vectors", "counted_bins",
     "counted_nonzero", "counted_repeat", "counted_unique", "cumprod_backward",
-    "eigenvalue_order", "grouped", "interpolate", "isin", "pad", "partition", "partition_order",
+    "eigenvalue_order", "grouped", "interpolate", "isin", "partition", "partition_order",
     "prod_backward", "run_numbers", "searchsorted", "sort", "topk_indices",
     "true_positions",
 })  # fmt: skip
@@ -75,6 +75,7 @@ class OverridingBackend(RoutingBackend):
             **{name: functools.partial(self._fused_override, name) for name in _FUSED},
             **LayerOverrides(self).by_name(),
             "roll": self._roll,
+            "pad": self._pad,
             "repeat": self._repeat,
             "counted_rows": self._counted_rows,
             "count_true": self._count_true,
@@ -216,6 +217,12 @@ class OverridingBackend(RoutingBackend):
         if type(counts) is int and prod(x.shape) * counts >= self.threshold:
             return NotImplemented
         return self.call_library("repeat", LIBRARY.overrides["repeat"], x, counts, axis, total)
+
+    def _pad(self, x: Array, *how: Any) -> Any:
+        """NumPy is the quicker for this alone, but its definition fuses with the work around it."""
+        if is_pending(x) and prod(x.shape) >= self.threshold:
+            return NotImplemented
+        return self.call_library("pad", LIBRARY.overrides["pad"], x, *how)
 
     def _roll(self, x: Array, *how: Any) -> Any:
         if self.suits_library((x,), prod(x.shape), self.least_recorded):

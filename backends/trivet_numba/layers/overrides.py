@@ -34,6 +34,7 @@ class LayerOverrides:
             "conv2d_backward": self._conv_backward,
             "conv3d_backward": self._conv_backward,
             "conv_transpose": self._conv_transpose,
+            "group_norm_backward": self._group_norm_backward,
             "attention": self._attention,
             "attention_backward": self._attention_backward,
         }
@@ -82,6 +83,9 @@ class LayerOverrides:
         if shapes[0] is not None:
             results.append(self._conv_transpose(g, weight, None, settings, x.shape[2:]))
         return NotImplemented if results[-1] is NotImplemented else tuple(results[::-1])
+
+    def _group_norm_backward(self, *args: Any) -> Any:
+        return self._backend.composites.call("group_norm_backward", *args)
 
     def _attention(self, query: Lazy, key: Lazy, value: Lazy, *rest: Any) -> Any:
         if max(key.shape[3], value.shape[3]) > NumbaLayers.most_features:

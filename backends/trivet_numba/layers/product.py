@@ -37,6 +37,8 @@ from trivet_numba.layers.blocking import LONGEST_BLOCK, PANEL_BYTES, STRIP, Tile
 Tables = dict[int, Scratch]
 """For some of the steps of an axis, their sum at each of a run of positions."""
 
+_AHEAD = 8  # terms, whose memory is asked for before they are packed
+
 
 class Layout(NamedTuple):
     """What the code may take for granted about a space."""
@@ -173,7 +175,9 @@ class _Task:
     def pack_right(self) -> None:
         right, step = self.buffers[RIGHT], self.space.columns.steps[RIGHT]
         for k in each(0, self.length):
+            later = self.terms[RIGHT][minimum(k + _AHEAD, self.length - 1)]
             for at in in_lanes(0, self.width):
+                right.prefetch(at * step + later)
                 place = at.first * self.length + k * self.tile.columns
                 self.panels[Ramp(place)] = right.load(at * step + self.terms[RIGHT][k])
 
@@ -204,10 +208,12 @@ class _Task:
         with with_lanes(side(self.form.dtype)):
             for _, length, row in _runs(self.space.rows, first, last):
                 left = self.buffers[LEFT].after(self.rows[LEFT][row])
-                for k in each(0, self.length):
-                    inside = self.is_inside(lambda a: self.rows[a][row], lambda a: self.terms[a][k])  # noqa: B023
-                    for at in in_lanes(0, length):
-                        vector = left.load(at + self.terms[LEFT][k], inside)
+                of_row = {array: self.rows[array][row] for array in self.bounded}
+                for at in in_lanes(0, length):
+                    for k in each(0, self.length):
+                        inside = self.is_inside(of_row.__getitem__, lambda a: self.terms[a][k])  # noqa: B023
+                        source = left.after(self.terms[LEFT][k] + at.first)
+                        vector = source.or_else(inside, self.padding).load(Ramp(word(0)))
                         self.strip.store(at + (k * STRIP + row), vector)
 
     def multiply(self, top: Value, bottom: Value, column: Value) -> None:

@@ -13,7 +13,7 @@ from trivet.fusion.plan.compaction import Compactions
 from trivet.fusion.plan.events import Block, KernelLaunch, LibraryCall
 from trivet.fusion.plan.graph import FREE, VIEWS, Node, Register, postorder, settle, sources_of
 from trivet.fusion.plan.keeping import SMALL, Keeper
-from trivet.fusion.plan.layers import attention, convolution
+from trivet.fusion.plan.layers import attention, convolution, normalization
 from trivet.fusion.plan.layers import dense as matrices
 from trivet.fusion.plan.layers.launches import Launches
 from trivet.fusion.plan.opening import Opener
@@ -53,6 +53,8 @@ _LAYERS: dict[str, Callable[..., Any]] = {
     "conv3d": convolution.convolution,
     "conv_transpose": convolution.transposed_convolution,
     "filters_cotangent": convolution.filters_cotangent,
+    "group_norm": normalization.group_norm,
+    "group_norm_backward": normalization.group_norm_backward,
     "attention": attention.attention,
     "attention_backward": attention.attention_backward,
 }
@@ -72,7 +74,7 @@ class Schedule:
     def __init__(self, planner: Planner, opener: Opener, traits: Traits, orders: Orders) -> None:
         self._planner, self._opener, self._orders = planner, opener, orders
         self._fuses_vector_products, self._launch_cost, layers = traits
-        self._layers = layers and Launches(self, layers)
+        self._layers = layers and Launches(self, opener, layers)
         self.dtypes, self.atomic_dtypes = opener.dtypes, planner.generator.atomic_dtypes
         self.blocks: list[Block] = []
         self.inputs: list[Register] = []

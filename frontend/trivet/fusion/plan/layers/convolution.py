@@ -281,7 +281,7 @@ def filters_cotangent(launches: Launches, g: Node, x: Node, shape: Shape, settin
     sums = launches.product(
         "filters_cotangent", made, tuple(range(len(made))), images.dtype, [whole]
     )
-    sums = graph.reduce("sum", sums, (1,)) if is_apart else sums
+    sums = launches.stored(graph.reduce("sum", sums, (1,))) if is_apart else sums
     filters = graph.permute(graph.cast(sums, x.dtype), (0, rank + 2, rank + 1, *range(1, rank + 1)))
-    # In the layout of the weights, it can share a kernel with them.
-    return graph.reshape(graph.copy(filters, row_major=True), shape)
+    # In the layout of the weights, an optimizer's kernel reads all its operands in order.
+    return graph.reshape(launches.in_order(filters, tuple(range(rank + 3))), shape)

@@ -12,6 +12,7 @@ from trivet.fusion.plan.events import KernelLaunch
 from trivet.fusion.plan.graph import Node, Register
 from trivet.fusion.plan.layers.contraction import Contraction, arranged
 from trivet.fusion.plan.layers.epilogue import PendingProduct
+from trivet.fusion.plan.opening import Opener
 from trivet.fusion.plan.planner import Step
 from trivet.fusion.record.tape import Entry
 from trivet.types.dtypes import DType
@@ -33,8 +34,8 @@ def nbytes(x: Node) -> int:
 
 
 class Launches:
-    def __init__(self, schedule: Schedule, kernels: Layers) -> None:
-        self.schedule, self.kernels = schedule, kernels
+    def __init__(self, schedule: Schedule, opener: Opener, kernels: Layers) -> None:
+        self.schedule, self.opener, self.kernels = schedule, opener, kernels
         self._pending: list[PendingProduct] = []
 
     def stored(self, x: Node, *, last: Sequence[int] = ()) -> Node:

@@ -1,0 +1,59 @@
+"""Group norm of images whose channels lie side by side, as a convolution leaves them.
+
+A group is then a short run at each position, too short for a kernel's vectors. So the graph of the
+definition is rewritten to keep a statistic for each channel, and every pass runs along all of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from trivet.fusion.plan import graph
+from trivet.fusion.plan.graph import Node, postorder, settle, sources_of
+from trivet.fusion.plan.layers.launches import Launches
+
+_POSITIONS = 3  # the axis after those of the batch, the groups and their channels
+
+
+def group_norm(launches: Launches, x: Node, *rest: Any) -> Node:
+    result = launches.opener.composite("group_norm", launches.stored(x), *rest)
+    _launch_by_channel(launches, x, [result])
+    return result
+
+
+def group_norm_backward(
+    launches: Launches, g: Node, shapes: Any, x: Node, *rest: Any
+) -> list[Node]:
+    launches.schedule.evaluate([g, x])
+    results: Any = launches.opener.composite("group_norm_backward", g, shapes, x, *rest)
+    _launch_by_channel(launches, x, results)
+    return list(results)
+
+
+def _launch_by_channel(launches: Launches, x: Node, results: Sequence[Node]) -> None:
+    """Launch the passes that these results need, if the channels of `x` lie side by side."""
+    if x.layout.strides[2] != 1 or x.shape[2] == 1 or x.shape[_POSITIONS] == 1:
+        return
+    sums, statistics = [], dict[Node, Node]()
+
+    def for_each_channel(operand: Node) -> Node:
+        if operand.shape != (*x.shape[:2], 1, 1) or operand.op == "constant":
+            return operand
+        spread = graph.broadcast(operand, (*x.shape[:_POSITIONS], 1))
+        return statistics.setdefault(operand, graph.copy(spread, row_major=True))
+
+    for node in postorder(results, sources_of):
+        if node.op == "reduce" and node.inputs[0].shape == x.shape and node.detail[1][1:]:
+            sums.append(graph.reduce("sum", node.inputs[0], (_POSITIONS,)))
+            node.inputs, node.detail = (sums[-1],), ("sum", node.detail[1][:-1])
+        elif node.shape == x.shape and node.op not in graph.VIEWS:
+            node.inputs = tuple(map(for_each_channel, node.inputs))
+    passes = {*sums, *statistics.values()}
+    while waiting := [node for node in (*sums, *statistics.values()) if not settle(node)]:
+        ready = [
+            n
+            for n in waiting
+            if not any(m in passes and not settle(m) for m in postorder(n.inputs, sources_of))
+        ]
+        launches.schedule.evaluate([n for n in ready if n not in sums] or ready)
