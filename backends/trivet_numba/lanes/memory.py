@@ -110,9 +110,15 @@ class Buffer:
 
     def or_else(self, condition: Value, other: Buffer) -> Buffer:
         """These elements if the condition holds, and otherwise those."""
-        addresses = [_as_word(buffer.address) for buffer in (self, other)]
-        chosen = Building.builder.inttoptr(where(condition, *addresses).code, POINTER)
-        return Buffer(chosen, self.dtype)
+        return Buffer.located(where(condition, self.location, other.location), self.dtype)
+
+    @property
+    def location(self) -> Value:
+        return _as_word(self.address)
+
+    @staticmethod
+    def located(location: Value, dtype: DType) -> Buffer:
+        return Buffer(Building.builder.inttoptr(location.code, POINTER), dtype)
 
     def load(self, offset: Value, *guards: Value) -> Value:
         """The elements, or zero where a guard is false."""
@@ -228,7 +234,7 @@ class Buffer:
         to_read, into_all_caches, as_data = map(ir.IntType(32), (0, 3, 1))
         step = abs(_direction(offset)) or _short_step(offset)
         spacing = _LINE // (self.dtype.itemsize * step) if step else 4
-        for lane in range(0, Building.lanes, spacing):
+        for lane in range(0, 1 if offset.is_uniform else Building.lanes, spacing):
             address = self.at(offset.lane(lane) + ahead)
             call("llvm.prefetch.p0", ir.VoidType(), address, to_read, into_all_caches, as_data)
 
@@ -293,7 +299,7 @@ class Arguments:
         return word != 0 if dtype.is_bool else word.to(dtype)
 
     def buffer(self, dtype: DType) -> Buffer:
-        return Buffer(Building.builder.inttoptr(self.number(tv.int64).code, POINTER), dtype)
+        return Buffer.located(self.number(tv.int64), dtype)
 
 
 def packing(dtype: DType) -> str:

@@ -93,7 +93,9 @@ class Value:
     __truediv__: Operator
     __rtruediv__: Operator
     __truediv__, __rtruediv__ = _arithmetic("fdiv", "")
-    __floordiv__: Operator = _arithmetic("", "sdiv", "udiv")[0]
+    __floordiv__: Operator
+    __rfloordiv__: Operator
+    __floordiv__, __rfloordiv__ = _arithmetic("", "sdiv", "udiv")
     __mod__: Operator = _arithmetic("frem", "srem", "urem")[0]
     __and__: Operator = _arithmetic("", "and_")[0]
     __or__: Operator = _arithmetic("", "or_")[0]

@@ -46,6 +46,13 @@ def tile_for(dtype: DType, columns: int) -> Tile:
     return Tile(min(3 * count // 4 * lanes // width, _MOST_ROWS), width)
 
 
+def fitted(tile: Tile, rows: int) -> Tile:
+    """A lower tile, if this one would waste much on each run of so many rows."""
+    lower = 2 * tile.rows // 3
+    is_better = 16 * (-rows % tile.rows) > rows and -rows % lower < -rows % tile.rows
+    return tile._replace(rows=lower) if is_better else tile
+
+
 class Tasks(NamedTuple):
     """Each takes so many rows and columns of one matrix of the batch."""
 

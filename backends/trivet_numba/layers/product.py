@@ -148,7 +148,7 @@ class _Task:
         self.panels = Scratch(form.dtype, room)
         self.spilled = Scratch(form.dtype, tile.rows * tile.columns)
         self.padding = Scratch(form.dtype, LONGEST_BLOCK)
-        self.strip = Scratch(form.dtype, LONGEST_BLOCK * STRIP * form.is_left_transposed)
+        self.factors = Scratch(tv.int64, LONGEST_BLOCK + _AHEAD)
 
     def run(self) -> None:
         space, tile, depth = self.space, self.tile, _size(self.space.depth)
@@ -157,20 +157,32 @@ class _Task:
         for self.begin in each(0, where(depth > 0, depth, 1), space.block):
             self.end = minimum(self.begin + space.block, depth)
             self.length, self.is_last = self.end - self.begin, self.end == depth
+            self.prefetched = Variable(word(0))
             wanted = [RIGHT, *([LEFT, *self.bounded] if self.form.is_left_transposed else [])]
             self.terms = _tabulated(space.depth, self.begin, self.end, wanted, LONGEST_BLOCK)
             self.pack_transposed_right() if self.form.is_right_transposed else self.pack_right()
-            for first in each(self.first_row, self.last_row, STRIP):
-                last = minimum(first + STRIP, self.last_row)
+            for first, last in self.strips():
                 arrays = [LEFT, *range(RESULT, len(space.columns.steps))]
                 self.rows = _tabulated(space.rows, first, last, arrays, STRIP)
                 if self.form.is_left_transposed:
-                    self.pack_left(first, last)
+                    self.locate_terms()
                 for top in each(0, last - first, tile.rows):
                     bottom = minimum(top + tile.rows, last - first)
                     for column in each(0, self.width, tile.columns):
+                        if self.form.is_right_transposed:
+                            self.prefetch_right()
                         self.multiply(top, bottom, column)
                         self.finish(top, bottom, column)
+
+    def strips(self) -> Iterator[tuple[Value, Value]]:
+        """Ranges of rows. Those of a transposed operand each lie in one run of its memory."""
+        spans: Any = [(None, self.last_row - self.first_row, word(0))]
+        if self.form.is_left_transposed:
+            spans = _runs(self.space.rows, self.first_row, self.last_row)
+        for _, length, before in spans:
+            end = self.first_row + before + length
+            for first in each(end - length, end, STRIP):
+                yield first, minimum(first + STRIP, end)
 
     def pack_right(self) -> None:
         right, step = self.buffers[RIGHT], self.space.columns.steps[RIGHT]
@@ -196,6 +208,16 @@ class _Task:
                 for k, vector in columns_of(lambda n, at: right.load(at + starts[n]), self.length):  # noqa: B023
                     self.panels[Ramp(panel + places[k])] = vector
 
+    def prefetch_right(self) -> None:
+        """Each tile asks for a column or so of the next block, or else of the next task's first."""
+        right, step = self.buffers[RIGHT], self.space.columns.steps[RIGHT]
+        start = where(self.is_last, self.width * step, self.terms[RIGHT][0] + self.length)
+        count = self.tile.rows * self.tile.columns // (self.last_row - self.first_row) + 1
+        first, self.prefetched.value = self.prefetched.value, self.prefetched.value + count
+        for column in each(first, minimum(self.prefetched.value, self.width)):
+            for k in each(0, self.length, self.tile.columns):
+                right.prefetch(Ramp(start + column * step + k))
+
     def is_inside(self, of_row: Callable[[int], Value], of_term: Callable[[int], Value]) -> Value:
         tests = [
             (of_row(array) + of_term(array) + start).to(tv.uint64) < size.to(tv.uint64)
@@ -203,31 +225,32 @@ class _Task:
         ]
         return functools.reduce(operator.and_, tests, constant(True, tv.bool))
 
-    def pack_left(self, first: Value, last: Value) -> None:
-        """Its terms lie far apart, and would push each other out of the cache."""
-        with with_lanes(side(self.form.dtype)):
-            for _, length, row in _runs(self.space.rows, first, last):
-                left = self.buffers[LEFT].after(self.rows[LEFT][row])
-                of_row = {array: self.rows[array][row] for array in self.bounded}
-                for at in in_lanes(0, length):
-                    for k in each(0, self.length):
-                        inside = self.is_inside(of_row.__getitem__, lambda a: self.terms[a][k])  # noqa: B023
-                        source = left.after(self.terms[LEFT][k] + at.first)
-                        vector = source.or_else(inside, self.padding).load(Ramp(word(0)))
-                        self.strip.store(at + (k * STRIP + row), vector)
+    def locate_terms(self) -> None:
+        """For each term, the address of this strip's factors, or of zeros."""
+        left = self.buffers[LEFT].after(self.rows[LEFT][0])
+        of_row = {array: self.rows[array][0] for array in self.bounded}
+        for k in each(0, self.length):
+            inside = self.is_inside(of_row.__getitem__, lambda array: self.terms[array][k])  # noqa: B023
+            source = left.after(self.terms[LEFT][k]).or_else(inside, self.padding)
+            self.factors[k] = source.location
 
     def multiply(self, top: Value, bottom: Value, column: Value) -> None:
         """Leave a tile's sums over this block in `spilled`. Rows past the last repeat that."""
         tile, panel = zeros(self.form.dtype, self.tile.rows), column * self.length
+        rows = [minimum(top + row, bottom - 1) for row in range(len(tile))]
         if self.form.is_left_transposed:
+
+            def right(k: Value) -> Value:
+                Buffer.located(self.factors[k + _AHEAD], self.form.dtype).prefetch(rows[-1])
+                return self.panels[Ramp(panel + k * self.tile.columns)]
+
             add_products(
                 tile,
-                lambda row, k: self.strip[k * STRIP + top + row],
-                lambda k: self.panels[Ramp(panel + k * self.tile.columns)],
+                lambda row, k: Buffer.located(self.factors[k], self.form.dtype).load(rows[row]),
+                right,
                 self.length,
             )
         else:
-            rows = [minimum(top + row, bottom - 1) for row in range(len(tile))]
             for position, length, before in _runs(self.space.depth, self.begin, self.end):
                 self.add_run(tile, rows, position, length, panel + before * self.tile.columns)
         self.spill(tile)

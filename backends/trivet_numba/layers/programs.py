@@ -11,7 +11,7 @@ from trivet_numba.compiler import address_of
 from trivet_numba.lanes import held_as, packing
 from trivet_numba.launching import Code
 from trivet_numba.layers import attention, product
-from trivet_numba.layers.blocking import LONGEST_BLOCK, Tile, tasks_for, tile_for
+from trivet_numba.layers.blocking import LONGEST_BLOCK, Tile, fitted, tasks_for, tile_for
 from trivet_numba.render import elementwise
 
 _PROGRAMS_KEPT = 256
@@ -24,6 +24,8 @@ class NumbaLayers:
     def product(self, form: Product, space: ProductSpace) -> LayerProgram:
         steps = [0 if step == 0 else 1 if step == 1 else None for step in space.columns.steps]
         tile = tile_for(form.dtype, space.columns.extent)
+        if form.is_left_transposed and space.rows[1:]:
+            tile = fitted(tile, space.rows[-1].extent)
         ranks = tuple(map(len, space[:3]))
         return _ProductProgram(form, product.Layout(ranks, len(space.bounds), tuple(steps), tile))
 

@@ -29,7 +29,7 @@ class Contraction(NamedTuple):
 
 
 def arranged(
-    work: Contraction, results: Sequence[Layout], longest_block: int
+    work: Contraction, results: Sequence[Layout], longest: int
 ) -> tuple[ProductSpace, tuple[bool, bool]]:
     """Its space, and whether each operand is transposed.
 
@@ -56,8 +56,6 @@ def arranged(
     is_left_transposed = not ends_in_run(along) and ends_in_run(across)
     if not (along and (is_left_transposed or ends_in_run(along))):
         along.append(single)
-    # A transposed left operand is packed too, and with shorter blocks more columns share that cost.
-    longest = longest_block // 2 if is_left_transposed else longest_block
     unit = None if columns.steps[RIGHT] == 1 else _least_run(along, longest)
     block = _block(math.prod([axis.extent for axis in along]), unit or 1, longest)
     bounds = tuple([Bound(bound.offset, *bound.shape) for bound in work.bounds])
