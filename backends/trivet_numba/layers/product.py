@@ -31,7 +31,7 @@ from trivet_numba.lanes import (
 )
 from trivet_numba.lanes.control import either
 from trivet_numba.lanes.tiles import Scratch, add_products, columns_of, with_lanes, word, zeros
-from trivet_numba.lanes.values import Ramp
+from trivet_numba.lanes.values import Ramp, any_lane
 from trivet_numba.layers.blocking import LONGEST_BLOCK, PANEL_BYTES, STRIP, Tile, side
 
 Tables = dict[int, Scratch]
@@ -161,6 +161,8 @@ class _Task:
             wanted = [RIGHT, *([LEFT, *self.bounded] if self.form.is_left_transposed else [])]
             self.terms = _tabulated(space.depth, self.begin, self.end, wanted, LONGEST_BLOCK)
             self.pack_transposed_right() if self.form.is_right_transposed else self.pack_right()
+            may_count = self.bounded and not self.form.skips_outside
+            self.padding_counts = self.has_infinities() if may_count else constant(False, tv.bool)
             for first, last in self.strips():
                 arrays = [LEFT, *range(RESULT, len(space.columns.steps))]
                 self.rows = _tabulated(space.rows, first, last, arrays, STRIP)
@@ -207,6 +209,14 @@ class _Task:
                 starts = [minimum(column + n, self.width - 1) * step + start for n in range(lanes)]
                 for k, vector in columns_of(lambda n, at: right.load(at + starts[n]), self.length):  # noqa: B023
                     self.panels[Ramp(panel + places[k])] = vector
+
+    def has_infinities(self) -> Value:
+        """Whether the panels do, or NaNs. Otherwise a run of padding adds nothing to any sum."""
+        (seen,) = zeros(self.form.dtype, 1)
+        lanes = self.tile.columns
+        for at in each(0, ((self.width + (lanes - 1)) & -lanes) * self.length, lanes):
+            seen.value += self.panels[Ramp(at)] * 0
+        return any_lane(seen.value != 0)
 
     def prefetch_right(self) -> None:
         """Each tile asks for a column or so of the next block, or else of the next task's first."""
@@ -282,7 +292,7 @@ class _Task:
             tile,
             lambda row, k: sources[row].load(k),
             lambda k: self.panels[Ramp(panel + k * self.tile.columns)],
-            length,
+            where(functools.reduce(operator.or_, inside) | self.padding_counts, length, 0),
         )
         with when(is_undone):  # zero times an infinite weight would have left a NaN
             for row, (total, flag) in enumerate(zip(tile, inside)):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from trivet.fusion.plan import graph
@@ -23,6 +23,7 @@ _FEW_CHANNELS = 16  # fewer make so short a run that checking its bounds would t
 _SMALL_FILTERS = (
     1 << 16
 )  # elements of a group, too few to share out unless each image is taken apart
+_SMALL_IMAGE = 1024  # positions
 
 
 class Slide(NamedTuple):
@@ -178,11 +179,20 @@ def convolution(
     elif taps > 1:
         filters = launches.in_order(filters, tuple(range(rank + 3)))
     shape = (x.shape[0], weight.shape[0], *[slide.stops for slide in slides])
-    whole = Contraction(
-        windows.node, filters, 1, lambda layout: _layout_of_images(layout, groups), windows.bounds
-    )
+    whole = _contraction(windows, filters, rank, lambda layout: _layout_of_images(layout, groups))
     product = launches.product("convolution", shape, _channels_last(shape), images.dtype, [whole])
     return _finished(product, bias, x)
+
+
+def _contraction(
+    windows: Windows, filters: Node, rank: int, part_of: Callable[[Layout], Layout]
+) -> Contraction:
+    """In small images a tile takes one position of several, so that all its rows skip the padding."""
+    if not windows.bounds or math.prod(windows.node.shape[2 : rank + 2]) > _SMALL_IMAGE:
+        return Contraction(windows.node, filters, 1, part_of, windows.bounds)
+    order = 0, *range(2, rank + 2), 1
+    node, bounds = windows.permuted((*order, *range(rank + 2, len(windows.node.shape))))
+    return Contraction(node, filters, 1, lambda x: part_of(x).permuted((*order, rank + 2)), bounds)
 
 
 def _in_blocks(windows: Windows, filters: Node, inner: int) -> tuple[Windows, Node]:
@@ -237,7 +247,7 @@ def transposed_convolution(
 
         windows = _windows(launches, images, slides, pads=False)
         own = graph.sliced(filters, (Run(0, 1, groups), *taps))
-        parts.append(Contraction(windows.node, own, 1, part_of, windows.bounds, True))
+        parts.append(_contraction(windows, own, rank, part_of)._replace(skips_outside=True))
     order = _channels_last(shape)
     product = launches.product("transposed_convolution", shape, order, images.dtype, parts)
     return _finished(product, bias, x)
