@@ -22,7 +22,6 @@ from trivet_numba.lanes.values import (
     constant,
     register_type,
     suffix,
-    where,
 )
 
 POINTER = ir.PointerType()
@@ -107,10 +106,6 @@ class Buffer:
 
     def after(self, elements: Value) -> Self:
         return type(self)(self.at(elements), self.dtype)
-
-    def or_else(self, condition: Value, other: Buffer) -> Buffer:
-        """These elements if the condition holds, and otherwise those."""
-        return Buffer.located(where(condition, self.location, other.location), self.dtype)
 
     @property
     def location(self) -> Value:

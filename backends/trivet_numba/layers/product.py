@@ -23,6 +23,7 @@ from trivet_numba.lanes import (
     constant,
     each,
     in_lanes,
+    maximum,
     minimum,
     runs,
     use_lanes,
@@ -142,17 +143,18 @@ class _Task:
             )
             for array, buffer in zip(arrays, buffers)
         ]
+        self.is_depthwise = bool(space.columns.steps[LEFT])
         self.bounded = range(len(self.buffers), len(space.columns.steps))
         # A transposition overshoots the last panel by less than a square's side.
         room = PANEL_BYTES // form.dtype.itemsize + side(form.dtype) * tile.columns
         self.panels = Scratch(form.dtype, room)
         self.spilled = Scratch(form.dtype, tile.rows * tile.columns)
-        self.padding = Scratch(form.dtype, LONGEST_BLOCK)
+        self.padding = Scratch(form.dtype, LONGEST_BLOCK + tile.columns)
         self.factors = Scratch(tv.int64, LONGEST_BLOCK + _AHEAD)
 
     def run(self) -> None:
         space, tile, depth = self.space, self.tile, _size(self.space.depth)
-        for at in each(0, word(LONGEST_BLOCK), tile.columns) if self.bounded else ():
+        for at in each(0, word(LONGEST_BLOCK + 1), tile.columns) if self.bounded else ():
             self.padding[Ramp(at)] = constant(0, self.form.dtype)
         for self.begin in each(0, where(depth > 0, depth, 1), space.block):
             self.end = minimum(self.begin + space.block, depth)
@@ -161,8 +163,9 @@ class _Task:
             wanted = [RIGHT, *([LEFT, *self.bounded] if self.form.is_left_transposed else [])]
             self.terms = _tabulated(space.depth, self.begin, self.end, wanted, LONGEST_BLOCK)
             self.pack_transposed_right() if self.form.is_right_transposed else self.pack_right()
-            may_count = self.bounded and not self.form.skips_outside
-            self.padding_counts = self.has_infinities() if may_count else constant(False, tv.bool)
+            self.has_infinities = (
+                self.find_infinities() if self.bounded else constant(False, tv.bool)
+            )
             for first, last in self.strips():
                 arrays = [LEFT, *range(RESULT, len(space.columns.steps))]
                 self.rows = _tabulated(space.rows, first, last, arrays, STRIP)
@@ -170,11 +173,17 @@ class _Task:
                     self.locate_terms()
                 for top in each(0, last - first, tile.rows):
                     bottom = minimum(top + tile.rows, last - first)
-                    for column in each(0, self.width, tile.columns):
+                    for column in self.panels_in_turn():
                         if self.form.is_right_transposed:
                             self.prefetch_right()
                         self.multiply(top, bottom, column)
                         self.finish(top, bottom, column)
+
+    def panels_in_turn(self) -> Iterator[Value]:
+        """Their first columns. A depthwise left operand must not be read past the last."""
+        if self.is_depthwise:
+            return (at.first for at in in_lanes(0, self.width))
+        return each(0, self.width, self.tile.columns)
 
     def strips(self) -> Iterator[tuple[Value, Value]]:
         """Ranges of rows. Those of a transposed operand each lie in one run of its memory."""
@@ -210,8 +219,8 @@ class _Task:
                 for k, vector in columns_of(lambda n, at: right.load(at + starts[n]), self.length):  # noqa: B023
                     self.panels[Ramp(panel + places[k])] = vector
 
-    def has_infinities(self) -> Value:
-        """Whether the panels do, or NaNs. Otherwise a run of padding adds nothing to any sum."""
+    def find_infinities(self) -> Value:
+        """Whether the panels have any, or NaNs. Otherwise a run of padding adds nothing to any sum."""
         (seen,) = zeros(self.form.dtype, 1)
         lanes = self.tile.columns
         for at in each(0, ((self.width + (lanes - 1)) & -lanes) * self.length, lanes):
@@ -241,8 +250,8 @@ class _Task:
         of_row = {array: self.rows[array][0] for array in self.bounded}
         for k in each(0, self.length):
             inside = self.is_inside(of_row.__getitem__, lambda array: self.terms[array][k])  # noqa: B023
-            source = left.after(self.terms[LEFT][k]).or_else(inside, self.padding)
-            self.factors[k] = source.location
+            source = left.after(self.terms[LEFT][k])
+            self.factors[k] = where(inside, source.location, self.padding.location)
 
     def multiply(self, top: Value, bottom: Value, column: Value) -> None:
         """Leave a tile's sums over this block in `spilled`. Rows past the last repeat that."""
@@ -261,47 +270,56 @@ class _Task:
                 self.length,
             )
         else:
-            for position, length, before in _runs(self.space.depth, self.begin, self.end):
-                self.add_run(tile, rows, position, length, panel + before * self.tile.columns)
+            self.add_runs(tile, rows, column)
         self.spill(tile)
 
     def spill(self, tile: Sequence[Variable]) -> None:
         for row, total in enumerate(tile):
             self.spilled[Ramp(word(row * self.tile.columns))] = total.value
 
-    def add_run(
-        self,
-        tile: Sequence[Variable],
-        rows: Sequence[Value],
-        position: Sequence[Value],
-        length: Value,
-        panel: Value,
-    ) -> None:
-        of_term = functools.cache(functools.partial(_offset, self.space.depth, position))
-        inside = [self.is_inside(lambda a: self.rows[a][row], of_term) for row in rows]  # noqa: B023
-        sources = [
-            self.buffers[LEFT]
-            .after(self.rows[LEFT][row] + of_term(LEFT))
-            .or_else(flag, self.padding)
-            for row, flag in zip(rows, inside)
+    def add_runs(self, tile: Sequence[Variable], rows: Sequence[Value], column: Value) -> None:
+        """Add the terms of this block, in runs that are neighbours in the left operand."""
+        dtype, width = self.form.dtype, self.tile.columns
+        left = self.buffers[LEFT].after(column * self.is_depthwise)
+        starts = [left.after(self.rows[LEFT][row]).location for row in rows]
+        positions = {array: [self.rows[array][row] for row in rows] for array in self.bounded}
+        extremes = [
+            {array: functools.reduce(pick, own) for array, own in positions.items()}.__getitem__
+            for pick in (minimum, maximum)
         ]
-        is_undone = ~functools.reduce(operator.and_, inside) & self.form.skips_outside
-        with when(is_undone):
-            self.spill(tile)
-        add_products(
-            tile,
-            lambda row, k: sources[row].load(k),
-            lambda k: self.panels[Ramp(panel + k * self.tile.columns)],
-            where(functools.reduce(operator.or_, inside) | self.padding_counts, length, 0),
-        )
-        with when(is_undone):  # zero times an infinite weight would have left a NaN
-            for row, (total, flag) in enumerate(zip(tile, inside)):
-                before = self.spilled[Ramp(word(row * self.tile.columns))]
-                total.value = where(flag, total.value, before)
+        for position, length, before in _runs(self.space.depth, self.begin, self.end):
+            of_term = functools.partial(_offset, self.space.depth, position)
+            sources = [Variable(start + of_term(LEFT) * dtype.itemsize) for start in starts]
+            is_padded = ~(
+                self.is_inside(extremes[0], of_term) & self.is_inside(extremes[1], of_term)
+            )
+            terms = Variable(length)
+            with when(is_padded):
+                inside = [self.is_inside(lambda a: self.rows[a][row], of_term) for row in rows]  # noqa: B023
+                for source, flag in zip(sources, inside):
+                    source.value = where(flag, source.value, self.padding.location)
+                is_needed = functools.reduce(operator.or_, inside) | self.has_infinities
+                terms.value = where(is_needed, length, 0)
+            is_undone = is_padded & self.has_infinities & self.form.skips_outside
+            with when(is_undone):
+                self.spill(tile)
+            factors = [Buffer.located(source.value, dtype) for source in sources]
+            panel = column * self.length + before * width
+            add_products(
+                tile,
+                lambda row, k: factors[row].load(Ramp(k) if self.is_depthwise else k),  # noqa: B023
+                lambda k: self.panels[Ramp(panel + k * width)],  # noqa: B023
+                terms.value,
+            )
+            with when(is_undone):  # zero times an infinite weight has left a NaN
+                for row, (total, source) in enumerate(zip(tile, sources)):
+                    kept = self.spilled[Ramp(word(row * width))]
+                    total.value = where(source.value == self.padding.location, kept, total.value)
 
     def finish(self, top: Value, bottom: Value, column: Value) -> None:
         steps, width = self.space.columns.steps, self.tile.columns
-        for at in in_lanes(column, minimum(column + width, self.width)):
+        end = minimum(column + width, self.width)
+        for at in [Ramp(column)] if self.is_depthwise else in_lanes(column, end):
             for row in each(top, bottom):
                 place = at + self.rows[RESULT][row]
                 own = self.spilled[Ramp((row - top) * width)]

@@ -29,7 +29,10 @@ class Bound(NamedTuple):
 
 
 class ProductSpace(NamedTuple):
-    """`result[batch, row, column]` is the sum over the depth of `left * right`."""
+    """`result[batch, row, column]` is the sum over the depth of `left * right`.
+
+    Along the columns the result steps by 1, and the left operand by 0, or by 1 if it is depthwise.
+    """
 
     batch: tuple[Axis, ...]
     rows: tuple[Axis, ...]

@@ -286,9 +286,11 @@ class Schedule:
         for part in parts:
             pieces.append(((*before, Run(start, 1, part.shape[axis])), part))
             start += part.shape[axis]
-        return self.assembled(row_major(joined.shape), joined.dtype, pieces)
+        return self._assembled(row_major(joined.shape), joined.dtype, pieces)
 
-    def assembled(self, layout: Layout, dtype: DType, pieces: Iterable[tuple[Picks, Node]]) -> Node:
+    def _assembled(
+        self, layout: Layout, dtype: DType, pieces: Iterable[tuple[Picks, Node]]
+    ) -> Node:
         """A new value, each of whose pieces a launch of its own writes."""
         register = Register(math.prod(layout.shape), dtype)
         whole, first = graph.stored(register, layout, -1), None
@@ -341,7 +343,7 @@ class Schedule:
             return None
         order = order_of(x.layout) if settle(x) else tuple(range(len(shape)))
         rim = [(each, graph.sliced(x, each)) for each in around(picks, x.shape)]
-        return self.assembled(dense(x.shape, order), x.dtype, [(picks, value), *rim])
+        return self._assembled(dense(x.shape, order), x.dtype, [(picks, value), *rim])
 
     def scatter(
         self,

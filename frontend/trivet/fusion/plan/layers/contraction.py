@@ -26,6 +26,8 @@ class Contraction(NamedTuple):
     bounds: Sequence[Layout] = ()
     """Each has the strides of a position along the axes of `left`, which must lie in its shape."""
     skips_outside: bool = False
+    is_depthwise: bool = False
+    """Whether each column has a left operand of its own, one element after the last."""
 
 
 def arranged(
@@ -39,7 +41,7 @@ def arranged(
     last = len(results[0].shape) - 1
     rows, depth = last - first, len(left.shape) - last
     strides = [
-        (*left.strides, 0),
+        (*left.strides, int(work.is_depthwise)),
         (*right.strides[:first], *[0] * rows, *right.strides[first:]),
         *[(*each.strides[:-1], *[0] * depth, each.strides[-1]) for each in results],
         *[(*bound.strides, 0) for bound in work.bounds],
@@ -53,7 +55,7 @@ def arranged(
         )
 
     single = Axis(1, (1, *[0] * (len(strides) - 1)))
-    is_left_transposed = not ends_in_run(along) and ends_in_run(across)
+    is_left_transposed = not (work.is_depthwise or ends_in_run(along)) and ends_in_run(across)
     if not (along and (is_left_transposed or ends_in_run(along))):
         along.append(single)
     unit = None if columns.steps[RIGHT] == 1 else _least_run(along, longest)

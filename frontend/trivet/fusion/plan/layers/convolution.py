@@ -17,7 +17,7 @@ from trivet.fusion.plan.layers.contraction import Contraction
 from trivet.fusion.plan.layers.launches import Launches, view
 from trivet.fusion.plan.subscripts import Run, picked
 from trivet.types import dtypes
-from trivet.types.layout import Axes, Layout, Shape, dense, reorder
+from trivet.types.layout import Axes, Layout, Shape, reorder
 
 _FEW_CHANNELS = 16  # fewer make so short a run that checking its bounds would take most of the time
 _SMALL_FILTERS = (
@@ -47,10 +47,19 @@ class Windows(NamedTuple):
 
     node: Node
     bounds: list[Layout]
+    is_depthwise: bool
+    """The view then has only the first channel."""
+
+    def times(
+        self, right: Node, batch_rank: int, part_of: Callable[[Layout], Layout]
+    ) -> Contraction:
+        return Contraction(
+            self.node, right, batch_rank, part_of, self.bounds, False, self.is_depthwise
+        )
 
     def permuted(self, axes: Axes) -> Windows:
         bounds = [b._replace(strides=reorder(b.strides, axes)) for b in self.bounds]
-        return Windows(graph.permute(self.node, axes), bounds)
+        return self._replace(node=graph.permute(self.node, axes), bounds=bounds)
 
 
 def _by_group(shape: Shape, groups: int) -> tuple[Shape, Axes]:
@@ -73,20 +82,15 @@ def _filters(weight: Node, groups: int) -> Node:
     return graph.permute(split, (0, *range(3, len(split.shape)), 2, 1))
 
 
-def _groups_inside(x: Node) -> Axes:
-    """The order in which all channels lie side by side."""
-    return *range(1, len(x.shape) - 1), 0, len(x.shape) - 1
-
-
 def _channels_last(shape: Shape) -> Axes:
     return 0, *range(2, len(shape)), 1
 
 
 def _side_by_side(launches: Launches, x: Node) -> Node:
-    """Images in memory, with their channels side by side, or else their groups of one."""
-    if graph.settle(x) and x.layout.strides[-1 if x.shape[-1] > 1 else 0] == 1:
+    """Images or filters in memory, with a step of 1 along their last axis."""
+    if graph.settle(x) and (x.layout.strides[-1] == 1 or x.shape[-1] == 1):
         return x
-    return launches.in_order(x, _groups_inside(x))
+    return launches.in_order(x, (*range(1, len(x.shape) - 1), 0, len(x.shape) - 1))
 
 
 def _wide_images(launches: Launches, x: Node, groups: int) -> Node:
@@ -111,11 +115,14 @@ def _padded(x: Node, slides: Sequence[Slide]) -> tuple[Node, list[Slide]]:
     return x, moved
 
 
-def _windows(launches: Launches, x: Node, slides: Sequence[Slide], pads: bool) -> Windows:
-    if pads:
+def _windows(
+    launches: Launches, x: Node, slides: Sequence[Slide], is_depthwise: bool, may_pad: bool = True
+) -> Windows:
+    if may_pad and x.shape[-1] < _FEW_CHANNELS and not is_depthwise:
         x, slides = _padded(x, slides)
     x = _side_by_side(launches, x)
-    shape = (*x.shape[:2], *[s.stops for s in slides], *[s.taps for s in slides], x.shape[-1])
+    channels = 1 if is_depthwise else x.shape[-1]
+    shape = (*x.shape[:2], *[s.stops for s in slides], *[s.taps for s in slides], channels)
 
     def over_windows(strides: Sequence[int], offset: int) -> Layout:
         moves = [(s.start * n, s.stride * n, s.gap * n) for s, n in zip(slides, strides[2:])]
@@ -127,7 +134,7 @@ def _windows(launches: Launches, x: Node, slides: Sequence[Slide], pads: bool) -
         for axis, (slide, length) in enumerate(zip(slides, x.shape[2:]), 2)
         if any(slide.margins(length))
     ]
-    return Windows(view(x, over_windows(*x.layout[1:])), bounds)
+    return Windows(view(x, over_windows(*x.layout[1:])), bounds, is_depthwise)
 
 
 def _slides(x: Shape, taps: Shape, settings: Any) -> list[Slide]:
@@ -146,20 +153,9 @@ def _finished(product: Node, bias: Node | None, like: Node) -> Node:
     return graph.cast(product, like.dtype)
 
 
-def _is_depthwise(weight: Node, groups: int) -> bool:
-    """Such filters have no columns to fill a tile with, so they are plain sums over their taps."""
-    return groups > 1 and weight.shape[:2] == (groups, 1)
-
-
-def _sum_over_taps(windows: Node, filters: Node, inside: Node | None = None) -> Node:
-    """Depthwise results as (batch, channels, *positions)."""
-    rank = len(filters.shape) - 3
-    shape = (filters.shape[0], *[1] * (rank + 1), *filters.shape[1:-1])
-    weights = graph.cast(graph.reshape(filters, shape), windows.dtype)
-    terms = graph.elementwise("multiply", windows, weights)
-    terms = terms if inside is None else graph.elementwise("where", inside, terms, 0)
-    sums = graph.reduce("sum", terms, tuple(range(rank + 2, len(shape))))
-    return graph.permute(sums, (1, 0, *range(2, rank + 2)))
+def _is_depthwise(filters: Shape, groups: int) -> bool:
+    """Such groups are too narrow for a tile, so they are taken for the columns of a single one."""
+    return groups > 1 and filters[:2] == (groups, 1)
 
 
 def convolution(
@@ -167,10 +163,9 @@ def convolution(
 ) -> Node:
     groups, slides = int(settings[-1]), _slides(x.shape, weight.shape[2:], settings)
     rank, channels = len(slides), int(weight.shape[1])
+    groups = 1 if (is_depthwise := _is_depthwise(weight.shape, groups)) else groups
     images, filters = _wide_images(launches, x, groups), _filters(launches.stored(weight), groups)
-    windows = _windows(launches, images, slides, pads=channels < _FEW_CHANNELS)
-    if _is_depthwise(weight, groups):
-        return _finished(_sum_over_taps(windows.node, _side_by_side(launches, filters)), bias, x)
+    windows = _windows(launches, images, slides, is_depthwise)
     # A block takes all the taps of some channels, since those are neighbours in torch's layout.
     taps = math.prod([slide.taps for slide in slides])
     fitting = range(_FEW_CHANNELS, min(channels, launches.kernels.longest_block // taps) + 1)
@@ -187,12 +182,12 @@ def convolution(
 def _contraction(
     windows: Windows, filters: Node, rank: int, part_of: Callable[[Layout], Layout]
 ) -> Contraction:
-    """In small images a tile takes one position of several, so that all its rows skip the padding."""
-    if not windows.bounds or math.prod(windows.node.shape[2 : rank + 2]) > _SMALL_IMAGE:
-        return Contraction(windows.node, filters, 1, part_of, windows.bounds)
-    order = 0, *range(2, rank + 2), 1
-    node, bounds = windows.permuted((*order, *range(rank + 2, len(windows.node.shape))))
-    return Contraction(node, filters, 1, lambda x: part_of(x).permuted((*order, rank + 2)), bounds)
+    """A tile takes one position of several small images, so that its rows skip padding together."""
+    order = tuple(range(rank + 2))
+    if windows.bounds and math.prod(windows.node.shape[2 : rank + 2]) <= _SMALL_IMAGE:
+        order = 0, *order[2:], 1
+    windows = windows.permuted((*order, *range(rank + 2, len(windows.node.shape))))
+    return windows.times(filters, 1, lambda layout: part_of(layout).permuted((*order, rank + 2)))
 
 
 def _in_blocks(windows: Windows, filters: Node, inner: int) -> tuple[Windows, Node]:
@@ -209,7 +204,7 @@ def _in_blocks(windows: Windows, filters: Node, inner: int) -> tuple[Windows, No
 
     node = view(windows.node, split(windows.node.layout, rank + 2))
     bounds = [split(bound, rank + 2) for bound in windows.bounds]
-    return Windows(node, bounds), view(filters, split(filters.layout, 1))
+    return windows._replace(node=node, bounds=bounds), view(filters, split(filters.layout, 1))
 
 
 def _phases(length: int, size: int, *settings: int) -> Iterator[tuple[Run, Run, Slide]]:
@@ -230,14 +225,16 @@ def transposed_convolution(
     """Each phase of the stride is a convolution with some of the taps."""
     groups, rank = int(settings[-1]), len(sizes)
     shape = (x.shape[0], weight.shape[1] * groups, *sizes)
-    images = _wide_images(launches, x, groups)
-    filters = graph.permute(_filters(weight, groups), (*range(rank + 1), rank + 2, rank + 1))
-    filters = _side_by_side(launches, filters)
+    groups = 1 if (is_depthwise := _is_depthwise(weight.shape, groups)) else groups
+    images, filters = (
+        _side_by_side(launches, _wide_images(launches, x, groups)),
+        _filters(weight, groups),
+    )
+    if not is_depthwise:
+        filters = graph.permute(filters, (*range(rank + 1), rank + 2, rank + 1))
+    filters, parts = _side_by_side(launches, filters), []
     by_axis = map(_phases, sizes, weight.shape[2:], *settings[:3])
-    phases = [tuple(zip(*phase)) for phase in itertools.product(*by_axis)]
-    if _is_depthwise(weight, groups):
-        return _finished(_spread_depthwise(launches, images, filters, phases, shape), bias, x)
-    images, parts = _side_by_side(launches, images), []
+    phases: list[Any] = [zip(*phase) for phase in itertools.product(*by_axis)]
     for places, taps, slides in phases:
 
         def part_of(layout: Layout, places: Sequence[Run] = places) -> Layout:
@@ -245,7 +242,7 @@ def transposed_convolution(
             whole = [Run(0, 1, size) for size in layout.shape]
             return picked(layout, (*whole[:2], *places, whole[-1]))
 
-        windows = _windows(launches, images, slides, pads=False)
+        windows = _windows(launches, images, slides, is_depthwise, may_pad=False)
         own = graph.sliced(filters, (Run(0, 1, groups), *taps))
         parts.append(_contraction(windows, own, rank, part_of)._replace(skips_outside=True))
     order = _channels_last(shape)
@@ -253,41 +250,18 @@ def transposed_convolution(
     return _finished(product, bias, x)
 
 
-def _spread_depthwise(
-    launches: Launches, images: Node, filters: Node, phases: Sequence[Any], shape: Shape
-) -> Node:
-    pieces, whole = [], [Run(0, 1, size) for size in shape[:2]]
-    ones = graph.constant(True, dtypes.bool, (1, 1, *images.shape[2:]))
-    for places, taps, slides in phases:
-        if all(slide.taps for slide in slides):
-            # Zero times an infinite weight is NaN, so what lies outside must be left out.
-            windows, inside = [
-                _windows(launches, x, slides, pads=True).node for x in (images, ones)
-            ]
-            piece = _sum_over_taps(windows, graph.sliced(filters, (whole[1], *taps)), inside)
-        else:
-            piece = graph.constant(0, images.dtype, (*shape[:2], *[run.length for run in places]))
-        pieces.append(((*whole, *places), piece))
-    if len(pieces) == 1:
-        return pieces[0][1]
-    return launches.schedule.assembled(dense(shape, _channels_last(shape)), images.dtype, pieces)
-
-
 def filters_cotangent(launches: Launches, g: Node, x: Node, shape: Shape, settings: Any) -> Node:
     """The windows of `x` are the rows, and their positions the depth."""
     groups, slides = int(settings[-1]), _slides(x.shape, shape[2:], settings)
+    groups = 1 if (is_depthwise := _is_depthwise(shape, groups)) else groups
     rank, images = len(slides), _wide_images(launches, x, groups)
     flow = _side_by_side(launches, _images(launches.stored(g), groups))
-    windows = _windows(launches, images, slides, pads=shape[1] < _FEW_CHANNELS)
+    windows = _windows(launches, images, slides, is_depthwise)
     stops, taps = range(2, rank + 2), range(rank + 2, 2 * rank + 3)
-    if groups > 1 and shape[:2] == (groups, 1):
-        flow = graph.cast(graph.reshape(flow, (*flow.shape, *[1] * rank)), images.dtype)
-        sums = graph.reduce("sum", graph.elementwise("multiply", windows.node, flow), (1, *stops))
-        return graph.cast(graph.reshape(sums, shape), x.dtype)
     is_apart = x.shape[0] > 1 and math.prod(shape) <= groups * _SMALL_FILTERS
     windows = windows.permuted((0, 1, *taps, *stops) if is_apart else (0, *taps, 1, *stops))
     made = (*windows.node.shape[: rank + 2 + is_apart], flow.shape[-1])
-    whole = Contraction(windows.node, flow, 1 + is_apart, lambda layout: layout, windows.bounds)
+    whole = windows.times(flow, 1 + is_apart, lambda layout: layout)
     sums = launches.product(
         "filters_cotangent", made, tuple(range(len(made))), images.dtype, [whole]
     )
