@@ -1,4 +1,7 @@
+import ctypes
 import importlib.util
+import mmap
+import os
 import weakref
 
 import numpy as np
@@ -32,6 +35,25 @@ def numba_device():
 def all_in_kernels(numba_device, monkeypatch):
     monkeypatch.setattr(numba_device.backend, "threshold", 0)
     return numba_device
+
+
+def _fenced(count, dtype):
+    from trivet_numba import allocation
+
+    nbytes = count * dtype.itemsize
+    length = -(-nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, length + mmap.PAGESIZE), np.uint8)
+    pages[:length] = 0xA5  # so that an element which is never stored shows
+    fence = ctypes.c_void_p(pages.ctypes.data + length)
+    assert ctypes.CDLL(None).mprotect(fence, mmap.PAGESIZE, 0) == 0
+    return allocation.place_of(pages[length - nbytes : length])[0]
+
+
+@pytest.fixture
+def fences(monkeypatch):
+    """The numba backend's results end at a page which faults when it is touched."""
+    if os.name == "posix":
+        monkeypatch.setattr("trivet_numba.allocation.allocate", _fenced)
 
 
 @pytest.fixture(params=["numba"] * HAS_NUMBA + TRITON_DEVICES)

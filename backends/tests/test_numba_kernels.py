@@ -1,8 +1,5 @@
 """Kernels at every size, on memory that ends at a page which faults when it is touched."""
 
-import ctypes
-import mmap
-import os
 import zlib
 
 import numpy as np
@@ -13,26 +10,12 @@ from trivet.backend import use_overrides
 from trivet.fusion.plan import keeping, lowering, opening
 from trivet_conformance import Suite
 from trivet_conformance.fuzz import Fuzzer
-from trivet_numba import allocation, tiling
+from trivet_numba import tiling
 from trivet_numba.backend import NumbaBackend
-from trivet_numba.generator import NumbaGenerator
 
 ONE_CASE_IN = 16
 
-
-def fenced(count, dtype):
-    nbytes = count * dtype.itemsize
-    length = -(-nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, length + mmap.PAGESIZE), np.uint8)
-    pages[:length] = 0xA5  # so that an element which is never stored shows
-    fence = ctypes.c_void_p(pages.ctypes.data + length)
-    assert ctypes.CDLL(None).mprotect(fence, mmap.PAGESIZE, 0) == 0
-    return allocation.place_of(pages[length - nbytes : length])[0]
-
-
-@pytest.fixture(autouse=os.name == "posix")
-def _fences(monkeypatch):
-    monkeypatch.setattr(NumbaGenerator, "allocate", staticmethod(fenced))
+pytestmark = pytest.mark.usefixtures("fences")
 
 
 @pytest.fixture(scope="module")

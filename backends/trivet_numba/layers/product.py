@@ -220,7 +220,7 @@ class _Task:
                     self.panels[Ramp(panel + places[k])] = vector
 
     def find_infinities(self) -> Value:
-        """Whether the panels have any, or NaNs. Otherwise a run of padding adds nothing to any sum."""
+        """Whether the panels have any, or NaNs. If not, padding adds nothing to any sum."""
         (seen,) = zeros(self.form.dtype, 1)
         lanes = self.tile.columns
         for at in each(0, ((self.width + (lanes - 1)) & -lanes) * self.length, lanes):
