@@ -23,7 +23,8 @@ class NumbaGenerator:
     transposing = staticmethod(transposing)
     adapted = staticmethod(adapted)
 
-    def allocate(self, count: int, dtype: DType) -> Memory:
+    @staticmethod
+    def allocate(count: int, dtype: DType) -> Memory:
         memory = allocation.allocate(count, dtype)
         if BACKLOG.holder:
             BACKLOG.keep(memory)
