@@ -99,6 +99,8 @@ def test_a_crash_costs_one_job_and_what_the_limit_cuts_off_is_resumed(run, monke
 
     with pytest.raises(SystemExit, match=r"cannot resume .* another seed"):
         run("fuzzer", "--resume", "--seed=1")
+    with pytest.raises(SystemExit, match="no job's name contains 'abacus'"):
+        run("fuzzer", "-k", "abacus")
     with journal.path.open("a") as file:
         file.write('{"job": "c", "pas')
     actions["b"], actions["c"] = ["crash"], ["pass"]

@@ -78,15 +78,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.exit(f"cannot resume {journal.path}: it has another {' and '.join(changed)}")
     options.out.mkdir(parents=True, exist_ok=True)
     try:
-        for name, journal in journals.items():
-            _run(name, journal, origin, settings, options)
+        ran = [j for name, j in journals.items() if _run(name, j, origin, settings, options)]
     except KeyboardInterrupt:
         return INTERRUPTED
-    if not any(journal.heading["jobs"] for journal in journals.values()):
+    if not ran:
         sys.exit(f"no job's name contains {' or '.join(map(repr, options.k))}")
-    if any(journal.texts("failures") for journal in journals.values()):
+    if any(journal.texts("failures") for journal in ran):
         return FAILED
-    return INCOMPLETE * any(journal.not_reached for journal in journals.values())
+    return INCOMPLETE * any(journal.not_reached for journal in ran)
 
 
 def _run(
@@ -95,14 +94,17 @@ def _run(
     origin: dict[str, Any],
     settings: Settings,
     options: argparse.Namespace,
-) -> None:
+) -> bool:
+    """Whether the part has any chosen job. If not, its earlier results stay."""
+
     def note(record: Record) -> None:
         journal.add(record)
         failures = record.get("failures", [])
         print(f"[{name}] {record['job']}", *failures, sep="\nFAILED ", file=sys.stderr, flush=True)
 
     part, deadline = PARTS[name], time.monotonic() + options.seconds
-    chosen = list(filter(settings.chooses, part.jobs(settings)))
+    if not (chosen := list(filter(settings.chooses, part.jobs(settings)))):
+        return False
     earlier = journal.heading.get("jobs", []) if options.resume else []
     jobs = list(dict.fromkeys([*earlier, *chosen]))
     journal.start({**origin, "jobs": jobs}, keep_records=options.resume)
@@ -115,6 +117,7 @@ def _run(
         print(f"## {name}\n\n{report(name, journal)}", flush=True)
         if journal.not_reached:
             print(f"{journal.path} lists every job. Add --resume to go on with the rest.\n")
+    return True
 
 
 @contextlib.contextmanager
