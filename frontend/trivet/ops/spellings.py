@@ -35,6 +35,8 @@ METHODS = {
     **dict.fromkeys(("to", "cpu", "cuda"), "x.to_device(device) or x.astype(dtype)"),
     **dict.fromkeys(("float", "double", "half", "long"), "x.astype(dtype)"),
     **dict.fromkeys(("byteswap", "ctypes", "flags", "strides", "tofile"), "that of x.numpy()"),
+    **dict.fromkeys(("backward", "requires_grad_"), "trivet.grad(function)(x)"),
+    "detach": "trivet.stop_gradient(x)",
     "clone": "x.copy()", "dim": "x.ndim", "numel": "x.size", "permute": "x.transpose(axes)",
     "resize": "x = trivet.numpy.resize(x, shape)", "unsqueeze": "trivet.expand_dims(x, axis)",
 }  # fmt: skip
