@@ -38,7 +38,7 @@ from trivet_numba.layers.blocking import LONGEST_BLOCK, PANEL_BYTES, STRIP, Tile
 Tables = dict[int, Scratch]
 """For some of the steps of an axis, their sum at each of a run of positions."""
 
-_AHEAD = 8  # terms, whose memory is asked for before they are packed
+_AHEAD = 16  # terms, whose memory is asked for before they are packed
 
 
 class Layout(NamedTuple):
@@ -216,7 +216,12 @@ class _Task:
             for column in each(0, (self.width + (width - 1)) & -width, lanes):
                 panel = (column & -width) * self.length + (column & width - 1)
                 starts = [minimum(column + n, self.width - 1) * step + start for n in range(lanes)]
-                for k, vector in columns_of(lambda n, at: right.load(at + starts[n]), self.length):  # noqa: B023
+
+                def load(n: int, at: Ramp, starts: Sequence[Value] = starts) -> Value:
+                    right.prefetch(at + starts[n], lanes * step)
+                    return right.load(at + starts[n])
+
+                for k, vector in columns_of(load, self.length):
                     self.panels[Ramp(panel + places[k])] = vector
 
     def find_infinities(self) -> Value:
@@ -231,7 +236,9 @@ class _Task:
         """Each tile asks for a column or so of the next block, or else of the next task's first."""
         right, step = self.buffers[RIGHT], self.space.columns.steps[RIGHT]
         start = where(self.is_last, self.width * step, self.terms[RIGHT][0] + self.length)
-        count = self.tile.rows * self.tile.columns // (self.last_row - self.first_row) + 1
+        count = minimum(
+            self.tile.rows * self.tile.columns // (self.last_row - self.first_row) + 1, word(2)
+        )
         first, self.prefetched.value = self.prefetched.value, self.prefetched.value + count
         for column in each(first, minimum(self.prefetched.value, self.width)):
             for k in each(0, self.length, self.tile.columns):
