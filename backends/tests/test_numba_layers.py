@@ -104,6 +104,15 @@ def test_bias_activation_and_residual_share_the_kernel_of_the_product():
     assert_as_on_numpy(lambda *operands: [block(*operands)], *arrays)
 
 
+def test_the_slope_of_an_activation_shares_the_kernel_of_the_product_before_it():
+    def pulled_back(x, g, weight):
+        return tv.vjp(nn.leaky_relu, x)[1](g @ weight)[0]
+
+    arrays = whole_numbers(10, 30), whole_numbers(10, 40), whole_numbers(40, 30)
+    assert [kernel.name for kernel in launched(pulled_back, *arrays)] == ["matmul"]
+    assert_as_on_numpy(lambda *operands: [pulled_back(*operands)], *arrays)
+
+
 def test_a_product_with_two_uses_is_computed_once():
     def gated(x, weight):
         product = x @ weight
