@@ -81,10 +81,15 @@ def test_compiled_decoding_is_one_graph(graphs, layers):
     assert replay.call_count >= 18
 
 
-def test_plain_decoding_runs_graphs_between_its_attentions(graphs):
-    (capture, replay), scale = graphs, host_time.DECODER
-    with host_time.without_launches():
+def test_plain_decoding_is_one_graph_a_token(graphs):
+    (capture, replay), scale, start = graphs, host_time.DECODER, mock.Mock()
+    with mock.patch.object(host_time, "do_nothing", start), host_time.without_launches():
         decode = host_time.decoder(0)
-        decode(), decode(), replay.reset_mock(), decode()
-    assert capture.call_count <= 2 * (scale.layers + 1)
-    assert replay.call_count >= (scale.layers - 1) * (scale.new_tokens - 8)
+        for _ in range(4):
+            decode()
+        replay.reset_mock(), start.reset_mock(), decode()
+    # Each power of two of the cache's length has a graph, but for the first, which pass too soon.
+    assert capture.call_count <= scale.context.bit_length()
+    plain = scale.new_tokens - replay.call_count
+    assert 0 <= plain <= 4
+    assert start.call_count <= plain * (11 * scale.layers + 4) + 2 * scale.layers

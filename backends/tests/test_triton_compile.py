@@ -157,7 +157,8 @@ def test_contiguous_data_is_read_16_bytes_at_a_time(shape, compute):
 
 
 def with_all_in_a_table(kernel):
-    return kernel._replace(indirect=tuple(range(len(kernel.buffers) + len(kernel.scalars))))
+    arguments = kernel.buffers + kernel.scalars + kernel.sizes
+    return kernel._replace(indirect=tuple(range(len(arguments))))
 
 
 def test_the_kernels_of_a_graph_compile_in_every_dtype():

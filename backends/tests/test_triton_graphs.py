@@ -124,14 +124,14 @@ def decoder(seed=0):
     """A step of many launches that reads weights, writes a cache and checks an index."""
     rng = np.random.default_rng(seed)
     table, weights = tv.asarray(rng.normal(size=(9, 6))), tv.asarray(rng.normal(size=(6, 6)))
-    cache = tv.zeros((40, 6))
+    cache, rows = tv.zeros((40, 6)), tv.asarray([[1.0], [2.0]])  # two rows take the library
 
     def step(token, position, scale=1.0):
-        x = table[token] * scale
+        x = table[token] * scale * rows
         for _ in range(4):
             x = tv.tanh(x @ weights)
-        cache[position] = x
-        return tv.argmax((x + tv.mean(cache, axis=0)) @ table.T, axis=1), position + 1
+        cache[position] = x[:1]
+        return tv.argmax((x + tv.mean(cache, axis=0)) @ table.T, axis=1)[:1], position + 1
 
     return step, weights, cache
 
@@ -238,7 +238,7 @@ def test_large_inputs_of_kernels_move_without_a_copy(graphs):
 
 
 @pytest.mark.parametrize("grows", [False, True])
-def test_a_cache_position_moves_and_a_growing_part_runs_between_graphs(graphs, grows):
+def test_a_cache_position_moves_and_a_librarys_growing_part_runs_between_graphs(graphs, grows):
     def run(wrap):
         rng = np.random.default_rng(0)
         weights, cache = tv.asarray(rng.normal(size=(4, 4))), tv.asarray(np.zeros((40, 4)))
@@ -252,7 +252,7 @@ def test_a_cache_position_moves_and_a_growing_part_runs_between_graphs(graphs, g
                 x = x @ seen.T @ seen
             return (x,)
 
-        x = tv.asarray(np.ones((1, 4)))
+        x = tv.asarray(np.ones((2, 4)))
         for position in range(16, 28):
             (x,) = wrap(step)(x, position)
         return x.tolist(), cache.tolist()
@@ -262,13 +262,47 @@ def test_a_cache_position_moves_and_a_growing_part_runs_between_graphs(graphs, g
     assert graphs.replays >= 4 * graphs.captures
 
 
+@pytest.mark.parametrize("lengths", [range(65, 75), [*range(70, 65, -1), 127, 65, 99]])
+def test_attention_over_a_growing_cache_is_in_the_graph(graphs, lengths):
+    rng = np.random.default_rng(0)
+    cache = rng.normal(size=(1, 2, 128, 4))
+
+    def step(x, cache, length):
+        for _ in range(3):
+            x = tv.nn.attention(x, cache[:, :, :length], cache[:, :, :length])
+        return x, tv.sum(x * cache[:, :, :length], axis=-1)
+
+    for length in lengths:
+        arrays = rng.normal(size=(1, 2, 1, 4)), cache
+        results = evaluated(step)(*map(tv.asarray, arrays), length)
+        expected = step(*[tv.asarray(each, device="numpy") for each in arrays], length)
+        for got, wanted in zip(results, expected):
+            np.testing.assert_allclose(got.numpy(), wanted.numpy(), rtol=1e-10)
+    assert graphs.captures == 1
+    assert graphs.replays >= len(lengths) - 4
+
+
+def test_work_that_outgrows_its_graph_gets_another(graphs):
+    def step(x):
+        for _ in range(8):
+            x = x * 0.5 + x[1]
+            x[0] = 1
+        return (x,)
+
+    for length in [*range(40, 46), *range(3000, 3009), 50]:
+        array = np.arange(length) * 1.0
+        assert evaluated(step)(tv.asarray(array))[0].tolist() == step(array)[0].tolist()
+    assert graphs.captures == 2
+    assert graphs.replays >= 5
+
+
 def chain(x, weights):
     return (functools.reduce(lambda y, _: tv.tanh(y @ weights), range(4), x),)
 
 
 def test_large_operands_of_a_library_that_move_make_no_graph(graphs, monkeypatch):
     monkeypatch.setattr(graph_runs, "_MOST_COPIED_BYTES", 64)
-    x, weights = tv.asarray(np.ones((1, 4))), [tv.asarray(np.eye(4) * n) for n in range(6)]
+    x, weights = tv.asarray(np.ones((2, 4))), [tv.asarray(np.eye(4) * n) for n in range(6)]
     for each in weights:
         assert evaluated(chain)(x, each)[0].tolist() == plainly(chain)(x, each)[0].tolist()
     assert graphs.captures == 0
@@ -348,7 +382,9 @@ def test_a_graph_fails_only_the_call_with_the_bad_lookup(graphs):
     def step(i, other):
         return functools.reduce(lambda y, _: tv.tanh(y @ weights), range(4), table[i]), other + 1
 
-    results = [step(tv.asarray([7 if call == 8 else 1]), tv.asarray([call])) for call in range(11)]
+    results = [
+        step(tv.asarray([0, 7 if call == 8 else 1]), tv.asarray([call])) for call in range(11)
+    ]
     assert graphs.replays >= 4
     for call, (picked, other) in [*enumerate(results)] * 2:
         assert other.item() == call + 1

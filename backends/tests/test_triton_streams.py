@@ -63,7 +63,7 @@ def test_a_stream_that_takes_over_waits_for_the_last(cuda):
     cuda.stream = "b"
     tv.evaluate(pending, pending + 1)
     cuda.stream = "a"
-    assert (pending @ x).item() == 10
+    assert tv.argsort(pending).tolist() == [0, 1]
     assert cuda.log == ["b waits for a", "launch on b", "a waits for b"]
     memories = [each._array.memory.address for each in (x, pending)]
     assert {(memories[0], "b"), (memories[1], "a")} <= cuda.uses

@@ -5,7 +5,8 @@ On an H100, the three products with a vocabulary of 50,257 take six times as lon
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
@@ -20,9 +21,13 @@ def gains_by_padding(x: Tensor, inner: int, columns: int) -> bool:
     """For a product of the matrix `x`, which is `inner` wide, into so many columns."""
     if x.is_cpu or x.dtype not in HALVES or x.ndim != 2:
         return False
-    sides = len(x), inner, columns
-    strided = sides if x.stride(0) == 1 else sides[1:]
-    is_large = min(sides) >= _LEAST_SIDE and len(x) * inner * columns >= _LEAST_WORK
+    return is_misaligned((len(x), inner, columns), x.stride(0) == 1)
+
+
+def is_misaligned(sides: Sequence[int], is_transposed: bool) -> bool:
+    """The same for half types on a GPU, by the rows, the inner size and the columns."""
+    strided = sides if is_transposed else sides[1:]
+    is_large = min(sides) >= _LEAST_SIDE and math.prod(sides) >= _LEAST_WORK
     return is_large and any(side % _MULTIPLE for side in strided)
 
 

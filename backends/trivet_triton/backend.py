@@ -19,7 +19,7 @@ from trivet.fusion import (
     Place,
     Program,
 )
-from trivet_torch.support import TO_TORCH, TorchBackend, doubts_of, set_doubts
+from trivet_torch.support import TO_TORCH, TorchBackend, doubts_of, is_misaligned, set_doubts
 from trivet_triton.building import Builder
 from trivet_triton.graphs import graphs_for
 from trivet_triton.programs import CompiledProgram, InterpretedProgram
@@ -53,16 +53,19 @@ class TritonGenerator:
 
 # The torch backend's overrides that are borrowed. The other composites fuse.
 _BORROWED = frozenset({
-    "searchsorted", "topk_indices", "linear", "attention", "attention_backward", "conv2d",
+    "searchsorted", "topk_indices", "attention_backward", "conv2d",
     "conv2d_backward", "max_pool2d", "max_pool2d_backward", "avg_pool2d", "avg_pool2d_backward",
     "conv3d", "conv3d_backward", "conv_transpose",
 })  # fmt: skip
+# The library gives each head of one query a program, and so few of those leave a GPU mostly idle.
+_FEW_HEADS = 128
 
 
 class TritonBackend(BorrowingBackend):
     dtypes = DTYPES
     defers_index_errors = True
-    has_welford = True
+    has_welford = fuses_vector_products = True
+    gpu_padding = staticmethod(is_misaligned)
     emulated_devices = ("cpu",)
 
     def __init__(self, device: str) -> None:
@@ -80,6 +83,22 @@ class TritonBackend(BorrowingBackend):
                 self.overrides[name] = functools.partial(self.composites.call, name)
             elif name.startswith(("fft_", "linalg_")):
                 self.overrides[name] = functools.partial(self.call_library, name, native)
+        self.overrides.update(linear=self._linear, attention=self._attention)
+
+    def _linear(self, x: Lazy, weight: Lazy, bias: Lazy | None) -> Any:
+        if 0 in x.shape or 0 in weight.shape:
+            return NotImplemented
+        shape = (*x.shape[:-1], weight.shape[0])
+        return self.recorder.record("composite", shape, x.dtype, "linear", x, weight, bias)
+
+    def _attention(self, query: Lazy, key: Lazy, value: Lazy, *options: Any) -> Any:
+        """That of one query is three reductions, which a graph can run at any length of a cache."""
+        (batch, heads, queries, _), operands = query.shape, (query, key, value)
+        if queries != 1 or batch * heads > _FEW_HEADS or any(0 in x.shape for x in operands):
+            return self.composites.call("attention", *operands, *options)
+        shape = (*query.shape[:3], value.shape[3])
+        args = "attention", *operands, *options
+        return (self.recorder.record("composite", shape, query.dtype, *args),)
 
     @classmethod
     def devices(cls) -> Sequence[str]:

@@ -47,8 +47,8 @@ _FLOAT = _ANY | {
     "floor_divide": "dev.float_floor_divide({}, {})",
     "remainder": "dev.float_remainder({}, {})",
     "pow": "libdevice.pow(*tl.broadcast({}, {}))",
-    "sin": "trig.sin({})",
-    "cos": "trig.cos({})",
+    "sin": "trig.sine({}, 0)",
+    "cos": "trig.sine({}, 1)",
     "atan2": "trig.atan2({}, {})",
 }
 

@@ -119,15 +119,13 @@ class FoldWriter(Writer):
             return
         _, _, args, kind, _ = self.kernel.instructions[position]
         name, lanes = self.names[position], self.lanes(position)
-        if self.kernel.loops and family(kind) == "spread" and not args[1:]:
-            counts = "(end - begin - 1 - tl.arange(0, COLUMNS)[None, :] + COLUMNS) // COLUMNS"
-            self.line(f"{lanes[2]} = ({counts}).to({lanes[2]}.dtype)")
         joined, inputs = name, lanes[0]
         if lanes[1:]:
             joined = ", ".join(f"{name}_{own}" for own in self.results(position))
             inputs = f"({', '.join(lanes)})"
         if family(kind) == "spread":
-            self.line(f"{joined} = fold.spread_of_lanes{inputs}")
+            count = self.count(lanes[2], by_steps=self.kernel.loops and not args[1:])
+            self.line(f"{joined} = fold.spread_of_lanes({', '.join(lanes)}, {count})")
         else:
             combiner = self.combiner(position)
             self.line(f"{joined} = tl.reduce({inputs}, 1, {combiner}, keep_dims=True)")
@@ -137,6 +135,14 @@ class FoldWriter(Writer):
             if leader == position:
                 own = self.kernel.instructions[member].detail
                 self.line(f"{self.names[member]} = {name}_{own}")
+
+    def count(self, lanes: str, *, by_steps: bool) -> str:
+        """How many elements a row has. A loop over single ones need not count them as it goes."""
+        if not by_steps:
+            return f"tl.reduce({lanes}, 1, fold.add, keep_dims=True)"
+        counts = "(end - begin - 1 - tl.arange(0, COLUMNS)[None, :] + COLUMNS) // COLUMNS"
+        self.line(f"{lanes} = ({counts}).to({lanes}.dtype)")
+        return f"tl.full({self.unit}, end - begin, tl.int64).to({lanes}.dtype)"
 
     def scan(self, position: int) -> None:
         instruction, name = self.kernel.instructions[position], self.names[position]

@@ -98,13 +98,13 @@ def spread_step(
 
 @triton.jit
 def spread_of_lanes(
-    means: tl.tensor, spreads: tl.tensor, counts: tl.tensor
+    means: tl.tensor, spreads: tl.tensor, counts: tl.tensor, count: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """Three plain sums along the rows, which take a third of the work of joining pairs."""
-    count = tl.reduce(counts, 1, add, keep_dims=True)
+    """By plain sums, which take a third of the work of joining pairs. `count` is the row's."""
     mean = tl.reduce(means * (counts * (1.0 / count)), 1, add, keep_dims=True)
     gaps = means - mean
-    return mean, tl.reduce(spreads + counts * gaps * gaps, 1, add, keep_dims=True), count
+    total = tl.reduce(spreads + counts * gaps * gaps, 1, add, keep_dims=True)
+    return mean, total, tl.broadcast_to(count, mean.shape)
 
 
 # A scan within runs of equal keys. The keys are sorted, which makes these associative.

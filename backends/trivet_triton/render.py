@@ -33,15 +33,24 @@ class Parameter(NamedTuple):
 
 def parameters(kernel: Kernel) -> list[Parameter]:
     """The run-time arguments, in order. `ROWS` and `COLUMNS` follow them."""
+    direct = _direct_parameters(kernel)
+    given = [_cell(each) if at in kernel.indirect else each for at, each in enumerate(direct)]
+    sizes = len(kernel.buffers) + len(kernel.scalars)
     return [
-        Parameter(f"{each.name}_cell", "*fp64" if each.type.startswith("fp") else "*i64")
-        if at in kernel.indirect
-        else each
-        for at, each in enumerate(_direct_parameters(kernel))
+        *given[:sizes],
+        *[given[at] for at in kernel.indirect if at >= sizes],
+        *[Parameter(f"bad_index{n}", "*i64") for n in range(kernel.reports)],
+        *direct[sizes:],
+        *[Parameter("resets_flag", "i32")] * (kernel.flag is not None),
     ]
 
 
+def _cell(parameter: Parameter) -> Parameter:
+    return Parameter(f"{parameter.name}_cell", "*fp64" if parameter.type[:2] == "fp" else "*i64")
+
+
 def _direct_parameters(kernel: Kernel) -> list[Parameter]:
+    """Those that `Kernel.indirect` counts."""
     index_type = signature_type(kernel.index_dtype)
     return [
         *[
@@ -49,9 +58,7 @@ def _direct_parameters(kernel: Kernel) -> list[Parameter]:
             for n, (dtype, aligned, _) in enumerate(kernel.buffers)
         ],
         *[Parameter(f"value{n}", argument_type(dtype)) for n, dtype in enumerate(kernel.scalars)],
-        *[Parameter(f"bad_index{n}", "*i64") for n in range(kernel.reports)],
         *[Parameter(f"n{n}", index_type, divisor) for n, divisor in enumerate(kernel.sizes)],
-        *[Parameter("resets_flag", "i32")] * (kernel.flag is not None),
     ]
 
 
@@ -91,6 +98,9 @@ class _Renderer(FoldWriter):
                 self.line(f"outer = tl.full({self.unit}, {program} // strips, {self.index_type})")
                 program += " % strips"
             self.line(f"first_row = {program} * ROWS")
+            if len(kernel.buffers + kernel.scalars) + kernel.kept_count.position in kernel.indirect:
+                with self.block(f"if first_row >= {rows}:"):
+                    self.line("return")
             self.line(f"row = first_row + tl.arange(0, ROWS){'[:, None]' * bool(kernel.reduced)}")
             self.line(f"row_mask = row < {rows}")
             self.masked = KEPT
@@ -115,15 +125,16 @@ class _Renderer(FoldWriter):
 
     def read_cells(self) -> None:
         kernel, direct = self.kernel, _direct_parameters(self.kernel)
+        numbers = [*kernel.scalars, *[kernel.index_dtype] * len(kernel.sizes)]
         for at in kernel.indirect:
             name, _, divisor = direct[at]
             value = f"tl.load({name}_cell)"
             if at < len(kernel.buffers):
                 dtype = kernel.buffers[at].dtype
                 value += f".to(tl.pointer_type(tl.{tv.uint8 if dtype.is_bool else dtype}))"
-                value = f"tl.multiple_of({value}, {divisor})" if divisor > 1 else value
-            elif not (dtype := kernel.scalars[at - len(kernel.buffers)]).is_bool:
+            elif not (dtype := numbers[at - len(kernel.buffers)]).is_bool:
                 value += f".to({register_type(dtype)})"
+            value = f"tl.multiple_of({value}, {divisor})" if divisor > 1 else value
             self.line(f"{name} = {value}")
 
     def with_flag(self, stages: list[Stage]) -> None:

@@ -14,7 +14,8 @@ _LONE_ROW = 1024  # from here on, a second row would only give each thread more 
 _ROWS_ACROSS = 128  # kept elements side by side, where those are the ones adjacent in memory
 _FEWEST_ACROSS = 8  # 16 bytes of a half type
 _FEWEST_SCANNED = 4
-_MOST_NARROW_STEPS = 8  # which take about as long as the launch for partial results
+_SHORT_WORK = 8 * _TILE  # a program takes about as long for it as a launch for partial results
+_SMALL = 1 << 24  # elements, for which a launch counts for more than the width of a tile
 _CROSSED_ROWS = 512
 _WALKED_ROWS = 512
 _MOST_WALKED = 32
@@ -27,6 +28,7 @@ _BUSY_PROGRAMS = 128  # about one for each multiprocessor
 _LEAST_STEPS = 4  # of a loop, for a part to be worth its partial result
 _MOST_STEPS = 4096  # additions in a row into one float32 lane
 _UNROLLED = 4
+_MANY_RUNNING_BYTES = 32  # for each lane of a loop
 _LIGHT_WORK = 48  # instructions for each element, which leave registers for more elements
 
 
@@ -51,17 +53,21 @@ def tiling(kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Til
         rows = 1 if kept == 1 or columns >= _LONE_ROW else _SHORT_ROWS_TILE // columns
     else:
         rows = _narrowed(kept, reduced, _FEWEST_ACROSS)
-        is_short = reduced <= _MOST_NARROW_STEPS * _TILE // rows
+        while rows > _FEWEST_ACROSS and rows * reduced > _SHORT_WORK and kept * reduced < _SMALL:
+            rows //= 2
+        is_short = rows * reduced <= _SHORT_WORK
         rows = rows if is_short else _covering(kept, _ROWS_ACROSS)
         columns = _covering(reduced, _TILE // rows)
         if reduced <= columns:  # with no loop, all of the tile is live at once
             rows = min(rows, _SHORT_ROWS_TILE // columns)
         if is_short:
-            return Tiling(rows, columns, 1)
+            return Tiling(rows, columns, 1, short_axis=1)
     programs, steps = -(-kept // rows), -(-reduced // columns)
     wanted = _PROGRAMS // programs if programs < _ENOUGH_PROGRAMS else 1
     parts = min(_MOST_PARTS if flag else wanted, steps // _LEAST_STEPS)
-    return Tiling(rows, columns, max(1, parts, min(-(-steps // _MOST_STEPS), _MOST_PARTS)))
+    return Tiling(
+        rows, columns, max(1, parts, min(-(-steps // _MOST_STEPS), _MOST_PARTS)), short_axis=1
+    )
 
 
 def transposing(rows: int, columns: int) -> Tiling:
@@ -78,7 +84,11 @@ def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
     if _walks_rows(kernel, sizes):
         rows = _covering(sizes[kernel.kept[-1].position], _WALKED_ROWS)
         return kernel._replace(rows=rows, columns=1, loops=True, strips=True)
-    kernel = kernel._replace(columns=max(1, kernel.columns // unrolling(kernel)))
+    if unrolling(kernel) > 1:
+        kernel = kernel._replace(columns=max(1, kernel.columns // _UNROLLED))
+    elif kernel.loops and _running_bytes(kernel) >= _MANY_RUNNING_BYTES:
+        # With half the threads, each may have twice the registers.
+        kernel = kernel._replace(columns=max(1, kernel.columns // 2))
     if kernel.loops and kernel.rows > 1 and any(each.op == "scan" for each in kernel.instructions):
         # A scan has no parts, so only narrower tiles can give it more programs.
         rows = _narrowed(*_counts(kernel, sizes), _FEWEST_SCANNED)
@@ -101,6 +111,10 @@ def warps(kernel: Kernel) -> int:
     # Two warps at least, unless that would leave a thread less than one 16-byte access.
     least = 1 if kernel.strips and kernel.sizes[kernel.kept[-1].position] >= 4 else 2
     return max(least, min(kernel.rows * kernel.columns // (32 * each), 16))
+
+
+def _running_bytes(kernel: Kernel) -> int:
+    return sum(each.dtype.itemsize for each in kernel.instructions if each.op == "reduce")
 
 
 def _has_costly_joins(kernel: Kernel) -> bool:
@@ -200,5 +214,7 @@ def _suits_strips(kernel: Kernel, sizes: Sequence[int]) -> bool:
     axes = axes_of(kernel.instructions)
     loads = [axes[at] for at, each in enumerate(kernel.instructions) if each.op == "load"]
     length = sizes[kernel.kept[last].position]
+    if kernel.reduced and not isinstance(length, int):
+        return False  # a length that changes, with which strips could not be in a CUDA graph
     fits = length % kernel.rows == 0 or length >= _STRIPS_IN_A_ROW * kernel.rows
     return fits and any(last not in own and own.intersection(range(last)) for own in loads)

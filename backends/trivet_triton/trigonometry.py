@@ -15,7 +15,7 @@ _LARGEST_ANGLE = tl.constexpr(2.0**16)  # for which three floats hold enough dig
 
 
 @triton.jit
-def _turned_sine(x: tl.tensor, quarter_turns: tl.constexpr) -> tl.tensor:
+def _by_polynomial(x: tl.tensor, quarter_turns: tl.constexpr) -> tl.tensor:
     rounded = tl.fma(x, 0.63661975, _ROUNDER)
     quadrant = rounded.to(tl.int32, bitcast=True) + quarter_turns
     turns = rounded - _ROUNDER
@@ -25,32 +25,27 @@ def _turned_sine(x: tl.tensor, quarter_turns: tl.constexpr) -> tl.tensor:
     rest = tl.fma(turns, -5.390302953474238e-15, rest)
     square = rest * rest
     odd = tl.fma(tl.fma(square, -0.0001950554, 0.008332095), square, -0.16666654)
-    sine = tl.fma(tl.fma(square, rest, 0.0), odd, rest)
+    near_sine = tl.fma(tl.fma(square, rest, 0.0), odd, rest)
     even = tl.fma(tl.fma(square, 2.441208e-05, -0.001388713), square, 0.04166664)
-    cosine = tl.fma(tl.fma(even, square, -0.5), square, 1.0)
-    value = tl.where((quadrant & 1) != 0, cosine, sine)
+    near_cosine = tl.fma(tl.fma(even, square, -0.5), square, 1.0)
+    value = tl.where((quadrant & 1) != 0, near_cosine, near_sine)
     return tl.where((quadrant & 2) != 0, value * -1.0, value)
 
 
 @triton.jit
-def sin(x: tl.tensor) -> tl.tensor:
-    if x.dtype == tl.float64:
-        value = libdevice.sin(x)
-    else:
-        value, is_large = _turned_sine(x, 0), tl.abs(x) > _LARGEST_ANGLE
-        if tl.reduce(is_large, None, either):
-            value = tl.where(is_large, libdevice.sin(x), value)
-    return value
+def _by_library(x: tl.tensor, quarter_turns: tl.constexpr) -> tl.tensor:
+    return libdevice.cos(x) if quarter_turns else libdevice.sin(x)
 
 
 @triton.jit
-def cos(x: tl.tensor) -> tl.tensor:
+def sine(x: tl.tensor, quarter_turns: tl.constexpr) -> tl.tensor:
+    """With a quarter turn it is the cosine. Only a tile with a huge angle takes the slow way."""
     if x.dtype == tl.float64:
-        value = libdevice.cos(x)
+        value = _by_library(x, quarter_turns)
     else:
-        value, is_large = _turned_sine(x, 1), tl.abs(x) > _LARGEST_ANGLE
+        value, is_large = _by_polynomial(x, quarter_turns), tl.abs(x) > _LARGEST_ANGLE
         if tl.reduce(is_large, None, either):
-            value = tl.where(is_large, libdevice.cos(x), value)
+            value = tl.where(is_large, _by_library(x, quarter_turns), value)
     return value
 
 

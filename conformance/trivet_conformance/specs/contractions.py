@@ -116,7 +116,9 @@ def _einsum_call(draw: Draw) -> Call:
 def _largest_intermediate(matrix: tv.Tensor, vector: tv.Tensor) -> int:
     with tv.profile() as profile:
         tv.evaluate(tv.einsum("ij,jk,kl,l->i", matrix, matrix, matrix, vector, optimize="greedy"))
-    return max(kernel.bytes_written for kernel in profile.kernels if kernel.name == "matmul")
+    # A fusing backend may make a product with a vector as a sum.
+    products = [each for each in profile.kernels if {"matmul", "sum"} & {*each.operations}]
+    return max(each.bytes_written for each in products)
 
 
 def _bad_einsum(text: str, subscripts: str, *shapes: Shape) -> Example:

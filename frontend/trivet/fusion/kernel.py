@@ -141,10 +141,11 @@ class Kernel(NamedTuple):
     Each `atomic` buffer then has a row for each band, which the program first sets to the identity.
     """
     indirect: tuple[int, ...] = ()
-    """The positions, among the buffers and then the scalars, of arguments that lie in a table.
+    """The positions, among the buffers, then scalars, then sizes, of arguments that lie in a table.
 
     It is given the address of 8 bytes for each, which hold an address, an integer or a float64.
-    Only a backend with `Graphs` gets such a kernel.
+    Those for sizes follow its scalars. It is bound to the most rows that it may have, and programs
+    past the true number must do nothing. Only a backend with `Graphs` gets such a kernel.
     """
 
     @property

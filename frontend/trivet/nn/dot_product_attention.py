@@ -145,7 +145,7 @@ def _weights_by_block(
     """Runs of queries, each with its softmax, of shape (batch, heads, rows, keys)."""
     (batch, heads, queries, _), keys = query._shape, key._shape[2]
     step = max(_BLOCK_SCORES // max(batch * heads * keys, 1), _LEAST_BLOCK_ROWS)
-    for start in range(0, max(queries, 1), step):
+    for start in range(0, queries, step) if queries > step else [0]:
         block = slice(start, min(start + step, queries))
         shape = (batch, heads, block.stop - start, keys)
         scaled = _regrouped(wide(_rows(query, block)) * scale, key._shape[1])

@@ -117,7 +117,12 @@ def _expected_loss(
 ) -> Tensor:
     if weight is not None:
         chances = chances * primitives.reshape(weight, along(axis, logits.ndim, weight.size))
-    logs = log_softmax(wide(logits), axis)
+    if logits.dtype.is_half and logits.device.backend.deferred:
+        # A fusing backend would store all of `log_softmax`, in float32, but here only the totals.
+        shifted, log_total = shifted_and_log_total(wide(logits), axis)
+        logs = shifted - log_total
+    else:
+        logs = log_softmax(wide(logits), axis)
     terms = _weighted(logs, chances) if isinstance(chances, Tensor) else logs * chances
     return -reductions.sum(terms, axis=axis)
 

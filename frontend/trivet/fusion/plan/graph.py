@@ -24,6 +24,8 @@ _NOT_BROADCASTING = frozenset({"reshape", "permute", "slice", "concat", "reduce"
 PARTS = ("real", "imag")
 COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
+_UNCACHED = 1 << 20  # elements
+
 _serials = itertools.count()
 
 
@@ -41,7 +43,7 @@ class Node:
 
     __slots__ = (
         "block", "depth", "detail", "dtype", "inputs", "layout", "op", "reach", "register", "runs",
-        "serial", "shape", "verdict",
+        "serial", "shape", "verdict", "width",
     )  # fmt: skip
 
     layout: Layout
@@ -59,8 +61,8 @@ class Node:
         self.detail = detail
         self.runs = 0  # how often it has been computed without being stored
         self.serial = next(_serials)  # greater than that of any node under it
-        # The elements of the largest stored value under it.
-        self.reach: int = max([source.reach for source in inputs], default=0)
+        # The elements of the largest stored value under it, and the bytes of each.
+        self.reach, self.width = largest(inputs)
         # The longest chain of work under it, as far as the last value that was broadcast.
         alike = [s.depth for s in inputs if s.shape == shape or op in _NOT_BROADCASTING]
         self.depth: int = max(alike, default=0) + (op not in FREE)
@@ -69,6 +71,7 @@ class Node:
         """Become a value in memory, and let go of the recipe."""
         self.register, self.layout, self.block = register, layout, block
         self.reach = math.prod(itertools.compress(layout.shape, layout.strides))
+        self.width = self.dtype.itemsize
         self.op, self.inputs, self.detail = "stored", (), None
         self.depth = self.runs = 0
         return self
@@ -76,6 +79,16 @@ class Node:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+def largest(sources: Sequence[Any]) -> tuple[int, int]:
+    """The greatest `reach` and `width` among them."""
+    return max([(source.reach, source.width) for source in sources], default=(0, 0))
+
+
+def is_widened(x: Any) -> bool:
+    """Whether it is a large float32 made from half types, which would double their memory."""
+    return x.dtype is dtypes.float32 and x.width == 2 and bool(x.size >= max(x.reach, _UNCACHED))
 
 
 sources_of = operator.attrgetter("inputs")
@@ -178,6 +191,13 @@ def bitcast(x: Node, dtype: DType) -> Node:
 
 def copy(x: Node, *, row_major: bool = False) -> Node:
     return Node("copy", x.shape, x.dtype, (x,), row_major or None)
+
+
+STORED = "once"  # the detail of a `copy` that no kernel may compute again for each of its uses
+
+
+def stored_once(x: Node) -> Node:
+    return Node("copy", x.shape, x.dtype, (x,), STORED)
 
 
 def reshape(x: Node, shape: Shape) -> Node:

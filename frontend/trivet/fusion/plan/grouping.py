@@ -25,7 +25,7 @@ from trivet.fusion.plan.affine import (
     reshape_index,
     slice_index,
 )
-from trivet.fusion.plan.graph import VIEWS
+from trivet.fusion.plan.graph import STORED, VIEWS, is_widened
 from trivet.fusion.plan.values import Value, rows_and_columns
 from trivet.types.layout import inverse, without
 
@@ -408,14 +408,14 @@ def _worth_repeating(value: Value, uses: list[Use]) -> bool:
     """Whether each use should compute the value for itself."""
     if value.op in ("constant", "iota"):
         return True
-    if value.tiling or value.op == "fold" or value.op in VIEWS:
+    if value.tiling or value.op == "fold" or value.op in VIEWS or value.detail is STORED:
         return False
     if not all(use.has_room for use in uses):
         return False
     if value.op == "check" and value.detail[1] and not any(use.is_whole for use in uses):
         return False  # a bad index must be found wherever it stands
     most = max(use.group.count for use in uses)
-    is_much_repeated = most >= max(_HUGE, _STRETCH_TO_STORE * value.size)
+    is_much_repeated = most >= _HUGE and most >= _STRETCH_TO_STORE * value.size
     if is_much_repeated and value.cost > _TRIVIAL and not value.is_from_rows:
         return False
     times = round(sum(use.share for use in uses))
@@ -424,6 +424,8 @@ def _worth_repeating(value: Value, uses: list[Use]) -> bool:
         is_local = value.size >= _UNCACHED and len({use.group for use in uses}) == 1
         if is_local and not value.is_from_rows and (times - 1) * value.cost <= _WORTH_A_PASS:
             return True
+        if is_widened(value):
+            return times <= 2 * _MAX_REPEATS and value.unshared_cost() <= _MODERATE
         # A value that is larger than its inputs saves more memory traffic by not being stored.
         affordable = _MODERATE if value.size > value.reach else _CHEAP
         return times <= _MAX_REPEATS and value.cost <= affordable

@@ -174,7 +174,8 @@ def _is_tiny(node: Node) -> bool:
 
 def _is_worth_it(node: Node) -> bool:
     """Whether storing it is better than computing it twice."""
-    return not _is_free(node) and (node.size <= max(node.reach, SMALL) or node.depth > _DEEP)
+    is_no_larger = node.size <= max(node.reach, SMALL) and not graph.is_widened(node)
+    return not _is_free(node) and (is_no_larger or node.depth > _DEEP)
 
 
 def _unstable(nodes: list[Node]) -> set[Node]:

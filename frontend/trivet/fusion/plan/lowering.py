@@ -26,13 +26,15 @@ from trivet.fusion.plan.graph import COMBINERS, FREE, index_dtype, postorder
 from trivet.fusion.plan.grouping import Group, Guard, Use
 from trivet.fusion.plan.refinements import skip_discarded_loads, sum_exponentials_in_one_pass
 from trivet.fusion.plan.splitting import split_divided_axes
+from trivet.fusion.plan.symbols import Symbol, simplest
 from trivet.fusion.plan.values import Value
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
 
 _LEAST_TILE_SIDE = 16
-_LARGE_INPUT = 1 << 16  # elements
+LARGE_INPUT = 1 << 16  # elements
 _LONG_ROW = 4096  # most of a longer one lies in full tiles, which need no mask
+_WORTH_VARIANTS = 1 << 21  # elements
 MOST_PLACES = 8  # of an unrolled axis, each with its running results in registers
 _MAX_UNROLLED = 320  # uses, at all places together
 
@@ -50,7 +52,7 @@ class Lowering:
         self._instructions: list[Instruction] = []
         self._known: dict[Hashable, int] = {}
         self._atomics = group.atomics
-        self._place = 0
+        self._place, self._work = 0, group.count
 
         split_complex(group, _sources)
         uses = postorder(
@@ -80,7 +82,7 @@ class Lowering:
         self._useful = 1
         if needs_alignment:
             has_full_tiles = len(self._axes) < 2 or (tiling.rows == 1 and reduced_count > _LONG_ROW)
-            self._useful = 16 if has_full_tiles else max(map(_divisor, inner))
+            self._useful = 16 if has_full_tiles else max(map(self._divisor, inner))
         kept_sizes, reduced_sizes = self._extents(kept), self._extents(reduced)
         tiles = -(-reduced_count // (tiling.columns * tiling.parts))
         part_length = self._size(tiles * tiling.columns) if tiling.parts > 1 else None
@@ -119,9 +121,15 @@ class Lowering:
 
     def _size(self, value: int, divisor: int | None = None) -> Size:
         self.sizes.append(value)
-        divisor = divisor or (min(_divisor(value), self._useful) if self._useful > 1 else 1)
+        divisor = divisor or (min(self._divisor(value), self._useful) if self._useful > 1 else 1)
         self._divisors.append(divisor)
         return Size(len(self.sizes) - 1)
+
+    def _divisor(self, size: int) -> int:
+        """A small kernel has no plan and no variant for each remainder of a size that changes."""
+        if type(size := simplest(size)) is Symbol and self._work < _WORTH_VARIANTS:
+            size = math.gcd(size.constant, *size.terms.values())
+        return 16 if size % 16 == 0 else 4 if size % 4 == 0 else 1
 
     def _here(self, index: Affine) -> Affine:
         """An index at this place of the unrolled axis."""
@@ -260,10 +268,6 @@ class Lowering:
         return int(factor) if is_fixed else self._size(factor)
 
 
-def _divisor(size: int) -> int:
-    return 16 if size % 16 == 0 else 4 if size % 4 == 0 else 1
-
-
 def _sources(use: Use) -> list[Use]:
     atoms = [atom for expression in use.expressions() for atom, _ in expression.terms]
     lookups = [atom.use for atom in atoms if isinstance(atom, Lookup)]
@@ -316,9 +320,10 @@ def _short_axis(
     if axes[last] <= min(tiling.short_axis, longest) and axes[before] > axes[last]:
         return last
     for use in uses if uses[0].group.reduced else ():
-        if use.op == "load" and use.offset and use.value.reach >= _LARGE_INPUT:
+        if use.op == "load" and use.offset:
             missed = [axis for axis in axes if axis not in dict(use.offset.terms)]
-            if len(missed) == 1 and axes[missed[0]] <= min(MOST_PLACES, longest):
+            is_short = len(missed) == 1 and axes[missed[0]] <= min(MOST_PLACES, longest)
+            if is_short and use.value.reach >= LARGE_INPUT:
                 return missed[0]
     return None
 

@@ -18,6 +18,7 @@ from trivet.fusion.generator import Generator
 from trivet.fusion.plan import graph
 from trivet.fusion.plan.graph import Node
 from trivet.fusion.plan.moments import IN_ONE_PASS
+from trivet.fusion.plan.products import summed_product
 from trivet.ops.elementwise.function import FUNCTIONS
 from trivet.types import dtypes
 from trivet.types.defaults import scoped_float
@@ -36,6 +37,7 @@ BINARY = (
     "bitwise_right_shift",
 )  # fmt: skip
 
+_SHALLOW = 3  # operations, which each column of a product may repeat on its row
 _LEAST_SCAN_PARTS = 16  # fewer do not repay a second pass
 
 
@@ -161,6 +163,14 @@ class Opener:
     def fold(self, x: Node, kind: str, axes: Axes, dtype: DType) -> Node:
         """A reduction that was parked after a kernel had taken its terms in order."""
         return graph.fix_order(self.reduce(x, kind, axes, dtype))
+
+    def matmul(self, a: Node, b: Node) -> Node:
+        """In the definition of a composite that is opened only where its products are thin."""
+        if a.depth > _SHALLOW:
+            # Stored in its own shape, so that it shares a kernel with the reductions under it.
+            source = a.inputs[0] if a.op == "reshape" else a
+            a = graph.reshape(graph.stored_once(source), a.shape)
+        return graph.cast(summed_product(a, b), a.dtype)
 
     def argmax(self, x: Node, axis: int) -> Node:
         return graph.cast(graph.argmax(x, int(axis)), default_int(self.dtypes))

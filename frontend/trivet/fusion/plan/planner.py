@@ -93,8 +93,12 @@ class Planner:
 
 
 def _is_whole(node: Node) -> bool:
-    offset = node.layout.offset
-    return type(offset) is int and not offset and node.reach == node.register.count
+    """Whether it starts its memory and fills it, but perhaps for some padding."""
+    offset, count = node.layout.offset, node.register.count
+    if type(offset) is not int or offset:
+        return False
+    is_fixed = type(node.reach) is int and type(count) is int
+    return 8 * node.reach > 7 * count if is_fixed else node.reach == count
 
 
 def _is_aligned(node: Node) -> bool:

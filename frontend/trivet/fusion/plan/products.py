@@ -29,6 +29,12 @@ def as_reduction(a: Node, b: Node, evaluate: Callable[[list[Node]], None]) -> No
     is_row_by_row = graph.settle(matrix) and matrix.layout.strides[depth] == 1
     if is_row_by_row and matrix.size >= _MANY_ROWS * vector.size:
         evaluate([vector])  # or it would be computed again for each row
+    return summed_product(left, right)
+
+
+def summed_product(a: Node, b: Node) -> Node:
+    """That of halves is in float32."""
+    left, right = [graph.cast(x, dtypes.widened(a.dtype)) for x in (a, b)]
     left = graph.reshape(left, (*a.shape, 1))
     right = graph.reshape(right, (*b.shape[:-2], 1, *b.shape[-2:]))
     terms = graph.elementwise("multiply", left, right)

@@ -11,6 +11,7 @@ from trivet.fusion.layers import Layers
 from trivet.fusion.plan import graph
 from trivet.fusion.plan.compaction import Compactions
 from trivet.fusion.plan.events import Block, KernelLaunch, LibraryCall
+from trivet.fusion.plan.gpu_products import GpuProducts, PaddingTest
 from trivet.fusion.plan.graph import FREE, VIEWS, Node, Register, postorder, settle, sources_of
 from trivet.fusion.plan.keeping import SMALL, Keeper
 from trivet.fusion.plan.layers import attention, convolution, normalization
@@ -66,6 +67,7 @@ class Traits(NamedTuple):
     fuses_vector_products: bool
     launch_cost: int
     layers: Layers | None
+    gpu_padding: PaddingTest | None
 
 
 class Schedule:
@@ -73,7 +75,8 @@ class Schedule:
 
     def __init__(self, planner: Planner, opener: Opener, traits: Traits, orders: Orders) -> None:
         self._planner, self._opener, self._orders = planner, opener, orders
-        self._fuses_vector_products, self._launch_cost, layers = traits
+        self._fuses_vector_products, self._launch_cost, layers, padding = traits
+        self._gpu = GpuProducts(self, padding) if padding else None
         self._layers = layers and Launches(self, opener, layers)
         self.dtypes, self.atomic_dtypes = opener.dtypes, planner.generator.atomic_dtypes
         self.blocks: list[Block] = []
@@ -98,6 +101,8 @@ class Schedule:
     ) -> None:
         """`steps` has the last slot of each step of a loop, and its number of operations."""
         self.keeper = keeper = Keeper(entries, set(live), self._planner)
+        if self._gpu:
+            self._gpu.look_ahead(entries, live, steps)
         step_ends, unstored = sorted(steps, reverse=True), 0
 
         def resolved(arg: Any) -> Any:
@@ -232,6 +237,8 @@ class Schedule:
         return self._opener.composite(name, *args)
 
     def _linear(self, x: Node, weight: Node, bias: Node | None) -> Node:
+        if self._gpu:
+            return self._gpu.affine(x, graph.permute(weight, (1, 0)), bias)
         product = self._product(x, graph.permute(weight, (1, 0)))
         if bias is not None:
             product = graph.elementwise("add", product, graph.cast(bias, product.dtype))
@@ -239,7 +246,11 @@ class Schedule:
 
     def matmul(self, a: Node, b: Node) -> Node:
         """Either operand may be a vector."""
-        return graph.cast(self._product(a, b), a.dtype)
+        taken = self._gpu and self._gpu.matmul(a, b, self._slot)
+        return taken or graph.cast(self._product(a, b), a.dtype)
+
+    def add(self, a: Node, b: Node) -> Node:
+        return self._gpu.add(a, b) if self._gpu else graph.elementwise("add", a, b)
 
     def _product(self, a: Node, b: Node) -> Node:
         """That of halves is in float32, unless a library has rounded it."""
@@ -292,8 +303,11 @@ class Schedule:
         self, layout: Layout, dtype: DType, pieces: Iterable[tuple[Picks, Node]]
     ) -> Node:
         """A new value, each of whose pieces a launch of its own writes."""
-        register = Register(math.prod(layout.shape), dtype)
-        whole, first = graph.stored(register, layout, -1), None
+        return self.fill(graph.stored(Register(math.prod(layout.shape), dtype), layout, -1), pieces)
+
+    def fill(self, whole: Node, pieces: Iterable[tuple[Picks, Node]]) -> Node:
+        """The same, in a register that nothing has allocated yet."""
+        register, first = whole.register, None
         for picks, piece in pieces:
             whole = self.put(graph.put(graph.sliced(whole, picks), piece), whole, is_last=False)
             first = first or self.blocks[whole.block][-1]
@@ -378,6 +392,8 @@ class Schedule:
         self, write: Node, whole: Node, sequel: Sequel | None = None, *, is_last: bool = True
     ) -> Node:
         self._launch_products()
+        if self._gpu:
+            self._gpu.padded.pop(whole.register, None)
         self._compactions.find_positions([write])
         while len(write.inputs) == 2 and (first := to_store_first(write)):
             self._put_aside(write, first)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from trivet.fusion.generator import Generator
 from trivet.fusion.kernel import Tiling
-from trivet.fusion.plan.graph import FREE, postorder, sources_of
+from trivet.fusion.plan.graph import FREE, largest, postorder, sources_of
 from trivet.fusion.plan.subscripts import Run
 from trivet.types.dtypes import DType
 from trivet.types.layout import Axes, Layout, Shape, dense, reorder, without
@@ -57,8 +57,8 @@ class Value:
         """Its axes from slowest to fastest in the memory that it comes from, or would go to."""
         self.weight = 0
         """The bytes that are read in that order."""
-        self.reach: int = max([source.reach for source in inputs], default=0)
-        """The elements of the largest stored value under it."""
+        self.reach, self.width = largest(inputs)
+        """The elements of the largest stored value under it, and the bytes of each."""
         self.cost: int = 0 if op in FREE else _COSTS.get(op, 1)
         """Roughly, the instructions that one element takes."""
         if op not in _ALONG_AXES:
@@ -72,11 +72,16 @@ class Value:
         """Whether it is an `any` or `all` with a single answer."""
         return self.op == "reduce" and self.dtype.is_bool and self.size == 1
 
+    def unshared_cost(self) -> int:
+        """Its `cost` without that of the smaller values under it, which many elements share."""
+        under = postorder([self], lambda value: [s for s in value.inputs if s.size == self.size])
+        return sum(_COSTS.get(value.op, 1) for value in under if value.op not in FREE)
+
     def _follow_inputs(self) -> tuple[int, ...]:
         if self.op == "stored":
             strides: tuple[int, ...] = self.detail[0]
             self.reach = math.prod([size for size, step in zip(self.shape, strides) if step])
-            self.cost = 1
+            self.cost, self.width = 1, self.dtype.itemsize
             self._take_order(strides, self.reach * self.dtype.itemsize)
             return strides
         leaders = self.inputs[:1] if self.op in ("gather", "put") else self.inputs

@@ -15,6 +15,7 @@ from trivet.core.primitives import Checks, Reduce
 from trivet.core.profiling import record_allocation
 from trivet.fusion.generator import Backlog, Generator, Graphs, Launch, Memory, Place, Queues
 from trivet.fusion.layers import Layers
+from trivet.fusion.plan.gpu_products import PaddingTest
 from trivet.fusion.plan.opening import BINARY, Opener
 from trivet.fusion.plan.planner import Planner
 from trivet.fusion.plan.schedule import Traits
@@ -103,6 +104,9 @@ class FusingBackend(Backend[Lazy]):
     """Whether a recorded product with a single row or column is a kernel, or the library's."""
     has_welford = False
     """Whether its kernels have the reduction `spread`, with which `var` and `std` take one pass."""
+    gpu_padding: PaddingTest | None = None
+    """Set if products are a GPU library's, whose `library_call` has `linear`: whether one of half
+    types gains by padding, from its three sizes and whether its first operand lies transposed."""
     launch_cost = 1 << 19
     """How many elements a kernel could copy in the time that it takes to launch one."""
 
@@ -128,7 +132,7 @@ class FusingBackend(Backend[Lazy]):
             else None
         )
         runtime = Runtime(generator, chain, calls, pool)
-        traits = Traits(self.fuses_vector_products, self.launch_cost, layers)
+        traits = Traits(self.fuses_vector_products, self.launch_cost, layers, self.gpu_padding)
         self.runner = Runner(Tools(planner, opener, runtime, traits), interpreter, backlog)
         self.recorder = Recorder(self.runner, queues, not self.defers_index_errors)
         self.masks = Masks(self)

@@ -1,11 +1,14 @@
 """Starts all of a segment's launches at once, as a device graph, after it has run often.
 
 A graph holds its kernels' arguments. So those that may change are read from a table on the device,
-filled before each run. A library's operands must stay in place, or be small enough to copy.
+filled before each run. A library's operands must stay in place, or be small enough to copy. Where
+a size changes, a graph has the memory and the programs for a larger one.
 """
 
 from __future__ import annotations
 
+import itertools
+import operator
 import struct
 import threading
 import weakref
@@ -65,20 +68,20 @@ class SegmentRunner:
         self._moves = Counter[int]()
         self._thread: int | None = None
 
-    def graph_for(self, operands: list[Memory]) -> Graph | None:
-        """For the memories of `Segment.operands`. Without a graph, the plan launches one by one."""
+    def graph_for(self, operands: list[Memory], extents: list[int]) -> Graph | None:
+        """For the segment's `operands` and `extents`. With None, the plan launches one by one."""
         pool = self._pool
         pool.clock += 1
         if not pool.device.is_available() or pool.calls.has_stand_in(operands):
             return None
         before, self._addresses = self._addresses, [memory.address for memory in operands]
-        if not (self._graph and self._graph.fits(self._addresses)):
+        if not (self._graph and self._graph.fits(self._addresses, extents)):
             self._moves.update(at for at, old in enumerate(before) if old != self._addresses[at])
             self._plain_runs += 1
             # A library sets itself up for each thread, which it could not do during a capture.
             thread, self._thread = self._thread, threading.get_ident()
             is_due = self._plain_runs > self._patience and thread == self._thread
-            if not (is_due and self._capture(operands)):
+            if not (is_due and self._capture(operands, extents)):
                 return None
         self.last_replay = pool.clock
         return self._graph
@@ -87,17 +90,18 @@ class SegmentRunner:
         self._graph = None
         self._pool.holders.discard(self)
 
-    def _capture(self, operands: list[Memory]) -> bool:
+    def _capture(self, operands: list[Memory], extents: list[int]) -> bool:
         """Each try waits twice as long as the last, so those that do not pay cost ever less."""
         moving = {at for at, count in self._moves.items() if count > 1}
         self._plain_runs, self._patience, self._moves = 0, 2 * self._patience, Counter()
-        if not self._may_copy(moving):
+        limits = self._segment.limits_for(extents)
+        if limits is None or not self._may_copy(moving):
             return False
         self.drop_graph()
         if not self._pool.make_room():
             return False
         try:
-            self._graph = Graph(self._segment, self._pool, operands, moving)
+            self._graph = Graph(self._segment, self._pool, operands, moving, limits)
         except Exception as error:
             if isinstance(error, DeclinedError) or self._pool.calls.is_out_of_memory(error):
                 return False
@@ -119,9 +123,14 @@ class Graph:
     """It knows the operands by their addresses alone, and keeps none alive."""
 
     def __init__(
-        self, segment: Segment, pool: GraphPool, operands: list[Memory], moving: set[int]
+        self,
+        segment: Segment,
+        pool: GraphPool,
+        operands: list[Memory],
+        moving: set[int],
+        limits: list[int],
     ) -> None:
-        self._segment, self._pool = segment, pool
+        self._segment, self._pool, self._limits = segment, pool, limits
         self._allocate = allocate = pool.planner.generator.allocate
         self._places = [(at, x.address) for at, x in enumerate(operands) if at not in moving]
         self._copies = [
@@ -141,7 +150,7 @@ class Graph:
         programs = list(map(self._program, segment.launches, segment.tabled))
         # A kernel stays loaded only while its launcher lives, and none can be loaded in a capture.
         self._launchers = [
-            program.bind(fixed(launch.step.sizes))
+            program.bind(list(map(self._greatest, launch.step.sizes)))
             for program, launch in zip(programs, segment.launches)
         ]
         inputs = dict(enumerate(operands)) | {at: copy for at, copy, _ in self._copies}
@@ -153,8 +162,12 @@ class Graph:
         self._replay, self._results = replay, [memories[each] for each in segment.copied_out]
         memories.clear()
 
-    def fits(self, addresses: list[int]) -> bool:
-        return all(addresses[at] == address for at, address in self._places)
+    def fits(self, addresses: list[int], extents: list[int]) -> bool:
+        is_in_place = all(addresses[at] == address for at, address in self._places)
+        return is_in_place and all(map(operator.le, extents, self._limits))
+
+    def _greatest(self, size: Any) -> int:
+        return self._segment.value_of(size, self._limits)
 
     def run(
         self, operands: list[Memory], results: list[Memory], cells: list[Any], reports: list[Report]
@@ -183,12 +196,16 @@ class Graph:
                 memories.update(zip(event.made, self._call(event, memories)))
             else:
                 for register in segment.own.intersection(event.made):
-                    memories[register] = self._allocate(fixed(register.count), register.dtype)
+                    memories[register] = self._allocate(
+                        self._greatest(register.count), register.dtype
+                    )
                 launcher, tabled = next(launchers)
                 arguments = []
+                cells = dict(zip(tabled, itertools.count(cell, _CELL_BYTES)))
+                cell += _CELL_BYTES * len(tabled)
                 for at, argument in enumerate([*event.buffers, *event.scalars]):
-                    arguments.append(cell if at in tabled else _direct(argument, memories))
-                    cell += _CELL_BYTES * (at in tabled)
+                    arguments.append(cells.pop(at) if at in cells else _direct(argument, memories))
+                arguments += cells.values()
                 # The verdicts come with each run, and a capture needs only their number.
                 count, checks = len(event.buffers), [Report(*check) for check in event.checks]
                 launcher(arguments[:count], arguments[count:], checks)
@@ -207,7 +224,8 @@ class Graph:
 
 def _number_code(launch: KernelLaunch, at: int) -> str:
     """How `struct` packs the number that is this argument."""
-    dtype = launch.step.kernel.scalars[at - len(launch.buffers)]
+    scalars, at = launch.step.kernel.scalars, at - len(launch.buffers)
+    dtype = scalars[at] if at < len(scalars) else dtypes.int64
     return "d" if dtype.is_float else "Q" if dtype is dtypes.uint64 else "q"
 
 

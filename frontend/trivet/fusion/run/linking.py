@@ -97,6 +97,7 @@ class Linker:
             for argument in tabled.values()
         ]
         operands = _listed(map(self.memory, segment.operands))
+        extents = _listed(map(self.spell, segment.extents))
         copied = _listed(map(self.memory, segment.copied_out))
         checks = _listed(self._checks(segment.launches))
         allocations = [
@@ -105,7 +106,7 @@ class Linker:
         ]
         return [
             "interrupts.allow()",
-            f"if graph := {name(runner.graph_for)}({operands}):",
+            f"if graph := {name(runner.graph_for)}({operands}, {extents}):",
             *allocations,
             f" graph.run({operands}, {copied}, {_listed(cells)}, {checks})",
             f" done = {done}",
