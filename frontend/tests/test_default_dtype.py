@@ -99,6 +99,34 @@ def test_float64_stays_where_it_is_given_or_asked_for():
     assert tnp.loadtxt(io.StringIO("1 2")).dtype is tv.float32
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x: x * [0.1],
+        lambda x: x == [0.1],
+        lambda x: tv.isin(x, [0.1]),
+        lambda x: tnp.append(x, 0.1),
+        lambda x: tnp.concatenate([[0.1], x]),
+        lambda x: tnp.searchsorted(x, 0.1),
+        lambda x: tnp.polyval([0.1, 1], x),
+        lambda x: tnp.divide(tv.asarray([1]), 3, out=x),
+        lambda x: tnp.sum([0.1], dtype=np.float64),
+        lambda x: tnp.linspace(0, 1, 4, dtype="float64"),
+        lambda x: tnp.linspace(0, LARGE, 2, dtype=int),
+    ],
+)
+def test_no_python_float_is_rounded_on_its_way_to_a_wider_dtype(program):
+    with tv.default_dtype(tv.float64):
+        expected = program(tv.asarray([0.1])).tolist()
+    assert program(tv.asarray([0.1], dtype=tv.float64)).tolist() == expected
+
+
+def test_the_default_keeps_its_meaning_beside_float64():
+    double = tv.ones((1, 1), dtype=tv.float64)
+    assert tnp.asarray(double, dtype=float).dtype is double.astype(float).dtype is tv.float32
+    assert tnp.apply_along_axis(lambda _: tv.ones(1), 0, double).dtype is tv.float32
+
+
 @pytest.mark.parametrize("result_type", [tv.result_type, tnp.result_type])
 def test_result_type_is_what_arithmetic_gives(result_type):
     dtypes = tv.int8, tv.int64, tv.uint64, tv.float16, tv.float32, tv.float64, tv.complex64

@@ -12,8 +12,11 @@ import numpy as np
 
 import trivet as tv
 from trivet import Tensor, get_backend
+from trivet.core.scopes import call_with
 from trivet.core.tensor import Operand
+from trivet.numpy._precision import needs_double
 from trivet.types import dtypes
+from trivet.types.defaults import chosen_float, scoped_float
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 P = ParamSpec("P")
@@ -77,6 +80,8 @@ def named(name: str, body: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(body)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if chosen_float() and needs_double(args, kwargs):
+            return call_with(scoped_float, None, functools.partial(call, *args, **kwargs))
         try:
             first = args[0] if args else None
             if type(first) is not Tensor:

@@ -10,10 +10,13 @@ from typing import Any, ParamSpec, TypeVar
 import trivet as tv
 from trivet import DType, Tensor
 from trivet.ops.checks.arguments import as_dtype
+from trivet.ops.checks.operands import has_double
 from trivet.types.defaults import chosen_float
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_MOST_SEARCHED = 32
 
 
 def rounded_at_the_end(body: Callable[P, R]) -> Callable[P, R]:
@@ -38,6 +41,20 @@ def rounded_at_the_end(body: Callable[P, R]) -> Callable[P, R]:
         return tv.tree_map(rounded, result)  # type: ignore[no-any-return]
 
     return call
+
+
+def needs_double(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether a call has float64 or asks for integers, so that the default must round nothing.
+
+    The default stays where it gives `dtype=float` its meaning, and for a function of the user's.
+    """
+    given = (*args, *kwargs.values())
+    if any(x is float or x is complex or (callable(x) and type(x) is not type) for x in given):
+        return False
+    # A list of arrays, as `concatenate` takes, is short. One of numbers is not worth a search.
+    listed = [item for x in given if type(x) in (list, tuple) for item in x[:_MOST_SEARCHED]]
+    asked = dtypes_in([kwargs.get("dtype")])
+    return has_double([*given, *listed]) or any(dtype.is_integer for dtype in asked)
 
 
 def dtypes_in(arguments: Iterable[Any]) -> Iterator[DType]:

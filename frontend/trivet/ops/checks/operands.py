@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,15 @@ from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import describe, torch_advice
 from trivet.ops.creation.conversion import beside
 from trivet.types import dtypes
-from trivet.types.defaults import scoped_float
+from trivet.types.defaults import chosen_float, scoped_float
 from trivet.types.device import Device
 from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError
 from trivet.types.scalars import NUMBERS, Scalar
 
 Settled = Tensor | Scalar
+_DOUBLES = (dtypes.float64, dtypes.complex128)
+_ARRAYS, _SPELLINGS = (Tensor, np.ndarray, np.generic), (DType, np.dtype, type, str)
 
 
 class ForeignOperandError(TrivetTypeError):
@@ -35,7 +37,10 @@ def settle(operation: str, operands: Sequence[object], anchor: Tensor | None) ->
         )
     settled: list[Settled] = []
     for operand in operands:
-        if isinstance(operand, (Tensor, np.ndarray, np.generic, list, tuple, range)):
+        if isinstance(operand, (list, tuple)) and chosen_float() and has_double(operands):
+            convert = functools.partial(beside, operation, operand, anchor)
+            settled.append(call_with(scoped_float, None, convert))
+        elif isinstance(operand, (Tensor, np.ndarray, np.generic, list, tuple, range)):
             settled.append(beside(operation, operand, anchor))
         elif isinstance(operand, NUMBERS):
             settled.append(operand)
@@ -46,6 +51,12 @@ def settle(operation: str, operands: Sequence[object], anchor: Tensor | None) ->
                 f"got {describe(operand)}{advice}"
             )
     return settled
+
+
+def has_double(operands: Iterable[object]) -> bool:
+    """Whether one has or names float64 parts, beside which no default may round Python's floats."""
+    named = [x.dtype if isinstance(x, _ARRAYS) else x for x in operands]
+    return any(isinstance(x, _SPELLINGS) and x in _DOUBLES for x in named)
 
 
 def first_tensor(operands: Sequence[object]) -> Tensor | None:
