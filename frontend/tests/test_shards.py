@@ -39,6 +39,11 @@ def test_each_tensor_comes_from_the_shard_that_the_index_names(index, monkeypatc
     assert loaded(index.name) == EXPECTED
 
 
+@pytest.mark.parametrize("name", ["model.safetensors.index.fp16.json", "index.json"])
+def test_an_index_under_another_usual_name(index, name):
+    assert loaded(index.rename(index.with_name(name))) == EXPECTED
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_an_index_that_was_saved_on_windows(index, encoding):
     index.write_text(json.dumps({"weight_map": WEIGHT_MAP}, indent=2), encoding, newline="\r\n")

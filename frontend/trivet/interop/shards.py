@@ -8,7 +8,11 @@ from pathlib import Path, PureWindowsPath
 
 from trivet.types.errors import TrivetValueError
 
-INDEX_SUFFIX = ".index.json"
+
+def is_index(path: str) -> bool:
+    """Whether it is named as one is, with or without a variant, as in `model.index.fp16.json`."""
+    parts = os.path.basename(path).split(".")
+    return parts[-1] == "json" and "index" in parts[-3:]
 
 
 def read_index(place: str, path: str) -> dict[str, list[str]]:

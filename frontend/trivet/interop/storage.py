@@ -18,7 +18,7 @@ from trivet.core.tensor import DeviceLike, Tensor
 from trivet.core.tracking import refuse_tracked
 from trivet.interop.files import FilePath, as_path, os_error, replacing
 from trivet.interop.safetensors_file import Entry, SafetensorsFile, open_safetensors
-from trivet.interop.shards import INDEX_SUFFIX, read_index
+from trivet.interop.shards import is_index, read_index
 from trivet.ops.checks.arguments import as_device, as_int, describe, possible_shape
 from trivet.ops.creation.conversion import convert
 from trivet.transforms.branches import open_branch
@@ -156,7 +156,7 @@ def load(path: FilePath, /, *, device: DeviceLike | None = None, like: Any = Non
     """
     name, target = as_path("load", path), as_device("load", device)
     with _reporting_memory("load", name):
-        if name.endswith(INDEX_SUFFIX):
+        if is_index(name):
             tree = _from_shards(name, target)
         else:
             tree = _from_file(name, target, None if like is None else _UNSAVED)
