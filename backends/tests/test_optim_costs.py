@@ -68,3 +68,18 @@ def test_a_changing_rate_makes_no_new_plan_kernel_or_trace(
             weights, state = evaluated(step(weights, gradients, state, 0.1 / count))
     assert (profile.compiles, runner.plans_made) == before
     assert state["step"].item() == 11
+
+
+def test_a_step_in_kernels_has_numpys_bits(all_in_kernels):
+    optimizer = optim.AdamW(optim.warm_up(optim.cosine(0.1, 50), 3), betas=(0.99, 0.999))
+
+    def trained():
+        weight = gradient = tensors()[-1]
+        state = optimizer.init(weight)
+        for _ in range(12):
+            weight, state = evaluated(optimizer.step(weight, gradient, state))
+        return weight.tolist()
+
+    with tv.use_backend("numpy"):
+        expected = trained()
+    assert trained() == expected

@@ -126,6 +126,26 @@ def test_a_saved_state_resumes_bit_for_bit(tmp_path, device, dtype):
         assert bits(resumed) == bits(train(optimizer, *start, range(6)))
 
 
+@pytest.mark.parametrize("dtype", [tv.float16, tv.bfloat16], ids=str)
+def test_a_half_precision_mask_keeps_its_infinities(dtype):
+    optimizer, mask = optim.AdamW(), tv.asarray([-math.inf, 0], dtype=dtype)
+    state = optimizer.init(mask)
+    for _ in range(2):
+        mask, state = optimizer.step(mask, tv.zeros_like(mask), state)
+    assert mask.tolist() == [-math.inf, 0]
+
+
+def test_a_schedule_counts_exactly_under_a_half_default():
+    with tv.default_dtype(tv.bfloat16):
+        rate = optim.cosine(1, 1000)(999).item()
+    assert rate == pytest.approx(math.sin(math.pi / 2000) ** 2)
+
+
+def test_an_infinite_max_norm_only_measures():
+    clipped, norm = optim.clip_by_global_norm(tv.asarray([3.0, 4.0]), math.inf)
+    assert (clipped.tolist(), norm.item()) == ([3, 4], 5)
+
+
 def test_a_step_leaves_its_arguments_and_what_has_no_gradient_alone():
     model = {"frozen": layer(0), "count": tv.asarray(3), "w": tv.ones(2)}
     gradients = {"w": tv.ones(2), "count": tv.asarray(0), "frozen": None}

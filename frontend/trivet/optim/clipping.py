@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from trivet.core.primitives import cast, wide
 from trivet.core.tensor import Tensor
 from trivet.linalg.norms import vector_norm
@@ -20,13 +22,15 @@ _EPS = 1e-6  # as in torch
 def clip_by_global_norm(gradients: Tree, max_norm: float) -> tuple[Tree, Tensor]:
     """The gradients, scaled down together to a 2-norm of `max_norm` at most, and their old norm.
 
-    A gradient that is not finite makes the norm so, and leaves NaN in the result.
+    A gradient that is not finite makes the norm so, and leaves NaN in the result. With a
+    `max_norm` of infinity, the norm is only measured.
 
     >>> clipped, norm = tv.optim.clip_by_global_norm([tv.asarray([3.0]), tv.asarray([4.0])], 1)
     >>> [round(x.item(), 4) for x in clipped], norm.item()
     ([0.6, 0.8], 5.0)
     """
-    max_norm = as_setting(_NAME, max_norm, "max_norm")
+    if not (max_norm.__class__ is float and max_norm == math.inf):
+        max_norm = as_setting(_NAME, max_norm, "max_norm")
     leaves, structure = flatten(_NAME, gradients)
     for leaf in leaves:
         check_tensor(_NAME, leaf, "each gradient")

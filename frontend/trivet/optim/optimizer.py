@@ -12,10 +12,13 @@ from trivet.core.primitives import cast, wide
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import check_same_device, check_tensor, describe
 from trivet.ops.creation.constructors import zeros, zeros_like
+from trivet.ops.elementwise.choice import where
+from trivet.ops.elementwise.comparison import isfinite
 from trivet.optim.settings import Rate, as_rate_or_schedule, as_setting, rate_at
 from trivet.transforms.trees import Structure, dotted, flatten
 from trivet.types import dtypes
 from trivet.types.device import Kind
+from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 Tree = TypeVar("Tree")
@@ -58,8 +61,12 @@ class Optimizer(abc.ABC):
         """The tensors that are kept for each parameter. They start as zeros."""
 
     @abc.abstractmethod
-    def _rule(self, rate: float | Tensor, count: Tensor) -> Rule:
-        """The update of step number `count`, which is 1.0 for the first."""
+    def _rule(self, rate: float | Tensor, count: Tensor, dtype: DType) -> Rule:
+        """The update in `dtype` of step number `count`, which is 1.0 for the first.
+
+        Its factors are worked out in the widest float and then rounded, which hides the last bits
+        of `sin` and `expm1`. Those can differ between NumPy and a kernel in one run.
+        """
 
     def _slots_for(self, parameter: Tensor) -> tuple[str, ...]:
         return self._slot_names() + (_REMAINDER,) * parameter.dtype.is_half
@@ -100,8 +107,8 @@ class Optimizer(abc.ABC):
 
         @functools.cache
         def rule_for(kind: Kind) -> Rule:
-            before = cast(taken.to_device(kind.device), kind.dtype)
-            return self._rule(rate_at(operation, self.lr, before), before + 1)
+            before = cast(taken.to_device(kind.device), kind.device.widest_float)
+            return self._rule(rate_at(operation, self.lr, before), before + 1, kind.dtype)
 
         for path, parameter in floats.items():
             if (gradient := given[path]) is None:
@@ -116,7 +123,7 @@ class Optimizer(abc.ABC):
             )
             leaves[path] = rounded = cast(exact, parameter.dtype)
             if parameter.dtype.is_half:  # or a step of under half an ulp would be lost
-                slots[path][_REMAINDER] = exact - wide(rounded)
+                slots[path][_REMAINDER] = where(isfinite(rounded), exact - wide(rounded), 0)
         return structure.unflatten(leaves.values()), {"step": taken + 1, "slots": slots}
 
     def _check_state(self, operation: str, state: Any, floats: dict[str, Tensor]) -> None:

@@ -11,7 +11,8 @@ from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import as_flag, describe
 from trivet.ops.elementwise.mathematics import expm1, sqrt
 from trivet.optim.optimizer import Optimizer, Rule, Slots
-from trivet.optim.settings import Rate, as_setting
+from trivet.optim.settings import Rate, as_setting, rate_as
+from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 Decay = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -43,7 +44,9 @@ class SGD(Optimizer):
     def _slot_names(self) -> tuple[str, ...]:
         return ("velocity",) if self.momentum else ()
 
-    def _rule(self, rate: float | Tensor, count: Tensor) -> Rule:
+    def _rule(self, rate: float | Tensor, count: Tensor, dtype: DType) -> Rule:
+        rate = rate_as(rate, dtype)
+
         def update(x: Tensor, gradient: Tensor, slots: Slots, decays: bool) -> tuple[Tensor, Slots]:
             if decays:
                 gradient = gradient + self.weight_decay * x
@@ -81,10 +84,11 @@ class Adam(Optimizer):
     def _slot_names(self) -> tuple[str, ...]:
         return "mean", "square"
 
-    def _rule(self, rate: float | Tensor, count: Tensor) -> Rule:
+    def _rule(self, rate: float | Tensor, count: Tensor, dtype: DType) -> Rule:
         first, second = self.betas
-        step_size, unbias = rate / _share(first, count), 1 / sqrt(_share(second, count))
-        decayed = self._decay(rate)
+        step_size = rate_as(rate / _share(first, count), dtype)
+        unbias = rate_as(1 / sqrt(_share(second, count)), dtype)
+        decayed = self._decay(rate, dtype)
 
         def update(x: Tensor, gradient: Tensor, slots: Slots, decays: bool) -> tuple[Tensor, Slots]:
             if decays:
@@ -96,7 +100,7 @@ class Adam(Optimizer):
 
         return update
 
-    def _decay(self, rate: float | Tensor) -> Decay:
+    def _decay(self, rate: float | Tensor, dtype: DType) -> Decay:
         return lambda x, gradient: (x, gradient + self.weight_decay * x)
 
 
@@ -113,8 +117,8 @@ class AdamW(Adam):
 
     weight_decay: float = 0.01
 
-    def _decay(self, rate: float | Tensor) -> Decay:
-        kept = 1 - rate * self.weight_decay
+    def _decay(self, rate: float | Tensor, dtype: DType) -> Decay:
+        kept = rate_as(1 - rate * self.weight_decay, dtype)
         return lambda x, gradient: (x * kept, gradient)
 
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 
 from trivet.core.tensor import Tensor
+from trivet.ops.capabilities import inexact_dtype
 from trivet.ops.checks.arguments import as_int, as_number
 from trivet.ops.creation.conversion import asarray
 from trivet.ops.elementwise.arithmetic import maximum, minimum
@@ -56,4 +57,5 @@ def _as_steps(operation: str, value: object, least: int) -> int:
 
 
 def _as_float(operation: str, step: Tensor | int) -> Tensor:
-    return (step if type(step) is Tensor else asarray(as_number(operation, step, "step"))) * 1.0
+    count = step if type(step) is Tensor else asarray(as_number(operation, step, "step"))
+    return asarray(count, dtype=inexact_dtype(count))

@@ -8,6 +8,9 @@ from typing import Any
 
 from trivet.core.tensor import Tensor
 from trivet.ops.checks.arguments import as_number, describe, show
+from trivet.ops.creation.conversion import astype
+from trivet.types.device import Device
+from trivet.types.dtypes import DType
 from trivet.types.errors import TrivetTypeError, TrivetValueError
 
 Schedule = Callable[[Tensor], Tensor | float]
@@ -45,6 +48,9 @@ def as_rate_or_schedule(operation: str, value: Any, name: str) -> Rate:
 def rate_at(operation: str, rate: Rate, step: Tensor) -> float | Tensor:
     """The rate as a number, or as a tensor of the dtype and device of `step`."""
     value = as_rate(operation, rate(step), "the schedule's result") if callable(rate) else rate
-    if isinstance(value, Tensor):
-        return value.to_device(step.device).astype(step.dtype, copy=False)
-    return value
+    return rate_as(value, step.dtype, step.device)
+
+
+def rate_as(rate: float | Tensor, dtype: DType, device: Device | None = None) -> float | Tensor:
+    """A number stays one, since it takes the dtype of the tensor that it meets."""
+    return astype(rate, dtype, copy=False, device=device) if isinstance(rate, Tensor) else rate
