@@ -153,6 +153,16 @@ def test_group_norm_of_channels_that_lie_side_by_side():
     assert_as_on_numpy(with_gradients(layer), *arrays, tolerance=1e-8)
 
 
+def test_the_gradients_of_one_call_can_be_read_one_at_a_time():
+    def gradients(*operands):
+        result, pull_back = tv.vjp(nn.attention, *operands)
+        return pull_back(result * 0 + 1)[::-1]
+
+    shapes = (1, 2, 4, 3), (1, 2, 8, 3), (1, 2, 8, 5)
+    arrays = [whole_numbers(*shape, dtype="float16") for shape in shapes]
+    assert_as_on_numpy(gradients, *arrays, tolerance=1e-2)
+
+
 @pytest.mark.parametrize(("queries", "keys"), [(70, 150), (1, 67), (40, 9)])
 def test_attention_and_its_gradients(queries, keys):
     generator = np.random.default_rng(0)

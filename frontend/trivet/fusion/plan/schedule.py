@@ -200,8 +200,11 @@ class Schedule:
         """The picked one of a library call's results. An `item` gives any other."""
         if self._layers and name in _LAYERS:
             made = _LAYERS[name](self._layers, *args)
-            self._results, self._taken = made if type(made) is list else [made], []
-            return self._results[picked]
+            made = made if type(made) is list else [made]
+            # An `item` that was parked would make the whole call again.
+            self.evaluate(made[1:] if not picked else [])
+            self._results, self._taken = made, []
+            return made[picked]  # type: ignore[no-any-return]
         operands = [arg for arg in args if type(arg) is Node]
         self.evaluate(operands)
         # No library needs to take a stride that runs backwards.

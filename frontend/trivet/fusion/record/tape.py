@@ -144,6 +144,11 @@ class Entry:
         ]
 
 
+def origin(entry: Entry) -> Entry:
+    """A further result of a library call is parked as a call of its own."""
+    return entry.operands[0] if entry.name == "item" else entry
+
+
 class Listing:
     """What the entries up to a position say, in single-assignment form."""
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from trivet.fusion.plan.events import Block, KernelLaunch
 from trivet.fusion.plan.graph import Node, Register
 from trivet.fusion.plan.symbols import spelled
-from trivet.fusion.record.tape import Entry
+from trivet.fusion.record.tape import Entry, origin
 
 _MOST_RECYCLED_BYTES = 4 << 20  # a larger block goes back at once, so the peak does not rise
 
@@ -50,7 +50,8 @@ class Lifetimes:
                     last = 0 if until == math.inf else len(blocks[int(until)]) - 1
                     ends[node.register] = max(ends.get(node.register, (-1, 0)), (until, last))
                 until = node.block
-            for operand in entry.operands:
+            # An `item` is parked as its call, even if the call's first result is stored.
+            for operand in entry.operands + origin(entry).operands:
                 needed_until[operand] = max(needed_until.get(operand, -1), until)
         for register, moment in ends.items():
             self.freed[moment].append(register)

@@ -11,7 +11,7 @@ from trivet.fusion.plan.graph import postorder
 from trivet.fusion.record import lazy
 from trivet.fusion.record.lazy import Lazy
 from trivet.fusion.record.readers import hand_over_readers, note_reader
-from trivet.fusion.record.tape import VIEWS, WRITES, Cell, Column, Entry, Tape
+from trivet.fusion.record.tape import VIEWS, WRITES, Cell, Column, Entry, Tape, origin
 
 
 class Outcome:
@@ -27,7 +27,7 @@ class Outcome:
         self._live, self._folds, self._is_complete = set(live), folds, is_complete
         unstored = [entry for entry in live if not is_stored(entry)]
         under = postorder(
-            unstored, lambda entry: () if is_stored(entry) else _origin(entry).operands
+            unstored, lambda entry: () if is_stored(entry) else origin(entry).operands
         )
         self._parked = [entry for entry in under if not is_stored(entry)]
         changed = [entry for entry in live if is_stored(entry) and entry.name != "input"]
@@ -73,7 +73,7 @@ class Outcome:
 
         parked = []
         for entry in self._parked:
-            name, args = _origin(entry).name, list(map(resolved, _origin(entry).args))
+            name, args = origin(entry).name, list(map(resolved, origin(entry).args))
             if name == "scalar":
                 made[entry] = lazy.number(*args)
             elif name in VIEWS:
@@ -91,8 +91,3 @@ class Outcome:
                 parked.append(array)
         made.clear()  # `resolved` is in a cycle, which would keep these alive as if they were named
         return parked
-
-
-def _origin(entry: Entry) -> Entry:
-    """A further result of a library call is parked as a call of its own."""
-    return entry.operands[0] if entry.name == "item" else entry
