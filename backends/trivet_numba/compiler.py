@@ -19,13 +19,15 @@ from trivet.backend import REAL_DTYPES, record_compile
 from trivet.fusion import uninterrupted
 from trivet_numba import cache, lanes
 from trivet_numba.lanes.control import inside
+from trivet_numba.lanes.values import Building
 from trivet_numba.processor import new_machine, settings
 
 Definition = Callable[..., None]
 """It takes six words. A kernel's are the places of its addresses, scalars and sizes, the `begin`
 and `end` of its rows, and its `part` of each."""
 
-_SIGNATURE = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 6)
+_SIGNATURE = ir.FunctionType(ir.VoidType(), [*[ir.IntType(64)] * 6, ir.PointerType()])
+"""The last argument is the workspace."""
 
 _NAME = "trivet_kernel"
 _LOCK = threading.RLock()  # `lanes` builds one function at a time
@@ -83,8 +85,11 @@ def _instructions(definition: Definition) -> str:
     module.triple = binding.get_process_triple()
     module.data_layout = str(_compiling_machine().target_data)
     function = ir.Function(module, _SIGNATURE, _NAME)
+    *words, Building.workspace = function.args
+    Building.workspace.add_attribute("noalias")
+    Building.workspace_used = 0
     with inside(function) as builder:
-        definition(*[lanes.Value(word, tv.int64) for word in function.args])
+        definition(*[lanes.Value(word, tv.int64) for word in words])
         builder.ret_void()
     return str(module)
 

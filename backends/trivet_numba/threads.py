@@ -19,6 +19,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
 import trivet as tv
@@ -36,6 +37,7 @@ from trivet_numba.lanes import (
     minimum,
     when,
 )
+from trivet_numba.lanes.control import LINE, WORKSPACE_BYTES
 from trivet_numba.lanes.memory import Word
 from trivet_numba.lanes.values import Building
 
@@ -88,12 +90,12 @@ class _Step:
             flag = Arguments(self.places[1] + self.head.flag_buffer * _WORD).buffer(tv.uint8)
             flag.store(_word(0), self.head.flag)
 
-    def run(self, task: Value) -> None:
+    def run(self, task: Value, workspace: Value) -> None:
         head, (step, addresses, scalars) = self.head, self.places
         in_a_part = (head.rows - 1) // head.rows_in_a_task + 1
         begin = task % in_a_part * head.rows_in_a_task
         end, sizes = minimum(begin + head.rows_in_a_task, head.rows), step + len(head) * _WORD
-        _call(head.kernel, addresses, scalars, sizes, begin, end, task // in_a_part)
+        _call(head.kernel, addresses, scalars, sizes, begin, end, task // in_a_part, workspace)
 
     def next_places(self) -> list[Value]:
         head = self.head
@@ -104,8 +106,8 @@ class _Step:
 class _Board:
     """What `Team` makes, as compiled code sees it. Words that change together share a line."""
 
-    def __init__(self, address: Value) -> None:
-        words = Arguments(address)
+    def __init__(self, address: Value, workspace: Value) -> None:
+        self.workspace, words = workspace, Arguments(address)
         self.threads, self.give_way, self.acquire, self.release = (
             words.number(tv.int64) for _ in range(4)
         )
@@ -159,7 +161,8 @@ class _Board:
             for _ in as_long_as(lambda: left.value > 0):  # noqa: B023
                 # Only now is the step sure to stay, since it waits for the claimed task.
                 step = _Step([place.read() for place in self.places])
-                step.run((share + 1) * step.head.tasks // self.shares.read() - left.value)
+                end = (share + 1) * step.head.tasks // self.shares.read()
+                step.run(end - left.value, self.workspace)
                 left.value, done.value = self.unclaimed(share).add(-1), done.value + 1
         self.finished.add(done.value)
 
@@ -179,13 +182,13 @@ def _run_steps(board: _Board, steps: Value, arguments: Value, own_share: Value) 
             board.is_taken.write(_word(0))
             own_tasks.value = _word(0)
         for task in each(0, own_tasks.value):
-            step.run(task)
+            step.run(task, board.workspace)
         for place, following in zip(places, step.next_places()):
             place.value = following
 
 
-def _lead(address: Value, steps: Value, arguments: Value, *_: Value) -> None:
-    _run_steps(_Board(address), steps, arguments, _word(0))
+def _lead(address: Value, workspace: Value, steps: Value, arguments: Value, *_: Value) -> None:
+    _run_steps(_Board(address, workspace), steps, arguments, _word(0))
 
 
 def framed(steps: bytes, arguments: bytes) -> bytes:
@@ -209,8 +212,8 @@ def _run_job(board: _Board, own_share: Value) -> None:
         board.is_job_done.write(_word(1))
 
 
-def _post(address: Value, job: Value, *_: Value) -> None:
-    board = _Board(address)
+def _post(address: Value, workspace: Value, job: Value, *_: Value) -> None:
+    board = _Board(address, workspace)
     for word, value in (
         (board.job, job),
         (board.is_job_done, _word(0)),
@@ -221,8 +224,8 @@ def _post(address: Value, job: Value, *_: Value) -> None:
     board.wake(_word(1))
 
 
-def _join(address: Value, *_: Value) -> None:
-    board = _Board(address)
+def _join(address: Value, workspace: Value, *_: Value) -> None:
+    board = _Board(address, workspace)
     _run_job(board, _word(0))
     looks, seen = Variable(_word(0)), Variable(_word(0))
     for _turn in as_long_as(lambda: board.is_job_done.watch() == 0):
@@ -234,8 +237,8 @@ def _join(address: Value, *_: Value) -> None:
             board.take_tasks(_word(0))
 
 
-def _help(address: Value, own_share: Value, *_: Value) -> None:
-    board = _Board(address)
+def _help(address: Value, workspace: Value, own_share: Value, *_: Value) -> None:
+    board = _Board(address, workspace)
     looks, seen = Variable(_word(_PATIENCE)), Variable(_word(0))
     for _turn in as_long_as(lambda: constant(True, tv.bool)):
         looks.value += 1
@@ -284,6 +287,20 @@ def _held_lock() -> Any:
     return lock
 
 
+def _workspace() -> Any:
+    """A pointer that keeps its memory. Pages are taken only once a kernel touches them."""
+    block = np.empty(WORKSPACE_BYTES + LINE, np.uint8)
+    return block[-block.ctypes.data % LINE :].ctypes.data_as(ctypes.c_void_p)
+
+
+class _Caller(threading.local):
+    def __init__(self) -> None:
+        self.workspace = _workspace()
+
+
+_CALLER = _Caller()
+
+
 class Team:
     """The caller and its helpers, who watch the board for a while after a step and then sleep."""
 
@@ -295,20 +312,22 @@ class Team:
         room = allocate(("PyMem_RawCalloc", ctypes.pythonapi))(lines + 1, _LINE * _WORD)
         board = (ctypes.c_int64 * (lines * _LINE)).from_address(room + -room % (_LINE * _WORD))
         board[:4] = [threads, *_system_functions()]
-        self.run = functools.partial(_compiled(_lead), ctypes.byref(board))
-        """Takes the bytes of the steps and of their arguments, and returns when all is done."""
-        self._board = board
+        self._board, self._lead = ctypes.byref(board), _compiled(_lead)
         for share in range(1, threads):
             board[(_FIRST_SHARE + share) * _LINE + _ALARM] = _held_lock()
-            arguments = board, ctypes.c_void_p(share)
+            arguments = board, _workspace(), ctypes.c_void_p(share)
             threading.Thread(None, _compiled(_help), "trivet-numba", arguments, daemon=True).start()
+
+    def run(self, steps: bytes, arguments: bytes) -> None:
+        """It returns when all is done."""
+        self._lead(self._board, _CALLER.workspace, steps, arguments)
 
     def post(self, job: bytes) -> None:
         """Start it. It must be kept until `join`, which must come before the next."""
-        _compiled(_post)(ctypes.byref(self._board), job)
+        _compiled(_post)(self._board, _CALLER.workspace, job)
 
     def join(self) -> None:
-        _compiled(_join)(ctypes.byref(self._board))
+        _compiled(_join)(self._board, _CALLER.workspace)
 
 
 @functools.cache

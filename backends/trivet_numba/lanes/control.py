@@ -21,6 +21,9 @@ from trivet_numba.lanes.values import (
     where,
 )
 
+LINE = 64  # bytes
+WORKSPACE_BYTES = 1 << 20
+
 
 @contextlib.contextmanager
 def inside(function: Any) -> Iterator[Any]:
@@ -67,6 +70,16 @@ def on_stack(llvm_type: Any, count: int | None = None) -> Any:
     address = builder.alloca(llvm_type, count)
     builder.position_at_end(block)
     return address
+
+
+def in_workspace(nbytes: int) -> Any:
+    """Room that lasts as long as the function runs, and may be too large for a thread's stack."""
+    start = Building.workspace_used
+    Building.workspace_used += nbytes + -nbytes % LINE
+    assert Building.workspace_used <= WORKSPACE_BYTES
+    byte, offset = ir.IntType(8), ir.IntType(64)(start)
+    with Building.builder.goto_entry_block():
+        return Building.builder.gep(Building.workspace, [offset], source_etype=byte)
 
 
 class Variable:

@@ -13,7 +13,7 @@ from llvmlite import ir
 import trivet as tv
 from trivet.backend import DType
 from trivet_numba.lanes import halves
-from trivet_numba.lanes.control import either, on_stack, when
+from trivet_numba.lanes.control import LINE, either, on_stack, when
 from trivet_numba.lanes.values import (
     Building,
     Ramp,
@@ -26,7 +26,6 @@ from trivet_numba.lanes.values import (
 
 POINTER = ir.PointerType()
 SHORT_STEP = 4
-_LINE = 64  # bytes
 
 
 def held_as(dtype: DType) -> DType:
@@ -91,7 +90,7 @@ class Buffer:
 
     def stream_unless_among(self, *loaded: Buffer) -> None:
         """Have whole lines stored without being fetched first. A `fence` must follow the last."""
-        if Building.lanes * self.dtype.itemsize >= _LINE:
+        if Building.lanes * self.dtype.itemsize >= LINE:
             differ = [_as_word(self.address) != _as_word(other.address) for other in loaded]
             self._streams = _all_of([constant(True, tv.bool), *differ])
 
@@ -214,11 +213,11 @@ class Buffer:
         if self._streams is None:
             builder.store(code, address, self.dtype.itemsize)
             return
-        is_streamed = self._streams & ((_as_word(address) & _LINE - 1) == 0)
+        is_streamed = self._streams & ((_as_word(address) & LINE - 1) == 0)
         with builder.if_else(is_streamed.code) as (streamed, plain):
             with streamed:
                 hint = builder.module.add_metadata([ir.IntType(32)(1)])
-                builder.store(code, address, _LINE).set_metadata("nontemporal", hint)
+                builder.store(code, address, LINE).set_metadata("nontemporal", hint)
                 # LLVM would otherwise merge the two stores, and drop the hint.
                 call("llvm.sideeffect", ir.VoidType())
             with plain:
@@ -228,7 +227,7 @@ class Buffer:
         """Ask for the elements so far `ahead` of these, which may be out of range."""
         to_read, into_all_caches, as_data = map(ir.IntType(32), (0, 3, 1))
         step = abs(_direction(offset)) or _short_step(offset)
-        spacing = _LINE // (self.dtype.itemsize * step) if step else 4
+        spacing = LINE // (self.dtype.itemsize * step) if step else 4
         for lane in range(0, 1 if offset.is_uniform else Building.lanes, spacing):
             address = self.at(offset.lane(lane) + ahead)
             call("llvm.prefetch.p0", ir.VoidType(), address, to_read, into_all_caches, as_data)
@@ -243,11 +242,11 @@ class Row:
         self._elements = Buffer(room, dtype)
 
     def keep(self, position: Value, value: Value) -> None:
-        Building.builder.store(value.spread().code, self._elements.at(position), _LINE)
+        Building.builder.store(value.spread().code, self._elements.at(position), LINE)
 
     def recall(self, position: Value) -> Value:
         address = self._elements.at(position)
-        return Value(Building.builder.load(address, typ=self._vector, align=_LINE), self._dtype)
+        return Value(Building.builder.load(address, typ=self._vector, align=LINE), self._dtype)
 
 
 class Word(Buffer):

@@ -1,4 +1,4 @@
-"""Blocks of a matrix on the stack and in registers, of which products and attention are made."""
+"""Blocks of a matrix in memory and in registers, of which products and attention are made."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import trivet as tv
 from trivet.backend import DType
-from trivet_numba.lanes.control import Variable, each, in_lanes, on_stack
+from trivet_numba.lanes.control import Variable, each, in_lanes, in_workspace
 from trivet_numba.lanes.memory import Buffer
 from trivet_numba.lanes.polynomials import multiply_add
-from trivet_numba.lanes.values import Building, Ramp, Value, constant, register_type
-
-_LINE = 64  # bytes
+from trivet_numba.lanes.values import Building, Ramp, Value, constant
 
 
 def word(number: Value | int) -> Value:
@@ -27,11 +25,10 @@ def with_lanes(count: int) -> Iterator[None]:
 
 
 class Scratch(Buffer):
-    """Room on the stack. A vector is read and written whole, also in the last step of a loop."""
+    """Room in the workspace. A vector is read and written whole, also in a loop's last step."""
 
     def __init__(self, dtype: DType, count: int) -> None:
-        super().__init__(on_stack(register_type(dtype), count), dtype)
-        self.address.align = _LINE
+        super().__init__(in_workspace(count * dtype.itemsize), dtype)
 
     def __getitem__(self, offset: Value | int) -> Value:
         offset = word(offset)

@@ -34,6 +34,9 @@ class Building:
     """The length of each vector. LLVM splits vectors that are too wide for the processor."""
     active: Value | None = None
     """In the last step of a loop, the lanes that lie before its end."""
+    workspace: Any = None
+    """The address of memory that belongs to the running thread."""
+    workspace_used = 0
 
 
 def register_type(dtype: DType, is_uniform: bool = True) -> Any:
