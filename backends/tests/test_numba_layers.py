@@ -145,12 +145,22 @@ def test_a_convolution_copies_no_windows_and_no_half_weights():
     )
 
 
-def test_group_norm_of_channels_that_lie_side_by_side():
+@pytest.mark.parametrize("batch", [1, 2])
+def test_group_norm_of_channels_that_lie_side_by_side(batch):
     def layer(x, weight, bias):
         return nn.group_norm(tv.permute_dims(x, (0, 3, 1, 2)) + 1e6, 3, weight, bias)
 
-    arrays = [whole_numbers(*shape, dtype="float64") for shape in ((2, 5, 7, 12), (12,), (12,))]
+    arrays = [whole_numbers(*shape, dtype="float64") for shape in ((batch, 5, 7, 12), (12,), (12,))]
     assert_as_on_numpy(with_gradients(layer), *arrays, tolerance=1e-8)
+
+
+def test_group_norm_leaves_the_pending_work_of_its_weight_alone():
+    def layer(x, source):
+        weight = tv.reshape(tv.max(source, axis=(0, 3)), (12,))
+        return [nn.group_norm(tv.permute_dims(x, (0, 2, 1)), 3, weight)]
+
+    arrays = [whole_numbers(*shape, dtype="float64") for shape in ((2, 35, 12), (2, 3, 4, 35))]
+    assert_as_on_numpy(layer, *arrays, tolerance=1e-8)
 
 
 def test_the_gradients_of_one_call_can_be_read_one_at_a_time():

@@ -124,6 +124,22 @@ def test_threads_keep_to_a_containers_quota(files, count, tmp_path, monkeypatch)
     assert cores.thread_count() == count
 
 
+ON_SMALL_STACKS = """
+import threading, trivet as tv
+def multiply():
+    a = tv.ones((300, 600), dtype=tv.float32, device="numba")
+    print((a @ (a + 1).T).min().item())
+threading.stack_size(1 << 18)
+threading.Thread(target=multiply).start()
+"""
+
+
+def test_a_product_runs_on_threads_with_small_stacks(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    assert float(subprocess.check_output([sys.executable, "-c", ON_SMALL_STACKS])) == 1200
+
+
 AFTER_A_KERNEL = """
 import ctypes, os, numpy as np, trivet as tv
 a = np.ones((400, 400))

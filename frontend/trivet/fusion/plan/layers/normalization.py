@@ -17,7 +17,7 @@ _POSITIONS = 3  # the axis after those of the batch, the groups and their channe
 
 
 def group_norm(launches: Launches, x: Node, *rest: Any) -> Node:
-    result = launches.opener.composite("group_norm", launches.stored(x), *rest)
+    result: Node = _opened(launches, "group_norm", x, *rest)
     _launch_by_channel(launches, x, [result])
     return result
 
@@ -25,10 +25,15 @@ def group_norm(launches: Launches, x: Node, *rest: Any) -> Node:
 def group_norm_backward(
     launches: Launches, g: Node, shapes: Any, x: Node, *rest: Any
 ) -> list[Node]:
-    launches.schedule.evaluate([g, x])
-    results: Any = launches.opener.composite("group_norm_backward", g, shapes, x, *rest)
+    results = _opened(launches, "group_norm_backward", g, shapes, x, *rest)
     _launch_by_channel(launches, x, results)
     return list(results)
+
+
+def _opened(launches: Launches, name: str, *args: Any) -> Any:
+    """On stored operands, so that the rewriting meets only the nodes of the definition."""
+    launches.schedule.evaluate([arg for arg in args if type(arg) is Node])
+    return launches.opener.composite(name, *args)
 
 
 def _launch_by_channel(launches: Launches, x: Node, results: Sequence[Node]) -> None:
@@ -46,7 +51,8 @@ def _launch_by_channel(launches: Launches, x: Node, results: Sequence[Node]) -> 
     for node in postorder(results, sources_of):
         if node.op == "reduce" and node.inputs[0].shape == x.shape and node.detail[1][1:]:
             sums.append(graph.reduce("sum", node.inputs[0], (_POSITIONS,)))
-            node.inputs, node.detail = (sums[-1],), ("sum", node.detail[1][:-1])
+            rest = graph.reduce("sum", sums[-1], node.detail[1][:-1])  # a copy, for a batch of one
+            node.op, node.inputs, node.detail = rest.op, rest.inputs, rest.detail
         elif node.shape == x.shape and node.op not in graph.VIEWS:
             node.inputs = tuple(map(for_each_channel, node.inputs))
     passes = {*sums, *statistics.values()}
