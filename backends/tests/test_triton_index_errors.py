@@ -1,5 +1,6 @@
 """Index errors that a kernel finds are never lost to fusion."""
 
+import numpy as np
 import pytest
 
 import trivet as tv
@@ -61,3 +62,20 @@ def test_raised_even_if_memory_runs_out_after_the_check():
     with pytest.raises(IndexError, match=MESSAGE):
         y.tolist()
     tv.synchronize()
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("wrap", [tv.compile, lambda f: f])
+def test_cross_entropy_fails_only_for_a_bad_label_at_any_batch_size(wrap, reduction):
+    loss = wrap(tv.nn.cross_entropy)
+    for rows, label, ignored in [(3, 1, 9), (4, 9, 9), (5, 9, 2), (6, -1, 2), (6, 0, 2), (6, 5, 2)]:
+        arrays = np.arange(rows * 5.0).reshape(rows, 5) ** 0.5, np.array([*[4] * (rows - 1), label])
+        options = {"ignore_index": ignored, "reduction": reduction}
+        result = loss(*map(tv.asarray, arrays), **options)
+        if label == ignored or 0 <= label < 5:
+            on_host = [tv.asarray(array, device="numpy") for array in arrays]
+            expected = tv.nn.cross_entropy(*on_host, **options)
+            np.testing.assert_allclose(result.numpy(), expected.numpy(), rtol=1e-12)
+            continue
+        with pytest.raises(IndexError, match=f"cross_entropy: index {label} is out of range"):
+            (result * 0).numpy()

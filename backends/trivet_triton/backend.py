@@ -77,6 +77,7 @@ class TritonBackend(BorrowingBackend):
             **self.overrides,
             "threefry": self.threefry,
             "random_words": self.random_words,
+            "labelled_loss": self.composites.with_lookups("labelled_loss"),
         }
         for name, native in self._library.overrides.items():
             if name in _BORROWED:

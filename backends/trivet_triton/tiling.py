@@ -27,6 +27,7 @@ _MOST_PARTS = 65535  # the limit of a grid's second axis
 _BUSY_PROGRAMS = 128  # about one for each multiprocessor
 _LEAST_STEPS = 4  # of a loop, for a part to be worth its partial result
 _MOST_STEPS = 4096  # additions in a row into one float32 lane
+_NO_LAST_AXIS = 1  # as `Tiling.short_axis`: unroll only a few rows that share a large operand
 _UNROLLED = 4
 _MANY_RUNNING_BYTES = 32  # for each lane of a loop
 _LIGHT_WORK = 48  # instructions for each element, which leave registers for more elements
@@ -61,13 +62,12 @@ def tiling(kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Til
         if reduced <= columns:  # with no loop, all of the tile is live at once
             rows = min(rows, _SHORT_ROWS_TILE // columns)
         if is_short:
-            return Tiling(rows, columns, 1, short_axis=1)
+            return Tiling(rows, columns, 1, short_axis=_NO_LAST_AXIS)
     programs, steps = -(-kept // rows), -(-reduced // columns)
     wanted = _PROGRAMS // programs if programs < _ENOUGH_PROGRAMS else 1
     parts = min(_MOST_PARTS if flag else wanted, steps // _LEAST_STEPS)
-    return Tiling(
-        rows, columns, max(1, parts, min(-(-steps // _MOST_STEPS), _MOST_PARTS)), short_axis=1
-    )
+    parts = max(1, parts, min(-(-steps // _MOST_STEPS), _MOST_PARTS))
+    return Tiling(rows, columns, parts, short_axis=_NO_LAST_AXIS)
 
 
 def transposing(rows: int, columns: int) -> Tiling:
@@ -100,7 +100,7 @@ def adapted(kernel: Kernel, sizes: Sequence[int]) -> Kernel:
 
 
 def warps(kernel: Kernel) -> int:
-    """Enough to give each thread eight elements of the tile, or sixteen if all are bytes."""
+    """Enough to give each thread eight elements of the tile, as a rule."""
     each = 16 if all(buffer.dtype.itemsize == 1 for buffer in kernel.buffers) else 8
     if not (kernel.kept or kernel.part_length):  # a lone program, which more threads end sooner
         each //= 2

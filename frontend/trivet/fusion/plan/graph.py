@@ -82,8 +82,11 @@ class Node:
 
 
 def largest(sources: Sequence[Any]) -> tuple[int, int]:
-    """The greatest `reach` and `width` among them."""
-    return max([(source.reach, source.width) for source in sources], default=(0, 0))
+    """The greatest `reach` among them, and the greatest `width` that has it."""
+    # Of equals `max` takes the first, and a test for equal sizes would be one more guard.
+    widest_first = sorted(sources, key=lambda source: -source.width)
+    leader = max(widest_first, key=lambda source: source.reach, default=None)
+    return (leader.reach, leader.width) if leader else (0, 0)
 
 
 def is_widened(x: Any) -> bool:

@@ -81,7 +81,7 @@ class Opener:
         self.overrides = {"signbit": self.signbit, "copysign": self.copysign}
         self._device = Device("fusion", "graph", self)  # type: ignore[arg-type]
 
-    replay_lock = None
+    replay_lock, deferred = None, True
     is_out_of_memory, elementwise = Backend.is_out_of_memory, Backend.elementwise
 
     def __getattr__(self, name: str) -> Any:

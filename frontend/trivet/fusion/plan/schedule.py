@@ -24,6 +24,7 @@ from trivet.fusion.plan.products import as_reduction, is_one_product
 from trivet.fusion.plan.scatter import Places, scatter
 from trivet.fusion.plan.sorted_scatter import Sequel
 from trivet.fusion.plan.subscripts import Picks, Run, around, is_box, picks_of
+from trivet.fusion.plan.symbols import pinned
 from trivet.fusion.record.tape import Cell, Column, Entry
 from trivet.types import dtypes
 from trivet.types.dtypes import DType
@@ -288,6 +289,16 @@ class Schedule:
     def gather(self, *args: Any) -> Node:
         result = self._opener.gather(*args)
         self._checks += result.inputs[1:]
+        return result
+
+    def checked(self, verdict: Any, name: str, *args: Any) -> Node:
+        """A composite whose lookups all report to one verdict."""
+        result = self._opener.composite(name, *map(pinned, args))
+        operands = [arg for arg in args if type(arg) is Node]
+        for node in postorder([result], lambda each: () if each in operands else each.inputs):
+            if node.op == "check" and node not in operands:
+                node.detail, node.verdict = (node.detail[0], True), verdict
+                self._checks.append(node)
         return result
 
     def concat(self, parts: Sequence[Node], axis: int) -> Node:

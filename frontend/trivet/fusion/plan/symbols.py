@@ -90,6 +90,13 @@ def simplest(number: Any) -> Any:
     return _linear(number.owner, number.terms, number.constant) if is_symbol else number
 
 
+def pinned(item: Any) -> Any:
+    """The item with ints for its symbols, which guards then hold to those."""
+    if isinstance(item, tuple):
+        return tuple.__new__(type(item), map(pinned, item))
+    return int(item) if type(item) is Symbol else item
+
+
 def example_of(number: Any) -> Any:
     return number.example if type(number) is Symbol else number
 

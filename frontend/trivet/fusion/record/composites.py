@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from trivet.backend.verdicts import Verdict, join
 from trivet.core.op import OPS, like_first
 from trivet.core.tensor import wrap
 from trivet.fusion.record.lazy import Lazy
@@ -55,6 +56,20 @@ class Composites:
             shape, kind = types[0] if op.has_residuals else types
             result = record("composite", shape, kind.dtype, name, *args)
             return (result,) if op.has_residuals else result
+
+        return override
+
+    def with_lookups(self, name: str) -> Callable[..., Any]:
+        """An override for a composite that checks indices, where kernels report the bad ones."""
+
+        def override(*args: Any) -> Any:
+            if 0 in args[0].shape:
+                return NotImplemented
+            (shape, kind), verdict = self._types(name, args), Verdict()
+            verdict.holds += 1
+            result = self._recorder.record("checked", shape, kind.dtype, verdict, name, *args)
+            result.doubts = join(result.doubts, frozenset([verdict]))
+            return result
 
         return override
 
