@@ -163,6 +163,11 @@ class NumbaBackend(OverridingBackend):
             return super().reshape(self.lazy(x), shape)
         return LIBRARY.reshape(x, shape)
 
+    def reshape_as_view(self, x: Array, shape: Shape) -> Array:
+        if type(x) is Lazy:
+            return super().reshape(x, shape)
+        return LIBRARY.reshape_as_view(x, shape) if x.size < self.least_recorded else NotImplemented
+
     def concat(self, parts: Sequence[Array], axis: int) -> Array:
         sizes = [prod(part.shape) for part in parts]
         # Many parts take a launch each, which then has to be worth it alone.

@@ -284,6 +284,9 @@ class NumPyBackend(LibraryBackend):
     def reshape(self, x: Array, shape: Shape) -> Array:
         return x.reshape(shape)
 
+    def reshape_as_view(self, x: Array, shape: Shape) -> Array:
+        return x.reshape(shape) if x.flags.c_contiguous else NotImplemented
+
     def permute(self, x: Array, axes: Axes) -> Array:
         return x.transpose(axes)
 

@@ -20,6 +20,7 @@ from trivet.backend import (
     LibraryBackend,
     Reduce,
     Scalar,
+    Shape,
     clear_function_caches,
 )
 from trivet_torch import (
@@ -373,6 +374,9 @@ class TorchBackend(LibraryBackend):
     slice = _direct(boxes.read)
 
     write_slice = _direct(writing(boxes.write))
+
+    def reshape_as_view(self, x: Tensor, shape: Shape) -> Any:
+        return x.view(*shape) if x.is_contiguous() else NotImplemented
 
     def scatter(
         self,

@@ -393,6 +393,14 @@ class Backend(Protocol[A]):
     def reshape(self, x: A, shape: Shape) -> A:
         """The elements in row-major order, in a shape of the same size. It never holds -1."""
 
+    def reshape_as_view(self, x: A, shape: Shape) -> A:
+        """`reshape` if that copies nothing, and else `NotImplemented`. Neither is 0-d or empty.
+
+        It is asked only of a backend with the override `getitem` that is `deferred` or that
+        `permutes_as_view`. In the latter case the result is such a view too.
+        """
+        return NotImplemented  # type: ignore[no-any-return]
+
     @abstractmethod
     def permute(self, x: A, axes: Axes) -> A:
         """Axis `k` of the result is axis `axes[k]` of `x`."""

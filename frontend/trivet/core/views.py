@@ -2,8 +2,9 @@
 
 A view is a layout over its base in logical row-major order, whatever order the backend's memory
 has. Its value is derived from its parent's when it is read, and remembered until the base is
-written to. So backends need no aliasing of their own. Where a backend's `getitem` gives a view that
-shows every write, that is the value for as long as the base keeps its array.
+written to. So backends need no aliasing of their own. Where a backend can make a view for nothing,
+it does so at once. That is the value for as long as the base keeps its array if it shows every
+write, and otherwise until the next write.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trivet.core import primitives
-from trivet.core.bind import value_of
+from trivet.core.bind import active_modes, value_of
 from trivet.core.op import OverrideTable
 from trivet.core.primitives import flattened
 from trivet.core.tensor import Tensor, wrap
@@ -95,6 +96,8 @@ class View:
     source: Any = _NO_ARRAY
     """The base's array that the library's own view was taken of. A slice's `argument` is then a
     key."""
+    is_brief = False
+    """Whether the library's own view may miss a write, and so is given up before the next one."""
     lease: Lease | None = None
     """On that array, unless that is the base's first, or the parent has the lease."""
     value: Tensor | None = None
@@ -232,6 +235,8 @@ def forget_views(base: Tensor) -> None:
     for reference in list(views):
         if view := reference():
             view.value = None  # first, since Ctrl-C may come just as it leaves the set
+            if view.is_brief:
+                view.source = None
             views.discard(reference)
             view.age += 1
             view.value = None
@@ -244,6 +249,7 @@ def make_view(
     argument: Any,
     data: Any = None,
     source: Any = _NO_ARRAY,
+    is_brief: bool = False,
 ) -> Tensor:
     """The value is made on first use: a library may copy for it, and a write needs none.
 
@@ -256,12 +262,18 @@ def make_view(
     views = view.tie = views_of(x) if x._views is None else x._views
     if (above := x._view) is None:
         view.base = x
+        if is_brief:
+            _note_brief(view, views)
         if views.has_moved and data is not None:
             view.lease = views.lease or views.renew_lease()
             if view.lease is None:
                 result._array = view.source = None
         return result
     view.base, view.writable, view.depth = above.base, above.writable, above.depth + 1
+    if data is not None and (is_brief or above.is_brief):
+        _note_brief(view, above.base._views)  # type: ignore[arg-type]
+        if above.source is not source:  # since another thread has written meanwhile
+            view.source = None
     if above.is_picked:
         view.is_picked = True
     if not view.writable:
@@ -270,6 +282,13 @@ def make_view(
         view.parent = view_of(above.base, above.layout, x._kind, above.writable)
         view.depth, view.lease = 2, views_of(above.base).lease
     return result
+
+
+def _note_brief(view: View, views: Views) -> None:
+    view.is_brief = True
+    views.add(weakref.ref(view, views.discard))
+    if views.is_shared:  # and so may be written without notice
+        view.source = None
 
 
 def view_of(base: Tensor, layout: Layout, kind: Kind, writable: bool) -> Tensor:
@@ -293,13 +312,21 @@ def picked(x: Tensor, shape: Shape, step: Callable[[Tensor, Any], Tensor], argum
     return result
 
 
-def permuted(x: Tensor, axes: Axes) -> Tensor:
-    backend, base = x._kind.backend, base_of(x)
+def _free_source(x: Tensor) -> Any:
+    """The base's array, if the backend can rearrange that of `x` now, for nothing and unseen."""
+    view, backend = x._view, x._kind.backend
+    base = x if view is None else view.base
     source = base._array
-    is_own = base._node is None and (x._view is None or x._view.source is source)
-    if backend.permutes_as_view and getitems[x._kind] and axes and is_own:
-        data = backend.permute(x._array, axes)
-        return make_view(x, tuple(data.shape), primitives.permute, axes, data, source)
+    is_free = backend.permutes_as_view or (backend.deferred and not active_modes())
+    is_own = base._node is None and (view is None or view.source is source)
+    return source if is_free and is_own and getitems[x._kind] else _NO_ARRAY
+
+
+def permuted(x: Tensor, axes: Axes) -> Tensor:
+    if axes and (source := _free_source(x)) is not _NO_ARRAY:
+        backend = x._kind.backend
+        data, is_brief = backend.permute(x._array, axes), not backend.permutes_as_view
+        return make_view(x, tuple(data.shape), primitives.permute, axes, data, source, is_brief)
     return make_view(x, reorder(x._shape, axes), primitives.permute, axes)
 
 
@@ -312,11 +339,20 @@ def broadcast(x: Tensor, shape: Shape) -> Tensor:
 def reshaped(x: Tensor, shape: Shape) -> Tensor | None:
     """A view of `x` with this shape, where NumPy would give one."""
     is_possible = x._view is None or x._view.unplaced_layout.reshaped(shape) is not None
-    return make_view(x, shape, primitives.reshape, shape) if is_possible else None
+    return _in_shape(x, shape) if is_possible else None
 
 
 def with_unit_axes(x: Tensor, shape: Shape) -> Tensor:
     """A view of `x` whose shape differs only by axes of size 1."""
+    return _in_shape(x, shape)
+
+
+def _in_shape(x: Tensor, shape: Shape) -> Tensor:
+    if shape and x._shape and 0 not in shape and (source := _free_source(x)) is not _NO_ARRAY:
+        backend = x._kind.backend
+        if (data := backend.reshape_as_view(x._array, shape)) is not NotImplemented:
+            is_brief = not backend.permutes_as_view
+            return make_view(x, shape, primitives.reshape, shape, data, source, is_brief)
     return make_view(x, shape, primitives.reshape, shape)
 
 

@@ -263,7 +263,7 @@ class _Snapshot(views.View):
 def _snapshot(values: Tensor, of: Tensor) -> Tensor:
     if of._is_scalar:
         return scalar_like(values, of)
-    result = views.with_unit_axes(values, values.shape)
+    result = views.make_view(values, values.shape, primitives.reshape, values.shape)
     view: Any = result._view
     view.__class__ = _Snapshot
     view.original = (lambda: of) if views.is_shared(of) else weakref.ref(views.base_of(of))

@@ -364,6 +364,9 @@ class FusingBackend(Backend[Lazy]):
             x = x.base
         return self._view(x, "reshape", shape, shape)
 
+    def reshape_as_view(self, x: Lazy, shape: Shape) -> Lazy:
+        return self.reshape(x, shape)
+
     def permute(self, x: Lazy, axes: Axes) -> Lazy:
         return self._view(x, "permute", axes, reorder(x.shape, axes))
 
