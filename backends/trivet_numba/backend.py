@@ -165,7 +165,7 @@ class NumbaBackend(OverridingBackend):
 
     def reshape_as_view(self, x: Array, shape: Shape) -> Array:
         if type(x) is Lazy:
-            return super().reshape(x, shape)
+            return FusingBackend.reshape(self, x, shape)
         return LIBRARY.reshape_as_view(x, shape) if x.size < self.least_recorded else NotImplemented
 
     def concat(self, parts: Sequence[Array], axis: int) -> Array:

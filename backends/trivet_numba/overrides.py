@@ -26,7 +26,6 @@ from trivet.fusion import (
 from trivet_numba.layers.overrides import LayerOverrides
 from trivet_numba.positions import true_positions
 from trivet_numba.routing import (
-    ARRAYS_OF_NUMPY,
     LIBRARY,
     Array,
     RoutingBackend,
@@ -146,9 +145,7 @@ class OverridingBackend(RoutingBackend):
                 size = joint_size(arrays)
                 is_recorded = not self.suits_library(arrays, size, self.least_recorded)
             if is_recorded:
-                return recorded(
-                    *[self.operand(x) if type(x) in ARRAYS_OF_NUMPY else x for x in args]
-                )
+                return recorded(*self.operands(args))
             return if_small(*args) if if_small else NotImplemented
 
         return override

@@ -192,6 +192,10 @@ class RoutingBackend(BorrowingBackend):
             copy = self.adopt(*allocation.place_of(distinct.copy()), dtype)
         return super().broadcast(copy, x.shape) if is_stretched else copy
 
+    def operands(self, args: Sequence[Any]) -> list[Any]:
+        """The arguments, with each array of NumPy's as an `operand`."""
+        return [self.operand(x) if type(x) in ARRAYS_OF_NUMPY else x for x in args]
+
     def library_call(self, name: str) -> Callable[..., Any]:
         return true_positions if name == "true_positions" else getattr(LIBRARY, name)
 

@@ -17,7 +17,6 @@ from trivet_numba.routing import LIBRARY, Array, RoutingBackend
 
 Shapes = tuple[Shape | None, ...]
 
-_ARRAYS = Lazy, np.ndarray
 _MOST_PHASES = 256  # of the strides of a transposed convolution, each of which takes a launch
 
 
@@ -44,17 +43,21 @@ class LayerOverrides:
         backend, native = self._backend, LIBRARY.overrides.get(name)
 
         def override(*args: Any) -> Any:
-            operands, sizes = list(args), []
+            largest, is_mixed = 0, False
             for x in args:
-                if type(x) in _ARRAYS:
-                    sizes.append(prod(x.shape))
-            if all(sizes) and not backend.suits_library(args, max(sizes), backend.threshold):
-                for at, x in enumerate(args):
-                    if type(x) is np.ndarray:
-                        operands[at] = backend.operand(x)
-                made = recorded(*operands)
-                if made is not NotImplemented:
-                    return made
+                if type(x) is np.ndarray:
+                    is_mixed = True
+                elif type(x) is not Lazy:
+                    continue
+                if (size := prod(x.shape)) > largest:
+                    largest = size
+                elif not size:
+                    break
+            else:
+                if not backend.suits_library(args, largest, backend.threshold):
+                    made = recorded(*(backend.operands(args) if is_mixed else args))
+                    if made is not NotImplemented:
+                        return made
             return backend.call_library(name, native, *args) if native else NotImplemented
 
         return override

@@ -23,12 +23,13 @@ def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     [12.5]
     """
     x, weight, bias = as_floats("linear", ("x", "weight", "bias"), 2, x, weight, bias)
-    if len(weight._shape) != 2 or x._shape[-1:] != weight._shape[1:]:
+    if len(weight._shape) != 2 or not x._shape or x._shape[-1] != weight._shape[1]:
         raise TrivetValueError(
             "linear: needs x of shape (..., inputs) and weight of shape (outputs, inputs), "
             f"got {x.shape} and {weight.shape}"
         )
-    check_shape("linear", "bias", bias, weight._shape[:1])
+    if bias is not None:
+        check_shape("linear", "bias", bias, weight._shape[:1])
     return _linear(x, weight, bias)
 
 

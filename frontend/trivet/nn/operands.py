@@ -28,15 +28,19 @@ def as_floats(
     """Float tensors of one device in their common dtype. All but the `required` may be None."""
     first = operands[0]
     check_float(operation, first, names[0])
-    dtype, is_mixed = first._kind.dtype, False
-    for position, x in enumerate(operands):
-        if (type(x) is Tensor and x._kind is first._kind) or (x is None and position >= required):
-            continue
-        check_float(operation, x, names[position])
-        check_same_device(operation, first, x)
-        dtype, is_mixed = dtypes.promote(dtype, x.dtype), True
-    if not is_mixed:
+    kind, alike = first._kind, 0
+    for x in operands:
+        if not (x._kind is kind if type(x) is Tensor else x is None and alike >= required):
+            break
+        alike += 1  # noqa: SIM113  (`enumerate` costs as much as all the rest)
+    else:
         return operands
+    dtype = kind.dtype
+    for position, x in enumerate(operands):
+        if x is not None or position < required:
+            check_float(operation, x, names[position])
+            check_same_device(operation, first, x)
+            dtype = dtypes.promote(dtype, x.dtype)
     return tuple([None if x is None else primitives.cast(x, dtype) for x in operands])
 
 

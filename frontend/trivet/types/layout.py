@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -60,7 +61,9 @@ def is_same_layout(a: Layout, b: Layout) -> bool:
 
 
 def reorder(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple([values[axis] for axis in axes])
+    if len(axes) < 2:
+        return (values[axes[0]],) if axes else ()
+    return operator.itemgetter(*axes)(values)  # type: ignore[no-any-return]
 
 
 def is_identity(axes: Axes) -> bool:
@@ -127,15 +130,12 @@ def common_shape(longer: Shape = (), /, *others: Shape) -> Shape | None:
         if len(shape) > len(longer):
             longer, shape = shape, longer
         axis = len(longer) - len(shape)
-        if shape and shape != longer[axis:]:
-            sizes = list(longer)
-            for size in shape:
-                if size != 1 and size != sizes[axis]:
-                    if sizes[axis] != 1:
-                        return None
-                    sizes[axis] = size
-                axis += 1
-            longer = tuple(sizes)
+        for size in shape:
+            if size != longer[axis] and size != 1:
+                if longer[axis] != 1:
+                    return None
+                longer = (*longer[:axis], size, *longer[axis + 1 :])
+            axis += 1
     return longer
 
 

@@ -77,11 +77,10 @@ def _binary(name: str, dtype: DType | None = None) -> Any:
 
 
 def _is_long_chain(x: Lazy) -> bool:
-    for _ in range(_LONGEST_CHAIN):
-        if x.base is None:
-            return False
-        x = x.base
-    return True
+    length = 0
+    while x.base is not None:
+        x, length = x.base, length + 1
+    return length >= _LONGEST_CHAIN
 
 
 def _broadcast_shape(arrays: Sequence[Lazy]) -> Shape:
@@ -357,7 +356,7 @@ class FusingBackend(Backend[Lazy]):
     def _view(self, x: Lazy, name: str, argument: Any, shape: Shape) -> Lazy:
         if x.base is not None and _is_long_chain(x):
             x = FusingBackend.copy(self, x)
-        return lazy.view(x, name, argument, shape)
+        return new(shape, x.dtype, (name, argument), x)
 
     def reshape(self, x: Lazy, shape: Shape) -> Lazy:
         if x.base is not None and x.recipe[0] == "reshape":
@@ -441,7 +440,8 @@ class FusingBackend(Backend[Lazy]):
 
     def concat(self, parts: Sequence[Lazy], axis: int) -> Lazy:
         shape = list(parts[0].shape)
-        shape[axis] = sum(part.shape[axis] for part in parts)
+        for part in parts[1:]:
+            shape[axis] += part.shape[axis]
         return self._moving("concat", tuple(shape), parts[0].dtype, parts, list(parts), axis)
 
     def gather(self, x: Lazy, indices: Sequence[Lazy], axis: int, checks: Checks) -> Lazy:

@@ -165,13 +165,17 @@ class Recorder:
             own = type(arg)
             if own is Lazy:
                 tags.append(self._enter(arg) if arg.slot is None else arg.slot)
-                doubts = join(doubts, arg.doubts) if arg.doubts else doubts
-            elif own is list:
-                tags.append(tuple([self._enter(x) if x.slot is None else x.slot for x in arg]))
-                for x in arg:
-                    doubts = join(doubts, x.doubts) if x.doubts else doubts
-            elif own is DType or own is str or arg is None:
+                if arg.doubts:
+                    doubts = join(doubts, arg.doubts)
+            elif arg is None or own is str or own is DType:
                 tags.append(arg)
+            elif own is list:
+                slots = []
+                for x in arg:
+                    slots.append(self._enter(x) if x.slot is None else x.slot)
+                    if x.doubts:
+                        doubts = join(doubts, x.doubts)
+                tags.append(tuple(slots))
             elif own is Verdict:
                 tags.append(Column.VERDICTS)
                 verdicts.append(arg)

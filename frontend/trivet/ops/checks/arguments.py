@@ -113,6 +113,8 @@ def as_int(operation: str, value: Any, name: str) -> int:
 
 def as_ints(operation: str, values: Any, name: str) -> tuple[int, ...]:
     """One integer or a sequence of them."""
+    if type(values) is int:
+        values = (values,)
     if type(values) is tuple:
         for value in values:
             if type(value) is not int or value.bit_length() > _MAX_BITS:

@@ -61,7 +61,7 @@ def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tens
 def _filled_in(shape: Shape, given: Shape) -> Shape:
     size, sizes = math.prod(shape), given
     if given.count(-1) == 1 and (known := -math.prod(given)) > 0:
-        sizes = tuple([size // known if n == -1 else n for n in given])
+        sizes = resized(given, given.index(-1), size // known)
     if math.prod(sizes) != size or (sizes and min(sizes) < 0):
         raise TrivetValueError(
             f"reshape: shape {shape} has {size} elements and cannot become {given}"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from trivet.core import primitives
@@ -29,7 +28,7 @@ from trivet.ops.reduce.searching import insertion_points
 from trivet.ops.shape.manipulation import resized
 from trivet.ops.shape.padding import pad
 from trivet.types.errors import TrivetTypeError, TrivetValueError
-from trivet.types.layout import Axes, Shape, along, box_along
+from trivet.types.layout import WHOLE, Axes, Shape, along
 
 __all__ = ["broadcast_shapes", "meshgrid", "pad", "repeat", "roll", "split", "tile"]
 
@@ -210,15 +209,22 @@ def split(
     size = x._shape[axis]
     given = indices_or_sections
     given = given.tolist() if isinstance(given, Tensor) else given
-    if isinstance(given, Sequence) or getattr(given, "ndim", 0) == 1:
-        cuts = as_ints("split", given, "a position")
+    if type(given) is not int and (isinstance(given, Sequence) or getattr(given, "ndim", 0) == 1):
+        stops: Iterable[int] = (*as_ints("split", given, "a position"), size)
     else:
         sections = as_int("split", given, "the number of sections")
         if sections < 1 or size % sections:
             raise TrivetValueError(
                 f"split: axis {axis} of shape {x.shape} does not divide into {sections} equal parts"
             )
-        possible_shape("split", (sections,))  # any number divides an empty axis
-        cuts = tuple([size // sections * number for number in range(1, sections)])
-    bounds = itertools.pairwise((0, *cuts, size))
-    return [x[box_along(axis, len(x._shape), slice(start, stop))] for start, stop in bounds]
+        if size:
+            stops = range(size // sections, size + 1, size // sections)
+        else:  # which any number divides
+            stops = (0,) * possible_shape("split", (sections,))[0]
+    # A library spends time on each entry of a key.
+    before = (...,) if 0 < axis == len(x._shape) - 1 else (WHOLE,) * axis
+    parts, start = [], 0
+    for stop in stops:
+        parts.append(x[(*before, slice(start, stop))])
+        start = stop
+    return parts
