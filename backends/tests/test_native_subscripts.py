@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import operator
 import warnings
 import weakref
 
@@ -80,6 +81,43 @@ def test_a_declared_view_by_permute_can_be_written_through(backend):
         backend.overrides["setitem"](turned, 3, backend.scalar(2.0, tv.float64))
         assert backend.to_host(turned).T.tolist() == backend.to_host(x).tolist()
         assert backend.to_host(x).tolist() == [[0, 1, 0, 2], [0, 0, 0, 2], [0, 0, 0, 2]]
+
+
+CHAINS = (
+    lambda x: x.reshape(2, 2, 6),
+    lambda x: x.reshape(2, 2, 6).swapaxes(0, 2)[1:, ::-1],
+    lambda x: x[1:].reshape(-1)[2:].reshape(4, 4),
+    lambda x: x.T.reshape(3, 2, 4)[1],
+)
+
+
+def _write_shared(x, _):
+    np.from_dlpack(x)[2, 2:] = -1
+
+
+WRITES = (
+    lambda x, _: operator.setitem(x, (2, slice(2, None)), -1),
+    lambda x, _: operator.imul(x, 2),
+    lambda _, view: operator.setitem(view, 1, -2),
+    lambda _, view: operator.iadd(view, 100),
+    lambda _, view: operator.setitem(view, [1, 0], view[:2] * 3),
+    _write_shared,
+)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_views_that_are_made_at_once_show_each_write_and_pass_it_on(backend, order):
+    for chain, write, is_read_first in itertools.product(CHAINS, WRITES, (False, True)):
+        host = np.arange(24.0).reshape(4, 6)
+        x = tv.asarray(host.copy(order))
+        for _ in range(2):
+            views, expected = (chain(x), chain(x)), chain(host)
+            if is_read_first:
+                assert [view.tolist() for view in views] == [expected.tolist()] * 2
+            write(x, views[0])
+            write(host, expected)
+            assert [view.tolist() for view in views] == [expected.tolist()] * 2
+            assert x.tolist() == host.tolist()
 
 
 def test_reading_and_writing_elements_leaves_no_cycle(backend):

@@ -8,14 +8,18 @@ Floats order as their bits do, so sizes are compared as the bits with the sign s
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from trivet_numpy.support import greatest, least
+from trivet_torch.dimensions import FEW
 
 _BLOCK = 2**18  # elements to look at in one go
+_Row = ctypes.c_uint16 * FEW
 
 
 def _power_of_two(exponent: int) -> int:
@@ -30,6 +34,9 @@ _LEAST_TERM = _power_of_two(-100)
 
 
 def _sizes(x: Tensor) -> Any:
+    if x.numel() <= FEW and x.is_contiguous():  # in a third of the time of torch's two calls
+        bits = np.frombuffer(_Row.from_address(x.data_ptr()), np.uint16, x.numel())
+        return bits + bits
     bits = x.view(torch.uint16).numpy()
     return (bits + bits).ravel("K")
 

@@ -15,13 +15,16 @@ from torch import Tensor
 
 from trivet.backend import Axes
 from trivet_numpy.support import LEAST_EPS, is_accurate, least
+from trivet_torch.dimensions import FEW
 from trivet_torch.nn import channels_last
 from trivet_torch.nn.kernels import Shapes, aten, in_float32, kernel, only_wanted, output_mask
-from trivet_torch.transfer import HALVES
+from trivet_torch.transfer import HALVES, HOST
 
 _MOST_ROWS_IN_ONE_PASS = 2**16
 # With the channels innermost, the CPU adds a channel's values in a row, accurately up to this many.
 _LONGEST_RUN = 2**12
+_MOST_MEAN_SQUARE = torch.finfo(torch.float32).max
+_NEGATIVE_ZERO = torch.tensor(-0.0, dtype=torch.float32, device=HOST)  # which changes no sum
 
 
 def _is_accurate(mean: Tensor, rstd: Tensor, eps: float) -> bool:
@@ -111,10 +114,20 @@ def _shifted_layer_norm_backward(
 def _rms_norm(x: Tensor, weight: Tensor | None, axes: Axes, eps: float) -> Any:
     if eps < LEAST_EPS:
         return NotImplemented
+    if weight is not None and x.is_cpu and x.numel() == weight.numel() <= FEW:
+        return _rms_norm_of_row(x, weight, eps)
     out, rstd = torch._fused_rms_norm(x, x.shape[axes[0] :], weight, eps)
     if x.is_cpu:
         return out if least(rstd.numpy()) > 0 else NotImplemented
     return _mark_overflow(out, rstd)
+
+
+def _rms_norm_of_row(x: Tensor, weight: Tensor, eps: float) -> Any:
+    """In two calls, where torch makes eight. It multiplies half types in float32."""
+    length = torch.linalg.vector_norm(x, dtype=torch.float32 if x.dtype in HALVES else None).item()
+    if not (square := length * length / x.numel() + eps) <= _MOST_MEAN_SQUARE:
+        return NotImplemented
+    return torch.addcmul(_NEGATIVE_ZERO, x, weight, value=square**-0.5)
 
 
 # Group normalisation, on the CPU only
