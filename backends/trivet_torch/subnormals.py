@@ -19,7 +19,7 @@ from trivet_numpy.support import greatest, least
 from trivet_torch.dimensions import FEW
 
 _BLOCK = 2**18  # elements to look at in one go
-_Row = ctypes.c_uint16 * FEW
+_Row: Any = ctypes.c_uint16 * FEW
 
 
 def _power_of_two(exponent: int) -> int:
