@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import trivet as tv
-from trivet_numba import allocation
+from trivet_numba import allocation, snapshots
 from trivet_numba.backend import NumbaBackend
 
 pytestmark = pytest.mark.usefixtures("numba_device")
@@ -61,6 +61,19 @@ def test_pending_work_keeps_the_values_of_a_small_operand(stretched):
     total = tv.ones(LARGE, dtype=tv.int64) + (tv.broadcast_to(row, LARGE) if stretched else row)
     row[0], host[1] = 50, 60
     np.testing.assert_array_equal(total.numpy(), np.ones(LARGE) + np.arange(LARGE[1]))
+
+
+def test_few_copies_of_small_operands_are_kept(monkeypatch):
+    monkeypatch.setattr(snapshots, "_MOST_KEPT", 8)
+    rows = [tv.asarray(floats(4000)) for _ in range(200)]
+    large = tv.ones((20, 4000), dtype=tv.float32)
+    tv.evaluate(large + rows[0])
+    tracemalloc.start()
+    for row in rows:
+        tv.evaluate(large + row)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 200 * 4000 * 4
 
 
 def test_only_true_positions_are_taken_for_positions():

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from trivet.fusion import Lazy
 
 _MOST_BYTES = 1 << 14  # of an array whose copy is kept; beyond, comparing costs as much as copying
+_MOST_KEPT = 1024  # or a data set of small arrays would take three times its memory
 
 
 class Snapshots:
@@ -26,6 +27,8 @@ class Snapshots:
             return self._copy(x)
         data, kept = x.tobytes(), self._kept.get(id(x))
         if kept is None or kept[0] != data or kept[1].shape != x.shape:
+            if len(self._kept) >= _MOST_KEPT:
+                self._kept.clear()
             watcher = weakref.ref(x, functools.partial(self._kept.pop, id(x)))
             kept = self._kept[id(x)] = data, self._copy(x), watcher
         return kept[1]
