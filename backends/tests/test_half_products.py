@@ -27,6 +27,17 @@ each_dtype = pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 one_row_and_many = pytest.mark.parametrize("rows", [1, 20])
 
 
+@each_dtype
+@pytest.mark.parametrize("device", ["torch:cpu", "numba"])
+def test_a_loaded_weight_starts_at_a_cache_line(device, dtype):
+    pytest.importorskip(device.partition(":")[0])
+    memory = np.ones(2**16 + 1, getattr(tv, dtype).numpy)
+    with tv.use_backend(device) as chosen:
+        weight = chosen.backend.from_host(memory[1:], True)
+        assert (weight.data_ptr() if device == "torch:cpu" else weight.memory.address) % 64 == 0
+        assert np.array_equal(chosen.backend.to_host(weight), memory[1:])
+
+
 def assert_exact(name, device, dtype, x, weight):
     """For operands whose sums float32 holds."""
     found = PRODUCTS[name](*[tv.asarray(a, dtype=dtype, device=device) for a in (x, weight)])

@@ -98,7 +98,9 @@ class NumbaBackend(OverridingBackend):
         return LIBRARY.item(self.library_view(x) if type(x) is Lazy else x)
 
     def from_host(self, array: NDArray[Any], donate: bool) -> Array:
-        if donate or array.size < self.threshold or not array.flags.c_contiguous:
+        # Products of half types take a tenth longer if their loads straddle cache lines.
+        may_keep = donate and array.itemsize != 2
+        if may_keep or array.size < self.threshold or not array.flags.c_contiguous:
             return self.take_over(LIBRARY.from_host(array, donate))
         dtype = LIBRARY.dtype_of(array)
         strides = tuple([stride // array.itemsize for stride in array.strides])

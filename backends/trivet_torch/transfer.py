@@ -16,6 +16,7 @@ TO_TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtyp
 FROM_TORCH = {native: dtype for dtype, native in TO_TORCH.items()}
 HALVES = frozenset({torch.float16, torch.bfloat16})
 HOST = torch.device("cpu")
+_CACHE_LINE = 64  # bytes, to which torch aligns its own memory and NumPy does not
 
 
 def upload(array: NDArray[Any], device: torch.device, donate: bool) -> Tensor:
@@ -30,7 +31,9 @@ def upload(array: NDArray[Any], device: torch.device, donate: bool) -> Tensor:
     else:
         x = torch.from_numpy(array.view(dtype.numpy))  # NumPy has two uint64s; torch knows one
     if device == HOST:
-        return x if is_private else x.clone()
+        # Products of half types take a sixth longer if their loads straddle cache lines.
+        is_slow = array.size > FEW and x.dtype in HALVES and x.data_ptr() % _CACHE_LINE
+        return x if is_private and not is_slow else x.clone()
     return x.to(device, non_blocking=is_private)
 
 

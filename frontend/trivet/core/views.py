@@ -339,15 +339,11 @@ def broadcast(x: Tensor, shape: Shape) -> Tensor:
 def reshaped(x: Tensor, shape: Shape) -> Tensor | None:
     """A view of `x` with this shape, where NumPy would give one."""
     is_possible = x._view is None or x._view.unplaced_layout.reshaped(shape) is not None
-    return _in_shape(x, shape) if is_possible else None
+    return with_shape(x, shape) if is_possible else None
 
 
-def with_unit_axes(x: Tensor, shape: Shape) -> Tensor:
-    """A view of `x` whose shape differs only by axes of size 1."""
-    return _in_shape(x, shape)
-
-
-def _in_shape(x: Tensor, shape: Shape) -> Tensor:
+def with_shape(x: Tensor, shape: Shape) -> Tensor:
+    """`reshaped` where a view is known to exist, as when only axes of size 1 differ."""
     if shape and x._shape and 0 not in shape and (source := _free_source(x)) is not _NO_ARRAY:
         backend = x._kind.backend
         if (data := backend.reshape_as_view(x._array, shape)) is not NotImplemented:
@@ -359,7 +355,7 @@ def _in_shape(x: Tensor, shape: Shape) -> Tensor:
 def padded(x: Tensor, ndim: int) -> Tensor:
     """`x` with leading axes of size 1 up to `ndim`."""
     missing = ndim - len(x._shape)
-    return with_unit_axes(x, (1,) * missing + x._shape) if missing else x
+    return with_shape(x, (1,) * missing + x._shape) if missing else x
 
 
 def flat_positions(base: Tensor, layout: Layout) -> Tensor:

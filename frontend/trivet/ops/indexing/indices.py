@@ -90,7 +90,7 @@ def as_updates(operation: str, values: object, x: Tensor, shape: Shape) -> Tenso
         return updates
     extra = updates.ndim - len(shape)
     if extra > 0 and updates._shape[:extra] == (1,) * extra:
-        updates = views.with_unit_axes(updates, updates._shape[extra:])
+        updates = views.with_shape(updates, updates._shape[extra:])
     check_broadcasts_to(operation, updates._shape, shape)
     return views.broadcast(updates, shape)
 

@@ -89,7 +89,7 @@ def _looked_up(x: Tensor, key: Any) -> Tensor:
 
 def _basic_read(x: Tensor, key: Any, box: Box, shape: Shape) -> Tensor:
     if len(shape) > len(box) == box.count(WHOLE):
-        return views.with_unit_axes(x, possible_shape("getitem", shape))
+        return views.with_shape(x, possible_shape("getitem", shape))
     view = views.sliced(
         x, box, possible_shape("getitem", shape) if len(shape) > len(box) else shape
     )

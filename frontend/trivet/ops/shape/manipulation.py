@@ -12,7 +12,7 @@ from trivet.core.tensor import AxisLike, ShapeLike, Tensor
 from trivet.ops.checks.arguments import (
     as_axes,
     as_axis,
-    as_copy,
+    as_flag,
     as_ints,
     as_ordered_axes,
     as_shape,
@@ -27,7 +27,7 @@ from trivet.ops.checks.operands import promoted
 from trivet.types import dtypes
 from trivet.types.device import Kind
 from trivet.types.errors import TrivetValueError
-from trivet.types.layout import WHOLE, Shape, without
+from trivet.types.layout import MAX_DIMENSIONS, WHOLE, Shape, without
 
 __all__ = [
     "broadcast_arrays", "broadcast_to", "concat", "expand_dims", "flip", "matrix_transpose",
@@ -47,7 +47,7 @@ def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tens
     >>> tv.reshape(tv.arange(6), (2, -1)).tolist()
     [[0, 1, 2], [3, 4, 5]]
     """
-    copy = as_copy("reshape", copy)
+    copy = None if copy is None else as_flag("reshape", copy, "copy")
     check_tensor("reshape", x)
     sizes = _filled_in(x._shape, as_ints("reshape", shape, "a size"))
     view = None if copy else views.reshaped(x, sizes)
@@ -60,13 +60,16 @@ def reshape(x: Tensor, /, shape: ShapeLike, *, copy: bool | None = None) -> Tens
 
 def _filled_in(shape: Shape, given: Shape) -> Shape:
     size, sizes = math.prod(shape), given
-    if given.count(-1) == 1 and (known := -math.prod(given)) > 0:
+    if -1 in given and (known := -math.prod(given)) > 0:
         sizes = resized(given, given.index(-1), size // known)
-    if math.prod(sizes) != size or (sizes and min(sizes) < 0):
+    count = 1  # of elements, or -1 once a size is negative
+    for length in sizes:
+        count = count * length if length >= 0 and count >= 0 else -1
+    if count != size:
         raise TrivetValueError(
             f"reshape: shape {shape} has {size} elements and cannot become {given}"
         )
-    return possible_shape("reshape", sizes)
+    return sizes if size and len(sizes) <= MAX_DIMENSIONS else possible_shape("reshape", sizes)
 
 
 def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
@@ -142,9 +145,9 @@ def expand_dims(x: Tensor, /, axis: ShapeLike = 0) -> Tensor:
     """
     check_tensor("expand_dims", x)
     added, shape = as_ints("expand_dims", axis, "axis"), list(x._shape)
-    for position in sorted(as_ordered_axes("expand_dims", added, len(shape) + len(added))):
+    for position in as_axes("expand_dims", added, len(shape) + len(added)):
         shape.insert(position, 1)
-    return views.with_unit_axes(x, possible_shape("expand_dims", tuple(shape)))
+    return views.with_shape(x, possible_shape("expand_dims", tuple(shape)))
 
 
 def squeeze(x: Tensor, /, axis: AxisLike = None) -> Tensor:
@@ -160,7 +163,7 @@ def squeeze(x: Tensor, /, axis: AxisLike = None) -> Tensor:
     for position in axes:
         if x._shape[position] != 1:
             raise TrivetValueError(f"squeeze: axis {position} of shape {x.shape} must have size 1")
-    return views.with_unit_axes(x, without(x._shape, axes))
+    return views.with_shape(x, without(x._shape, axes))
 
 
 def flip(x: Tensor, /, *, axis: AxisLike = None) -> Tensor:
