@@ -35,6 +35,7 @@ class Backlog:
         is_lent = any(memory.is_shared or (memory.loan and memory.loan()) for memory in memories)
         with self._lock:
             self.wait()
+            threads.team()  # so that starting the launches cannot fail
             if not (is_lent or self._forks):
                 self._kept, self._room = [memory.owner for memory in memories], _MOST_NEW_BYTES
                 self.holder = threading.get_ident()

@@ -313,6 +313,7 @@ class Team:
         board = (ctypes.c_int64 * (lines * _LINE)).from_address(room + -room % (_LINE * _WORD))
         board[:4] = [threads, *_system_functions()]
         self._board, self._lead = ctypes.byref(board), _compiled(_lead)
+        self._post, self._join = _compiled(_post), _compiled(_join)
         for share in range(1, threads):
             board[(_FIRST_SHARE + share) * _LINE + _ALARM] = _held_lock()
             arguments = board, _workspace(), ctypes.c_void_p(share)
@@ -324,10 +325,10 @@ class Team:
 
     def post(self, job: bytes) -> None:
         """Start it. It must be kept until `join`, which must come before the next."""
-        _compiled(_post)(self._board, _CALLER.workspace, job)
+        self._post(self._board, _CALLER.workspace, job)
 
     def join(self) -> None:
-        _compiled(_join)(self._board, _CALLER.workspace)
+        self._join(self._board, _CALLER.workspace)
 
 
 @functools.cache

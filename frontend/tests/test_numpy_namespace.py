@@ -108,3 +108,14 @@ def test_a_ufunc_that_a_backend_has_answered_still_compiles():
 
     x = tv.asarray([27.0], device="numba")
     assert root(x).tolist() == tv.compile(root)(x).tolist() == pytest.approx([1])
+
+
+def test_what_numpy_does_only_from_version_2_4():
+    """The suite's references must also hold on 2.3."""
+    assert np.size(np.zeros((2, 3, 4)), (0, -1)) == 8
+    counts = np.arange(3)
+    np.round(counts, 1)[0] = 7
+    assert counts.tolist() == [0, 1, 2]
+    halves = np.full(2, 0.5, np.float32)
+    products = np.vectorize(lambda one, other: one * other)(halves[:, None], halves)
+    assert (products.dtype, products.tolist()) == (np.float32, [[0.25] * 2] * 2)

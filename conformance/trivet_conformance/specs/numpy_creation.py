@@ -88,7 +88,7 @@ SPECS = calls("""
     fill_diagonal: (np.fill_diagonal(c := np.zeros((2, 2, 2)), 5), c)[1]
     shape: np.shape(x), np.shape([[1, 2]]), np.shape(1)
     ndim(t)
-    size: np.size(t), np.size(t, -1), np.size(t, (0, 1))
+    size: np.size(t), np.size(t, -1)
     broadcast_shapes((2, 1), 3)
     result_type: np.result_type(x, 1j, np.int8).name
     promote_types: np.promote_types(x.dtype, "i2").name

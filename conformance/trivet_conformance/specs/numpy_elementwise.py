@@ -12,7 +12,7 @@ SPECS = calls("""
     round(x, 2)
     round(i * 5, -1)
     round(e)
-    round(i, 1)
+    round: np.round(i, 1) + 0
     round(z, 1)
     round(x * 100, -1, y * 0)
     round(x, 1.5) -> TypeError

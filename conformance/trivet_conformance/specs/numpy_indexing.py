@@ -47,7 +47,7 @@ SPECS = calls("""
     apply_along_axis(lambda line: line[:2] * line[1], 0, x)
     apply_along_axis(np.diag, 1, t)
     apply_over_axes(np.sum, t, [0, -1])
-    vectorize: np.vectorize(lambda one, other: one * other)(v[:2, None], w[:2])
+    vectorize: np.vectorize(lambda one, other: one * other)(i[:2, :1], j[0, :2])
     vectorize: np.vectorize(lambda one, by: (one // by, one / by), excluded=["by"])(k[:2], by=2)
     vectorize: np.vectorize(lambda row: row[::-1] * 2, signature="(n)->(n)")(x)
     vectorize: np.vectorize(abs, otypes="f")(o)
