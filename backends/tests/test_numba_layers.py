@@ -56,6 +56,23 @@ def test_products_of_every_layout(rows, depth, columns, dtype):
     assert_as_on_numpy(products, *[whole_numbers(*shape, dtype=dtype) for shape in shapes])
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "dtype"),
+    [
+        (1, 77, 301, "bfloat16"),
+        (3, 4200, 5, "float32"),
+        (7, 64, 1, "float64"),
+        (8, 99, 70, "float32"),
+    ],
+)
+def test_a_few_rows_times_a_layer_s_weights(rows, depth, columns, dtype):
+    def layer(x, weight, bias, residual):
+        return [nn.linear(x, weight, bias) * residual]
+
+    shapes = (rows, depth), (columns, depth), (columns,), (rows, columns)
+    assert_as_on_numpy(layer, *[whole_numbers(*shape, dtype=dtype) for shape in shapes])
+
+
 def test_batches_broadcast_and_tall_halves_change_sides():
     def products(a, b, tall, narrow):
         return a @ b, a[:, :, 1:] @ b[0], tall @ narrow

@@ -46,7 +46,7 @@ def _partners(x: Value, distance: int) -> Value:
     return x.shuffled(lane ^ distance for lane in range(Building.lanes))
 
 
-def _across_lanes(kind: str, x: Value) -> Value:
+def across_lanes(kind: str, x: Value) -> Value:
     if x.dtype.is_bool:
         return any_lane(x) if kind == "max" else ~any_lane(~x)
     for distance in reversed(_distances()):
@@ -78,7 +78,7 @@ class Fold:
         return self.running.value
 
     def whole(self) -> Value:
-        return _across_lanes(self.kind, self.by_lane())
+        return across_lanes(self.kind, self.by_lane())
 
 
 class _BlockedSum(Fold):
@@ -141,7 +141,7 @@ class _SumOfExponentials(_BlockedSum):
     def whole(self) -> Value:
         peaks = self.peak.value
         scaled = super().by_lane() * exp(peaks - _across_numbers("max", peaks))
-        return self._unless_empty(_across_lanes("sum", scaled))
+        return self._unless_empty(across_lanes("sum", scaled))
 
     @staticmethod
     def _unless_empty(total: Value) -> Value:

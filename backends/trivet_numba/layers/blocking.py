@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from trivet.backend import DType
-from trivet.fusion import ProductSpace
+from trivet.fusion import LEFT, ProductSpace
 from trivet_numba.processor import registers
 
 LONGEST_BLOCK = 576
@@ -18,10 +18,14 @@ PANEL_BYTES = 5 << 16
 """Of the right operand, packed. With the rows that pass by, they fit the second cache."""
 STRIP = 48
 """Rows that are prepared together. Every height of a tile divides it."""
+MOST_DOTS = 16
+"""Tiles in a task of `dots`."""
 
+_FEW_ROWS, _LEAST_DOT = 8, 64
 _LEAST_LANES = 8
 _MOST_ROWS = 12  # each takes a register for its address
 _LEAST_TASK = 1 << 17  # products, about a microsecond's
+_LEAST_READ = 1 << 13  # elements of a matrix, which take as long to fetch
 _TASKS_FOR_A_THREAD = 4
 _PACKING = 32  # rows whose products take as long as packing the columns that they meet
 _READING = 8  # columns whose products take as long as fetching the rows that they meet
@@ -53,6 +57,23 @@ def fitted(tile: Tile, rows: int) -> Tile:
     return tile._replace(rows=lower) if is_better else tile
 
 
+def tile_of_dots(space: ProductSpace) -> Tile | None:
+    """The rows and the parts of the matrix that `dots` would take together, if it suits."""
+    if (
+        space.batch
+        or space.bounds
+        or space.rows[1:]
+        or space.depth[1:]
+        or space.columns.steps[LEFT]
+    ):
+        return None
+    (rows,), (depth,) = space.rows, space.depth
+    if rows.extent > _FEW_ROWS or depth.extent < _LEAST_DOT or depth.steps[:2] != (1, 1):
+        return None
+    height = 1 << (rows.extent - 1).bit_length()
+    return Tile(height, 4 if height < _FEW_ROWS else 2)
+
+
 class Tasks(NamedTuple):
     """Each takes so many rows and columns of one matrix of the batch."""
 
@@ -80,3 +101,10 @@ def tasks_for(space: ProductSpace, dtype: DType, tile: Tile, threads: int) -> Ta
             options.append((turns * (height + _PACKING) * (width + _READING), height, width, count))
     _, height, width, count = min(options)
     return Tasks(height, width, count, max(_LEAST_TASK * count // (batch * work), 1))
+
+
+def tasks_of_dots(space: ProductSpace, tile: Tile, threads: int) -> Tasks:
+    tiles = -(-space.columns.extent // tile.columns)
+    width = min(-(-tiles // (threads * _TASKS_FOR_A_THREAD)), MOST_DOTS)
+    terms = width * tile.columns * space.depth[0].extent
+    return Tasks(tile.rows, width, -(-tiles // width), max(_LEAST_READ // terms, 1))

@@ -1,4 +1,4 @@
-"""The kernel of every matrix product and convolution.
+"""The kernel of convolutions, and of matrix products with enough rows to fill its tiles.
 
 A task takes its depth a block at a time. It packs that block of the right operand into panels as
 wide as a tile, converting halves on the way. Tiles of the left operand's rows are read where they
@@ -10,13 +10,11 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import trivet as tv
-from trivet.fusion import LEFT, RESULT, RIGHT, Axis, Bound, Product, ProductSpace
-from trivet_numba.compiler import defined
+from trivet.fusion import LEFT, RESULT, RIGHT, Axis, Product
 from trivet_numba.lanes import (
-    Arguments,
     Buffer,
     Value,
     Variable,
@@ -33,42 +31,13 @@ from trivet_numba.lanes import (
 from trivet_numba.lanes.control import either
 from trivet_numba.lanes.tiles import Scratch, add_products, columns_of, with_lanes, word, zeros
 from trivet_numba.lanes.values import Ramp, any_lane
+from trivet_numba.layers.arguments import Layout, ProductArguments
 from trivet_numba.layers.blocking import LONGEST_BLOCK, PANEL_BYTES, STRIP, Tile, side
 
 Tables = dict[int, Scratch]
 """For some of the steps of an axis, their sum at each of a run of positions."""
 
 _AHEAD = 16  # terms, whose memory is asked for before they are packed
-
-
-class Layout(NamedTuple):
-    """What the code may take for granted about a space."""
-
-    ranks: tuple[int, ...]
-    """The number of axes in the batch, the rows and the depth."""
-    bounds: int
-    column_steps: tuple[int | None, ...]
-    """Those that are 0 or 1."""
-    tile: Tile
-
-
-def flattened(space: ProductSpace) -> list[int]:
-    axes = *space.batch, *space.rows, *space.depth, space.columns
-    numbers = [number for extent, steps in axes for number in (extent, *steps)]
-    return [*numbers, *[number for bound in space.bounds for number in bound], space.block]
-
-
-def _read_space(size: Callable[[], Value], layout: Layout) -> ProductSpace:
-    """The inverse of `flattened`."""
-
-    def axis() -> Axis:
-        return Axis(size(), tuple([size() for _ in layout.column_steps]))
-
-    batch, rows, depth = [tuple([axis() for _ in range(rank)]) for rank in layout.ranks]
-    extent, steps = axis()
-    known = [step if given is None else given for step, given in zip(steps, layout.column_steps)]
-    bounds = tuple([Bound(size(), size()) for _ in range(layout.bounds)])
-    return ProductSpace(batch, rows, depth, Axis(extent, tuple(known)), bounds, size())
 
 
 def _size(axes: Sequence[Axis]) -> Value:
@@ -101,32 +70,16 @@ def _tabulated(
 
 
 def product(form: Product, layout: Layout, epilogue: str, *words: Value) -> None:
-    addresses, scalars, sizes = map(Arguments, words[:3])
-    size = functools.partial(sizes.number, tv.int64)
-    space, height, width = _read_space(size, layout), size(), size()
-    loaded = [each_one.dtype for each_one in form.epilogue if each_one.op == "load"]
-    dtypes = form.dtype, form.right_dtype, form.epilogue[-1].dtype, *loaded, form.dtype
-    buffers = list(map(addresses.buffer, dtypes))
-    values = [scalars.number(dtype) for op, dtype, *_ in form.epilogue if op == "scalar"]
-    finish = functools.partial(defined(epilogue), values=values)
+    given = ProductArguments(form, layout, epilogue, words)
     use_lanes(layout.tile.columns)
     for number in each(*words[3:5]):
-        _Task(form, layout.tile, space, buffers, finish, number, height, width).run()
+        _Task(form, layout.tile, given, number).run()
 
 
 class _Task:
-    def __init__(
-        self,
-        form: Product,
-        tile: Tile,
-        space: ProductSpace,
-        buffers: Sequence[Buffer],
-        epilogue: Callable[..., Value],
-        number: Value,
-        height: Value,
-        width: Value,
-    ) -> None:
-        self.form, self.tile, self.space, self.epilogue = form, tile, space, epilogue
+    def __init__(self, form: Product, tile: Tile, given: ProductArguments, number: Value) -> None:
+        space, height, width = given.space, given.height, given.width
+        self.form, self.tile, self.space, self.given = form, tile, space, given
         rows, columns = _size(space.rows), space.columns.extent
         cuts = [(rows - 1) // height + 1, (columns - 1) // width + 1]
         position: list[Value] = []
@@ -136,13 +89,12 @@ class _Task:
         self.first_row, first_column = position[-2] * height, position[-1] * width
         self.last_row = minimum(self.first_row + height, rows)
         self.width = minimum(width, columns - first_column)
-        arrays = [*range(len(buffers) - 1), RESULT]
-        *self.buffers, self.partial_sums = [
-            buffer.after(
-                _offset(space.batch, position, array) + first_column * space.columns.steps[array]
-            )
-            for array, buffer in zip(arrays, buffers)
+        self.starts = [
+            _offset(space.batch, position, array) + first_column * space.columns.steps[array]
+            for array in range(len(given.buffers))
         ]
+        self.buffers = [buffer.after(start) for buffer, start in zip(given.buffers, self.starts)]
+        self.partial_sums = given.partial_sums.after(self.starts[RESULT])
         self.is_depthwise = bool(space.columns.steps[LEFT])
         self.bounded = range(len(self.buffers), len(space.columns.steps))
         # A transposition overshoots the last panel by less than a square's side.
@@ -216,12 +168,7 @@ class _Task:
             for column in each(0, (self.width + (width - 1)) & -width, lanes):
                 panel = (column & -width) * self.length + (column & width - 1)
                 starts = [minimum(column + n, self.width - 1) * step + start for n in range(lanes)]
-
-                def load(n: int, at: Ramp, starts: Sequence[Value] = starts) -> Value:
-                    right.prefetch(at + starts[n], lanes * step)
-                    return right.load(at + starts[n])
-
-                for k, vector in columns_of(load, self.length):
+                for k, vector in columns_of(lambda n, at: right.load(at + starts[n]), self.length):  # noqa: B023
                     self.panels[Ramp(panel + places[k])] = vector
 
     def find_infinities(self) -> Value:
@@ -236,9 +183,7 @@ class _Task:
         """Each tile asks for a column or so of the next block, or else of the next task's first."""
         right, step = self.buffers[RIGHT], self.space.columns.steps[RIGHT]
         start = where(self.is_last, self.width * step, self.terms[RIGHT][0] + self.length)
-        count = minimum(
-            self.tile.rows * self.tile.columns // (self.last_row - self.first_row) + 1, word(2)
-        )
+        count = self.tile.rows * self.tile.columns // (self.last_row - self.first_row) + 1
         first, self.prefetched.value = self.prefetched.value, self.prefetched.value + count
         for column in each(first, minimum(self.prefetched.value, self.width)):
             for k in each(0, self.length, self.tile.columns):
@@ -324,7 +269,7 @@ class _Task:
                     total.value = where(source.value == self.padding.location, kept, total.value)
 
     def finish(self, top: Value, bottom: Value, column: Value) -> None:
-        steps, width = self.space.columns.steps, self.tile.columns
+        width = self.tile.columns
         end = minimum(column + width, self.width)
         for at in [Ramp(column)] if self.is_depthwise else in_lanes(column, end):
             for row in each(top, bottom):
@@ -338,14 +283,4 @@ class _Task:
                 with when(~self.is_last):
                     self.partial_sums.store(place, total)
                 with when(self.is_last):
-                    operands = [
-                        self.buffers[array].load(
-                            self.along(at, steps[array], self.rows[array][row])
-                        )
-                        for array in range(RESULT + 1, len(self.buffers))
-                    ]
-                    self.buffers[RESULT].store(place, self.epilogue(total, operands))
-
-    @staticmethod
-    def along(at: Ramp, step: Value | int, start: Value) -> Value:
-        return start if isinstance(step, int) and not step else at * step + start
+                    self.given.store(total, at, lambda a: self.starts[a] + self.rows[a][row])  # noqa: B023

@@ -10,8 +10,19 @@ from trivet_numba import threads
 from trivet_numba.compiler import address_of
 from trivet_numba.lanes import held_as, packing
 from trivet_numba.launching import Code
-from trivet_numba.layers import attention, product
-from trivet_numba.layers.blocking import LONGEST_BLOCK, Tile, fitted, tasks_for, tile_for
+from trivet_numba.layers import attention
+from trivet_numba.layers.arguments import Layout, flattened
+from trivet_numba.layers.blocking import (
+    LONGEST_BLOCK,
+    Tile,
+    fitted,
+    tasks_for,
+    tasks_of_dots,
+    tile_for,
+    tile_of_dots,
+)
+from trivet_numba.layers.dots import dots
+from trivet_numba.layers.product import product
 from trivet_numba.render import elementwise
 
 _PROGRAMS_KEPT = 256
@@ -23,11 +34,14 @@ class NumbaLayers:
 
     def product(self, form: Product, space: ProductSpace) -> LayerProgram:
         steps = [0 if step == 0 else 1 if step == 1 else None for step in space.columns.steps]
-        tile = tile_for(form.dtype, space.columns.extent)
+        few_rows = tile_of_dots(space)
+        tile = few_rows or tile_for(form.dtype, space.columns.extent)
         if form.is_left_transposed and space.rows[1:]:
             tile = fitted(tile, space.rows[-1].extent)
         ranks = tuple(map(len, space[:3]))
-        return _ProductProgram(form, product.Layout(ranks, len(space.bounds), tuple(steps), tile))
+        return _ProductProgram(
+            form, Layout(ranks, len(space.bounds), tuple(steps), tile), bool(few_rows)
+        )
 
     def attention(self, form: Attention, space: AttentionSpace) -> LayerProgram:
         dtype = held_as(form.dtype)
@@ -48,22 +62,28 @@ class NumbaLayers:
 
 @functools.lru_cache(_PROGRAMS_KEPT)
 class _ProductProgram:
-    def __init__(self, form: Product, layout: product.Layout) -> None:
-        self._dtype, self._tile = form.dtype, layout.tile
+    def __init__(self, form: Product, layout: Layout, is_dots: bool) -> None:
+        self._dtype, self._tile, self._is_dots = form.dtype, layout.tile, is_dots
         self.source = _epilogue_source(form)
+        kernel = dots if is_dots else product
         options = form._replace(name=""), layout, self.source
         arrays = len(layout.column_steps)
         self._code = Code(
-            options,
-            lambda: address_of(product.product, *options),
+            (kernel, options),
+            lambda: address_of(kernel, *options),
             arrays - layout.bounds + 1,
             "".join([packing(dtype) for op, dtype, *_ in form.epilogue if op == "scalar"]),
             (sum(layout.ranks) + 1) * (arrays + 1) + 2 * layout.bounds + 3,
         )
 
     def bind(self, space: ProductSpace) -> Launch:
-        tasks = tasks_for(space, self._dtype, self._tile, threads.team().size)
-        sizes = *product.flattened(space), tasks.rows, tasks.columns
+        tile, team = self._tile, threads.team().size
+        tasks = (
+            tasks_of_dots(space, tile, team)
+            if self._is_dots
+            else tasks_for(space, self._dtype, tile, team)
+        )
+        sizes = *flattened(space), tasks.rows, tasks.columns
         return self._code.bind(tasks.number, tasks.in_a_claim, 1, sizes)
 
 

@@ -243,7 +243,8 @@ class Schedule:
     def _linear(self, x: Node, weight: Node, bias: Node | None) -> Node:
         if self._gpu:
             return self._gpu.affine(x, graph.permute(weight, (1, 0)), bias)
-        product = self._product(x, graph.permute(weight, (1, 0)))
+        # A layer's one row goes to the kernel of products too, which the next work can join.
+        product = self._product(x, graph.permute(weight, (1, 0)), may_be_sum=not self._layers)
         if bias is not None:
             product = graph.elementwise("add", product, graph.cast(bias, product.dtype))
         return graph.cast(product, x.dtype)
@@ -256,7 +257,7 @@ class Schedule:
     def add(self, a: Node, b: Node) -> Node:
         return self._gpu.add(a, b) if self._gpu else graph.elementwise("add", a, b)
 
-    def _product(self, a: Node, b: Node) -> Node:
+    def _product(self, a: Node, b: Node, *, may_be_sum: bool = True) -> Node:
         """That of halves is in float32, unless a library has rounded it."""
         rows, columns = a.shape[-2:-1], b.shape[-1:] if b.shape[1:] else ()
         batch: Any = common_shape(a.shape[:-2], b.shape[:-2])
@@ -264,7 +265,8 @@ class Schedule:
             a = graph.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
         left = a if rows else graph.reshape(a, (1, *a.shape))
         right = b if columns else graph.reshape(b, (*b.shape, 1))
-        product = as_reduction(left, right, self.evaluate) if self._fuses_vector_products else None
+        is_sum = may_be_sum and self._fuses_vector_products
+        product = as_reduction(left, right, self.evaluate) if is_sum else None
         if not product and self._layers and not matrices.suits_library(self._layers, left, right):
             product = matrices.product(self._layers, left, right)
         if product is None:
