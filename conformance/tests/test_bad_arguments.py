@@ -396,6 +396,13 @@ def report(faults):
         pytest.fail("\n".join(lines), pytrace=False)
 
 
+@pytest.fixture(autouse=True)
+def _with_the_default_dtype_restored():
+    """Some odd arguments are valid, and `set_default_dtype` then takes effect."""
+    yield
+    tv.set_default_dtype(tv.float64)
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _in_a_scratch_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, tv.use_backend("numpy"):

@@ -496,7 +496,8 @@ def test_a_result_that_cannot_be_made_again_is_the_functions_own():
 
 
 def test_every_public_function_can_be_guarded():
-    effects = {"from_dlpack", "load", "save", "profile", "set_backend", "synchronize"}
+    effects = {"from_dlpack", "load", "save", "profile", "synchronize"}
+    effects |= {"set_backend", "set_default_dtype"}
     modules = tv, tv.nn, tv.linalg, tv.fft, tv.random
     named = [getattr(m, name) for m in modules for name in m.__all__ if name not in effects]
     methods = [each for each in vars(tv.Tensor).values() if callable(each)]
