@@ -57,6 +57,24 @@ def test_decoding_takes_one_flush_a_token_and_a_growing_cache_no_new_plans(monke
         assert (flushes.call_count, runner.plans_made) == (host_time.DECODER.new_tokens, plans)
 
 
+def test_decoding_that_reads_no_token_soon_plans_one_at_a_time(monkeypatch):
+    """A plan of many tokens would be made anew whenever one of them needed other kernels."""
+    pytest.importorskip("triton")
+    scale, planned = host_time.DECODER, []
+    with host_time.without_launches() as device:
+        runner = device.backend.runner
+
+        def new_plan(ending, tape, reports, original=runner._new_plan):
+            planned.append(tape.position.writes // (2 * scale.layers))
+            return original(ending, tape, reports)
+
+        monkeypatch.setattr(runner, "_new_plan", new_plan)
+        weights = dict(models.random_weights(scale, Draw(0, "tiny", "decoding")))
+        model = GPT2(tv.tree_map(tv.asarray, weights), scale.layers, scale.heads)
+        tv.evaluate(*model.generate(tv.asarray([[1, 2, 3]]), 30))
+    assert max(planned[2:]) == 1
+
+
 @pytest.fixture
 def graphs(monkeypatch):
     """Mocks that count the captures and the replays that a GPU would be asked for."""

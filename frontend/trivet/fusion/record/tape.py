@@ -7,6 +7,7 @@ never make a new path.
 
 from __future__ import annotations
 
+import bisect
 import enum
 import itertools
 from collections.abc import Collection
@@ -173,9 +174,16 @@ class Listing:
         return entry if entry.array is None else self.final[entry.array]
 
     def has_changing_shapes(self, tape: Tape) -> bool:
-        """Whether it holds a loop whose views have more shapes than two steps could give them."""
-        shapes = [tape.arguments[e.args[2].row] for e in self.entries if e.name in VIEWS]
-        return len(set(shapes)) * len(self.step_ends) > 2 * len(shapes)
+        """Whether it holds a loop whose views have more shapes than two steps could give them.
+
+        In a long step only a few may change, as those of a growing cache do, but then at each step.
+        """
+        ends = list(self.step_ends)
+        steps: list[list[Any]] = [[] for _ in range(len(ends) + 1)]
+        for entry in [entry for entry in self.entries if entry.name in VIEWS]:
+            steps[bisect.bisect_left(ends, entry.slot)].append(tape.arguments[entry.args[2].row])
+        shapes, whole = list(itertools.chain(*steps)), list(map(tuple, steps[1:-1]))
+        return len(set(shapes)) * len(ends) > 2 * len(shapes) or len(set(whole)) == len(whole) > 2
 
     def input_places(self, tape: Tape) -> dict[Entry, Place]:
         places, new_numbers = {}, itertools.count()
