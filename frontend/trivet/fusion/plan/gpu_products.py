@@ -12,7 +12,14 @@ from typing import Any, Protocol
 from trivet.fusion.plan import graph
 from trivet.fusion.plan.graph import FREE, Node, Register, settle, view_chain
 from trivet.fusion.plan.lowering import LARGE_INPUT
-from trivet.fusion.plan.products import as_reduction, is_one_product, summed_product
+from trivet.fusion.plan.products import (
+    as_reduction,
+    as_rows,
+    is_one_product,
+    summed_product,
+    transposed,
+    with_bias,
+)
 from trivet.fusion.plan.subscripts import Picks, Run, around, picked
 from trivet.fusion.record.tape import VIEWS, Entry
 from trivet.types.dtypes import DType
@@ -81,8 +88,7 @@ class GpuProducts:
 
     def affine(self, x: Node, matrix: Node, bias: Node | None) -> Node:
         """`x @ matrix + bias`, rounded once."""
-        flat = math.prod(x.shape[:-1]), x.shape[-1]
-        rows = x if len(x.shape) == 2 else graph.reshape(x, flat)
+        rows = as_rows(x)
         result = as_reduction(rows, matrix, self._plan.evaluate)
         if (
             not result
@@ -90,9 +96,8 @@ class GpuProducts:
             and LARGE_INPUT <= matrix.size <= _QUICK_MATRIX
         ):
             result = summed_product(rows, matrix)
-        if result and bias:
-            result = graph.elementwise("add", result, graph.cast(bias, result.dtype))
-        result = graph.cast(result or self._by_library(rows, matrix, bias), x.dtype)
+        result = with_bias(result, bias) if result else self._by_library(rows, matrix, bias)
+        result = graph.cast(result, x.dtype)
         shape = (*x.shape[:-1], matrix.shape[1])
         return result if shape == result.shape else graph.reshape(result, shape)
 
@@ -108,7 +113,7 @@ class GpuProducts:
         if bias is None:
             whole = self._plan.call(0, "matmul", types, a, b)
         else:
-            whole = self._plan.call(0, "linear", types, a, _transposed(b), bias)
+            whole = self._plan.call(0, "linear", types, a, transposed(b), bias)
         return graph.sliced(whole, _corner(sides[::2]))
 
     def _pad(self, x: Node, shape: Shape) -> Node:
@@ -116,7 +121,7 @@ class GpuProducts:
         if x.shape == shape:
             return x
         if _is_transposed(x):
-            return _transposed(self._pad(_transposed(x), shape[::-1]))
+            return transposed(self._pad(transposed(x), shape[::-1]))
         layout, corner = row_major(shape), _corner(x.shape)
         window = picked(layout, corner)
         known = self.padded.get(x.register) if settle(x) else None
@@ -160,8 +165,3 @@ def _is_transposed(x: Node) -> bool:
     if len(x.shape) != 2:
         return False
     return x.layout.strides[0] < x.layout.strides[1] if settle(x) else x.detail == (1, 0)
-
-
-def _transposed(x: Node) -> Node:
-    is_undone = x.op == "permute" and x.detail == (1, 0)
-    return x.inputs[0] if is_undone else graph.permute(x, (1, 0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from trivet.fusion.plan import graph
@@ -9,6 +10,22 @@ from trivet.fusion.plan.graph import Node
 from trivet.types import dtypes
 
 _MANY_ROWS = 16
+
+
+def transposed(x: Node) -> Node:
+    """With its last two axes swapped."""
+    rank = len(x.shape)
+    order = *range(rank - 2), rank - 1, rank - 2
+    return x.inputs[0] if x.op == "permute" and x.detail == order else graph.permute(x, order)
+
+
+def as_rows(x: Node) -> Node:
+    return x if len(x.shape) == 2 else graph.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+def with_bias(product: Node, bias: Node | None) -> Node:
+    """In the type of the product, which may be wider."""
+    return graph.elementwise("add", product, graph.cast(bias, product.dtype)) if bias else product
 
 
 def is_one_product(a: Node, b: Node) -> bool:

@@ -20,7 +20,7 @@ from trivet.fusion.plan.layers.launches import Launches
 from trivet.fusion.plan.opening import Opener
 from trivet.fusion.plan.overlap import MOVING, is_same_place, to_store_first
 from trivet.fusion.plan.planner import Planner, Step
-from trivet.fusion.plan.products import as_reduction, is_one_product
+from trivet.fusion.plan.products import as_reduction, as_rows, is_one_product, transposed, with_bias
 from trivet.fusion.plan.scatter import Places, scatter
 from trivet.fusion.plan.sorted_scatter import Sequel
 from trivet.fusion.plan.subscripts import Picks, Run, around, is_box, picks_of
@@ -242,12 +242,10 @@ class Schedule:
 
     def _linear(self, x: Node, weight: Node, bias: Node | None) -> Node:
         if self._gpu:
-            return self._gpu.affine(x, graph.permute(weight, (1, 0)), bias)
+            return self._gpu.affine(x, transposed(weight), bias)
         # A layer's one row goes to the kernel of products too, which the next work can join.
-        product = self._product(x, graph.permute(weight, (1, 0)), may_be_sum=not self._layers)
-        if bias is not None:
-            product = graph.elementwise("add", product, graph.cast(bias, product.dtype))
-        return graph.cast(product, x.dtype)
+        product = self._product(x, transposed(weight), may_be_sum=not self._layers)
+        return graph.cast(with_bias(product, bias), x.dtype)
 
     def matmul(self, a: Node, b: Node) -> Node:
         """Either operand may be a vector."""
@@ -262,7 +260,7 @@ class Schedule:
         rows, columns = a.shape[-2:-1], b.shape[-1:] if b.shape[1:] else ()
         batch: Any = common_shape(a.shape[:-2], b.shape[:-2])
         if is_one_product(a, b):
-            a = graph.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
+            a = as_rows(a)
         left = a if rows else graph.reshape(a, (1, *a.shape))
         right = b if columns else graph.reshape(b, (*b.shape, 1))
         is_sum = may_be_sum and self._fuses_vector_products

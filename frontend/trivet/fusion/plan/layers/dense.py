@@ -8,20 +8,12 @@ from trivet.fusion.plan import graph
 from trivet.fusion.plan.graph import Node
 from trivet.fusion.plan.layers.contraction import Contraction
 from trivet.fusion.plan.layers.launches import Launches
+from trivet.fusion.plan.products import transposed
 from trivet.types import dtypes
 from trivet.types.layout import common_shape, is_same_layout
 
 _FEW_COLUMNS = 64
 _TALL_RATIO = 8
-
-
-def _swapping(x: Node) -> tuple[int, ...]:
-    rank = len(x.shape)
-    return *range(rank - 2), rank - 1, rank - 2
-
-
-def transposed(x: Node) -> Node:
-    return graph.permute(x, _swapping(x))
 
 
 def suits_library(launches: Launches, a: Node, b: Node) -> bool:
