@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 
@@ -19,6 +20,17 @@ def pytest_collection_finish():
 
 def pytest_unconfigure():
     gc.unfreeze()  # or Triton's bindings report leaks at exit
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _no_index_error_is_left():
+    """A bad lookup that a file's tests never read would be raised by another's `synchronize`."""
+    from trivet.backend.registry import open_devices
+
+    yield
+    for device in open_devices():
+        with contextlib.suppress(IndexError):
+            device.backend.synchronize()
 
 
 @pytest.fixture

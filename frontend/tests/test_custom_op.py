@@ -84,7 +84,7 @@ def test_a_result_never_shares_memory(device):
 
 def test_a_kernel_never_gets_the_result_of_a_bad_lookup(device):
     op = scaled_product([])
-    pick = tv.compile(lambda x, i: op(x[i], x[i])[0])
+    pick = tv.compile(lambda x, i: op(x[i], x[:1])[0])
     for _ in range(3):
         assert pick(tv.ones(2), tv.asarray([1])).tolist() == [2]
     for function in (pick, pick.__wrapped__):
