@@ -99,6 +99,26 @@ def _checked_interpreter(monkeypatch, allocations):
     monkeypatch.setattr(builder, "create_masked_store", checked_store)
 
 
+@pytest.fixture(autouse=HAS_TRITON, scope="module")
+def _checked_hints():
+    """The interpreter ignores what is said to divide an argument. A GPU counts on it."""
+    from trivet_triton.programs import InterpretedProgram
+    from trivet_triton.render import parameters
+
+    def starter(program, *grid, plain=InterpretedProgram.starter):
+        start, hints = plain(program, *grid), parameters(program.kernel)
+
+        def checked(*arguments):
+            assert not [p for p, x in zip(hints, arguments) if p.divisor > 1 and x % p.divisor]
+            start(*arguments)
+
+        return checked
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(InterpretedProgram, "starter", starter)
+        yield
+
+
 @pytest.fixture(scope="session")
 def allocations():
     return weakref.WeakValueDictionary()
