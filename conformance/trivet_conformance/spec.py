@@ -97,8 +97,10 @@ class Gradient:
     sample: Sampler | None = None
     """In place of the sweeps'. It is asked for float64, on "odd" and degenerate shapes."""
     reference: Function | None = None
+    """With `function`, for a result that needs settling first, as the signs of eigenvectors do."""
     function: Function | None = None
     order: int = 2
+    """With 1, no second derivative is checked."""
     count: int = 1
     """How many float64 cases on "odd" shapes each sampler has in the quick run."""
 

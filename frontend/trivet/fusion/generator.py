@@ -48,7 +48,7 @@ class Program(Protocol):
     source: str
 
     def bind(self, sizes: Sequence[int]) -> Launch:
-        """A launcher for these values of `Kernel.sizes`.
+        """A launcher for these values of `Kernel.sizes`. It may be called many times.
 
         It takes an address for each of `Kernel.buffers`, a value for each of `Kernel.scalars`,
         and a report for each `check` instruction that makes one. None does unless the backend
@@ -74,18 +74,22 @@ class Generator(Protocol):
         """Render a kernel. Call `record_compile`, unless the code is found in a cache.
 
         All of a plan's programs are made before any is bound, so they can be built together.
+        trivet keeps the latest 1,024 programs.
         """
 
     def tiling(self, kept: int, reduced: int, reduced_is_fastest: bool, flag: bool) -> Tiling:
         """How to cover `kept` rows of `reduced` elements, which is 1 in a pointwise kernel.
 
-        With `flag`, parts leave no partial results, and can be skipped once one has settled the
-        answer.
+        `flag` marks an `any` or `all` of a whole tensor. Its parts leave no partial results, and
+        can be skipped once one has settled the answer.
         """
         return PLAIN_LOOPS
 
     def transposing(self, rows: int, columns: int) -> Tiling:
-        """How to cover a space whose rows are adjacent in some memory, and columns in other."""
+        """How to cover a space whose rows are adjacent in some memory, and columns in other.
+
+        The columns are the kernel's reduced axis, though nothing is reduced.
+        """
         return PLAIN_LOOPS
 
     def adapted(self, kernel: Kernel, sizes: Sequence[int]) -> Kernel:

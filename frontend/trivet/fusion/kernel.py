@@ -60,7 +60,11 @@ class Tiling(NamedTuple):
     Its partial results then lie side by side, whether it is or not.
     """
     short_axis: int = 0
-    """A last kept axis up to this long is unrolled, and steps up to this long are constants."""
+    """A last kept axis up to this long is unrolled, and steps up to this long are constants.
+
+    If it is not 0, an axis of up to 8 is unrolled too, where a reduction would otherwise read a
+    large input again at each place on it.
+    """
 
 
 PLAIN_LOOPS = Tiling(1, 1, 1)
@@ -108,6 +112,17 @@ class Stage(NamedTuple):
 
 
 class Kernel(NamedTuple):
+    """Instructions, and the space of kept and reduced axes that they run over.
+
+    In a tiled kernel, the op `part` says which part of a split reduction, or which band, a program
+    is. The op `edge` gives the coordinate of the first of the neighbours that are loaded together,
+    or with a true `detail` that of the last.
+
+    A `reduce` of kind `sum_exp` is `sum(exp(value - max(value)))`, in one pass. One of kind
+    `spread` is the sum of squared deviations from the row's mean. With three operands, it joins
+    the `mean`, `spread` and `count` of the parts.
+    """
+
     name: str
     kept: tuple[Size, ...]
     """The extents of the kept axes, slowest first."""
@@ -115,11 +130,15 @@ class Kernel(NamedTuple):
     kept_count: Size
     reduced_count: Size
     part_length: Size | None
-    """In a split reduction, how many elements of a row each part takes: whole tiles."""
+    """In a split reduction, how many elements of a row each part takes: whole tiles.
+
+    Launch `parts(sizes)` programs for each row. Each starts at `part * part_length`, and another
+    kernel combines their results.
+    """
     rows: int
     columns: int
     loops: bool
-    """Whether a row may be longer than `columns`."""
+    """Whether a row may be longer than `columns`. If not, one stage has the whole row at hand."""
     flag: bool | None
     """Where all parts of an `any` or `all` share one result, in the last store: its value before
     the launch. A part stores only the other value, and need not run once that is there."""
