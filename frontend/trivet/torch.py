@@ -34,8 +34,13 @@ def wrap(
 ) -> Callable[..., Any]:
     """A function of trivet's tensors as one of torch's, which torch's autograd can differentiate.
 
-    Arguments and results may be trees, and share their memory where the backend can. It runs on
-    `backend`, or else the current one, on the device where the arguments lie.
+    It runs on `backend`, or else the current one, on the device where the arguments lie. Arguments
+    and results may be trees. They share torch's memory, except on Dask and for expanded tensors.
+
+    A write to an argument reaches torch's tensor, unless a gradient is being taken by that
+    argument. It raises if another argument lies in the same stretch of memory. Torch raises if an
+    argument that requires a gradient changes before the backward pass. Do not keep an argument's
+    tensor after the call, since work on it may be put off until torch has changed it.
 
     >>> import torch, trivet.torch
     >>> x = torch.tensor([1.0, 3.0], requires_grad=True)

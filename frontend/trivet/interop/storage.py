@@ -47,6 +47,14 @@ def save(path: FilePath, tree: Any, /) -> None:
 
     Keys are strings or integers. If saving fails, a file that was at `path` stays as it was.
 
+    A file that is replaced keeps its mode, owner and group, as far as the user may give a file
+    away. If the group cannot be kept, the new group and the others get only what both had.
+
+    On Linux its access control list is kept, or the save fails. In a POSIX list, an owner or group
+    that cannot be kept gets an entry by name. The folder's default list applies only to new files.
+    Extended attributes are kept too, except capabilities, signatures of the contents, and those
+    that the system will not let the user copy.
+
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     tv.save(f"{folder}/model.safetensors", {"layers": [tv.ones(2), tv.zeros(1)]})

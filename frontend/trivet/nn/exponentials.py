@@ -87,6 +87,8 @@ def _log_softmax_backward(g: Tensor, out: Tensor, axis: int) -> Tensor:
 def logsumexp(x: Tensor, /, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x)))` without overflow. No terms, or only `-inf`, give `-inf`.
 
+    Where all terms are `-inf`, the gradient is 0, and not NaN as in PyTorch.
+
     >>> tv.nn.logsumexp(tv.asarray([[1000.0, -tv.inf], [-tv.inf, -tv.inf]]), axis=1).tolist()
     [1000.0, -inf]
     """

@@ -44,6 +44,9 @@ def cross_entropy(
     `target` holds class numbers, or is a float tensor of probabilities with the shape of `logits`.
     `weight` weighs the classes. The mean leaves out the targets that equal `ignore_index`.
 
+    Unlike in PyTorch, a class at `-inf` costs nothing if its probability or weight is 0, and an
+    ignored position gets a zero gradient whatever its logits are.
+
     >>> round(tv.nn.cross_entropy(tv.zeros((2, 4)), [3, -100]).item(), 4)  # log(4)
     1.3863
     """

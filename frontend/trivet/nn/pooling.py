@@ -112,7 +112,8 @@ def max_pool2d(
 ) -> Tensor:  # fmt: skip
     """The maximum of each window of `x`, (batch, channels, height, width); the batch is optional.
 
-    `stride` defaults to `kernel_size`. Of equal maxima, the first gets all the gradient.
+    `stride` defaults to `kernel_size`. Of equal maxima, the first gets all the gradient. Of several
+    NaNs, any one may get it.
 
     >>> tv.nn.max_pool2d(tv.asarray([[[1.0, 2.0, 0.0, 7.0], [4.0, 3.0, 5.0, 6.0]]]), 2).tolist()
     [[[4.0, 7.0]]]

@@ -56,6 +56,13 @@ def interpolate(
     is set. With `align_corners` the first and last samples lie on the first and last elements.
     `antialias` widens the kernel when shrinking, as Pillow does. The nearest modes take any dtype.
 
+    Unlike in PyTorch, `antialias` works with every linear and cubic mode, the gradient is
+    repeatable on every device, and a factor that gives no whole size always places the samples.
+
+    On `torch:cpu` the linear and cubic modes round a sample's position to the dtype that they
+    compute in, so the error grows with the length of the axis. There an element that is not finite
+    also spoils the samples that give it a weight of 0.
+
     >>> x = tv.asarray([[[0.0, 4.0]]])
     >>> tv.nn.interpolate(x, scale_factor=2).tolist()
     [[[0.0, 0.0, 4.0, 4.0]]]

@@ -56,6 +56,9 @@ def register_tree(
     Otherwise `flatten(instance)` gives `(children, static)`, with the children in a list, a tuple
     or a dict, and `unflatten(static, children)` gives an instance.
 
+    A dataclass is rebuilt without running `__init__` or `__post_init__`. Attributes that those set
+    count as fields, and cached properties are dropped.
+
     >>> @tv.register_tree
     ... class Scale:
     ...     def __init__(self, size):

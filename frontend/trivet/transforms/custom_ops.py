@@ -80,11 +80,7 @@ class CustomOp(CustomVJP):
         return register
 
     def defvmap(self, rule: F) -> F:
-        """Give `vmap` a way to keep the kernel: `rule(batched, *args, **kwargs)`.
-
-        `batched` is like `args`, with True for each tensor that has the batch as a first axis more.
-        Each result has that axis too.
-        """
+        """Give `vmap` a way to keep the kernel, as `custom_op` describes."""
         check_callable("defvmap", rule)
         self.batching = rule
         return rule
@@ -256,6 +252,9 @@ def custom_op(
     The type rule takes the same arguments and gives `(shape, dtype)`, or a list of such pairs. On
     the result, `defkernel` adds a backend's own function, `defvjp` a derivative as for
     `custom_vjp`, and `defvmap` a batching rule. All of these must depend on their arguments alone.
+
+    A batching rule is called as `rule(batched, *args, **kwargs)`. `batched` has True for each
+    tensor with the batch as a first axis more, and each result must have that axis too.
 
     >>> import numpy as np
     >>> bessel = tv.custom_op(type_rule=lambda x: (x.shape, x.dtype), name="bessel")

@@ -40,8 +40,11 @@ class LargestShape(NamedTuple):
 class Gap:
     """Calls that a device gets wrong, as a key of `known_gaps`.
 
-    `functions` are names or globs, parted by spaces. `dtypes` and `values` narrow the gap to calls
-    with an operand of such a dtype that holds such a value.
+    `functions` are names or globs, parted by spaces: primitives, or functions as cases' ids have
+    them, such as `nn.softmax` or just `softmax`. `dtypes` narrows the gap to calls with an operand
+    or a `dtype` argument of one of those. `values` narrows it to calls with an operand that holds
+    one of these kinds, parted by spaces: `nan`, `infinite`, `zero`, `subnormal`, `negative`, `tiny`
+    (not zero, and below 2**-10 in size) or `large` (finite, and 64 or more in size).
 
     >>> from trivet.backend import Gap
     >>> Gap("sin cos", dtypes=[tv.float32], values="large")

@@ -52,8 +52,7 @@ class CustomVJP:
         self._rule: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
-        """`forward(*args)` gives `(result, residuals)`, and `backward(residuals, cotangent)` a
-        tuple with the cotangent of each argument, or None where that is zero."""
+        """Give the derivative, as `custom_vjp` describes."""
         check_callable("defvjp", forward)
         check_callable("defvjp", backward)
         self._rule = forward, backward
@@ -185,7 +184,10 @@ def _tensors(tree: Any) -> list[Tensor]:
 
 
 def custom_vjp(function: Callable[..., Any], /) -> CustomVJP:
-    """Decorate a function whose derivative is then given by its `defvjp`.
+    """Decorate a function whose derivative is then given by its `defvjp(forward, backward)`.
+
+    `forward(*args)` gives `(result, residuals)`, and `backward(residuals, cotangent)` a tuple with
+    the cotangent of each argument, or None where that is zero.
 
     >>> @tv.custom_vjp
     ... def rounded(x):
