@@ -31,7 +31,8 @@ class ResNet18:
         filters = self.weights[f"{conv}.weight"]
         x = nn.conv2d(x, filters, stride=stride, padding=filters.shape[-1] // 2)
         parts = "running_mean", "running_var", "weight", "bias"
-        return nn.batch_norm(x, *[self.weights[f"{norm}.{part}"] for part in parts])
+        mean, variance, scale, shift = (self.weights[f"{norm}.{part}"] for part in parts)
+        return nn.batch_norm(x, mean, variance, scale, shift)
 
     def block(self, name: str, x: Tensor, stride: int) -> Tensor:
         y = nn.relu(self.convolve(f"{name}.conv1", f"{name}.bn1", x, stride))
