@@ -20,9 +20,7 @@ from trivet.types import dtypes
 from trivet.types.layout import Axes, Layout, Shape, reorder
 
 _FEW_CHANNELS = 16  # fewer make so short a run that checking its bounds would take most of the time
-_SMALL_FILTERS = (
-    1 << 16
-)  # elements of a group, too few to share out unless each image is taken apart
+_SMALL_FILTERS = 1 << 16  # elements of a group, too few to share out unless images are taken apart
 _SMALL_IMAGE = 1024  # positions
 
 
@@ -104,13 +102,10 @@ def _padded(x: Node, slides: Sequence[Slide]) -> tuple[Node, list[Slide]]:
     moved = []
     for axis, slide in enumerate(slides, 2):
         before, after = slide.margins(x.shape[axis])
-        blanks = [
-            [graph.constant(0, x.dtype, (*x.shape[:axis], width, *x.shape[axis + 1 :]))]
-            if width
-            else []
-            for width in (before, after)
-        ]
-        x = graph.concat([*blanks[0], x, *blanks[1]], axis) if before or after else x
+        if before or after:
+            head, tail = x.shape[:axis], x.shape[axis + 1 :]
+            first, last = [graph.constant(0, x.dtype, (*head, n, *tail)) for n in (before, after)]
+            x = graph.concat([part for part in (first, x, last) if part.shape[axis]], axis)
         moved.append(slide._replace(start=slide.start + before))
     return x, moved
 
@@ -226,10 +221,8 @@ def transposed_convolution(
     groups, rank = int(settings[-1]), len(sizes)
     shape = (x.shape[0], weight.shape[1] * groups, *sizes)
     groups = 1 if (is_depthwise := _is_depthwise(weight.shape, groups)) else groups
-    images, filters = (
-        _side_by_side(launches, _wide_images(launches, x, groups)),
-        _filters(weight, groups),
-    )
+    images = _side_by_side(launches, _wide_images(launches, x, groups))
+    filters = _filters(weight, groups)
     if not is_depthwise:
         filters = graph.permute(filters, (*range(rank + 1), rank + 2, rank + 1))
     filters, parts = _side_by_side(launches, filters), []

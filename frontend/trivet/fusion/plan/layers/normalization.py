@@ -55,11 +55,11 @@ def _launch_by_channel(launches: Launches, x: Node, results: Sequence[Node]) -> 
             node.op, node.inputs, node.detail = rest.op, rest.inputs, rest.detail
         elif node.shape == x.shape and node.op not in graph.VIEWS:
             node.inputs = tuple(map(for_each_channel, node.inputs))
-    passes = {*sums, *statistics.values()}
-    while waiting := [node for node in (*sums, *statistics.values()) if not settle(node)]:
-        ready = [
-            n
-            for n in waiting
-            if not any(m in passes and not settle(m) for m in postorder(n.inputs, sources_of))
-        ]
-        launches.schedule.evaluate([n for n in ready if n not in sums] or ready)
+    passes = [*sums, *statistics.values()]
+
+    def is_ready(node: Node) -> bool:
+        return all(map(settle, set(passes).intersection(postorder(node.inputs, sources_of))))
+
+    while ready := [node for node in passes if not settle(node) and is_ready(node)]:
+        # Statistics go first, so that the sums which need them can share a pass with the others.
+        launches.schedule.evaluate([node for node in ready if node not in sums] or ready)
