@@ -19,8 +19,14 @@ BRINGS = {
 }
 
 
-def run(*command: str | Path, fails: bool = False) -> str:
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+def run(*command: str | Path, fails: bool = False, **variables: str) -> str:
+    done = subprocess.run(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | variables,
+    )
     assert bool(done.returncode) == fails, f"{command} gave {done.returncode}:\n{done.stdout}"
     return done.stdout
 
@@ -45,8 +51,7 @@ def check(source: str, extra: str) -> None:
     example = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[0]
     for backend, device in ({"numpy": "numpy:cpu"} | DEVICES).items():
         is_missing = backend not in {"numpy", *present}
-        script = re.sub(r'set_backend\(".*?"\)', f'set_backend("{device}")', example)
-        said = run(python, "-c", script, fails=is_missing)
+        said = run(python, "-c", example, fails=is_missing, TRIVET_BACKEND=device)
         if is_missing:
             assert "pip install" in statuses[backend], statuses[backend]
             assert "pip install" in said.splitlines()[-1], said
