@@ -54,7 +54,7 @@ def check(source: str, extra: str) -> None:
         said = run(python, "-c", example, fails=is_missing, TRIVET_BACKEND=device)
         if is_missing:
             assert "pip install" in statuses[backend], statuses[backend]
-            assert "pip install" in said.splitlines()[-1], said
+            assert re.search("BackendError: .*pip install", said), said
 
     has_suite = "conformance" in present
     said = run(trivet, "conformance", "-k", "masks/", fails=not has_suite)
