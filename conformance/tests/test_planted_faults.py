@@ -25,6 +25,11 @@ def test_a_faulty_override_is_caught(altered_numpy, composite, native, function)
     assert_caught(device, function, native.__name__)
 
 
+def test_a_reshape_that_copies_where_it_promises_a_view_is_caught(altered_numpy):
+    device = altered_numpy(reshape_as_view=lambda self, x, shape: x.reshape(shape))
+    assert_caught(device, "views", "reshape_as_view")
+
+
 # `test_deviations.py` has the fault that goes beyond this one, which the device declares.
 UNDECLARED = [fault for fault in FAULTS if fault.id != "flushes_subnormals"]
 

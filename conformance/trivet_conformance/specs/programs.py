@@ -104,6 +104,14 @@ def _row_through_a_view() -> tv.Tensor:
     return x
 
 
+def _reshaped_result_of_a_transpose(x: tv.Tensor) -> tuple[tv.Tensor, ...]:
+    """A library may leave this result in column order, and then its own `reshape` copies."""
+    result = x.T + x.T
+    flat = result.reshape(-1)
+    flat[1], result[1, 0] = 7, 9
+    return result, flat
+
+
 def _swap() -> tv.Tensor:
     x = tv.asarray([1, 2], dtype=tv.int32)
     x[0], x[1] = x[1], x[0]
@@ -226,6 +234,11 @@ SPECS = [
         Sweep("chain", _chain_of_views, 39, layouts=WRITABLE_LAYOUTS),
         {
             "row": scenario(_row_through_a_view, np.array([[0, 0, 0], [5, 1, 5]], "float32")),
+            "reshaped-result-of-a-transpose": scenario(
+                _reshaped_result_of_a_transpose,
+                (np.array([[2, 7], [9, 8]], "float32"), np.array([2, 7, 9, 8], "float32")),
+                tensor([[1, 2], [3, 4]]),
+            ),
             "elements-swap": scenario(_swap, np.array([2, 1], "int32")),
             "broadcast-view-follows": scenario(
                 _broadcast_view_follows, np.array([[5, 2], [5, 2]], "int32")
