@@ -104,7 +104,7 @@ def test_what_would_give_a_wrong_gradient_raises():
         cube(torch.ones(1, device="meta"))
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # torch's own, from its forward mode
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # torch's own, from its forward mode
 def test_torchs_transforms_are_refused():
     x, double = torch.ones(2), wrap(lambda x: 2 * x)
     for transform in (torch.func.vmap, torch.func.grad):
