@@ -73,6 +73,29 @@ def test_a_few_rows_times_a_layer_s_weights(rows, depth, columns, dtype):
     assert_as_on_numpy(layer, *[whole_numbers(*shape, dtype=dtype) for shape in shapes])
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "dtype"),
+    [
+        (2, 1301, 301, "bfloat16"),
+        (3, 77, 9001, "float32"),
+        (7, 64, 2, "float64"),
+        (8, 599, 70, "float32"),
+    ],
+)
+def test_a_few_rows_times_a_row_major_matrix(rows, depth, columns, dtype):
+    def layers(x, xt, weight, bias):
+        return nn.linear(x, weight.T, bias), xt.T @ weight[::-1], x[:1] @ weight[:, 1:]
+
+    shapes = (rows, depth), (depth, rows), (depth, columns), (columns,)
+    assert_as_on_numpy(layers, *[whole_numbers(*shape, dtype=dtype) for shape in shapes])
+
+
+def test_a_row_s_product_has_the_same_bits_among_few_rows_as_among_many():
+    random = np.random.default_rng(0)
+    x, weight = stored(*[random.standard_normal(s, np.float32) for s in ((40, 1301), (1301, 99))])
+    np.testing.assert_array_equal((x[:3] @ weight).numpy(), (x @ weight).numpy()[:3])
+
+
 def test_batches_broadcast_and_tall_halves_change_sides():
     def products(a, b, tall, narrow):
         return a @ b, a[:, :, 1:] @ b[0], tall @ narrow

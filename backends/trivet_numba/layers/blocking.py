@@ -20,6 +20,8 @@ STRIP = 48
 """Rows that are prepared together. Every height of a tile divides it."""
 MOST_DOTS = 16
 """Tiles in a task of `dots`."""
+WIDEST_SCALED_ROWS = 2048
+"""Columns in a task of `scaled_rows`."""
 
 _FEW_ROWS, _LEAST_DOT = 8, 64
 _LEAST_LANES = 8
@@ -57,21 +59,26 @@ def fitted(tile: Tile, rows: int) -> Tile:
     return tile._replace(rows=lower) if is_better else tile
 
 
-def tile_of_dots(space: ProductSpace) -> Tile | None:
-    """The rows and the parts of the matrix that `dots` would take together, if it suits."""
-    if (
-        space.batch
-        or space.bounds
-        or space.rows[1:]
-        or space.depth[1:]
-        or space.columns.steps[LEFT]
-    ):
-        return None
+def has_few_rows(space: ProductSpace) -> bool:
+    """Whether it is a plain product of two matrices, which takes as long as reading the right."""
+    if space.batch or space.bounds or space.rows[1:] or space.depth[1:]:
+        return False
     (rows,), (depth,) = space.rows, space.depth
-    if rows.extent > _FEW_ROWS or depth.extent < _LEAST_DOT or depth.steps[:2] != (1, 1):
-        return None
-    height = 1 << (rows.extent - 1).bit_length()
-    return Tile(height, 4 if height < _FEW_ROWS else 2)
+    is_long = rows.extent <= _FEW_ROWS and depth.extent >= _LEAST_DOT
+    return bool(is_long and not space.columns.steps[LEFT])
+
+
+def _height(space: ProductSpace) -> int:
+    return int(1 << (space.rows[0].extent - 1).bit_length())
+
+
+def tile_of_dots(space: ProductSpace) -> Tile:
+    """The rows and the parts of the matrix that `dots` takes together."""
+    return Tile(_height(space), 4 if _height(space) < _FEW_ROWS else 2)
+
+
+def tile_of_scaled_rows(space: ProductSpace, dtype: DType) -> Tile:
+    return Tile(_height(space), side(dtype))
 
 
 class Tasks(NamedTuple):
@@ -103,8 +110,16 @@ def tasks_for(space: ProductSpace, dtype: DType, tile: Tile, threads: int) -> Ta
     return Tasks(height, width, count, max(_LEAST_TASK * count // (batch * work), 1))
 
 
-def tasks_of_dots(space: ProductSpace, tile: Tile, threads: int) -> Tasks:
+def tasks_of_dots(space: ProductSpace, dtype: DType, tile: Tile, threads: int) -> Tasks:
     tiles = -(-space.columns.extent // tile.columns)
     width = min(-(-tiles // (threads * _TASKS_FOR_A_THREAD)), MOST_DOTS)
     terms = width * tile.columns * space.depth[0].extent
     return Tasks(tile.rows, width, -(-tiles // width), max(_LEAST_READ // terms, 1))
+
+
+def tasks_of_scaled_rows(space: ProductSpace, dtype: DType, tile: Tile, threads: int) -> Tasks:
+    """As few as keep every thread busy, since memory is read fastest in long runs."""
+    columns, terms = space.columns.extent, space.depth[0].extent
+    turns = -(-columns // (threads * WIDEST_SCALED_ROWS))
+    width = -(-columns // (turns * threads * tile.columns)) * tile.columns
+    return Tasks(tile.rows, width, -(-columns // width), max(_LEAST_READ // (width * terms), 1))

@@ -4,28 +4,48 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Callable
 
-from trivet.fusion import Attention, AttentionSpace, Launch, LayerProgram, Product, ProductSpace
+from trivet.backend import DType
+from trivet.fusion import (
+    RIGHT,
+    Attention,
+    AttentionSpace,
+    Launch,
+    LayerProgram,
+    Product,
+    ProductSpace,
+)
 from trivet_numba import threads
-from trivet_numba.compiler import address_of
+from trivet_numba.compiler import Definition, address_of
 from trivet_numba.lanes import held_as, packing
 from trivet_numba.launching import Code
 from trivet_numba.layers import attention
 from trivet_numba.layers.arguments import Layout, flattened
 from trivet_numba.layers.blocking import (
     LONGEST_BLOCK,
+    Tasks,
     Tile,
     fitted,
+    has_few_rows,
     tasks_for,
     tasks_of_dots,
+    tasks_of_scaled_rows,
     tile_for,
     tile_of_dots,
+    tile_of_scaled_rows,
 )
 from trivet_numba.layers.dots import dots
 from trivet_numba.layers.product import product
+from trivet_numba.layers.scaled_rows import scaled_rows
 from trivet_numba.render import elementwise
 
 _PROGRAMS_KEPT = 256
+_TASKS: dict[Definition, Callable[[ProductSpace, DType, Tile, int], Tasks]] = {
+    product: tasks_for,
+    dots: tasks_of_dots,
+    scaled_rows: tasks_of_scaled_rows,
+}
 
 
 class NumbaLayers:
@@ -34,14 +54,9 @@ class NumbaLayers:
 
     def product(self, form: Product, space: ProductSpace) -> LayerProgram:
         steps = [0 if step == 0 else 1 if step == 1 else None for step in space.columns.steps]
-        few_rows = tile_of_dots(space)
-        tile = few_rows or tile_for(form.dtype, space.columns.extent)
-        if form.is_left_transposed and space.rows[1:]:
-            tile = fitted(tile, space.rows[-1].extent)
-        ranks = tuple(map(len, space[:3]))
-        return _ProductProgram(
-            form, Layout(ranks, len(space.bounds), tuple(steps), tile), bool(few_rows)
-        )
+        kernel, tile = _kernel_for(form, space)
+        layout = Layout(tuple(map(len, space[:3])), len(space.bounds), tuple(steps), tile)
+        return _ProductProgram(form, layout, kernel)
 
     def attention(self, form: Attention, space: AttentionSpace) -> LayerProgram:
         dtype = held_as(form.dtype)
@@ -60,12 +75,23 @@ class NumbaLayers:
         return _AttentionProgram(form, layout, len(space.strides))
 
 
+def _kernel_for(form: Product, space: ProductSpace) -> tuple[Definition, Tile]:
+    if has_few_rows(space):
+        if space.depth[0].steps[:2] == (1, 1):
+            return dots, tile_of_dots(space)
+        if space.columns.steps[RIGHT] == 1:
+            return scaled_rows, tile_of_scaled_rows(space, form.dtype)
+    tile = tile_for(form.dtype, space.columns.extent)
+    if form.is_left_transposed and space.rows[1:]:
+        tile = fitted(tile, space.rows[-1].extent)
+    return product, tile
+
+
 @functools.lru_cache(_PROGRAMS_KEPT)
 class _ProductProgram:
-    def __init__(self, form: Product, layout: Layout, is_dots: bool) -> None:
-        self._dtype, self._tile, self._is_dots = form.dtype, layout.tile, is_dots
+    def __init__(self, form: Product, layout: Layout, kernel: Definition) -> None:
+        self._dtype, self._tile, self._tasks = form.dtype, layout.tile, _TASKS[kernel]
         self.source = _epilogue_source(form)
-        kernel = dots if is_dots else product
         options = form._replace(name=""), layout, self.source
         arrays = len(layout.column_steps)
         self._code = Code(
@@ -77,12 +103,7 @@ class _ProductProgram:
         )
 
     def bind(self, space: ProductSpace) -> Launch:
-        tile, team = self._tile, threads.team().size
-        tasks = (
-            tasks_of_dots(space, tile, team)
-            if self._is_dots
-            else tasks_for(space, self._dtype, tile, team)
-        )
+        tasks = self._tasks(space, self._dtype, self._tile, threads.team().size)
         sizes = *flattened(space), tasks.rows, tasks.columns
         return self._code.bind(tasks.number, tasks.in_a_claim, 1, sizes)
 
