@@ -25,6 +25,8 @@ from .timing import Timed, do_nothing, seconds_per_call
 from .workload import Draw, Workload
 
 DECODER = models.Scale(3, 61, (1, 1), vocabulary=53, context=64, width=16, layers=6, heads=2)
+# These families read values back, which no kernel has written here.
+_LEFT_OUT = "linalg: ", "searching: ", "sets: ", "rearranging: ", "programs: "
 
 
 def _once_for_each_shape(native: Callable[..., Any]) -> Callable[..., Any]:
@@ -98,6 +100,9 @@ def table(
     """Results are checked in the interpreter first. Decoding is checked on a smaller model."""
     yield ["host time", "launches", "trivet us", "tv.compile us", "torch us", "of torch's"]
     for label, workload in workloads.items():
+        if label.startswith(_LEFT_OUT):
+            yield [label, "reads values", *"----"]
+            continue
 
         def contenders(device: tv.Device, workload: Workload = workload) -> list[Any]:
             each = [trivet_on(device), PEERS["tv.compile"](device), PEERS["torch"](device)]

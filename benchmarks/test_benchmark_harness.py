@@ -185,6 +185,11 @@ def test_host_time(capsys):
     assert first_cells(capsys.readouterr().out)[2:] == ["compare: range check", "compare: x > 0.5"]
 
 
+def test_host_time_leaves_out_the_rows_that_need_their_values(capsys):
+    main([*QUICK, "--host-time", "-k", "linalg: solve"])
+    assert "reads values" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("device", [device for device in DEVICES if "numpy" not in device])
 def test_compiled_models(device, monkeypatch):
     # Inductor's code would take minutes to build, and is not what is tested.
