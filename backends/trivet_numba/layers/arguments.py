@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import trivet as tv
-from trivet.fusion import RESULT, Axis, Bound, Product, ProductSpace
+from trivet.fusion import LEFT, RESULT, Axis, Bound, Product, ProductSpace
 from trivet_numba.compiler import defined
-from trivet_numba.lanes import Arguments, Value
+from trivet_numba.lanes import Arguments, Buffer, Value, minimum
+from trivet_numba.lanes.tiles import word
 from trivet_numba.layers.blocking import Tile
 
 
@@ -56,6 +57,14 @@ class ProductArguments:
         *self.buffers, self.partial_sums = map(addresses.buffer, dtypes)
         self._values = [scalars.number(dtype) for op, dtype, *_ in form.epilogue if op == "scalar"]
         self._epilogue = defined(epilogue)
+
+    def left_rows(self, height: int) -> list[Buffer]:
+        """The rows of a left matrix that fits one tile. Its last row fills the rest of the tile."""
+        (rows,) = self.space.rows
+        return [
+            self.buffers[LEFT].after(minimum(word(row), rows.extent - 1) * rows.steps[LEFT])
+            for row in range(height)
+        ]
 
     def store(self, totals: Value, columns: Value, row_start: Callable[[int], Value]) -> None:
         """Put these sums through the epilogue. `row_start` gives their row's offset in an array."""

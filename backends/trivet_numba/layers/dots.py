@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from trivet.fusion import LEFT, RIGHT, Product
+from trivet.fusion import RIGHT, Product
 from trivet_numba.lanes import Buffer, Value, each, in_lanes, maximum, minimum, use_lanes
 from trivet_numba.lanes.folds import across_lanes
 from trivet_numba.lanes.polynomials import multiply_add
@@ -29,10 +29,7 @@ def dots(form: Product, layout: Layout, epilogue: str, *words: Value) -> None:
     use_lanes(LANES)
     in_a_part = (columns.extent - 1) // parts + 1
     sums = Scratch(form.dtype, height * parts * MOST_DOTS)
-    lefts = [
-        given.buffers[LEFT].after(minimum(word(row), rows.extent - 1) * rows.steps[LEFT])
-        for row in range(height)
-    ]
+    lefts = given.left_rows(height)
     for task in each(*words[3:5]):
         first = task * given.width
         count = minimum(given.width, in_a_part - first)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from trivet.fusion import LEFT, RIGHT, Product
 from trivet_numba.lanes import Value, each, in_lanes, minimum, use_lanes
 from trivet_numba.lanes.polynomials import multiply_add
-from trivet_numba.lanes.tiles import Scratch, word
+from trivet_numba.lanes.tiles import Scratch
 from trivet_numba.lanes.values import Ramp, constant
 from trivet_numba.layers.arguments import Layout, ProductArguments
 from trivet_numba.layers.blocking import WIDEST_SCALED_ROWS
@@ -24,10 +24,7 @@ def scaled_rows(form: Product, layout: Layout, epilogue: str, *words: Value) -> 
     (rows,), (depth,), columns = given.space.rows, given.space.depth, given.space.columns
     use_lanes(lanes)
     sums, totals = [Scratch(form.dtype, height * WIDEST_SCALED_ROWS) for _ in range(2)]
-    lefts = [
-        given.buffers[LEFT].after(minimum(word(row), rows.extent - 1) * rows.steps[LEFT])
-        for row in range(height)
-    ]
+    lefts = given.left_rows(height)
 
     def place(column: Ramp, row: Value | int) -> Ramp:
         return Ramp(column.first * height + row * lanes)
