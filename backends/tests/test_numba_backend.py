@@ -1,5 +1,7 @@
 """What the Numba backend does at its default settings, where small and large tensors meet."""
 
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -235,7 +237,7 @@ def test_a_result_takes_the_memory_of_an_input_without_a_name():
 
 
 def test_the_pool_is_bounded_and_lends_no_block_that_is_still_seen(monkeypatch):
-    monkeypatch.setattr(allocation, "_MOST_POOLED", 10 * 2**20)
+    monkeypatch.setattr(allocation._Loan, "most_bytes", 10 * 2**20)
     allocation.release()
     x = tv.asarray(floats(2**20))
     exported = np.from_dlpack(x + 1)[::2]
@@ -244,6 +246,20 @@ def test_the_pool_is_bounded_and_lends_no_block_that_is_still_seen(monkeypatch):
     del results
     assert 0 < sum(map(len, allocation._Loan.free)) <= 10 * 2**20
     np.testing.assert_array_equal(exported, floats(2**20)[::2] + 1)
+
+
+KEPT_TO_THE_END = """
+import sys
+import trivet as tv
+from trivet_numba import allocation
+
+sys.kept = allocation, allocation.allocate(2**20, tv.float32)
+"""
+
+
+def test_a_block_that_outlives_the_pool_s_module_is_freed_quietly():
+    ended = subprocess.run([sys.executable, "-c", KEPT_TO_THE_END], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
 
 
 def test_a_threshold_that_is_no_number_is_refused(monkeypatch):

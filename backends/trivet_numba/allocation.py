@@ -16,8 +16,6 @@ from trivet.fusion import Layout, Lazy, Memory, Place
 
 _ALIGNMENT = 64  # a cache line
 _LEAST_POOLED = 1 << 17  # bytes; the C library keeps smaller blocks itself
-_MOST_POOLED = 1 << 30
-_MOST_BLOCKS = 64
 _new = tuple.__new__  # which skips the Python of a named tuple's own
 _first_byte: Any = ctypes.c_char.from_buffer
 
@@ -39,12 +37,14 @@ class _Bytes:
 class _Loan(_Bytes):
     free: ClassVar[collections.deque[NDArray[Any]]] = collections.deque()
     """Blocks that no array uses, oldest first. Finalisers run anywhere, so it takes no lock."""
+    # The limits are here because a finaliser may run at exit, after the module's names are cleared.
+    most_blocks, most_bytes = 64, 1 << 30
 
     def __del__(self) -> None:
         free = self.free
         free.append(self.owner)
         try:
-            while len(free) > _MOST_BLOCKS or sum(map(len, free.copy())) > _MOST_POOLED:
+            while len(free) > self.most_blocks or sum(map(len, free.copy())) > self.most_bytes:
                 free.popleft()
         except IndexError:  # another thread took the last
             pass
