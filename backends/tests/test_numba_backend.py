@@ -249,11 +249,12 @@ def test_the_pool_is_bounded_and_lends_no_block_that_is_still_seen(monkeypatch):
 
 
 KEPT_TO_THE_END = """
-import sys
+import os
 import trivet as tv
 from trivet_numba import allocation
 
-sys.kept = allocation, allocation.allocate(2**20, tv.float32)
+# At exit, modules are cleared in reverse order of import.
+os.kept = os, allocation, allocation.allocate(2**20, tv.float32)
 """
 
 
